@@ -1,0 +1,119 @@
+#!/usr/bin/env python3
+"""Install pinned tools into `.tools/NAME`, and nowhere else.
+
+Usage: install_tools.py NAME...
+
+Programs come from conda-forge through py-rattler, so no conda client is needed. Ansible comes from
+PyPI and runs on conda-forge's Python, so the version of the system's Python does not matter.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+
+CONDA = {
+    "python": ["python=3.12"],
+    "python-3.13": ["python=3.13"],
+    "terraform": ["terraform=1.15.5"],
+    "terraform-1.5": ["terraform=1.5.7"],
+    "opentofu": ["opentofu=1.11.5"],
+    "providers": [
+        "terraform-provider-docker=4.2.0",
+        "terraform-provider-local",
+        "terraform-provider-null",
+        "terraform-provider-tls",
+    ],
+}
+
+PYPI = {
+    "ansible-2.17": ["ansible-core==2.17.14", "passlib==1.7.4"],
+    "ansible-2.19": ["ansible-core==2.19.15", "passlib==1.7.4"],
+    "ansible-2.22": ["ansible-core==2.22.0", "passlib==1.7.4"],
+    "ansible-too-old": ["ansible-core==2.16.14"],
+    "lint": ["ruff==0.14.0", "mypy==1.18.2"],
+}
+
+# No single Python runs every supported ansible-core.
+PYTHON_FOR = {"ansible-2.22": "python-3.13"}
+
+# Unpacked without ansible-core, for `ANSIBLE_COLLECTIONS_PATH`.
+COLLECTIONS = {"collections": ["ansible==10.7.0"]}
+
+RATTLER = {"rattler": ["py-rattler>=0.9,<1"]}
+
+PINS = {**CONDA, **PYPI, **COLLECTIONS, **RATTLER}
+
+
+def ensure(name: str) -> Path:
+    """Install `name` unless the same pins are already there, and return its folder."""
+    prefix = TOOLS / name
+    stamp = prefix / ".installed"
+    # Scripts hold absolute paths, so a moved checkout installs again.
+    wanted = "\n".join([str(prefix), *PINS[name]])
+    if stamp.exists() and stamp.read_text() == wanted:
+        return prefix
+
+    print(f"Installing {', '.join(PINS[name])}", file=sys.stderr)
+    shutil.rmtree(prefix, ignore_errors=True)
+    if name in CONDA:
+        run(ensure("rattler") / "bin/python", __file__, "--conda", name)
+    elif name in COLLECTIONS:
+        pip(ensure("rattler"), "--no-deps", "--no-compile", "--ignore-requires-python",
+            "--target", prefix, *PINS[name])  # fmt: skip
+    else:
+        run(interpreter(name), "-m", "venv", prefix)
+        pip(prefix, *PINS[name])
+    stamp.write_text(wanted)
+    return prefix
+
+
+def interpreter(name: str) -> Path:
+    if name in RATTLER:
+        return Path(sys.executable)
+    return ensure(PYTHON_FOR.get(name, "python")) / "bin/python"
+
+
+async def install_from_conda(name: str) -> None:
+    """Runs in the `rattler` environment."""
+    import rattler
+
+    cache = TOOLS / "cache"
+    records = await rattler.solve(
+        ["conda-forge"],
+        CONDA[name],
+        gateway=rattler.Gateway(cache_dir=cache / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, TOOLS / name, cache_dir=cache / "packages", show_progress=False)
+
+
+def pip(environment: Path, *arguments: str | Path) -> None:
+    run(environment / "bin/python", "-m", "pip", "install", "--quiet", "--no-cache-dir",
+        "--disable-pip-version-check", *arguments)  # fmt: skip
+
+
+def run(*command: str | Path) -> None:
+    if subprocess.run(command, check=False).returncode != 0:
+        sys.exit(f"Could not install the tools: `{' '.join(map(os.fspath, command))}` failed.")
+
+
+def main(arguments: list[str]) -> None:
+    if arguments[:1] == ["--conda"]:
+        asyncio.run(install_from_conda(arguments[1]))
+        # rattler's threads can crash the interpreter while it shuts down.
+        os._exit(0)
+    if not arguments or not set(arguments) <= set(PINS):
+        sys.exit(f"Usage: install_tools.py NAME...\nNames: {', '.join(PINS)}")
+    for name in arguments:
+        ensure(name)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
