@@ -101,7 +101,7 @@ def pip(environment: Path, *arguments: str | Path) -> None:
 
 def run(*command: str | Path) -> None:
     if subprocess.run(command, check=False).returncode != 0:
-        sys.exit(f"Could not install the tools: `{' '.join(map(os.fspath, command))}` failed.")
+        sys.exit(f"Could not install the tools: `{' '.join(map(str, command))}` failed.")
 
 
 def main(arguments: list[str]) -> None:

@@ -14,7 +14,7 @@ mod types;
 mod value;
 
 pub use diagnostic::{Diagnostic, Path, Severity, Step};
-pub use provider::{Change, Instance, Provider, Reply, Schemas};
+pub use provider::{Change, Instance, Provider, Reply, Schemas, Source};
 pub use schema::{Attribute, Nesting, Presence, Schema, Shape};
 pub use server::{ServeError, launched_by_terraform, serve};
 pub use types::Type;

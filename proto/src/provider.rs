@@ -1,10 +1,11 @@
 //! What a provider implements.
 
 use serde_json::Value as Json;
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{Diagnostic, Schema, Value};
 
-/// A provider with one resource type.
+/// A provider with one resource type and one action.
 pub trait Provider: Send + Sync + 'static {
     fn schemas(&self) -> Schemas;
 
@@ -24,6 +25,22 @@ pub trait Provider: Send + Sync + 'static {
 
     fn apply(&self, change: Change) -> impl Future<Output = Reply> + Send;
 
+    fn import(&self, id: &str) -> Result<Instance, Diagnostic>;
+
+    /// Takes over from a resource of another type, for a `moved` block. Called before `configure`.
+    fn adopt(&self, source: Source) -> Result<Instance, Diagnostic>;
+
+    fn validate_action(&self, config: &Value) -> Vec<Diagnostic>;
+
+    fn plan_action(&self, config: &Value) -> Vec<Diagnostic>;
+
+    /// Lines sent to `progress` reach the user at once.
+    fn invoke(
+        &self,
+        config: Value,
+        progress: UnboundedSender<String>,
+    ) -> impl Future<Output = Vec<Diagnostic>> + Send;
+
     /// The user interrupted Terraform. Calls under way should return soon, with what they have.
     fn stop(&self);
 }
@@ -31,6 +48,17 @@ pub trait Provider: Send + Sync + 'static {
 pub struct Schemas {
     pub provider: Schema,
     pub resource: (&'static str, Schema),
+    pub action: (&'static str, Schema),
+}
+
+/// The resource that a `moved` block moves from.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub provider: String,
+    pub type_name: String,
+    pub version: i64,
+    pub attributes: Json,
+    pub private: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,4 +81,10 @@ pub struct Change {
 pub struct Reply {
     pub instance: Instance,
     pub diagnostics: Vec<Diagnostic>,
+}
+
+impl From<Instance> for Reply {
+    fn from(instance: Instance) -> Reply {
+        Reply { instance, diagnostics: Vec::new() }
+    }
 }

@@ -16,6 +16,8 @@ pub struct Attribute {
     pub shape: Shape,
     pub presence: Presence,
     pub sensitive: bool,
+    /// Takes ephemeral values, and is kept out of the plan.
+    pub write_only: bool,
     /// Markdown.
     pub description: &'static str,
 }
@@ -54,7 +56,8 @@ impl Attribute {
         description: &'static str,
     ) -> Self {
         let shape = shape.into();
-        Attribute { name, shape, presence: Presence::Optional, sensitive: false, description }
+        let presence = Presence::Optional;
+        Attribute { name, shape, presence, sensitive: false, write_only: false, description }
     }
 
     pub fn required(
@@ -135,6 +138,7 @@ impl From<&Attribute> for wire::Attribute {
             optional: attribute.presence == Presence::Optional,
             computed: attribute.presence == Presence::Computed,
             sensitive: attribute.sensitive,
+            write_only: attribute.write_only,
         }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status};
 
 use crate::{
-    Change, CodecError, Diagnostic, Instance, Provider, Reply, Schemas, Type, Value, json, msgpack,
-    wire,
+    Change, CodecError, Diagnostic, Instance, Provider, Reply, Schemas, Source, Type, Value, json,
+    msgpack, wire,
 };
 
 pub(crate) struct Service<P> {
@@ -31,6 +33,15 @@ impl<P: Provider> Service<P> {
             ));
         }
         Ok(&self.resource_type)
+    }
+
+    fn action(&self, request: Request<wire::TypedConfigRequest>) -> Result<Value, Diagnostic> {
+        let (request, (name, schema)) = (request.into_inner(), &self.schemas.action);
+        if request.type_name != *name {
+            let detail = format!("There is no `{}`.", request.type_name);
+            return Err(Diagnostic::error("Unknown action type", detail));
+        }
+        decode(request.config, &schema.ty())
     }
 
     fn change(
@@ -66,10 +77,16 @@ impl<P: Provider> Service<P> {
 #[tonic::async_trait]
 impl<P: Provider> wire::provider_server::Provider for Service<P> {
     async fn get_provider_schema(&self, _: Request<wire::Empty>) -> Answer<wire::SchemaResponse> {
-        let Schemas { provider, resource: (name, resource) } = &self.schemas;
+        let Schemas { provider, resource: (name, resource), action } = &self.schemas;
+        let action_schema = wire::ActionSchema { schema: Some((&action.1).into()) };
         Ok(Response::new(wire::SchemaResponse {
             provider: Some(provider.into()),
             resource_schemas: [(name.to_string(), resource.into())].into(),
+            action_schemas: [(action.0.to_owned(), action_schema)].into(),
+            server_capabilities: Some(wire::ServerCapabilities {
+                get_provider_schema_optional: true,
+                move_resource_state: true,
+            }),
         }))
     }
 
@@ -109,7 +126,7 @@ impl<P: Provider> wire::provider_server::Provider for Service<P> {
         let reply = self.resource(&request.type_name).and_then(|ty| {
             let stored = json::parse(&request.raw_state.unwrap_or_default().json)?;
             let state = json::decode(&self.provider.upgrade(request.version, stored)?, ty)?;
-            Ok(Reply { instance: Instance { state, private: Vec::new() }, diagnostics: Vec::new() })
+            Ok(Instance { state, private: Vec::new() }.into())
         });
         let wire::StateResponse { state, diagnostics, .. } = self.encode_reply(reply);
         Ok(Response::new(wire::UpgradeResponse { upgraded_state: state, diagnostics }))
@@ -155,6 +172,77 @@ impl<P: Provider> wire::provider_server::Provider for Service<P> {
         };
         let wire::StateResponse { state, private, diagnostics } = self.encode_reply(reply.await);
         Ok(Response::new(wire::ApplyResponse { new_state: state, private, diagnostics }))
+    }
+
+    async fn import_resource_state(
+        &self,
+        request: Request<wire::ImportRequest>,
+    ) -> Answer<wire::ImportResponse> {
+        let wire::ImportRequest { type_name, id } = request.into_inner();
+        let instance = self.resource(&type_name).and_then(|_| self.provider.import(&id));
+        let wire::StateResponse { state, private, diagnostics } =
+            self.encode_reply(instance.map(Reply::from));
+        let imported = wire::ImportedResource { type_name, state, private };
+        let imported_resources = diagnostics.is_empty().then_some(imported).into_iter().collect();
+        Ok(Response::new(wire::ImportResponse { imported_resources, diagnostics }))
+    }
+
+    async fn move_resource_state(
+        &self,
+        request: Request<wire::MoveRequest>,
+    ) -> Answer<wire::StateResponse> {
+        let request = request.into_inner();
+        let instance = self.resource(&request.target_type_name).and_then(|_| {
+            self.provider.adopt(Source {
+                provider: request.source_provider_address,
+                type_name: request.source_type_name,
+                version: request.source_schema_version,
+                attributes: json::parse(&request.source_state.unwrap_or_default().json)?,
+                private: request.source_private,
+            })
+        });
+        Ok(Response::new(self.encode_reply(instance.map(Reply::from))))
+    }
+
+    async fn validate_action_config(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        let diagnostics = self.action(request).map(|config| self.provider.validate_action(&config));
+        Ok(Response::new(wire::DiagnosticsResponse { diagnostics: encode(diagnostics) }))
+    }
+
+    async fn plan_action(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        let diagnostics = self.action(request).map(|config| self.provider.plan_action(&config));
+        Ok(Response::new(wire::DiagnosticsResponse { diagnostics: encode(diagnostics) }))
+    }
+
+    type InvokeActionStream = UnboundedReceiverStream<Result<wire::ActionEvent, Status>>;
+
+    async fn invoke_action(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<Self::InvokeActionStream> {
+        use wire::action_event::Type as Event;
+
+        let (config, provider) = (self.action(request), self.provider.clone());
+        let (events, stream) = mpsc::unbounded_channel();
+        let send = move |event| _ = events.send(Ok(wire::ActionEvent { r#type: Some(event) }));
+        tokio::spawn(async move {
+            let (progress, mut lines) = mpsc::unbounded_channel();
+            let invoke = async move { Ok(provider.invoke(config?, progress).await) };
+            let forward = async {
+                while let Some(message) = lines.recv().await {
+                    send(Event::Progress(wire::Progress { message }));
+                }
+            };
+            let diagnostics = encode(tokio::join!(invoke, forward).0);
+            send(Event::Completed(wire::DiagnosticsResponse { diagnostics }));
+        });
+        Ok(Response::new(UnboundedReceiverStream::new(stream)))
     }
 
     async fn stop_provider(&self, _: Request<wire::Empty>) -> Answer<wire::Empty> {

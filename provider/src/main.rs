@@ -1,1 +1,16 @@
-fn main() {}
+use std::process::ExitCode;
+
+use provider::{cli, terraform};
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.len() > 1 || !terraform::launched_by_terraform() {
+        return cli::run(arguments);
+    }
+    if let Err(error) = terraform::serve() {
+        // Terraform shows this stream when a handshake fails.
+        println!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}

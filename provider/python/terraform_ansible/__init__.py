@@ -1,0 +1,1 @@
+"""The provider's side inside `ansible-playbook`. It reports what happens and decides nothing."""

@@ -1,0 +1,48 @@
+"""Reports what the vault decrypts, so that the provider can mask it: diffs carry no mark of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from ansible.parsing.vault import VaultLib
+
+from terraform_ansible.channel import emit
+from terraform_ansible.patch import around
+
+_LARGEST = 1 << 20
+
+_reported: set[bytes] = set()
+
+
+def install() -> None:
+    @around(VaultLib, "decrypt_and_get_vault_id")
+    def _(original: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        plain = bytes(result[0])
+        if len(plain) <= _LARGEST and plain not in _reported:
+            _reported.add(plain)
+            text = plain.decode(errors="surrogateescape")
+            emit("decrypted", text=text, values=list(_values(text)))
+        return result
+
+
+def _values(text: str) -> Iterator[str]:
+    """The scalars of a file of variables. Nothing for any other text."""
+    try:
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.YAMLError:
+        return
+    pending, seen = [root] if isinstance(root, yaml.MappingNode) else [], set()
+    while pending:
+        node: Any = pending.pop()
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        if isinstance(node, yaml.MappingNode):
+            pending.extend(value for _, value in node.value)
+        elif isinstance(node, yaml.SequenceNode):
+            pending.extend(node.value)
+        else:
+            yield node.value

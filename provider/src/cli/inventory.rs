@@ -1,0 +1,70 @@
+//! `inventory`: Ansible's dynamic inventory protocol, answered from the current state.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value as Json, json};
+
+use super::Outcome;
+use crate::model::listing;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("query").required(true))]
+pub struct Inventory {
+    /// Print every group and host
+    #[arg(long, group = "query")]
+    list: bool,
+    /// Print the variables of one host
+    #[arg(long, group = "query", value_name = "NAME")]
+    host: Option<String>,
+    /// The root module's folder
+    #[arg(long, env = "TF_ANSIBLE_CHDIR", value_name = "FOLDER", default_value = ".")]
+    chdir: PathBuf,
+    /// `terraform`, `tofu` or a path [default: the one that initialised the folder]
+    #[arg(long, env = "TF_ANSIBLE_CLI", value_name = "PROGRAM")]
+    cli: Option<PathBuf>,
+    /// Only this resource or module, such as `module.web.ansible_run.app`
+    #[arg(long, env = "TF_ANSIBLE_RESOURCE", value_name = "ADDRESS")]
+    resource: Option<String>,
+}
+
+impl Inventory {
+    pub fn run(self) -> Outcome {
+        let all = listing::from_state(&self.state()?, self.resource.as_deref())?;
+        let answer = match &self.host {
+            Some(host) => all["_meta"]["hostvars"].get(host).cloned().unwrap_or(json!({})),
+            None => all,
+        };
+        Ok((format!("{answer:#}\n"), 0))
+    }
+
+    /// The CLI knows the backend and the workspace.
+    fn state(&self) -> Result<Json, String> {
+        if !self.chdir.is_dir() {
+            return Err(format!("`{}` is not a folder", self.chdir.display()));
+        }
+        let cli = self.cli.clone().unwrap_or_else(|| self.detect_cli().into());
+        let name = format!("`{} state pull`", cli.display());
+        let mut command = Command::new(which::which(&cli).unwrap_or(cli));
+        command.args(["state", "pull"]).current_dir(&self.chdir).stdin(Stdio::null());
+        let output = command.output().map_err(|error| format!("cannot run {name}: {error}"))?;
+        if !output.status.success() {
+            return Err(format!("{name} failed:\n{}", String::from_utf8_lossy(&output.stderr)));
+        }
+        if output.stdout.trim_ascii().is_empty() {
+            return Err(format!(
+                "there is no state for `{}`; apply first, or set `--chdir`",
+                self.chdir.display()
+            ));
+        }
+        super::report::parse(&output.stdout)
+            .map_err(|error| format!("{name} gave no state: {error}"))
+    }
+
+    fn detect_cli(&self) -> &'static str {
+        let lock =
+            std::fs::read_to_string(self.chdir.join(".terraform.lock.hcl")).unwrap_or_default();
+        let by_tofu = lock.contains("tofu init") || which::which("terraform").is_err();
+        if by_tofu && which::which("tofu").is_ok() { "tofu" } else { "terraform" }
+    }
+}

@@ -1,0 +1,135 @@
+//! Finds out how the hosts stand, and changes nothing on them.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+
+use super::Engine;
+use super::job::Job;
+use crate::ansible::command::Purpose;
+use crate::model::finding::Kind;
+use crate::model::inventory::{self, Scope};
+use crate::model::memory::Memory;
+use crate::model::observation::{HostView, Observation};
+use crate::model::problem::Problem;
+use crate::model::sources::Edits;
+use crate::model::spec::{Reaction, Spec};
+use crate::model::target::Absence;
+use crate::model::verdict::Verdict;
+
+impl Engine {
+    /// Stores what it sees in `memory`. Returns the inventory, if Ansible resolved it.
+    ///
+    /// `obstacle` is a reason not to look at the hosts at all.
+    pub async fn refresh(
+        &self,
+        spec: &Spec,
+        memory: &mut Memory,
+        obstacle: Option<&str>,
+    ) -> Option<Json> {
+        memory.note_expiry(&spec.policy, jiff::Timestamp::now());
+        let mut job = Job::new(self, spec);
+        let edits = job.edits(&memory.sources);
+
+        let (mut verdict, mut resolved) = (Verdict::default(), None);
+        match obstacle {
+            _ if spec.policy.on_drift == Reaction::Ignore => {}
+            Some(why) => verdict.observation = Observation::failed(why.to_owned()),
+            None => {
+                job.locate(memory).await;
+                job.shun_recreated(memory);
+                match job.observe(memory, &edits).await {
+                    Ok(seen) => (verdict, resolved) = seen,
+                    Err(problem) => verdict.observation = failed(&problem),
+                }
+                job.report_absent(memory, &mut verdict.observation);
+            }
+        }
+        verdict.observation.trim(&spec.policy);
+        memory.observation = verdict.observation;
+        // The tasks of an edited playbook are listed once it has been applied.
+        if edits.is_empty() && memory.failure.is_none() {
+            memory.new_blind_spots = verdict.blind_spots;
+        }
+        memory.edits = Some(edits);
+        resolved.filter(|_| memory.edits.as_ref().is_some_and(Edits::is_empty))
+    }
+
+    /// What applying `spec` would change. A machine that is new to the resource is not contacted,
+    /// since whatever answers at its address now need not be it.
+    pub async fn preview(&self, spec: &Spec, memory: &Memory, scope: &Scope) -> Observation {
+        let (mut job, mut memory, mut scope) =
+            (Job::new(self, spec), memory.clone(), scope.clone());
+        job.spec.policy.watch.clear();
+        job.locate(&memory).await;
+        let adopted = memory.hosts.is_empty();
+        let is_new = |name: &String, identity: &String| {
+            !adopted
+                && memory
+                    .hosts
+                    .get(name)
+                    .is_none_or(|host| host.identity.as_ref() != Some(identity))
+        };
+        let new = job.targets.iter().filter(|(name, target)| is_new(name, &target.identity));
+        let new: BTreeSet<_> =
+            new.map(|(name, _)| name.clone()).filter(|name| scope.includes(name)).collect();
+        scope.except.extend(new.iter().cloned());
+        let stays = |name: &String| job.targets.contains_key(name);
+        memory.hosts.retain(|name, host| host.identity.is_none() || stays(name));
+
+        let seen = async {
+            let Some(scope) = job.present(&scope, &memory) else {
+                return Ok(Observation::default());
+            };
+            let runner = job.runner(&spec.run.playbook, "playbook").await?;
+            let report = runner.check(&scope, &mut memory, |watch| Purpose::Check(watch)).await?;
+            Ok(runner.judge(&runner.accept(report).await?, &scope, &memory).observation)
+        };
+        let mut seen = seen.await.unwrap_or_else(|problem| failed(&problem));
+        for view in seen.hosts.values_mut() {
+            view.findings.retain(|finding| finding.kind != Kind::NewMachine);
+        }
+        job.report_absent(&memory, &mut seen);
+        for name in new {
+            seen.insert(&name, HostView::new_machine("new, so not looked at before the apply"));
+        }
+        seen.trim(&spec.policy);
+        seen
+    }
+}
+
+impl Job<'_> {
+    async fn observe(
+        &self,
+        memory: &mut Memory,
+        edits: &Edits,
+    ) -> Result<(Verdict, Option<Json>), Problem> {
+        let Some(scope) = self.present(&Scope::default(), memory) else {
+            return Ok(Default::default());
+        };
+        let runner = self.runner(&self.spec.run.playbook, "playbook").await?;
+        let report = runner.check(&scope, memory, |watch| Purpose::Check(watch)).await?;
+        let report = runner.accept(report).await?;
+        let mut verdict = runner.judge(&report, &scope, memory);
+        if !edits.is_empty() {
+            let tasks = self.layout(&[]).readers(&report.trace, edits);
+            verdict.observation.blame_edits(tasks.as_ref());
+        }
+        let resolved = report.trace.inventory.as_ref().map(inventory::published);
+        Ok((verdict, resolved.map(|inventory| report.mask.json(&inventory))))
+    }
+
+    fn report_absent(&self, memory: &Memory, observation: &mut Observation) {
+        for (name, absence) in self.missed(memory) {
+            let view = match absence {
+                Absence::Recreated => HostView::new_machine(&absence.to_string()),
+                _ => HostView::unknown(absence.to_string()),
+            };
+            observation.insert(name, view);
+        }
+    }
+}
+
+fn failed(problem: &Problem) -> Observation {
+    Observation::failed(format!("{}.\n{}", problem.summary, problem.detail))
+}

@@ -1,0 +1,155 @@
+//! What to do about what was observed, and what the attributes say before and after.
+
+use std::collections::BTreeSet;
+
+use super::finding::Texts;
+use super::inventory::Scope;
+use super::memory::Memory;
+use super::observation::{HostTexts, Observation};
+use super::sources::Edits;
+use super::spec::{Policy, Reaction, Remediate, Spec};
+
+/// Stands for a task, under a host that the last apply did not finish on.
+pub const LAST_APPLY: &str = "(last apply)";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Store the arguments.
+    Save,
+    /// Store them, and list the newly watched paths.
+    Survey,
+    /// Run the same playbook again, where it is needed.
+    Repair(Scope),
+    /// Run something that the hosts have not had in full. Those left out fall behind.
+    Deploy(Scope),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Failed,
+    Outdated,
+    Drifted,
+    Unknown,
+    InSync,
+}
+
+/// What `status`, `drifted_hosts` and `host_state` are made from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Standing {
+    pub status: Status,
+    pub drifted: BTreeSet<String>,
+    pub texts: HostTexts,
+}
+
+/// `memory` is that of the refresh, which went by the policy of `old`.
+pub fn decide(old: &Spec, new: &Spec, memory: &Memory, edits: &Edits) -> Action {
+    let (policy, seen) = (&new.policy, &memory.observation);
+    let held = held(policy, memory);
+    if old.run != new.run || !edits.is_empty() || memory.failure.is_some() {
+        return Action::Deploy(Scope { only: None, except: held });
+    }
+
+    let checked = policy.on_drift != Reaction::Ignore;
+    let retries = checked && policy.on_unreachable == Reaction::Update;
+    let unknown: BTreeSet<String> = seen
+        .unknown()
+        .filter(|(_, unknown)| !unknown.standing)
+        .map(|(name, _)| name.clone())
+        .collect();
+    let mut needed = memory.behind.clone();
+    if policy.on_drift == Reaction::Update {
+        needed.extend(seen.drifted(policy));
+    }
+    let mut except = held;
+    if retries {
+        needed.extend(unknown);
+    } else if checked {
+        // One dead host must not fail the repair of the others.
+        except.extend(unknown.into_iter().filter(|name| !needed.contains(name)));
+    }
+    needed.retain(|name| !except.contains(name));
+
+    if retries && seen.failure.is_some() {
+        Action::Repair(Scope { only: None, except })
+    } else if needed.is_empty() {
+        let watches_more = policy.watch.iter().any(|path| !old.policy.watch.contains(path));
+        if checked && watches_more { Action::Survey } else { Action::Save }
+    } else if policy.remediate == Remediate::Drifted || policy.on_drift != Reaction::Update {
+        Action::Repair(Scope { only: Some(needed), except: BTreeSet::new() })
+    } else {
+        Action::Repair(Scope { only: None, except })
+    }
+}
+
+/// A plan has no clock, so a hold is in force until a refresh has seen it expire.
+pub fn held(policy: &Policy, memory: &Memory) -> BTreeSet<String> {
+    let expired =
+        |until: &Option<String>| until.as_ref().is_some_and(|until| memory.expired.contains(until));
+    policy
+        .hold
+        .iter()
+        .filter(|(_, hold)| !expired(&hold.until))
+        .map(|(name, _)| name.clone())
+        .collect()
+}
+
+pub fn standing(policy: &Policy, memory: &Memory) -> Standing {
+    let (ignored, nothing) = (policy.on_drift == Reaction::Ignore, Observation::default());
+    let seen = if ignored { &nothing } else { &memory.observation };
+    let drifted = seen.drifted(policy);
+    let edited = memory.edits.as_ref().is_some_and(|edits| !edits.is_empty());
+    let status = if memory.failure.is_some() {
+        Status::Failed
+    } else if edited || !memory.behind.is_subset(&held(policy, memory)) {
+        Status::Outdated
+    } else if !drifted.is_empty() {
+        Status::Drifted
+    } else if ignored || seen.failure.is_some() || seen.unknown().next().is_some() {
+        Status::Unknown
+    } else {
+        Status::InSync
+    };
+
+    let mut texts = seen.texts(policy);
+    for (host, observed) in memory.failure.iter().flatten() {
+        let entry = Texts { observed: observed.clone(), wanted: String::new() };
+        texts.entry(host.clone()).or_default().insert(LAST_APPLY.to_owned(), entry);
+    }
+    Standing { status, drifted, texts }
+}
+
+impl Action {
+    pub fn scope(&self) -> Option<&Scope> {
+        match self {
+            Action::Save | Action::Survey => None,
+            Action::Repair(scope) | Action::Deploy(scope) => Some(scope),
+        }
+    }
+
+    /// Brings `memory` to how it stands once this has succeeded.
+    pub fn settle(&self, spec: &Spec, memory: &mut Memory) {
+        memory.observation.redact(&spec.policy);
+        if let Some(scope) = self.scope() {
+            memory.failure = None;
+            memory.edits = None;
+            memory.observation.failure = None;
+            memory.observation.hosts.retain(|name, _| !scope.includes(name));
+            memory.behind.retain(|name| !scope.includes(name));
+        }
+        if let Action::Deploy(scope) = self {
+            memory.behind.extend(scope.except.iter().cloned());
+        }
+    }
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Failed => "failed",
+            Status::Outdated => "outdated",
+            Status::Drifted => "drifted",
+            Status::Unknown => "unknown",
+            Status::InSync => "in_sync",
+        }
+    }
+}

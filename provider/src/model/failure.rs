@@ -1,0 +1,260 @@
+//! How a run ended, and what to tell the user if it ended badly.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use super::mask::Mask;
+use super::problem::{Place, Problem};
+use super::progress::{Cause, Progress, Stop};
+use super::spec::Run;
+use super::text::{count, duration, first_lines, list, printable};
+use super::trace::Trace;
+
+/// All that is known of a run that is over.
+#[derive(Debug)]
+pub struct Report {
+    pub end: End,
+    pub trace: Trace,
+    /// Has learned the secrets of the vaults that were opened.
+    pub mask: Mask,
+    /// The last lines of standard error, masked.
+    pub errors: Vec<String>,
+    pub started: SystemTime,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Exited(i32),
+    /// By this signal, which the provider did not send.
+    Killed(i32),
+    TimedOut(Duration),
+    Cancelled,
+}
+
+const MOST_CAUSES: usize = 5;
+
+impl Report {
+    /// Why Ansible did not get to its end. `timeout` names the argument that bounded it.
+    pub fn interruption(&self, timeout: &str) -> (Cause, String) {
+        let dead_worker = self.errors.iter().any(|line| line.contains("found in a dead state"));
+        match (self.end, &self.trace.broken) {
+            (End::TimedOut(limit), _) => (
+                Cause::Timeout,
+                format!(
+                    "Ansible did not finish within {} (`timeouts.{timeout}`).",
+                    duration(limit)
+                ),
+            ),
+            (_, Some(why)) => {
+                let why = self.mask.message(why);
+                (Cause::AnsibleError, format!("The events from Ansible are incomplete: {why}."))
+            }
+            (End::Cancelled, _) => (Cause::Cancelled, "Terraform was interrupted.".to_owned()),
+            (End::Killed(signal), _) => {
+                (Cause::Killed, format!("Ansible was killed by signal {signal}."))
+            }
+            _ if dead_worker => (Cause::Killed, "A worker of Ansible was killed.".to_owned()),
+            (End::Exited(code), _) => {
+                let complaint = complaint(self.errors.iter().map(String::as_str));
+                let silent = || format!("Ansible exited with status {code} before it was through.");
+                let text = Some(self.mask.excerpt(&complaint, 24)).filter(|text| !text.is_empty());
+                (Cause::AnsibleError, text.unwrap_or_else(silent))
+            }
+        }
+    }
+
+    /// What kept the run from doing anything, if something did. `playbook` names that argument.
+    pub fn refusal(&self, run: &Run, playbook: &'static str) -> Option<Problem> {
+        let trace = &self.trace;
+        if let Some(problem) = trace.ansible.as_deref().and_then(too_old) {
+            return Some(problem);
+        }
+        if !trace.prompts.is_empty() {
+            let detail = format!(
+                "Nobody can answer a `vars_prompt` under Terraform. Set {} in `extra_vars` or \
+                 `secret_vars`.",
+                list(trace.prompts.iter().map(|name| format!("`{}`", printable(name))))
+            );
+            return Some(Problem::new("The playbook prompts for a variable", detail).at(playbook));
+        }
+        let started =
+            trace.has_results() || trace.hosts.values().any(|host| host.running.is_some());
+        if started || !matches!(self.end, End::Exited(_)) {
+            None
+        } else if !trace.is_complete() {
+            Some(rejection(self.interruption("").1, run, playbook))
+        } else if trace.hosts.is_empty() {
+            let patterns =
+                list(trace.plays.iter().map(|play| format!("`{}`", printable(&play.pattern))));
+            let known = trace.inventory.iter().flat_map(|inventory| inventory.hosts.keys());
+            let known = Some(list(known)).filter(|names| !names.is_empty());
+            let limited = if run.limit.is_empty() { "" } else { " within `limit`" };
+            let detail = format!(
+                "No host{limited} matches {patterns}, so nothing ran. The inventory has {}.",
+                known.as_deref().unwrap_or("no hosts")
+            );
+            let place = if run.limit.is_empty() { playbook } else { "limit" };
+            Some(Problem::new("The playbook matched no host", self.mask.text(&detail)).at(place))
+        } else if trace.has_casualties() {
+            None
+        } else {
+            let place = if run.tags.is_empty() { playbook } else { "tags" };
+            let detail = "It has no task for its hosts, or `tags` and `skip_tags` leave none.";
+            Some(Problem::new("The playbook ran no task", detail).at(place))
+        }
+    }
+}
+
+pub fn too_old(version: &str) -> Option<Problem> {
+    let mut numbers = version.split('.').map(|part| part.parse::<u32>().unwrap_or(0));
+    let detail = format!(
+        "This is ansible-core {version}, and 2.17 or later is needed. Upgrade it, or point \
+         `ansible_playbook` in the provider block at another."
+    );
+    ((numbers.next(), numbers.next()) < (Some(2), Some(17)))
+        .then(|| Problem::new("Ansible is too old", detail))
+}
+
+/// The part of Ansible's standard error that tells why it gave up.
+pub fn complaint<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let lines: Vec<_> = lines.collect();
+    let is_error = |line: &&str| {
+        ["ERROR!", "[ERROR]", "ERROR:", "Traceback ("].iter().any(|start| line.starts_with(start))
+    };
+    // Why an inventory or a download failed is only ever a warning.
+    let explains = |line: &&str| {
+        line.starts_with("[WARNING]")
+            && ["Failed to parse", "NOT installed"].iter().any(|phrase| line.contains(phrase))
+    };
+    let first = lines.iter().position(|line| is_error(line) || explains(line));
+    let lines = lines[first.unwrap_or(0)..].iter().map(|line| {
+        ["ERROR! ", "[ERROR]: ", "[WARNING]: "]
+            .iter()
+            .fold(*line, |rest, start| rest.strip_prefix(start).unwrap_or(rest))
+    });
+    lines.filter(|line| !line.starts_with("<<< caused by")).collect::<Vec<_>>().join("\n")
+}
+
+/// Ansible stopped before its first task. Its words only pick the argument to point at.
+fn rejection(message: String, run: &Run, playbook: &'static str) -> Problem {
+    let flat = message.replace('\n', " ");
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| flat.contains(phrase));
+    let named = |argument: &'static str, paths: &[String]| {
+        let name = |path: &String| path.trim_end_matches('/').rsplit('/').next().map(str::to_owned);
+        let index =
+            paths.iter().position(|path| name(path).is_some_and(|name| flat.contains(&name)));
+        index.map(|index| Place::from(argument).index(index))
+    };
+    let (summary, place) = if says(&["no vault secrets", "Decryption failed"]) {
+        ("Ansible cannot open a vault", "vault_passwords".into())
+    } else if says(&["Completely failed to parse inventory"]) {
+        let place = named("inventory_files", run.inventory_files());
+        ("Ansible cannot parse the inventory", place.unwrap_or("inventory_files".into()))
+    } else if says(&["leaves us with no hosts"]) {
+        let detail =
+            format!("No host matches {}.", list(run.limit.iter().map(|each| format!("`{each}`"))));
+        return Problem::new("The playbook matched no host", detail).at("limit");
+    } else if let Some(place) = named("vars_files", &run.vars_files) {
+        ("Ansible cannot read a variable file", place)
+    } else if says(&["the role '", "The role '"]) && says(&["not found"]) {
+        ("Ansible cannot find a role", playbook.into())
+    } else {
+        ("Ansible cannot load the playbook", playbook.into())
+    };
+    Problem::new(summary, message).at(place)
+}
+
+/// One error for all the hosts that did not finish. `interruption` is from [`Report::interruption`].
+pub fn unfinished(
+    hosts: &BTreeMap<String, Progress>,
+    interruption: Option<&(Cause, String)>,
+    log_file: Option<&str>,
+) -> Option<Problem> {
+    let stops = || hosts.iter().filter_map(|(name, host)| Some((name, host.stop.as_ref()?)));
+    let causes = group(stops().filter(|(_, stop)| !stop.message.is_empty()), |stop| {
+        (stop.cause, stop.task.clone(), stop.place.clone(), stop.message.clone())
+    });
+    let mut paragraphs: Vec<String> = interruption.iter().map(|(_, why)| why.clone()).collect();
+    let summary = match (interruption, causes.first_key_value()) {
+        (Some((cause, _)), _) => headline(*cause, None, ""),
+        (None, Some(((cause, task, ..), _))) => {
+            let alike = stops().filter(|(_, stop)| stop.cause == *cause && stop.task == *task);
+            headline(*cause, task.as_deref(), &list(alike.map(|(name, _)| name)))
+        }
+        (None, None) => {
+            format!("The playbook did not finish on {}", list(stops().map(|(name, _)| name)))
+        }
+    };
+    if interruption.is_none() && stops().next().is_none() {
+        return None;
+    }
+
+    for ((cause, _, place, message), names) in causes.iter().take(MOST_CAUSES) {
+        let owner =
+            (causes.len() > 1 || interruption.is_some()).then(|| format!("On {}:", list(names)));
+        let place = place.clone().filter(|_| cause.is_the_playbooks());
+        let lines: Vec<_> = owner.into_iter().chain(place).chain([message.clone()]).collect();
+        paragraphs.push(lines.join("\n"));
+    }
+    if causes.len() > MOST_CAUSES {
+        paragraphs.push(format!("... and {}", count(causes.len() - MOST_CAUSES, "more cause")));
+    }
+
+    let finished = hosts.iter().filter(|(_, host)| host.stop.is_none());
+    let finished = Some(list(finished.map(|(name, _)| name))).filter(|names| !names.is_empty());
+    let total = tasks_in_all(hosts);
+    let ends = group(stops(), |stop| stop.describe(total));
+    let ends = ends.iter().map(|(end, names)| format!("{} {end}", list(names)));
+    let mut closing =
+        vec![finished.map_or("No host finished.".into(), |names| format!("{names} finished."))];
+    closing.extend(Some(first_lines(ends, 20)).filter(|text| !text.is_empty()));
+    if stops().any(|(_, stop)| !stop.handlers_not_run.is_empty()) {
+        closing.push("A retry notifies a handler only if its task changes something again.".into());
+    }
+    let mut hints: Vec<_> = causes.keys().filter_map(|(cause, ..)| cause.hint()).collect();
+    hints.dedup();
+    closing.extend(hints.into_iter().map(Into::into));
+    closing.push(match log_file {
+        Some(path) => {
+            format!("Fix the cause and apply again. Ansible's full output is in `{path}`.")
+        }
+        None => {
+            "Fix the cause and apply again. Set `log_file` to keep Ansible's full output.".into()
+        }
+    });
+    paragraphs.push(closing.join("\n"));
+    Some(Problem::new(summary, paragraphs.join("\n\n")))
+}
+
+/// How many tasks a host that finished had.
+pub fn tasks_in_all(hosts: &BTreeMap<String, Progress>) -> Option<usize> {
+    hosts.values().filter(|host| host.stop.is_none()).map(|host| host.tasks).max()
+}
+
+fn headline(cause: Cause, task: Option<&str>, hosts: &str) -> String {
+    match cause {
+        Cause::TaskFailure => format!("Task \"{}\" failed on {hosts}", task.unwrap_or_default()),
+        Cause::Unreachable => format!("Cannot reach {hosts}"),
+        Cause::ConnectionLost => format!("Lost the connection to {hosts}"),
+        Cause::Authentication => format!("Cannot log in to {hosts}"),
+        Cause::BecomePassword => format!("Cannot become another user on {hosts}"),
+        Cause::HostKey => format!("The SSH host key of {hosts} is not the expected one"),
+        Cause::NoConnectionPlugin => format!("The connection plugin for {hosts} is not installed"),
+        Cause::Timeout => "The playbook timed out".to_owned(),
+        Cause::Cancelled => "The playbook was cancelled".to_owned(),
+        Cause::Killed => "Ansible was killed".to_owned(),
+        Cause::AnsibleError | Cause::NotReached => "Ansible stopped with an error".to_owned(),
+    }
+}
+
+fn group<'a, K: Ord>(
+    stops: impl Iterator<Item = (&'a String, &'a Stop)>,
+    key: impl Fn(&Stop) -> K,
+) -> BTreeMap<K, Vec<&'a String>> {
+    let mut groups = BTreeMap::<K, Vec<_>>::new();
+    for (name, stop) in stops {
+        groups.entry(key(stop)).or_default().push(name);
+    }
+    groups
+}

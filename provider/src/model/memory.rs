@@ -1,0 +1,191 @@
+//! What a resource remembers between runs. Terraform keeps it as private state.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::baseline::{Baseline, Lesson};
+use super::digest::digest;
+use super::event::Status;
+use super::failure;
+use super::inventory::Scope;
+use super::mask::Mask;
+use super::observation::{ALL_HOSTS, Observation};
+use super::problem::Problem;
+use super::progress::Progress;
+use super::sources::{Edits, Sources};
+use super::spec::Policy;
+use super::ssh::Pins;
+use super::target::Targets;
+use super::trace::{Ending, Trace};
+use super::unchecked::Unchecked;
+use super::watch::{self, Listings};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Memory {
+    /// Random. It salts digests of watched files and encrypts recordings.
+    pub key: String,
+    pub pins: Pins,
+    /// The hosts that an apply has finished on.
+    pub hosts: BTreeMap<String, HostMemory>,
+    /// Where each container was last seen.
+    pub addresses: BTreeMap<String, String>,
+    /// Hosts that were held while the playbook or its arguments changed.
+    pub behind: BTreeSet<String>,
+    /// Set if the last apply failed: how far each host got that did not finish.
+    pub failure: Option<BTreeMap<String, String>>,
+    pub sources: Sources,
+    /// Learned after the last apply.
+    pub blind_spots: BTreeSet<Unchecked>,
+
+    // The rest is what the last refresh saw.
+    pub observation: Observation,
+    /// Blind spots beyond those that were learned.
+    pub new_blind_spots: BTreeSet<Unchecked>,
+    /// `None` if there has been no refresh since the last apply.
+    pub edits: Option<Edits>,
+    /// The `until` values of `hold` that had passed.
+    pub expired: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct HostMemory {
+    /// Of a declared host. See [`super::target::Target`].
+    pub identity: Option<String>,
+    /// Whether the playbook uses `become` there, in which case `watch` does too.
+    pub escalates: bool,
+    pub baseline: Option<Baseline>,
+    pub watched: Listings,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum MemoryError {
+    #[error("it has format {0}, from a newer release of this provider")]
+    Newer(u32),
+    #[error("it is damaged: {0}")]
+    Damaged(String),
+}
+
+#[derive(Deserialize, Serialize)]
+struct Versioned<T> {
+    version: u32,
+    memory: T,
+}
+
+impl Memory {
+    pub fn decode(bytes: &[u8]) -> Result<Memory, MemoryError> {
+        let damaged = |error: serde_json::Error| MemoryError::Damaged(error.to_string());
+        if bytes.is_empty() {
+            return Ok(Memory::default());
+        }
+        let outline: Versioned<serde::de::IgnoredAny> =
+            serde_json::from_slice(bytes).map_err(damaged)?;
+        if outline.version > VERSION {
+            return Err(MemoryError::Newer(outline.version));
+        }
+        Ok(serde_json::from_slice::<Versioned<Memory>>(bytes).map_err(damaged)?.memory)
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(&Versioned { version: VERSION, memory: self }).expect("keys are strings")
+    }
+
+    pub fn note_expiry(&mut self, policy: &Policy, now: jiff::Timestamp) {
+        let expired = policy.hold.values().filter(|hold| hold.expired_at(now));
+        self.expired = expired.filter_map(|hold| hold.until.clone()).collect();
+    }
+
+    /// For the digests of watched files, which are taken on the hosts.
+    pub fn salt(&self) -> String {
+        digest(["salt", &self.key])
+    }
+
+    /// The hosts that an apply has finished on, and that have not been replaced since.
+    pub fn known_hosts(&self, targets: &Targets) -> BTreeSet<String> {
+        let same = |(name, host): &(&String, &HostMemory)| {
+            host.identity.as_ref() == targets.get(*name).map(|target| &target.identity)
+        };
+        self.hosts.iter().filter(same).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Forgets the declared hosts that are declared no more, and notes where the others are.
+    pub fn forget_all_but(&mut self, targets: &Targets) {
+        self.hosts.retain(|name, host| host.identity.is_none() || targets.contains_key(name));
+        let addresses = targets.iter().map(|(name, target)| (name, &target.container_address));
+        self.addresses = addresses
+            .filter_map(|(name, address)| Some((name.clone(), address.clone()?)))
+            .collect();
+    }
+
+    /// Notes the hosts that `apply` finished on. If it got through a whole `scope`, a host in it
+    /// that no play targets any longer is forgotten.
+    pub fn remember(&mut self, apply: &Trace, targets: &Targets, scope: Option<&Scope>) {
+        if let Some((scope, inventory)) = scope.zip(apply.inventory.as_ref()) {
+            let exists = |name: &String| name == "localhost" || inventory.hosts.contains_key(name);
+            self.hosts.retain(|name, _| {
+                apply.hosts.contains_key(name) || (!scope.includes(name) && exists(name))
+            });
+        }
+        for (name, host, ending) in apply.endings() {
+            if scope.is_none() && !matches!(ending, Ending::Finished) {
+                continue;
+            }
+            let identity = targets.get(name).map(|target| target.identity.clone());
+            let steps =
+                host.outcomes.iter().filter(|each| !each.delegated).flat_map(|each| &each.steps);
+            let escalates =
+                steps.into_iter().any(|step| step.r#become && step.status != Status::Skipped);
+            let known = self.hosts.entry(name.clone()).or_default();
+            // After a failure, the old baseline is still the best guess for the same machine.
+            if scope.is_some() || known.identity != identity {
+                *known = HostMemory { identity, escalates, ..HostMemory::default() };
+            }
+        }
+    }
+
+    /// Unless the lesson covers the `whole` inventory, it only adds to the blind spots.
+    pub fn learn(&mut self, lesson: Lesson, whole: bool) {
+        if whole && !lesson.baselines.is_empty() {
+            self.blind_spots.clear();
+            self.new_blind_spots.clear();
+        }
+        self.blind_spots.extend(lesson.unchecked);
+        for (name, baseline) in lesson.baselines {
+            self.hosts.entry(name).or_default().baseline = Some(baseline);
+        }
+    }
+
+    /// Takes the watched paths as `trace` saw them: all if `replace`, and otherwise the new ones.
+    pub fn accept_listings(&mut self, trace: &Trace, paths: &[String], mask: &Mask, replace: bool) {
+        for (name, host) in &trace.hosts {
+            let Some(known) = self.hosts.get_mut(name) else { continue };
+            let old = std::mem::take(&mut known.watched).into_iter();
+            known.watched = watch::listings(host, paths, mask).unwrap_or_default();
+            known.watched.extend(old.filter(|(path, _)| !replace && paths.contains(path)));
+        }
+    }
+
+    /// Notes a failed apply, and how far each host got if it came to that.
+    pub fn fail(&mut self, hosts: Option<&BTreeMap<String, Progress>>, problem: &Problem) {
+        let total = hosts.and_then(failure::tasks_in_all);
+        let stops = hosts
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, host)| Some((name.clone(), host.stop.as_ref()?.describe(total))));
+        let mut stops: BTreeMap<_, _> = stops.collect();
+        if stops.is_empty() {
+            stops.insert(ALL_HOSTS.to_owned(), problem.summary.clone());
+        }
+        self.failure = Some(stops);
+        self.observation = Observation::default();
+        self.edits = None;
+    }
+
+    pub fn unchecked(&self) -> BTreeSet<&Unchecked> {
+        self.blind_spots.iter().chain(&self.new_blind_spots).collect()
+    }
+}

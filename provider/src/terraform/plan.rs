@@ -1,0 +1,196 @@
+//! Plan. Terraform repeats it during an apply and allows no known value to change, so planned values
+//! depend on nothing but configuration, state and local files.
+
+use proto::{Change, Instance, Presence, Reply, Value};
+
+use super::arguments::{self, all_known, warning};
+use super::{Ansible, attributes, launch, notices, schema};
+use crate::model::decision::{self, Action, decide, standing};
+use crate::model::digest::digest;
+use crate::model::inventory::Scope;
+use crate::model::memory::Memory;
+use crate::model::problem::Problem;
+use crate::model::rebuild::rebuilt;
+use crate::model::sources::Edits;
+use crate::model::spec::{Reaction, Spec};
+use crate::model::text::list;
+
+struct Planner<'a> {
+    provider: &'a Ansible,
+    change: &'a Change,
+    old: Spec,
+    new: Spec,
+    memory: Memory,
+}
+
+impl Ansible {
+    pub(super) async fn plan_change(&self, change: &Change) -> Result<Reply, Problem> {
+        let (prior, wanted) = (&change.prior.state, &change.wanted);
+        let (old, memory) = self.open(&change.prior)?;
+        let new = arguments::spec(wanted, &self.schemas.resource.1)?;
+        let mut planner = Planner { provider: self, change, old, new, memory };
+        let id = prior.get("id").as_str().unwrap_or_default();
+        let refreshed = self.refreshed.lock().expect("no holder panics").contains(id);
+
+        let mut warnings = Vec::new();
+        if !refreshed && !prior.is_null() {
+            let edits = planner.edits_without_refresh()?;
+            if planner.memory.edits.as_ref() != Some(&edits) {
+                warnings.extend(notices::edits(&planner.old, &edits));
+            }
+            planner.memory.edits = Some(edits);
+        }
+        let state = planner.state()?;
+        if refreshed {
+            warnings.extend(planner.warnings().await?);
+        }
+        let instance = Instance { state, private: planner.memory.encode() };
+        Ok(Reply { instance, diagnostics: warnings.into_iter().map(warning).collect() })
+    }
+}
+
+pub fn locates_playbook(config: &Value) -> bool {
+    config.get("playbook").is_known() && config.get("working_directory").is_known()
+}
+
+impl Planner<'_> {
+    fn edits(&self) -> Edits {
+        self.memory.edits.clone().unwrap_or_default()
+    }
+
+    /// This is either the repeat during an apply, or a plan with `-refresh=false`.
+    fn edits_without_refresh(&self) -> Result<Edits, Problem> {
+        let (engine, Change { prior, wanted }) = (self.provider.engine()?, self.change);
+        let now = engine.edits(&self.old, &self.memory.sources);
+        let Some(planned) = self.memory.edits.as_ref().filter(|planned| **planned != now) else {
+            return Ok(now);
+        };
+        // A plan that changes nothing is not repeated.
+        if prior.state == *wanted
+            && decide(&self.old, &self.new, &self.memory, planned) == Action::Save
+        {
+            return Ok(now);
+        }
+
+        // Other resources of this very apply may write files that the playbook uses.
+        let began = launch::apply_began(self.provider.started);
+        let names: std::collections::BTreeSet<_> = now.keys().chain(planned.keys()).collect();
+        let differs = |name: &&String| {
+            now.get(*name) != planned.get(*name) && !engine.written_since(name, began)
+        };
+        let changed = list(names.into_iter().filter(differs).map(|name| format!("`{name}`")));
+        if changed.is_empty() {
+            return Ok(planned.clone());
+        }
+        let detail = format!(
+            "{changed} changed after the plan's refresh, so the apply would run something other \
+             than what was reviewed. Nothing was run. Make a new plan, without `-refresh=false`."
+        );
+        Err(Problem::new("Playbook files changed since the plan", detail).at("playbook"))
+    }
+
+    fn state(&self) -> Result<Value, Problem> {
+        let Change { prior, wanted } = self.change;
+        let unchanged = Spec { run: self.old.run.clone(), ..self.new.clone() };
+        let mut state = if all_known(wanted, &schema::run()) {
+            self.values(&decide(&self.old, &self.new, &self.memory, &self.edits()), &self.new)?
+        } else {
+            // An unknown argument may turn out to have its old value. Only what holds either way
+            // can be promised.
+            let except = decision::held(&self.new.policy, &self.memory);
+            let changed = self.values(&Action::Deploy(Scope { only: None, except }), &self.new)?;
+            let same = self
+                .values(&decide(&self.old, &unchanged, &self.memory, &self.edits()), &unchanged)?;
+            self.forget(changed.clone(), |name| changed.get(name) != same.get(name))
+        };
+        if !all_known(wanted, &schema::policy()) {
+            state = self.forget(state, |name| name != "id");
+        }
+        if prior.state.is_null() {
+            state = self.forget(state, |name| matches!(name, "id" | "status"));
+        }
+        Ok(state)
+    }
+
+    /// The planned state if `action` is what takes the resource to `spec`.
+    fn values(&self, action: &Action, spec: &Spec) -> Result<Value, Problem> {
+        let (mut state, mut settled) = (self.change.wanted.clone(), self.memory.clone());
+        action.settle(spec, &mut settled);
+        let after = standing(&spec.policy, &settled);
+        attributes::set_standing(&mut state, &after, &settled);
+
+        let hides_content = self.old.policy.diff && !spec.policy.diff;
+        if action.scope().is_some() {
+            // What the refresh wanted holds only for the arguments that it had.
+            let before = (spec.run == self.old.run).then(|| standing(&spec.policy, &self.memory));
+            state.set("host_state", attributes::host_state(&after, before.as_ref()));
+        } else if hides_content || after.texts != standing(&self.old.policy, &self.memory).texts {
+            state.set("host_state", attributes::host_state(&after, None));
+        }
+
+        let unsettled: &[&str] = match action {
+            Action::Save | Action::Survey => &[],
+            // Plain drift is mended on the same machines by the same tasks. Keeping these known
+            // keeps the plan down to the drift.
+            Action::Repair(_) if self.memory.observation.is_plain_drift() => {
+                &["last_run", "outputs"]
+            }
+            Action::Repair(_) | Action::Deploy(_) => {
+                &["last_run", "outputs", "inventory", "unchecked"]
+            }
+        };
+        if let Action::Deploy(_) = action {
+            state.set("source_digest", self.source_digest(spec)?);
+        }
+        Ok(self.forget(state, |name| unsettled.contains(&name)))
+    }
+
+    /// A first plan has no refresh to compare files with. Terraform itself stops the apply if this
+    /// differs in the repeat.
+    fn source_digest(&self, spec: &Spec) -> Result<Value, Problem> {
+        if !locates_playbook(&self.change.wanted) || spec.run.playbook.is_empty() {
+            return Ok(Value::Unknown);
+        }
+        let (name, present) = self.provider.engine()?.playbook_digest(spec)?;
+        let edits = self.edits();
+        Ok(match self.memory.sources.snapshot.get(&name) {
+            Some(_) if edits.is_empty() && spec.run.playbook == self.old.run.playbook => {
+                self.change.prior.state.get("source_digest").clone()
+            }
+            applied => {
+                let parts = edits.iter().flat_map(|(name, digest)| [name, digest]);
+                Value::String(digest(parts.chain([applied.unwrap_or(&present)])))
+            }
+        })
+    }
+
+    /// Makes the computed attributes that `chosen` selects unknown.
+    fn forget(&self, mut state: Value, chosen: impl Fn(&str) -> bool) -> Value {
+        let attributes = self.provider.schemas.resource.1.attributes.iter();
+        let computed = attributes.filter(|each| each.presence == Presence::Computed);
+        computed
+            .filter(|each| chosen(each.name))
+            .for_each(|each| state.set(each.name, Value::Unknown));
+        state
+    }
+
+    async fn warnings(&self) -> Result<Vec<Problem>, Problem> {
+        let (Change { prior, wanted }, configured) = (self.change, self.provider.configured()?);
+        let hosts = wanted.get("hosts");
+        let is_unknown = |host: &str, field: &str| !hosts.get(host).get(field).is_known();
+        let rebuilt = rebuilt(&prior.state.get("hosts").to_plain(), &hosts.to_plain(), is_unknown);
+        let mut warnings: Vec<_> = notices::rebuild(&rebuilt).into_iter().collect();
+
+        let previewed = self.old.run != self.new.run
+            && self.new.policy.on_drift != Reaction::Ignore
+            && wanted.is_known()
+            && configured.unknown.is_empty();
+        if previewed {
+            let scope =
+                Scope { only: None, except: decision::held(&self.new.policy, &self.memory) };
+            let seen = configured.engine.preview(&self.new, &self.memory, &scope).await;
+            warnings.push(notices::preview(&self.new, &seen, prior.state.get("id").as_str()));
+        }
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,48 @@
+//! Read: checks the hosts with the stored arguments, and stores what it finds.
+
+use proto::{Instance, Reply};
+
+use super::arguments::warning;
+use super::{Ansible, attributes, notices};
+use crate::model::decision::standing;
+use crate::model::problem::Problem;
+use crate::model::text::list;
+
+impl Ansible {
+    pub(super) async fn refresh(&self, current: &Instance) -> Result<Reply, Problem> {
+        let (spec, mut memory) = self.open(current)?;
+        let id = current.state.get("id").as_str().unwrap_or_default();
+        self.refreshed.lock().expect("no holder panics").insert(id.to_owned());
+        // Just imported or moved: there are no arguments until the first apply.
+        if spec.run.playbook.is_empty() {
+            return Ok(current.clone().into());
+        }
+
+        let configured = self.configured()?;
+        let obstacle = (!configured.unknown.is_empty()).then(|| {
+            let names = list(configured.unknown.iter().map(|name| format!("`{name}`")));
+            format!("In the provider block, {names} will not be known until the apply.")
+        });
+        let before = standing(&spec.policy, &memory);
+        let inventory = configured.engine.refresh(&spec, &mut memory, obstacle.as_deref()).await;
+        let now = standing(&spec.policy, &memory);
+
+        let mut state = current.state.clone();
+        attributes::set_standing(&mut state, &now, &memory);
+        // A repair leaves its wanted text here. Clearing that would count as a change.
+        if now != before {
+            state.set("host_state", attributes::host_state(&now, None));
+        }
+        state.set("unchecked", attributes::unchecked(&memory));
+        if let Some(inventory) = inventory {
+            state.set("inventory", attributes::inventory(&inventory));
+        }
+
+        let mut warnings = notices::refresh(&spec, &memory, &now);
+        if state.get("unchecked") != current.state.get("unchecked") {
+            warnings.extend(notices::unchecked(&spec, &memory));
+        }
+        let instance = Instance { state, private: memory.encode() };
+        Ok(Reply { instance, diagnostics: warnings.into_iter().map(warning).collect() })
+    }
+}
