@@ -1,1 +1,11 @@
+//! The harness: the built provider under a real CLI, real Ansible and real sshd.
 
+mod lab;
+mod output;
+pub mod process;
+mod project;
+pub mod tools;
+
+pub use lab::{Host, Lab};
+pub use output::Output;
+pub use project::{Plan, Project, REQUIRED_PROVIDERS};

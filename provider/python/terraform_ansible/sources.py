@@ -8,6 +8,7 @@ import site
 import sys
 import sysconfig
 import time
+from collections.abc import Callable
 from typing import Any
 
 import ansible
@@ -19,6 +20,9 @@ from terraform_ansible.channel import SETTINGS, emit
 from terraform_ansible.patch import around
 
 _seen: set[tuple[str, str]] = set()
+
+# Hears of each read that is not reported.
+on_scratch_read: Callable[[str], None] | None = None
 
 _INSTALLATION = tuple(
     os.path.join(form(folder), "")
@@ -59,6 +63,8 @@ def report(how: str, path: Any) -> None:
         return
     _seen.add((how, name))
     if f"{name}/".startswith(_SCRATCH):
+        if how == "read" and on_scratch_read:
+            on_scratch_read(name)
         return
     installed = f"{name}/".startswith(_INSTALLATION)
     if installed and "/ansible_collections" not in name:

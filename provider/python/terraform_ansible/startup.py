@@ -10,6 +10,7 @@ from ansible.release import __version__
 
 from terraform_ansible import output, sources, ssh, vault, worker
 from terraform_ansible.channel import SETTINGS, VERSION, emit
+from terraform_ansible.fast import hazards, recorder
 
 
 def start() -> None:
@@ -30,3 +31,6 @@ def start() -> None:
 
     for part in (ssh, worker, vault, output, sources):
         part.install()
+    if SETTINGS["record"]:
+        hazards.install()
+        recorder.install()

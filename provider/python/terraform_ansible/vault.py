@@ -21,7 +21,9 @@ def install() -> None:
     def _(original: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
         plain = bytes(result[0])
-        if len(plain) <= _LARGEST and plain not in _reported:
+        if len(plain) > _LARGEST:
+            emit("hazard", why="a vault is larger than 1 MiB")
+        elif plain not in _reported:
             _reported.add(plain)
             text = plain.decode(errors="surrogateescape")
             emit("decrypted", text=text, values=list(_values(text)))

@@ -44,9 +44,16 @@ pub enum Purpose<'a> {
     Apply {
         known_hosts: BTreeSet<String>,
     },
-    Check(Watch<'a>),
+    Look(Look, Watch<'a>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    Check,
+    /// A check whose calls are reported, for the fast check.
+    Record,
     /// Lists the watched paths, and runs none of the playbook.
-    Survey(Watch<'a>),
+    Survey,
 }
 
 pub struct Watch<'a> {
@@ -79,9 +86,7 @@ impl Request<'_> {
         match self.purpose {
             // A handler that a failure cancels is lost for good, since its task has converged.
             Purpose::Apply { .. } => all.0.push("--force-handlers".into()),
-            Purpose::Check(_) | Purpose::Survey(_) => {
-                all.0.extend(["--check", "--diff"].map(Into::into))
-            }
+            Purpose::Look(..) => all.0.extend(["--check", "--diff"].map(Into::into)),
         }
         all.add("--forks=", self.forks.to_string());
         all.0.extend((0..policy.verbosity).map(|_| "-v".into()));
@@ -185,7 +190,7 @@ impl Request<'_> {
         let (policy, folders) = (&self.spec.policy, &access.folders);
         let mut settings = json!({
             "events": folders.files.join(EVENTS),
-            "folders": [folders.files, folders.sockets],
+            "folders": [folders.files.parent(), folders.sockets.parent()],
             "restore_environment": restored,
             "show_content": policy.diff,
             "ssh": access.options,
@@ -193,7 +198,8 @@ impl Request<'_> {
             "reach": null,
             "watch": null,
             "become_hosts": [],
-            "prologue_only": matches!(self.purpose, Purpose::Survey(_)),
+            "prologue_only": matches!(self.purpose, Purpose::Look(Look::Survey, _)),
+            "record": matches!(self.purpose, Purpose::Look(Look::Record, _)),
         });
         settings["ssh"]["sockets"] = json!(folders.sockets);
         settings["ssh"]["password_environment"] = json!(access.environment);
@@ -207,11 +213,11 @@ impl Request<'_> {
                     "new_seconds": seconds,
                 });
             }
-            Purpose::Check(watch) | Purpose::Survey(watch) if !policy.watch.is_empty() => {
+            Purpose::Look(_, watch) if !policy.watch.is_empty() => {
                 settings["watch"] = json!({"paths": policy.watch, "salt": watch.salt});
                 settings["become_hosts"] = json!(watch.escalating);
             }
-            Purpose::Check(_) | Purpose::Survey(_) => {}
+            Purpose::Look(..) => {}
         }
         settings
     }

@@ -66,7 +66,7 @@ pub async fn install(
 }
 
 /// Two projects can say `./role.tar.gz` and mean different things, so local sources count too.
-fn key(text: &[u8], working: &Path) -> String {
+pub fn key(text: &[u8], working: &Path) -> String {
     let words = String::from_utf8_lossy(text).into_owned();
     let words = words.split(|c: char| c.is_whitespace() || "\"',{}[]".contains(c));
     let paths = words.filter(|word| word.contains(['/', '.']) && word.len() > 2);

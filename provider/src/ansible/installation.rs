@@ -74,7 +74,7 @@ impl Installation {
         found.programs = match folders.find(|folder| folder.join("ansible-config").exists()) {
             Some(folder) => folder,
             // A wrapper script stands apart from the programs that it runs.
-            None => found.describe(mask).await?,
+            None => describe(&found.playbook, mask).await?,
         };
 
         let dump = found.program("ansible-config", &["dump", "--format", "json"]);
@@ -85,29 +85,15 @@ impl Installation {
         };
         let entries = match entries {
             Ok(entries) => entries,
-            Err(problem) => return Err(found.describe(mask).await.err().unwrap_or(problem)),
+            Err(problem) => {
+                return Err(describe(&found.playbook, mask).await.err().unwrap_or(problem));
+            }
         };
         for entry in entries {
             let setting = (entry["value"].clone(), entry["origin"] != "default");
             found.settings.extend(entry["name"].as_str().map(|name| (name.to_owned(), setting)));
         }
         Ok(found)
-    }
-
-    /// Runs `--version`. Fails if that is too old, and otherwise gives the programs' folder.
-    pub async fn describe(&self, mask: &Mask) -> Result<PathBuf, Problem> {
-        let command = Command { arguments: vec!["--version".into()], ..self.playbook.clone() };
-        let text = stdout(&command, mask).await?;
-        let first = text.lines().next().unwrap_or_default();
-        let mut words = first.split([' ', ']']);
-        let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-        let location =
-            text.lines().find_map(|line| line.trim().strip_prefix("executable location = "));
-        if let Some(problem) = version.and_then(failure::too_old) {
-            return Err(problem);
-        }
-        let folder = location.and_then(|location| Path::new(location).parent());
-        folder.map(Into::into).ok_or_else(|| cannot_run(&command, "It is not `ansible-playbook`."))
     }
 
     /// Another of Ansible's programs.
@@ -128,6 +114,17 @@ impl Installation {
     pub fn list(&self, name: &str) -> Vec<String> {
         let items = self.setting(name).as_array().into_iter().flatten();
         items.filter_map(Json::as_str).map(Into::into).collect()
+    }
+
+    /// The folders that are searched for plugins, modules, roles and collections.
+    pub fn search_paths(&self) -> Vec<PathBuf> {
+        let names =
+            self.settings.keys().filter(|name| name.ends_with("_PATH") || name.ends_with("_PATHS"));
+        names
+            .flat_map(|name| self.list(name))
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+            .collect()
     }
 
     pub fn is_set(&self, name: &str) -> bool {
@@ -155,6 +152,21 @@ impl Installation {
             || is_set("ANSIBLE_SSH_PIPELINING")
             || config.is_some_and(|text| text.lines().any(|line| line.starts_with("pipelining")))
     }
+}
+
+/// Runs `--version`. Fails if that is too old, and otherwise gives the programs' folder.
+pub async fn describe(playbook: &Command, mask: &Mask) -> Result<PathBuf, Problem> {
+    let command = Command { arguments: vec!["--version".into()], ..playbook.clone() };
+    let text = stdout(&command, mask).await?;
+    let first = text.lines().next().unwrap_or_default();
+    let mut words = first.split([' ', ']']);
+    let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    let location = text.lines().find_map(|line| line.trim().strip_prefix("executable location = "));
+    if let Some(problem) = version.and_then(failure::too_old) {
+        return Err(problem);
+    }
+    let folder = location.and_then(|location| Path::new(location).parent());
+    folder.map(Into::into).ok_or_else(|| cannot_run(&command, "It is not `ansible-playbook`."))
 }
 
 async fn stdout(command: &Command, mask: &Mask) -> Result<String, Problem> {

@@ -17,6 +17,11 @@ pub const FILES: &[(&str, &str)] = embed![
     "plugins/vars/terraform_startup.py",
     "terraform_ansible/__init__.py",
     "terraform_ansible/channel.py",
+    "terraform_ansible/fast/__init__.py",
+    "terraform_ansible/fast/fingerprint.py",
+    "terraform_ansible/fast/hazards.py",
+    "terraform_ansible/fast/payload.py",
+    "terraform_ansible/fast/recorder.py",
     "terraform_ansible/inventory.py",
     "terraform_ansible/output.py",
     "terraform_ansible/patch.py",
@@ -32,4 +37,12 @@ pub const FILES: &[(&str, &str)] = embed![
 
 pub fn write(folders: &Folders) -> io::Result<()> {
     FILES.iter().try_for_each(|(path, source)| folders.write(path, source).map(drop))
+}
+
+/// The program that replays module calls on a host, less its call of `main`.
+pub fn replayer() -> String {
+    let fingerprint = include_str!("../../python/terraform_ansible/fast/fingerprint.py");
+    let replay = include_str!("../../python/terraform_ansible/fast/replay.py");
+    // Python allows this line only at the top.
+    format!("{fingerprint}{}", replay.replace("from __future__ import annotations", ""))
 }

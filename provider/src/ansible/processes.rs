@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::model::fast::tape::Prompt;
 
 /// Changes to this process's environment. `None` removes a variable.
 pub type Environment = BTreeMap<String, Option<String>>;
@@ -49,19 +51,64 @@ impl Command {
 
     /// Runs to the end, with `input` on standard input.
     pub async fn output(&self, input: &[u8], timeout: Duration) -> io::Result<Output> {
+        self.converse(None, input, timeout).await
+    }
+
+    /// The same, once `prompt` is answered or has turned out not to be asked.
+    pub async fn converse(
+        &self,
+        prompt: Option<&Prompt>,
+        mut input: &[u8],
+        timeout: Duration,
+    ) -> io::Result<Output> {
         let mut child = self.spawn(Stdio::piped())?;
-        let (stdin, mut group) = (child.process.stdin.take(), Group(child.id()));
-        let feed = async {
-            if let Some(mut stdin) = stdin {
-                // If it stops reading, its exit status tells why.
-                let _ = stdin.write_all(input).await;
-            }
+        let mut group = Group(child.id());
+        let process = &mut child.process;
+        let pipes = (process.stdin.take(), process.stdout.take(), process.stderr.take());
+        let (Some(mut stdin), Some(mut out), Some(mut err)) = pipes else {
+            unreachable!("all are piped")
         };
-        let both = async { tokio::join!(feed, child.process.wait_with_output()).1 };
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+
+        let whole = async {
+            let (mut answers, mut err_open) = (0, true);
+            let count =
+                |bytes: &[u8], text: &str| String::from_utf8_lossy(bytes).matches(text).count();
+            while let Some(prompt) = prompt.filter(|prompt| count(&stdout, &prompt.success) == 0) {
+                let ended = tokio::select! {
+                    read = out.read_buf(&mut stdout) => read? == 0,
+                    read = err.read_buf(&mut stderr), if err_open => {
+                        err_open = read? > 0;
+                        false
+                    }
+                };
+                let questions = count(&stderr, &prompt.question);
+                if ended || questions > 1 {
+                    // The input must not be taken for more passwords.
+                    input = b"";
+                    break;
+                }
+                if questions > std::mem::replace(&mut answers, questions) {
+                    stdin.write_all(format!("{}\n", prompt.answer).as_bytes()).await?;
+                }
+            }
+            // If it stops reading, its exit status tells why.
+            let feed = async move { _ = stdin.write_all(input).await };
+            let exchange = async {
+                tokio::join!(feed, out.read_to_end(&mut stdout), err.read_to_end(&mut stderr))
+            };
+            // An SSH master that it started can hold the pipes open.
+            let exit = async {
+                let _ = process.wait().await;
+                tokio::time::sleep(Duration::from_millis(300)).await;
+            };
+            tokio::select! { _ = exchange => {} () = exit => {} }
+            process.wait().await
+        };
         let late = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no end in {timeout:?}"));
-        let output = tokio::time::timeout(timeout, both).await.map_err(late)?;
+        let status = tokio::time::timeout(timeout, whole).await.map_err(late)??;
         group.0 = None;
-        output
+        Ok(Output { status, stdout, stderr })
     }
 }
 

@@ -117,6 +117,7 @@ impl<'a> Run<'a> {
             trace: self.trace,
             mask: self.mask,
             errors: self.output.errors(),
+            folders: self.access.folders.names(),
             started: self.started.0,
             duration: self.started.1.elapsed(),
         }

@@ -65,6 +65,10 @@ impl Workspace {
 }
 
 impl Folders {
+    pub fn names(&self) -> [String; 2] {
+        [&self.files, &self.sockets].map(|folder| format!("{}/", folder.display()))
+    }
+
     /// Writes a file under [`Folders::files`], and returns its path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<PathBuf> {
         let path = self.files.join(name);

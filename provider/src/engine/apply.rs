@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::job::{Job, Runner};
 use super::locks::Locks;
 use super::{Engine, Narrator, random};
-use crate::ansible::command::Purpose;
+use crate::ansible::command::{Look, Purpose};
 use crate::ansible::run::Run;
 use crate::model::decision::Action;
 use crate::model::failure::{self, Report};
@@ -17,9 +17,9 @@ use crate::model::memory::Memory;
 use crate::model::problem::Problem;
 use crate::model::progress::{self, Cause, Progress};
 use crate::model::spec::{HostKeyChecking, Reaction, Spec};
+use crate::model::ssh;
 use crate::model::target::Absence;
 use crate::model::text::list;
-use crate::model::{baseline, ssh};
 
 #[derive(Debug, Default)]
 pub struct Applied {
@@ -123,13 +123,7 @@ impl Job<'_> {
         let mut check = None;
         if result.is_ok() && self.spec.policy.on_drift != Reaction::Ignore {
             let _ = narrator.send("checking what the playbook reports once applied".to_owned());
-            check = runner.check(&present, memory, |watch| Purpose::Check(watch)).await.ok();
-            if let Some(check) = &check {
-                let lesson =
-                    baseline::learn(&report.trace, &check.trace, |name| present.includes(name));
-                memory.learn(lesson, scope.is_everything());
-                memory.accept_listings(&check.trace, &self.spec.policy.watch, &check.mask, true);
-            }
+            check = runner.learn(&report, &present, memory).await;
             applied.warnings.extend(no_baseline(&report, check.as_ref(), memory));
         }
         locks.release().await;
@@ -197,7 +191,7 @@ impl Job<'_> {
         self.shun_recreated(memory);
         let Some(scope) = self.present(&Scope::default(), memory) else { return Ok(()) };
         let runner = self.runner(&self.spec.run.playbook, "playbook").await?;
-        let report = runner.check(&scope, memory, |watch| Purpose::Survey(watch)).await?;
+        let report = runner.check(&scope, memory, Look::Survey).await?;
         memory.accept_listings(&report.trace, &self.spec.policy.watch, &report.mask, false);
         Ok(())
     }

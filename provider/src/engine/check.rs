@@ -1,8 +1,10 @@
 //! Runs `ansible-playbook --check`, and has `model` judge it.
 
+use super::fast::Fast;
 use super::job::Runner;
-use crate::ansible::command::{Purpose, Watch};
+use crate::ansible::command::{Look, Purpose, Watch};
 use crate::ansible::run::Run;
+use crate::model::baseline;
 use crate::model::failure::Report;
 use crate::model::finding::Disclosure;
 use crate::model::inventory::Scope;
@@ -16,17 +18,41 @@ impl Runner<'_> {
         &self,
         scope: &Scope,
         memory: &mut Memory,
-        purpose: fn(Watch) -> Purpose,
+        look: Look,
     ) -> Result<Report, Problem> {
         let access = self.job.access(&memory.pins)?;
         let escalating = memory.hosts.iter().filter(|(_, host)| host.escalates);
         let watch =
             Watch { salt: &memory.salt(), escalating: escalating.map(|(name, _)| name).collect() };
-        let run =
-            Run::start(&self.request(scope, purpose(watch)), &access, &self.job.engine.stop, None)?;
+        let run = Run::start(
+            &self.request(scope, Purpose::Look(look, watch)),
+            &access,
+            &self.job.engine.stop,
+            None,
+        )?;
         let report = run.finish(self.job.spec.policy.timeouts.check).await;
         memory.pins = access.pins();
         Ok(report)
+    }
+
+    /// The check that follows an apply. What it reports is the baseline, and is not drift.
+    pub async fn learn(
+        &self,
+        apply: &Report,
+        scope: &Scope,
+        memory: &mut Memory,
+    ) -> Option<Report> {
+        let fast = Fast::open(self.job, memory).await;
+        let look = if fast.is_some() { Look::Record } else { Look::Check };
+        let check = self.check(scope, memory, look).await.ok()?;
+        let lesson = baseline::learn(&apply.trace, &check.trace, |name| scope.includes(name));
+        memory.learn(lesson, scope.is_everything());
+        memory.accept_listings(&check.trace, &self.job.spec.policy.watch, &check.mask, true);
+        if let Some(mut fast) = fast {
+            let verdict = self.judge(&check, scope, memory);
+            fast.record(self, (&check, &verdict), scope, memory, scope.is_everything());
+        }
+        Some(check)
     }
 
     pub fn judge(&self, report: &Report, scope: &Scope, memory: &Memory) -> Verdict {

@@ -152,7 +152,7 @@ impl Runner<'_> {
     pub async fn accept(&self, report: Report) -> Result<Report, Problem> {
         if report.trace.ansible.is_none() && matches!(report.end, End::Exited(_)) {
             // Our plugins do not even load in a very old release.
-            self.installation.describe(&report.mask).await?;
+            installation::describe(&self.installation.playbook, &report.mask).await?;
         }
         report.refusal(&self.job.spec.run, self.argument).map_or(Ok(report), Err)
     }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod fast;
 mod job;
 mod locks;
 mod refresh;
@@ -16,6 +17,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub use self::apply::{Applied, LastRun};
+pub use self::sources::is_saved_plan;
 use crate::ansible::installation::Installation;
 use crate::ansible::paths;
 pub use crate::ansible::run::Narrator;

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::Engine;
+use super::fast::{Fast, Settled};
 use super::job::Job;
-use crate::ansible::command::Purpose;
+use crate::ansible::command::Look;
 use crate::model::finding::Kind;
 use crate::model::inventory::{self, Scope};
 use crate::model::memory::Memory;
@@ -51,8 +52,8 @@ impl Engine {
         if edits.is_empty() && memory.failure.is_none() {
             memory.new_blind_spots = verdict.blind_spots;
         }
-        memory.edits = Some(edits);
-        resolved.filter(|_| memory.edits.as_ref().is_some_and(Edits::is_empty))
+        memory.edits = edits;
+        resolved.filter(|_| memory.edits.is_empty())
     }
 
     /// What applying `spec` would change. A machine that is new to the resource is not contacted,
@@ -82,7 +83,7 @@ impl Engine {
                 return Ok(Observation::default());
             };
             let runner = job.runner(&spec.run.playbook, "playbook").await?;
-            let report = runner.check(&scope, &mut memory, |watch| Purpose::Check(watch)).await?;
+            let report = runner.check(&scope, &mut memory, Look::Check).await?;
             Ok(runner.judge(&runner.accept(report).await?, &scope, &memory).observation)
         };
         let mut seen = seen.await.unwrap_or_else(|problem| failed(&problem));
@@ -107,16 +108,65 @@ impl Job<'_> {
         let Some(scope) = self.present(&Scope::default(), memory) else {
             return Ok(Default::default());
         };
-        let runner = self.runner(&self.spec.run.playbook, "playbook").await?;
-        let report = runner.check(&scope, memory, |watch| Purpose::Check(watch)).await?;
-        let report = runner.accept(report).await?;
-        let mut verdict = runner.judge(&report, &scope, memory);
-        if !edits.is_empty() {
-            let tasks = self.layout(&[]).readers(&report.trace, edits);
-            verdict.observation.blame_edits(tasks.as_ref());
+        let mut fast = match edits.is_empty() && memory.failure.is_none() {
+            true => Fast::open(self, memory).await,
+            false => None,
+        };
+        let mut settled = Settled::default();
+        if let Some(fast) = &fast {
+            settled = fast.replay(&scope, memory).await?;
         }
-        let resolved = report.trace.inventory.as_ref().map(inventory::published);
-        Ok((verdict, resolved.map(|inventory| report.mask.json(&inventory))))
+
+        let (mut verdict, mut resolved) = (Verdict::default(), None);
+        if !fast.as_ref().is_some_and(|fast| fast.covers(&scope, &settled)) {
+            (verdict, resolved) =
+                self.check_the_rest(&scope, &mut settled, fast.as_mut(), memory, edits).await?;
+        }
+        if let Some(fast) = fast.filter(|_| !settled.clean.is_empty()) {
+            verdict
+                .blind_spots
+                .extend(fast.blind_spots().filter(|it| !memory.blind_spots.contains(it)));
+        }
+        for (name, view) in settled.clean.into_iter().chain(settled.lost) {
+            verdict.observation.insert(&name, view);
+        }
+        Ok((verdict, resolved))
+    }
+
+    /// Has Ansible check the hosts that are not `settled`. If it cannot do without the clean ones,
+    /// they are settled no longer.
+    async fn check_the_rest(
+        &self,
+        scope: &Scope,
+        settled: &mut Settled,
+        mut fast: Option<&mut Fast<'_>>,
+        memory: &mut Memory,
+        edits: &Edits,
+    ) -> Result<(Verdict, Option<Json>), Problem> {
+        let runner = self.runner(&self.spec.run.playbook, "playbook").await?;
+        loop {
+            let mut rest = scope.clone();
+            rest.except.extend(settled.names().into_iter().cloned());
+            let look = if fast.is_some() { Look::Record } else { Look::Check };
+            let report = match runner.accept(runner.check(&rest, memory, look).await?).await {
+                Err(_) if !std::mem::take(&mut settled.clean).is_empty() => continue,
+                report => report?,
+            };
+            let mut verdict = runner.judge(&report, &rest, memory);
+            let completes = settled.lost.is_empty();
+            let stunted = fast.as_mut().is_some_and(|fast| {
+                fast.record(&runner, (&report, &verdict), &rest, memory, completes)
+            });
+            if stunted && !std::mem::take(&mut settled.clean).is_empty() {
+                continue;
+            }
+            if !edits.is_empty() {
+                let tasks = self.layout(&[]).readers(&report.trace, edits);
+                verdict.observation.blame_edits(tasks.as_ref());
+            }
+            let resolved = report.trace.inventory.as_ref().map(inventory::published);
+            return Ok((verdict, resolved.map(|inventory| report.mask.json(&inventory))));
+        }
     }
 
     fn report_absent(&self, memory: &Memory, observation: &mut Observation) {

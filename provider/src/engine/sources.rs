@@ -178,14 +178,14 @@ pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|status| status.modified()).ok()
 }
 
-fn files_under(root: &Path, counts: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+pub fn files_under(root: &Path, counts: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let entries = walk.filter_entry(|entry| entry.depth() == 0 || counts(entry.path())).flatten();
     entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()).collect()
 }
 
 /// A plan is saved under any name, often beside the playbook. It is a zip file that starts so.
-fn is_saved_plan(path: &Path) -> bool {
+pub fn is_saved_plan(path: &Path) -> bool {
     use std::io::Read;
     let mut start = [0; 36];
     path.is_file()

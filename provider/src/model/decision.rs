@@ -6,7 +6,6 @@ use super::finding::Texts;
 use super::inventory::Scope;
 use super::memory::Memory;
 use super::observation::{HostTexts, Observation};
-use super::sources::Edits;
 use super::spec::{Policy, Reaction, Remediate, Spec};
 
 /// Stands for a task, under a host that the last apply did not finish on.
@@ -42,10 +41,10 @@ pub struct Standing {
 }
 
 /// `memory` is that of the refresh, which went by the policy of `old`.
-pub fn decide(old: &Spec, new: &Spec, memory: &Memory, edits: &Edits) -> Action {
+pub fn decide(old: &Spec, new: &Spec, memory: &Memory) -> Action {
     let (policy, seen) = (&new.policy, &memory.observation);
     let held = held(policy, memory);
-    if old.run != new.run || !edits.is_empty() || memory.failure.is_some() {
+    if old.run != new.run || !memory.edits.is_empty() || memory.failure.is_some() {
         return Action::Deploy(Scope { only: None, except: held });
     }
 
@@ -97,10 +96,9 @@ pub fn standing(policy: &Policy, memory: &Memory) -> Standing {
     let (ignored, nothing) = (policy.on_drift == Reaction::Ignore, Observation::default());
     let seen = if ignored { &nothing } else { &memory.observation };
     let drifted = seen.drifted(policy);
-    let edited = memory.edits.as_ref().is_some_and(|edits| !edits.is_empty());
     let status = if memory.failure.is_some() {
         Status::Failed
-    } else if edited || !memory.behind.is_subset(&held(policy, memory)) {
+    } else if !memory.edits.is_empty() || !memory.behind.is_subset(&held(policy, memory)) {
         Status::Outdated
     } else if !drifted.is_empty() {
         Status::Drifted
@@ -131,7 +129,7 @@ impl Action {
         memory.observation.redact(&spec.policy);
         if let Some(scope) = self.scope() {
             memory.failure = None;
-            memory.edits = None;
+            memory.edits.clear();
             memory.observation.failure = None;
             memory.observation.hosts.retain(|name, _| !scope.includes(name));
             memory.behind.retain(|name| !scope.includes(name));

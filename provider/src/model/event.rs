@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use super::fast::tape::{CallEvent, Hazard, Recorded};
+
 pub const VERSION: u32 = 1;
 
 #[derive(Debug, Deserialize)]
@@ -74,6 +76,16 @@ pub enum Event {
         values: Vec<String>,
     },
     Stats(Stats),
+    // The rest come only while a check is recorded. See [`super::fast::tape::Tape`].
+    Call(CallEvent),
+    Hazard(Hazard),
+    Variables {
+        names: Vec<String>,
+    },
+    Dumped {
+        keys: Vec<String>,
+    },
+    Recorded(Recorded),
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -192,7 +204,7 @@ pub struct FileUse {
     pub at: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Use {
     Read,

@@ -19,6 +19,8 @@ pub struct Report {
     pub mask: Mask,
     /// The last lines of standard error, masked.
     pub errors: Vec<String>,
+    /// The private folders that it had.
+    pub folders: [String; 2],
     pub started: SystemTime,
     pub duration: Duration,
 }

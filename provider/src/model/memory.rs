@@ -45,8 +45,7 @@ pub struct Memory {
     pub observation: Observation,
     /// Blind spots beyond those that were learned.
     pub new_blind_spots: BTreeSet<Unchecked>,
-    /// `None` if there has been no refresh since the last apply.
-    pub edits: Option<Edits>,
+    pub edits: Edits,
     /// The `until` values of `hold` that had passed.
     pub expired: BTreeSet<String>,
 }
@@ -182,7 +181,7 @@ impl Memory {
         }
         self.failure = Some(stops);
         self.observation = Observation::default();
-        self.edits = None;
+        self.edits.clear();
     }
 
     pub fn unchecked(&self) -> BTreeSet<&Unchecked> {

@@ -5,6 +5,7 @@ pub mod decision;
 pub mod digest;
 pub mod event;
 pub mod failure;
+pub mod fast;
 pub mod finding;
 pub mod inventory;
 pub mod json;

@@ -58,8 +58,7 @@ pub struct Layout {
 impl Layout {
     pub fn dependency(&self, extent: Extent, path: &Path) -> Dependency {
         let in_project = self.in_project(path);
-        let in_ansible_home =
-            self.in_home(path).filter(|rest| !in_project && rest.starts_with(".ansible"));
+        let in_ansible_home = self.in_ansible_home(path);
         let name = match in_ansible_home {
             Some(rest) => Path::new("~").join(rest),
             None => pathdiff::diff_paths(path, &self.terraform).unwrap_or(path.to_owned()),
@@ -89,6 +88,8 @@ impl Layout {
                 _ if in_role(path) => return None,
                 Use::Read => Extent::File,
                 Use::Missing if self.in_project(path) => Extent::File,
+                // What else a user has installed is no part of the playbook.
+                Use::List | Use::Glob if self.in_ansible_home(path).is_some() => return None,
                 Use::List => Extent::Listing,
                 Use::Glob => Extent::Glob,
                 Use::Missing | Use::Found | Use::Write => return None,
@@ -123,6 +124,10 @@ impl Layout {
 
     pub fn in_project(&self, path: &Path) -> bool {
         self.project.iter().any(|folder| path.starts_with(folder))
+    }
+
+    fn in_ansible_home<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        self.in_home(path).filter(|rest| !self.in_project(path) && rest.starts_with(".ansible"))
     }
 
     fn in_home<'a>(&self, path: &'a Path) -> Option<&'a Path> {

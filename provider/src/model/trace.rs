@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::digest::digest;
-use super::event::{self, Event, FileUse, Inventory, Listing, Stats, Status, Step, Task};
+use super::event::{self, Event, FileUse, Inventory, Listing, Stats, Status, Step, Task, Use};
+use super::fast::tape::Tape;
 use super::text::printable;
 
 #[derive(Debug, Default)]
@@ -16,6 +17,7 @@ pub struct Trace {
     batch: Vec<String>,
     aborted: BTreeSet<String>,
     makes_groups: bool,
+    files_seen: BTreeSet<(Use, String, Option<String>)>,
     pub ansible: Option<String>,
     /// Why the events cannot be trusted.
     pub broken: Option<String>,
@@ -27,6 +29,7 @@ pub struct Trace {
     /// The lookups that were called, by task id.
     pub lookups: BTreeMap<Option<String>, BTreeSet<String>>,
     pub files: Vec<FileUse>,
+    pub tape: Tape,
     /// The last event of a complete run.
     pub stats: Option<Stats>,
 }
@@ -138,9 +141,20 @@ impl Trace {
                 Some(task) => self.host(result.host.clone()).finish(task, result),
                 None => self.broken = Some("a result came for an unknown task".to_owned()),
             },
-            Event::File(file) => self.files.push(file),
+            Event::File(file) => {
+                // Each worker reports anew what it uses.
+                if self.files_seen.insert((file.how, file.path.clone(), file.task.clone())) {
+                    self.files.push(file);
+                }
+            }
             Event::Stats(stats) => self.stats = Some(stats),
-            Event::Waiting { .. } | Event::Gate {} | Event::Decrypted { .. } => {}
+            Event::Call(call) => self.tape.add(call),
+            Event::Hazard(hazard) => self.tape.hazards.push(hazard),
+            Event::Variables { names } => self.tape.variables.extend(names),
+            Event::Dumped { keys } => self.tape.dumped.extend(keys),
+            Event::Recorded(recorded) => self.tape.recorded = Some(recorded),
+            Event::Decrypted { text, .. } => _ = self.tape.decrypted.insert(text),
+            Event::Waiting { .. } | Event::Gate {} => {}
         }
     }
 

@@ -17,7 +17,7 @@ impl Ansible {
         if prior.is_null() {
             memory.note_expiry(&new.policy, jiff::Timestamp::now());
         }
-        let action = decide(&old, &new, &memory, &memory.edits.clone().unwrap_or_default());
+        let action = decide(&old, &new, &memory);
         let applied =
             self.engine()?.apply(&new, &mut memory, &action, &terminal::narrator(&new)).await;
         let failed = applied.error.is_some();

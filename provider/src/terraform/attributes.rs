@@ -12,7 +12,7 @@ use crate::model::text::duration;
 
 /// Sets what follows from `standing` and `memory` alone.
 pub fn set_standing(state: &mut Value, standing: &Standing, memory: &Memory) {
-    let edited: Vec<_> = memory.edits.iter().flat_map(|edits| edits.keys()).collect();
+    let edited: Vec<_> = memory.edits.keys().collect();
     state.set("status", standing.status.name().into());
     state.set("drifted_hosts", Value::from_plain(&json!(standing.drifted)));
     state.set("edited_files", Value::from_plain(&json!(edited)));

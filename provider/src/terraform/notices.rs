@@ -88,7 +88,10 @@ pub fn unchecked(spec: &Spec, memory: &Memory) -> Option<Problem> {
 /// For a plan with no refresh, whose `edited_files` cannot show them.
 pub fn edits(spec: &Spec, edits: &Edits) -> Option<Problem> {
     let files = list(edits.keys().map(|file| format!("`{file}`")));
-    let detail = format!("{files} changed since the last apply.");
+    let detail = format!(
+        "{files} changed since the last apply. If that was after the plan, Terraform now stops \
+         with \"inconsistent final plan\": make a new one."
+    );
     (!edits.is_empty())
         .then(|| Problem::new(format!("The files of {} were edited", name(spec)), detail))
 }

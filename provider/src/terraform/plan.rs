@@ -1,10 +1,13 @@
 //! Plan. Terraform repeats it during an apply and allows no known value to change, so planned values
 //! depend on nothing but configuration, state and local files.
 
+use std::collections::BTreeSet;
+
 use proto::{Change, Instance, Presence, Reply, Value};
 
 use super::arguments::{self, all_known, warning};
-use super::{Ansible, attributes, launch, notices, schema};
+use super::launch::Launch;
+use super::{Ansible, attributes, notices, schema};
 use crate::model::decision::{self, Action, decide, standing};
 use crate::model::digest::digest;
 use crate::model::inventory::Scope;
@@ -35,10 +38,10 @@ impl Ansible {
         let mut warnings = Vec::new();
         if !refreshed && !prior.is_null() {
             let edits = planner.edits_without_refresh()?;
-            if planner.memory.edits.as_ref() != Some(&edits) {
+            if planner.memory.edits != edits {
                 warnings.extend(notices::edits(&planner.old, &edits));
             }
-            planner.memory.edits = Some(edits);
+            planner.memory.edits = edits;
         }
         let state = planner.state()?;
         if refreshed {
@@ -54,53 +57,48 @@ pub fn locates_playbook(config: &Value) -> bool {
 }
 
 impl Planner<'_> {
-    fn edits(&self) -> Edits {
-        self.memory.edits.clone().unwrap_or_default()
-    }
-
-    /// This is either the repeat during an apply, or a plan with `-refresh=false`.
+    /// This is either the repeat during an apply, or a plan with `-refresh=false`, and Terraform
+    /// does not say which. Where file times cannot tell either, `source_digest` stops the apply.
     fn edits_without_refresh(&self) -> Result<Edits, Problem> {
-        let (engine, Change { prior, wanted }) = (self.provider.engine()?, self.change);
-        let now = engine.edits(&self.old, &self.memory.sources);
-        let Some(planned) = self.memory.edits.as_ref().filter(|planned| **planned != now) else {
-            return Ok(now);
-        };
-        // A plan that changes nothing is not repeated.
-        if prior.state == *wanted
-            && decide(&self.old, &self.new, &self.memory, planned) == Action::Save
-        {
+        let (engine, planned) = (self.provider.engine()?, &self.memory.edits);
+        let mut now = engine.edits(&self.old, &self.memory.sources);
+        if now == *planned {
             return Ok(now);
         }
-
-        // Other resources of this very apply may write files that the playbook uses.
-        let began = launch::apply_began(self.provider.started);
-        let names: std::collections::BTreeSet<_> = now.keys().chain(planned.keys()).collect();
-        let differs = |name: &&String| {
-            now.get(*name) != planned.get(*name) && !engine.written_since(name, began)
-        };
-        let changed = list(names.into_iter().filter(differs).map(|name| format!("`{name}`")));
-        if changed.is_empty() {
-            return Ok(planned.clone());
+        let launch = Launch::observe(self.provider.started);
+        let names = now.keys().chain(planned.keys());
+        let differing: BTreeSet<_> =
+            names.filter(|name| now.get(*name) != planned.get(*name)).cloned().collect();
+        let mut late = Vec::new();
+        for name in differing {
+            if engine.written_since(&name, launch.began) {
+                // Another resource of this very apply wrote it.
+                now.remove(&name);
+                now.extend(planned.get(&name).map(|digest| (name, digest.clone())));
+            } else if launch.plan_saved.is_some_and(|saved| engine.written_since(&name, saved)) {
+                late.push(format!("`{name}`"));
+            }
         }
         let detail = format!(
-            "{changed} changed after the plan's refresh, so the apply would run something other \
-             than what was reviewed. Nothing was run. Make a new plan, without `-refresh=false`."
+            "{} changed after the plan was saved, so the apply would run something other than \
+             what was reviewed. Nothing was run. Make a new plan.",
+            list(&late)
         );
-        Err(Problem::new("Playbook files changed since the plan", detail).at("playbook"))
+        let problem = Problem::new("Playbook files changed since the plan", detail).at("playbook");
+        if late.is_empty() { Ok(now) } else { Err(problem) }
     }
 
     fn state(&self) -> Result<Value, Problem> {
         let Change { prior, wanted } = self.change;
         let unchanged = Spec { run: self.old.run.clone(), ..self.new.clone() };
         let mut state = if all_known(wanted, &schema::run()) {
-            self.values(&decide(&self.old, &self.new, &self.memory, &self.edits()), &self.new)?
+            self.values(&decide(&self.old, &self.new, &self.memory), &self.new)?
         } else {
             // An unknown argument may turn out to have its old value. Only what holds either way
             // can be promised.
             let except = decision::held(&self.new.policy, &self.memory);
             let changed = self.values(&Action::Deploy(Scope { only: None, except }), &self.new)?;
-            let same = self
-                .values(&decide(&self.old, &unchanged, &self.memory, &self.edits()), &unchanged)?;
+            let same = self.values(&decide(&self.old, &unchanged, &self.memory), &unchanged)?;
             self.forget(changed.clone(), |name| changed.get(name) != same.get(name))
         };
         if !all_known(wanted, &schema::policy()) {
@@ -151,8 +149,12 @@ impl Planner<'_> {
         if !locates_playbook(&self.change.wanted) || spec.run.playbook.is_empty() {
             return Ok(Value::Unknown);
         }
-        let (name, present) = self.provider.engine()?.playbook_digest(spec)?;
-        let edits = self.edits();
+        let (name, present) = match self.provider.engine()?.playbook_digest(spec) {
+            // `destroy` plans first, and must get past a playbook that is gone. The refresh warned.
+            Err(_) if spec.run.playbook == self.old.run.playbook => Default::default(),
+            found => found?,
+        };
+        let edits = &self.memory.edits;
         Ok(match self.memory.sources.snapshot.get(&name) {
             Some(_) if edits.is_empty() && spec.run.playbook == self.old.run.playbook => {
                 self.change.prior.state.get("source_digest").clone()

@@ -10,6 +10,7 @@ from ansible.plugins.callback import CallbackBase
 
 from terraform_ansible import inventory, prologue, results, sources, tasks, worker
 from terraform_ansible.channel import SETTINGS, emit, reported
+from terraform_ansible.fast import hazards, recorder
 
 
 class CallbackModule(CallbackBase):
@@ -55,6 +56,8 @@ class CallbackModule(CallbackBase):
                 time.sleep(0.01)
             self._gate_open = True
 
+        if SETTINGS["record"]:
+            hazards.examine(play)
         known = play.get_variable_manager()._inventory
         emit(
             "batch",
@@ -102,6 +105,8 @@ class CallbackModule(CallbackBase):
 
     @reported
     def v2_playbook_on_stats(self, stats: Any) -> None:
+        if SETTINGS["record"]:
+            recorder.finish()
         hosts = {host: stats.summarize(host) for host in stats.processed}
         emit("stats", hosts=hosts, published=stats.custom)
 

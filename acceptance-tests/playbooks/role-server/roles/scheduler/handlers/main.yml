@@ -1,0 +1,2 @@
+- name: Restart the scheduler
+  ansible.builtin.service: {name: "{{ scheduler_service }}", state: restarted}

@@ -1,0 +1,2 @@
+__scheduler_packages: [cron]
+scheduler_service: cron

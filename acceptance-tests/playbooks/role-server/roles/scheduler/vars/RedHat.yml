@@ -1,0 +1,2 @@
+__scheduler_packages: [cronie]
+scheduler_service: crond

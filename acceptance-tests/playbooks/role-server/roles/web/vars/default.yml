@@ -1,0 +1,2 @@
+__web_user: web
+web_root: /usr/local/etc/web

@@ -1,0 +1,183 @@
+//! Throwaway sshd containers on a network of their own.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use tempfile::TempDir;
+
+use crate::process::wait_until;
+use crate::{Output, tools};
+
+const IMAGE: &str = "terraform-ansible-host";
+
+pub struct Lab {
+    /// Of its network. It is also the label and the prefix of everything else in it.
+    pub name: String,
+    pub hosts: Vec<Host>,
+    keys: TempDir,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    /// In the inventory.
+    pub name: String,
+    pub container: String,
+    pub address: String,
+}
+
+impl Lab {
+    /// With hosts `node1` and so on. `None`, and a notice, where there is no Docker engine.
+    pub fn start(hosts: usize) -> Option<Lab> {
+        if !has_engine() {
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            assert!(std::env::var_os("CI").is_none(), "{test} needs a Docker engine");
+            // Not `eprintln`, which the test runner would swallow.
+            writeln!(std::io::stderr(), "NOT RUN, for want of a Docker engine: {test}").unwrap();
+            return None;
+        }
+        let keys = tempfile::Builder::new().prefix("lab-").tempdir().unwrap();
+        let name = keys.path().file_name().unwrap().to_string_lossy().to_lowercase();
+        let mut lab = Lab { name, hosts: Vec::new(), keys };
+        let mut keygen = Command::new("ssh-keygen");
+        Output::of(keygen.args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(lab.key_file()))
+            .exits(0);
+        lab.add_network(&lab.name);
+        lab.hosts = (1..=hosts).map(|number| lab.launch(&format!("node{number}"), &[])).collect();
+        lab.hosts.iter().for_each(Host::wait_for_sshd);
+        Some(lab)
+    }
+
+    pub fn docker(arguments: &[&str]) -> String {
+        Output::of(Command::new("docker").args(arguments)).exits(0).stdout.trim().to_owned()
+    }
+
+    pub fn add_network(&self, name: &str) {
+        Lab::docker(&["network", "create", "--label", &self.name, name]);
+    }
+
+    /// Starts a container with more `options` for `docker run`, and does not wait for its sshd.
+    pub fn launch(&self, name: &str, options: &[&str]) -> Host {
+        let container = format!("{}-{name}", self.name);
+        let key = format!(
+            "AUTHORIZED_KEY={}",
+            std::fs::read_to_string(self.key_file().with_extension("pub")).unwrap()
+        );
+        let own = [
+            "run",
+            "-d",
+            "--init",
+            "--label",
+            &self.name,
+            "--network",
+            &self.name,
+            "--name",
+            &container,
+        ];
+        Lab::docker(&[&own[..], &["--hostname", name, "-e", &key], options, &[IMAGE]].concat());
+        let address = Lab::docker(&[
+            "inspect",
+            "-f",
+            "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}",
+            &container,
+        ]);
+        Host { name: name.to_owned(), container, address }
+    }
+
+    pub fn key_file(&self) -> PathBuf {
+        self.keys.path().join("key")
+    }
+
+    /// The `ssh` argument that logs in to these hosts.
+    pub fn ssh(&self) -> String {
+        format!("ssh = {{ user = \"ansible\", private_key_file = {:?} }}\n", self.key_file())
+    }
+
+    /// The `hosts` argument, with `fields` for each host.
+    pub fn hosts_with(&self, fields: impl Fn(&Host) -> String) -> String {
+        let hosts =
+            self.hosts.iter().map(|host| format!("  {} = {{ {} }}\n", host.name, fields(host)));
+        format!("hosts = {{\n{}}}\n", hosts.collect::<String>())
+    }
+
+    /// `hosts` by address, and `ssh`.
+    pub fn arguments(&self) -> String {
+        self.hosts_with(|host| format!("address = {:?}", host.address)) + &self.ssh()
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let filter = format!("label={}", self.name);
+        let docker = |arguments: &[&str]| Output::of(Command::new("docker").args(arguments)).stdout;
+        for (list, remove) in
+            [(&["ps", "-aq"][..], ["rm", "-f"]), (&["network", "ls", "-q"], ["network", "rm"])]
+        {
+            let ids = docker(&[list, &["--filter", &filter]].concat());
+            docker(&remove.into_iter().chain(ids.lines()).collect::<Vec<_>>());
+        }
+    }
+}
+
+impl Host {
+    /// Runs a script as root, which must succeed, and returns its output.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        Lab::docker(&["exec", &self.container, "sh", "-ec", script])
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.sh(&format!("[ ! -e {path} ] || echo yes")) == "yes"
+    }
+
+    /// `stop`, `pause` and the like.
+    pub fn docker(&self, verb: &str) {
+        Lab::docker(&verb.split(' ').chain([&*self.container]).collect::<Vec<_>>());
+    }
+
+    pub fn logins(&self) -> usize {
+        self.sh("grep -c Accepted /var/log/sshd.log || true").parse().unwrap()
+    }
+
+    pub fn host_key(&self) -> String {
+        self.sh("cut -d' ' -f1,2 /etc/ssh/ssh_host_ed25519_key.pub")
+    }
+
+    /// As if another machine had taken its address.
+    pub fn change_host_key(&self) {
+        self.sh(
+            "cd /etc/ssh; rm ssh_host_*; ssh-keygen -q -t ed25519 -N '' -f ssh_host_ed25519_key",
+        );
+        self.sh("kill -HUP $(cat /run/sshd.pid); sleep 0.3");
+        self.wait_for_sshd();
+    }
+
+    pub fn wait_for_sshd(&self) {
+        wait_until("sshd listens", 60, || !self.sh("ss -Hltn sport = 22").is_empty());
+    }
+}
+
+/// Builds the image on first use.
+fn has_engine() -> bool {
+    static READY: OnceLock<bool> = OnceLock::new();
+    *READY.get_or_init(|| {
+        let answers =
+            Command::new("docker").arg("info").output().is_ok_and(|it| it.status.success());
+        if answers {
+            Output::of(&mut Command::new(tools::repository().join("scripts/base_image.sh")))
+                .exits(0);
+            let context = tools::repository().join("acceptance-tests/image");
+            Lab::docker(&[
+                "build",
+                "-q",
+                "--network",
+                "host",
+                "-t",
+                IMAGE,
+                context.to_str().unwrap(),
+            ]);
+        }
+        answers
+    })
+}

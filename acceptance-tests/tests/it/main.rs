@@ -1,0 +1,31 @@
+//! One test program, so that it is linked once and builds the hosts' image once.
+
+mod drift;
+
+/// A task for [`acceptance_tests::Project::local`] that manages `../host/app.conf`.
+const CONFIG: &str = r#"
+- name: Install app.conf
+  copy:
+    dest: "{{ root }}/app.conf"
+    content: "environment={{ app_env | default('production') }}\nmanaged_by=ansible\n"
+"#;
+
+/// A task that adds a line to `../host/runs` on every apply.
+const COUNT: &str = r#"
+- name: Count the run
+  shell: echo {{ inventory_hostname }} >>{{ root }}/runs
+"#;
+
+/// A playbook that manages `/etc/app.conf` on containers.
+const SITE: &str = r#"
+- hosts: all
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Install app.conf
+      copy:
+        dest: /etc/app.conf
+        content: "environment={{ app_env | default('production') }}\nmanaged_by=ansible\n"
+"#;
+
+const HAND_EDIT: &str = "sed -i s/production/maintenance/ /etc/app.conf";

@@ -1,0 +1,146 @@
+"""Runs on a host: repeats recorded module calls in one process, and prints their digests.
+
+The provider sends this text after that of `fingerprint`, and then a call of `main`. It must suit
+Python 3.7. Each call runs in a fork, so modules share their imports and nothing else.
+"""
+
+from __future__ import annotations
+
+import atexit
+import base64
+import importlib
+import importlib.machinery
+import json
+import os
+import runpy
+import shutil
+import sys
+import tempfile
+import zipfile
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from terraform_ansible.fast.fingerprint import apt_state, digests
+
+
+class Bundle:
+    """Imports from the zip of all the modules, and compiles each file once."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with zipfile.ZipFile(path) as archive:
+            self._files = {name: archive.read(name) for name in archive.namelist()}
+        self._code: dict[str, Any] = {}
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        file = self._file(name)
+        if file is None:
+            return None
+        loader: Any = self
+        spec = importlib.machinery.ModuleSpec(name, loader, origin=f"{self.path}/{file}")
+        spec.has_location = True
+        if file.endswith("/__init__.py"):
+            spec.submodule_search_locations = [os.path.dirname(f"{self.path}/{file}")]
+        return spec
+
+    def create_module(self, spec: Any) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        exec(self.get_code(module.__spec__.name), module.__dict__)
+
+    def get_code(self, name: str) -> Any:
+        if name not in self._code:
+            file = str(self._file(name))
+            origin = f"{self.path}/{file}"
+            self._code[name] = compile(self._files[file], origin, "exec", dont_inherit=True)
+        return self._code[name]
+
+    def get_data(self, path: str) -> bytes:
+        return self._files[path[len(self.path) + 1 :]]
+
+    def _file(self, name: str) -> str | None:
+        stem = name.replace(".", "/")
+        files = (f"{stem}/__init__.py", f"{stem}.py")
+        return next((file for file in files if file in self._files), None)
+
+
+def main(bundle: str, calls: str) -> None:
+    # As in Ansible's own wrapper, the working folder must not shadow the standard library.
+    sys.path = [path for path in sys.path if path]
+    folder = tempfile.mkdtemp(prefix="ansible_replay_payload_")
+    try:
+        path = os.path.join(folder, "modules.zip")
+        with open(path, "wb") as file:
+            file.write(base64.b64decode(bundle))
+        results = _replay(Bundle(path), json.loads(base64.b64decode(calls)), folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    print("\nreplayed: " + json.dumps(results))
+
+
+def _replay(bundle: Any, calls: list[dict[str, Any]], folder: str) -> list[dict[str, str]]:
+    """Stops at the first difference: what follows it might not have run in a real check."""
+    sys.meta_path.insert(0, bundle)
+    sys.path.insert(0, bundle.path)
+    results: list[dict[str, str]] = []
+    for index, call in enumerate(calls):
+        module, expected = call["module"], call["expected"]
+        parameters = json.loads(module["parameters"])
+        arguments = parameters["ANSIBLE_MODULE_ARGS"]
+        if module["apt_state"] and module["apt_state"] == apt_state(arguments):
+            results.append(expected)
+            continue
+
+        if arguments.get("_ansible_tmpdir"):
+            arguments["_ansible_tmpdir"] = folder + "/"
+        recurs = any(later["module"]["name"] == module["name"] for later in calls[index + 1 :])
+        _prepare(module, recurs)
+        output = _fork(module, json.dumps(parameters).encode(), bundle.path, folder)
+        found = digests(module["name"], output) or {}
+        results.append({key: found.get(key, "") for key in expected})
+        if results[-1] != expected:
+            break
+    return results
+
+
+def _prepare(module: dict[str, Any], recurs: bool) -> None:
+    """Import in the parent what several forks need."""
+    importlib.import_module("ansible.module_utils.basic")
+    if module["options"]:
+        importlib.import_module(_LOADER)
+    # Ansible's own modules do nothing on import. Others might.
+    if recurs and module["name"].startswith("ansible.modules.") and module["builtin"]:
+        importlib.import_module(module["name"])
+
+
+def _fork(module: dict[str, Any], parameters: bytes, bundle: str, folder: str) -> str:
+    # Not a pipe, which a process that the module leaves behind would hold open.
+    with tempfile.TemporaryFile(dir=folder) as output:
+        child = os.fork()
+        if child == 0:
+            try:
+                os.dup2(output.fileno(), 1)
+                _run(module, parameters, bundle)
+            finally:
+                atexit._run_exitfuncs()
+                sys.stdout.flush()
+                os._exit(0)
+        os.waitpid(child, 0)
+        output.seek(0)
+        return output.read().decode(errors="replace")
+
+
+_LOADER = "ansible.module_utils._internal._ansiballz._loader"
+
+
+def _run(module: dict[str, Any], parameters: bytes, bundle: str) -> None:
+    name, options = module["name"], dict(module["options"])
+    sys.modules.pop(name, None)
+    if options:
+        run = sys.modules[_LOADER].run_module
+        run(json_params=parameters, module_fqn=name, modlib_path=bundle, **options)
+    else:
+        vars(sys.modules["ansible.module_utils.basic"])["_ANSIBLE_ARGS"] = parameters
+        own = {"_module_fqn": name, "_modlib_path": bundle}
+        runpy.run_module(name, init_globals=own, run_name="__main__", alter_sys=True)
