@@ -24,11 +24,12 @@ CONDA = {
     "terraform": ["terraform=1.15.5"],
     "terraform-1.5": ["terraform=1.5.7"],
     "opentofu": ["opentofu=1.11.5"],
+    "actionlint": ["actionlint=1.7"],
     "providers": [
         "terraform-provider-docker=4.2.0",
-        "terraform-provider-local",
-        "terraform-provider-null",
-        "terraform-provider-tls",
+        "terraform-provider-local=2.9.0",
+        "terraform-provider-null=3.3.0",
+        "terraform-provider-tls=4.3.0",
     ],
 }
 
@@ -43,12 +44,12 @@ PYPI = {
 # No single Python runs every supported ansible-core.
 PYTHON_FOR = {"ansible-2.22": "python-3.13"}
 
-# Unpacked without ansible-core, for `ANSIBLE_COLLECTIONS_PATH`.
-COLLECTIONS = {"collections": ["ansible==10.7.0"]}
+# Unpacked with no dependencies, for Ansible's plugin paths.
+UNPACKED = {"collections": ["ansible==10.7.0"], "mitogen": ["mitogen==0.3.29"]}
 
 RATTLER = {"rattler": ["py-rattler>=0.9,<1"]}
 
-PINS = {**CONDA, **PYPI, **COLLECTIONS, **RATTLER}
+PINS = {**CONDA, **PYPI, **UNPACKED, **RATTLER}
 
 
 def ensure(name: str) -> Path:
@@ -64,7 +65,7 @@ def ensure(name: str) -> Path:
     shutil.rmtree(prefix, ignore_errors=True)
     if name in CONDA:
         run(ensure("rattler") / "bin/python", __file__, "--conda", name)
-    elif name in COLLECTIONS:
+    elif name in UNPACKED:
         pip(ensure("rattler"), "--no-deps", "--no-compile", "--ignore-requires-python",
             "--target", prefix, *PINS[name])  # fmt: skip
     else:

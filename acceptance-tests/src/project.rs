@@ -137,6 +137,18 @@ impl Project {
         self.environment.insert(variable.to_owned(), value.to_string());
     }
 
+    /// From now on each run leaves its events in `../events`, in files named 0, 1 and so on.
+    pub fn keep_events(&self) {
+        let script = format!(
+            "#!/bin/sh\nansible-playbook \"$@\"\nstatus=$?\nkept={:?}\nmkdir -p \"$kept\"\n\
+             for word; do\n  case $word in --inventory=*/inventory.json) word=${{word#*=}}\n    \
+             cp \"${{word%/*}}/events\" \"$kept/$(ls \"$kept\" | wc -l)\"\n  esac\ndone\nexit $status\n",
+            self.outside("events")
+        );
+        self.write_script("../keep-events", &script);
+        self.provider("ansible_playbook = \"../keep-events\"");
+    }
+
     /// Any program, in the project's environment.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let own = [tools::folder(&self.ansible), tools::folder(&self.cli)].map(|it| it.join("bin"));

@@ -132,6 +132,6 @@ fn destroy_needs_neither_the_playbook_nor_the_hosts() {
     project.apply();
     std::fs::remove_file(project.folder.join("site.yml")).unwrap();
 
-    project.run("plan").exits(1).has("Cannot find the playbook");
+    project.apply_fails().has("Error: Cannot find the playbook");
     project.run("destroy -auto-approve").exits(0).has("1 destroyed");
 }

@@ -1,6 +1,24 @@
 //! One test program, so that it is linked once and builds the hosts' image once.
 
+mod action;
+mod adoption;
+mod check_mode;
+mod concurrency;
+mod docker;
 mod drift;
+mod edits;
+mod errors;
+mod examples;
+mod failures;
+mod fast;
+mod identity;
+mod pipeline;
+mod policy;
+mod requirements;
+mod secrets;
+mod shipping;
+mod streams;
+mod values;
 
 /// A task for [`acceptance_tests::Project::local`] that manages `../host/app.conf`.
 const CONFIG: &str = r#"

@@ -88,7 +88,7 @@ impl Mask {
 
     pub fn excerpt(&self, message: &str, most_lines: usize) -> String {
         static TEMPORARY: LazyLock<Regex> = LazyLock::new(|| {
-            let names = "tf-ansible-|ansible-tmp-|ansible-local-|ansible_[a-z_.]+_payload_";
+            let names = "tf-ansible-|ansible-tmp-|ansible-moduletmp-|.ansible_tmp|ansible-local-|ansible_[a-z_.]+_payload_";
             Regex::new(&format!(r#"[^\s'"]*({names})[^\s'":]*"#)).expect("valid")
         });
         let lines = self.lines(message.lines().map(str::trim_end).filter(|line| !line.is_empty()));

@@ -17,7 +17,8 @@ _UNIT = [
     "IPEgressPackets", "WatchdogTimestamp", "WatchdogTimestampMonotonic",
 ]  # fmt: skip
 
-# By module: the keys, at any depth, whose values change on a host that has not drifted.
+# By module: the keys, at any depth, whose values change on a host that has not drifted, or are
+# slow to get. They are compared only if the playbook names them.
 VOLATILE = {
     "setup": [
         "date_time", "uptime_seconds", "loadavg", "memfree_mb", "swapfree_mb", "free", "used",
@@ -25,7 +26,7 @@ VOLATILE = {
         "inode_used", "env", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY",
         "SUDO_COMMAND", "XDG_SESSION_ID",
     ],
-    "stat": _FILE,
+    "stat": [*_FILE, "mimetype", "charset", "version", "attributes", "attr_flags"],
     "file": _FILE,
     "find": _FILE,
     "command": ["start", "end", "delta"],
@@ -36,6 +37,9 @@ VOLATILE = {
     "systemd": _UNIT,
     "systemd_service": _UNIT,
 }  # fmt: skip
+
+# Facts that come in another order each time.
+_UNORDERED = ("interfaces", "mounts", "virtualization_tech_guest", "virtualization_tech_host")
 
 # These repeat the arguments, or name temporary files.
 _NO_RESULT = ("invocation", "exception")
@@ -96,6 +100,8 @@ def _without(value: Any, keys: list[str], parts: dict[str, Any]) -> Any:
     rest = {}
     for key, item in sorted(value.items()):
         name = key[len("ansible_") :] if key.startswith("ansible_") else key
+        if name in _UNORDERED and isinstance(item, list):
+            item = sorted(item, key=lambda it: str(it.get("mount") if isinstance(it, dict) else it))
         # Custom facts can use any name.
         custom = name == "local" or name.startswith(("facter", "ohai"))
         kept = item if custom else _without(item, keys, parts)

@@ -1,15 +1,19 @@
 """Runs on a host: repeats recorded module calls in one process, and prints their digests.
 
 The provider sends this text after that of `fingerprint`, and then a call of `main`. It must suit
-Python 3.7. Each call runs in a fork, so modules share their imports and nothing else.
+Python 3.7. Modules share their imports, and nothing else.
 """
 
 from __future__ import annotations
 
 import atexit
 import base64
+import contextlib
+import functools
+import gc
 import importlib
 import importlib.machinery
+import io
 import json
 import os
 import runpy
@@ -17,10 +21,23 @@ import shutil
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from terraform_ansible.fast.fingerprint import apt_state, digests
+
+_LOADER = "ansible.module_utils._internal._ansiballz._loader"
+
+# These keep no state beyond what `_in_place` restores. A fork costs more than any of them does.
+_TIDY = ("blockinfile", "command", "cron", "file", "find", "getent", "group", "lineinfile", "ping",
+         "replace", "slurp", "stat", "user")  # fmt: skip
+
+# The programs that `stat` runs, by the argument that turns each on, and the keys that it gives.
+_STAT_EXTRAS = {
+    "get_mime": {"mimetype", "charset"},
+    "get_attributes": {"version", "attributes", "attr_flags"},
+}
 
 
 class Bundle:
@@ -68,6 +85,7 @@ class Bundle:
 def main(bundle: str, calls: str) -> None:
     # As in Ansible's own wrapper, the working folder must not shadow the standard library.
     sys.path = [path for path in sys.path if path]
+    gc.disable()
     folder = tempfile.mkdtemp(prefix="ansible_replay_payload_")
     try:
         path = os.path.join(folder, "modules.zip")
@@ -76,7 +94,8 @@ def main(bundle: str, calls: str) -> None:
         results = _replay(Bundle(path), json.loads(base64.b64decode(calls)), folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-    print("\nreplayed: " + json.dumps(results))
+    print("\nreplayed: " + json.dumps(results), flush=True)
+    os._exit(0)
 
 
 def _replay(bundle: Any, calls: list[dict[str, Any]], folder: str) -> list[dict[str, str]]:
@@ -84,7 +103,7 @@ def _replay(bundle: Any, calls: list[dict[str, Any]], folder: str) -> list[dict[
     sys.meta_path.insert(0, bundle)
     sys.path.insert(0, bundle.path)
     results: list[dict[str, str]] = []
-    for index, call in enumerate(calls):
+    for call in calls:
         module, expected = call["module"], call["expected"]
         parameters = json.loads(module["parameters"])
         arguments = parameters["ANSIBLE_MODULE_ARGS"]
@@ -94,9 +113,14 @@ def _replay(bundle: Any, calls: list[dict[str, Any]], folder: str) -> list[dict[
 
         if arguments.get("_ansible_tmpdir"):
             arguments["_ansible_tmpdir"] = folder + "/"
-        recurs = any(later["module"]["name"] == module["name"] for later in calls[index + 1 :])
-        _prepare(module, recurs)
-        output = _fork(module, json.dumps(parameters).encode(), bundle.path, folder)
+        name = module["name"][len("ansible.modules.") :] if module["builtin"] else None
+        if name == "stat":
+            unused = (flag for flag, keys in _STAT_EXTRAS.items() if not keys & set(expected))
+            arguments.update(dict.fromkeys(unused, False))
+
+        importlib.import_module(_LOADER if module["options"] else "ansible.module_utils.basic")
+        run = functools.partial(_run, module, json.dumps(parameters).encode(), bundle.path)
+        output = _in_place(run) if name in _TIDY else _in_fork(run, folder)
         found = digests(module["name"], output) or {}
         results.append({key: found.get(key, "") for key in expected})
         if results[-1] != expected:
@@ -104,24 +128,33 @@ def _replay(bundle: Any, calls: list[dict[str, Any]], folder: str) -> list[dict[
     return results
 
 
-def _prepare(module: dict[str, Any], recurs: bool) -> None:
-    """Import in the parent what several forks need."""
-    importlib.import_module("ansible.module_utils.basic")
-    if module["options"]:
-        importlib.import_module(_LOADER)
-    # Ansible's own modules do nothing on import. Others might.
-    if recurs and module["name"].startswith("ansible.modules.") and module["builtin"]:
-        importlib.import_module(module["name"])
+def _in_place(run: Callable[[], None]) -> str:
+    folder, environment, mask = os.getcwd(), dict(os.environ), os.umask(0o077)
+    os.umask(mask)
+    output = io.StringIO()
+    with contextlib.redirect_stdout(output), contextlib.suppress(SystemExit, Exception):
+        run()
+    atexit._run_exitfuncs()
+    atexit._clear()
+    os.chdir(folder)
+    os.umask(mask)
+    if environment != dict(os.environ):
+        os.environ.clear()
+        os.environ.update(environment)
+    notes = vars(sys.modules["ansible.module_utils.common.warnings"])
+    notes["_global_warnings"].clear()
+    notes["_global_deprecations"].clear()
+    return output.getvalue()
 
 
-def _fork(module: dict[str, Any], parameters: bytes, bundle: str, folder: str) -> str:
+def _in_fork(run: Callable[[], None], folder: str) -> str:
     # Not a pipe, which a process that the module leaves behind would hold open.
     with tempfile.TemporaryFile(dir=folder) as output:
         child = os.fork()
         if child == 0:
             try:
                 os.dup2(output.fileno(), 1)
-                _run(module, parameters, bundle)
+                run()
             finally:
                 atexit._run_exitfuncs()
                 sys.stdout.flush()
@@ -131,12 +164,8 @@ def _fork(module: dict[str, Any], parameters: bytes, bundle: str, folder: str) -
         return output.read().decode(errors="replace")
 
 
-_LOADER = "ansible.module_utils._internal._ansiballz._loader"
-
-
 def _run(module: dict[str, Any], parameters: bytes, bundle: str) -> None:
     name, options = module["name"], dict(module["options"])
-    sys.modules.pop(name, None)
     if options:
         run = sys.modules[_LOADER].run_module
         run(json_params=parameters, module_fqn=name, modlib_path=bundle, **options)

@@ -14,9 +14,23 @@ const UNREPEATABLE: &str = r#"(?-u)\b(now\s*\(\s*(?:\)|utc|fmt|[Tt]rue|[Ff]alse|
 const ENTANGLING: &str = r#"(?-u)\b(?:hostvars\[\s*inventory_hostname\s*\]|(hostvars|(?:ansible_)?play_(?:hosts|batch)\w*|ansible_(?:current_hosts|failed_hosts|limit)|run_once|add_host|group_by|delegate_facts|any_errors_fatal|max_fail_percentage|end_play|end_batch)\b|(serial)["']?\s*:)"#;
 
 /// These are also plain English, so they count only after a dot or a quote.
-const COMMON: [&str; 13] = [
-    "blocks", "cached", "date", "delta", "elapsed", "end", "env", "free", "nlink", "size", "src",
-    "start", "used",
+const COMMON: [&str; 16] = [
+    "attributes",
+    "charset",
+    "version",
+    "blocks",
+    "cached",
+    "date",
+    "delta",
+    "elapsed",
+    "end",
+    "env",
+    "free",
+    "nlink",
+    "size",
+    "src",
+    "start",
+    "used",
 ];
 
 #[derive(Debug, Default)]

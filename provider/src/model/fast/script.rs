@@ -32,7 +32,22 @@ pub enum Work {
 impl Script {
     pub fn of(take: &Take, host: &str) -> Script {
         let calls = take.trace.tape.calls.get(host).map_or(&[][..], Vec::as_slice);
-        Script(group(calls).into_iter().map(|calls| Session::of(take, &calls)).collect())
+        let mut sessions: Vec<Session> = Vec::new();
+        let any_real = |calls: &[&Call]| calls.iter().any(|call| call.real);
+        // Sessions from this one on have no real call among them.
+        let mut settled = 0;
+        for calls in group(calls) {
+            let session = Session::of(take, &calls);
+            if any_real(&calls)
+                || !sessions[settled..].iter_mut().any(|earlier| earlier.absorb(&session))
+            {
+                sessions.push(session);
+            }
+            if any_real(&calls) {
+                settled = sessions.len();
+            }
+        }
+        Script(sessions)
     }
 }
 
@@ -84,6 +99,28 @@ impl Session {
             |call: &&Call| take.trace.task(&call.task).map_or("watch".into(), |task| task.label());
         let route = moved(&calls[0].route, take.folders, FOLDERS);
         Session { route, tasks: calls.iter().map(label).collect(), work }
+    }
+
+    /// Chains another plain command onto this one, if both went the same way and succeeded.
+    fn absorb(&mut self, other: &Session) -> bool {
+        let (Work::Shell(own), Work::Shell(next)) = (&mut self.work, &other.work) else {
+            return false;
+        };
+        let (Some((command, way)), Some((more, other_way))) =
+            (self.route.line.split_last_mut(), other.route.line.split_last())
+        else {
+            return false;
+        };
+        let plain = |call: &ShellCall| call.code == 0 && call.input.is_empty();
+        let fits = way == other_way
+            && self.route.folder == other.route.folder
+            && plain(own)
+            && plain(next);
+        if fits {
+            *command += &format!(" && {more}");
+            own.stdout += &next.stdout;
+        }
+        fits
     }
 
     pub fn route(&self, folders: [&str; 2]) -> Route {

@@ -1,0 +1,117 @@
+//! Existing hosts come under `ansible_run` with nothing destroyed, and stored state keeps opening.
+
+use acceptance_tests::{Project, tools};
+use serde_json::json;
+
+use crate::CONFIG;
+
+/// Terraform 1.5 refuses to move between types.
+fn with_moves() -> Project {
+    let mut project = Project::local(CONFIG, "");
+    if project.cli == "terraform-1.5" {
+        project.cli = "terraform".to_owned();
+    }
+    project
+}
+
+#[test]
+fn moved_from_null_resource_and_terraform_data() {
+    for source in ["null_resource", "terraform_data"] {
+        let project = with_moves();
+        let provisioner =
+            "provisioner \"local-exec\" {\n when = destroy\n command = \"touch destroyed\"\n}";
+        project.write("main.tf", format!("resource \"{source}\" \"app\" {{\n{provisioner}\n}}\n"));
+        project.init();
+        project.apply();
+
+        project.local_resource("");
+        project.write(
+            "moved.tf",
+            format!("moved {{\n from = {source}.app\n to = ansible_run.app\n}}\n"),
+        );
+        project
+            .apply()
+            .has("0 to add, 1 to change, 0 to destroy")
+            .has("Preview of site.yml")
+            .has("2 lines to add");
+        assert!(project.exists("../host/app.conf") && !project.exists("destroyed"));
+    }
+}
+
+/// Only the source's state takes part in a move, so our own binary stands in for that provider.
+#[test]
+fn moved_from_the_official_providers_ansible_playbook() {
+    let mut project = with_moves();
+    project.cli = "terraform".to_owned();
+    let config = project.read("../cli.tfrc");
+    let plugins = project.outside("plugins");
+    project.write(
+        "../cli.tfrc",
+        config
+            .replace(
+                "dev_overrides {",
+                &format!("dev_overrides {{\n\"ansible/ansible\" = {plugins:?}\n"),
+            )
+            .replacen(" }\n", "\n}\n", 1),
+    );
+    let state = json!({
+        "version": 4, "terraform_version": "1.5.7", "serial": 1, "lineage": "0", "outputs": {},
+        "resources": [{
+            "mode": "managed", "type": "ansible_playbook", "name": "app",
+            "provider": "provider[\"ansible/ansible\"]",
+            "instances": [{"schema_version": 0, "attributes": {"id": "old-id", "name": "node1", "playbook": "site.yml"}}],
+        }],
+    });
+    project.write("terraform.tfstate", state.to_string());
+    project.write("moved.tf", "moved {\n from = ansible_playbook.app\n to = ansible_run.app\n}\n");
+    project.apply().has("0 to add, 1 to change, 0 to destroy");
+    assert_eq!(project.state()["id"], "old-id");
+}
+
+#[test]
+fn import_and_another_local_name() {
+    let project = Project::local(CONFIG, "provider = osdrift");
+    project.write(
+        "versions.tf",
+        acceptance_tests::REQUIRED_PROVIDERS.replace("ansible =", "osdrift ="),
+    );
+    project.write("import.tf", "import {\n to = ansible_run.app\n id = \"web\"\n}\n");
+    project.apply().has("1 to import, 0 to add, 1 to change, 0 to destroy");
+    assert_eq!([&project.state()["id"], &project.state()["status"]], ["web", "in_sync"]);
+}
+
+/// Each folder in `fixtures/state` is a project as a release left it after an apply.
+#[test]
+fn state_from_every_release_opens_whole() {
+    let fixtures =
+        std::fs::read_dir(tools::repository().join("acceptance-tests/fixtures/state")).unwrap();
+    for fixture in fixtures.map(|entry| entry.unwrap().path()) {
+        let project = Project::default();
+        tools::copy_tree(&fixture, &project.folder);
+        std::fs::rename(
+            project.folder.join("state.json"),
+            project.folder.join("terraform.tfstate"),
+        )
+        .unwrap();
+        let stored = project.state();
+
+        // The baseline and the sources came through, or this plan would have changes.
+        let refreshed = project.no_changes().refreshed();
+        for name in ["id", "status", "unchecked", "last_run", "inventory", "hold", "hosts", "ssh"] {
+            assert_eq!(refreshed[name], stored[name], "{name} of {}", fixture.display());
+        }
+        project.write("site.yml", project.read("site.yml") + "\n");
+        assert_eq!(project.changes().refreshed()["edited_files"], json!(["site.yml"]));
+    }
+}
+
+#[test]
+fn state_from_a_newer_release_is_refused() {
+    let project = Project::default();
+    project.copy("acceptance-tests/fixtures/state/0.1.0");
+    project.write(
+        "terraform.tfstate",
+        project.read("state.json").replace("\"schema_version\": 1", "\"schema_version\": 99"),
+    );
+    project.run("plan").exits(1).has("newer");
+}

@@ -1,0 +1,285 @@
+//! The fast check never says clean where a full check would not.
+
+use std::os::unix::fs::PermissionsExt;
+
+use acceptance_tests::{Lab, Plan, Project, tools};
+use serde_json::Value as Json;
+
+use crate::CONFIG;
+
+const REPLAYED: &str = "fast check: no change on node1";
+const FULL: &str = "--- check of site.yml";
+
+fn logging(mut project: Project) -> Project {
+    project.set("TF_LOG_PROVIDER", "info");
+    project
+}
+
+fn recordings(project: &Project) -> Vec<std::path::PathBuf> {
+    let folder = project.outside("home/.cache/terraform-provider-ansible/recordings");
+    std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn a_recording_is_private_and_a_bad_one_costs_only_a_full_check() {
+    let project = logging(Project::local(CONFIG, ""));
+    project.apply();
+    project.no_changes().has(REPLAYED).lacks(FULL);
+    let [file] = &recordings(&project)[..] else { panic!("one recording") };
+    let mut bytes = std::fs::read(file).unwrap();
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(!String::from_utf8_lossy(&bytes).contains("app.conf"));
+
+    bytes[100] ^= 1;
+    std::fs::write(file, bytes).unwrap();
+    let both = [(); 2].map(|()| project.start("plan -detailed-exitcode -lock=false"));
+    both.map(|running| running.wait().exits(0))[0].has("the recording is damaged");
+    project.no_changes().has(REPLAYED);
+
+    project.provider("cache_dir = \"/dev/null/nowhere\"");
+    project.no_changes().has("there is no recording").has("cannot write to `cache_dir`");
+}
+
+#[test]
+fn each_input_on_the_controller_is_in_the_key() {
+    let mut project =
+        logging(Project::local("- debug: {msg: \"{{ lookup('env', 'COLOUR') }}\"}", ""));
+    let wrapper = |name: &str| {
+        format!("#!/bin/sh\nexec {}/bin/ansible-playbook \"$@\"\n", tools::folder(name).display())
+    };
+    project.write_script("../host/outer", "#!/bin/sh\nexec \"$(dirname \"$0\")/inner\" \"$@\"\n");
+    project.write_script("../host/inner", &wrapper("ansible-2.19"));
+    project.provider("ansible_playbook = \"../host/outer\"");
+    project.apply();
+    project.no_changes().has(REPLAYED);
+
+    project.set("COLOUR", "red");
+    project.no_changes().has("the environment variable `COLOUR` changed");
+    project.set("ANSIBLE_TIMEOUT", 11);
+    project.no_changes().has("environment variable changed");
+    project.write("../home/.ansible.cfg", "[defaults]\n");
+    project.no_changes().has("`ansible.cfg` changed");
+    project.write("../home/.ansible/collections/ansible_collections/a/b/MANIFEST.json", "{}");
+    project.no_changes().has(".ansible/collections").has(FULL);
+    project.write_script("../host/inner", &wrapper("ansible-2.17"));
+    project.no_changes().has("the Ansible that `ansible_playbook` runs changed");
+    project.no_changes().has(REPLAYED);
+}
+
+/// Each host has one hazard, so that one run tells about them all.
+#[test]
+fn what_is_not_known_to_be_safe_goes_to_ansible_with_a_reason() {
+    let cases = [
+        (
+            "debug: {msg: \"{{ lookup('pipe', 'true') }}\"}",
+            "the lookup `pipe` can give another answer each time",
+        ),
+        (
+            "debug: {msg: \"{{ 9 | random }}\"}",
+            "the filter `random` can give another answer each time, unless it is given `seed`",
+        ),
+        ("debug: {msg: \"{{ '/' is exists }}\"}", "the test `exists` can give"),
+        ("debug: {msg: \"{{ 1 | mine }}\"}", "the filter `mine` is not built in"),
+        ("debug: {msg: \"{{ lookup('file', '/proc/uptime') | length > 0 }}\"}", "it reads `/proc/"),
+        ("mine: {}", "the action plugin of `mine` could do anything"),
+        ("ping: {}, vars: {ansible_pipelining: false}", "turn pipelining on"),
+    ];
+    let tasks = cases.iter().enumerate().map(|(index, (task, _))| {
+        format!("- {{when: inventory_hostname == 'h{index}', {task}}}\n")
+    });
+    let safe = "- debug: {msg: \"{{ 9 | random(seed='a') }} {{ [1] | map('string') | select('string') | list }}\"}\n";
+    let hosts = "hosts = { for name in concat([\"node1\"], formatlist(\"h%d\", range(7))) : name => { connection = \"local\" } }";
+    let project = logging(Project::local(&(tasks.collect::<String>() + safe), hosts));
+    project.write(
+        "filter_plugins/mine.py",
+        "class FilterModule:\n    def filters(self): return {'mine': str}\n",
+    );
+    project.write(
+        "action_plugins/mine.py",
+        "from ansible.plugins.action import ActionBase\nclass ActionModule(ActionBase):\n    def run(self, tmp=None, task_vars=None): return {}\n",
+    );
+    project.apply();
+
+    let plan = project.no_changes();
+    plan.has(REPLAYED);
+    for (index, (_, reason)) in cases.iter().enumerate() {
+        let line =
+            plan.text.lines().find(|line| line.contains(&format!("full check of h{index}:")));
+        assert!(line.is_some_and(|line| line.contains(reason)), "{reason}:\n{}", plan.text);
+    }
+}
+
+#[test]
+fn some_hazards_concern_every_host() {
+    let cases = [
+        ("inventory_files = [\"hosts.py\"]", "hosts.py` is dynamic"),
+        ("environment = { ANSIBLE_STRATEGY = \"host_pinned\" }", "the strategy `host_pinned`"),
+        ("environment = { ANSIBLE_VARS_PLUGINS = \"mine\" }", "the vars plugin `mine.py`"),
+        (
+            "environment = { ANSIBLE_CACHE_PLUGIN = \"jsonfile\", ANSIBLE_CACHE_PLUGIN_CONNECTION = \"../host\" }",
+            "persistent cache",
+        ),
+    ];
+    for (arguments, reason) in cases {
+        let project = logging(Project::local("- debug: {}", arguments));
+        project.write_script("hosts.py", "#!/bin/sh\necho '{\"_meta\": {\"hostvars\": {}}}'\n");
+        project.write(
+            "mine/mine.py",
+            "from ansible.plugins.vars import BaseVarsPlugin\nclass VarsModule(BaseVarsPlugin):\n    def get_vars(self, *a, **k): return {}\n",
+        );
+        project.run("apply -auto-approve").exits(0);
+        project.no_changes().has(reason).has(FULL).lacks(REPLAYED);
+    }
+}
+
+#[test]
+fn only_the_changed_host_goes_to_ansible_unless_hosts_depend_on_each_other() {
+    let hosts = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = \"local\" } }";
+    let own = "- {command: \"cat {{ root }}/{{ inventory_hostname }}\", register: own, check_mode: false, changed_when: false}\n";
+    let project =
+        logging(Project::local(&format!("{own}- {{assert: {{that: own.stdout == ''}}}}"), hosts));
+    project.write(
+        "site.yml",
+        project.read("site.yml").replace("  tasks:", "  strategy: free\n  tasks:"),
+    );
+    ["node1", "node2"].iter().for_each(|name| project.write(&format!("../host/{name}"), ""));
+    project.apply();
+    project.write("../host/node2", "changed");
+    project
+        .changes()
+        .has(REPLAYED)
+        .has("full check of node2: task \"command at site.yml:5\" got another answer")
+        .lacks("ok: [node1]");
+
+    let peer = "- {stat: {path: \"{{ root }}/{{ inventory_hostname }}\"}, register: own}\n\
+                - {assert: {that: \"inventory_hostname == 'node2' or hostvars.node2.own.stat.exists\"}}";
+    project.tasks(peer);
+    project.apply();
+    project.no_changes().has("no change on node1 and node2");
+    std::fs::remove_file(project.outside("host/node2")).unwrap();
+    let mut plan = project.changes();
+    plan.has("full check of all hosts: the playbook uses `hostvars`");
+    assert_eq!(plan.refreshed()["drifted_hosts"], serde_json::json!(["node1"]));
+}
+
+#[test]
+fn a_real_task_is_not_replayed_once_its_condition_may_have_changed() {
+    let tasks = "- {stat: {path: \"{{ root }}/halt\"}, register: halt}\n\
+                 - {shell: \"echo >>{{ root }}/runs\", check_mode: false, changed_when: false, when: not halt.stat.exists}";
+    let project = logging(Project::local(tasks, ""));
+    project.apply();
+    project.write("../host/runs", "");
+    project.write("../host/halt", "");
+    project.no_changes().has("full check of node1");
+    assert_eq!(project.read("../host/runs"), "");
+}
+
+const DIFFERENTIAL: &str = r#"
+- hosts: all
+  become: true
+  gather_subset: ["!all", "!min", local, pkg_mgr]
+  tasks:
+    - {name: Package, apt: {name: hello}}
+    - {name: User, user: {name: app}}
+    - {name: Home path, lineinfile: {path: ~/note, line: kept, create: true}, become: false}
+    - {name: Stamp, stat: {path: /stamp}, register: stamp}
+    - {name: Probe, command: cat /version, register: version, check_mode: false, changed_when: false}
+    - name: Derived
+      template: {src: "{{ playbook_dir }}/../host/derived.j2", dest: /etc/derived, mode: "0640"}
+"#;
+
+const DERIVED: &str = "{{ stamp.stat.mtime }} {{ version.stdout }} {{ ansible_facts.ansible_local | default({}) }} \
+                       {{ lookup('env', 'COLOUR') }} {{ query('fileglob', playbook_dir ~ '/../host/*.part') | length }}\n";
+
+enum Change {
+    /// A script for the host, and one that undoes it.
+    Host(&'static str, &'static str),
+    /// A file beside the project, and its content.
+    File(&'static str, &'static str),
+    Variable(&'static str),
+}
+
+/// With whether each is drift. Those that a fingerprint or a plain replay would miss are all here,
+/// except a controller-side `is exists`, which is a hazard.
+const CHANGES: [(Change, bool); 15] = [
+    (Change::Host("echo x >>/etc/derived", "sed -i '$d' /etc/derived"), true),
+    (Change::Host("chmod 666 /etc/derived", "chmod 640 /etc/derived"), true),
+    (
+        Change::Host(
+            "cp -p /etc/derived /d; tr 1 2 </d >/etc/derived; touch -r /d /etc/derived",
+            "cp -p /d /etc/derived",
+        ),
+        true,
+    ),
+    (Change::Host("dpkg -r hello", "dpkg -i /srv/packages/hello*"), true),
+    (Change::Host("mv /home/app /home/gone", "mv /home/gone /home/app"), true),
+    (Change::Host("mv /home/ansible /home/gone", "mv /home/gone /home/ansible"), true),
+    (Change::Host("echo other >/home/ansible/note", "echo kept >/home/ansible/note"), true),
+    (Change::Host("touch -d @2000 /stamp", "touch -d @1000 /stamp"), true),
+    (Change::Host("echo 2 >/version", "echo 1 >/version"), true),
+    (
+        Change::Host(
+            "mkdir -p /etc/ansible/facts.d; echo '{\"a\": 1}' >/etc/ansible/facts.d/x.fact",
+            "rm -r /etc/ansible",
+        ),
+        true,
+    ),
+    (Change::Host("echo x >/etc/ssh/sshd_config.d/x", "rm /etc/ssh/sshd_config.d/x"), true),
+    (Change::Host("touch /etc/derived /unrelated; cat /stamp", "true"), false),
+    (Change::File("derived.j2", "edited\n"), true),
+    (Change::File("new.part", ""), true),
+    (Change::Variable("COLOUR"), true),
+];
+
+/// `SEED` gives another order, and so other second opinions.
+#[test]
+fn both_paths_give_the_same_verdict_after_any_change() {
+    let Some(lab) = Lab::start(1) else { return };
+    let host = &lab.hosts[0];
+    host.sh("touch -d @1000 /stamp; echo 1 >/version");
+    let mut project = logging(Project::new(
+        DIFFERENTIAL,
+        &(lab.arguments() + "watch = [\"/etc/ssh/sshd_config.d\"]"),
+    ));
+    project.write("../host/derived.j2", DERIVED);
+    project.apply();
+    let left_on_host = || host.sh("find /tmp /root /home -mindepth 1 | sort");
+    let recording = recordings(&project).remove(0);
+    let (before, clean) = (left_on_host(), std::fs::read(&recording).unwrap());
+    project.no_changes().has(REPLAYED);
+    assert_eq!(left_on_host(), before);
+
+    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
+    let (mut random, mut order) =
+        (fastrand::Rng::with_seed(seed), Vec::from_iter(0..CHANGES.len()));
+    random.shuffle(&mut order);
+    for (turn, index) in order.into_iter().enumerate() {
+        let (change, is_drift) = &CHANGES[index];
+        match change {
+            Change::Host(script, _) => _ = host.sh(script),
+            Change::File(name, content) => project.write(&format!("../host/{name}"), content),
+            Change::Variable(name) => project.set(name, "set"),
+        }
+        let verdict = |mut plan: Plan| -> (Json, bool) { (plan.refreshed(), plan.contains(FULL)) };
+        let (fast, fell_back) = verdict(project.plan("", 2 * i32::from(*is_drift)));
+        assert_eq!(fell_back, *is_drift, "change {index} with seed {seed}");
+        // After a fallback the verdict is Ansible's own, so a few second opinions are enough.
+        if !fell_back || turn % 5 == 0 {
+            std::fs::remove_file(&recording).unwrap();
+            let (full, _) = verdict(project.plan("", 2 * i32::from(*is_drift)));
+            assert_eq!(fast, full, "change {index} with seed {seed}");
+        }
+
+        match change {
+            Change::Host(_, undo) => _ = host.sh(undo),
+            Change::File("derived.j2", _) => project.write("../host/derived.j2", DERIVED),
+            Change::File(name, _) => {
+                std::fs::remove_file(project.outside("host").join(name)).unwrap()
+            }
+            Change::Variable(name) => _ = project.environment.remove(*name),
+        }
+        // Each change meets a recording that would otherwise say clean.
+        std::fs::write(&recording, &clean).unwrap();
+        project.no_changes().has(REPLAYED);
+    }
+}

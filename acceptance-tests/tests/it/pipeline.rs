@@ -1,0 +1,181 @@
+//! The subcommands, on real plans and state.
+
+use std::process::Command;
+
+use acceptance_tests::{Lab, Output, Project, tools};
+use serde_json::json;
+
+use crate::{CONFIG, COUNT, SITE};
+
+fn provider(project: &Project, arguments: &str) -> Output {
+    Output::of(project.program(tools::provider()).args(arguments.split_whitespace()))
+}
+
+fn report(project: &Project, code: i32, arguments: &str) -> Output {
+    project.write("../plan.json", project.plan("", code).json().to_string());
+    provider(project, &format!("report ../plan.json {arguments}"))
+}
+
+#[test]
+fn run_by_hand_it_helps_and_misuse_is_not_taken_for_drift() {
+    let project = Project::default();
+    provider(&project, "").exits(0).has("Usage:").has("inventory").lacks("guard");
+    provider(&project, "--version").exits(0).has(env!("CARGO_PKG_VERSION"));
+    provider(&project, "report --no-such-flag").exits(1);
+    provider(&project, "report missing.json").exits(1).has("cannot read `missing.json`");
+    provider(&project, "report -").exits(1).has("the input is not JSON");
+    project.write("state.json", r#"{"format_version": "1.0", "values": {}}"#);
+    provider(&project, "report state.json").exits(1).has("this is not the JSON of a plan");
+    provider(&project, "inventory --list").exits(1).has("there is no state");
+}
+
+#[test]
+fn report_tells_drift_edits_holds_and_blind_spots_in_each_format() {
+    let tasks = [CONFIG, COUNT].concat().replace("Install app.conf", "'Install `app` @all <b>'");
+    let hosts = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = \"local\" } }\ndiff = true\nforks = 1\n";
+    let project = Project::local(&tasks, hosts);
+    project.apply();
+    report(&project, 0, "")
+        .exits(0)
+        .has("No drift was found")
+        .has("Blind spots: Count the run: is skipped in check mode");
+
+    project.write("../host/app.conf", "```\n");
+    project.local_resource(&format!("{hosts}hold = {{ node2 = {{ reason = \"incident\" }} }}"));
+    report(&project, 2, "")
+        .exits(2)
+        .has("ansible_run.app: drifted")
+        .has("Held: node2: incident")
+        .has("- ``` + environment=production");
+    let markdown = provider(&project, "report ../plan.json --format markdown").exits(2);
+    markdown.has("- `` node1: Install `app` @all <b> `` ````diff");
+    let piped = format!("{} report - --format json <../plan.json", tools::provider().display());
+    let json = Output::of(project.program("sh").args(["-c", &piped])).exits(2).json();
+    assert_eq!(
+        json["resources"][0]["drift"].as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["node1", "node2"]
+    );
+    assert_eq!(
+        (&json["clean"], &json["resources"][0]["holds"]["node2"]["reason"]),
+        (&json!(false), &json!("incident"))
+    );
+
+    project.local_resource(hosts);
+    project.write("site.yml", "- broken");
+    report(&project, 2, "")
+        .exits(2)
+        .has("Edited since the last apply: site.yml")
+        .has("Could not be checked: (all hosts)");
+}
+
+#[test]
+fn the_scheduled_drift_script_converges_unless_a_host_would_be_rebuilt() {
+    let hosts =
+        "hosts = { node1 = { connection = \"local\", instance_id = terraform_data.machine.id } }";
+    let project = Project::local(&[CONFIG, COUNT].concat(), hosts);
+    let machine = |image: u32| {
+        project.write(
+            "machine.tf",
+            format!("resource \"terraform_data\" \"machine\" {{ triggers_replace = {image} }}"),
+        )
+    };
+    let converge = || {
+        let mut command =
+            project.program(tools::repository().join("examples/scheduled-drift/converge.sh"));
+        Output::of(
+            command.env("TERRAFORM", tools::cli(&project.cli)).env("PROVIDER", tools::provider()),
+        )
+    };
+    machine(1);
+    project.apply();
+    converge().exits(0).has("No drift was found").lacks("was applied");
+
+    project.write("../host/app.conf", "by hand\n");
+    machine(2);
+    converge()
+        .exits(3)
+        .has("**Would be destroyed or recreated** - `node1`")
+        .has("About to be rebuilt: node1");
+    assert_eq!(project.read("../host/runs"), "node1\n");
+
+    machine(1);
+    converge().exits(0).has("The plan was applied.");
+    project.no_changes();
+}
+
+#[test]
+fn inventory_serves_ansible_from_a_child_module_in_a_workspace_of_another_backend() {
+    let Some(lab) = Lab::start(1) else { return };
+    let mut project = Project::default();
+    project.cli = "opentofu".to_owned();
+    project.write("main.tf", "module \"web\" { source = \"./web\" }\nterraform {\n backend \"local\" { workspace_dir = \"../host\" }\n}\n");
+    project.write("web/versions.tf", acceptance_tests::REQUIRED_PROVIDERS);
+    project.write("web/site.yml", SITE);
+    let hosts =
+        lab.hosts_with(|host| format!("container = {:?}, groups = [\"web\"]", host.container));
+    let variables = "host_vars = { node1 = { text = \"{{ 7*7 }}\" } }\ngroup_vars = sensitive({ web = { token = \"canary\" } })";
+    project.write(
+        "web/main.tf",
+        format!("resource \"ansible_run\" \"app\" {{\nplaybook = \"web/site.yml\"\n{hosts}{}{variables}\n}}\n", lab.ssh()),
+    );
+    project.init();
+    project.run("workspace new staging").exits(0);
+    project.apply();
+
+    let listing = provider(&project, "inventory --list").exits(0);
+    listing.lacks("canary");
+    assert_eq!(listing.json()["web"]["hosts"], json!(["node1"]));
+    assert_eq!(
+        provider(&project, "inventory --host node1").exits(0).json()["ansible_host"],
+        lab.hosts[0].address
+    );
+    assert_eq!(provider(&project, "inventory --host other").exits(0).json(), json!({}));
+    provider(&project, "inventory --list --resource module.db")
+        .exits(1)
+        .has("no `ansible_run` at `module.db`");
+
+    let ansible = |arguments: &[&str]| {
+        let mut command: Command =
+            project.program(tools::folder(&project.ansible).join("bin/ansible"));
+        command
+            .env("ANSIBLE_SSH_ARGS", "-o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no");
+        Output::of(command.arg("-i").arg(tools::provider()).arg("web").args(arguments)).exits(0)
+    };
+    ansible(&["-m", "ping", "-a", "data={{text}}"])
+        .has("node1 | SUCCESS")
+        .has("\"ping\": \"{{ 7*7 }}\"");
+}
+
+#[test]
+fn inventory_reads_a_remote_backend() {
+    let project = Project::default();
+    let state = std::fs::read_to_string(
+        tools::repository().join("acceptance-tests/fixtures/state/0.1.0/state.json"),
+    )
+    .unwrap();
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    project.write(
+        "versions.tf",
+        format!(
+            "terraform {{\n backend \"http\" {{ address = \"http://{}\" }}\n}}\n",
+            server.local_addr().unwrap()
+        ),
+    );
+    std::thread::spawn(move || {
+        use std::io::{Read, Write};
+        for mut client in server.incoming().flatten() {
+            let _ = client.read(&mut [0; 4096]);
+            let _ = write!(
+                client,
+                "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{state}",
+                state.len()
+            );
+        }
+    });
+    project.init();
+    let mut elsewhere = project.program(tools::provider());
+    let listing = Output::of(
+        elsewhere.current_dir("/").args(["inventory", "--list", "--chdir"]).arg(&project.folder),
+    );
+    assert_eq!(listing.exits(0).json()["all"]["hosts"], json!(["node1"]));
+}

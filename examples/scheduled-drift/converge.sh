@@ -1,0 +1,31 @@
+#!/bin/sh
+# Plans, reports, and applies that plan only if there is drift and no host would be rebuilt.
+# Run it in an initialised root module. It writes the report to standard output, as Markdown.
+#
+# Exits 0 if the hosts were or are now in sync, 3 if a host would be rebuilt, and 1 on an error.
+set -eu
+
+cli=${TERRAFORM:-terraform}
+provider=${PROVIDER:-terraform-provider-ansible}
+
+# A plan can hold secrets, so it stays out of the checkout and does not outlive the script.
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+"$cli" plan -input=false -out="$work/plan" >&2
+"$cli" show -json "$work/plan" >"$work/plan.json"
+
+status=0
+"$provider" report --format markdown --forbid-rebuild "$work/plan.json" || status=$?
+case $status in
+  0) ;;
+  2)
+    "$cli" apply -input=false "$work/plan" >&2
+    printf '\nThe plan was applied.\n'
+    ;;
+  3)
+    printf '\nNot applied: a host would be rebuilt.\n'
+    exit 3
+    ;;
+  *) exit 1 ;;
+esac

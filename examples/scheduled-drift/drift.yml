@@ -1,0 +1,39 @@
+# For `.github/workflows/`. Copy `converge.sh` into the root module, and set the variable
+# PROVIDER_REPOSITORY to the git URL of the provider.
+name: Drift
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency: terraform
+
+jobs:
+  converge:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: hashicorp/setup-terraform@v3
+        with:
+          terraform_wrapper: false
+      - name: Install Ansible and the provider
+        env:
+          REPOSITORY: ${{ vars.PROVIDER_REPOSITORY }}
+        run: |
+          pipx install --force 'ansible-core==2.19.*'
+          cargo install --locked --git "$REPOSITORY" terraform-provider-ansible
+          terraform-provider-ansible install
+      # Installed requirements, and the encrypted recordings that make a plan fast.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/terraform-provider-ansible
+          key: ansible-${{ github.run_id }}
+          restore-keys: ansible-
+      - run: terraform init -input=false
+      - run: ./converge.sh >>"$GITHUB_STEP_SUMMARY"
+        env:
+          TF_VAR_ssh_private_key: ${{ secrets.SSH_PRIVATE_KEY }}
