@@ -274,7 +274,7 @@ impl Project {
     /// The provider's private folders in this project's `TMPDIR`.
     pub fn leftovers(&self) -> Vec<PathBuf> {
         let paths = fs::read_dir(self.outside("tmp")).unwrap().map(|entry| entry.unwrap().path());
-        paths.filter(|path| path.to_string_lossy().contains("ansible")).collect()
+        paths.filter(|path| path.to_string_lossy().contains("tf-ansible")).collect()
     }
 }
 

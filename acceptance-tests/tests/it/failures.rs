@@ -35,7 +35,10 @@ fn stalling(lab: &Lab, more: &str) -> Project {
 fn stall(lab: &Lab, project: &Project) -> Running {
     lab.hosts[0].sh("rm -f /tmp/stalled /tmp/.terraform-ansible-lock*");
     let running = project.start("apply -auto-approve");
-    wait_until("the slow task starts", 90, || lab.hosts[0].has("/tmp/stalled"));
+    wait_until("the slow task starts", 90, || {
+        running.is_over() || lab.hosts[0].has("/tmp/stalled")
+    });
+    assert!(!running.is_over(), "{}", running.wait().text);
     running
 }
 

@@ -176,15 +176,21 @@ fn with_diff_what_looks_secret_is_masked_and_no_log_wins() {
 
 #[test]
 fn secrets_on_the_resource_are_masked_in_errors() {
-    let tasks = "- {fail: {msg: \"{{ token }} and {{ vaulted }}\"}}";
-    let arguments = "secret_vars = { token = \"canary-token\" }\nvars_files = [\"vault.yml\"]\n";
+    let tasks = "- {fail: {msg: \"{{ token }} and {{ vaulted }} and {{ listed }}\"}}";
+    let arguments = "secret_vars = { token = \"canary-token\" }\nvars_files = [\"vault.yml\"]\ninventory_files = [\"hosts.yml\"]\n";
     let project =
         Project::local(tasks, &format!("{arguments}vault_password_files = [\"../host/password\"]"));
     encrypt(&project, "vault.yml", "vaulted: canary-vaulted\n", "canary-vault-password");
-    watched(&project, "apply -auto-approve").exits(1).has("(hidden) and (hidden)");
+    encrypt(
+        &project,
+        "hosts.yml",
+        "all: {vars: {listed: canary-listed}}\n",
+        "canary-vault-password",
+    );
+    watched(&project, "apply -auto-approve").exits(1).has("(hidden) and (hidden) and (hidden)");
 
     project.local_resource(&format!("{arguments}vault_passwords = {{ default = \"wrong\" }}"));
-    project.apply_fails().has("Ansible cannot open a vault").has("5: vault_passwords");
+    project.apply_fails().has("Ansible cannot open a vault").has("6: vault_passwords");
     assert!(
         !process::all()
             .iter()

@@ -66,6 +66,9 @@ def report(how: str, path: Any) -> None:
         if how == "read" and on_scratch_read:
             on_scratch_read(name)
         return
+    if "/ansible-tmp-" in name:
+        # A local host's temporary folder.
+        return
     installed = f"{name}/".startswith(_INSTALLATION)
     if installed and "/ansible_collections" not in name:
         return

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import yaml
-from ansible.parsing.vault import VaultLib
+from ansible import context
+from ansible.errors import AnsibleError
+from ansible.parsing.vault import VaultLib, is_encrypted
 
 from terraform_ansible.channel import emit
 from terraform_ansible.patch import around
@@ -30,8 +35,21 @@ def install() -> None:
         return result
 
 
+def report_early(loader: Any) -> None:
+    """Inventories and files of extra variables were opened before the hook was in place."""
+    variables = (each[1:] for each in context.CLIARGS["extra_vars"] if each.startswith("@"))
+    for source in map(Path, (*context.CLIARGS["inventory"], *variables)):
+        for file in source.rglob("*") if source.is_dir() else [source]:
+            # One that no password opens is one that Ansible has not used.
+            with contextlib.suppress(OSError, AnsibleError):
+                if is_encrypted(content := file.read_bytes()):
+                    loader._vault.decrypt(content)
+
+
 def _values(text: str) -> Iterator[str]:
-    """The scalars of a file of variables. Nothing for any other text."""
+    """The scalars of a file of variables, or the values in an INI inventory."""
+    for pair in re.finditer(r"""\w=("[^"\n]*"|'[^'\n]*'|\S+)""", text):
+        yield pair[1].strip("\"'")
     try:
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.YAMLError:

@@ -75,7 +75,7 @@ pub fn progress(trace: &Trace, interruption: Cause, mask: &Mask) -> BTreeMap<Str
                         .filter(|message| !message.is_empty())
                         .unwrap_or("The task gave no message.".to_owned()),
                     tasks_done: before.count(),
-                    ..stop(Cause::of(outcome, host.answered()))
+                    ..stop(Cause::of(outcome, host.answered() || host.reached.is_some()))
                 })
             }
             Ending::Interrupted => Some(Stop {

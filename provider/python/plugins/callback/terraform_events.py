@@ -8,7 +8,7 @@ from typing import Any
 
 from ansible.plugins.callback import CallbackBase
 
-from terraform_ansible import inventory, prologue, results, sources, tasks, worker
+from terraform_ansible import inventory, prologue, results, sources, tasks, vault, worker
 from terraform_ansible.channel import SETTINGS, emit, reported
 from terraform_ansible.fast import hazards, recorder
 
@@ -36,6 +36,7 @@ class CallbackModule(CallbackBase):
             emit("prompts", variables=unanswered)
             os._exit(os.EX_USAGE)
 
+        vault.report_early(plays[0].get_loader())
         emit("inventory", **inventory.describe(manager._inventory))
         self._plays = [play._uuid for play in plays]
         targets = [inventory.hosts_of(play) for play in plays]

@@ -8,7 +8,7 @@ import os
 import time
 from typing import Any
 
-_FILE = ["atime", "mtime", "ctime", "size", "blocks", "nlink"]
+_FILE = ["atime", "mtime", "ctime", "size", "blocks", "nlink", "inode", "dev"]
 
 _UNIT = [
     "CPUUsageNSec", "MemoryCurrent", "MemoryPeak", "MemoryAvailable", "MemorySwapCurrent",

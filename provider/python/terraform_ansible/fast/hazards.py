@@ -1,6 +1,6 @@
 """Reports what a check used that a replay could not repeat, or whose change it would not notice.
 
-The lists name what is known to be safe in the tested releases of ansible-core. All else is a hazard.
+The lists name what is known to be safe in the tested releases. All else is a hazard.
 """
 
 from __future__ import annotations
@@ -170,7 +170,12 @@ def _jinja_plugin(kind: str, original: Any, name: str, *args: Any, **kwargs: Any
 
 def _is_jinjas_own(plugin: Any) -> bool:
     package = str(getattr(plugin._function, "__module__", "")).partition(".")[0]
-    return not getattr(plugin, "_original_path", None) and package in ("jinja2", "_operator", "builtins", "markupsafe")
+    return not getattr(plugin, "_original_path", None) and package in (
+        "jinja2",
+        "_operator",
+        "builtins",
+        "markupsafe",
+    )
 
 
 def _watched(kind: str, name: str, function: Callable[..., Any]) -> Callable[..., Any]:

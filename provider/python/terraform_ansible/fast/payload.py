@@ -35,7 +35,9 @@ def parse(data: bytes) -> dict[str, Any] | None:
         options = {}
     else:
         call: Any = ast.parse(text[text.rindex("_ansiballz_main(\n") :], mode="eval").body
-        given = {each.arg: _literal(each.value) for each in call.keywords if each.arg != "date_time"}
+        given = {
+            each.arg: _literal(each.value) for each in call.keywords if each.arg != "date_time"
+        }
         if given["extensions"] or given["rlimit_nofile"]:
             raise ValueError("a debugger or PYTHON_MODULE_RLIMIT_NOFILE is set")
         code, parameters, name = given["zip_data"], given["params"], given["module_fqn"]

@@ -13,8 +13,10 @@ const UNREPEATABLE: &str = r#"(?-u)\b(now\s*\(\s*(?:\)|utc|fmt|[Tt]rue|[Ff]alse|
 /// `hostvars[inventory_hostname]` is the host's own. The pattern takes it whole, to pass it over.
 const ENTANGLING: &str = r#"(?-u)\b(?:hostvars\[\s*inventory_hostname\s*\]|(hostvars|(?:ansible_)?play_(?:hosts|batch)\w*|ansible_(?:current_hosts|failed_hosts|limit)|run_once|add_host|group_by|delegate_facts|any_errors_fatal|max_fail_percentage|end_play|end_batch)\b|(serial)["']?\s*:)"#;
 
-/// These are also plain English, so they count only after a dot or a quote.
-const COMMON: [&str; 16] = [
+/// These also occur in other senses, so they count only after a dot or a quote.
+const COMMON: &[&str] = &[
+    "dev",
+    "inode",
     "attributes",
     "charset",
     "version",

@@ -1,0 +1,69 @@
+//! Dependencies run one way, `model` does no I/O, and all the Python is embedded.
+
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    let paths = walkdir::WalkDir::new(root).into_iter().map(|entry| entry.unwrap().into_path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == extension));
+    let all: Vec<_> =
+        paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect();
+    assert!(!all.is_empty(), "{folder} has no sources");
+    all
+}
+
+#[test]
+fn dependencies_run_one_way() {
+    let allowed = [
+        ("model", ""),
+        ("ansible", "model log"),
+        ("docker", "model log"),
+        ("engine", "model log ansible docker"),
+        ("cli", "model engine"),
+        ("terraform", "model log engine proto"),
+    ];
+    let layers = "model|log|ansible|docker|engine|cli|terraform";
+    let mention =
+        Regex::new(&format!(r"(?:crate|super::super)::({layers}|\{{)|\b(proto)::")).unwrap();
+    for (layer, below) in allowed {
+        for (path, text) in sources(&format!("src/{layer}"), "rs") {
+            for found in mention.captures_iter(&text) {
+                let used = found.get(1).or(found.get(2)).unwrap().as_str();
+                let fits = used == layer || below.split(' ').any(|name| name == used);
+                assert!(fits, "{} uses `{}`", path.display(), &found[0]);
+            }
+        }
+    }
+}
+
+#[test]
+fn model_has_no_io_and_no_clock() {
+    let impure = r"\b(fs|env|process|thread|tokio|fastrand)::|::now\(|\.(exists|is_dir|is_file|elapsed|metadata)\(";
+    for (path, text) in sources("src/model", "rs") {
+        let found = Regex::new(impure).unwrap().find(&text).map(|found| found.as_str());
+        assert_eq!(found, None, "in {}", path.display());
+    }
+}
+
+#[test]
+fn the_protocol_crate_knows_nothing_of_ansible() {
+    for (path, text) in sources("../proto/src", "rs") {
+        assert!(!text.to_lowercase().contains("ansible"), "{}", path.display());
+    }
+}
+
+#[test]
+fn every_python_file_is_embedded() {
+    use provider::ansible::plugins::{FILES, replayer};
+    for (path, text) in sources("python", "py") {
+        let for_hosts =
+            path.ends_with("replay.py") && replayer().contains(&text[text.len() - 200..]);
+        assert!(
+            for_hosts || FILES.iter().any(|(name, _)| path.ends_with(name)),
+            "{}",
+            path.display()
+        );
+    }
+}

@@ -1,0 +1,140 @@
+//! Which machine a host is, and which hosts a plan or a state speaks of.
+
+use provider::model::fast::{Recording, Take};
+use provider::model::listing::{self, ListingError};
+use provider::model::memory::Memory;
+use provider::model::rebuild::{is_machine_of, rebuilt};
+use provider::model::spec::{Policy, Spec};
+use provider::model::summary::{NotAPlan, Summary};
+use provider::model::target::{Target, Targets};
+use provider::model::trace::Trace;
+use provider::model::{ssh, verdict::Verdict};
+use serde_json::{Value as Json, json};
+
+fn declared(hosts: Json) -> (Spec, Targets) {
+    let spec = Spec::parse(&json!({"hosts": hosts})).unwrap();
+    let targets =
+        spec.run.hosts().map(|(name, host)| (name.clone(), Target::declared(host))).collect();
+    (spec, targets)
+}
+
+#[test]
+fn a_pin_follows_the_instance_and_not_the_address() {
+    let (spec, targets) = declared(
+        json!({"a": {"address": "one", "instance_id": "i-1", "host_keys": ["ssh-ed25519 KEY"]}}),
+    );
+    let pins = ssh::known_hosts(&spec.run, &targets, &ssh::Pins::new());
+    let kept = |hosts| {
+        let mut pins = pins.clone();
+        ssh::prune(&mut pins, &declared(hosts).1);
+        pins.len()
+    };
+    assert_eq!(kept(json!({"a": {"address": "two", "instance_id": "i-1"}})), 1);
+    assert_eq!(kept(json!({"a": {"address": "one", "instance_id": "i-2"}})), 0);
+    assert_eq!(kept(json!({})), 0);
+}
+
+#[test]
+fn a_host_is_rebuilt_when_its_identity_changes_or_is_unknown() {
+    let before = json!({
+        "same": {"instance_id": "1", "address": "x"}, "new": {"container": "1"}, "unknown": {"instance_id": "1"},
+        "removed": {"instance_id": "1"}, "named": {"address": "x"},
+    });
+    let after = json!({"same": {"instance_id": "1"}, "new": {"container": "2"}, "named": {"instance_id": "1", "address": "x"}});
+    let is_unknown = |host: &str, field: &str| {
+        [("unknown", "instance_id"), ("same", "address")].contains(&(host, field))
+    };
+    assert_eq!(Vec::from_iter(rebuilt(&before, &after, is_unknown)), ["new", "unknown"]);
+}
+
+#[test]
+fn a_deleted_machine_is_recognised_by_id_name_or_address() {
+    let machine =
+        json!({"id": "i-1", "name": "web", "image": "x", "network": [{"private_ip": "web.test"}]});
+    let fits = |host| is_machine_of(&machine, &host);
+    assert!(
+        fits(json!({"instance_id": "i-1"}))
+            && fits(json!({"container": "web"}))
+            && fits(json!({"address": "web.test"}))
+    );
+    assert!(
+        !fits(json!({}))
+            && !is_machine_of(&json!({"records": ["web.test"]}), &json!({"address": "web.test"}))
+    );
+}
+
+#[test]
+fn destroying_a_configured_machine_counts_as_a_rebuild() {
+    let run = json!({"address": "ansible_run.a", "type": "ansible_run", "values": {"status": "in_sync", "hosts": {"web": {"instance_id": "i-1"}}}});
+    let mut plan = json!({
+        "format_version": "1.2", "planned_values": {},
+        "prior_state": {"values": {"root_module": {"child_modules": [{"resources": [run]}]}}},
+        "resource_changes": [{"address": "vm.a", "mode": "managed", "type": "vm", "change": {"actions": ["delete"], "before": {"id": "i-1"}}}],
+    });
+    let summary = Summary::of(&plan).unwrap();
+    assert!(summary.clean && summary.rebuilds());
+
+    plan["errored"] = true.into();
+    assert_eq!(Summary::of(&plan).unwrap_err(), NotAPlan::Errored);
+}
+
+#[test]
+fn one_name_for_two_machines_is_an_error() {
+    let instance = |key: &str| {
+        let inventory = json!({"all": {"hosts": {"web": {"ansible_host": key}}}}).to_string();
+        json!({"index_key": key, "attributes": {"inventory": inventory}})
+    };
+    let state = json!({"resources": [{"type": "ansible_run", "name": "app", "instances": [instance("a"), instance("b")]}]});
+    assert!(matches!(listing::from_state(&state, None), Err(ListingError::Ambiguous { .. })));
+    let one = listing::from_state(&state, Some("ansible_run.app[\"b\"]")).unwrap();
+    assert_eq!(one["_meta"]["hostvars"]["web"]["ansible_host"], "b");
+}
+
+/// Whether `node1` can be replayed `age` seconds after a check with one task, `action`.
+fn replayable(release: &str, action: &str, age: i64) -> Result<(), String> {
+    let task = json!({
+        "id": "1", "name": "Only", "action": action, "file": "site.yml", "line": 1, "handler": false,
+        "answers_to": [], "arguments": [], "registers": [], "when": "", "ends_play": false,
+    });
+    let events = [
+        json!({"hello": {"version": 1, "ansible": release}}),
+        json!({"task": task}),
+        json!({"result": {"host": "node1", "task": "1", "at": 0, "status": "ok", "steps": [], "ignored": false, "notify": [], "delegated": false}}),
+        json!({"recorded": {"bundle": "", "program": "", "files": []}}),
+        json!({"stats": {"hosts": {}, "published": {}}}),
+    ];
+    let (mut trace, mut recording, memory) =
+        (Trace::default(), Recording::default(), Memory::default());
+    events
+        .into_iter()
+        .for_each(|event| trace.record(serde_json::from_str(&event.to_string()).unwrap()));
+    let (verdict, mentions) = (&Verdict::default(), &Default::default());
+    let take = Take {
+        trace: &trace,
+        verdict,
+        mentions,
+        folders: ["a", "b"],
+        hazard: None,
+        partial: false,
+    };
+    recording.add(&take, &memory, &Policy::default(), 0);
+    recording.entry("node1", &memory, age).map(drop)
+}
+
+#[test]
+fn a_recording_needs_a_tested_release_a_call_for_each_module_and_youth() {
+    assert_eq!(replayable("2.19.1", "debug", 86_399), Ok(()));
+    assert_eq!(
+        replayable("2.19.1", "debug", 86_400).unwrap_err(),
+        "its recording is more than a day old"
+    );
+    assert!(
+        replayable("2.99.0", "debug", 0)
+            .unwrap_err()
+            .starts_with("ansible-core 2.99.0 is not one of")
+    );
+    assert_eq!(
+        replayable("2.19.1", "ping", 0).unwrap_err(),
+        "task \"Only\" made no call that could be recorded"
+    );
+}

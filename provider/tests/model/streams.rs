@@ -1,0 +1,147 @@
+//! Verdicts on what each supported release of Ansible really reported. See `../streams/site.yml`.
+
+use std::collections::BTreeMap;
+
+use provider::model::decision::{Status, standing};
+use provider::model::finding::Disclosure;
+use provider::model::inventory::Scope;
+use provider::model::mask::Mask;
+use provider::model::memory::Memory;
+use provider::model::progress::{Cause, progress};
+use provider::model::spec::Policy;
+use provider::model::trace::Trace;
+use provider::model::unchecked::Reason;
+use provider::model::verdict::Judge;
+use provider::model::{baseline, failure};
+
+const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
+
+fn lines(release: &str, name: &str) -> Vec<String> {
+    let path = format!("{}/tests/streams/{release}/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    std::fs::read_to_string(path).unwrap().lines().map(Into::into).collect()
+}
+
+fn trace(lines: &[String]) -> Trace {
+    let mut trace = Trace::new("/project/work".into());
+    for line in lines {
+        if let Some(event) = trace.parse(line.as_bytes()) {
+            trace.record(event);
+        }
+    }
+    trace
+}
+
+/// As an apply and the check after it leave it.
+fn applied(release: &str) -> Memory {
+    let [apply, check] = ["apply", "baseline"].map(|name| trace(&lines(release, name)));
+    assert!(apply.ansible.as_ref().unwrap().starts_with(release));
+    let mut memory = Memory::default();
+    memory.remember(&apply, &BTreeMap::new(), Some(&Scope::default()));
+    memory.learn(baseline::learn(&apply, &check, |_| true), true);
+    memory
+}
+
+fn refreshed(mut memory: Memory, lines: &[String]) -> Memory {
+    let (trace, mask) = (trace(lines), Mask::new([]));
+    let disclosure = Disclosure { mask: &mask, content: true };
+    let judge =
+        Judge { trace: &trace, memory: &memory, watch: &[], disclosure, interruption: "cut off" };
+    memory.observation = judge.verdict(|_| true).observation;
+    memory
+}
+
+fn status(memory: &Memory) -> Status {
+    standing(&Policy::default(), memory).status
+}
+
+#[test]
+fn what_the_check_after_an_apply_reports_is_unchecked_and_not_drift() {
+    for release in RELEASES {
+        let memory = refreshed(applied(release), &lines(release, "baseline"));
+        let unchecked: Vec<_> =
+            memory.unchecked().into_iter().map(|each| (each.reason, &*each.task)).collect();
+        let expected = [
+            (Reason::NeverSettles, "Always changed"),
+            (Reason::Skipped, "Probe"),
+            (Reason::Skipped, "Quiet"),
+            (Reason::DependsOnSkipped, "Hidden fix"),
+        ];
+        assert_eq!((status(&memory), &unchecked[..]), (Status::InSync, &expected[..]), "{release}");
+    }
+}
+
+#[test]
+fn a_hand_edit_reads_the_same_on_every_release() {
+    for release in RELEASES {
+        let memory = refreshed(applied(release), &lines(release, "drifted"));
+        let standing = standing(&Policy { diff: true, ..Policy::default() }, &memory);
+        let tasks = &standing.texts["node1"];
+        assert_eq!(Vec::from_iter(&standing.drifted), ["node1"], "{release}");
+        assert_eq!(Vec::from_iter(tasks.keys()), ["Handler: Reload", "Install the settings"]);
+        let texts = &tasks["Install the settings"];
+        assert_eq!(texts.observed, "@@ /project/host/node1.conf:1 @@\nenvironment=maintenance");
+        assert_eq!(texts.wanted, "@@ /project/host/node1.conf:1 @@\nenvironment=production");
+        assert_eq!(Memory::decode(&memory.encode()).unwrap(), memory);
+    }
+}
+
+#[test]
+fn a_failed_check_is_drift_and_an_unreachable_host_is_unknown() {
+    for release in RELEASES {
+        let memory = refreshed(applied(release), &lines(release, "troubled"));
+        let texts = standing(&Policy::default(), &memory).texts;
+        assert!(
+            texts["node1"]["Last"].observed.contains("It broke.\nThe check stopped here"),
+            "{release}"
+        );
+        assert!(
+            texts["node2"]["(not checked)"].observed.ends_with("Connection refused"),
+            "{texts:?}"
+        );
+    }
+}
+
+#[test]
+fn a_stream_that_is_cut_off_or_damaged_is_never_clean() {
+    for release in RELEASES {
+        let (memory, whole) = (applied(release), lines(release, "baseline"));
+        let last = whole.iter().position(|line| line.starts_with("{\"stats\"")).unwrap();
+        for index in 0..=last {
+            assert_ne!(
+                status(&refreshed(memory.clone(), &whole[..index])),
+                Status::InSync,
+                "{release} {index}"
+            );
+            let mut damaged = whole.clone();
+            damaged[index].pop();
+            assert_ne!(
+                status(&refreshed(memory.clone(), &damaged)),
+                Status::InSync,
+                "{release} {index}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_failed_apply_tells_each_hosts_cause() {
+    for release in RELEASES {
+        let hosts = progress(&trace(&lines(release, "failed")), Cause::Cancelled, &Mask::new([]));
+        let stops: Vec<_> = hosts.values().map(|host| host.stop.as_ref().unwrap()).collect();
+        let causes: Vec<_> =
+            stops.iter().map(|stop| (stop.cause, stop.task.as_deref().unwrap())).collect();
+        assert_eq!(
+            causes,
+            [(Cause::TaskFailure, "Last"), (Cause::Unreachable, "Install the settings")]
+        );
+        assert!(stops[0].handlers_not_run.is_empty(), "{release}");
+
+        let problem = failure::unfinished(&hosts, None, None).unwrap();
+        assert_eq!(problem.summary, "Task \"Last\" failed on node1");
+        assert!(
+            problem.detail.starts_with("On node1:\nsite.yml:24 (fail)\nIt broke.\n\nOn node2:\n"),
+            "{}",
+            problem.detail
+        );
+    }
+}
