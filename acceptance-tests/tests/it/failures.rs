@@ -102,6 +102,9 @@ fn no_orphans(ansible: &str) {
         (None, &|running| signal(provider(running), Signal::KILL)),
         (None, &|running| signal(running.id, Signal::KILL)),
     ];
+    let pins = project.state()["pinned_keys"].clone();
+    assert!(pins.as_str().unwrap().contains(&lab.hosts[0].host_key()));
+    // Each round also shows that the plan after the one before it retries.
     for (cause, fault) in faults {
         let running = stall(&lab, &project);
         assert!(
@@ -116,6 +119,10 @@ fn no_orphans(ansible: &str) {
             assert_eq!(lab.hosts[0].sh("ls -A /tmp | grep -c lock || true"), "0");
         }
     }
+
+    // The pin has come through it all.
+    lab.hosts[0].change_host_key();
+    project.apply_fails().has("is not the expected one");
 }
 
 #[test]

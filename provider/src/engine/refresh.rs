@@ -35,6 +35,8 @@ impl Engine {
         let (mut verdict, mut resolved) = (Verdict::default(), None);
         match obstacle {
             _ if spec.policy.on_drift == Reaction::Ignore => {}
+            // No apply has got far enough for a check to be judged.
+            _ if memory.key.is_empty() => {}
             Some(why) => verdict.observation = Observation::failed(why.to_owned()),
             None => {
                 job.locate(memory).await;

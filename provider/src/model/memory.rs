@@ -89,6 +89,16 @@ impl Memory {
         Ok(serde_json::from_slice::<Versioned<Memory>>(bytes).map_err(damaged)?.memory)
     }
 
+    /// In place of one that was lost. `pins` has the lines of a `known_hosts` file.
+    pub fn salvaged(pins: &str) -> Memory {
+        let why = "The provider was stopped before it could tell how far it got.";
+        Memory {
+            pins: pins.lines().map(Into::into).collect(),
+            failure: Some([(ALL_HOSTS.to_owned(), why.to_owned())].into()),
+            ..Memory::default()
+        }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(&Versioned { version: VERSION, memory: self }).expect("keys are strings")
     }

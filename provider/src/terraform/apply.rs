@@ -30,6 +30,7 @@ impl Ansible {
         attributes::set_standing(&mut actual, &after, &memory);
         actual.set("host_state", attributes::host_state(&after, None));
         actual.set("unchecked", attributes::unchecked(&memory));
+        actual.set("pinned_keys", attributes::pinned_keys(&memory));
         actual.set("id", prior.get("id").as_str().unwrap_or(&engine::random(8)).into());
         if let Some(run) = &applied.run {
             actual.set("last_run", attributes::last_run(run));

@@ -43,6 +43,10 @@ pub fn unchecked(memory: &Memory) -> Value {
     Value::from_plain(&entries.collect())
 }
 
+pub fn pinned_keys(memory: &Memory) -> Value {
+    Value::String(memory.pins.iter().map(|line| format!("{line}\n")).collect())
+}
+
 pub fn last_run(run: &LastRun) -> Value {
     let hosts = run.hosts.iter().map(|(name, host)| {
         let stop = host.stop.as_ref();

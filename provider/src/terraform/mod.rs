@@ -76,13 +76,18 @@ impl Ansible {
     }
 
     fn open(&self, instance: &Instance) -> Result<(Spec, Memory), Problem> {
-        let memory = Memory::decode(&instance.private).map_err(|why| {
+        let mut memory = Memory::decode(&instance.private).map_err(|why| {
             let detail = format!(
                 "The provider cannot use the resource's private state: {why}. Use the release that \
                  wrote it, or start afresh with `terraform state rm` and an apply."
             );
             Problem::new("Unreadable private state", detail)
         })?;
+        // Terraform drops private state if the provider dies during an update.
+        if instance.private.is_empty() && !instance.state.get("playbook").is_null() {
+            memory =
+                Memory::salvaged(instance.state.get("pinned_keys").as_str().unwrap_or_default());
+        }
         Ok((arguments::spec(&instance.state, &self.schemas.resource.1)?, memory))
     }
 

@@ -134,7 +134,7 @@ impl Planner<'_> {
                 &["last_run", "outputs"]
             }
             Action::Repair(_) | Action::Deploy(_) => {
-                &["last_run", "outputs", "inventory", "unchecked"]
+                &["last_run", "outputs", "inventory", "unchecked", "pinned_keys"]
             }
         };
         if let Action::Deploy(_) = action {

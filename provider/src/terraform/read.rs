@@ -34,6 +34,7 @@ impl Ansible {
             state.set("host_state", attributes::host_state(&now, None));
         }
         state.set("unchecked", attributes::unchecked(&memory));
+        state.set("pinned_keys", attributes::pinned_keys(&memory));
         if let Some(inventory) = inventory {
             state.set("inventory", attributes::inventory(&inventory));
         }

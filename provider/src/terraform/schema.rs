@@ -304,6 +304,13 @@ fn computed() -> Vec<Attribute> {
              `stopped_at` and `handlers_not_run`.",
         ),
         Attribute::computed(
+            "pinned_keys",
+            Type::String,
+            "The pinned SSH host keys. They are no secret, and are marked sensitive only to keep \
+             plans short.",
+        )
+        .sensitive(),
+        Attribute::computed(
             "source_digest",
             Type::String,
             "Ties a saved plan to the playbook that it was made for, so that it cannot apply another.",
