@@ -40,10 +40,10 @@ lint:
 	.tools/lint/bin/mypy
 	.tools/actionlint/bin/actionlint .github/workflows/*.yml examples/scheduled-drift/drift.yml
 
-bench:
+# Measures the binary that ships. BENCH picks parts: `make bench BENCH=base-server:3:1`.
+bench: build
 	$(INSTALL) terraform ansible-2.19 mitogen
-	cargo build --locked --release --workspace
-	target/release/bench $(BENCH)
+	built=$$(scripts/build_release.sh) && PROVIDER=$${built#*=} target/debug/bench $(BENCH)
 
 # Rewrites the reference pages from the schema.
 docs:

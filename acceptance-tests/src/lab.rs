@@ -34,7 +34,8 @@ impl Lab {
             let test = std::thread::current().name().unwrap_or_default().to_owned();
             assert!(std::env::var_os("CI").is_none(), "{test} needs a Docker engine");
             // Not `eprintln`, which the test runner would swallow.
-            writeln!(std::io::stderr(), "NOT RUN, for want of a Docker engine: {test}").unwrap();
+            let notice = format!("NOT RUN, for want of a Docker engine: {test}\n");
+            std::io::stderr().write_all(notice.as_bytes()).unwrap();
             return None;
         }
         let keys = tempfile::Builder::new().prefix("lab-").tempdir().unwrap();

@@ -26,8 +26,11 @@ pub fn cli(name: &str) -> PathBuf {
     folder(name).join(if name == "opentofu" { "bin/tofu" } else { "bin/terraform" })
 }
 
-/// Built in the same profile as the program that asks.
+/// `PROVIDER`, or else the one built in the same profile as the program that asks.
 pub fn provider() -> PathBuf {
+    if let Some(path) = std::env::var_os("PROVIDER") {
+        return std::path::absolute(path).unwrap();
+    }
     let own = std::env::current_exe().unwrap();
     let mut candidates =
         own.ancestors().skip(1).take(2).map(|it| it.join("terraform-provider-ansible"));

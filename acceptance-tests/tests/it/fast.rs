@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use acceptance_tests::process::{self, wait_until};
 use acceptance_tests::{Lab, Plan, Project, tools};
 use serde_json::Value as Json;
 
@@ -282,4 +283,20 @@ fn both_paths_give_the_same_verdict_after_any_change() {
         std::fs::write(&recording, &clean).unwrap();
         project.no_changes().has(REPLAYED);
     }
+}
+
+#[test]
+fn ctrl_c_ends_a_replay_and_all_its_processes() {
+    let tasks = "- {shell: \"cd {{ root }}; [ ! -e slow ] || { touch stalled; sleep 300; }\", check_mode: false, changed_when: false}";
+    let project = logging(Project::local(tasks, ""));
+    project.apply();
+    project.write("../host/slow", "");
+    let running = project.start("plan");
+    wait_until("the replay stalls", 60, || project.exists("../host/stalled"));
+    let ids: Vec<_> = running.descendants().iter().map(|each| each.id).collect();
+
+    running.press_ctrl_c();
+    wait_until("all is gone", 10, || !process::all().iter().any(|each| ids.contains(&each.id)));
+    running.wait().lacks(FULL).lacks(REPLAYED);
+    assert!(project.leftovers().is_empty());
 }

@@ -46,9 +46,7 @@ fn no_file_has(project: &Project, secret: &str) {
         {
             text += &String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap());
         }
-        let place = text
-            .find(secret)
-            .map(|at| &text[text.floor_char_boundary(at.saturating_sub(200))..at + secret.len()]);
+        let place = text.lines().find(|line| line.contains(secret));
         assert_eq!(place, None, "in {}", path.display());
     }
 }

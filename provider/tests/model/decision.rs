@@ -60,7 +60,8 @@ fn status_is_the_first_that_holds() {
     let mut memory = troubled();
     memory.failure = Some(Default::default());
     memory.edits.insert("site.yml".into(), String::new());
-    let steps: [(Status, fn(&mut Memory)); 5] = [
+    type Mend = fn(&mut Memory);
+    let steps: [(Status, Mend); 5] = [
         (Status::Failed, |memory| memory.failure = None),
         (Status::Outdated, |memory| memory.edits.clear()),
         (Status::Drifted, |memory| _ = memory.observation.hosts.remove("drifted")),

@@ -27,7 +27,7 @@ pub fn measure(command: &mut Command, interval: Duration) -> Measure {
         }
         let (mut pending, mut total) = (vec![running.id.to_string()], 0.0);
         // Adding up pages is slow enough to show in the timing, so it is done less often.
-        let adds_up = (tick * interval.as_millis()) % 250 == 0;
+        let adds_up = (tick * interval.as_millis()).is_multiple_of(250);
         while let Some(id) = pending.pop() {
             let is_provider = read(&format!("{id}/comm")).starts_with("terraform-prov");
             for task in fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten() {

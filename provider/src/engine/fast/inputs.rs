@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use regex::bytes::Regex;
 use serde_json::json;
+use walkdir::WalkDir;
 
 use crate::ansible::installation::describe;
-use crate::ansible::processes::{self, Environment};
+use crate::ansible::processes::{self, Command, Environment};
 use crate::ansible::{galaxy, paths, plugins};
 use crate::engine::job::{Job, Runner};
 use crate::engine::sources::{content, files_under, list, matches, modified};
@@ -20,84 +21,63 @@ use crate::model::fast::Inputs;
 use crate::model::fast::mentions::{Mentions, Reader};
 use crate::model::problem::Problem;
 use crate::model::sources::is_litter;
+use crate::model::spec::Spec;
 
 /// The parsers that read a file and nothing else. `auto` and `script` are judged by the file.
 const PLAIN_INVENTORY_PLUGINS: [&str; 6] = ["host_list", "script", "auto", "yaml", "ini", "toml"];
 
 /// The inputs that are known before any run, by the words that the log uses for them.
 pub fn key(job: &Job) -> Result<BTreeMap<String, String>, Problem> {
-    let (spec, paths, command) = (&job.spec, &job.paths, job.command()?);
-    let (policy, ssh, environment) = (&spec.policy, &spec.credentials.ssh, &command.environment);
-    let files = |paths: Vec<PathBuf>| {
-        digest(paths.iter().map(|path| format!("{path:?} {:?}", content(path))))
-    };
-
-    let own = processes::variable(environment, "ANSIBLE_CONFIG")
-        .map(|path| paths::absolute(&paths.working, &path));
-    let usual = ["ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg"];
-    let usual = usual.map(|path| paths::absolute(&paths.working, path));
-    let configs = own.into_iter().flat_map(|path| [path.join("ansible.cfg"), path]).chain(usual);
-
-    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let relevant = |name: &String| {
-        ["ANSIBLE_", "_ANSIBLE_", "PYTHON"].iter().any(|it| name.starts_with(it)) || name == "HOME"
-    };
-    let variables: BTreeMap<_, _> = inherited
-        .filter(relevant)
-        .map(|name| (variable(environment, &name), name))
-        .map(|(value, name)| (name, value))
-        .collect();
-
-    let requirements =
-        spec.run.requirements_file.iter().filter_map(|path| fs::read(paths.resolve(path)).ok());
-    let password_files =
-        spec.credentials.vault_password_files.iter().map(|path| paths.resolve(path));
+    let (Spec { run, policy, credentials }, paths, command) =
+        (&job.spec, &job.paths, job.command()?);
+    let ssh = &credentials.ssh;
     let login =
         (&ssh.user, &ssh.private_key_file, &ssh.proxy_jump, &ssh.extra_args, ssh.host_key_checking);
+    let vaults = (credentials.vault_passwords.keys(), &credentials.vault_password_files);
+    let secrets = [
+        format!("{login:?} {vaults:?} {:?}", credentials.secrets()),
+        json!(credentials.secret_vars).to_string(),
+        files(credentials.vault_password_files.iter().map(|path| paths.resolve(path))),
+    ];
+    let judging = (policy.diff, &policy.ignore_drift, &policy.watch, policy.verbosity);
+    let folders = (&paths.terraform, &paths.working, paths.resolve(&run.playbook));
+    let requirements = run.requirements_file.iter().flat_map(|path| fs::read(paths.resolve(path)));
+    let code = plugins::FILES.iter().map(|(_, source)| *source);
     let key = [
-        (
-            "the provider's release",
-            digest([
-                env!("CARGO_PKG_VERSION"),
-                &digest(plugins::FILES.iter().map(|(_, source)| source)),
-            ]),
-        ),
-        (
-            "an argument",
-            digest([
-                json!(spec.run).to_string(),
-                format!(
-                    "{:?}",
-                    (policy.diff, &policy.ignore_drift, &policy.watch, policy.verbosity)
-                ),
-            ]),
-        ),
-        (
-            "a credential or secret",
-            digest([
-                format!("{login:?} {:?}", spec.credentials.secrets()),
-                json!(spec.credentials.secret_vars).to_string(),
-                format!("{:?}", spec.credentials.vault_passwords.keys()),
-                files(password_files.collect()),
-            ]),
-        ),
+        ("the provider's release", digest(code.chain([env!("CARGO_PKG_VERSION")]))),
+        ("an argument", digest([json!(run).to_string(), format!("{judging:?}")])),
+        ("a credential or secret", digest(secrets)),
         ("a host's address or identity", digest([json!(job.targets).to_string()])),
-        (
-            "the project's folder",
-            digest(
-                [&paths.terraform, &paths.working, &paths.resolve(&spec.run.playbook)]
-                    .map(|path| path.as_os_str().as_encoded_bytes()),
-            ),
-        ),
-        ("the Ansible installation", files(vec![command.program.clone()])),
-        ("`ansible.cfg`", files(configs.collect())),
-        ("an `ANSIBLE_` or `PYTHON` environment variable", digest([json!(variables).to_string()])),
+        ("the project's folder", digest([format!("{folders:?}")])),
+        ("the Ansible installation", files([command.program.clone()])),
+        ("`ansible.cfg`", files(config_candidates(&command))),
+        ("an `ANSIBLE_` or `PYTHON` environment variable", settings(&command.environment)),
         (
             "`requirements_file`",
             digest(requirements.map(|text| galaxy::key(&text, &paths.working))),
         ),
     ];
     Ok(key.map(|(what, digest)| (what.to_owned(), digest)).into())
+}
+
+fn files(paths: impl IntoIterator<Item = PathBuf>) -> String {
+    digest(paths.into_iter().map(|path| format!("{path:?} {:?}", content(&path))))
+}
+
+fn config_candidates(ansible: &Command) -> Vec<PathBuf> {
+    let named = processes::variable(&ansible.environment, "ANSIBLE_CONFIG");
+    let named = named.into_iter().flat_map(|path| [format!("{path}/ansible.cfg"), path]);
+    let usual = ["ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg"].map(String::from);
+    named.chain(usual).map(|path| paths::absolute(&ansible.folder, &path)).collect()
+}
+
+/// Of the inherited variables that configure Ansible or Python.
+fn settings(environment: &Environment) -> String {
+    let starts = ["ANSIBLE_", "_ANSIBLE_", "PYTHON"];
+    let names = std::env::vars_os().flat_map(|(name, _)| name.into_string());
+    let names = names.filter(|name| name == "HOME" || starts.iter().any(|it| name.starts_with(it)));
+    let names: BTreeSet<_> = names.collect();
+    digest(names.iter().flat_map(|name| [name.clone(), variable(environment, name)]))
 }
 
 /// Fails with what changed.
@@ -122,100 +102,91 @@ pub async fn verify(job: &Job<'_>, inputs: &Inputs) -> Result<(), String> {
     }
 }
 
-/// What a run used, what its texts mention, and any reason seen here not to replay it.
-///
-/// The inputs are an error if one changed while the run was under way.
-pub fn gather(
-    runner: &Runner,
-    report: &Report,
-) -> (Result<Inputs, String>, Mentions, Option<String>) {
-    let (job, trace, installation) = (runner.job, &report.trace, &runner.installation);
-    let mut used: BTreeSet<(Use, PathBuf)> =
-        trace.files.iter().map(|file| (file.how, file.path.clone().into())).collect();
-    used.retain(|(how, _)| !matches!(how, Use::Write | Use::Role));
-
-    // Ansible looks at these before our hooks are in place.
-    let inventories = runner.inventories();
-    let inventory_files: Vec<_> =
-        inventories.iter().flat_map(|path| files_under(path, |it| !is_litter(it))).collect();
-    let variable_files = job.spec.run.vars_files.iter().map(|path| job.paths.resolve(path));
-    let early = inventory_files
-        .iter()
-        .cloned()
-        .chain(variable_files)
-        .chain(runner.config_file().map(Into::into));
-    used.extend(early.map(|path| (Use::Read, path)));
-    let folders = inventory_files
-        .iter()
-        .filter_map(|file| file.parent())
-        .filter(|folder| inventories.iter().any(|it| folder.starts_with(it)));
-    used.extend(
-        folders.map(PathBuf::from).chain(installation.search_paths()).map(|path| (Use::List, path)),
-    );
-
-    let (mut reader, mut changed) = (Reader::new(&trace.tape), None);
-    let mut inputs = Inputs::default();
-    let own_code = trace
-        .tape
-        .recorded
-        .iter()
-        .flat_map(|recorded| &recorded.files)
-        .map(|path| (Use::Read, path.into()));
-    let own_code: BTreeSet<(Use, PathBuf)> = own_code.collect();
-    for entry @ (how, path) in used.union(&own_code) {
-        let now = state(*how, path);
-        let is_code = own_code.contains(entry)
-            || path.extension().is_some_and(|it| it == "py")
-                && path.to_string_lossy().contains("plugins/");
+/// What a run used and what its texts mention. The first is an error if an input changed while the
+/// run was under way.
+pub fn gather(runner: &Runner, report: &Report) -> (Result<Inputs, String>, Mentions) {
+    let (tape, ansible) = (&report.trace.tape, &runner.installation.playbook);
+    let (mut inputs, mut reader, mut changed) = (Inputs::default(), Reader::new(tape), None);
+    let code = tape.recorded.iter().flat_map(|recorded| &recorded.files);
+    let code: BTreeSet<_> = code.map(|path| (Use::Read, PathBuf::from(path))).collect();
+    for entry @ (how, path) in used(runner, report).union(&code) {
+        let name = path.to_string_lossy().into_owned();
+        // Plugins name such things as `hostvars` for reasons of their own.
+        let is_code = code.contains(entry) || (name.ends_with(".py") && name.contains("plugins/"));
         if *how == Use::Read && !is_code && path.is_file() {
-            reader.read(&format!("`{}`", path.display()), &fs::read(path).unwrap_or_default());
+            reader.read(&format!("`{name}`"), &fs::read(path).unwrap_or_default());
         }
-        let written = |path: &Path| {
-            modified(path).is_some_and(|at| at >= report.started && at.elapsed().is_ok())
-        };
-        let moved = match how {
-            Use::Read => written(path),
-            Use::List => list(path).iter().any(|it| !is_litter(it) && written(it)),
-            Use::Glob => matches(path).iter().any(|it| !is_litter(it) && written(it)),
-            Use::Missing => path.exists(),
-            _ => path.symlink_metadata().is_err(),
-        };
-        let made_by_the_run = || {
-            trace.files.iter().any(|file| file.how == Use::Write && Path::new(&file.path) == path)
-        };
-        if moved
-            && !(*how == Use::Missing
-                && (path.is_dir() && list(path).is_empty() || made_by_the_run()))
-        {
-            changed = Some(format!("`{}` changed during the check", path.display()));
+        let now = state(*how, path);
+        if has_changed_since_use(*how, path, report) {
+            changed = Some(format!("`{name}` changed during the check"));
         }
-        inputs.files.insert((*how, path.to_string_lossy().into_owned(), now));
+        inputs.files.insert((*how, name, now));
     }
 
     let config = runner.config_file().and_then(|file| fs::read(file).ok()).unwrap_or_default();
-    let expanded = Regex::new(r"\$\{?(\w+)").expect("valid");
-    let in_config = expanded
-        .captures_iter(&config)
-        .map(|found| String::from_utf8_lossy(&found[1]).into_owned());
-    for name in trace.tape.variables.iter().cloned().chain(in_config) {
-        inputs.variables.insert(name.clone(), variable(&installation.playbook.environment, &name));
+    let expanded = Regex::new(r"(?-u)\$\{?(\w+)").expect("valid");
+    let in_config = expanded.captures_iter(&config);
+    let in_config = in_config.map(|found| String::from_utf8_lossy(&found[1]).into_owned());
+    for name in tape.variables.iter().cloned().chain(in_config) {
+        inputs.variables.insert(name.clone(), variable(&ansible.environment, &name));
     }
-    let ran = trace.tape.recorded.as_ref().map(|recorded| Path::new(&recorded.program));
-    let is_direct = ran.and_then(|ran| ran.canonicalize().ok())
-        == installation.playbook.program.canonicalize().ok();
-    inputs.wrapped = ran.filter(|_| !is_direct).and_then(Path::parent).map(Into::into);
 
-    let parsers = installation.list("INVENTORY_ENABLED");
-    let odd_parser = parsers.iter().find(|name| {
-        !PLAIN_INVENTORY_PLUGINS.contains(&name.trim_start_matches("ansible.builtin."))
-    });
-    let hazard = match inventory_files.iter().find(|file| is_dynamic(file)) {
-        Some(file) => Some(format!("the inventory `{}` is dynamic", file.display())),
-        None => odd_parser
-            .filter(|_| !inventories.is_empty())
-            .map(|name| format!("the inventory plugin `{name}` is enabled")),
+    let ran = tape.recorded.as_ref().map(|recorded| Path::new(&recorded.program));
+    let wrapped = ran.filter(|ran| ran.canonicalize().ok() != ansible.program.canonicalize().ok());
+    inputs.wrapped = wrapped.and_then(Path::parent).map(Into::into);
+    (changed.map_or(Ok(inputs), Err), reader.found)
+}
+
+/// Why the inventory could differ though its files do not. Ansible parses it before our hooks are
+/// in place.
+pub fn inventory_hazard(runner: &Runner) -> Option<String> {
+    let files = inventory_files(runner);
+    if let Some(file) = files.iter().find(|file| is_dynamic(file)) {
+        return Some(format!("the inventory `{}` is dynamic", file.display()));
+    }
+    let is_plain = |name: &String| {
+        PLAIN_INVENTORY_PLUGINS.contains(&name.trim_start_matches("ansible.builtin."))
     };
-    (changed.map_or(Ok(inputs), Err), reader.found, hazard)
+    let other =
+        runner.installation.list("INVENTORY_ENABLED").into_iter().find(|name| !is_plain(name));
+    other
+        .filter(|_| !files.is_empty())
+        .map(|name| format!("the inventory plugin `{name}` is enabled"))
+}
+
+/// What the hooks reported, and what Ansible looks at before they are in place.
+fn used(runner: &Runner, report: &Report) -> BTreeSet<(Use, PathBuf)> {
+    let job = runner.job;
+    let reported =
+        report.trace.files.iter().filter(|file| !matches!(file.how, Use::Write | Use::Role));
+    let variables = job.spec.run.vars_files.iter().map(|path| job.paths.resolve(path));
+    let read = inventory_files(runner).into_iter().chain(variables);
+    let inventories =
+        runner.inventories().into_iter().flat_map(|path| WalkDir::new(path).follow_links(true));
+    let folders = inventories.flatten().filter(|entry| entry.file_type().is_dir());
+    let listed = folders.map(|entry| entry.into_path()).chain(runner.installation.search_paths());
+    let early = read.map(|path| (Use::Read, path)).chain(listed.map(|path| (Use::List, path)));
+    reported.map(|file| (file.how, file.path.clone().into())).chain(early).collect()
+}
+
+fn inventory_files(runner: &Runner) -> Vec<PathBuf> {
+    runner.inventories().iter().flat_map(|path| files_under(path, |it| !is_litter(it))).collect()
+}
+
+/// Digests are taken after the run, and must be of what the run saw.
+fn has_changed_since_use(how: Use, path: &Path, report: &Report) -> bool {
+    let is_new = |path: &PathBuf| {
+        !is_litter(path)
+            && modified(path).is_some_and(|at| at >= report.started && at.elapsed().is_ok())
+    };
+    match how {
+        Use::Read => is_new(&path.to_owned()),
+        Use::List => list(path).iter().any(is_new),
+        Use::Glob => matches(path).iter().any(is_new),
+        // Ansible makes some empty folders for itself.
+        Use::Missing => path.is_file() || !list(path).is_empty(),
+        Use::Found | Use::Write | Use::Role => path.symlink_metadata().is_err(),
+    }
 }
 
 /// What using `path` in this way gives now.

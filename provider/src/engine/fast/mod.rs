@@ -18,6 +18,7 @@ use crate::model::memory::Memory;
 use crate::model::observation::HostView;
 use crate::model::problem::Problem;
 use crate::model::text::{duration, list};
+use crate::model::unchecked::Unchecked;
 use crate::model::verdict::Verdict;
 
 /// A replay costs the controller one `ssh`, where Ansible needs a fork of itself.
@@ -121,7 +122,7 @@ impl<'a> Fast<'a> {
         self.recording.whole && hosts.all(|name| names.contains(name))
     }
 
-    pub fn blind_spots(&self) -> impl Iterator<Item = crate::model::unchecked::Unchecked> {
+    pub fn blind_spots(&self) -> impl Iterator<Item = Unchecked> {
         self.recording.blind_spots.iter().cloned()
     }
 
@@ -136,13 +137,13 @@ impl<'a> Fast<'a> {
         memory: &Memory,
         completes: bool,
     ) -> bool {
-        let (inputs, mentions, hazard) = inputs::gather(runner, report);
+        let (inputs, mentions) = inputs::gather(runner, report);
         let take = Take {
             trace: &report.trace,
             verdict,
             mentions: &mentions,
             folders: report.folders.each_ref().map(String::as_str),
-            hazard,
+            hazard: inputs::inventory_hazard(runner),
             partial: !scope.is_everything(),
         };
         let stunted = take.entanglement().filter(|_| take.partial);
