@@ -135,3 +135,13 @@ fn destroy_needs_neither_the_playbook_nor_the_hosts() {
     project.apply_fails().has("Error: Cannot find the playbook");
     project.run("destroy -auto-approve").exits(0).has("1 destroyed");
 }
+
+#[test]
+fn a_forced_replacement_starts_afresh() {
+    let project = Project::local("- debug: {}", "");
+    project.apply();
+    let id = project.state()["id"].clone();
+    project.write("site.yml", project.read("site.yml") + "\n");
+    project.apply_with("-auto-approve -replace=ansible_run.app");
+    assert_ne!(project.state()["id"], id);
+}

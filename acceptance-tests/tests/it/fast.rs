@@ -300,3 +300,17 @@ fn ctrl_c_ends_a_replay_and_all_its_processes() {
     running.wait().lacks(FULL).lacks(REPLAYED);
     assert!(project.leftovers().is_empty());
 }
+
+#[test]
+fn a_host_that_no_check_reaches_keeps_the_status_unknown() {
+    let project = Project::local(
+        "- {add_host: {name: late, groups: added}, when: not ansible_check_mode}",
+        "",
+    );
+    project.write(
+        "site.yml",
+        project.read("site.yml") + "- {hosts: added, gather_facts: false, tasks: [debug: {}]}\n",
+    );
+    project.apply();
+    assert_eq!(project.no_changes().refreshed()["status"], "unknown");
+}

@@ -119,6 +119,8 @@ fn the_users_config_and_callbacks_keep_working() {
                  self._display.display('marker saw ' + ','.join(stats.processed))\n",
     );
     project.apply().has("site.yml: listed | CHANGED").has("site.yml: marker saw listed");
+    project.resource("hold = { lsted = { reason = \"misspelt\" } }");
+    project.changes().has("`hold` names lsted");
 
     use std::os::unix::fs::PermissionsExt;
     assert!(project.read("run.log").contains("as config file"));

@@ -1,4 +1,4 @@
-//! Runs a playbook for real: to apply it, on destroy, or once for an action.
+//! Applies a playbook, and learns what later checks are judged against.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,10 +15,9 @@ use crate::model::failure::{self, Report};
 use crate::model::inventory::{self, Scope};
 use crate::model::memory::Memory;
 use crate::model::problem::Problem;
-use crate::model::progress::{self, Cause, Progress};
+use crate::model::progress::{self, Progress};
 use crate::model::spec::{HostKeyChecking, Reaction, Spec};
 use crate::model::ssh;
-use crate::model::target::Absence;
 use crate::model::text::list;
 
 #[derive(Debug, Default)]
@@ -69,29 +68,6 @@ impl Engine {
         }
         Applied { error: result.err(), ..applied }
     }
-
-    pub async fn destroy(&self, spec: &Spec, memory: &Memory, narrator: &Narrator) -> Applied {
-        let Some(playbook) = &spec.policy.destroy_playbook else { return Applied::default() };
-        let mut job = Job::new(self, spec);
-        // They select among the tasks of the other playbook.
-        job.spec.run.tags.clear();
-        job.spec.run.skip_tags.clear();
-        let lenient = spec.policy.on_unreachable == Reaction::Warn;
-        let mut applied =
-            job.once(playbook, "destroy_playbook", memory.clone(), lenient, narrator).await;
-        if let Some(error) = &mut applied.error {
-            error.detail += "\nTo destroy without it, remove `destroy_playbook` and apply first, or \
-                             use `terraform state rm`.";
-        }
-        applied
-    }
-
-    /// Runs the playbook with no state before or after.
-    pub async fn run_once(&self, spec: &Spec, narrator: &Narrator) -> Applied {
-        Job::new(self, spec)
-            .once(&spec.run.playbook, "playbook", Memory::default(), false, narrator)
-            .await
-    }
 }
 
 impl Job<'_> {
@@ -134,57 +110,6 @@ impl Job<'_> {
         result
     }
 
-    /// Under `lenient`, a host that cannot be reached is left out with a warning.
-    async fn once(
-        &mut self,
-        playbook: &str,
-        argument: &'static str,
-        mut memory: Memory,
-        lenient: bool,
-        narrator: &Narrator,
-    ) -> Applied {
-        let mut applied = Applied::default();
-        let problems = self.locate(&memory).await;
-        self.shun_recreated(&memory);
-        let result = async {
-            if let Some((_, problem)) = problems.into_iter().next().filter(|_| !lenient) {
-                return Err(problem);
-            }
-            let mut absent = self.absent(&Scope::default(), &memory);
-            // A machine that is gone has nothing left to undo.
-            let gone = |name: &String| {
-                matches!(self.targets[name].absence, Some(Absence::Missing | Absence::Recreated))
-            };
-            absent.retain(|name, _| !(memory.hosts.contains_key(name) && gone(name)));
-            let Some(present) = self.present(&Scope::default(), &memory) else {
-                return self.conclude(None, absent, &mut applied);
-            };
-            let (runner, known) =
-                (self.runner(playbook, argument).await?, memory.known_hosts(&self.targets));
-            let (report, locks) =
-                runner.execute(&present, known, &mut memory, narrator, &mut applied).await?;
-            locks.release().await;
-            self.conclude(Some(&report), absent, &mut applied)
-        };
-        applied.error = result.await.err();
-
-        let stops = applied.run.iter().flat_map(|run| &run.hosts);
-        let stops: Vec<_> =
-            stops.filter_map(|(name, host)| Some((name, host.stop.as_ref()?))).collect();
-        if lenient
-            && !stops.is_empty()
-            && stops.iter().all(|(_, stop)| stop.cause == Cause::Unreachable)
-        {
-            let hosts = list(stops.iter().map(|(name, _)| name));
-            let detail = "They cannot be reached, and `on_unreachable` is \"warn\".";
-            applied
-                .warnings
-                .push(Problem::new(format!("`{argument}` did not run on {hosts}"), detail));
-            applied.error = None;
-        }
-        applied
-    }
-
     /// Lists newly watched paths. Those watched before keep their listing, and so their drift.
     async fn survey(&mut self, memory: &mut Memory) -> Result<(), Problem> {
         self.locate(memory).await;
@@ -196,13 +121,13 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn absent(&self, scope: &Scope, memory: &Memory) -> BTreeMap<String, Progress> {
+    pub(super) fn absent(&self, scope: &Scope, memory: &Memory) -> BTreeMap<String, Progress> {
         let missed = self.missed(memory).filter(|(name, _)| scope.includes(name));
         missed.map(|(name, absence)| (name.clone(), Progress::absent(absence))).collect()
     }
 
     /// Notes how far each host got, and fails unless all of them finished.
-    fn conclude(
+    pub(super) fn conclude(
         &self,
         report: Option<&Report>,
         absent: BTreeMap<String, Progress>,
@@ -233,7 +158,7 @@ impl Job<'_> {
 
 impl Runner<'_> {
     /// Reaches the hosts, locks them and runs the playbook. The locks are still held at the end.
-    async fn execute(
+    pub(super) async fn execute(
         &self,
         scope: &Scope,
         known_hosts: BTreeSet<String>,

@@ -5,6 +5,7 @@ mod check;
 mod fast;
 mod job;
 mod locks;
+mod once;
 mod refresh;
 mod sources;
 mod targets;

@@ -76,6 +76,10 @@ impl Ansible {
     }
 
     fn open(&self, instance: &Instance) -> Result<(Spec, Memory), Problem> {
+        // For a replacement, Terraform passes the old instance's private state, but only at first.
+        if instance.state.is_null() {
+            return Ok(Default::default());
+        }
         let mut memory = Memory::decode(&instance.private).map_err(|why| {
             let detail = format!(
                 "The provider cannot use the resource's private state: {why}. Use the release that \

@@ -96,6 +96,17 @@ pub fn edits(spec: &Spec, edits: &Edits) -> Option<Problem> {
         .then(|| Problem::new(format!("The files of {} were edited", name(spec)), detail))
 }
 
+/// With inventories of the user's own, a misspelt name cannot be rejected beforehand.
+pub fn idle_holds(spec: &Spec, memory: &Memory) -> Option<Problem> {
+    let is_known = |host: &&String| {
+        memory.hosts.contains_key(*host) || spec.run.hosts().any(|(name, _)| name == *host)
+    };
+    let idle = spec.policy.hold.keys().filter(|host| !is_known(host) && !memory.hosts.is_empty());
+    let idle = Some(list(idle.map(|host| printable(host)))).filter(|hosts| !hosts.is_empty())?;
+    let detail = "No apply has run on a host of that name. If it is misspelt, it protects nothing.";
+    Some(Problem::new(format!("`hold` names {idle}"), detail).at("hold"))
+}
+
 pub fn rebuild(hosts: &BTreeSet<String>) -> Option<Problem> {
     let detail = "A new machine has nothing of what Ansible put on the old one. The playbook will \
                   run on it, but data that the playbook does not create is lost.";

@@ -183,6 +183,8 @@ impl Planner<'_> {
         let rebuilt = rebuilt(&prior.state.get("hosts").to_plain(), &hosts.to_plain(), is_unknown);
         let mut warnings: Vec<_> = notices::rebuild(&rebuilt).into_iter().collect();
 
+        warnings.extend(notices::idle_holds(&self.new, &self.memory));
+
         let previewed = self.old.run != self.new.run
             && self.new.policy.on_drift != Reaction::Ignore
             && wanted.is_known()

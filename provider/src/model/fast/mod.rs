@@ -105,15 +105,16 @@ impl Recording {
             |name: &str, view: &HostView| view.unknown.is_none() && !view.is_drifted(name, policy);
         let all_clean = !take.partial && views.iter().all(|(name, view)| is_clean(name, view));
         let common = take.common_hazard();
-        for (name, host) in &take.trace.hosts {
+        // The verdict can also speak of hosts that the check never got to.
+        for name in take.trace.hosts.keys().chain(views.keys()).collect::<BTreeSet<_>>() {
             let view = views.get(name).cloned().unwrap_or_default();
-            if !is_clean(name, &view) || (self.entangled.is_some() && !all_clean) {
+            let usable = is_clean(name, &view) && (self.entangled.is_none() || all_clean);
+            let Some(host) = take.trace.hosts.get(name).filter(|_| usable) else {
                 // An earlier entry still holds, for when the change is undone.
-                let why =
-                    "it was not clean at the last full check, or a host that it depends on was not";
+                let why = "the last full check did not find it, and all that it depends on, clean";
                 self.hosts.entry(name.clone()).or_insert(Err(why.to_owned()));
                 continue;
-            }
+            };
             let entry = match common.clone().or_else(|| take.hazard(name, host)) {
                 Some(why) => Err(why),
                 None => Ok(Entry {
@@ -133,11 +134,11 @@ impl Recording {
 
 impl Take<'_> {
     pub fn entanglement(&self) -> Option<String> {
-        let word = self
-            .mentions
-            .entangling
-            .as_ref()
-            .filter(|_| self.partial || self.trace.hosts.len() > 1)?;
+        let mut judged = self.verdict.observation.hosts.keys();
+        let has_others = self.partial
+            || self.trace.hosts.len() > 1
+            || judged.any(|name| !self.trace.hosts.contains_key(name));
+        let word = self.mentions.entangling.as_ref().filter(|_| has_others)?;
         Some(format!("the playbook uses {word}, so its hosts depend on each other"))
     }
 

@@ -1,0 +1,84 @@
+//! Runs a playbook with no check after it and nothing to remember: on destroy, or for an action.
+
+use super::job::Job;
+use super::{Applied, Engine, Narrator};
+use crate::model::decision;
+use crate::model::inventory::Scope;
+use crate::model::memory::Memory;
+use crate::model::problem::Problem;
+use crate::model::progress::Cause;
+use crate::model::spec::{Reaction, Spec};
+use crate::model::target::Absence;
+use crate::model::text::list;
+
+impl Engine {
+    pub async fn destroy(&self, spec: &Spec, memory: &Memory, narrator: &Narrator) -> Applied {
+        let Some(playbook) = &spec.policy.destroy_playbook else { return Applied::default() };
+        let (mut job, mut applied) = (Job::new(self, spec), Applied::default());
+        // They select among the tasks of the other playbook.
+        job.spec.run.tags.clear();
+        job.spec.run.skip_tags.clear();
+        let result = job.once(playbook, "destroy_playbook", memory.clone(), narrator, &mut applied);
+        let Err(mut error) = result.await else { return applied };
+
+        let hosts = applied.run.iter().flat_map(|run| &run.hosts);
+        let stops: Vec<_> =
+            hosts.filter_map(|(name, host)| Some((name, host.stop.as_ref()?))).collect();
+        let only_unreachable =
+            !stops.is_empty() && stops.iter().all(|(_, stop)| stop.cause == Cause::Unreachable);
+        if only_unreachable && spec.policy.on_unreachable == Reaction::Warn {
+            let hosts = list(stops.iter().map(|(name, _)| name));
+            let summary = format!("`destroy_playbook` did not run on {hosts}");
+            let detail = "They cannot be reached, and `on_unreachable` is \"warn\".";
+            applied.warnings.push(Problem::new(summary, detail));
+            return applied;
+        }
+        error.detail += "\nTo destroy without it, remove `destroy_playbook` and apply first, or use \
+                         `terraform state rm`.";
+        Applied { error: Some(error), ..applied }
+    }
+
+    pub async fn run_once(&self, spec: &Spec, narrator: &Narrator) -> Applied {
+        let (mut job, mut applied) = (Job::new(self, spec), Applied::default());
+        let result =
+            job.once(&spec.run.playbook, "playbook", Memory::default(), narrator, &mut applied);
+        Applied { error: result.await.err(), ..applied }
+    }
+}
+
+impl Job<'_> {
+    /// `argument` is the one that names `playbook`.
+    async fn once(
+        &mut self,
+        playbook: &str,
+        argument: &'static str,
+        mut memory: Memory,
+        narrator: &Narrator,
+        applied: &mut Applied,
+    ) -> Result<(), Problem> {
+        let problems = self.locate(&memory).await;
+        if let Some((_, problem)) = problems.into_iter().next()
+            && self.spec.policy.on_unreachable != Reaction::Warn
+        {
+            return Err(problem);
+        }
+        self.shun_recreated(&memory);
+        let scope = Scope { only: None, except: decision::held(&self.spec.policy, &memory) };
+        let mut absent = self.absent(&scope, &memory);
+        // A machine that is gone has nothing left to undo.
+        let is_gone = |name: &String| {
+            matches!(self.targets[name].absence, Some(Absence::Missing | Absence::Recreated))
+        };
+        absent.retain(|name, _| !(memory.hosts.contains_key(name) && is_gone(name)));
+
+        let Some(present) = self.present(&scope, &memory) else {
+            return self.conclude(None, absent, applied);
+        };
+        let runner = self.runner(playbook, argument).await?;
+        let known = memory.known_hosts(&self.targets);
+        let (report, locks) =
+            runner.execute(&present, known, &mut memory, narrator, applied).await?;
+        locks.release().await;
+        self.conclude(Some(&report), absent, applied)
+    }
+}
