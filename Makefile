@@ -25,7 +25,8 @@ test: build
 	$(INSTALL) $(TEST_TOOLS)
 	cargo test --locked --workspace -- --test-threads=$(THREADS) $(TESTS)
 
-# The oldest and the newest releases of Ansible, on the oldest Terraform and on OpenTofu, each run the acceptance tests.
+# The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each.
+test-matrix: TESTS = adoption:: check_mode:: drift:: edits:: errors:: fast:: identity:: secrets:: values::
 test-matrix: build
 	$(INSTALL) $(TEST_TOOLS) terraform-1.5 ansible-2.22
 	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT)

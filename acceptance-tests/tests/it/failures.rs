@@ -211,14 +211,16 @@ fn apply_waits_for_a_new_host_and_a_restart_mid_play_is_no_failure() {
     let Some(mut lab) = Lab::start(0) else { return };
     lab.hosts.push(lab.launch("node1", &["-e", "DELAY=8"]));
     let restart = r#"
-    - {shell: touch /restart, args: {creates: /etc/app.conf}}
-    - {local_action: {module: wait_for, path: "{{ playbook_dir }}/restarted"}, become: false}
+    - raw: "true"
+    - raw: cd "{{ playbook_dir }}"; touch playing; until [ -e restarted ]; do sleep 0.2; done
+      delegate_to: localhost
+      become: false
     - wait_for_connection: {timeout: 90}
 "#;
     let project =
         Project::new(&SITE.replace("  tasks:\n", &format!("  tasks:{restart}")), &lab.arguments());
     let running = project.start("apply -auto-approve");
-    wait_until("the play is under way", 90, || running.is_over() || lab.hosts[0].has("/restart"));
+    wait_until("the play is under way", 90, || running.is_over() || project.exists("playing"));
     lab.hosts[0].docker("restart -t 0");
     project.write("restarted", "");
     running.wait().exits(0);

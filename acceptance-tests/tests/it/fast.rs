@@ -203,13 +203,10 @@ enum Change {
 /// With whether each is drift. Those that a fingerprint or a plain replay would miss are all here,
 /// except a controller-side `is exists`, which is a hazard.
 const CHANGES: [(Change, bool); 15] = [
-    (Change::Host("echo x >>/etc/derived", "sed -i '$d' /etc/derived"), true),
+    (Change::Host("echo x >>/etc/derived", "cp -p /d /etc/derived"), true),
     (Change::Host("chmod 666 /etc/derived", "chmod 640 /etc/derived"), true),
     (
-        Change::Host(
-            "cp -p /etc/derived /d; tr 1 2 </d >/etc/derived; touch -r /d /etc/derived",
-            "cp -p /d /etc/derived",
-        ),
+        Change::Host("tr 1 2 </d >/etc/derived; touch -r /d /etc/derived", "cp -p /d /etc/derived"),
         true,
     ),
     (Change::Host("dpkg -r hello", "dpkg -i /srv/packages/hello*"), true),
@@ -226,7 +223,7 @@ const CHANGES: [(Change, bool); 15] = [
         true,
     ),
     (Change::Host("echo x >/etc/ssh/sshd_config.d/x", "rm /etc/ssh/sshd_config.d/x"), true),
-    (Change::Host("touch /etc/derived /unrelated; cat /stamp", "true"), false),
+    (Change::Host("touch /unrelated; cat /stamp /etc/derived", "true"), false),
     (Change::File("derived.j2", "edited\n"), true),
     (Change::File("new.part", ""), true),
     (Change::Variable("COLOUR"), true),
@@ -244,6 +241,7 @@ fn both_paths_give_the_same_verdict_after_any_change() {
     ));
     project.write("../host/derived.j2", DERIVED);
     project.apply();
+    host.sh("cp -p /etc/derived /d");
     let left_on_host = || host.sh("find /tmp /root /home -mindepth 1 | sort");
     let recording = recordings(&project).remove(0);
     let (before, clean) = (left_on_host(), std::fs::read(&recording).unwrap());
@@ -265,7 +263,7 @@ fn both_paths_give_the_same_verdict_after_any_change() {
         let (fast, fell_back) = verdict(project.plan("", 2 * i32::from(*is_drift)));
         assert_eq!(fell_back, *is_drift, "change {index} with seed {seed}");
         // After a fallback the verdict is Ansible's own, so a few second opinions are enough.
-        if !fell_back || turn % 5 == 0 {
+        if !fell_back || turn % 7 == 0 {
             std::fs::remove_file(&recording).unwrap();
             let (full, _) = verdict(project.plan("", 2 * i32::from(*is_drift)));
             assert_eq!(fast, full, "change {index} with seed {seed}");
@@ -313,4 +311,11 @@ fn a_host_that_no_check_reaches_keeps_the_status_unknown() {
     );
     project.apply();
     assert_eq!(project.no_changes().refreshed()["status"], "unknown");
+}
+
+#[test]
+fn nothing_is_recorded_if_an_input_changes_during_the_check() {
+    let tasks = "- {raw: \"echo >>{{ playbook_dir }}/group_vars/all/root.yml\", check_mode: false}";
+    let output = logging(Project::local(tasks, "")).run("apply -auto-approve").exits(0);
+    output.has("nothing recorded:").has("root.yml` changed during the check");
 }

@@ -16,6 +16,7 @@ import importlib.machinery
 import io
 import json
 import os
+import re
 import runpy
 import shutil
 import sys
@@ -39,14 +40,27 @@ _STAT_EXTRAS = {
     "get_attributes": {"version", "attributes", "attr_flags"},
 }
 
+# Fact collectors that never match on Linux. Compiling them takes a fifth of the `setup` module.
+_FOREIGN = re.compile(
+    r"ansible\.module_utils\.facts\.(hardware|network|virtual)"
+    r"\.(aix|darwin|dragonfly|freebsd|hpux|hurd|netbsd|openbsd|sunos)$"
+)
+
+
+class _NoCollector:
+    @classmethod
+    def platform_match(cls, platform: Any) -> None:
+        return None
+
 
 class Bundle:
     """Imports from the zip of all the modules, and compiles each file once."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, content: bytes) -> None:
         self.path = path
-        with zipfile.ZipFile(path) as archive:
-            self._files = {name: archive.read(name) for name in archive.namelist()}
+        # From memory, since forks would share the position in a file.
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        self._files, self._read = set(archive.namelist()), archive.read
         self._code: dict[str, Any] = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
@@ -64,17 +78,22 @@ class Bundle:
         return None
 
     def exec_module(self, module: Any) -> None:
-        exec(self.get_code(module.__spec__.name), module.__dict__)
+        name = module.__spec__.name
+        if sys.platform == "linux" and _FOREIGN.match(name):
+            classes = re.findall(r"^class (\w+)", self._read(str(self._file(name))).decode(), re.M)
+            vars(module).update(dict.fromkeys(classes, _NoCollector))
+        else:
+            exec(self.get_code(name), vars(module))
 
     def get_code(self, name: str) -> Any:
         if name not in self._code:
             file = str(self._file(name))
             origin = f"{self.path}/{file}"
-            self._code[name] = compile(self._files[file], origin, "exec", dont_inherit=True)
+            self._code[name] = compile(self._read(file), origin, "exec", dont_inherit=True)
         return self._code[name]
 
     def get_data(self, path: str) -> bytes:
-        return self._files[path[len(self.path) + 1 :]]
+        return self._read(path[len(self.path) + 1 :])
 
     def _file(self, name: str) -> str | None:
         stem = name.replace(".", "/")
@@ -88,10 +107,11 @@ def main(bundle: str, calls: str) -> None:
     gc.disable()
     folder = tempfile.mkdtemp(prefix="ansible_replay_payload_")
     try:
-        path = os.path.join(folder, "modules.zip")
+        # A module that starts itself again under another Python needs the file.
+        path, content = os.path.join(folder, "modules.zip"), base64.b64decode(bundle)
         with open(path, "wb") as file:
-            file.write(base64.b64decode(bundle))
-        results = _replay(Bundle(path), json.loads(base64.b64decode(calls)), folder)
+            file.write(content)
+        results = _replay(Bundle(path, content), json.loads(base64.b64decode(calls)), folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     print("\nreplayed: " + json.dumps(results), flush=True)
@@ -101,7 +121,6 @@ def main(bundle: str, calls: str) -> None:
 def _replay(bundle: Any, calls: list[dict[str, Any]], folder: str) -> list[dict[str, str]]:
     """Stops at the first difference: what follows it might not have run in a real check."""
     sys.meta_path.insert(0, bundle)
-    sys.path.insert(0, bundle.path)
     results: list[dict[str, str]] = []
     for call in calls:
         module, expected = call["module"], call["expected"]
