@@ -37,8 +37,8 @@ fn from_pack(pack: Pack, ty: &Type) -> Result<Value, CodecError> {
         (Pack::Ext(..), _) => Ok(Value::Unknown),
         (Pack::Boolean(flag), Type::Bool) => Ok(Value::Bool(flag)),
         (Pack::Integer(integer), Type::Number) => number(integer.to_string()),
-        (Pack::F32(float), Type::Number) => number(f64::from(float).to_string()),
-        (Pack::F64(float), Type::Number) => number(float.to_string()),
+        (Pack::F32(float), Type::Number) => number(float_text(float.into())),
+        (Pack::F64(float), Type::Number) => number(float_text(float)),
         (pack @ Pack::String(_), Type::Number) => number(text(pack)?),
         (pack @ Pack::String(_), Type::String) => Ok(Value::String(text(pack)?)),
         (Pack::Array(pair), Type::Dynamic) => {
@@ -64,6 +64,11 @@ fn from_pack(pack: Pack, ty: &Type) -> Result<Value, CodecError> {
         }
         _ => Err(ty.mismatch()),
     }
+}
+
+/// Terraform 1.5 sends 2^64 as a float. Its shortest digits would be another integer.
+fn float_text(float: f64) -> String {
+    if float.fract() == 0.0 { format!("{float:.0}") } else { float.to_string() }
 }
 
 fn to_pack(value: &Value, ty: &Type) -> Result<Pack, CodecError> {

@@ -135,3 +135,10 @@ fn state_keeps_large_numbers_and_gains_new_attributes() {
     assert_eq!(state.to_plain().to_string(), r#"{"added":null,"vars":18446744073709551617}"#);
     assert_eq!(json::decode(&json!({"gone": 1}), &ty), Err(CodecError::Attribute("gone".into())));
 }
+
+#[test]
+fn a_whole_number_sent_as_a_float_keeps_every_digit() {
+    let bytes = [&[0xcb][..], &2_f64.powi(64).to_be_bytes()].concat();
+    let value = msgpack::decode(&bytes, &Type::Number).unwrap();
+    assert_eq!(value.to_plain().to_string(), "18446744073709551616");
+}

@@ -41,8 +41,10 @@ fn moved_from_null_resource_and_terraform_data() {
 /// Only the source's state takes part in a move, so our own binary stands in for that provider.
 #[test]
 fn moved_from_the_official_providers_ansible_playbook() {
-    let mut project = with_moves();
+    let mut project = Project::local(CONFIG, "provider = osdrift");
     project.cli = "terraform".to_owned();
+    let both = "ansible = { source = \"ansible/ansible\" }\nosdrift =";
+    project.write("versions.tf", project.read("versions.tf").replace("ansible =", both));
     let config = project.read("../cli.tfrc");
     let plugins = project.outside("plugins");
     project.write(
@@ -69,18 +71,15 @@ fn moved_from_the_official_providers_ansible_playbook() {
 }
 
 #[test]
-fn import_and_another_local_name() {
-    let project = Project::local(CONFIG, "provider = osdrift");
-    project.write(
-        "versions.tf",
-        acceptance_tests::REQUIRED_PROVIDERS.replace("ansible =", "osdrift ="),
-    );
+fn import() {
+    let project = Project::local(CONFIG, "");
     project.write("import.tf", "import {\n to = ansible_run.app\n id = \"web\"\n}\n");
     project.apply().has("1 to import, 0 to add, 1 to change, 0 to destroy");
     assert_eq!([&project.state()["id"], &project.state()["status"]], ["web", "in_sync"]);
 }
 
-/// Each folder in `fixtures/state` is a project as a release left it after an apply.
+/// Each folder in `fixtures/state` is a project as a release left it after an apply, on the oldest
+/// supported Terraform.
 #[test]
 fn state_from_every_release_opens_whole() {
     let fixtures =

@@ -36,7 +36,12 @@ fn arguments_are_rejected_before_anything_runs() {
     for (arguments, expected) in cases {
         project.resource(arguments);
         let name = arguments.split(' ').next().unwrap();
-        project.run("validate").exits(1).has(expected).has(&format!("3: {name} ="));
+        let output = project.run("validate").exits(1);
+        output.has(expected);
+        // That release cannot point inside a nested attribute. The detail names the place too.
+        if project.cli != "terraform-1.5" {
+            output.has(&format!("3: {name} ="));
+        }
     }
 }
 

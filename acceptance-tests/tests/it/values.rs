@@ -25,13 +25,16 @@ fn variables_keep_their_types_and_text_stays_text() {
         }
         triggers = { third = 1 / 3, set = toset(["a"]) }
     "#;
-    let project = Project::local(tasks, &arguments.replace("{% raw", "{%% raw"));
+    // That release rounds 2^64 itself, between a plan and its apply.
+    let is_old = acceptance_tests::tools::default_cli() == "terraform-1.5";
+    let huge = |text: &str| text.replace("551616", if is_old { "551617" } else { "551616" });
+    let project = Project::local(tasks, &huge(&arguments.replace("{% raw", "{%% raw")));
     project.apply();
 
-    let expected: Json = serde_json::from_str(
+    let expected: Json = serde_json::from_str(&huge(
         r#"{"list": [1, "two", [true]], "map": {"a b": {}}, "tenth": 0.1, "huge": 18446744073709551616,
             "nothing": null, "octal": "0123", "word": "yes", "jinja": "{{ 7*7 }}", "text": "日本語\n\"x\""}"#,
-    )
+    ))
     .unwrap();
     let outputs = &project.state()["outputs"]["value"];
     assert_eq!(outputs["extra"], expected);

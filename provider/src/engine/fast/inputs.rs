@@ -118,7 +118,7 @@ pub fn gather(runner: &Runner, report: &Report) -> (Result<Inputs, String>, Ment
         }
         let now = state(*how, path);
         if has_changed_since_use(*how, path, report) {
-            changed = Some(format!("`{name}` changed during the check"));
+            changed.get_or_insert(format!("`{name}` changed during the check"));
         }
         inputs.files.insert((*how, name, now));
     }
