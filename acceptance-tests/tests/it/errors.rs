@@ -36,13 +36,13 @@ fn arguments_are_rejected_before_anything_runs() {
     for (arguments, expected) in cases {
         project.resource(arguments);
         let name = arguments.split(' ').next().unwrap();
-        let output = project.run("validate").exits(1);
-        output.has(expected);
-        // That release cannot point inside a nested attribute. The detail names the place too.
-        if project.cli != "terraform-1.5" {
-            output.has(&format!("3: {name} ="));
-        }
+        project.run("validate").exits(1).has(expected).has(&format!("3: {name} ="));
     }
+
+    project.resource(
+        "hosts = {\na = {}\nb = { port = 0 }\n}\ntimeouts = {\nlock = \"1s\"\ncheck = \"x\"\n}",
+    );
+    project.run("validate").exits(1).has("5: b = { port = 0 }").has("9: check = \"x\"");
 }
 
 #[test]

@@ -34,9 +34,12 @@ pub fn all_known(value: &Value, attributes: &[Attribute]) -> bool {
     attributes.iter().all(|attribute| value.get(attribute.name).is_known())
 }
 
+/// OpenTofu and older Terraform find the line only for an argument and one key or index, and take
+/// any deeper field for an argument. So the path stops there, and the detail names the rest.
 pub fn error(problem: Problem) -> Diagnostic {
-    let steps = problem.place.0.into_iter().map(|step| match step {
-        Step::Field(name) => proto::Step::Attribute(name.to_owned()),
+    let steps = problem.place.0.into_iter().take(2).enumerate().map(|(depth, step)| match step {
+        Step::Field(name) if depth == 0 => proto::Step::Attribute(name.to_owned()),
+        Step::Field(name) => proto::Step::Key(name.to_owned()),
         Step::Key(key) => proto::Step::Key(key),
         Step::Index(index) => proto::Step::Index(index),
     });
