@@ -26,7 +26,7 @@ test: build
 	cargo test --locked --workspace -- --test-threads=$(THREADS) $(TESTS)
 
 # The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each.
-test-matrix: TESTS = adoption:: check_mode:: drift:: edits:: errors:: fast:: identity:: secrets:: values::
+test-matrix: TESTS = adoption:: check_mode:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: secrets:: values::
 test-matrix: build
 	$(INSTALL) $(TEST_TOOLS) terraform-1.5 ansible-2.22
 	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -24,6 +25,9 @@ def start() -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+
+    # From 2.22 the workers talk through a socket, whose folder in `TMPDIR` would outlive a kill.
+    vars(multiprocessing.current_process())["_config"]["tempdir"] = SETTINGS["sockets"]
 
     plugins = Path(__file__).parent.parent / "plugins"
     action_loader.add_directory(str(plugins / "action"))

@@ -191,6 +191,7 @@ impl Request<'_> {
         let mut settings = json!({
             "events": folders.files.join(EVENTS),
             "folders": [folders.files.parent(), folders.sockets.parent()],
+            "sockets": folders.sockets,
             "restore_environment": restored,
             "show_content": policy.diff,
             "ssh": access.options,
