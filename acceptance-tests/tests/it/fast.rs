@@ -175,6 +175,33 @@ fn a_real_task_is_not_replayed_once_its_condition_may_have_changed() {
     assert_eq!(project.read("../host/runs"), "");
 }
 
+/// Its child always exits between the two polls of `run_command`. It notes how long that took.
+const RACING_MODULE: &str = r#"#!/usr/bin/python
+import subprocess, time
+from ansible.module_utils.basic import AnsibleModule
+module = AnsibleModule({"note": {}}, supports_check_mode=True)
+def poll(child):
+    before = child.returncode
+    child.wait()
+    return before
+subprocess.Popen.poll = poll
+start = time.monotonic()
+module.run_command(["true"])
+with open(module.params["note"], "w") as note:
+    note.write(str(time.monotonic() - start))
+module.exit_json()
+"#;
+
+#[test]
+fn a_replay_does_not_wait_for_a_command_that_has_ended() {
+    let project = logging(Project::local("- racing: {note: \"{{ root }}/seconds\"}", ""));
+    project.write("library/racing.py", RACING_MODULE);
+    project.apply();
+    project.no_changes().has(REPLAYED).lacks(FULL);
+    let seconds: f64 = project.read("../host/seconds").parse().unwrap();
+    assert!(seconds < 1.0, "{seconds}");
+}
+
 const DIFFERENTIAL: &str = r#"
 - hosts: all
   become: true

@@ -18,6 +18,7 @@ import json
 import os
 import re
 import runpy
+import selectors
 import shutil
 import sys
 import tempfile
@@ -105,6 +106,7 @@ def main(bundle: str, calls: str) -> None:
     # As in Ansible's own wrapper, the working folder must not shadow the standard library.
     sys.path = [path for path in sys.path if path]
     gc.disable()
+    _skip_idle_waits()
     folder = tempfile.mkdtemp(prefix="ansible_replay_payload_")
     try:
         # A module that starts itself again under another Python needs the file.
@@ -116,6 +118,13 @@ def main(bundle: str, calls: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     print("\nreplayed: " + json.dumps(results), flush=True)
     os._exit(0)
+
+
+def _skip_idle_waits() -> None:
+    """`run_command` waits a second on no file at all, if its child exits between two polls."""
+    kind: Any = getattr(selectors, "PollSelector", selectors.SelectSelector)
+    select = kind.select
+    kind.select = lambda self, timeout=None: select(self, timeout) if self.get_map() else []
 
 
 def _replay(bundle: Any, calls: list[dict[str, Any]], folder: str) -> list[dict[str, str]]:
