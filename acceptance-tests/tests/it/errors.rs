@@ -82,6 +82,34 @@ fn an_unparsable_inventory_is_named() {
 }
 
 #[test]
+fn the_broken_file_is_blamed_and_no_other() {
+    let arguments =
+        "inventory_files = [\"hosts/main.yml\"]\nvars_files = [\"main.yml\", \"link.yml\"]";
+    let project = Project::local(CONFIG, arguments);
+    project.write("hosts/main.yml", "all: {}");
+    project.write("main.yml", "a: 1");
+    std::os::unix::fs::symlink("my vars/main.yml", project.outside("work/link.yml")).unwrap();
+    for (text, cause) in [("", "could not be made into a dictionary"), ("a: [1\nb: }", "b: }")] {
+        project.write("my vars/main.yml", text);
+        refused(&project)
+            .has("cannot read a variable file")
+            .has(": vars_files")
+            .has(cause)
+            .lacks("to parse inventory")
+            .lacks("hosts/main.yml with");
+    }
+
+    project.write("my vars/main.yml", "b: 2");
+    project.write("hosts/main.yml", "a: [1\nb: }");
+    refused(&project).has("cannot parse the inventory").has(": inventory_files");
+
+    project.write("hosts/main.yml", "all: {}");
+    project.write("tasks/main.yml", "a: [1\nb: }");
+    project.tasks("- import_tasks: tasks/main.yml");
+    refused(&project).has("cannot load the playbook");
+}
+
+#[test]
 fn a_run_that_does_nothing_is_an_error() {
     let project = Project::local(CONFIG, "playbook = \"no_hosts.yml\"");
     project.copy("acceptance-tests/playbooks/check-mode");

@@ -27,6 +27,13 @@ impl Paths {
         if !first.exists() && second.exists() { second } else { first }
     }
 
+    /// As Ansible may report it: it follows links in some arguments and not in others.
+    pub fn spellings(&self, path: &str) -> Vec<String> {
+        let path = self.resolve(path);
+        let all = path.canonicalize().into_iter().chain([path]);
+        all.map(|path| path.to_string_lossy().into_owned()).collect()
+    }
+
     pub fn existing(&self, path: &str, what: &str, place: Place) -> Result<PathBuf, Problem> {
         let resolved = self.resolve(path);
         match resolved.metadata() {

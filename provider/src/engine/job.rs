@@ -154,7 +154,8 @@ impl Runner<'_> {
             // Our plugins do not even load in a very old release.
             installation::describe(&self.installation.playbook, &report.mask).await?;
         }
-        report.refusal(&self.job.spec.run, self.argument).map_or(Ok(report), Err)
+        let paths = |path: &str| self.job.paths.spellings(path);
+        report.refusal(&self.job.spec.run, self.argument, &paths).map_or(Ok(report), Err)
     }
 
     pub fn inventories(&self) -> Vec<PathBuf> {

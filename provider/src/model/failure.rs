@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use super::mask::Mask;
-use super::problem::{Place, Problem};
+use super::problem::Problem;
 use super::progress::{Cause, Progress, Stop};
+use super::rejection::{Spellings, rejection};
 use super::spec::Run;
 use super::text::{count, duration, first_lines, list, printable};
 use super::trace::Trace;
@@ -67,7 +68,7 @@ impl Report {
     }
 
     /// What kept the run from doing anything, if something did. `playbook` names that argument.
-    pub fn refusal(&self, run: &Run, playbook: &'static str) -> Option<Problem> {
+    pub fn refusal(&self, run: &Run, playbook: &'static str, paths: Spellings) -> Option<Problem> {
         let trace = &self.trace;
         if let Some(problem) = trace.ansible.as_deref().and_then(too_old) {
             return Some(problem);
@@ -85,7 +86,7 @@ impl Report {
         if started || !matches!(self.end, End::Exited(_)) {
             None
         } else if !trace.is_complete() {
-            Some(rejection(self.interruption("").1, run, playbook))
+            Some(rejection(self.interruption("").1, run, playbook, paths))
         } else if trace.hosts.is_empty() {
             let patterns =
                 list(trace.plays.iter().map(|play| format!("`{}`", printable(&play.pattern))));
@@ -136,35 +137,6 @@ pub fn complaint<'a>(lines: impl Iterator<Item = &'a str>) -> String {
             .fold(*line, |rest, start| rest.strip_prefix(start).unwrap_or(rest))
     });
     lines.filter(|line| !line.starts_with("<<< caused by")).collect::<Vec<_>>().join("\n")
-}
-
-/// Ansible stopped before its first task. Its words only pick the argument to point at.
-fn rejection(message: String, run: &Run, playbook: &'static str) -> Problem {
-    let flat = message.replace('\n', " ");
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| flat.contains(phrase));
-    let named = |argument: &'static str, paths: &[String]| {
-        let name = |path: &String| path.trim_end_matches('/').rsplit('/').next().map(str::to_owned);
-        let index =
-            paths.iter().position(|path| name(path).is_some_and(|name| flat.contains(&name)));
-        index.map(|index| Place::from(argument).index(index))
-    };
-    let (summary, place) = if says(&["no vault secrets", "Decryption failed"]) {
-        ("Ansible cannot open a vault", "vault_passwords".into())
-    } else if says(&["Completely failed to parse inventory"]) {
-        let place = named("inventory_files", run.inventory_files());
-        ("Ansible cannot parse the inventory", place.unwrap_or("inventory_files".into()))
-    } else if says(&["leaves us with no hosts"]) {
-        let detail =
-            format!("No host matches {}.", list(run.limit.iter().map(|each| format!("`{each}`"))));
-        return Problem::new("The playbook matched no host", detail).at("limit");
-    } else if let Some(place) = named("vars_files", &run.vars_files) {
-        ("Ansible cannot read a variable file", place)
-    } else if says(&["the role '", "The role '"]) && says(&["not found"]) {
-        ("Ansible cannot find a role", playbook.into())
-    } else {
-        ("Ansible cannot load the playbook", playbook.into())
-    };
-    Problem::new(summary, message).at(place)
 }
 
 /// One error for all the hosts that did not finish. `interruption` is from [`Report::interruption`].

@@ -16,6 +16,7 @@ pub mod observation;
 pub mod problem;
 pub mod progress;
 pub mod rebuild;
+pub mod rejection;
 pub mod signs;
 pub mod sources;
 pub mod spec;
