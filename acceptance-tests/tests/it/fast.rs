@@ -175,7 +175,26 @@ fn a_real_task_is_not_replayed_once_its_condition_may_have_changed() {
     assert_eq!(project.read("../host/runs"), "");
 }
 
-/// Its child always exits between the two polls of `run_command`. It notes how long that took.
+#[test]
+fn a_changing_value_counts_only_if_it_is_used_even_as_part_of_a_whole_result() {
+    let look = "- {stat: {path: \"{{ root }}/log\", get_checksum: false}, register: log}\n";
+    let project = logging(Project::local(&format!("{look}{CONFIG}"), ""));
+    project.write("../host/log", "");
+    project.apply();
+    project.write("../host/log", "grown");
+    project.no_changes().has(REPLAYED);
+
+    let dump = "- blockinfile: {path: \"{{ root }}/copy\", create: true, block: \"{{ log.stat | to_nice_yaml }}\"}";
+    project.tasks(&format!("{look}{dump}"));
+    project.apply();
+    project.no_changes().has(REPLAYED);
+    let log = std::fs::File::open(project.outside("host/log")).unwrap();
+    log.set_modified(std::time::UNIX_EPOCH).unwrap();
+    project.changes();
+}
+
+/// Its child always exits between the two polls of `run_command`. It notes how long that took, and
+/// returns what its children inherit.
 const RACING_MODULE: &str = r#"#!/usr/bin/python
 import subprocess, time
 from ansible.module_utils.basic import AnsibleModule
@@ -189,11 +208,11 @@ start = time.monotonic()
 module.run_command(["true"])
 with open(module.params["note"], "w") as note:
     note.write(str(time.monotonic() - start))
-module.exit_json()
+module.exit_json(masks=[module.run_command(["sh", "-c", "umask"], umask=it) for it in (None, 0o37)])
 "#;
 
 #[test]
-fn a_replay_does_not_wait_for_a_command_that_has_ended() {
+fn a_replay_runs_commands_as_ansible_does_but_waits_for_none_that_has_ended() {
     let project = logging(Project::local("- racing: {note: \"{{ root }}/seconds\"}", ""));
     project.write("library/racing.py", RACING_MODULE);
     project.apply();

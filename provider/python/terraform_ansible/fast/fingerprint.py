@@ -26,7 +26,9 @@ VOLATILE = {
         "inode_used", "env", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY",
         "SUDO_COMMAND", "XDG_SESSION_ID",
     ],
-    "stat": [*_FILE, "mimetype", "charset", "version", "attributes", "attr_flags"],
+    "stat": [
+        *_FILE, "disk_usage_bytes", "mimetype", "charset", "version", "attributes", "attr_flags",
+    ],
     "file": _FILE,
     "find": _FILE,
     "command": ["start", "end", "delta"],

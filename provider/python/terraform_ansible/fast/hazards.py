@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import re
 import sys
@@ -58,6 +59,9 @@ _KEYS = "|".join({key for keys in VOLATILE.values() for key in keys})
 
 # A volatile key as a dump of a whole result would have it.
 _DUMPED = re.compile(rf"""(?:\b|_)({_KEYS})\\*["']?\s*[:=]""")
+
+# In quoted text, these run into the key after them.
+_ESCAPE = re.compile(r"\\(u[0-9a-f]{4}|[bfnrt])")
 
 _BUILTIN = os.path.join(os.path.dirname(ansible.__file__), "")
 
@@ -117,8 +121,15 @@ def examine(play: Any) -> None:
 
 def scan(text: str) -> None:
     """A result that was written out whole depends on keys that no playbook names."""
-    if keys := sorted(set(_DUMPED.findall(text))):
+    if keys := sorted({*_DUMPED.findall(text), *_DUMPED.findall(_ESCAPE.sub(" ", text))}):
         emit("dumped", keys=keys)
+
+
+def scan_arguments(parameters: str) -> None:
+    """Ansible's own arguments, and switches such as `get_size`, only look like volatile keys."""
+    arguments = json.loads(parameters)["ANSIBLE_MODULE_ARGS"].items()
+    given = {name: value for name, value in arguments if not name.startswith(("_ansible_", "get_"))}
+    scan(json.dumps(given))
 
 
 def _short(name: str) -> str:

@@ -116,7 +116,7 @@ def _call(action: Any, line: list[str], module: Any, data: Any, result: Any) -> 
         expected = fingerprint.digests(module["name"], result["stdout"])
         if expected is None:
             raise ValueError("its module gave no result")
-        hazards.scan(module["parameters"])
+        hazards.scan_arguments(module["parameters"])
         return {**call, "action": {"module": {"module": module, "expected": expected}}}
 
     # A terminal merges the streams, and leaves this one to `ssh`'s own remarks.

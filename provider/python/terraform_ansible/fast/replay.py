@@ -20,6 +20,7 @@ import re
 import runpy
 import selectors
 import shutil
+import subprocess
 import sys
 import tempfile
 import zipfile
@@ -107,6 +108,7 @@ def main(bundle: str, calls: str) -> None:
     sys.path = [path for path in sys.path if path]
     gc.disable()
     _skip_idle_waits()
+    _skip_idle_forks()
     folder = tempfile.mkdtemp(prefix="ansible_replay_payload_")
     try:
         # A module that starts itself again under another Python needs the file.
@@ -125,6 +127,24 @@ def _skip_idle_waits() -> None:
     kind: Any = getattr(selectors, "PollSelector", selectors.SelectSelector)
     select = kind.select
     kind.select = lambda self, timeout=None: select(self, timeout) if self.get_map() else []
+
+
+def _skip_idle_forks() -> None:
+    """`run_command` always passes a hook to set a umask, and any hook rules out `vfork`."""
+    kind: Any = subprocess.Popen
+    start = kind.__init__
+
+    def quick(self: Any, *args: Any, **options: Any) -> None:
+        hook: Any = options.get("preexec_fn")
+        if (
+            getattr(hook, "__qualname__", "") == "AnsibleModule.run_command.<locals>.preexec"
+            and hook.__code__.co_names == ("os", "umask")
+            and not any(cell.cell_contents for cell in hook.__closure__)
+        ):
+            del options["preexec_fn"]
+        start(self, *args, **options)
+
+    kind.__init__ = quick
 
 
 def _replay(bundle: Any, calls: list[dict[str, Any]], folder: str) -> list[dict[str, str]]:
