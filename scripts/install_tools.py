@@ -16,7 +16,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+# Resolved, so that several checkouts can link to one folder of tools.
+TOOLS = (Path(__file__).resolve().parent.parent / ".tools").resolve()
 
 CONDA = {
     "python": ["python=3.12"],
