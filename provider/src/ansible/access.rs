@@ -8,9 +8,9 @@ use secrecy::ExposeSecret;
 use super::paths::Paths;
 use super::processes::{Command, Environment};
 use super::workspace::Folders;
-use crate::model::spec::Spec;
-use crate::model::ssh::{self, Options, Pins};
-use crate::model::target::Targets;
+use crate::model::config::arguments::Spec;
+use crate::model::hosts::ssh::{self, Options, Pins};
+use crate::model::hosts::targets::Targets;
 
 /// Names the password's file. When it is set, this program is being run by `ssh` as its askpass.
 const PASSWORD_FILE: &str = "TERRAFORM_ANSIBLE_ASKPASS";

@@ -15,9 +15,9 @@ use super::installation::Installation;
 use super::paths::Paths;
 use super::plugins;
 use super::processes::{self, Command, Environment};
-use crate::model::inventory::{self, Scope};
-use crate::model::spec::Spec;
-use crate::model::target::Targets;
+use crate::model::config::arguments::Spec;
+use crate::model::hosts::inventory::{self, Scope};
+use crate::model::hosts::targets::Targets;
 
 pub const EVENTS: &str = "events";
 pub const GATE: &str = "gate";

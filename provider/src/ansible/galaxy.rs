@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::installation::Installation;
 use super::workspace::create_private;
 use crate::log;
-use crate::model::digest::digest;
-use crate::model::mask::Mask;
-use crate::model::problem::Problem;
+use crate::model::support::digest::digest;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
 
 const ATTEMPTS: u32 = 3;
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -93,8 +93,8 @@ async fn download(file: &Path, folder: &Path, installation: &Installation) -> Re
     let output = command.output(b"", TIMEOUT).await.map_err(|error| error.to_string())?;
     match output.status.success() {
         true => Ok(()),
-        false => {
-            Err(crate::model::failure::complaint(String::from_utf8_lossy(&output.stderr).lines()))
-        }
+        false => Err(crate::model::run::failure::complaint(
+            String::from_utf8_lossy(&output.stderr).lines(),
+        )),
     }
 }

@@ -8,10 +8,10 @@ use serde_json::Value as Json;
 
 use super::paths::Paths;
 use super::processes::{self, Command, Environment};
-use crate::model::failure;
-use crate::model::mask::Mask;
-use crate::model::problem::Problem;
-use crate::model::spec::Run;
+use crate::model::config::arguments::Run;
+use crate::model::run::failure;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 

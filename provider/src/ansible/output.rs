@@ -9,7 +9,7 @@ use std::path::Path;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
 use crate::log;
-use crate::model::mask::Mask;
+use crate::model::support::mask::Mask;
 
 /// How many lines of standard error are kept, to explain a run that has no events.
 const KEPT_LINES: usize = 200;

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use crate::model::problem::{Place, Problem};
-use crate::model::spec::{Run, Spec};
+use crate::model::config::arguments::{Run, Spec};
+use crate::model::support::problem::{Place, Problem};
 
 #[derive(Clone, Debug)]
 pub struct Paths {

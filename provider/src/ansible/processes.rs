@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal};
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::model::fast::tape::Prompt;
+use crate::model::replay::call_log::Prompt;
 
 /// Changes to this process's environment. `None` removes a variable.
 pub type Environment = BTreeMap<String, Option<String>>;

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::access::Access;
 use super::plugins;
 use super::processes::Command;
-use crate::model::fast::script::{Script, Work};
+use crate::model::replay::script::{Script, Work};
 
 /// A connection that took this long to fail would only make Ansible wait as long again.
 const SLOW_FAILURE: Duration = Duration::from_secs(8);

@@ -16,11 +16,11 @@ use super::command::{EVENTS, GATE, Purpose, Request};
 use super::installation::cannot_run;
 use super::output::{Output, Stream};
 use super::processes::{self, Child};
-use crate::model::event::Event;
-use crate::model::failure::{End, Report};
-use crate::model::mask::Mask;
-use crate::model::problem::Problem;
-use crate::model::trace::Trace;
+use crate::model::run::event::Event;
+use crate::model::run::failure::{End, Report};
+use crate::model::run::trace::Trace;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
 
 /// Takes a line for the user whenever a run moves on.
 pub type Narrator = UnboundedSender<String>;

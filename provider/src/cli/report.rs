@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::Outcome;
 use crate::model::summary::{Resource, Summary};
-use crate::model::text::{count, indent, list, printable};
+use crate::model::support::text::{count, indent, list, printable};
 
 #[derive(clap::Args)]
 pub struct Report {

@@ -9,7 +9,7 @@ use bollard::models::ContainerInspectResponse;
 use bollard::query_parameters::InspectContainerOptions;
 use bollard::{API_DEFAULT_VERSION, Docker};
 
-use crate::model::target::{Container, Network};
+use crate::model::hosts::targets::{Container, Network};
 
 const TIMEOUT_SECONDS: u64 = 15;
 

@@ -10,15 +10,15 @@ use super::locks::Locks;
 use super::{Engine, Narrator, random};
 use crate::ansible::command::{Look, Purpose};
 use crate::ansible::run::Run;
-use crate::model::decision::Action;
-use crate::model::failure::{self, Report};
-use crate::model::inventory::{self, Scope};
-use crate::model::memory::Memory;
-use crate::model::problem::Problem;
-use crate::model::progress::{self, Progress};
-use crate::model::spec::{HostKeyChecking, Reaction, Spec};
-use crate::model::ssh;
-use crate::model::text::list;
+use crate::model::config::arguments::{HostKeyChecking, Reaction, Spec};
+use crate::model::hosts::inventory::{self, Scope};
+use crate::model::hosts::ssh;
+use crate::model::run::failure::{self, Report};
+use crate::model::run::progress::{self, Progress};
+use crate::model::state::decision::Action;
+use crate::model::state::private::Memory;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
 
 #[derive(Debug, Default)]
 pub struct Applied {

@@ -4,13 +4,13 @@ use super::fast::Fast;
 use super::job::Runner;
 use crate::ansible::command::{Look, Purpose, Watch};
 use crate::ansible::run::Run;
-use crate::model::baseline;
-use crate::model::failure::Report;
-use crate::model::finding::Disclosure;
-use crate::model::inventory::Scope;
-use crate::model::memory::Memory;
-use crate::model::problem::Problem;
-use crate::model::verdict::{Judge, Verdict};
+use crate::model::drift::baseline;
+use crate::model::drift::findings::Disclosure;
+use crate::model::drift::verdict::{Judge, Verdict};
+use crate::model::hosts::inventory::Scope;
+use crate::model::run::failure::Report;
+use crate::model::state::private::Memory;
+use crate::model::support::problem::Problem;
 
 impl Runner<'_> {
     /// Keys that were seen for the first time are pinned in `memory`.

@@ -12,13 +12,13 @@ use crate::ansible::installation::{self, Installation};
 use crate::ansible::paths::Paths;
 use crate::ansible::processes::Command;
 use crate::ansible::{galaxy, run};
-use crate::model::failure::{End, Report};
-use crate::model::inventory::Scope;
-use crate::model::mask::Mask;
-use crate::model::problem::Problem;
-use crate::model::spec::Spec;
-use crate::model::ssh::Pins;
-use crate::model::target::Targets;
+use crate::model::config::arguments::Spec;
+use crate::model::hosts::inventory::Scope;
+use crate::model::hosts::ssh::Pins;
+use crate::model::hosts::targets::Targets;
+use crate::model::run::failure::{End, Report};
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
 
 pub struct Job<'a> {
     pub engine: &'a Engine,

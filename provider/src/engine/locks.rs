@@ -14,9 +14,9 @@ use super::job::Runner;
 use super::{Narrator, random};
 use crate::ansible::access::Access;
 use crate::ansible::processes::Command;
-use crate::model::problem::{Place, Problem};
-use crate::model::text::{duration, list, printable};
-use crate::model::trace::Trace;
+use crate::model::run::trace::Trace;
+use crate::model::support::problem::{Place, Problem};
+use crate::model::support::text::{duration, list, printable};
 
 /// Its header gives the protocol.
 const SCRIPT: &str = include_str!("lock.sh");

@@ -24,8 +24,8 @@ use crate::ansible::paths;
 pub use crate::ansible::run::Narrator;
 pub use crate::ansible::workspace::Workspace;
 use crate::docker;
-use crate::model::problem::Problem;
-use crate::model::spec::{Credentials, Settings};
+use crate::model::config::arguments::{Credentials, Settings};
+use crate::model::support::problem::Problem;
 
 /// For the entry points that `ssh` and the provider itself run.
 pub mod helpers {

@@ -2,14 +2,14 @@
 
 use super::job::Job;
 use super::{Applied, Engine, Narrator};
-use crate::model::decision;
-use crate::model::inventory::Scope;
-use crate::model::memory::Memory;
-use crate::model::problem::Problem;
-use crate::model::progress::Cause;
-use crate::model::spec::{Reaction, Spec};
-use crate::model::target::Absence;
-use crate::model::text::list;
+use crate::model::config::arguments::{Reaction, Spec};
+use crate::model::hosts::inventory::Scope;
+use crate::model::hosts::targets::Absence;
+use crate::model::run::progress::Cause;
+use crate::model::state::decision;
+use crate::model::state::private::Memory;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
 
 impl Engine {
     pub async fn destroy(&self, spec: &Spec, memory: &Memory, narrator: &Narrator) -> Applied {

@@ -8,15 +8,15 @@ use super::Engine;
 use super::fast::{Fast, Settled};
 use super::job::Job;
 use crate::ansible::command::Look;
-use crate::model::finding::Kind;
-use crate::model::inventory::{self, Scope};
-use crate::model::memory::Memory;
-use crate::model::observation::{HostView, Observation};
-use crate::model::problem::Problem;
-use crate::model::sources::Edits;
-use crate::model::spec::{Reaction, Spec};
-use crate::model::target::Absence;
-use crate::model::verdict::Verdict;
+use crate::model::config::arguments::{Reaction, Spec};
+use crate::model::drift::findings::Kind;
+use crate::model::drift::observation::{HostView, Observation};
+use crate::model::drift::verdict::Verdict;
+use crate::model::hosts::inventory::{self, Scope};
+use crate::model::hosts::targets::Absence;
+use crate::model::state::inputs::Edits;
+use crate::model::state::private::Memory;
+use crate::model::support::problem::Problem;
 
 impl Engine {
     /// Stores what it sees in `memory`. Returns the inventory, if Ansible resolved it.

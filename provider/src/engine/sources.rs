@@ -10,14 +10,14 @@ use walkdir::WalkDir;
 use super::Engine;
 use super::job::{Job, Runner};
 use crate::ansible::paths::absolute;
-use crate::model::digest::{self, digest};
-use crate::model::event::Use;
-use crate::model::failure::Report;
-use crate::model::problem::Problem;
-use crate::model::sources::{
+use crate::model::config::arguments::Spec;
+use crate::model::run::event::Use;
+use crate::model::run::failure::Report;
+use crate::model::state::inputs::{
     Dependency, Edits, Extent, Layout, Snapshot, Sources, is_litter, is_role_part,
 };
-use crate::model::spec::Spec;
+use crate::model::support::digest::{self, digest};
+use crate::model::support::problem::Problem;
 
 /// A larger folder gets one digest for all its files, which keeps state small.
 const MOST_FILES_BY_NAME: usize = 2000;

@@ -6,11 +6,11 @@ use futures_util::{FutureExt, StreamExt, stream};
 
 use super::job::Job;
 use crate::docker;
-use crate::model::inventory::Scope;
-use crate::model::memory::Memory;
-use crate::model::problem::{Place, Problem};
-use crate::model::spec::Host;
-use crate::model::target::{Absence, Target};
+use crate::model::config::arguments::Host;
+use crate::model::hosts::inventory::Scope;
+use crate::model::hosts::targets::{Absence, Target};
+use crate::model::state::private::Memory;
+use crate::model::support::problem::{Place, Problem};
 
 const CONCURRENT_LOOKUPS: usize = 16;
 

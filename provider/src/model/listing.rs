@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value as Json, json};
 
-use super::inventory::as_text;
-use super::json::{entries, items};
+use crate::model::hosts::inventory::as_text;
+use crate::model::support::json::{entries, items};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ListingError {

@@ -1,31 +1,11 @@
-//! Every decision, as plain functions of plain values. No I/O and no clock.
+//! Decisions, as plain functions of plain values. No I/O and no clock.
 
-pub mod baseline;
-pub mod decision;
-pub mod digest;
-pub mod event;
-pub mod failure;
-pub mod fast;
-pub mod finding;
-pub mod inventory;
-pub mod json;
+pub mod config;
+pub mod drift;
+pub mod hosts;
 pub mod listing;
-pub mod mask;
-pub mod memory;
-pub mod observation;
-pub mod problem;
-pub mod progress;
-pub mod rebuild;
-pub mod rejection;
-pub mod signs;
-pub mod sources;
-pub mod spec;
-pub mod ssh;
+pub mod replay;
+pub mod run;
+pub mod state;
 pub mod summary;
-pub mod target;
-pub mod text;
-pub mod trace;
-pub mod unchecked;
-pub mod validate;
-pub mod verdict;
-pub mod watch;
+pub mod support;

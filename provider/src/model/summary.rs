@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::decision::LAST_APPLY;
-use super::json::{entries, items, text};
-use super::observation::NOT_CHECKED;
-use super::rebuild::{is_machine_of, rebuilt};
-use super::text::difference;
+use crate::model::drift::observation::NOT_CHECKED;
+use crate::model::hosts::rebuilds::{is_machine_of, rebuilt};
+use crate::model::state::decision::LAST_APPLY;
+use crate::model::support::json::{entries, items, text};
+use crate::model::support::text::difference;
 
 /// This is the JSON of `report --format json`, so fields are only ever added.
 #[derive(Debug, Serialize)]

@@ -6,8 +6,8 @@ use serde_json::json;
 use super::arguments::{self, error, warning};
 use super::{Ansible, attributes, notices, terminal};
 use crate::engine::{self, Applied, Narrator};
-use crate::model::decision::{decide, standing};
-use crate::model::problem::Problem;
+use crate::model::state::decision::{decide, standing};
+use crate::model::support::problem::Problem;
 
 impl Ansible {
     pub(super) async fn create_or_update(&self, change: &Change) -> Result<Reply, Problem> {

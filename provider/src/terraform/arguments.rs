@@ -4,9 +4,9 @@ use proto::{Attribute, Diagnostic, Nesting, Path, Presence, Schema, Shape, Type,
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::model::problem::{Place, Problem, Step};
-use crate::model::spec::{Credentials, Settings, Spec};
-use crate::model::validate;
+use crate::model::config::arguments::{Credentials, Settings, Spec};
+use crate::model::config::validate;
+use crate::model::support::problem::{Place, Problem, Step};
 
 pub fn validate(config: &Value, schema: &Schema) -> Vec<Problem> {
     let mut reader = Reader { keeps_unknowns: true, problems: Vec::new() };

@@ -6,9 +6,9 @@ use proto::Value;
 use serde_json::{Value as Json, json};
 
 use crate::engine::LastRun;
-use crate::model::decision::Standing;
-use crate::model::memory::Memory;
-use crate::model::text::duration;
+use crate::model::state::decision::Standing;
+use crate::model::state::private::Memory;
+use crate::model::support::text::duration;
 
 /// Sets what follows from `standing` and `memory` alone.
 pub fn set_standing(state: &mut Value, standing: &Standing, memory: &Memory) {

@@ -22,9 +22,9 @@ use tokio_util::sync::CancellationToken;
 
 use self::arguments::{error, warning};
 use crate::engine::{Engine, Workspace};
-use crate::model::memory::Memory;
-use crate::model::problem::Problem;
-use crate::model::spec::Spec;
+use crate::model::config::arguments::Spec;
+use crate::model::state::private::Memory;
+use crate::model::support::problem::Problem;
 
 pub use proto::launched_by_terraform;
 

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::decision::{self, Standing};
-use crate::model::finding::Texts;
-use crate::model::memory::Memory;
-use crate::model::observation::Observation;
-use crate::model::problem::{Place, Problem};
-use crate::model::sources::Edits;
-use crate::model::spec::{Reaction, Spec};
-use crate::model::text::{count, difference, first_lines, indent, list, printable};
+use crate::model::config::arguments::{Reaction, Spec};
+use crate::model::drift::findings::Texts;
+use crate::model::drift::observation::Observation;
+use crate::model::state::decision::{self, Standing};
+use crate::model::state::inputs::Edits;
+use crate::model::state::private::Memory;
+use crate::model::support::problem::{Place, Problem};
+use crate::model::support::text::{count, difference, first_lines, indent, list, printable};
 
 const MOST_LINES: usize = 80;
 

@@ -8,15 +8,15 @@ use proto::{Change, Instance, Presence, Reply, Value};
 use super::arguments::{self, all_known, warning};
 use super::launch::Launch;
 use super::{Ansible, attributes, notices, schema};
-use crate::model::decision::{self, Action, decide, standing};
-use crate::model::digest::digest;
-use crate::model::inventory::Scope;
-use crate::model::memory::Memory;
-use crate::model::problem::Problem;
-use crate::model::rebuild::rebuilt;
-use crate::model::sources::Edits;
-use crate::model::spec::{Reaction, Spec};
-use crate::model::text::list;
+use crate::model::config::arguments::{Reaction, Spec};
+use crate::model::hosts::inventory::Scope;
+use crate::model::hosts::rebuilds::rebuilt;
+use crate::model::state::decision::{self, Action, decide, standing};
+use crate::model::state::inputs::Edits;
+use crate::model::state::private::Memory;
+use crate::model::support::digest::digest;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
 
 struct Planner<'a> {
     provider: &'a Ansible,

@@ -4,9 +4,9 @@ use proto::{Instance, Reply};
 
 use super::arguments::warning;
 use super::{Ansible, attributes, notices};
-use crate::model::decision::standing;
-use crate::model::problem::Problem;
-use crate::model::text::list;
+use crate::model::state::decision::standing;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
 
 impl Ansible {
     pub(super) async fn refresh(&self, current: &Instance) -> Result<Reply, Problem> {

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{self, error::TryRecvError};
 
 use crate::engine::Narrator;
 use crate::log;
-use crate::model::spec::Spec;
+use crate::model::config::arguments::Spec;
 
 /// A run that ends sooner prints nothing.
 const INTERVAL: Duration = Duration::from_secs(5);

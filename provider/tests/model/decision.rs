@@ -1,11 +1,11 @@
 //! What a plan does about what a refresh saw.
 
-use provider::model::decision::{Action, Status, decide, standing};
-use provider::model::finding::{Finding, Kind, Texts};
-use provider::model::inventory::Scope;
-use provider::model::memory::{Memory, MemoryError};
-use provider::model::observation::{HostView, Observation};
-use provider::model::spec::{Policy, Spec};
+use provider::model::config::arguments::{Policy, Spec};
+use provider::model::drift::findings::{Finding, Kind, Texts};
+use provider::model::drift::observation::{HostView, Observation};
+use provider::model::hosts::inventory::Scope;
+use provider::model::state::decision::{Action, Status, decide, standing};
+use provider::model::state::private::{Memory, MemoryError};
 use serde_json::{Value as Json, json};
 
 fn change(kind: Kind, task: &str) -> Finding {

@@ -1,14 +1,15 @@
 //! Which machine a host is, and which hosts a plan or a state speaks of.
 
-use provider::model::fast::{Recording, Take};
+use provider::model::config::arguments::{Policy, Spec};
+use provider::model::drift::verdict::Verdict;
+use provider::model::hosts::rebuilds::{is_machine_of, rebuilt};
+use provider::model::hosts::ssh;
+use provider::model::hosts::targets::{Target, Targets};
 use provider::model::listing::{self, ListingError};
-use provider::model::memory::Memory;
-use provider::model::rebuild::{is_machine_of, rebuilt};
-use provider::model::spec::{Policy, Spec};
+use provider::model::replay::{Recording, Take};
+use provider::model::run::trace::Trace;
+use provider::model::state::private::Memory;
 use provider::model::summary::{NotAPlan, Summary};
-use provider::model::target::{Target, Targets};
-use provider::model::trace::Trace;
-use provider::model::{ssh, verdict::Verdict};
 use serde_json::{Value as Json, json};
 
 fn declared(hosts: Json) -> (Spec, Targets) {

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use provider::model::decision::{Status, standing};
-use provider::model::finding::Disclosure;
-use provider::model::inventory::Scope;
-use provider::model::mask::Mask;
-use provider::model::memory::Memory;
-use provider::model::progress::{Cause, progress};
-use provider::model::spec::Policy;
-use provider::model::trace::Trace;
-use provider::model::unchecked::Reason;
-use provider::model::verdict::Judge;
-use provider::model::{baseline, failure};
+use provider::model::config::arguments::Policy;
+use provider::model::drift::baseline;
+use provider::model::drift::blind_spots::Reason;
+use provider::model::drift::findings::Disclosure;
+use provider::model::drift::verdict::Judge;
+use provider::model::hosts::inventory::Scope;
+use provider::model::run::failure;
+use provider::model::run::progress::{Cause, progress};
+use provider::model::run::trace::Trace;
+use provider::model::state::decision::{Status, standing};
+use provider::model::state::private::Memory;
+use provider::model::support::mask::Mask;
 
 const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
 

@@ -1,6 +1,6 @@
 //! Users' text cannot turn into an option or a pattern.
 
-use provider::model::validate;
+use provider::model::config::validate;
 use serde_json::{Value as Json, json};
 
 fn places(arguments: Json) -> Vec<String> {

@@ -13,7 +13,7 @@ use aws_lc_rs::hmac;
 
 use crate::ansible::workspace::create_private;
 use crate::engine::sources::{list, modified};
-use crate::model::fast::{LIFETIME_SECONDS, Recording};
+use crate::model::replay::{LIFETIME_SECONDS, Recording};
 
 const HEADER: &[u8] = b"terraform-provider-ansible recording 1\n";
 

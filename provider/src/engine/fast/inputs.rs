@@ -14,14 +14,14 @@ use crate::ansible::processes::{self, Command, Environment};
 use crate::ansible::{galaxy, paths, plugins};
 use crate::engine::job::{Job, Runner};
 use crate::engine::sources::{content, files_under, list, matches, modified};
-use crate::model::digest::digest;
-use crate::model::event::Use;
-use crate::model::failure::Report;
-use crate::model::fast::Inputs;
-use crate::model::fast::mentions::{Mentions, Reader};
-use crate::model::problem::Problem;
-use crate::model::sources::is_litter;
-use crate::model::spec::Spec;
+use crate::model::config::arguments::Spec;
+use crate::model::replay::Inputs;
+use crate::model::replay::mentions::{Mentions, Reader};
+use crate::model::run::event::Use;
+use crate::model::run::failure::Report;
+use crate::model::state::inputs::is_litter;
+use crate::model::support::digest::digest;
+use crate::model::support::problem::Problem;
 
 /// The parsers that read a file and nothing else. `auto` and `script` are judged by the file.
 const PLAIN_INVENTORY_PLUGINS: [&str; 6] = ["host_list", "script", "auto", "yaml", "ini", "toml"];

@@ -11,15 +11,15 @@ use self::cache::Cache;
 use super::job::{Job, Runner};
 use crate::ansible::replay::{Replayed, replay};
 use crate::log;
-use crate::model::failure::Report;
-use crate::model::fast::{Entry, Recording, Take};
-use crate::model::inventory::Scope;
-use crate::model::memory::Memory;
-use crate::model::observation::HostView;
-use crate::model::problem::Problem;
-use crate::model::text::{duration, list};
-use crate::model::unchecked::Unchecked;
-use crate::model::verdict::Verdict;
+use crate::model::drift::blind_spots::Unchecked;
+use crate::model::drift::observation::HostView;
+use crate::model::drift::verdict::Verdict;
+use crate::model::hosts::inventory::Scope;
+use crate::model::replay::{Entry, Recording, Take};
+use crate::model::run::failure::Report;
+use crate::model::state::private::Memory;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::{duration, list};
 
 /// A replay costs the controller one `ssh`, where Ansible needs a fork of itself.
 const CONCURRENT_HOSTS: u32 = 32;

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use super::digest::digest;
-use super::event::{Diff, Status, Step, Task};
-use super::finding::changed_attributes;
-use super::trace::{Ending, HostTrace, Outcome, Trace};
-use super::unchecked::Reason;
+use crate::model::drift::blind_spots::Reason;
+use crate::model::drift::findings::changed_attributes;
+use crate::model::run::event::{Diff, Status, Step, Task};
+use crate::model::run::trace::{Ending, HostTrace, Outcome, Trace};
+use crate::model::support::digest::digest;
 
 pub struct Sign<'a> {
     pub kind: Kind,

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{FileUse, Use};
-use super::trace::Trace;
+use crate::model::run::event::{FileUse, Use};
+use crate::model::run::trace::Trace;
 
 /// From a file's name to the digest of its content. An absent file has no entry.
 pub type Snapshot = BTreeMap<String, String>;

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::baseline::Baseline;
-use super::finding::{Disclosure, Finding};
-use super::memory::Memory;
-use super::observation::{HostView, Observation, Unknown};
-use super::progress::Cause;
-use super::signs::{Kind, signs};
-use super::trace::{Ending, HostTrace, Trace};
-use super::unchecked::{Reason, Unchecked};
-use super::watch;
+use crate::model::drift::baseline::Baseline;
+use crate::model::drift::blind_spots::{Reason, Unchecked};
+use crate::model::drift::findings::{Disclosure, Finding};
+use crate::model::drift::observation::{HostView, Observation, Unknown};
+use crate::model::drift::signals::{Kind, signs};
+use crate::model::drift::watch;
+use crate::model::run::progress::Cause;
+use crate::model::run::trace::{Ending, HostTrace, Trace};
+use crate::model::state::private::Memory;
 
 #[derive(Debug, Default)]
 pub struct Verdict {

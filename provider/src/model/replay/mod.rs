@@ -4,9 +4,9 @@
 //! as they were, so is its verdict. Anything that breaks that argument is a hazard, and leaves the
 //! host to Ansible.
 
+pub mod call_log;
 pub mod mentions;
 pub mod script;
-pub mod tape;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize};
 
 use self::mentions::Mentions;
 use self::script::Script;
-use super::digest::digest;
-use super::event::{Status, Use};
-use super::memory::Memory;
-use super::observation::HostView;
-use super::spec::Policy;
-use super::trace::{HostTrace, Trace};
-use super::unchecked::Unchecked;
-use super::verdict::Verdict;
+use crate::model::config::arguments::Policy;
+use crate::model::drift::blind_spots::Unchecked;
+use crate::model::drift::observation::HostView;
+use crate::model::drift::verdict::Verdict;
+use crate::model::run::event::{Status, Use};
+use crate::model::run::trace::{HostTrace, Trace};
+use crate::model::state::private::Memory;
+use crate::model::support::digest::digest;
 
 pub const LIFETIME_SECONDS: i64 = 24 * 3600;
 

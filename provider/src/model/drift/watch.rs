@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::event::Listing;
-use super::finding::{Finding, Kind, Texts};
-use super::mask::Mask;
-use super::text::printable;
-use super::trace::HostTrace;
+use crate::model::drift::findings::{Finding, Kind, Texts};
+use crate::model::run::event::Listing;
+use crate::model::run::trace::HostTrace;
+use crate::model::support::mask::Mask;
+use crate::model::support::text::printable;
 
 /// By entry of `watch`.
 pub type Listings = BTreeMap<String, Listing>;
@@ -18,7 +18,7 @@ pub fn listings(host: &HostTrace, paths: &[String], mask: &Mask) -> Option<Listi
     };
     match host.watched.as_ref()? {
         Ok(listings) => Some(listings.clone()),
-        Err(step) if step.status == super::event::Status::Unreachable => None,
+        Err(step) if step.status == crate::model::run::event::Status::Unreachable => None,
         Err(step) => Some(failed(&step.message)),
     }
 }

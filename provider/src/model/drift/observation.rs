@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::finding::{Finding, Kind, Texts};
-use super::spec::Policy;
-use super::text::count;
+use crate::model::config::arguments::Policy;
+use crate::model::drift::findings::{Finding, Kind, Texts};
+use crate::model::support::text::count;
 
 /// Host, then task.
 pub type HostTexts = BTreeMap<String, BTreeMap<String, Texts>>;

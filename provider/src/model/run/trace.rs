@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::digest::digest;
-use super::event::{self, Event, FileUse, Inventory, Listing, Stats, Status, Step, Task, Use};
-use super::fast::tape::Tape;
-use super::text::printable;
+use crate::model::replay::call_log::Tape;
+use crate::model::run::event::{
+    self, Event, FileUse, Inventory, Listing, Stats, Status, Step, Task, Use,
+};
+use crate::model::support::digest::digest;
+use crate::model::support::text::printable;
 
 #[derive(Debug, Default)]
 pub struct Trace {

@@ -8,8 +8,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value as Json;
 
-use super::problem::{Place, Problem};
-use super::spec::parse_duration;
+use crate::model::config::arguments::parse_duration;
+use crate::model::support::problem::{Place, Problem};
 
 pub const MOST_HOSTS: usize = 10_000;
 pub const MOST_VARIABLE_BYTES: usize = 16 << 20;

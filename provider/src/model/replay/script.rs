@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Take;
-use super::tape::{Action, Call, ModuleCall, Route, ShellCall};
+use super::call_log::{Action, Call, ModuleCall, Route, ShellCall};
 
 /// Stand for the private folders in a recorded command line, which can hold no NUL.
 const FOLDERS: [&str; 2] = ["\0files", "\0sockets"];

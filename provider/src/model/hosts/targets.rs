@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::problem::{Place, Problem};
-use super::spec::Host;
-use super::text::list;
+use crate::model::config::arguments::Host;
+use crate::model::support::problem::{Place, Problem};
+use crate::model::support::text::list;
 
 pub type Targets = BTreeMap<String, Target>;
 

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::event::Status;
-use super::mask::Mask;
-use super::target::Absence;
-use super::text::{count, list};
-use super::trace::{Ending, HostTrace, Outcome, Trace};
+use crate::model::hosts::targets::Absence;
+use crate::model::run::event::Status;
+use crate::model::run::trace::{Ending, HostTrace, Outcome, Trace};
+use crate::model::support::mask::Mask;
+use crate::model::support::text::{count, list};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {

@@ -3,9 +3,9 @@
 
 use regex::Regex;
 
-use super::problem::{Place, Problem};
-use super::spec::Run;
-use super::text::list;
+use crate::model::config::arguments::Run;
+use crate::model::support::problem::{Place, Problem};
+use crate::model::support::text::list;
 
 /// Gives the absolute paths that Ansible may print for a path in an argument.
 pub type Spellings<'a> = &'a dyn Fn(&str) -> Vec<String>;

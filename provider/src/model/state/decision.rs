@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::finding::Texts;
-use super::inventory::Scope;
-use super::memory::Memory;
-use super::observation::{HostTexts, Observation};
-use super::spec::{Policy, Reaction, Remediate, Spec};
+use crate::model::config::arguments::{Policy, Reaction, Remediate, Spec};
+use crate::model::drift::findings::Texts;
+use crate::model::drift::observation::{HostTexts, Observation};
+use crate::model::hosts::inventory::Scope;
+use crate::model::state::private::Memory;
 
 /// Stands for a task, under a host that the last apply did not finish on.
 pub const LAST_APPLY: &str = "(last apply)";

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use regex::bytes::Regex;
 
-use super::tape::{Action, Tape};
+use super::call_log::{Action, Tape};
 
 const UNREPEATABLE: &str = r#"(?-u)\b(now\s*\(\s*(?:\)|utc|fmt|[Tt]rue|[Ff]alse|['"])|lipsum\b|template_(?:run_date|mtime|host|uid)\b)"#;
 

@@ -3,8 +3,8 @@
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::{MOST_LINES, Texts};
-use crate::model::mask::{HIDDEN, Mask};
-use crate::model::text::{count, first_lines, printable};
+use crate::model::support::mask::{HIDDEN, Mask};
+use crate::model::support::text::{count, first_lines, printable};
 
 const CONTEXT_LINES: usize = 2;
 

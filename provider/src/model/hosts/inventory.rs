@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use secrecy::ExposeSecret;
 use serde_json::{Value as Json, json};
 
-use super::event::Inventory;
-use super::spec::{Credentials, Run, Variables};
-use super::target::Targets;
+use crate::model::config::arguments::{Credentials, Run, Variables};
+use crate::model::hosts::targets::Targets;
+use crate::model::run::event::Inventory;
 
 /// Which hosts a run may touch, within the user's `limit`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{Diff, Step, Task};
-use super::mask::Mask;
-use super::text::{first_lines, printable};
-use super::trace::Outcome;
+use crate::model::run::event::{Diff, Step, Task};
+use crate::model::run::trace::Outcome;
+use crate::model::support::mask::Mask;
+use crate::model::support::text::{first_lines, printable};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Finding {

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::digest::digest;
-use super::spec::{HostKeyChecking, Run, Ssh};
-use super::target::{Target, Targets};
+use crate::model::config::arguments::{HostKeyChecking, Run, Ssh};
+use crate::model::hosts::targets::{Target, Targets};
+use crate::model::support::digest::digest;
 
 const ALIAS: &str = "terraform-";
 

@@ -4,22 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{Baseline, Lesson};
-use super::digest::digest;
-use super::event::Status;
-use super::failure;
-use super::inventory::Scope;
-use super::mask::Mask;
-use super::observation::{ALL_HOSTS, Observation};
-use super::problem::Problem;
-use super::progress::Progress;
-use super::sources::{Edits, Sources};
-use super::spec::Policy;
-use super::ssh::Pins;
-use super::target::Targets;
-use super::trace::{Ending, Trace};
-use super::unchecked::Unchecked;
-use super::watch::{self, Listings};
+use crate::model::config::arguments::Policy;
+use crate::model::drift::baseline::{Baseline, Lesson};
+use crate::model::drift::blind_spots::Unchecked;
+use crate::model::drift::observation::{ALL_HOSTS, Observation};
+use crate::model::drift::watch::{self, Listings};
+use crate::model::hosts::inventory::Scope;
+use crate::model::hosts::ssh::Pins;
+use crate::model::hosts::targets::Targets;
+use crate::model::run::event::Status;
+use crate::model::run::failure;
+use crate::model::run::progress::Progress;
+use crate::model::run::trace::{Ending, Trace};
+use crate::model::state::inputs::{Edits, Sources};
+use crate::model::support::digest::digest;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
 
 const VERSION: u32 = 1;
 
@@ -53,7 +53,7 @@ pub struct Memory {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct HostMemory {
-    /// Of a declared host. See [`super::target::Target`].
+    /// Of a declared host. See [`crate::model::hosts::targets::Target`].
     pub identity: Option<String>,
     /// Whether the playbook uses `become` there, in which case `watch` does too.
     pub escalates: bool,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::fast::tape::{CallEvent, Hazard, Recorded};
+use crate::model::replay::call_log::{CallEvent, Hazard, Recorded};
 
 pub const VERSION: u32 = 1;
 
@@ -76,7 +76,7 @@ pub enum Event {
         values: Vec<String>,
     },
     Stats(Stats),
-    // The rest come only while a check is recorded. See [`super::fast::tape::Tape`].
+    // The rest come only while a check is recorded. See [`crate::model::replay::call_log::Tape`].
     Call(CallEvent),
     Hazard(Hazard),
     Variables {

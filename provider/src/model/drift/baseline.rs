@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{Listing, Status};
-use super::progress::Cause;
-use super::signs::{Kind, signs};
-use super::trace::{Ending, HostTrace, Trace};
-use super::unchecked::{Reason, Unchecked};
+use crate::model::drift::blind_spots::{Reason, Unchecked};
+use crate::model::drift::signals::{Kind, signs};
+use crate::model::run::event::{Listing, Status};
+use crate::model::run::progress::Cause;
+use crate::model::run::trace::{Ending, HostTrace, Trace};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Baseline {
-    /// See [`super::signs::Sign::mark`].
+    /// See [`crate::model::drift::signals::Sign::mark`].
     pub marks: BTreeSet<String>,
     /// No check gets through this host, so applying again would not help.
     pub out_of_reach: bool,

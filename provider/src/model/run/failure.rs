@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use super::mask::Mask;
-use super::problem::Problem;
-use super::progress::{Cause, Progress, Stop};
-use super::rejection::{Spellings, rejection};
-use super::spec::Run;
-use super::text::{count, duration, first_lines, list, printable};
-use super::trace::Trace;
+use crate::model::config::arguments::Run;
+use crate::model::run::progress::{Cause, Progress, Stop};
+use crate::model::run::rejection::{Spellings, rejection};
+use crate::model::run::trace::Trace;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::{count, duration, first_lines, list, printable};
 
 /// All that is known of a run that is over.
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use regex::{Captures, Regex};
 use serde_json::Value as Json;
 
-use super::text::{first_lines, printable};
+use crate::model::support::text::{first_lines, printable};
 
 pub const HIDDEN: &str = "(hidden)";
 

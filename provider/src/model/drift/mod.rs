@@ -1,0 +1,9 @@
+//! Judges a check: what is drift, what is a habit of the playbook, and what cannot be told.
+
+pub mod baseline;
+pub mod blind_spots;
+pub mod findings;
+pub mod observation;
+pub mod signals;
+pub mod verdict;
+pub mod watch;

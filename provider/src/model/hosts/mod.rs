@@ -1,0 +1,6 @@
+//! Which machines a run goes to, and how they are reached and recognised.
+
+pub mod inventory;
+pub mod rebuilds;
+pub mod ssh;
+pub mod targets;

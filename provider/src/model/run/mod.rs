@@ -1,0 +1,7 @@
+//! One run of Ansible: what it is told, what it reports, and how it ended.
+
+pub mod event;
+pub mod failure;
+pub mod progress;
+pub mod rejection;
+pub mod trace;

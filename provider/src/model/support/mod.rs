@@ -1,0 +1,7 @@
+//! Small tools that the rest of `model` shares.
+
+pub mod digest;
+pub mod json;
+pub mod mask;
+pub mod problem;
+pub mod text;
