@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use super::paths::Paths;
 use super::processes::{Command, Environment};
 use super::workspace::Folders;
-use crate::model::config::arguments::Spec;
+use crate::model::config::arguments::Config;
 use crate::model::hosts::ssh::{self, Options, Pins};
 use crate::model::hosts::targets::Targets;
 
@@ -27,12 +27,12 @@ pub struct Access {
 impl Access {
     pub fn write(
         folders: Folders,
-        spec: &Spec,
+        config: &Config,
         paths: &Paths,
         targets: &Targets,
         pins: &Pins,
     ) -> io::Result<Access> {
-        let settings = &spec.credentials.ssh;
+        let settings = &config.credentials.ssh;
         let key_file = match &settings.private_key {
             // `ssh` rejects a key that lacks its last newline, or has those of Windows.
             Some(key) => {
@@ -56,11 +56,11 @@ impl Access {
         let [known_hosts, jump_config] =
             ["known_hosts", "jump"].map(|name| folders.sockets.join(name).display().to_string());
         let files = ssh::Files { known_hosts: &known_hosts, jump_config: &jump_config };
-        let pins = ssh::known_hosts(&spec.run, targets, pins);
+        let pins = ssh::known_hosts(&config.run, targets, pins);
         fs::write(&known_hosts, pins.iter().map(|line| format!("{line}\n")).collect::<String>())?;
         let key = key_file.as_ref().map(|path| path.to_string_lossy());
         fs::write(&jump_config, ssh::jump_config(settings, key.as_deref(), &files))?;
-        let options = ssh::options(&spec.run, targets, settings, &pins, &files);
+        let options = ssh::options(&config.run, targets, settings, &pins, &files);
         Ok(Access { folders, options, key_file, environment, known_hosts })
     }
 

@@ -15,7 +15,7 @@ use super::installation::Installation;
 use super::paths::Paths;
 use super::plugins;
 use super::processes::{self, Command, Environment};
-use crate::model::config::arguments::Spec;
+use crate::model::config::arguments::Config;
 use crate::model::hosts::inventory::{self, Scope};
 use crate::model::hosts::targets::Targets;
 
@@ -27,7 +27,7 @@ const KNOWN_HOST_SECONDS: u64 = 15;
 
 pub struct Request<'a> {
     /// Its credentials include those of the provider block.
-    pub spec: &'a Spec,
+    pub config: &'a Config,
     pub paths: &'a Paths,
     pub installation: &'a Installation,
     /// The folder that `requirements_file` was installed into.
@@ -44,11 +44,11 @@ pub enum Purpose<'a> {
     Apply {
         known_hosts: BTreeSet<String>,
     },
-    Look(Look, Watch<'a>),
+    Look(CheckKind, Watch<'a>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Look {
+pub enum CheckKind {
     Check,
     /// A check whose calls are reported, for the fast check.
     Record,
@@ -80,7 +80,7 @@ impl Request<'_> {
     }
 
     fn arguments(&self, access: &Access) -> io::Result<Vec<OsString>> {
-        let Spec { run, policy, credentials } = self.spec;
+        let Config { run, policy, credentials } = self.config;
         let folders = &access.folders;
         let mut all = Arguments::default();
         match self.purpose {
@@ -187,7 +187,7 @@ impl Request<'_> {
 
     /// What `terraform_ansible.channel` reads.
     fn settings(&self, access: &Access, restored: Json) -> Json {
-        let (policy, folders) = (&self.spec.policy, &access.folders);
+        let (policy, folders) = (&self.config.policy, &access.folders);
         let mut settings = json!({
             "events": folders.files.join(EVENTS),
             "folders": [folders.files.parent(), folders.sockets.parent()],
@@ -199,8 +199,8 @@ impl Request<'_> {
             "reach": null,
             "watch": null,
             "become_hosts": [],
-            "prologue_only": matches!(self.purpose, Purpose::Look(Look::Survey, _)),
-            "record": matches!(self.purpose, Purpose::Look(Look::Record, _)),
+            "prologue_only": matches!(self.purpose, Purpose::Look(CheckKind::Survey, _)),
+            "record": matches!(self.purpose, Purpose::Look(CheckKind::Record, _)),
         });
         settings["ssh"]["sockets"] = json!(folders.sockets);
         settings["ssh"]["password_environment"] = json!(access.environment);

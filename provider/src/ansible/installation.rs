@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::paths::Paths;
 use super::processes::{self, Command, Environment};
-use crate::model::config::arguments::Run;
+use crate::model::config::arguments::RunArguments;
 use crate::model::run::failure;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
@@ -132,7 +132,7 @@ impl Installation {
     }
 
     /// The user's own inventories: those of `run`, or if it names no host, those of `ansible.cfg`.
-    pub fn inventories(&self, run: &Run, paths: &Paths) -> Vec<PathBuf> {
+    pub fn inventories(&self, run: &RunArguments, paths: &Paths) -> Vec<PathBuf> {
         if run.hosts.is_none() && run.inventory_files.is_none() && self.is_set("DEFAULT_HOST_LIST")
         {
             return self.list("DEFAULT_HOST_LIST").iter().map(Into::into).collect();

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use crate::model::config::arguments::{Run, Spec};
+use crate::model::config::arguments::{Config, RunArguments};
 use crate::model::support::problem::{Place, Problem};
 
 #[derive(Clone, Debug)]
@@ -15,7 +15,7 @@ pub struct Paths {
 }
 
 impl Paths {
-    pub fn new(terraform: &Path, run: &Run) -> Paths {
+    pub fn new(terraform: &Path, run: &RunArguments) -> Paths {
         let working = absolute(terraform, run.working_directory.as_deref().unwrap_or("."));
         Paths { terraform: terraform.to_owned(), working }
     }
@@ -57,8 +57,8 @@ impl Paths {
     }
 
     /// Ansible passes over some missing or misencoded files with a warning at most.
-    pub fn verify(&self, spec: &Spec) -> Result<(), Problem> {
-        let (run, credentials) = (&spec.run, &spec.credentials);
+    pub fn verify(&self, config: &Config) -> Result<(), Problem> {
+        let (run, credentials) = (&config.run, &config.credentials);
         if !self.working.is_dir() {
             let detail = format!("`{}` is not a folder.", self.working.display());
             let problem = Problem::new("Cannot find the working directory", detail);

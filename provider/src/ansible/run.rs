@@ -17,7 +17,7 @@ use super::installation::cannot_run;
 use super::output::{Output, Stream};
 use super::processes::{self, Child};
 use crate::model::run::event::Event;
-use crate::model::run::failure::{End, Report};
+use crate::model::run::failure::{FinishedRun, ProcessEnd};
 use crate::model::run::trace::Trace;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
@@ -45,7 +45,7 @@ pub struct Run<'a> {
     at_gate: bool,
     interrupted: bool,
     current: Option<String>,
-    end: Option<End>,
+    end: Option<ProcessEnd>,
 }
 
 impl<'a> Run<'a> {
@@ -58,7 +58,7 @@ impl<'a> Run<'a> {
         let name = request.playbook.file_name().unwrap_or_default().to_string_lossy();
         let verb = if matches!(request.purpose, Purpose::Apply { .. }) { "apply" } else { "check" };
         let log_file =
-            request.spec.policy.log_file.as_ref().map(|path| request.paths.resolve(path));
+            request.config.policy.log_file.as_ref().map(|path| request.paths.resolve(path));
         let mut output = Output::open(name.to_string(), log_file.as_deref()).map_err(|error| {
             Problem::new("Cannot write the log file", format!("{error}.")).at("log_file")
         })?;
@@ -81,7 +81,7 @@ impl<'a> Run<'a> {
             streams: [Stream::new(stdout, false), Stream::new(stderr, true)],
             output,
             trace: Trace::new(request.playbook.parent().unwrap_or(Path::new("/")).to_owned()),
-            mask: Mask::new(request.spec.credentials.secrets()),
+            mask: Mask::new(request.config.credentials.secrets()),
             started,
             at_gate: false,
             interrupted: false,
@@ -97,10 +97,10 @@ impl<'a> Run<'a> {
     }
 
     /// Opens the gate, and runs to the end.
-    pub async fn finish(mut self, timeout: Duration) -> Report {
+    pub async fn finish(mut self, timeout: Duration) -> FinishedRun {
         if self.access.folders.write(GATE, "").is_err() {
             self.trace.broken = Some("the private folder is gone or full".to_owned());
-            self.terminate(End::Cancelled).await;
+            self.terminate(ProcessEnd::Cancelled).await;
         }
         self.supervise(timeout, false).await;
 
@@ -112,8 +112,8 @@ impl<'a> Run<'a> {
         };
         let _ = tokio::time::timeout(Duration::from_millis(300), rest).await;
         self.read_events();
-        Report {
-            end: self.end.unwrap_or(End::Cancelled),
+        FinishedRun {
+            end: self.end.unwrap_or(ProcessEnd::Cancelled),
             trace: self.trace,
             mask: self.mask,
             errors: self.output.errors(),
@@ -127,9 +127,9 @@ impl<'a> Run<'a> {
         let deadline = Instant::now() + timeout;
         while self.end.is_none() && !(to_gate && self.at_gate) {
             if self.stop.is_cancelled() {
-                self.terminate(End::Cancelled).await;
+                self.terminate(ProcessEnd::Cancelled).await;
             } else if Instant::now() >= deadline {
-                self.terminate(End::TimedOut(timeout)).await;
+                self.terminate(ProcessEnd::TimedOut(timeout)).await;
             } else {
                 self.step().await;
             }
@@ -145,7 +145,7 @@ impl<'a> Run<'a> {
             status = self.child.process.wait(), if self.end.is_none() => {
                 let signal = status.as_ref().ok().and_then(ExitStatusExt::signal);
                 let code = status.ok().and_then(|status| status.code()).unwrap_or(-1);
-                self.end = Some(signal.map_or(End::Exited(code), End::Killed));
+                self.end = Some(signal.map_or(ProcessEnd::Exited(code), ProcessEnd::Killed));
                 if signal.is_some() {
                     self.end_workers();
                 }
@@ -160,7 +160,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    async fn terminate(&mut self, why: End) {
+    async fn terminate(&mut self, why: ProcessEnd) {
         // What the signal itself does to the workers is no news about the hosts.
         self.read_events();
         self.interrupted = true;

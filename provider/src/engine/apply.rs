@@ -8,15 +8,15 @@ use serde_json::Value as Json;
 use super::job::{Job, Runner};
 use super::locks::Locks;
 use super::{Engine, Narrator, random};
-use crate::ansible::command::{Look, Purpose};
+use crate::ansible::command::{CheckKind, Purpose};
 use crate::ansible::run::Run;
-use crate::model::config::arguments::{HostKeyChecking, Reaction, Spec};
+use crate::model::config::arguments::{Config, HostKeyChecking, Reaction};
 use crate::model::hosts::inventory::{self, Scope};
 use crate::model::hosts::ssh;
-use crate::model::run::failure::{self, Report};
-use crate::model::run::progress::{self, Progress};
-use crate::model::state::decision::Action;
-use crate::model::state::private::Memory;
+use crate::model::run::failure::{self, FinishedRun};
+use crate::model::run::progress::{self, HostProgress};
+use crate::model::state::decision::PlannedAction;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
@@ -30,7 +30,7 @@ pub struct Applied {
 
 #[derive(Debug, Default)]
 pub struct LastRun {
-    pub hosts: BTreeMap<String, Progress>,
+    pub hosts: BTreeMap<String, HostProgress>,
     pub duration: Duration,
     pub slowest_tasks: Vec<(String, f64)>,
     pub outputs: Option<Json>,
@@ -41,29 +41,29 @@ impl Engine {
     /// Brings `memory` up to date, whatever the outcome.
     pub async fn apply(
         &self,
-        spec: &Spec,
-        memory: &mut Memory,
-        action: &Action,
+        config: &Config,
+        memory: &mut PrivateState,
+        action: &PlannedAction,
         narrator: &Narrator,
     ) -> Applied {
         if memory.key.is_empty() {
             memory.key = random(32);
         }
-        let mut job = Job::new(self, spec);
-        if job.spec.credentials.ssh.host_key_checking == Some(HostKeyChecking::Off) {
+        let mut job = Job::new(self, config);
+        if job.config.credentials.ssh.host_key_checking == Some(HostKeyChecking::Off) {
             memory.pins.clear();
         }
         let mut applied = Applied::default();
         let result = match action.scope() {
             Some(scope) => job.converge(scope, memory, narrator, &mut applied).await,
-            None if *action == Action::Survey => {
+            None if *action == PlannedAction::Survey => {
                 applied.warnings.extend(job.survey(memory).await.err());
                 Ok(())
             }
             None => Ok(()),
         };
         match &result {
-            Ok(()) => action.settle(spec, memory),
+            Ok(()) => action.settle(config, memory),
             Err(problem) => memory.fail(applied.run.as_ref().map(|run| &run.hosts), problem),
         }
         Applied { error: result.err(), ..applied }
@@ -74,7 +74,7 @@ impl Job<'_> {
     async fn converge(
         &mut self,
         scope: &Scope,
-        memory: &mut Memory,
+        memory: &mut PrivateState,
         narrator: &Narrator,
         applied: &mut Applied,
     ) -> Result<(), Problem> {
@@ -86,7 +86,7 @@ impl Job<'_> {
         memory.forget_all_but(&self.targets);
         ssh::prune(&mut memory.pins, &self.targets);
 
-        let runner = self.runner(&self.spec.run.playbook, "playbook").await?;
+        let runner = self.runner(&self.config.run.playbook, "playbook").await?;
         let Some(present) = self.present(scope, memory) else {
             memory.sources = runner.sources(&[], &memory.sources, false);
             return self.conclude(None, absent, applied);
@@ -97,7 +97,7 @@ impl Job<'_> {
         memory.remember(&report.trace, &self.targets, result.is_ok().then_some(scope));
 
         let mut check = None;
-        if result.is_ok() && self.spec.policy.on_drift != Reaction::Ignore {
+        if result.is_ok() && self.config.policy.on_drift != Reaction::Ignore {
             let _ = narrator.send("checking what the playbook reports once applied".to_owned());
             check = runner.learn(&report, &present, memory).await;
             applied.warnings.extend(no_baseline(&report, check.as_ref(), memory));
@@ -111,30 +111,34 @@ impl Job<'_> {
     }
 
     /// Lists newly watched paths. Those watched before keep their listing, and so their drift.
-    async fn survey(&mut self, memory: &mut Memory) -> Result<(), Problem> {
+    async fn survey(&mut self, memory: &mut PrivateState) -> Result<(), Problem> {
         self.locate(memory).await;
         self.shun_recreated(memory);
         let Some(scope) = self.present(&Scope::default(), memory) else { return Ok(()) };
-        let runner = self.runner(&self.spec.run.playbook, "playbook").await?;
-        let report = runner.check(&scope, memory, Look::Survey).await?;
-        memory.accept_listings(&report.trace, &self.spec.policy.watch, &report.mask, false);
+        let runner = self.runner(&self.config.run.playbook, "playbook").await?;
+        let report = runner.check(&scope, memory, CheckKind::Survey).await?;
+        memory.accept_listings(&report.trace, &self.config.policy.watch, &report.mask, false);
         Ok(())
     }
 
-    pub(super) fn absent(&self, scope: &Scope, memory: &Memory) -> BTreeMap<String, Progress> {
+    pub(super) fn absent(
+        &self,
+        scope: &Scope,
+        memory: &PrivateState,
+    ) -> BTreeMap<String, HostProgress> {
         let missed = self.missed(memory).filter(|(name, _)| scope.includes(name));
-        missed.map(|(name, absence)| (name.clone(), Progress::absent(absence))).collect()
+        missed.map(|(name, absence)| (name.clone(), HostProgress::absent(absence))).collect()
     }
 
     /// Notes how far each host got, and fails unless all of them finished.
     pub(super) fn conclude(
         &self,
-        report: Option<&Report>,
-        absent: BTreeMap<String, Progress>,
+        report: Option<&FinishedRun>,
+        absent: BTreeMap<String, HostProgress>,
         applied: &mut Applied,
     ) -> Result<(), Problem> {
         let (mut run, mut interruption) = (LastRun::default(), None);
-        if let Some(report @ Report { trace, mask, .. }) = report {
+        if let Some(report @ FinishedRun { trace, mask, .. }) = report {
             let why = report.interruption("apply");
             run = LastRun {
                 hosts: progress::progress(trace, why.0, mask),
@@ -149,7 +153,7 @@ impl Job<'_> {
             interruption = (!trace.is_complete()).then_some(why);
         }
         run.hosts.extend(absent);
-        let log_file = self.spec.policy.log_file.as_deref();
+        let log_file = self.config.policy.log_file.as_deref();
         let problem = failure::unfinished(&run.hosts, interruption.as_ref(), log_file);
         applied.run = Some(run);
         problem.map_or(Ok(()), Err)
@@ -162,17 +166,17 @@ impl Runner<'_> {
         &self,
         scope: &Scope,
         known_hosts: BTreeSet<String>,
-        memory: &mut Memory,
+        memory: &mut PrivateState,
         narrator: &Narrator,
         applied: &mut Applied,
-    ) -> Result<(Report, Locks), Problem> {
-        let (job, timeouts) = (self.job, self.job.spec.policy.timeouts);
+    ) -> Result<(FinishedRun, Locks), Problem> {
+        let (job, timeouts) = (self.job, self.job.config.policy.timeouts);
         let access = job.access(&memory.pins)?;
         let request = self.request(scope, Purpose::Apply { known_hosts });
         let mut run = Run::start(&request, &access, &job.engine.stop, Some(narrator))?;
         let mut locks = Locks::default();
         if let Some(trace) = run.until_gate(timeouts.connect + timeouts.apply).await
-            && job.spec.policy.lock.0
+            && job.config.policy.lock.0
         {
             locks = Locks::acquire(self, trace, &access, narrator).await?;
             applied.warnings.extend(locks.warning());
@@ -190,7 +194,11 @@ impl Runner<'_> {
     }
 }
 
-fn no_baseline(apply: &Report, check: Option<&Report>, memory: &Memory) -> Option<Problem> {
+fn no_baseline(
+    apply: &FinishedRun,
+    check: Option<&FinishedRun>,
+    memory: &PrivateState,
+) -> Option<Problem> {
     let lacks =
         |name: &&String| memory.hosts.get(*name).is_some_and(|host| host.baseline.is_none());
     let hosts =

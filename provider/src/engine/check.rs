@@ -2,14 +2,14 @@
 
 use super::fast::Fast;
 use super::job::Runner;
-use crate::ansible::command::{Look, Purpose, Watch};
+use crate::ansible::command::{CheckKind, Purpose, Watch};
 use crate::ansible::run::Run;
 use crate::model::drift::baseline;
 use crate::model::drift::findings::Disclosure;
 use crate::model::drift::verdict::{Judge, Verdict};
 use crate::model::hosts::inventory::Scope;
-use crate::model::run::failure::Report;
-use crate::model::state::private::Memory;
+use crate::model::run::failure::FinishedRun;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 
 impl Runner<'_> {
@@ -17,9 +17,9 @@ impl Runner<'_> {
     pub async fn check(
         &self,
         scope: &Scope,
-        memory: &mut Memory,
-        look: Look,
-    ) -> Result<Report, Problem> {
+        memory: &mut PrivateState,
+        look: CheckKind,
+    ) -> Result<FinishedRun, Problem> {
         let access = self.job.access(&memory.pins)?;
         let escalating = memory.hosts.iter().filter(|(_, host)| host.escalates);
         let watch =
@@ -30,7 +30,7 @@ impl Runner<'_> {
             &self.job.engine.stop,
             None,
         )?;
-        let report = run.finish(self.job.spec.policy.timeouts.check).await;
+        let report = run.finish(self.job.config.policy.timeouts.check).await;
         memory.pins = access.pins();
         Ok(report)
     }
@@ -38,16 +38,16 @@ impl Runner<'_> {
     /// The check that follows an apply. What it reports is the baseline, and is not drift.
     pub async fn learn(
         &self,
-        apply: &Report,
+        apply: &FinishedRun,
         scope: &Scope,
-        memory: &mut Memory,
-    ) -> Option<Report> {
+        memory: &mut PrivateState,
+    ) -> Option<FinishedRun> {
         let fast = Fast::open(self.job, memory).await;
-        let look = if fast.is_some() { Look::Record } else { Look::Check };
+        let look = if fast.is_some() { CheckKind::Record } else { CheckKind::Check };
         let check = self.check(scope, memory, look).await.ok()?;
         let lesson = baseline::learn(&apply.trace, &check.trace, |name| scope.includes(name));
         memory.learn(lesson, scope.is_everything());
-        memory.accept_listings(&check.trace, &self.job.spec.policy.watch, &check.mask, true);
+        memory.accept_listings(&check.trace, &self.job.config.policy.watch, &check.mask, true);
         if let Some(mut fast) = fast {
             let verdict = self.judge(&check, scope, memory);
             fast.record(self, (&check, &verdict), scope, memory, scope.is_everything());
@@ -55,8 +55,8 @@ impl Runner<'_> {
         Some(check)
     }
 
-    pub fn judge(&self, report: &Report, scope: &Scope, memory: &Memory) -> Verdict {
-        let policy = &self.job.spec.policy;
+    pub fn judge(&self, report: &FinishedRun, scope: &Scope, memory: &PrivateState) -> Verdict {
+        let policy = &self.job.config.policy;
         let judge = Judge {
             trace: &report.trace,
             memory,

@@ -12,18 +12,18 @@ use crate::ansible::installation::{self, Installation};
 use crate::ansible::paths::Paths;
 use crate::ansible::processes::Command;
 use crate::ansible::{galaxy, run};
-use crate::model::config::arguments::Spec;
+use crate::model::config::arguments::Config;
 use crate::model::hosts::inventory::Scope;
 use crate::model::hosts::ssh::Pins;
 use crate::model::hosts::targets::Targets;
-use crate::model::run::failure::{End, Report};
+use crate::model::run::failure::{FinishedRun, ProcessEnd};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
 pub struct Job<'a> {
     pub engine: &'a Engine,
     /// Its credentials include those of the provider block.
-    pub spec: Spec,
+    pub config: Config,
     pub paths: Paths,
     pub targets: Targets,
     pub mask: Mask,
@@ -44,22 +44,25 @@ pub struct Runner<'a> {
 
 impl<'a> Job<'a> {
     /// It has no targets until [`Job::locate`].
-    pub fn new(engine: &'a Engine, spec: &Spec) -> Job<'a> {
-        let spec = Spec { credentials: spec.credentials.or(&engine.defaults), ..spec.clone() };
+    pub fn new(engine: &'a Engine, config: &Config) -> Job<'a> {
+        let config =
+            Config { credentials: config.credentials.or(&engine.defaults), ..config.clone() };
         Job {
             engine,
-            paths: Paths::new(&engine.folder, &spec.run),
+            paths: Paths::new(&engine.folder, &config.run),
             targets: Targets::new(),
-            mask: Mask::new(spec.credentials.secrets()),
-            spec,
+            mask: Mask::new(config.credentials.secrets()),
+            config,
         }
     }
 
     /// `ansible-playbook`, with no arguments yet.
     pub fn command(&self) -> Result<Command, Problem> {
         let settings = &self.engine.settings;
-        let environment =
-            installation::environment(&self.spec.run.environment, settings.docker_host.as_deref());
+        let environment = installation::environment(
+            &self.config.run.environment,
+            settings.docker_host.as_deref(),
+        );
         let name = settings.ansible_playbook.as_deref().unwrap_or("ansible-playbook");
         let program = installation::locate(name, &environment, &self.paths.terraform)?;
         Ok(Command {
@@ -72,7 +75,7 @@ impl<'a> Job<'a> {
 
     pub async fn runner(&self, path: &str, argument: &'static str) -> Result<Runner<'_>, Problem> {
         let playbook = self.paths.playbook(path, argument)?;
-        self.paths.verify(&self.spec)?;
+        self.paths.verify(&self.config)?;
         let ready = async {
             let installation = self.installation().await?;
             let requirements = self.requirements(&installation).await?;
@@ -99,7 +102,7 @@ impl<'a> Job<'a> {
     /// A new private folder with what `ssh` needs. No connection outlives it.
     pub fn access(&self, pins: &Pins) -> Result<Access, Problem> {
         let folders = self.engine.workspace.folders_for_run().map_err(run::cannot_prepare)?;
-        Access::write(folders, &self.spec, &self.paths, &self.targets, pins)
+        Access::write(folders, &self.config, &self.paths, &self.targets, pins)
             .map_err(run::cannot_prepare)
     }
 
@@ -117,17 +120,17 @@ impl<'a> Job<'a> {
     }
 
     async fn requirements(&self, installation: &Installation) -> Result<Option<PathBuf>, Problem> {
-        let Some(path) = &self.spec.run.requirements_file else { return Ok(None) };
+        let Some(path) = &self.config.run.requirements_file else { return Ok(None) };
         let file = self.paths.existing(path, "requirements file", "requirements_file".into())?;
         galaxy::install(&file, &self.engine.cache_dir(), installation, &self.mask).await.map(Some)
     }
 
     fn forks(&self, installation: &Installation) -> u32 {
         let configured = installation.setting("DEFAULT_FORKS").as_u64().map(|forks| forks as u32);
-        let wanted = self.spec.policy.forks.or(configured).unwrap_or(5);
+        let wanted = self.config.policy.forks.or(configured).unwrap_or(5);
         let Some(most) = self.engine.settings.max_forks else { return wanted };
         // A fork that no host can use is better left to another run.
-        let run = &self.spec.run;
+        let run = &self.config.run;
         let hosts = run.hosts.as_ref().filter(|_| run.inventory_files().is_empty());
         wanted.min(most).min(hosts.map_or(most, |hosts| hosts.len() as u32)).max(1)
     }
@@ -136,7 +139,7 @@ impl<'a> Job<'a> {
 impl Runner<'_> {
     pub fn request<'r>(&'r self, scope: &'r Scope, purpose: Purpose<'r>) -> Request<'r> {
         Request {
-            spec: &self.job.spec,
+            config: &self.job.config,
             paths: &self.job.paths,
             installation: &self.installation,
             requirements: self.requirements.as_deref(),
@@ -149,17 +152,17 @@ impl Runner<'_> {
     }
 
     /// Passes a report on, unless its run never got to the hosts.
-    pub async fn accept(&self, report: Report) -> Result<Report, Problem> {
-        if report.trace.ansible.is_none() && matches!(report.end, End::Exited(_)) {
+    pub async fn accept(&self, report: FinishedRun) -> Result<FinishedRun, Problem> {
+        if report.trace.ansible.is_none() && matches!(report.end, ProcessEnd::Exited(_)) {
             // Our plugins do not even load in a very old release.
             installation::describe(&self.installation.playbook, &report.mask).await?;
         }
         let paths = |path: &str| self.job.paths.spellings(path);
-        report.refusal(&self.job.spec.run, self.argument, &paths).map_or(Ok(report), Err)
+        report.refusal(&self.job.config.run, self.argument, &paths).map_or(Ok(report), Err)
     }
 
     pub fn inventories(&self) -> Vec<PathBuf> {
-        self.installation.inventories(&self.job.spec.run, &self.job.paths)
+        self.installation.inventories(&self.job.config.run, &self.job.paths)
     }
 
     pub fn config_file(&self) -> Option<&Path> {

@@ -76,7 +76,7 @@ impl Locks {
             }
         }
 
-        let patience = job.spec.policy.timeouts.lock;
+        let patience = job.config.policy.timeouts.lock;
         let (deadline, mut told) = (Instant::now() + patience, String::new());
         let answers = loop {
             let answers = claims.ask("claim", TIMEOUT).await;

@@ -24,7 +24,7 @@ use crate::ansible::paths;
 pub use crate::ansible::run::Narrator;
 pub use crate::ansible::workspace::Workspace;
 use crate::docker;
-use crate::model::config::arguments::{Credentials, Settings};
+use crate::model::config::arguments::{Credentials, ProviderConfig};
 use crate::model::support::problem::Problem;
 
 /// For the entry points that `ssh` and the provider itself run.
@@ -35,7 +35,7 @@ pub mod helpers {
 
 /// What all the resources of one provider block share.
 pub struct Engine {
-    settings: Settings,
+    settings: ProviderConfig,
     defaults: Credentials,
     workspace: Arc<Workspace>,
     stop: CancellationToken,
@@ -49,7 +49,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(
-        settings: Settings,
+        settings: ProviderConfig,
         defaults: Credentials,
         workspace: Arc<Workspace>,
         stop: CancellationToken,

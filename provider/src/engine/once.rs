@@ -2,22 +2,27 @@
 
 use super::job::Job;
 use super::{Applied, Engine, Narrator};
-use crate::model::config::arguments::{Reaction, Spec};
+use crate::model::config::arguments::{Config, Reaction};
 use crate::model::hosts::inventory::Scope;
 use crate::model::hosts::targets::Absence;
-use crate::model::run::progress::Cause;
+use crate::model::run::progress::StopCause;
 use crate::model::state::decision;
-use crate::model::state::private::Memory;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
 impl Engine {
-    pub async fn destroy(&self, spec: &Spec, memory: &Memory, narrator: &Narrator) -> Applied {
-        let Some(playbook) = &spec.policy.destroy_playbook else { return Applied::default() };
-        let (mut job, mut applied) = (Job::new(self, spec), Applied::default());
+    pub async fn destroy(
+        &self,
+        config: &Config,
+        memory: &PrivateState,
+        narrator: &Narrator,
+    ) -> Applied {
+        let Some(playbook) = &config.policy.destroy_playbook else { return Applied::default() };
+        let (mut job, mut applied) = (Job::new(self, config), Applied::default());
         // They select among the tasks of the other playbook.
-        job.spec.run.tags.clear();
-        job.spec.run.skip_tags.clear();
+        job.config.run.tags.clear();
+        job.config.run.skip_tags.clear();
         let result = job.once(playbook, "destroy_playbook", memory.clone(), narrator, &mut applied);
         let Err(mut error) = result.await else { return applied };
 
@@ -25,8 +30,8 @@ impl Engine {
         let stops: Vec<_> =
             hosts.filter_map(|(name, host)| Some((name, host.stop.as_ref()?))).collect();
         let only_unreachable =
-            !stops.is_empty() && stops.iter().all(|(_, stop)| stop.cause == Cause::Unreachable);
-        if only_unreachable && spec.policy.on_unreachable == Reaction::Warn {
+            !stops.is_empty() && stops.iter().all(|(_, stop)| stop.cause == StopCause::Unreachable);
+        if only_unreachable && config.policy.on_unreachable == Reaction::Warn {
             let hosts = list(stops.iter().map(|(name, _)| name));
             let summary = format!("`destroy_playbook` did not run on {hosts}");
             let detail = "They cannot be reached, and `on_unreachable` is \"warn\".";
@@ -38,10 +43,15 @@ impl Engine {
         Applied { error: Some(error), ..applied }
     }
 
-    pub async fn run_once(&self, spec: &Spec, narrator: &Narrator) -> Applied {
-        let (mut job, mut applied) = (Job::new(self, spec), Applied::default());
-        let result =
-            job.once(&spec.run.playbook, "playbook", Memory::default(), narrator, &mut applied);
+    pub async fn run_once(&self, config: &Config, narrator: &Narrator) -> Applied {
+        let (mut job, mut applied) = (Job::new(self, config), Applied::default());
+        let result = job.once(
+            &config.run.playbook,
+            "playbook",
+            PrivateState::default(),
+            narrator,
+            &mut applied,
+        );
         Applied { error: result.await.err(), ..applied }
     }
 }
@@ -52,18 +62,18 @@ impl Job<'_> {
         &mut self,
         playbook: &str,
         argument: &'static str,
-        mut memory: Memory,
+        mut memory: PrivateState,
         narrator: &Narrator,
         applied: &mut Applied,
     ) -> Result<(), Problem> {
         let problems = self.locate(&memory).await;
         if let Some((_, problem)) = problems.into_iter().next()
-            && self.spec.policy.on_unreachable != Reaction::Warn
+            && self.config.policy.on_unreachable != Reaction::Warn
         {
             return Err(problem);
         }
         self.shun_recreated(&memory);
-        let scope = Scope { only: None, except: decision::held(&self.spec.policy, &memory) };
+        let scope = Scope { only: None, except: decision::held(&self.config.policy, &memory) };
         let mut absent = self.absent(&scope, &memory);
         // A machine that is gone has nothing left to undo.
         let is_gone = |name: &String| {

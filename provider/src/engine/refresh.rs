@@ -7,15 +7,15 @@ use serde_json::Value as Json;
 use super::Engine;
 use super::fast::{Fast, Settled};
 use super::job::Job;
-use crate::ansible::command::Look;
-use crate::model::config::arguments::{Reaction, Spec};
-use crate::model::drift::findings::Kind;
-use crate::model::drift::observation::{HostView, Observation};
+use crate::ansible::command::CheckKind;
+use crate::model::config::arguments::{Config, Reaction};
+use crate::model::drift::findings::FindingKind;
+use crate::model::drift::observation::{HostObservation, Observation};
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::inventory::{self, Scope};
 use crate::model::hosts::targets::Absence;
 use crate::model::state::inputs::Edits;
-use crate::model::state::private::Memory;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 
 impl Engine {
@@ -24,17 +24,17 @@ impl Engine {
     /// `obstacle` is a reason not to look at the hosts at all.
     pub async fn refresh(
         &self,
-        spec: &Spec,
-        memory: &mut Memory,
+        config: &Config,
+        memory: &mut PrivateState,
         obstacle: Option<&str>,
     ) -> Option<Json> {
-        memory.note_expiry(&spec.policy, jiff::Timestamp::now());
-        let mut job = Job::new(self, spec);
+        memory.note_expiry(&config.policy, jiff::Timestamp::now());
+        let mut job = Job::new(self, config);
         let edits = job.edits(&memory.sources);
 
         let (mut verdict, mut resolved) = (Verdict::default(), None);
         match obstacle {
-            _ if spec.policy.on_drift == Reaction::Ignore => {}
+            _ if config.policy.on_drift == Reaction::Ignore => {}
             // No apply has got far enough for a check to be judged.
             _ if memory.key.is_empty() => {}
             Some(why) => verdict.observation = Observation::failed(why.to_owned()),
@@ -48,7 +48,7 @@ impl Engine {
                 job.report_absent(memory, &mut verdict.observation);
             }
         }
-        verdict.observation.trim(&spec.policy);
+        verdict.observation.trim(&config.policy);
         memory.observation = verdict.observation;
         // The tasks of an edited playbook are listed once it has been applied.
         if edits.is_empty() && memory.failure.is_none() {
@@ -60,10 +60,15 @@ impl Engine {
 
     /// What applying `spec` would change. A machine that is new to the resource is not contacted,
     /// since whatever answers at its address now need not be it.
-    pub async fn preview(&self, spec: &Spec, memory: &Memory, scope: &Scope) -> Observation {
+    pub async fn preview(
+        &self,
+        config: &Config,
+        memory: &PrivateState,
+        scope: &Scope,
+    ) -> Observation {
         let (mut job, mut memory, mut scope) =
-            (Job::new(self, spec), memory.clone(), scope.clone());
-        job.spec.policy.watch.clear();
+            (Job::new(self, config), memory.clone(), scope.clone());
+        job.config.policy.watch.clear();
         job.locate(&memory).await;
         let adopted = memory.hosts.is_empty();
         let is_new = |name: &String, identity: &String| {
@@ -84,19 +89,22 @@ impl Engine {
             let Some(scope) = job.present(&scope, &memory) else {
                 return Ok(Observation::default());
             };
-            let runner = job.runner(&spec.run.playbook, "playbook").await?;
-            let report = runner.check(&scope, &mut memory, Look::Check).await?;
+            let runner = job.runner(&config.run.playbook, "playbook").await?;
+            let report = runner.check(&scope, &mut memory, CheckKind::Check).await?;
             Ok(runner.judge(&runner.accept(report).await?, &scope, &memory).observation)
         };
         let mut seen = seen.await.unwrap_or_else(|problem| failed(&problem));
         for view in seen.hosts.values_mut() {
-            view.findings.retain(|finding| finding.kind != Kind::NewMachine);
+            view.findings.retain(|finding| finding.kind != FindingKind::NewMachine);
         }
         job.report_absent(&memory, &mut seen);
         for name in new {
-            seen.insert(&name, HostView::new_machine("new, so not looked at before the apply"));
+            seen.insert(
+                &name,
+                HostObservation::new_machine("new, so not looked at before the apply"),
+            );
         }
-        seen.trim(&spec.policy);
+        seen.trim(&config.policy);
         seen
     }
 }
@@ -104,7 +112,7 @@ impl Engine {
 impl Job<'_> {
     async fn observe(
         &self,
-        memory: &mut Memory,
+        memory: &mut PrivateState,
         edits: &Edits,
     ) -> Result<(Verdict, Option<Json>), Problem> {
         let Some(scope) = self.present(&Scope::default(), memory) else {
@@ -142,14 +150,14 @@ impl Job<'_> {
         scope: &Scope,
         settled: &mut Settled,
         mut fast: Option<&mut Fast<'_>>,
-        memory: &mut Memory,
+        memory: &mut PrivateState,
         edits: &Edits,
     ) -> Result<(Verdict, Option<Json>), Problem> {
-        let runner = self.runner(&self.spec.run.playbook, "playbook").await?;
+        let runner = self.runner(&self.config.run.playbook, "playbook").await?;
         loop {
             let mut rest = scope.clone();
             rest.except.extend(settled.names().into_iter().cloned());
-            let look = if fast.is_some() { Look::Record } else { Look::Check };
+            let look = if fast.is_some() { CheckKind::Record } else { CheckKind::Check };
             let report = match runner.accept(runner.check(&rest, memory, look).await?).await {
                 Err(_) if !std::mem::take(&mut settled.clean).is_empty() => continue,
                 report => report?,
@@ -171,11 +179,11 @@ impl Job<'_> {
         }
     }
 
-    fn report_absent(&self, memory: &Memory, observation: &mut Observation) {
+    fn report_absent(&self, memory: &PrivateState, observation: &mut Observation) {
         for (name, absence) in self.missed(memory) {
             let view = match absence {
-                Absence::Recreated => HostView::new_machine(&absence.to_string()),
-                _ => HostView::unknown(absence.to_string()),
+                Absence::Recreated => HostObservation::new_machine(&absence.to_string()),
+                _ => HostObservation::unknown(absence.to_string()),
             };
             observation.insert(name, view);
         }

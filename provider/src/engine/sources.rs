@@ -10,9 +10,9 @@ use walkdir::WalkDir;
 use super::Engine;
 use super::job::{Job, Runner};
 use crate::ansible::paths::absolute;
-use crate::model::config::arguments::Spec;
-use crate::model::run::event::Use;
-use crate::model::run::failure::Report;
+use crate::model::config::arguments::Config;
+use crate::model::run::event::FileAccess;
+use crate::model::run::failure::FinishedRun;
 use crate::model::state::inputs::{
     Dependency, Edits, Extent, Layout, Snapshot, Sources, is_litter, is_role_part,
 };
@@ -23,14 +23,14 @@ use crate::model::support::problem::Problem;
 const MOST_FILES_BY_NAME: usize = 2000;
 
 impl Engine {
-    pub fn edits(&self, spec: &Spec, sources: &Sources) -> Edits {
-        Job::new(self, spec).edits(sources)
+    pub fn edits(&self, config: &Config, sources: &Sources) -> Edits {
+        Job::new(self, config).edits(sources)
     }
 
     /// The playbook's name among the sources, and its digest.
-    pub fn playbook_digest(&self, spec: &Spec) -> Result<(String, String), Problem> {
-        let job = Job::new(self, spec);
-        let playbook = job.paths.playbook(&spec.run.playbook, "playbook")?;
+    pub fn playbook_digest(&self, config: &Config) -> Result<(String, String), Problem> {
+        let job = Job::new(self, config);
+        let playbook = job.paths.playbook(&config.run.playbook, "playbook")?;
         let name = job.layout(&[]).dependency(Extent::File, &playbook).name;
         Ok((name, content(&playbook).unwrap_or_default()))
     }
@@ -50,12 +50,12 @@ impl Job<'_> {
 
     /// `inventories` only matter for telling new dependencies.
     pub fn layout(&self, inventories: &[PathBuf]) -> Layout {
-        let (spec, paths) = (&self.spec, &self.paths);
-        let playbook = paths.resolve(&spec.run.playbook);
+        let (config, paths) = (&self.config, &self.paths);
+        let playbook = paths.resolve(&config.run.playbook);
         let folders = inventories.iter().chain([&playbook]).filter_map(|path| path.parent());
-        let credentials = &spec.credentials;
+        let credentials = &config.credentials;
         let excluded =
-            [&spec.policy.log_file, &credentials.ssh.private_key_file].into_iter().flatten();
+            [&config.policy.log_file, &credentials.ssh.private_key_file].into_iter().flatten();
         let excluded =
             excluded.chain(&credentials.vault_password_files).map(|path| paths.resolve(path));
         Layout {
@@ -69,8 +69,8 @@ impl Job<'_> {
 
 impl Runner<'_> {
     /// What `reports` depended on. Unless they cover the `whole` inventory, `old` ones are kept.
-    pub fn sources(&self, reports: &[&Report], old: &Sources, whole: bool) -> Sources {
-        let (job, run) = (self.job, &self.job.spec.run);
+    pub fn sources(&self, reports: &[&FinishedRun], old: &Sources, whole: bool) -> Sources {
+        let (job, run) = (self.job, &self.job.config.run);
         let layout = job.layout(&self.inventories());
         let files = reports.iter().flat_map(|report| &report.trace.files);
         let mut dependencies = layout.dependencies(files.clone());
@@ -95,7 +95,7 @@ impl Runner<'_> {
             own.extend(steps.filter_map(|step| step.path.as_deref()).map(Path::new));
         }
         for file in reports.iter().take(1).flat_map(|apply| &apply.trace.files) {
-            if file.how == Use::Read {
+            if file.how == FileAccess::Read {
                 let at = UNIX_EPOCH + Duration::from_secs_f64(file.at);
                 read_at.entry(Path::new(&file.path)).or_insert(at);
             }

@@ -6,18 +6,18 @@ use futures_util::{FutureExt, StreamExt, stream};
 
 use super::job::Job;
 use crate::docker;
-use crate::model::config::arguments::Host;
+use crate::model::config::arguments::DeclaredHost;
 use crate::model::hosts::inventory::Scope;
 use crate::model::hosts::targets::{Absence, Target};
-use crate::model::state::private::Memory;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::{Place, Problem};
 
 const CONCURRENT_LOOKUPS: usize = 16;
 
 impl Job<'_> {
     /// Fills in `targets`. A host whose lookup fails is absent, and its problem is returned.
-    pub async fn locate(&mut self, memory: &Memory) -> Vec<(String, Problem)> {
-        let lookups = self.spec.run.hosts().map(|(name, host)| {
+    pub async fn locate(&mut self, memory: &PrivateState) -> Vec<(String, Problem)> {
+        let lookups = self.config.run.hosts().map(|(name, host)| {
             self.target(name, host, memory).map(move |found| (name, host, found)).boxed()
         });
         let lookups: Vec<_> = lookups.collect();
@@ -37,8 +37,8 @@ impl Job<'_> {
     }
 
     /// Marks as absent each container that is not the one which the playbook ran on.
-    pub fn shun_recreated(&mut self, memory: &Memory) {
-        for (name, _) in self.spec.run.hosts().filter(|(_, host)| host.container.is_some()) {
+    pub fn shun_recreated(&mut self, memory: &PrivateState) {
+        for (name, _) in self.config.run.hosts().filter(|(_, host)| host.container.is_some()) {
             let known = memory.hosts.get(name).and_then(|host| host.identity.as_ref());
             if let Some(target) = self.targets.get_mut(name)
                 && target.absence.is_none()
@@ -50,11 +50,11 @@ impl Job<'_> {
     }
 
     /// The absent hosts that the playbook would run on, as far as that is known without it.
-    pub fn missed(&self, memory: &Memory) -> impl Iterator<Item = (&String, &Absence)> {
+    pub fn missed(&self, memory: &PrivateState) -> impl Iterator<Item = (&String, &Absence)> {
         let untried = memory.hosts.is_empty() || memory.failure.is_some();
         let counts = |name: &String| {
             memory.hosts.contains_key(name)
-                || (self.spec.run.limit.is_empty()
+                || (self.config.run.limit.is_empty()
                     && (untried || !memory.addresses.contains_key(name)))
         };
         let absent = self.targets.iter().filter(|(name, _)| counts(name));
@@ -64,7 +64,7 @@ impl Job<'_> {
     }
 
     /// `scope` without the absent hosts. `None` if that is known to leave no host.
-    pub fn present(&self, scope: &Scope, memory: &Memory) -> Option<Scope> {
+    pub fn present(&self, scope: &Scope, memory: &PrivateState) -> Option<Scope> {
         let absent = self.targets.iter().filter(|(_, target)| target.absence.is_some());
         let mut scope = scope.clone();
         scope.except.extend(absent.map(|(name, _)| name.clone()));
@@ -76,7 +76,12 @@ impl Job<'_> {
         .then_some(scope)
     }
 
-    async fn target(&self, name: &str, host: &Host, memory: &Memory) -> Result<Target, Problem> {
+    async fn target(
+        &self,
+        name: &str,
+        host: &DeclaredHost,
+        memory: &PrivateState,
+    ) -> Result<Target, Problem> {
         let Some(container) = &host.container else { return Ok(Target::declared(host)) };
         let failed = |why: &String| {
             let problem =

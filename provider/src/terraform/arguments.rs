@@ -4,9 +4,9 @@ use proto::{Attribute, Diagnostic, Nesting, Path, Presence, Schema, Shape, Type,
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::model::config::arguments::{Credentials, Settings, Spec};
+use crate::model::config::arguments::{Config, Credentials, ProviderConfig};
 use crate::model::config::validate;
-use crate::model::support::problem::{Place, Problem, Step};
+use crate::model::support::problem::{Place, PlaceStep, Problem};
 
 pub fn validate(config: &Value, schema: &Schema) -> Vec<Problem> {
     let mut reader = Reader { keeps_unknowns: true, problems: Vec::new() };
@@ -19,14 +19,14 @@ pub fn validate(config: &Value, schema: &Schema) -> Vec<Problem> {
 }
 
 /// What is unknown counts as unset.
-pub fn spec(value: &Value, schema: &Schema) -> Result<Spec, Problem> {
-    Spec::parse(&known(value, schema)).map_err(|_| unreadable())
+pub fn spec(value: &Value, schema: &Schema) -> Result<Config, Problem> {
+    Config::parse(&known(value, schema)).map_err(|_| unreadable())
 }
 
-pub fn settings(value: &Value, schema: &Schema) -> Result<(Settings, Credentials), Problem> {
+pub fn settings(value: &Value, schema: &Schema) -> Result<(ProviderConfig, Credentials), Problem> {
     let json = known(value, schema);
-    let both =
-        Settings::deserialize(&json).and_then(|own| Ok((own, Credentials::deserialize(&json)?)));
+    let both = ProviderConfig::deserialize(&json)
+        .and_then(|own| Ok((own, Credentials::deserialize(&json)?)));
     both.map_err(|_| unreadable())
 }
 
@@ -38,10 +38,10 @@ pub fn all_known(value: &Value, attributes: &[Attribute]) -> bool {
 /// any deeper field for an argument. So the path stops there, and the detail names the rest.
 pub fn error(problem: Problem) -> Diagnostic {
     let steps = problem.place.0.into_iter().take(2).enumerate().map(|(depth, step)| match step {
-        Step::Field(name) if depth == 0 => proto::Step::Attribute(name.to_owned()),
-        Step::Field(name) => proto::Step::Key(name.to_owned()),
-        Step::Key(key) => proto::Step::Key(key),
-        Step::Index(index) => proto::Step::Index(index),
+        PlaceStep::Field(name) if depth == 0 => proto::Step::Attribute(name.to_owned()),
+        PlaceStep::Field(name) => proto::Step::Key(name.to_owned()),
+        PlaceStep::Key(key) => proto::Step::Key(key),
+        PlaceStep::Index(index) => proto::Step::Index(index),
     });
     Diagnostic::error(problem.summary, problem.detail).at(Path(steps.collect()))
 }

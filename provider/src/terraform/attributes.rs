@@ -6,12 +6,12 @@ use proto::Value;
 use serde_json::{Value as Json, json};
 
 use crate::engine::LastRun;
-use crate::model::state::decision::Standing;
-use crate::model::state::private::Memory;
+use crate::model::state::decision::Assessment;
+use crate::model::state::private::PrivateState;
 use crate::model::support::text::duration;
 
 /// Sets what follows from `standing` and `memory` alone.
-pub fn set_standing(state: &mut Value, standing: &Standing, memory: &Memory) {
+pub fn set_standing(state: &mut Value, standing: &Assessment, memory: &PrivateState) {
     let edited: Vec<_> = memory.edits.keys().collect();
     state.set("status", standing.status.name().into());
     state.set("drifted_hosts", Value::from_plain(&json!(standing.drifted)));
@@ -19,7 +19,7 @@ pub fn set_standing(state: &mut Value, standing: &Standing, memory: &Memory) {
 }
 
 /// What was observed. For hosts that only `repaired` has texts for, what is wanted.
-pub fn host_state(standing: &Standing, repaired: Option<&Standing>) -> Value {
+pub fn host_state(standing: &Assessment, repaired: Option<&Assessment>) -> Value {
     let mut state = json!({});
     let before = repaired.iter().flat_map(|before| &before.texts);
     let wanted =
@@ -36,14 +36,14 @@ pub fn host_state(standing: &Standing, repaired: Option<&Standing>) -> Value {
     Value::from_plain(&state)
 }
 
-pub fn unchecked(memory: &Memory) -> Value {
+pub fn unchecked(memory: &PrivateState) -> Value {
     let entries = memory.unchecked().into_iter().map(
         |each| json!({"task": each.task, "reason": each.reason.text(), "hint": each.reason.hint()}),
     );
     Value::from_plain(&entries.collect())
 }
 
-pub fn pinned_keys(memory: &Memory) -> Value {
+pub fn pinned_keys(memory: &PrivateState) -> Value {
     Value::String(memory.pins.iter().map(|line| format!("{line}\n")).collect())
 }
 

@@ -22,8 +22,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::arguments::{error, warning};
 use crate::engine::{Engine, Workspace};
-use crate::model::config::arguments::Spec;
-use crate::model::state::private::Memory;
+use crate::model::config::arguments::Config;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 
 pub use proto::launched_by_terraform;
@@ -75,12 +75,12 @@ impl Ansible {
         Ok(&self.configured()?.engine)
     }
 
-    fn open(&self, instance: &Instance) -> Result<(Spec, Memory), Problem> {
+    fn open(&self, instance: &Instance) -> Result<(Config, PrivateState), Problem> {
         // For a replacement, Terraform passes the old instance's private state, but only at first.
         if instance.state.is_null() {
             return Ok(Default::default());
         }
-        let mut memory = Memory::decode(&instance.private).map_err(|why| {
+        let mut memory = PrivateState::decode(&instance.private).map_err(|why| {
             let detail = format!(
                 "The provider cannot use the resource's private state: {why}. Use the release that \
                  wrote it, or start afresh with `terraform state rm` and an apply."
@@ -89,8 +89,9 @@ impl Ansible {
         })?;
         // Terraform drops private state if the provider dies during an update.
         if instance.private.is_empty() && !instance.state.get("playbook").is_null() {
-            memory =
-                Memory::salvaged(instance.state.get("pinned_keys").as_str().unwrap_or_default());
+            memory = PrivateState::salvaged(
+                instance.state.get("pinned_keys").as_str().unwrap_or_default(),
+            );
         }
         Ok((arguments::spec(&instance.state, &self.schemas.resource.1)?, memory))
     }

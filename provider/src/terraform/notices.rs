@@ -2,19 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::config::arguments::{Reaction, Spec};
-use crate::model::drift::findings::Texts;
+use crate::model::config::arguments::{Config, Reaction};
+use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
-use crate::model::state::decision::{self, Standing};
+use crate::model::state::decision::{self, Assessment};
 use crate::model::state::inputs::Edits;
-use crate::model::state::private::Memory;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::{Place, Problem};
 use crate::model::support::text::{count, difference, first_lines, indent, list, printable};
 
 const MOST_LINES: usize = 80;
 
 /// What a refresh saw that the plan's own diff will not show.
-pub fn refresh(spec: &Spec, memory: &Memory, standing: &Standing) -> Vec<Problem> {
+pub fn refresh(spec: &Config, memory: &PrivateState, standing: &Assessment) -> Vec<Problem> {
     let (policy, seen, playbook) = (&spec.policy, &memory.observation, name(spec));
     let mut warnings = Vec::new();
     if let Some(why) = &seen.failure {
@@ -68,7 +68,7 @@ pub fn refresh(spec: &Spec, memory: &Memory, standing: &Standing) -> Vec<Problem
     warnings
 }
 
-pub fn unchecked(spec: &Spec, memory: &Memory) -> Option<Problem> {
+pub fn unchecked(spec: &Config, memory: &PrivateState) -> Option<Problem> {
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
     for each in memory.unchecked() {
         by_reason.entry(each.reason).or_default().push(&each.task);
@@ -86,7 +86,7 @@ pub fn unchecked(spec: &Spec, memory: &Memory) -> Option<Problem> {
 }
 
 /// For a plan with no refresh, whose `edited_files` cannot show them.
-pub fn edits(spec: &Spec, edits: &Edits) -> Option<Problem> {
+pub fn edits(spec: &Config, edits: &Edits) -> Option<Problem> {
     let files = list(edits.keys().map(|file| format!("`{file}`")));
     let detail = format!(
         "{files} changed since the last apply. If that was after the plan, Terraform now stops \
@@ -97,7 +97,7 @@ pub fn edits(spec: &Spec, edits: &Edits) -> Option<Problem> {
 }
 
 /// With inventories of the user's own, a misspelt name cannot be rejected beforehand.
-pub fn idle_holds(spec: &Spec, memory: &Memory) -> Option<Problem> {
+pub fn idle_holds(spec: &Config, memory: &PrivateState) -> Option<Problem> {
     let is_known = |host: &&String| {
         memory.hosts.contains_key(*host) || spec.run.hosts().any(|(name, _)| name == *host)
     };
@@ -115,7 +115,7 @@ pub fn rebuild(hosts: &BTreeSet<String>) -> Option<Problem> {
 }
 
 /// `id` keeps the previews of resources that share a playbook from being folded into one.
-pub fn preview(spec: &Spec, seen: &Observation, id: Option<&str>) -> Problem {
+pub fn preview(spec: &Config, seen: &Observation, id: Option<&str>) -> Problem {
     let found = differences(&seen.texts(&spec.policy));
     let detail = match found.is_empty() {
         true => "A check with the new arguments finds nothing to change. The playbook runs all the same.".to_owned(),
@@ -125,13 +125,13 @@ pub fn preview(spec: &Spec, seen: &Observation, id: Option<&str>) -> Problem {
     Problem::new(format!("Preview of {} with the new arguments (id {id})", name(spec)), detail)
 }
 
-pub fn name(spec: &Spec) -> String {
+pub fn name(spec: &Config) -> String {
     printable(spec.run.playbook.trim_start_matches("./"))
 }
 
 /// Hosts that differ in the same way are shown together.
 fn differences<'a>(
-    hosts: impl IntoIterator<Item = (&'a String, &'a BTreeMap<String, Texts>)>,
+    hosts: impl IntoIterator<Item = (&'a String, &'a BTreeMap<String, DiffTexts>)>,
 ) -> String {
     let mut alike = BTreeMap::<String, Vec<&String>>::new();
     for (host, tasks) in hosts {

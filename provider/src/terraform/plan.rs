@@ -8,12 +8,12 @@ use proto::{Change, Instance, Presence, Reply, Value};
 use super::arguments::{self, all_known, warning};
 use super::launch::Launch;
 use super::{Ansible, attributes, notices, schema};
-use crate::model::config::arguments::{Reaction, Spec};
+use crate::model::config::arguments::{Config, Reaction};
 use crate::model::hosts::inventory::Scope;
 use crate::model::hosts::rebuilds::rebuilt;
-use crate::model::state::decision::{self, Action, decide, standing};
+use crate::model::state::decision::{self, PlannedAction, decide, standing};
 use crate::model::state::inputs::Edits;
-use crate::model::state::private::Memory;
+use crate::model::state::private::PrivateState;
 use crate::model::support::digest::digest;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
@@ -21,9 +21,9 @@ use crate::model::support::text::list;
 struct Planner<'a> {
     provider: &'a Ansible,
     change: &'a Change,
-    old: Spec,
-    new: Spec,
-    memory: Memory,
+    old: Config,
+    new: Config,
+    memory: PrivateState,
 }
 
 impl Ansible {
@@ -90,14 +90,15 @@ impl Planner<'_> {
 
     fn state(&self) -> Result<Value, Problem> {
         let Change { prior, wanted } = self.change;
-        let unchanged = Spec { run: self.old.run.clone(), ..self.new.clone() };
+        let unchanged = Config { run: self.old.run.clone(), ..self.new.clone() };
         let mut state = if all_known(wanted, &schema::run()) {
             self.values(&decide(&self.old, &self.new, &self.memory), &self.new)?
         } else {
             // An unknown argument may turn out to have its old value. Only what holds either way
             // can be promised.
             let except = decision::held(&self.new.policy, &self.memory);
-            let changed = self.values(&Action::Deploy(Scope { only: None, except }), &self.new)?;
+            let changed =
+                self.values(&PlannedAction::Deploy(Scope { only: None, except }), &self.new)?;
             let same = self.values(&decide(&self.old, &unchanged, &self.memory), &unchanged)?;
             self.forget(changed.clone(), |name| changed.get(name) != same.get(name))
         };
@@ -111,7 +112,7 @@ impl Planner<'_> {
     }
 
     /// The planned state if `action` is what takes the resource to `spec`.
-    fn values(&self, action: &Action, spec: &Spec) -> Result<Value, Problem> {
+    fn values(&self, action: &PlannedAction, spec: &Config) -> Result<Value, Problem> {
         let (mut state, mut settled) = (self.change.wanted.clone(), self.memory.clone());
         action.settle(spec, &mut settled);
         let after = standing(&spec.policy, &settled);
@@ -127,17 +128,17 @@ impl Planner<'_> {
         }
 
         let unsettled: &[&str] = match action {
-            Action::Save | Action::Survey => &[],
+            PlannedAction::Save | PlannedAction::Survey => &[],
             // Plain drift is mended on the same machines by the same tasks. Keeping these known
             // keeps the plan down to the drift.
-            Action::Repair(_) if self.memory.observation.is_plain_drift() => {
+            PlannedAction::Repair(_) if self.memory.observation.is_plain_drift() => {
                 &["last_run", "outputs"]
             }
-            Action::Repair(_) | Action::Deploy(_) => {
+            PlannedAction::Repair(_) | PlannedAction::Deploy(_) => {
                 &["last_run", "outputs", "inventory", "unchecked", "pinned_keys"]
             }
         };
-        if let Action::Deploy(_) = action {
+        if let PlannedAction::Deploy(_) = action {
             state.set("source_digest", self.source_digest(spec)?);
         }
         Ok(self.forget(state, |name| unsettled.contains(&name)))
@@ -145,7 +146,7 @@ impl Planner<'_> {
 
     /// A first plan has no refresh to compare files with. Terraform itself stops the apply if this
     /// differs in the repeat.
-    fn source_digest(&self, spec: &Spec) -> Result<Value, Problem> {
+    fn source_digest(&self, spec: &Config) -> Result<Value, Problem> {
         if !locates_playbook(&self.change.wanted) || spec.run.playbook.is_empty() {
             return Ok(Value::Unknown);
         }

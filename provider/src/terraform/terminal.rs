@@ -9,12 +9,12 @@ use tokio::sync::mpsc::{self, error::TryRecvError};
 
 use crate::engine::Narrator;
 use crate::log;
-use crate::model::config::arguments::Spec;
+use crate::model::config::arguments::Config;
 
 /// A run that ends sooner prints nothing.
 const INTERVAL: Duration = Duration::from_secs(5);
 
-pub fn narrator(spec: &Spec) -> Narrator {
+pub fn narrator(spec: &Config) -> Narrator {
     let (narrator, mut lines) = mpsc::unbounded_channel::<String>();
     let playbook = super::notices::name(spec);
     tokio::spawn(async move {

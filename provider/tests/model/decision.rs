@@ -1,23 +1,25 @@
 //! What a plan does about what a refresh saw.
 
-use provider::model::config::arguments::{Policy, Spec};
-use provider::model::drift::findings::{Finding, Kind, Texts};
-use provider::model::drift::observation::{HostView, Observation};
+use provider::model::config::arguments::{Config, Policy};
+use provider::model::drift::findings::{DiffTexts, Finding, FindingKind};
+use provider::model::drift::observation::{HostObservation, Observation};
 use provider::model::hosts::inventory::Scope;
-use provider::model::state::decision::{Action, Status, decide, standing};
-use provider::model::state::private::{Memory, MemoryError};
+use provider::model::state::decision::{PlannedAction, ResourceStatus, decide, standing};
+use provider::model::state::private::{DecodeError, PrivateState};
 use serde_json::{Value as Json, json};
 
-fn change(kind: Kind, task: &str) -> Finding {
-    Finding::new(kind, task, Some("/etc/a"), Texts::under("/etc/a", "found", "wanted"))
+fn change(kind: FindingKind, task: &str) -> Finding {
+    Finding::new(kind, task, Some("/etc/a"), DiffTexts::under("/etc/a", "found", "wanted"))
 }
 
 /// `drifted` has drifted, and `dead` cannot be reached.
-fn troubled() -> Memory {
-    let mut memory = Memory::default();
-    let findings = vec![change(Kind::Change, "Write")];
-    memory.observation.insert("drifted", HostView { findings, ..HostView::default() });
-    memory.observation.insert("dead", HostView::unknown("refused"));
+fn troubled() -> PrivateState {
+    let mut memory = PrivateState::default();
+    let findings = vec![change(FindingKind::Change, "Write")];
+    memory
+        .observation
+        .insert("drifted", HostObservation { findings, ..HostObservation::default() });
+    memory.observation.insert("dead", HostObservation::unknown("refused"));
     memory
 }
 
@@ -26,29 +28,38 @@ fn scope(only: Option<&[&str]>, except: &[&str]) -> Scope {
     Scope { only: only.map(set), except: set(except) }
 }
 
-fn spec(arguments: Json) -> Spec {
-    Spec::parse(&arguments).unwrap()
+fn config(arguments: Json) -> Config {
+    Config::parse(&arguments).unwrap()
 }
 
 #[test]
 fn the_policy_picks_the_hosts_to_repair() {
     let hold = json!({"drifted": {"reason": "incident"}});
     let cases = [
-        (json!({}), Action::Repair(scope(None, &[]))),
-        (json!({"remediate": "drifted"}), Action::Repair(scope(Some(&["dead", "drifted"]), &[]))),
-        (json!({"on_unreachable": "warn"}), Action::Repair(scope(None, &["dead"]))),
-        (json!({"on_drift": "warn"}), Action::Repair(scope(Some(&["dead"]), &[]))),
-        (json!({"on_drift": "warn", "on_unreachable": "warn"}), Action::Save),
-        (json!({"on_drift": "ignore"}), Action::Save),
-        (json!({"hold": hold}), Action::Repair(scope(None, &["drifted"]))),
-        (json!({"hold": hold, "on_unreachable": "warn"}), Action::Save),
-        (json!({"ignore_drift": [{"path": "/etc/*"}], "on_unreachable": "warn"}), Action::Save),
-        (json!({"on_drift": "warn", "on_unreachable": "warn", "watch": ["/etc"]}), Action::Survey),
-        (json!({"hold": hold, "triggers": 1}), Action::Deploy(scope(None, &["drifted"]))),
+        (json!({}), PlannedAction::Repair(scope(None, &[]))),
+        (
+            json!({"remediate": "drifted"}),
+            PlannedAction::Repair(scope(Some(&["dead", "drifted"]), &[])),
+        ),
+        (json!({"on_unreachable": "warn"}), PlannedAction::Repair(scope(None, &["dead"]))),
+        (json!({"on_drift": "warn"}), PlannedAction::Repair(scope(Some(&["dead"]), &[]))),
+        (json!({"on_drift": "warn", "on_unreachable": "warn"}), PlannedAction::Save),
+        (json!({"on_drift": "ignore"}), PlannedAction::Save),
+        (json!({"hold": hold}), PlannedAction::Repair(scope(None, &["drifted"]))),
+        (json!({"hold": hold, "on_unreachable": "warn"}), PlannedAction::Save),
+        (
+            json!({"ignore_drift": [{"path": "/etc/*"}], "on_unreachable": "warn"}),
+            PlannedAction::Save,
+        ),
+        (
+            json!({"on_drift": "warn", "on_unreachable": "warn", "watch": ["/etc"]}),
+            PlannedAction::Survey,
+        ),
+        (json!({"hold": hold, "triggers": 1}), PlannedAction::Deploy(scope(None, &["drifted"]))),
     ];
     for (arguments, expected) in cases {
         assert_eq!(
-            decide(&Spec::default(), &spec(arguments.clone()), &troubled()),
+            decide(&Config::default(), &config(arguments.clone()), &troubled()),
             expected,
             "{arguments}"
         );
@@ -60,13 +71,13 @@ fn status_is_the_first_that_holds() {
     let mut memory = troubled();
     memory.failure = Some(Default::default());
     memory.edits.insert("site.yml".into(), String::new());
-    type Mend = fn(&mut Memory);
-    let steps: [(Status, Mend); 5] = [
-        (Status::Failed, |memory| memory.failure = None),
-        (Status::Outdated, |memory| memory.edits.clear()),
-        (Status::Drifted, |memory| _ = memory.observation.hosts.remove("drifted")),
-        (Status::Unknown, |memory| memory.observation.hosts.clear()),
-        (Status::InSync, |_| {}),
+    type Mend = fn(&mut PrivateState);
+    let steps: [(ResourceStatus, Mend); 5] = [
+        (ResourceStatus::Failed, |memory| memory.failure = None),
+        (ResourceStatus::Outdated, |memory| memory.edits.clear()),
+        (ResourceStatus::Drifted, |memory| _ = memory.observation.hosts.remove("drifted")),
+        (ResourceStatus::Unknown, |memory| memory.observation.hosts.clear()),
+        (ResourceStatus::InSync, |_| {}),
     ];
     for (expected, mend) in steps {
         assert_eq!(standing(&Policy::default(), &memory).status, expected);
@@ -77,19 +88,22 @@ fn status_is_the_first_that_holds() {
 #[test]
 fn a_host_that_was_held_through_a_deploy_gets_it_afterwards() {
     let (held, mut memory) =
-        (spec(json!({"hold": {"a": {"reason": "x"}}, "triggers": 1})), Memory::default());
-    decide(&Spec::default(), &held, &memory).settle(&held, &mut memory);
-    assert_eq!(decide(&held, &held, &memory), Action::Save);
+        (config(json!({"hold": {"a": {"reason": "x"}}, "triggers": 1})), PrivateState::default());
+    decide(&Config::default(), &held, &memory).settle(&held, &mut memory);
+    assert_eq!(decide(&held, &held, &memory), PlannedAction::Save);
 
     // No check need show it: the missed change may be one that check mode skips.
-    let released = spec(json!({"triggers": 1, "remediate": "drifted"}));
-    assert_eq!(decide(&held, &released, &memory), Action::Repair(scope(Some(&["a"]), &[])));
+    let released = config(json!({"triggers": 1, "remediate": "drifted"}));
+    assert_eq!(decide(&held, &released, &memory), PlannedAction::Repair(scope(Some(&["a"]), &[])));
 }
 
 #[test]
 fn a_stopped_check_cannot_be_ignored() {
-    let policy = spec(json!({"ignore_drift": [{"task": "*"}]})).policy;
-    let view = HostView { findings: vec![change(Kind::Stop, "Write")], ..HostView::default() };
+    let policy = config(json!({"ignore_drift": [{"task": "*"}]})).policy;
+    let view = HostObservation {
+        findings: vec![change(FindingKind::Stop, "Write")],
+        ..HostObservation::default()
+    };
     assert!(view.is_drifted("a", &policy));
 }
 
@@ -97,8 +111,12 @@ fn a_stopped_check_cannot_be_ignored() {
 fn state_stays_small_however_much_has_drifted() {
     let (mut observation, policy) = (Observation::default(), Policy::default());
     for host in 0..1000 {
-        let findings = (0..200).map(|task| change(Kind::Change, &format!("Task {task}"))).collect();
-        observation.insert(&format!("host{host}"), HostView { findings, ..HostView::default() });
+        let findings =
+            (0..200).map(|task| change(FindingKind::Change, &format!("Task {task}"))).collect();
+        observation.insert(
+            &format!("host{host}"),
+            HostObservation { findings, ..HostObservation::default() },
+        );
     }
     observation.trim(&policy);
 
@@ -109,6 +127,9 @@ fn state_stays_small_however_much_has_drifted() {
 
 #[test]
 fn private_state_from_a_newer_release_is_not_guessed_at() {
-    assert_eq!(Memory::decode(br#"{"version": 2, "memory": []}"#), Err(MemoryError::Newer(2)));
-    assert!(matches!(Memory::decode(b"{"), Err(MemoryError::Damaged(_))));
+    assert_eq!(
+        PrivateState::decode(br#"{"version": 2, "memory": []}"#),
+        Err(DecodeError::Newer(2))
+    );
+    assert!(matches!(PrivateState::decode(b"{"), Err(DecodeError::Damaged(_))));
 }

@@ -1,30 +1,30 @@
 //! Which machine a host is, and which hosts a plan or a state speaks of.
 
-use provider::model::config::arguments::{Policy, Spec};
+use provider::model::config::arguments::{Config, Policy};
 use provider::model::drift::verdict::Verdict;
 use provider::model::hosts::rebuilds::{is_machine_of, rebuilt};
 use provider::model::hosts::ssh;
 use provider::model::hosts::targets::{Target, Targets};
 use provider::model::listing::{self, ListingError};
-use provider::model::replay::{Recording, Take};
+use provider::model::replay::{RecordedCheck, Recording};
 use provider::model::run::trace::Trace;
-use provider::model::state::private::Memory;
+use provider::model::state::private::PrivateState;
 use provider::model::summary::{NotAPlan, Summary};
 use serde_json::{Value as Json, json};
 
-fn declared(hosts: Json) -> (Spec, Targets) {
-    let spec = Spec::parse(&json!({"hosts": hosts})).unwrap();
+fn declared(hosts: Json) -> (Config, Targets) {
+    let config = Config::parse(&json!({"hosts": hosts})).unwrap();
     let targets =
-        spec.run.hosts().map(|(name, host)| (name.clone(), Target::declared(host))).collect();
-    (spec, targets)
+        config.run.hosts().map(|(name, host)| (name.clone(), Target::declared(host))).collect();
+    (config, targets)
 }
 
 #[test]
 fn a_pin_follows_the_instance_and_not_the_address() {
-    let (spec, targets) = declared(
+    let (config, targets) = declared(
         json!({"a": {"address": "one", "instance_id": "i-1", "host_keys": ["ssh-ed25519 KEY"]}}),
     );
-    let pins = ssh::known_hosts(&spec.run, &targets, &ssh::Pins::new());
+    let pins = ssh::known_hosts(&config.run, &targets, &ssh::Pins::new());
     let kept = |hosts| {
         let mut pins = pins.clone();
         ssh::prune(&mut pins, &declared(hosts).1);
@@ -105,12 +105,12 @@ fn replayable(release: &str, action: &str, age: i64) -> Result<(), String> {
         json!({"stats": {"hosts": {}, "published": {}}}),
     ];
     let (mut trace, mut recording, memory) =
-        (Trace::default(), Recording::default(), Memory::default());
+        (Trace::default(), Recording::default(), PrivateState::default());
     events
         .into_iter()
         .for_each(|event| trace.record(serde_json::from_str(&event.to_string()).unwrap()));
     let (verdict, mentions) = (&Verdict::default(), &Default::default());
-    let take = Take {
+    let take = RecordedCheck {
         trace: &trace,
         verdict,
         mentions,

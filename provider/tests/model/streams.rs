@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use provider::model::config::arguments::Policy;
 use provider::model::drift::baseline;
-use provider::model::drift::blind_spots::Reason;
+use provider::model::drift::blind_spots::BlindSpotReason;
 use provider::model::drift::findings::Disclosure;
 use provider::model::drift::verdict::Judge;
 use provider::model::hosts::inventory::Scope;
 use provider::model::run::failure;
-use provider::model::run::progress::{Cause, progress};
+use provider::model::run::progress::{StopCause, progress};
 use provider::model::run::trace::Trace;
-use provider::model::state::decision::{Status, standing};
-use provider::model::state::private::Memory;
+use provider::model::state::decision::{ResourceStatus, standing};
+use provider::model::state::private::PrivateState;
 use provider::model::support::mask::Mask;
 
 const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
@@ -33,16 +33,16 @@ fn trace(lines: &[String]) -> Trace {
 }
 
 /// As an apply and the check after it leave it.
-fn applied(release: &str) -> Memory {
+fn applied(release: &str) -> PrivateState {
     let [apply, check] = ["apply", "baseline"].map(|name| trace(&lines(release, name)));
     assert!(apply.ansible.as_ref().unwrap().starts_with(release));
-    let mut memory = Memory::default();
+    let mut memory = PrivateState::default();
     memory.remember(&apply, &BTreeMap::new(), Some(&Scope::default()));
     memory.learn(baseline::learn(&apply, &check, |_| true), true);
     memory
 }
 
-fn refreshed(mut memory: Memory, lines: &[String]) -> Memory {
+fn refreshed(mut memory: PrivateState, lines: &[String]) -> PrivateState {
     let (trace, mask) = (trace(lines), Mask::new([]));
     let disclosure = Disclosure { mask: &mask, content: true };
     let judge =
@@ -51,7 +51,7 @@ fn refreshed(mut memory: Memory, lines: &[String]) -> Memory {
     memory
 }
 
-fn status(memory: &Memory) -> Status {
+fn status(memory: &PrivateState) -> ResourceStatus {
     standing(&Policy::default(), memory).status
 }
 
@@ -62,12 +62,16 @@ fn what_the_check_after_an_apply_reports_is_unchecked_and_not_drift() {
         let unchecked: Vec<_> =
             memory.unchecked().into_iter().map(|each| (each.reason, &*each.task)).collect();
         let expected = [
-            (Reason::NeverSettles, "Always changed"),
-            (Reason::Skipped, "Probe"),
-            (Reason::Skipped, "Quiet"),
-            (Reason::DependsOnSkipped, "Hidden fix"),
+            (BlindSpotReason::NeverSettles, "Always changed"),
+            (BlindSpotReason::Skipped, "Probe"),
+            (BlindSpotReason::Skipped, "Quiet"),
+            (BlindSpotReason::DependsOnSkipped, "Hidden fix"),
         ];
-        assert_eq!((status(&memory), &unchecked[..]), (Status::InSync, &expected[..]), "{release}");
+        assert_eq!(
+            (status(&memory), &unchecked[..]),
+            (ResourceStatus::InSync, &expected[..]),
+            "{release}"
+        );
     }
 }
 
@@ -82,7 +86,7 @@ fn a_hand_edit_reads_the_same_on_every_release() {
         let texts = &tasks["Install the settings"];
         assert_eq!(texts.observed, "@@ /project/host/node1.conf:1 @@\nenvironment=maintenance");
         assert_eq!(texts.wanted, "@@ /project/host/node1.conf:1 @@\nenvironment=production");
-        assert_eq!(Memory::decode(&memory.encode()).unwrap(), memory);
+        assert_eq!(PrivateState::decode(&memory.encode()).unwrap(), memory);
     }
 }
 
@@ -110,14 +114,14 @@ fn a_stream_that_is_cut_off_or_damaged_is_never_clean() {
         for index in 0..=last {
             assert_ne!(
                 status(&refreshed(memory.clone(), &whole[..index])),
-                Status::InSync,
+                ResourceStatus::InSync,
                 "{release} {index}"
             );
             let mut damaged = whole.clone();
             damaged[index].pop();
             assert_ne!(
                 status(&refreshed(memory.clone(), &damaged)),
-                Status::InSync,
+                ResourceStatus::InSync,
                 "{release} {index}"
             );
         }
@@ -127,13 +131,14 @@ fn a_stream_that_is_cut_off_or_damaged_is_never_clean() {
 #[test]
 fn a_failed_apply_tells_each_hosts_cause() {
     for release in RELEASES {
-        let hosts = progress(&trace(&lines(release, "failed")), Cause::Cancelled, &Mask::new([]));
+        let hosts =
+            progress(&trace(&lines(release, "failed")), StopCause::Cancelled, &Mask::new([]));
         let stops: Vec<_> = hosts.values().map(|host| host.stop.as_ref().unwrap()).collect();
         let causes: Vec<_> =
             stops.iter().map(|stop| (stop.cause, stop.task.as_deref().unwrap())).collect();
         assert_eq!(
             causes,
-            [(Cause::TaskFailure, "Last"), (Cause::Unreachable, "Install the settings")]
+            [(StopCause::TaskFailure, "Last"), (StopCause::Unreachable, "Install the settings")]
         );
         assert!(stops[0].handlers_not_run.is_empty(), "{release}");
 

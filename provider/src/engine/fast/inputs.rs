@@ -14,11 +14,11 @@ use crate::ansible::processes::{self, Command, Environment};
 use crate::ansible::{galaxy, paths, plugins};
 use crate::engine::job::{Job, Runner};
 use crate::engine::sources::{content, files_under, list, matches, modified};
-use crate::model::config::arguments::Spec;
+use crate::model::config::arguments::Config;
 use crate::model::replay::Inputs;
 use crate::model::replay::mentions::{Mentions, Reader};
-use crate::model::run::event::Use;
-use crate::model::run::failure::Report;
+use crate::model::run::event::FileAccess;
+use crate::model::run::failure::FinishedRun;
 use crate::model::state::inputs::is_litter;
 use crate::model::support::digest::digest;
 use crate::model::support::problem::Problem;
@@ -28,8 +28,8 @@ const PLAIN_INVENTORY_PLUGINS: [&str; 6] = ["host_list", "script", "auto", "yaml
 
 /// The inputs that are known before any run, by the words that the log uses for them.
 pub fn key(job: &Job) -> Result<BTreeMap<String, String>, Problem> {
-    let (Spec { run, policy, credentials }, paths, command) =
-        (&job.spec, &job.paths, job.command()?);
+    let (Config { run, policy, credentials }, paths, command) =
+        (&job.config, &job.paths, job.command()?);
     let ssh = &credentials.ssh;
     let login =
         (&ssh.user, &ssh.private_key_file, &ssh.proxy_jump, &ssh.extra_args, ssh.host_key_checking);
@@ -104,16 +104,16 @@ pub async fn verify(job: &Job<'_>, inputs: &Inputs) -> Result<(), String> {
 
 /// What a run used and what its texts mention. The first is an error if an input changed while the
 /// run was under way.
-pub fn gather(runner: &Runner, report: &Report) -> (Result<Inputs, String>, Mentions) {
+pub fn gather(runner: &Runner, report: &FinishedRun) -> (Result<Inputs, String>, Mentions) {
     let (tape, ansible) = (&report.trace.tape, &runner.installation.playbook);
     let (mut inputs, mut reader, mut changed) = (Inputs::default(), Reader::new(tape), None);
     let code = tape.recorded.iter().flat_map(|recorded| &recorded.files);
-    let code: BTreeSet<_> = code.map(|path| (Use::Read, PathBuf::from(path))).collect();
+    let code: BTreeSet<_> = code.map(|path| (FileAccess::Read, PathBuf::from(path))).collect();
     for entry @ (how, path) in used(runner, report).union(&code) {
         let name = path.to_string_lossy().into_owned();
         // Plugins name such things as `hostvars` for reasons of their own.
         let is_code = code.contains(entry) || (name.ends_with(".py") && name.contains("plugins/"));
-        if *how == Use::Read && !is_code && path.is_file() {
+        if *how == FileAccess::Read && !is_code && path.is_file() {
             reader.read(&format!("`{name}`"), &fs::read(path).unwrap_or_default());
         }
         let now = state(*how, path);
@@ -155,17 +155,22 @@ pub fn inventory_hazard(runner: &Runner) -> Option<String> {
 }
 
 /// What the hooks reported, and what Ansible looks at before they are in place.
-fn used(runner: &Runner, report: &Report) -> BTreeSet<(Use, PathBuf)> {
+fn used(runner: &Runner, report: &FinishedRun) -> BTreeSet<(FileAccess, PathBuf)> {
     let job = runner.job;
-    let reported =
-        report.trace.files.iter().filter(|file| !matches!(file.how, Use::Write | Use::Role));
-    let variables = job.spec.run.vars_files.iter().map(|path| job.paths.resolve(path));
+    let reported = report
+        .trace
+        .files
+        .iter()
+        .filter(|file| !matches!(file.how, FileAccess::Write | FileAccess::Role));
+    let variables = job.config.run.vars_files.iter().map(|path| job.paths.resolve(path));
     let read = inventory_files(runner).into_iter().chain(variables);
     let inventories =
         runner.inventories().into_iter().flat_map(|path| WalkDir::new(path).follow_links(true));
     let folders = inventories.flatten().filter(|entry| entry.file_type().is_dir());
     let listed = folders.map(|entry| entry.into_path()).chain(runner.installation.search_paths());
-    let early = read.map(|path| (Use::Read, path)).chain(listed.map(|path| (Use::List, path)));
+    let early = read
+        .map(|path| (FileAccess::Read, path))
+        .chain(listed.map(|path| (FileAccess::List, path)));
     reported.map(|file| (file.how, file.path.clone().into())).chain(early).collect()
 }
 
@@ -174,23 +179,25 @@ fn inventory_files(runner: &Runner) -> Vec<PathBuf> {
 }
 
 /// Digests are taken after the run, and must be of what the run saw.
-fn has_changed_since_use(how: Use, path: &Path, report: &Report) -> bool {
+fn has_changed_since_use(how: FileAccess, path: &Path, report: &FinishedRun) -> bool {
     let is_new = |path: &PathBuf| {
         !is_litter(path)
             && modified(path).is_some_and(|at| at >= report.started && at.elapsed().is_ok())
     };
     match how {
-        Use::Read => is_new(&path.to_owned()),
-        Use::List => list(path).iter().any(is_new),
-        Use::Glob => matches(path).iter().any(is_new),
+        FileAccess::Read => is_new(&path.to_owned()),
+        FileAccess::List => list(path).iter().any(is_new),
+        FileAccess::Glob => matches(path).iter().any(is_new),
         // Ansible makes some empty folders for itself.
-        Use::Missing => path.is_file() || !list(path).is_empty(),
-        Use::Found | Use::Write | Use::Role => path.symlink_metadata().is_err(),
+        FileAccess::Missing => path.is_file() || !list(path).is_empty(),
+        FileAccess::Found | FileAccess::Write | FileAccess::Role => {
+            path.symlink_metadata().is_err()
+        }
     }
 }
 
 /// What using `path` in this way gives now.
-fn state(how: Use, path: &Path) -> String {
+fn state(how: FileAccess, path: &Path) -> String {
     let names = |paths: Vec<PathBuf>| {
         digest(
             paths
@@ -200,9 +207,9 @@ fn state(how: Use, path: &Path) -> String {
         )
     };
     match how {
-        Use::Read => content(path).unwrap_or_default(),
-        Use::List => names(list(path)),
-        Use::Glob => names(matches(path)),
+        FileAccess::Read => content(path).unwrap_or_default(),
+        FileAccess::List => names(list(path)),
+        FileAccess::Glob => names(matches(path)),
         // `mode: preserve` copies a file's permissions.
         _ => match path.metadata() {
             Ok(status) if status.is_dir() => "folder".to_owned(),

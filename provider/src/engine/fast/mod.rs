@@ -11,13 +11,13 @@ use self::cache::Cache;
 use super::job::{Job, Runner};
 use crate::ansible::replay::{Replayed, replay};
 use crate::log;
-use crate::model::drift::blind_spots::Unchecked;
-use crate::model::drift::observation::HostView;
+use crate::model::drift::blind_spots::BlindSpot;
+use crate::model::drift::observation::HostObservation;
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::inventory::Scope;
-use crate::model::replay::{Entry, Recording, Take};
-use crate::model::run::failure::Report;
-use crate::model::state::private::Memory;
+use crate::model::replay::{Entry, RecordedCheck, Recording};
+use crate::model::run::failure::FinishedRun;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{duration, list};
 
@@ -33,15 +33,15 @@ pub struct Fast<'a> {
 /// The hosts that need no full check.
 #[derive(Default)]
 pub struct Settled {
-    pub clean: BTreeMap<String, HostView>,
+    pub clean: BTreeMap<String, HostObservation>,
     /// Ansible would only wait for them all over again.
-    pub lost: BTreeMap<String, HostView>,
+    pub lost: BTreeMap<String, HostObservation>,
 }
 
 impl<'a> Fast<'a> {
     /// With the stored recording if all its inputs are unchanged, and otherwise an empty one.
-    pub async fn open(job: &'a Job<'a>, memory: &Memory) -> Option<Fast<'a>> {
-        if !job.spec.policy.fast_check.0 || memory.key.is_empty() {
+    pub async fn open(job: &'a Job<'a>, memory: &PrivateState) -> Option<Fast<'a>> {
+        if !job.config.policy.fast_check.0 || memory.key.is_empty() {
             return None;
         }
         let (cache, key) =
@@ -62,7 +62,7 @@ impl<'a> Fast<'a> {
         Some(Fast { job, cache, recording })
     }
 
-    pub async fn replay(&self, scope: &Scope, memory: &Memory) -> Result<Settled, Problem> {
+    pub async fn replay(&self, scope: &Scope, memory: &PrivateState) -> Result<Settled, Problem> {
         let (job, recording, now) = (self.job, &self.recording, jiff::Timestamp::now().as_second());
         let (mut ready, mut reasons) =
             (Vec::<(&String, &Entry)>::new(), BTreeMap::<String, Vec<_>>::new());
@@ -93,11 +93,11 @@ impl<'a> Fast<'a> {
                 Replayed::TimedOut => {
                     format!(
                         "The check did not finish within {} (`timeouts.check`).",
-                        duration(job.spec.policy.timeouts.check)
+                        duration(job.config.policy.timeouts.check)
                     )
                 }
             };
-            settled.lost.insert(name.clone(), HostView::unknown(why));
+            settled.lost.insert(name.clone(), HostObservation::unknown(why));
         }
 
         reasons
@@ -122,7 +122,7 @@ impl<'a> Fast<'a> {
         self.recording.whole && hosts.all(|name| names.contains(name))
     }
 
-    pub fn blind_spots(&self) -> impl Iterator<Item = Unchecked> {
+    pub fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
         self.recording.blind_spots.iter().cloned()
     }
 
@@ -132,13 +132,13 @@ impl<'a> Fast<'a> {
     pub fn record(
         &mut self,
         runner: &Runner,
-        (report, verdict): (&Report, &Verdict),
+        (report, verdict): (&FinishedRun, &Verdict),
         scope: &Scope,
-        memory: &Memory,
+        memory: &PrivateState,
         completes: bool,
     ) -> bool {
         let (inputs, mentions) = inputs::gather(runner, report);
-        let take = Take {
+        let take = RecordedCheck {
             trace: &report.trace,
             verdict,
             mentions: &mentions,
@@ -160,7 +160,7 @@ impl<'a> Fast<'a> {
                 recording.add(
                     &take,
                     memory,
-                    &self.job.spec.policy,
+                    &self.job.config.policy,
                     jiff::Timestamp::now().as_second(),
                 );
                 if let Err(error) = self.cache.store(recording) {
@@ -177,13 +177,13 @@ impl<'a> Fast<'a> {
     async fn replay_all(
         &self,
         ready: &[(&String, &Entry)],
-        memory: &Memory,
+        memory: &PrivateState,
     ) -> Result<Vec<Replayed>, Problem> {
         if ready.is_empty() {
             return Ok(Vec::new());
         }
-        let (job, policy) = (self.job, &self.job.spec.policy);
-        job.paths.verify(&job.spec)?;
+        let (job, policy) = (self.job, &self.job.config.policy);
+        job.paths.verify(&job.config)?;
         let (access, ansible) = (&job.access(&memory.pins)?, &job.command()?);
         let replays = ready.iter().enumerate().map(|(index, (_, entry))| {
             let bundle = self.recording.bundles.get(&entry.bundle).map_or("", String::as_str);
@@ -207,5 +207,5 @@ impl Settled {
 }
 
 fn note(job: &Job, line: &str) {
-    log::info(format_args!("{}: {}", job.spec.run.playbook, job.mask.text(line)));
+    log::info(format_args!("{}: {}", job.config.run.playbook, job.mask.text(line)));
 }

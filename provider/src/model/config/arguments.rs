@@ -11,8 +11,8 @@ use wildmatch::WildMatch;
 pub type Variables = Map<String, Json>;
 
 #[derive(Clone, Debug, Default)]
-pub struct Spec {
-    pub run: Run,
+pub struct Config {
+    pub run: RunArguments,
     pub policy: Policy,
     pub credentials: Credentials,
 }
@@ -20,10 +20,10 @@ pub struct Spec {
 /// Arguments whose change runs the playbook.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Run {
+pub struct RunArguments {
     pub playbook: String,
     /// `None` and an empty map differ: only the first can fall back on `ansible.cfg`'s inventory.
-    pub hosts: Option<BTreeMap<String, Host>>,
+    pub hosts: Option<BTreeMap<String, DeclaredHost>>,
     pub host_vars: BTreeMap<String, Option<Variables>>,
     pub group_vars: BTreeMap<String, Option<Variables>>,
     pub group_children: BTreeMap<String, Vec<String>>,
@@ -43,7 +43,7 @@ pub struct Run {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Host {
+pub struct DeclaredHost {
     pub address: Option<String>,
     pub port: Option<u16>,
     pub user: Option<String>,
@@ -154,26 +154,26 @@ pub enum HostKeyChecking {
 
 /// The provider block, less its [`Credentials`].
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Settings {
+pub struct ProviderConfig {
     pub ansible_playbook: Option<String>,
     pub docker_host: Option<String>,
     pub cache_dir: Option<String>,
     pub max_forks: Option<u32>,
 }
 
-impl Spec {
+impl Config {
     /// `arguments` has no entry for what is unset.
-    pub fn parse(arguments: &Json) -> Result<Spec, serde_json::Error> {
-        Ok(Spec {
-            run: Run::deserialize(arguments)?,
+    pub fn parse(arguments: &Json) -> Result<Config, serde_json::Error> {
+        Ok(Config {
+            run: RunArguments::deserialize(arguments)?,
             policy: Policy::deserialize(arguments)?,
             credentials: Credentials::deserialize(arguments)?,
         })
     }
 }
 
-impl Run {
-    pub fn hosts(&self) -> impl Iterator<Item = (&String, &Host)> {
+impl RunArguments {
+    pub fn hosts(&self) -> impl Iterator<Item = (&String, &DeclaredHost)> {
         self.hosts.iter().flatten()
     }
 

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::config::arguments::Policy;
-use crate::model::drift::findings::{Finding, Kind, Texts};
+use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use crate::model::support::text::count;
 
 /// Host, then task.
-pub type HostTexts = BTreeMap<String, BTreeMap<String, Texts>>;
+pub type HostTexts = BTreeMap<String, BTreeMap<String, DiffTexts>>;
 
 /// Stands for a host where something concerns them all. No host can have this name.
 pub const ALL_HOSTS: &str = "(all hosts)";
@@ -26,14 +26,14 @@ const MOST_BYTES: usize = 256 << 10;
 #[serde(default)]
 pub struct Observation {
     /// Clean hosts have no entry.
-    pub hosts: BTreeMap<String, HostView>,
+    pub hosts: BTreeMap<String, HostObservation>,
     /// Why there was no check at all.
     pub failure: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct HostView {
+pub struct HostObservation {
     pub findings: Vec<Finding>,
     /// Drift that was cut to keep state small.
     pub omitted: usize,
@@ -52,8 +52,8 @@ impl Observation {
         Observation { hosts: BTreeMap::new(), failure: Some(why) }
     }
 
-    pub fn insert(&mut self, host: &str, view: HostView) {
-        if view != HostView::default() {
+    pub fn insert(&mut self, host: &str, view: HostObservation) {
+        if view != HostObservation::default() {
             self.hosts.insert(host.to_owned(), view);
         }
     }
@@ -69,8 +69,9 @@ impl Observation {
 
     /// Whether every host was looked at, and is the machine that the playbook ran on.
     pub fn is_plain_drift(&self) -> bool {
-        let plain = |view: &HostView| {
-            view.unknown.is_none() && view.findings.iter().all(|each| each.kind != Kind::NewMachine)
+        let plain = |view: &HostObservation| {
+            view.unknown.is_none()
+                && view.findings.iter().all(|each| each.kind != FindingKind::NewMachine)
         };
         self.failure.is_none() && self.hosts.values().all(plain)
     }
@@ -78,10 +79,10 @@ impl Observation {
     /// Puts the changes of `tasks`, or else of all tasks, down to edits and not to drift.
     pub fn blame_edits(&mut self, tasks: Option<&BTreeSet<&str>>) {
         for finding in self.hosts.values_mut().flat_map(|view| &mut view.findings) {
-            if matches!(finding.kind, Kind::Change | Kind::Stop)
+            if matches!(finding.kind, FindingKind::Change | FindingKind::Stop)
                 && tasks.is_none_or(|tasks| tasks.contains(&*finding.task))
             {
-                finding.kind = Kind::Edit;
+                finding.kind = FindingKind::Edit;
             }
         }
     }
@@ -94,7 +95,7 @@ impl Observation {
             let mut findings = std::mem::take(&mut view.findings);
             // Ignored findings are kept, room allowing, for a plan that drops their rule.
             findings.sort_by_key(|finding| {
-                (!is_drift(finding, name, policy), finding.kind != Kind::Stop)
+                (!is_drift(finding, name, policy), finding.kind != FindingKind::Stop)
             });
             for finding in findings {
                 let of_task = per_task.entry(finding.task.clone()).or_default();
@@ -114,7 +115,8 @@ impl Observation {
 
     pub fn texts(&self, policy: &Policy) -> HostTexts {
         let hosts = self.hosts.iter().map(|(name, view)| (name.clone(), view.texts(name, policy)));
-        let whole = self.failure.iter().map(|why| HostView::unknown(why).texts(ALL_HOSTS, policy));
+        let whole =
+            self.failure.iter().map(|why| HostObservation::unknown(why).texts(ALL_HOSTS, policy));
         let whole = whole.map(|texts| (ALL_HOSTS.to_owned(), texts));
         hosts.chain(whole).filter(|(_, texts)| !texts.is_empty()).collect()
     }
@@ -128,16 +130,16 @@ impl Observation {
     }
 }
 
-impl HostView {
-    pub fn unknown(why: impl Into<String>) -> HostView {
-        HostView {
+impl HostObservation {
+    pub fn unknown(why: impl Into<String>) -> HostObservation {
+        HostObservation {
             unknown: Some(Unknown { why: why.into(), standing: false }),
-            ..HostView::default()
+            ..HostObservation::default()
         }
     }
 
-    pub fn new_machine(why: &str) -> HostView {
-        HostView { findings: vec![Finding::new_machine(why)], ..HostView::default() }
+    pub fn new_machine(why: &str) -> HostObservation {
+        HostObservation { findings: vec![Finding::new_machine(why)], ..HostObservation::default() }
     }
 
     pub fn drift<'a>(
@@ -152,12 +154,13 @@ impl HostView {
         self.omitted > 0 || self.drift(name, policy).next().is_some()
     }
 
-    fn texts(&self, name: &str, policy: &Policy) -> BTreeMap<String, Texts> {
-        let mut tasks = BTreeMap::<String, Texts>::new();
+    fn texts(&self, name: &str, policy: &Policy) -> BTreeMap<String, DiffTexts> {
+        let mut tasks = BTreeMap::<String, DiffTexts>::new();
         let of_kind = |kind| self.findings.iter().filter(move |finding| finding.kind == kind);
-        let shown = || self.drift(name, policy).chain(of_kind(Kind::Edit));
-        let changes = shown().any(|finding| matches!(finding.kind, Kind::Change | Kind::Edit));
-        for finding in shown().chain(of_kind(Kind::Consequence).filter(|_| changes)) {
+        let shown = || self.drift(name, policy).chain(of_kind(FindingKind::Edit));
+        let changes =
+            shown().any(|finding| matches!(finding.kind, FindingKind::Change | FindingKind::Edit));
+        for finding in shown().chain(of_kind(FindingKind::Consequence).filter(|_| changes)) {
             let (joined, texts) =
                 (tasks.entry(finding.task.clone()).or_default(), finding.texts(policy.diff));
             for (side, text) in
@@ -167,7 +170,7 @@ impl HostView {
             }
         }
         let mut note = |key: &str, observed| {
-            tasks.insert(key.to_owned(), Texts { observed, wanted: String::new() })
+            tasks.insert(key.to_owned(), DiffTexts { observed, wanted: String::new() })
         };
         if self.omitted > 0 {
             note("(not shown)", count(self.omitted, "more finding"));
@@ -181,11 +184,11 @@ impl HostView {
 
 fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
     let counts = match &finding.kind {
-        Kind::Consequence | Kind::Edit => false,
-        Kind::Watched(path) => policy.watch.contains(path),
+        FindingKind::Consequence | FindingKind::Edit => false,
+        FindingKind::Watched(path) => policy.watch.contains(path),
         // To ignore this would be to call the tasks after it clean, unseen.
-        Kind::Stop => return true,
-        Kind::Change | Kind::NewMachine => true,
+        FindingKind::Stop => return true,
+        FindingKind::Change | FindingKind::NewMachine => true,
     };
     let path = finding.path.as_deref();
     counts && !policy.ignore_drift.iter().any(|rule| rule.matches(host, &finding.task, path))

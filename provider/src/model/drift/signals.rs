@@ -5,22 +5,22 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::drift::blind_spots::Reason;
+use crate::model::drift::blind_spots::BlindSpotReason;
 use crate::model::drift::findings::changed_attributes;
-use crate::model::run::event::{Diff, Status, Step, Task};
-use crate::model::run::trace::{Ending, HostTrace, Outcome, Trace};
+use crate::model::run::event::{Diff, ItemResult, Task, TaskStatus};
+use crate::model::run::trace::{HostEnding, HostTrace, TaskOutcome, Trace};
 use crate::model::support::digest::digest;
 
-pub struct Sign<'a> {
-    pub kind: Kind,
-    pub outcome: &'a Outcome,
-    pub step: &'a Step,
+pub struct Signal<'a> {
+    pub kind: SignalKind,
+    pub outcome: &'a TaskOutcome,
+    pub step: &'a ItemResult,
     /// The position of `step` in its loop.
     item: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum SignalKind {
     Changed,
     /// Check mode cannot run it.
     Skipped,
@@ -31,40 +31,45 @@ pub enum Kind {
     Unreachable,
     Handler,
     /// Never drift, whatever the baseline.
-    Blind(Reason),
+    Blind(BlindSpotReason),
 }
 
-pub fn signs<'a>(trace: &Trace, host: &'a HostTrace, ending: Ending<'a>) -> Vec<Sign<'a>> {
+pub fn signs<'a>(trace: &Trace, host: &'a HostTrace, ending: HostEnding<'a>) -> Vec<Signal<'a>> {
     let mut signs = Vec::new();
     // Variables that hold a made-up result, because the task that registers them was skipped.
     let mut hollow = BTreeSet::new();
     for outcome in &host.outcomes {
         let task = &*outcome.task;
-        let fatal = matches!(ending, Ending::Stopped(stop) if std::ptr::eq(stop, outcome));
+        let fatal = matches!(ending, HostEnding::Stopped(stop) if std::ptr::eq(stop, outcome));
         let first = signs.len();
         for (item, step) in outcome.steps.iter().enumerate() {
             let kind = match step.status {
-                Status::Unreachable => Some(Kind::Unreachable),
-                Status::Failed => Some(if fatal { Kind::Fatal } else { Kind::Failed }),
-                Status::Skipped if skipped_by_condition(outcome, step) => {
-                    blind_condition(task, &hollow).filter(|_| !task.handler).map(Kind::Blind)
+                TaskStatus::Unreachable => Some(SignalKind::Unreachable),
+                TaskStatus::Failed => {
+                    Some(if fatal { SignalKind::Fatal } else { SignalKind::Failed })
                 }
-                _ if task.handler => Some(Kind::Handler),
-                Status::Skipped => (!already_done(task, step)).then_some(Kind::Skipped),
-                Status::Changed => (!is_housekeeping(task)).then_some(Kind::Changed),
-                Status::Ok => None,
+                TaskStatus::Skipped if skipped_by_condition(outcome, step) => {
+                    blind_condition(task, &hollow).filter(|_| !task.handler).map(SignalKind::Blind)
+                }
+                _ if task.handler => Some(SignalKind::Handler),
+                TaskStatus::Skipped => (!already_done(task, step)).then_some(SignalKind::Skipped),
+                TaskStatus::Changed => (!is_housekeeping(task)).then_some(SignalKind::Changed),
+                TaskStatus::Ok => None,
             };
-            let for_real = step.for_real && step.status != Status::Skipped && !task.is_local();
-            let real = for_real.then_some(Kind::Blind(Reason::RunsForReal));
+            let for_real = step.for_real && step.status != TaskStatus::Skipped && !task.is_local();
+            let real = for_real.then_some(SignalKind::Blind(BlindSpotReason::RunsForReal));
             let lookup = (item == 0 && has_lookup_with_effects(trace, task))
-                .then_some(Kind::Blind(Reason::LookupRunsForReal));
+                .then_some(SignalKind::Blind(BlindSpotReason::LookupRunsForReal));
             let kinds = [kind, real, lookup].into_iter().flatten();
-            signs.extend(kinds.map(|kind| Sign { kind, outcome, step, item }));
+            signs.extend(kinds.map(|kind| Signal { kind, outcome, step, item }));
         }
-        let skipped = |sign: &Sign| {
+        let skipped = |sign: &Signal| {
             matches!(
                 sign.kind,
-                Kind::Skipped | Kind::Blind(Reason::AvoidsCheckMode | Reason::DependsOnSkipped)
+                SignalKind::Skipped
+                    | SignalKind::Blind(
+                        BlindSpotReason::AvoidsCheckMode | BlindSpotReason::DependsOnSkipped
+                    )
             )
         };
         let is_hollow = signs[first..].iter().any(skipped);
@@ -79,17 +84,17 @@ pub fn signs<'a>(trace: &Trace, host: &'a HostTrace, ending: Ending<'a>) -> Vec<
     signs
 }
 
-impl Sign<'_> {
+impl Signal<'_> {
     /// For a change it covers what is on the host, and not what the task wants there. So a file
     /// that holds a timestamp keeps its mark until someone edits it.
     pub fn mark(&self) -> String {
         let tag = match self.kind {
-            Kind::Changed => "changed",
-            Kind::Skipped => "skipped",
-            Kind::Failed => "failed",
-            Kind::Fatal => "fatal",
-            Kind::Unreachable => "unreachable",
-            Kind::Handler | Kind::Blind(_) => "",
+            SignalKind::Changed => "changed",
+            SignalKind::Skipped => "skipped",
+            SignalKind::Failed => "failed",
+            SignalKind::Fatal => "fatal",
+            SignalKind::Unreachable => "unreachable",
+            SignalKind::Handler | SignalKind::Blind(_) => "",
         };
         let mut parts = vec![tag.to_owned(), self.outcome.key.clone(), self.item.to_string()];
         for diff in &self.step.diffs {
@@ -114,25 +119,28 @@ impl Sign<'_> {
     }
 }
 
-fn skipped_by_condition(outcome: &Outcome, step: &Step) -> bool {
+fn skipped_by_condition(outcome: &TaskOutcome, step: &ItemResult) -> bool {
     step.by_condition
         || outcome.task.module() == "meta"
         || (step.censored && !outcome.condition_held)
 }
 
-fn blind_condition(task: &Task, hollow: &BTreeSet<&str>) -> Option<Reason> {
+fn blind_condition(task: &Task, hollow: &BTreeSet<&str>) -> Option<BlindSpotReason> {
     // Nothing is missed when such a task does not run.
     if matches!(task.module(), "debug" | "meta" | "pause") {
         None
     } else if task.depends_on("ansible_check_mode") {
-        Some(Reason::AvoidsCheckMode)
+        Some(BlindSpotReason::AvoidsCheckMode)
     } else {
-        hollow.iter().any(|variable| task.depends_on(variable)).then_some(Reason::DependsOnSkipped)
+        hollow
+            .iter()
+            .any(|variable| task.depends_on(variable))
+            .then_some(BlindSpotReason::DependsOnSkipped)
     }
 }
 
 /// `script` and `unarchive` call it a skip when `creates` or `removes` is satisfied.
-fn already_done(task: &Task, step: &Step) -> bool {
+fn already_done(task: &Task, step: &ItemResult) -> bool {
     if step.censored {
         return task.module() == "script" && task.has_argument(&["creates", "removes"]);
     }

@@ -3,25 +3,25 @@
 use std::collections::BTreeSet;
 
 use crate::model::drift::baseline::Baseline;
-use crate::model::drift::blind_spots::{Reason, Unchecked};
+use crate::model::drift::blind_spots::{BlindSpot, BlindSpotReason};
 use crate::model::drift::findings::{Disclosure, Finding};
-use crate::model::drift::observation::{HostView, Observation, Unknown};
-use crate::model::drift::signals::{Kind, signs};
+use crate::model::drift::observation::{HostObservation, Observation, Unknown};
+use crate::model::drift::signals::{SignalKind, signs};
 use crate::model::drift::watch;
-use crate::model::run::progress::Cause;
-use crate::model::run::trace::{Ending, HostTrace, Trace};
-use crate::model::state::private::Memory;
+use crate::model::run::progress::StopCause;
+use crate::model::run::trace::{HostEnding, HostTrace, Trace};
+use crate::model::state::private::PrivateState;
 
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub observation: Observation,
     /// Those that the baseline does not have.
-    pub blind_spots: BTreeSet<Unchecked>,
+    pub blind_spots: BTreeSet<BlindSpot>,
 }
 
 pub struct Judge<'a> {
     pub trace: &'a Trace,
-    pub memory: &'a Memory,
+    pub memory: &'a PrivateState,
     pub watch: &'a [String],
     pub disclosure: Disclosure<'a>,
     /// Why Ansible did not get to its end, if it did not.
@@ -42,7 +42,9 @@ impl Judge<'_> {
             let standing = remembered.baseline.as_ref().is_some_and(|known| known.out_of_reach);
             if expected(name) && !self.trace.hosts.contains_key(name) && (disorderly || standing) {
                 let unknown = Some(Unknown { why: NOT_REACHED.to_owned(), standing });
-                verdict.observation.insert(name, HostView { unknown, ..HostView::default() });
+                verdict
+                    .observation
+                    .insert(name, HostObservation { unknown, ..HostObservation::default() });
             }
         }
         verdict.blind_spots.retain(|spot| !self.memory.blind_spots.contains(spot));
@@ -53,22 +55,24 @@ impl Judge<'_> {
         &self,
         name: &str,
         host: &HostTrace,
-        ending: Ending,
-        blind_spots: &mut BTreeSet<Unchecked>,
-    ) -> HostView {
+        ending: HostEnding,
+        blind_spots: &mut BTreeSet<BlindSpot>,
+    ) -> HostObservation {
         let mask = self.disclosure.mask;
         let remembered = self.memory.hosts.get(name);
         let baseline = remembered.and_then(|host| host.baseline.as_ref());
-        let mut view =
-            HostView { unknown: self.unknown(host, ending, baseline), ..HostView::default() };
+        let mut view = HostObservation {
+            unknown: self.unknown(host, ending, baseline),
+            ..HostObservation::default()
+        };
 
         for sign in signs(self.trace, host, ending) {
             let outcome = sign.outcome;
             let usual = baseline.is_some_and(|baseline| baseline.marks.contains(&sign.mark()));
             let mut blind =
-                |reason| blind_spots.insert(Unchecked { reason, task: outcome.label.clone() });
+                |reason| blind_spots.insert(BlindSpot { reason, task: outcome.label.clone() });
             match sign.kind {
-                Kind::Changed => {
+                SignalKind::Changed => {
                     if !usual
                         || sign.contents().any(|(before, after)| mask.is_new_in(before, after))
                     {
@@ -76,22 +80,24 @@ impl Judge<'_> {
                     }
                 }
                 _ if usual => {}
-                Kind::Skipped if baseline.is_some() => {
+                SignalKind::Skipped if baseline.is_some() => {
                     view.findings.push(Finding::would_run(outcome))
                 }
-                Kind::Skipped => _ = blind(Reason::Skipped),
-                Kind::Failed => _ = blind(Reason::FailsInCheck),
-                Kind::Fatal if view.unknown.is_none() => {
+                SignalKind::Skipped => _ = blind(BlindSpotReason::Skipped),
+                SignalKind::Failed => _ = blind(BlindSpotReason::FailsInCheck),
+                SignalKind::Fatal if view.unknown.is_none() => {
                     view.findings.push(Finding::stop(outcome, mask))
                 }
-                Kind::Fatal => {}
-                Kind::Unreachable if view.unknown.is_none() => {
-                    view.unknown =
-                        HostView::unknown(Cause::of(outcome, true).explain(outcome, mask)).unknown;
+                SignalKind::Fatal => {}
+                SignalKind::Unreachable if view.unknown.is_none() => {
+                    view.unknown = HostObservation::unknown(
+                        StopCause::of(outcome, true).explain(outcome, mask),
+                    )
+                    .unknown;
                 }
-                Kind::Unreachable => {}
-                Kind::Handler => view.findings.push(Finding::consequence(outcome)),
-                Kind::Blind(reason) => _ = blind(reason),
+                SignalKind::Unreachable => {}
+                SignalKind::Handler => view.findings.push(Finding::consequence(outcome)),
+                SignalKind::Blind(reason) => _ = blind(reason),
             }
         }
         view.findings.dedup();
@@ -107,7 +113,7 @@ impl Judge<'_> {
                 let watched = self.watch.iter().any(|path| remembered.watched.contains_key(path));
                 if watched && view.unknown.is_none() {
                     view.unknown =
-                        HostView::unknown("its watched paths could not be listed").unknown;
+                        HostObservation::unknown("its watched paths could not be listed").unknown;
                 }
             }
         }
@@ -117,20 +123,20 @@ impl Judge<'_> {
     fn unknown(
         &self,
         host: &HostTrace,
-        ending: Ending,
+        ending: HostEnding,
         baseline: Option<&Baseline>,
     ) -> Option<Unknown> {
         let why = match ending {
-            Ending::Finished => return None,
-            Ending::Stopped(outcome) => match Cause::of(outcome, host.answered()) {
-                Cause::TaskFailure if self.trace.is_complete() => return None,
+            HostEnding::Finished => return None,
+            HostEnding::Stopped(outcome) => match StopCause::of(outcome, host.answered()) {
+                StopCause::TaskFailure if self.trace.is_complete() => return None,
                 cause => cause.explain(outcome, self.disclosure.mask),
             },
-            Ending::CutShort => {
+            HostEnding::CutShort => {
                 let standing = baseline.is_some_and(|baseline| baseline.out_of_reach);
                 return Some(Unknown { why: NOT_REACHED.to_owned(), standing });
             }
-            Ending::Interrupted => self.interruption.to_owned(),
+            HostEnding::Interrupted => self.interruption.to_owned(),
         };
         Some(Unknown { why, standing: false })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::drift::findings::{Finding, Kind, Texts};
+use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use crate::model::run::event::Listing;
 use crate::model::run::trace::HostTrace;
 use crate::model::support::mask::Mask;
@@ -18,7 +18,7 @@ pub fn listings(host: &HostTrace, paths: &[String], mask: &Mask) -> Option<Listi
     };
     match host.watched.as_ref()? {
         Ok(listings) => Some(listings.clone()),
-        Err(step) if step.status == crate::model::run::event::Status::Unreachable => None,
+        Err(step) if step.status == crate::model::run::event::TaskStatus::Unreachable => None,
         Err(step) => Some(failed(&step.message)),
     }
 }
@@ -28,8 +28,8 @@ pub fn findings(accepted: &Listings, now: &Listings, mask: &Mask) -> Vec<Finding
     for (root, listing) in now {
         let mut report = |path: &str, observed: &str, wanted: &str| {
             let path = mask.text(path);
-            let texts = Texts::under(&printable(&path), observed, wanted);
-            let kind = Kind::Watched(root.clone());
+            let texts = DiffTexts::under(&printable(&path), observed, wanted);
+            let kind = FindingKind::Watched(root.clone());
             findings.push(Finding::new(kind, &format!("watch: {root}"), Some(&path), texts));
         };
         let (old, new) = match (accepted.get(root), listing) {

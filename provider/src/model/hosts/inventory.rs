@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use secrecy::ExposeSecret;
 use serde_json::{Value as Json, json};
 
-use crate::model::config::arguments::{Credentials, Run, Variables};
+use crate::model::config::arguments::{Credentials, RunArguments, Variables};
 use crate::model::hosts::targets::Targets;
 use crate::model::run::event::Inventory;
 
@@ -42,7 +42,7 @@ impl Scope {
 }
 
 /// For Ansible's `yaml` inventory plugin, which also reads JSON.
-pub fn inventory(run: &Run, targets: &Targets, credentials: &Credentials) -> Json {
+pub fn inventory(run: &RunArguments, targets: &Targets, credentials: &Credentials) -> Json {
     let mut groups = json!({"all": {"hosts": {}}});
     for (name, host) in run.hosts() {
         let target = &targets[name];
@@ -88,7 +88,7 @@ pub fn inventory(run: &Run, targets: &Targets, credentials: &Credentials) -> Jso
     groups
 }
 
-pub fn extra_vars(run: &Run, credentials: &Credentials) -> Json {
+pub fn extra_vars(run: &RunArguments, credentials: &Credentials) -> Json {
     let all = run.extra_vars.iter().chain(&credentials.secret_vars);
     all.map(|(name, value)| (name, as_text(value))).collect()
 }
@@ -114,7 +114,7 @@ pub fn as_text(value: &Json) -> Json {
     }
 }
 
-fn sets_interpreter(run: &Run) -> bool {
+fn sets_interpreter(run: &RunArguments) -> bool {
     let sets = |variables: &Variables| variables.contains_key("ansible_python_interpreter");
     run.group_vars.values().flatten().any(sets)
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::model::config::arguments::{HostKeyChecking, Run, Ssh};
+use crate::model::config::arguments::{HostKeyChecking, RunArguments, Ssh};
 use crate::model::hosts::targets::{Target, Targets};
 use crate::model::support::digest::digest;
 
@@ -37,7 +37,13 @@ pub struct Options {
 /// A frozen host ends its connection after 15 to 20 seconds.
 const KEEP_ALIVE: [&str; 2] = ["ServerAliveInterval=5", "ServerAliveCountMax=3"];
 
-pub fn options(run: &Run, targets: &Targets, ssh: &Ssh, pins: &Pins, files: &Files) -> Options {
+pub fn options(
+    run: &RunArguments,
+    targets: &Targets,
+    ssh: &Ssh,
+    pins: &Pins,
+    files: &Files,
+) -> Options {
     let mode = ssh.host_key_checking.unwrap_or_default();
     let own_file = |strictness: &str| {
         flags([
@@ -119,7 +125,7 @@ pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
 }
 
 /// The keys to start a run with: those in `host_keys`, and the pins of all other hosts.
-pub fn known_hosts(run: &Run, targets: &Targets, pins: &Pins) -> Pins {
+pub fn known_hosts(run: &RunArguments, targets: &Targets, pins: &Pins) -> Pins {
     let mut given = Pins::new();
     for (name, host) in run.hosts() {
         for key in &host.host_keys {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::config::arguments::Host;
+use crate::model::config::arguments::DeclaredHost;
 use crate::model::support::problem::{Place, Problem};
 use crate::model::support::text::list;
 
@@ -46,7 +46,7 @@ pub struct Network {
 }
 
 impl Target {
-    pub fn declared(host: &Host) -> Target {
+    pub fn declared(host: &DeclaredHost) -> Target {
         // With no `instance_id`, a new address is taken for a new machine.
         let place = || format!("{}:{}", host.address.as_deref().unwrap_or(""), host.ssh_port());
         Target {
@@ -58,7 +58,7 @@ impl Target {
     }
 
     /// `last_address` stays in the inventory, so that files on other hosts do not seem to drift.
-    pub fn absent(host: &Host, absence: Absence, last_address: Option<&String>) -> Target {
+    pub fn absent(host: &DeclaredHost, absence: Absence, last_address: Option<&String>) -> Target {
         Target {
             address: last_address.cloned(),
             container_address: last_address.cloned(),
@@ -68,7 +68,11 @@ impl Target {
     }
 
     /// A running container, at its own address.
-    pub fn container(name: &str, host: &Host, container: &Container) -> Result<Target, Problem> {
+    pub fn container(
+        name: &str,
+        host: &DeclaredHost,
+        container: &Container,
+    ) -> Result<Target, Problem> {
         let by_id = host.uses_docker_connection();
         let own = match container.address(name, host) {
             Ok(address) => Some(address),
@@ -85,7 +89,7 @@ impl Target {
     }
 }
 
-impl Host {
+impl DeclaredHost {
     pub fn uses_docker_connection(&self) -> bool {
         matches!(self.connection.as_deref(), Some("docker" | "community.docker.docker"))
     }
@@ -108,7 +112,7 @@ impl Container {
         Some((address.to_owned(), *port))
     }
 
-    fn address(&self, name: &str, host: &Host) -> Result<String, Problem> {
+    fn address(&self, name: &str, host: &DeclaredHost) -> Result<String, Problem> {
         let chosen = |(network, details): &(&String, &Network)| {
             host.network.as_ref().is_none_or(|wanted| wanted == *network || *wanted == details.id)
         };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 #[derive(Debug, Default)]
-pub struct Tape {
+pub struct CallLog {
     /// By host, in order.
     pub calls: BTreeMap<String, Vec<Call>>,
     pub hazards: Vec<Hazard>,
@@ -30,7 +30,7 @@ pub struct CallEvent {
     folder: String,
     prompt: Option<Prompt>,
     real: bool,
-    action: Action,
+    action: CallKind,
 }
 
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub struct Call {
     pub route: Arc<Route>,
     /// Check mode was off, so it may change something.
     pub real: bool,
-    pub action: Action,
+    pub action: CallKind,
 }
 
 /// A command on the controller that starts a process on a host.
@@ -61,7 +61,7 @@ pub struct Prompt {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Action {
+pub enum CallKind {
     Module(ModuleCall),
     Shell(ShellCall),
 }
@@ -101,14 +101,14 @@ pub struct Recorded {
     pub files: Vec<String>,
 }
 
-impl Tape {
+impl CallLog {
     pub fn add(&mut self, call: CallEvent) {
         let CallEvent { host, task, setting, line, folder, prompt, real, action } = call;
         let own = Arc::new(Route { line, folder, prompt });
         let route = match action {
-            Action::Module(_) => self.routes.entry(setting.clone()).or_insert(own).clone(),
+            CallKind::Module(_) => self.routes.entry(setting.clone()).or_insert(own).clone(),
             // Its output can hold the markers.
-            Action::Shell(_) => own,
+            CallKind::Shell(_) => own,
         };
         self.calls.entry(host).or_default().push(Call { task, setting, route, real, action });
     }

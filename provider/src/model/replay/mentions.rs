@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use regex::bytes::Regex;
 
-use super::call_log::{Action, Tape};
+use super::call_log::{CallKind, CallLog};
 
 const UNREPEATABLE: &str = r#"(?-u)\b(now\s*\(\s*(?:\)|utc|fmt|[Tt]rue|[Ff]alse|['"])|lipsum\b|template_(?:run_date|mtime|host|uid)\b)"#;
 
@@ -53,10 +53,10 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(tape: &Tape) -> Reader {
+    pub fn new(tape: &CallLog) -> Reader {
         let calls = tape.calls.values().flatten().filter_map(|call| match &call.action {
-            Action::Module(module) => Some(module.expected.keys()),
-            Action::Shell(_) => None,
+            CallKind::Module(module) => Some(module.expected.keys()),
+            CallKind::Shell(_) => None,
         });
         let keys: BTreeSet<_> = calls.flatten().filter(|key| !key.is_empty()).collect();
         let patterns = keys.iter().map(|key| match COMMON.contains(&key.as_str()) {
@@ -109,7 +109,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Mentions {
-        let mut tape = Tape::default();
+        let mut tape = CallLog::default();
         let expected = json!({"": "", "mtime": "", "end": "", "env": "", "memfree_mb": ""});
         let call = json!({
             "host": "a", "task": "t", "setting": "s", "line": [], "folder": "/", "real": false,

@@ -15,12 +15,12 @@ use serde::{Deserialize, Serialize};
 use self::mentions::Mentions;
 use self::script::Script;
 use crate::model::config::arguments::Policy;
-use crate::model::drift::blind_spots::Unchecked;
-use crate::model::drift::observation::HostView;
+use crate::model::drift::blind_spots::BlindSpot;
+use crate::model::drift::observation::HostObservation;
 use crate::model::drift::verdict::Verdict;
-use crate::model::run::event::{Status, Use};
+use crate::model::run::event::{FileAccess, TaskStatus};
 use crate::model::run::trace::{HostTrace, Trace};
-use crate::model::state::private::Memory;
+use crate::model::state::private::PrivateState;
 use crate::model::support::digest::digest;
 
 pub const LIFETIME_SECONDS: i64 = 24 * 3600;
@@ -42,13 +42,13 @@ pub struct Recording {
     pub hosts: BTreeMap<String, Result<Entry, String>>,
     /// The modules' code, by digest.
     pub bundles: BTreeMap<String, String>,
-    pub blind_spots: BTreeSet<Unchecked>,
+    pub blind_spots: BTreeSet<BlindSpot>,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Inputs {
     /// How each path was used, and a digest of what that gave.
-    pub files: BTreeSet<(Use, String, String)>,
+    pub files: BTreeSet<(FileAccess, String, String)>,
     /// Digests of environment variables.
     pub variables: BTreeMap<String, String>,
     /// If `ansible_playbook` is a wrapper: the folder of the programs that it ran.
@@ -64,11 +64,11 @@ pub struct Entry {
     pub bundle: String,
     pub script: Script,
     /// Findings that `ignore_drift` covers.
-    pub view: HostView,
+    pub view: HostObservation,
 }
 
 /// A full check that was recorded.
-pub struct Take<'a> {
+pub struct RecordedCheck<'a> {
     pub trace: &'a Trace,
     pub verdict: &'a Verdict,
     pub mentions: &'a Mentions,
@@ -82,7 +82,7 @@ pub struct Take<'a> {
 
 impl Recording {
     /// The host's entry, or why it must go to Ansible.
-    pub fn entry(&self, host: &str, memory: &Memory, now: i64) -> Result<&Entry, String> {
+    pub fn entry(&self, host: &str, memory: &PrivateState, now: i64) -> Result<&Entry, String> {
         let entry = self.hosts.get(host).ok_or("it has not been recorded yet")?.as_ref()?;
         if !(0..LIFETIME_SECONDS).contains(&(now - entry.made)) {
             return Err("its recording is more than a day old".to_owned());
@@ -93,7 +93,7 @@ impl Recording {
         Ok(entry)
     }
 
-    pub fn add(&mut self, take: &Take, memory: &Memory, policy: &Policy, now: i64) {
+    pub fn add(&mut self, take: &RecordedCheck, memory: &PrivateState, policy: &Policy, now: i64) {
         let bundle = take.trace.tape.recorded.as_ref().map(|recorded| &recorded.bundle);
         let id = digest(bundle);
         self.bundles.extend(bundle.map(|bundle| (id.clone(), bundle.clone())));
@@ -101,8 +101,9 @@ impl Recording {
         self.blind_spots.extend(take.verdict.blind_spots.iter().cloned());
 
         let views = &take.verdict.observation.hosts;
-        let is_clean =
-            |name: &str, view: &HostView| view.unknown.is_none() && !view.is_drifted(name, policy);
+        let is_clean = |name: &str, view: &HostObservation| {
+            view.unknown.is_none() && !view.is_drifted(name, policy)
+        };
         let all_clean = !take.partial && views.iter().all(|(name, view)| is_clean(name, view));
         let common = take.common_hazard();
         // The verdict can also speak of hosts that the check never got to.
@@ -132,7 +133,7 @@ impl Recording {
     }
 }
 
-impl Take<'_> {
+impl RecordedCheck<'_> {
     pub fn entanglement(&self) -> Option<String> {
         let mut judged = self.verdict.observation.hosts.keys();
         let has_others = self.partial
@@ -178,8 +179,8 @@ impl Take<'_> {
         let called: BTreeSet<_> =
             tape.calls.get(name).into_iter().flatten().map(|call| &call.task).collect();
         let silent = host.outcomes.iter().find(|outcome| {
-            outcome.status == Status::Unreachable
-                || (matches!(outcome.status, Status::Ok | Status::Changed)
+            outcome.status == TaskStatus::Unreachable
+                || (matches!(outcome.status, TaskStatus::Ok | TaskStatus::Changed)
                     && !outcome.task.is_local()
                     && !called.contains(&outcome.task.id))
         });
@@ -189,6 +190,6 @@ impl Take<'_> {
     }
 }
 
-fn standard(host: &str, memory: &Memory) -> String {
+fn standard(host: &str, memory: &PrivateState) -> String {
     digest(serde_json::to_vec(&memory.hosts.get(host)))
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Take;
-use super::call_log::{Action, Call, ModuleCall, Route, ShellCall};
+use super::RecordedCheck;
+use super::call_log::{Call, CallKind, ModuleCall, Route, ShellCall};
 
 /// Stand for the private folders in a recorded command line, which can hold no NUL.
 const FOLDERS: [&str; 2] = ["\0files", "\0sockets"];
@@ -30,7 +30,7 @@ pub enum Work {
 }
 
 impl Script {
-    pub fn of(take: &Take, host: &str) -> Script {
+    pub fn of(take: &RecordedCheck, host: &str) -> Script {
         let calls = take.trace.tape.calls.get(host).map_or(&[][..], Vec::as_slice);
         let mut sessions: Vec<Session> = Vec::new();
         let any_real = |calls: &[&Call]| calls.iter().any(|call| call.real);
@@ -57,7 +57,7 @@ fn group(calls: &[Call]) -> Vec<Vec<&Call>> {
     let (mut closed, mut open) = (Vec::new(), Vec::<Vec<&Call>>::new());
     let mut asked = BTreeSet::new();
     for call in calls {
-        let is_module = matches!(call.action, Action::Module(_));
+        let is_module = matches!(call.action, CallKind::Module(_));
         if !is_module && !call.real && !asked.insert(&call.setting) {
             continue;
         }
@@ -82,18 +82,18 @@ fn group(calls: &[Call]) -> Vec<Vec<&Call>> {
 }
 
 impl Session {
-    fn of(take: &Take, calls: &[&Call]) -> Session {
+    fn of(take: &RecordedCheck, calls: &[&Call]) -> Session {
         let modules = calls.iter().filter_map(|call| match &call.action {
-            Action::Module(module) => {
+            CallKind::Module(module) => {
                 let mut module = module.clone();
                 module.expected.retain(|key, _| key.is_empty() || take.mentions.keys.contains(key));
                 Some(module)
             }
-            Action::Shell(_) => None,
+            CallKind::Shell(_) => None,
         });
         let work = match &calls[0].action {
-            Action::Module(_) => Work::Modules(modules.collect()),
-            Action::Shell(shell) => Work::Shell(shell.clone()),
+            CallKind::Module(_) => Work::Modules(modules.collect()),
+            CallKind::Shell(shell) => Work::Shell(shell.clone()),
         };
         let label =
             |call: &&Call| take.trace.task(&call.task).map_or("watch".into(), |task| task.label());
@@ -186,7 +186,7 @@ mod tests {
             setting: letter.to_lowercase().to_string(),
             route: Route { line: Vec::new(), folder: String::new(), prompt: None }.into(),
             real: letter.is_uppercase(),
-            action: Action::Module(ModuleCall { module: ().into(), expected: BTreeMap::new() }),
+            action: CallKind::Module(ModuleCall { module: ().into(), expected: BTreeMap::new() }),
         };
         letters.chars().enumerate().map(call).collect()
     }

@@ -41,7 +41,7 @@ pub enum Event {
     },
     Watched {
         host: String,
-        step: Step,
+        step: ItemResult,
         listings: Option<BTreeMap<String, Listing>>,
     },
     /// Ansible waits for leave to start the first play.
@@ -76,7 +76,7 @@ pub enum Event {
         values: Vec<String>,
     },
     Stats(Stats),
-    // The rest come only while a check is recorded. See [`crate::model::replay::call_log::Tape`].
+    // The rest come only while a check is recorded. See [`crate::model::replay::call_log::CallLog`].
     Call(CallEvent),
     Hazard(Hazard),
     Variables {
@@ -133,9 +133,9 @@ pub struct TaskResult {
     pub host: String,
     pub task: String,
     pub at: f64,
-    pub status: Status,
+    pub status: TaskStatus,
     /// One for each item of a loop, or just one.
-    pub steps: Vec<Step>,
+    pub steps: Vec<ItemResult>,
     pub ignored: bool,
     pub notify: Vec<String>,
     pub delegated: bool,
@@ -143,7 +143,7 @@ pub struct TaskResult {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum TaskStatus {
     #[default]
     Ok,
     Changed,
@@ -154,8 +154,8 @@ pub enum Status {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Step {
-    pub status: Status,
+pub struct ItemResult {
+    pub status: TaskStatus,
     /// Check mode was off.
     pub for_real: bool,
     pub r#become: bool,
@@ -195,7 +195,7 @@ pub enum Diff {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct FileUse {
-    pub how: Use,
+    pub how: FileAccess,
     pub path: String,
     /// Part of a collection that was installed along with Ansible.
     pub installed: bool,
@@ -206,7 +206,7 @@ pub struct FileUse {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Use {
+pub enum FileAccess {
     Read,
     Write,
     List,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use crate::model::config::arguments::Run;
-use crate::model::run::progress::{Cause, Progress, Stop};
+use crate::model::config::arguments::RunArguments;
+use crate::model::run::progress::{HostProgress, HostStop, StopCause};
 use crate::model::run::rejection::{Spellings, rejection};
 use crate::model::run::trace::Trace;
 use crate::model::support::mask::Mask;
@@ -13,8 +13,8 @@ use crate::model::support::text::{count, duration, first_lines, list, printable}
 
 /// All that is known of a run that is over.
 #[derive(Debug)]
-pub struct Report {
-    pub end: End,
+pub struct FinishedRun {
+    pub end: ProcessEnd,
     pub trace: Trace,
     /// Has learned the secrets of the vaults that were opened.
     pub mask: Mask,
@@ -27,7 +27,7 @@ pub struct Report {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
+pub enum ProcessEnd {
     Exited(i32),
     /// By this signal, which the provider did not send.
     Killed(i32),
@@ -37,13 +37,13 @@ pub enum End {
 
 const MOST_CAUSES: usize = 5;
 
-impl Report {
+impl FinishedRun {
     /// Why Ansible did not get to its end. `timeout` names the argument that bounded it.
-    pub fn interruption(&self, timeout: &str) -> (Cause, String) {
+    pub fn interruption(&self, timeout: &str) -> (StopCause, String) {
         let dead_worker = self.errors.iter().any(|line| line.contains("found in a dead state"));
         match (self.end, &self.trace.broken) {
-            (End::TimedOut(limit), _) => (
-                Cause::Timeout,
+            (ProcessEnd::TimedOut(limit), _) => (
+                StopCause::Timeout,
                 format!(
                     "Ansible did not finish within {} (`timeouts.{timeout}`).",
                     duration(limit)
@@ -51,24 +51,31 @@ impl Report {
             ),
             (_, Some(why)) => {
                 let why = self.mask.message(why);
-                (Cause::AnsibleError, format!("The events from Ansible are incomplete: {why}."))
+                (StopCause::AnsibleError, format!("The events from Ansible are incomplete: {why}."))
             }
-            (End::Cancelled, _) => (Cause::Cancelled, "Terraform was interrupted.".to_owned()),
-            (End::Killed(signal), _) => {
-                (Cause::Killed, format!("Ansible was killed by signal {signal}."))
+            (ProcessEnd::Cancelled, _) => {
+                (StopCause::Cancelled, "Terraform was interrupted.".to_owned())
             }
-            _ if dead_worker => (Cause::Killed, "A worker of Ansible was killed.".to_owned()),
-            (End::Exited(code), _) => {
+            (ProcessEnd::Killed(signal), _) => {
+                (StopCause::Killed, format!("Ansible was killed by signal {signal}."))
+            }
+            _ if dead_worker => (StopCause::Killed, "A worker of Ansible was killed.".to_owned()),
+            (ProcessEnd::Exited(code), _) => {
                 let complaint = complaint(self.errors.iter().map(String::as_str));
                 let silent = || format!("Ansible exited with status {code} before it was through.");
                 let text = Some(self.mask.excerpt(&complaint, 24)).filter(|text| !text.is_empty());
-                (Cause::AnsibleError, text.unwrap_or_else(silent))
+                (StopCause::AnsibleError, text.unwrap_or_else(silent))
             }
         }
     }
 
     /// What kept the run from doing anything, if something did. `playbook` names that argument.
-    pub fn refusal(&self, run: &Run, playbook: &'static str, paths: Spellings) -> Option<Problem> {
+    pub fn refusal(
+        &self,
+        run: &RunArguments,
+        playbook: &'static str,
+        paths: Spellings,
+    ) -> Option<Problem> {
         let trace = &self.trace;
         if let Some(problem) = trace.ansible.as_deref().and_then(too_old) {
             return Some(problem);
@@ -83,7 +90,7 @@ impl Report {
         }
         let started =
             trace.has_results() || trace.hosts.values().any(|host| host.running.is_some());
-        if started || !matches!(self.end, End::Exited(_)) {
+        if started || !matches!(self.end, ProcessEnd::Exited(_)) {
             None
         } else if !trace.is_complete() {
             Some(rejection(self.interruption("").1, run, playbook, paths))
@@ -139,10 +146,10 @@ pub fn complaint<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     lines.filter(|line| !line.starts_with("<<< caused by")).collect::<Vec<_>>().join("\n")
 }
 
-/// One error for all the hosts that did not finish. `interruption` is from [`Report::interruption`].
+/// One error for all the hosts that did not finish. `interruption` is from [`FinishedRun::interruption`].
 pub fn unfinished(
-    hosts: &BTreeMap<String, Progress>,
-    interruption: Option<&(Cause, String)>,
+    hosts: &BTreeMap<String, HostProgress>,
+    interruption: Option<&(StopCause, String)>,
     log_file: Option<&str>,
 ) -> Option<Problem> {
     let stops = || hosts.iter().filter_map(|(name, host)| Some((name, host.stop.as_ref()?)));
@@ -202,29 +209,35 @@ pub fn unfinished(
 }
 
 /// How many tasks a host that finished had.
-pub fn tasks_in_all(hosts: &BTreeMap<String, Progress>) -> Option<usize> {
+pub fn tasks_in_all(hosts: &BTreeMap<String, HostProgress>) -> Option<usize> {
     hosts.values().filter(|host| host.stop.is_none()).map(|host| host.tasks).max()
 }
 
-fn headline(cause: Cause, task: Option<&str>, hosts: &str) -> String {
+fn headline(cause: StopCause, task: Option<&str>, hosts: &str) -> String {
     match cause {
-        Cause::TaskFailure => format!("Task \"{}\" failed on {hosts}", task.unwrap_or_default()),
-        Cause::Unreachable => format!("Cannot reach {hosts}"),
-        Cause::ConnectionLost => format!("Lost the connection to {hosts}"),
-        Cause::Authentication => format!("Cannot log in to {hosts}"),
-        Cause::BecomePassword => format!("Cannot become another user on {hosts}"),
-        Cause::HostKey => format!("The SSH host key of {hosts} is not the expected one"),
-        Cause::NoConnectionPlugin => format!("The connection plugin for {hosts} is not installed"),
-        Cause::Timeout => "The playbook timed out".to_owned(),
-        Cause::Cancelled => "The playbook was cancelled".to_owned(),
-        Cause::Killed => "Ansible was killed".to_owned(),
-        Cause::AnsibleError | Cause::NotReached => "Ansible stopped with an error".to_owned(),
+        StopCause::TaskFailure => {
+            format!("Task \"{}\" failed on {hosts}", task.unwrap_or_default())
+        }
+        StopCause::Unreachable => format!("Cannot reach {hosts}"),
+        StopCause::ConnectionLost => format!("Lost the connection to {hosts}"),
+        StopCause::Authentication => format!("Cannot log in to {hosts}"),
+        StopCause::BecomePassword => format!("Cannot become another user on {hosts}"),
+        StopCause::HostKey => format!("The SSH host key of {hosts} is not the expected one"),
+        StopCause::NoConnectionPlugin => {
+            format!("The connection plugin for {hosts} is not installed")
+        }
+        StopCause::Timeout => "The playbook timed out".to_owned(),
+        StopCause::Cancelled => "The playbook was cancelled".to_owned(),
+        StopCause::Killed => "Ansible was killed".to_owned(),
+        StopCause::AnsibleError | StopCause::NotReached => {
+            "Ansible stopped with an error".to_owned()
+        }
     }
 }
 
 fn group<'a, K: Ord>(
-    stops: impl Iterator<Item = (&'a String, &'a Stop)>,
-    key: impl Fn(&Stop) -> K,
+    stops: impl Iterator<Item = (&'a String, &'a HostStop)>,
+    key: impl Fn(&HostStop) -> K,
 ) -> BTreeMap<K, Vec<&'a String>> {
     let mut groups = BTreeMap::<K, Vec<_>>::new();
     for (name, stop) in stops {

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value as Json;
 
 use crate::model::hosts::targets::Absence;
-use crate::model::run::event::Status;
-use crate::model::run::trace::{Ending, HostTrace, Outcome, Trace};
+use crate::model::run::event::TaskStatus;
+use crate::model::run::trace::{HostEnding, HostTrace, TaskOutcome, Trace};
 use crate::model::support::mask::Mask;
 use crate::model::support::text::{count, list};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub enum StopCause {
     TaskFailure,
     Unreachable,
     ConnectionLost,
@@ -28,19 +28,19 @@ pub enum Cause {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Progress {
+pub struct HostProgress {
     pub ok: usize,
     pub changed: usize,
     pub skipped: usize,
     pub failed: usize,
     /// Without handlers.
     pub tasks: usize,
-    pub stop: Option<Stop>,
+    pub stop: Option<HostStop>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stop {
-    pub cause: Cause,
+pub struct HostStop {
+    pub cause: StopCause,
     pub task: Option<String>,
     /// File, line and action.
     pub place: Option<String>,
@@ -51,43 +51,47 @@ pub struct Stop {
 }
 
 /// `interruption` is the cause for hosts that were under way when Ansible ended early.
-pub fn progress(trace: &Trace, interruption: Cause, mask: &Mask) -> BTreeMap<String, Progress> {
+pub fn progress(
+    trace: &Trace,
+    interruption: StopCause,
+    mask: &Mask,
+) -> BTreeMap<String, HostProgress> {
     let casualties = trace.has_casualties();
     let hosts = trace.endings().map(|(name, host, ending)| {
         let tally = |status| host.outcomes.iter().filter(|each| each.status == status).count();
         let tasks = host.outcomes.iter().filter(|each| !each.task.handler).count();
-        let stop = |cause| Stop {
+        let stop = |cause| HostStop {
             tasks_done: tasks,
             handlers_not_run: handlers_not_run(host),
-            ..Stop::before_start(cause, String::new())
+            ..HostStop::before_start(cause, String::new())
         };
         let stop = match ending {
-            Ending::Finished => None,
+            HostEnding::Finished => None,
             // With no failure anywhere, it was the playbook's own `meta: end_play`.
-            Ending::CutShort if !casualties && host.running.is_none() => None,
-            Ending::CutShort => Some(stop(Cause::NotReached)),
-            Ending::Stopped(outcome) => {
+            HostEnding::CutShort if !casualties && host.running.is_none() => None,
+            HostEnding::CutShort => Some(stop(StopCause::NotReached)),
+            HostEnding::Stopped(outcome) => {
                 let before = host.outcomes.iter().take_while(|each| !std::ptr::eq(*each, outcome));
-                Some(Stop {
+                Some(HostStop {
                     task: Some(outcome.label.clone()),
                     place: Some(format!("{} ({})", outcome.task.place(), outcome.task.action)),
                     message: Some(mask.message(&essence(outcome)))
                         .filter(|message| !message.is_empty())
                         .unwrap_or("The task gave no message.".to_owned()),
                     tasks_done: before.count(),
-                    ..stop(Cause::of(outcome, host.answered() || host.reached.is_some()))
+                    ..stop(StopCause::of(outcome, host.answered() || host.reached.is_some()))
                 })
             }
-            Ending::Interrupted => Some(Stop {
+            HostEnding::Interrupted => Some(HostStop {
                 task: host.running.as_ref().map(|(task, _)| task.label()),
                 ..stop(interruption)
             }),
         };
-        let progress = Progress {
-            ok: tally(Status::Ok),
-            changed: tally(Status::Changed),
-            skipped: tally(Status::Skipped),
-            failed: tally(Status::Failed) + tally(Status::Unreachable),
+        let progress = HostProgress {
+            ok: tally(TaskStatus::Ok),
+            changed: tally(TaskStatus::Changed),
+            skipped: tally(TaskStatus::Skipped),
+            failed: tally(TaskStatus::Failed) + tally(TaskStatus::Unreachable),
             tasks,
             stop,
         };
@@ -121,16 +125,16 @@ pub fn outputs(trace: &Trace, mask: &Mask) -> Json {
     mask.json(&outputs)
 }
 
-impl Progress {
-    pub fn absent(absence: &Absence) -> Progress {
-        let stop = Stop::before_start(Cause::Unreachable, absence.to_string());
-        Progress { stop: Some(stop), ..Progress::default() }
+impl HostProgress {
+    pub fn absent(absence: &Absence) -> HostProgress {
+        let stop = HostStop::before_start(StopCause::Unreachable, absence.to_string());
+        HostProgress { stop: Some(stop), ..HostProgress::default() }
     }
 }
 
-impl Stop {
-    fn before_start(cause: Cause, message: String) -> Stop {
-        Stop {
+impl HostStop {
+    fn before_start(cause: StopCause, message: String) -> HostStop {
+        HostStop {
             cause,
             task: None,
             place: None,
@@ -160,16 +164,16 @@ impl Stop {
     }
 }
 
-impl Cause {
+impl StopCause {
     /// `answered` tells whether the host had answered any task.
-    pub fn of(outcome: &Outcome, answered: bool) -> Cause {
+    pub fn of(outcome: &TaskOutcome, answered: bool) -> StopCause {
         let message = outcome.message();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
         // A task's own `ssh` or `sudo` could say the same further down, in its standard error.
         let first_line = message.lines().next().unwrap_or("");
         let opens_with =
             |phrases: &[&str]| phrases.iter().any(|phrase| first_line.contains(phrase));
-        if outcome.status != Status::Unreachable {
+        if outcome.status != TaskStatus::Unreachable {
             let escalation = [
                 "Missing sudo password",
                 "Incorrect sudo password",
@@ -185,64 +189,64 @@ impl Cause {
                         "Premature end of stream",
                     ])
             {
-                Cause::BecomePassword
+                StopCause::BecomePassword
             } else if opens_with(&["connection plugin"]) && opens_with(&["not found"]) {
-                Cause::NoConnectionPlugin
+                StopCause::NoConnectionPlugin
             } else {
-                Cause::TaskFailure
+                StopCause::TaskFailure
             };
         }
         if says(&["Host key verification failed"]) {
-            Cause::HostKey
+            StopCause::HostKey
         } else if says(&[
             "Permission denied (",
             "Permission denied, please",
             "authentication fail",
             "Invalid/incorrect",
         ]) {
-            Cause::Authentication
+            StopCause::Authentication
         } else if answered {
-            Cause::ConnectionLost
+            StopCause::ConnectionLost
         } else {
-            Cause::Unreachable
+            StopCause::Unreachable
         }
     }
 
     /// Whether the playbook's own logic is what stopped, and not the way to the host.
     pub fn is_the_playbooks(self) -> bool {
-        self == Cause::TaskFailure
+        self == StopCause::TaskFailure
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            Cause::TaskFailure => "task failure",
-            Cause::Unreachable => "unreachable",
-            Cause::ConnectionLost => "connection lost",
-            Cause::Authentication | Cause::BecomePassword => "authentication",
-            Cause::HostKey => "host key",
-            Cause::NoConnectionPlugin => "missing connection plugin",
-            Cause::Timeout => "timeout",
-            Cause::Cancelled => "cancelled",
-            Cause::Killed => "Ansible killed",
-            Cause::AnsibleError => "Ansible error",
-            Cause::NotReached => "not reached",
+            StopCause::TaskFailure => "task failure",
+            StopCause::Unreachable => "unreachable",
+            StopCause::ConnectionLost => "connection lost",
+            StopCause::Authentication | StopCause::BecomePassword => "authentication",
+            StopCause::HostKey => "host key",
+            StopCause::NoConnectionPlugin => "missing connection plugin",
+            StopCause::Timeout => "timeout",
+            StopCause::Cancelled => "cancelled",
+            StopCause::Killed => "Ansible killed",
+            StopCause::AnsibleError => "Ansible error",
+            StopCause::NotReached => "not reached",
         }
     }
 
     /// What to do about it, where there is more to say than to apply again.
     pub fn hint(self) -> Option<&'static str> {
         Some(match self {
-            Cause::Authentication => {
+            StopCause::Authentication => {
                 "Check `ssh.user`, and `ssh.private_key`, `ssh.private_key_file` or `ssh.password`."
             }
-            Cause::BecomePassword => {
+            StopCause::BecomePassword => {
                 "Set `become_password` to the password that `become` needs there."
             }
-            Cause::HostKey => {
+            StopCause::HostKey => {
                 "No task or secret was sent. If the machine was rebuilt on purpose, accept it: give \
                  its entry in `hosts` a new `instance_id`, or put its new key in `host_keys`."
             }
-            Cause::NoConnectionPlugin => {
+            StopCause::NoConnectionPlugin => {
                 "Install the collection that has it, by hand or through `requirements_file`. \
                  `connection = \"docker\"` needs `community.docker`."
             }
@@ -251,25 +255,27 @@ impl Cause {
     }
 
     /// Why a check could not look at a host.
-    pub fn explain(self, outcome: &Outcome, mask: &Mask) -> String {
+    pub fn explain(self, outcome: &TaskOutcome, mask: &Mask) -> String {
         let message = format!("{}: {}", self.name(), mask.message(&essence(outcome)));
         self.hint().map_or(message.clone(), |hint| format!("{message}\n{hint}"))
     }
 }
 
 /// The message, without what would mislead or differ from one attempt to the next.
-fn essence(outcome: &Outcome) -> String {
+fn essence(outcome: &TaskOutcome) -> String {
     let message = outcome.message();
-    match Cause::of(outcome, false) {
+    match StopCause::of(outcome, false) {
         // `ssh` goes on to advise editing a temporary file.
-        Cause::HostKey if message.contains("has changed") || message.contains("HAS CHANGED") => {
+        StopCause::HostKey
+            if message.contains("has changed") || message.contains("HAS CHANGED") =>
+        {
             let key = message.split_whitespace().find(|word| word.starts_with("SHA256:"));
             let key = key.map_or(String::new(), |key| {
                 format!(" It now offers {}.", key.trim_end_matches('.'))
             });
             format!("The SSH host key is not the one that is known for this host.{key}")
         }
-        Cause::HostKey => "The SSH host key is not among those that are trusted.".to_owned(),
+        StopCause::HostKey => "The SSH host key is not among those that are trusted.".to_owned(),
         _ => {
             let prefixes = ["Task failed: ", "Module failed: ", "Action failed: "];
             let message = prefixes
@@ -288,10 +294,10 @@ fn essence(outcome: &Outcome) -> String {
 fn handlers_not_run(host: &HostTrace) -> BTreeSet<String> {
     let mut pending = BTreeSet::new();
     for outcome in &host.outcomes {
-        if outcome.task.handler && outcome.status != Status::Unreachable {
+        if outcome.task.handler && outcome.status != TaskStatus::Unreachable {
             pending.retain(|name| !outcome.task.answers_to.contains(name));
         }
-        if outcome.status == Status::Changed {
+        if outcome.status == TaskStatus::Changed {
             pending.extend(outcome.notify.iter().cloned());
         }
     }

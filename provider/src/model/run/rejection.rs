@@ -3,7 +3,7 @@
 
 use regex::Regex;
 
-use crate::model::config::arguments::Run;
+use crate::model::config::arguments::RunArguments;
 use crate::model::support::problem::{Place, Problem};
 use crate::model::support::text::list;
 
@@ -14,7 +14,12 @@ pub type Spellings<'a> = &'a dyn Fn(&str) -> Vec<String>;
 /// these complaints about the inventory.
 const INVENTORY_COMPLAINT: &str = r"(?s)(\*\s+)?Failed\s+to\s+parse\s.*?\splugin[:.]|Origin: <inventory plugin[^\n]*|Completely failed to parse inventory.*";
 
-pub fn rejection(message: String, run: &Run, playbook: &'static str, paths: Spellings) -> Problem {
+pub fn rejection(
+    message: String,
+    run: &RunArguments,
+    playbook: &'static str,
+    paths: Spellings,
+) -> Problem {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| holds(&message, phrase));
     let named = |text: &str, argument: &'static str, files: &[String]| {
         let is_named = |file: &String| paths(file).iter().any(|path| holds(text, path));

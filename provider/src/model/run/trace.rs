@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::model::replay::call_log::Tape;
+use crate::model::replay::call_log::CallLog;
 use crate::model::run::event::{
-    self, Event, FileUse, Inventory, Listing, Stats, Status, Step, Task, Use,
+    self, Event, FileAccess, FileUse, Inventory, ItemResult, Listing, Stats, Task, TaskStatus,
 };
 use crate::model::support::digest::digest;
 use crate::model::support::text::printable;
@@ -19,7 +19,7 @@ pub struct Trace {
     batch: Vec<String>,
     aborted: BTreeSet<String>,
     makes_groups: bool,
-    files_seen: BTreeSet<(Use, String, Option<String>)>,
+    files_seen: BTreeSet<(FileAccess, String, Option<String>)>,
     pub ansible: Option<String>,
     /// Why the events cannot be trusted.
     pub broken: Option<String>,
@@ -31,7 +31,7 @@ pub struct Trace {
     /// The lookups that were called, by task id.
     pub lookups: BTreeMap<Option<String>, BTreeSet<String>>,
     pub files: Vec<FileUse>,
-    pub tape: Tape,
+    pub tape: CallLog,
     /// The last event of a complete run.
     pub stats: Option<Stats>,
 }
@@ -46,10 +46,10 @@ pub struct Play {
 
 #[derive(Debug, Default)]
 pub struct HostTrace {
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<TaskOutcome>,
     /// The task under way, and when it started.
     pub running: Option<(Arc<Task>, f64)>,
-    pub watched: Option<Result<BTreeMap<String, Listing>, Step>>,
+    pub watched: Option<Result<BTreeMap<String, Listing>, ItemResult>>,
     pub reached: Option<Reached>,
     acted: HashSet<String>,
     occurrences: HashMap<String, usize>,
@@ -62,14 +62,14 @@ pub struct Reached {
 }
 
 #[derive(Debug)]
-pub struct Outcome {
+pub struct TaskOutcome {
     pub task: Arc<Task>,
     /// The same for this task in every run of an unedited playbook.
     pub key: String,
     /// What users call it. No two outcomes of a host share one.
     pub label: String,
-    pub status: Status,
-    pub steps: Vec<Step>,
+    pub status: TaskStatus,
+    pub steps: Vec<ItemResult>,
     pub ignored: bool,
     pub delegated: bool,
     /// Known for `no_log` tasks only.
@@ -80,10 +80,10 @@ pub struct Outcome {
 
 /// How a run ended for one host.
 #[derive(Clone, Copy, Debug)]
-pub enum Ending<'a> {
+pub enum HostEnding<'a> {
     Finished,
     /// By a failure that nothing ignored or rescued, or by a lost connection.
-    Stopped(&'a Outcome),
+    Stopped(&'a TaskOutcome),
     /// Ansible ended a play or the playbook before it was through with this host.
     CutShort,
     /// Ansible itself did not get to the end.
@@ -183,32 +183,32 @@ impl Trace {
     }
 
     /// How the run ended for each host.
-    pub fn endings(&self) -> impl Iterator<Item = (&String, &HostTrace, Ending<'_>)> {
+    pub fn endings(&self) -> impl Iterator<Item = (&String, &HostTrace, HostEnding<'_>)> {
         let casualties = self.has_casualties();
         self.hosts.iter().map(move |(name, host)| (name, host, self.ending(name, host, casualties)))
     }
 
-    fn ending<'a>(&self, name: &str, host: &'a HostTrace, casualties: bool) -> Ending<'a> {
+    fn ending<'a>(&self, name: &str, host: &'a HostTrace, casualties: bool) -> HostEnding<'a> {
         let with = |status| host.outcomes.iter().filter(move |each| each.status == status);
-        let mut failures = with(Status::Failed).filter(|outcome| !outcome.ignored);
+        let mut failures = with(TaskStatus::Failed).filter(|outcome| !outcome.ignored);
         let Some(stats) = self.stats.as_ref().filter(|_| self.is_complete()) else {
             // Without the stats, only a failure that nothing followed is known to be fatal.
             let last = host.outcomes.last().filter(|last| {
-                matches!(last.status, Status::Failed | Status::Unreachable) && !last.ignored
+                matches!(last.status, TaskStatus::Failed | TaskStatus::Unreachable) && !last.ignored
             });
             return last
                 .filter(|_| host.running.is_none())
-                .map_or(Ending::Interrupted, Ending::Stopped);
+                .map_or(HostEnding::Interrupted, HostEnding::Stopped);
         };
 
         let tally = stats.hosts.get(name).copied().unwrap_or_default();
         let stop = if tally.failures > 0 {
             failures.clone().nth(tally.rescued).or(failures.next_back())
         } else if tally.unreachable > 0 {
-            with(Status::Unreachable).next_back()
+            with(TaskStatus::Unreachable).next_back()
         } else {
             // Under `ignore_unreachable`, the stats call a host that never answered ok.
-            with(Status::Unreachable).find(|outcome| !outcome.delegated && !host.answered())
+            with(TaskStatus::Unreachable).find(|outcome| !outcome.delegated && !host.answered())
         };
         let served = |play: &Play| play.served.as_ref().is_some_and(|hosts| hosts.contains(name));
         let passed_over = |play: &Play| {
@@ -216,16 +216,16 @@ impl Trace {
             !served(play) && (play.hosts.contains(name) || (play.served.is_none() && unsettled))
         };
         match stop {
-            Some(outcome) => Ending::Stopped(outcome),
+            Some(outcome) => HostEnding::Stopped(outcome),
             None if tally.failures + tally.unreachable > 0
                 || host.running.is_some()
                 || self.aborted.contains(name)
                 || !self.plays.iter().any(served)
                 || (casualties && self.plays.iter().any(passed_over)) =>
             {
-                Ending::CutShort
+                HostEnding::CutShort
             }
-            None => Ending::Finished,
+            None => HostEnding::Finished,
         }
     }
 
@@ -252,7 +252,7 @@ impl HostTrace {
     /// Whether any task got an answer from the host itself.
     pub fn answered(&self) -> bool {
         self.outcomes.iter().any(|outcome| {
-            matches!(outcome.status, Status::Ok | Status::Changed | Status::Failed)
+            matches!(outcome.status, TaskStatus::Ok | TaskStatus::Changed | TaskStatus::Failed)
                 && !outcome.delegated
                 && !outcome.task.is_local()
         })
@@ -265,7 +265,7 @@ impl HostTrace {
             1 => task.label(),
             later => format!("{} ({later})", task.label()),
         };
-        self.outcomes.push(Outcome {
+        self.outcomes.push(TaskOutcome {
             key,
             label,
             status: result.status,
@@ -286,10 +286,12 @@ impl HostTrace {
     }
 }
 
-impl Outcome {
+impl TaskOutcome {
     /// What the first step that failed has to say.
     pub fn message(&self) -> &str {
-        let failed = |step: &&Step| matches!(step.status, Status::Failed | Status::Unreachable);
+        let failed = |step: &&ItemResult| {
+            matches!(step.status, TaskStatus::Failed | TaskStatus::Unreachable)
+        };
         match self.steps.iter().find(failed) {
             Some(step) if step.censored => "The message is hidden by `no_log`.",
             Some(step) => &step.message,

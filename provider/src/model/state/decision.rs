@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::config::arguments::{Policy, Reaction, Remediate, Spec};
-use crate::model::drift::findings::Texts;
+use crate::model::config::arguments::{Config, Policy, Reaction, Remediate};
+use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::{HostTexts, Observation};
 use crate::model::hosts::inventory::Scope;
-use crate::model::state::private::Memory;
+use crate::model::state::private::PrivateState;
 
 /// Stands for a task, under a host that the last apply did not finish on.
 pub const LAST_APPLY: &str = "(last apply)";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum PlannedAction {
     /// Store the arguments.
     Save,
     /// Store them, and list the newly watched paths.
@@ -24,7 +24,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
+pub enum ResourceStatus {
     Failed,
     Outdated,
     Drifted,
@@ -34,18 +34,18 @@ pub enum Status {
 
 /// What `status`, `drifted_hosts` and `host_state` are made from.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Standing {
-    pub status: Status,
+pub struct Assessment {
+    pub status: ResourceStatus,
     pub drifted: BTreeSet<String>,
     pub texts: HostTexts,
 }
 
 /// `memory` is that of the refresh, which went by the policy of `old`.
-pub fn decide(old: &Spec, new: &Spec, memory: &Memory) -> Action {
+pub fn decide(old: &Config, new: &Config, memory: &PrivateState) -> PlannedAction {
     let (policy, seen) = (&new.policy, &memory.observation);
     let held = held(policy, memory);
     if old.run != new.run || !memory.edits.is_empty() || memory.failure.is_some() {
-        return Action::Deploy(Scope { only: None, except: held });
+        return PlannedAction::Deploy(Scope { only: None, except: held });
     }
 
     let checked = policy.on_drift != Reaction::Ignore;
@@ -69,19 +69,19 @@ pub fn decide(old: &Spec, new: &Spec, memory: &Memory) -> Action {
     needed.retain(|name| !except.contains(name));
 
     if retries && seen.failure.is_some() {
-        Action::Repair(Scope { only: None, except })
+        PlannedAction::Repair(Scope { only: None, except })
     } else if needed.is_empty() {
         let watches_more = policy.watch.iter().any(|path| !old.policy.watch.contains(path));
-        if checked && watches_more { Action::Survey } else { Action::Save }
+        if checked && watches_more { PlannedAction::Survey } else { PlannedAction::Save }
     } else if policy.remediate == Remediate::Drifted || policy.on_drift != Reaction::Update {
-        Action::Repair(Scope { only: Some(needed), except: BTreeSet::new() })
+        PlannedAction::Repair(Scope { only: Some(needed), except: BTreeSet::new() })
     } else {
-        Action::Repair(Scope { only: None, except })
+        PlannedAction::Repair(Scope { only: None, except })
     }
 }
 
 /// A plan has no clock, so a hold is in force until a refresh has seen it expire.
-pub fn held(policy: &Policy, memory: &Memory) -> BTreeSet<String> {
+pub fn held(policy: &Policy, memory: &PrivateState) -> BTreeSet<String> {
     let expired =
         |until: &Option<String>| until.as_ref().is_some_and(|until| memory.expired.contains(until));
     policy
@@ -92,41 +92,41 @@ pub fn held(policy: &Policy, memory: &Memory) -> BTreeSet<String> {
         .collect()
 }
 
-pub fn standing(policy: &Policy, memory: &Memory) -> Standing {
+pub fn standing(policy: &Policy, memory: &PrivateState) -> Assessment {
     let (ignored, nothing) = (policy.on_drift == Reaction::Ignore, Observation::default());
     let seen = if ignored { &nothing } else { &memory.observation };
     let drifted = seen.drifted(policy);
     let status = if memory.failure.is_some() {
-        Status::Failed
+        ResourceStatus::Failed
     } else if !memory.edits.is_empty() || !memory.behind.is_subset(&held(policy, memory)) {
-        Status::Outdated
+        ResourceStatus::Outdated
     } else if !drifted.is_empty() {
-        Status::Drifted
+        ResourceStatus::Drifted
     } else if ignored || seen.failure.is_some() || seen.unknown().next().is_some() {
-        Status::Unknown
+        ResourceStatus::Unknown
     } else {
-        Status::InSync
+        ResourceStatus::InSync
     };
 
     let mut texts = seen.texts(policy);
     for (host, observed) in memory.failure.iter().flatten() {
-        let entry = Texts { observed: observed.clone(), wanted: String::new() };
+        let entry = DiffTexts { observed: observed.clone(), wanted: String::new() };
         texts.entry(host.clone()).or_default().insert(LAST_APPLY.to_owned(), entry);
     }
-    Standing { status, drifted, texts }
+    Assessment { status, drifted, texts }
 }
 
-impl Action {
+impl PlannedAction {
     pub fn scope(&self) -> Option<&Scope> {
         match self {
-            Action::Save | Action::Survey => None,
-            Action::Repair(scope) | Action::Deploy(scope) => Some(scope),
+            PlannedAction::Save | PlannedAction::Survey => None,
+            PlannedAction::Repair(scope) | PlannedAction::Deploy(scope) => Some(scope),
         }
     }
 
     /// Brings `memory` to how it stands once this has succeeded.
-    pub fn settle(&self, spec: &Spec, memory: &mut Memory) {
-        memory.observation.redact(&spec.policy);
+    pub fn settle(&self, config: &Config, memory: &mut PrivateState) {
+        memory.observation.redact(&config.policy);
         if let Some(scope) = self.scope() {
             memory.failure = None;
             memory.edits.clear();
@@ -134,20 +134,20 @@ impl Action {
             memory.observation.hosts.retain(|name, _| !scope.includes(name));
             memory.behind.retain(|name| !scope.includes(name));
         }
-        if let Action::Deploy(scope) = self {
+        if let PlannedAction::Deploy(scope) = self {
             memory.behind.extend(scope.except.iter().cloned());
         }
     }
 }
 
-impl Status {
+impl ResourceStatus {
     pub fn name(self) -> &'static str {
         match self {
-            Status::Failed => "failed",
-            Status::Outdated => "outdated",
-            Status::Drifted => "drifted",
-            Status::Unknown => "unknown",
-            Status::InSync => "in_sync",
+            ResourceStatus::Failed => "failed",
+            ResourceStatus::Outdated => "outdated",
+            ResourceStatus::Drifted => "drifted",
+            ResourceStatus::Unknown => "unknown",
+            ResourceStatus::InSync => "in_sync",
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::run::event::{FileUse, Use};
+use crate::model::run::event::{FileAccess, FileUse};
 use crate::model::run::trace::Trace;
 
 /// From a file's name to the digest of its content. An absent file has no entry.
@@ -75,8 +75,8 @@ impl Layout {
         let paths = |how| {
             files.clone().filter(move |file| file.how == how).map(|file| Path::new(&file.path))
         };
-        let written: BTreeSet<&Path> = paths(Use::Write).collect();
-        let roles: BTreeSet<&Path> = paths(Use::Role).collect();
+        let written: BTreeSet<&Path> = paths(FileAccess::Write).collect();
+        let roles: BTreeSet<&Path> = paths(FileAccess::Role).collect();
         let in_role = |path: &Path| {
             let mut below = path.ancestors().zip(path.ancestors().skip(1));
             below.any(|(part, role)| roles.contains(role) && is_role_part(part))
@@ -84,15 +84,17 @@ impl Layout {
         let relevant = files.clone().filter(|file| !file.installed).filter_map(|file| {
             let path = Path::new(&file.path);
             let extent = match file.how {
-                Use::Role => Extent::Role,
+                FileAccess::Role => Extent::Role,
                 _ if in_role(path) => return None,
-                Use::Read => Extent::File,
-                Use::Missing if self.in_project(path) => Extent::File,
+                FileAccess::Read => Extent::File,
+                FileAccess::Missing if self.in_project(path) => Extent::File,
                 // What else a user has installed is no part of the playbook.
-                Use::List | Use::Glob if self.in_ansible_home(path).is_some() => return None,
-                Use::List => Extent::Listing,
-                Use::Glob => Extent::Glob,
-                Use::Missing | Use::Found | Use::Write => return None,
+                FileAccess::List | FileAccess::Glob if self.in_ansible_home(path).is_some() => {
+                    return None;
+                }
+                FileAccess::List => Extent::Listing,
+                FileAccess::Glob => Extent::Glob,
+                FileAccess::Missing | FileAccess::Found | FileAccess::Write => return None,
             };
             let ours = written.contains(path) || self.is_excluded(path) || is_state(path);
             let foreign = extent != Extent::Role && self.belongs_to_the_machine(path);
@@ -104,7 +106,7 @@ impl Layout {
     /// The tasks that `edits` can have changed. `None` if that could be any.
     pub fn readers<'a>(&self, trace: &'a Trace, edits: &Edits) -> Option<BTreeSet<&'a str>> {
         let (mut tasks, mut explained) = (BTreeSet::new(), BTreeSet::new());
-        for file in trace.files.iter().filter(|file| file.how == Use::Read) {
+        for file in trace.files.iter().filter(|file| file.how == FileAccess::Read) {
             let name = self.dependency(Extent::File, Path::new(&file.path)).name;
             if edits.contains_key(&name) {
                 // What a local task reads, such as `include_vars`, reaches the tasks after it.

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::config::arguments::Policy;
-use crate::model::drift::baseline::{Baseline, Lesson};
-use crate::model::drift::blind_spots::Unchecked;
+use crate::model::drift::baseline::{Baseline, LearnedBaselines};
+use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::{ALL_HOSTS, Observation};
 use crate::model::drift::watch::{self, Listings};
 use crate::model::hosts::inventory::Scope;
 use crate::model::hosts::ssh::Pins;
 use crate::model::hosts::targets::Targets;
-use crate::model::run::event::Status;
+use crate::model::run::event::TaskStatus;
 use crate::model::run::failure;
-use crate::model::run::progress::Progress;
-use crate::model::run::trace::{Ending, Trace};
+use crate::model::run::progress::HostProgress;
+use crate::model::run::trace::{HostEnding, Trace};
 use crate::model::state::inputs::{Edits, Sources};
 use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
@@ -25,12 +25,12 @@ const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct PrivateState {
     /// Random. It salts digests of watched files and encrypts recordings.
     pub key: String,
     pub pins: Pins,
     /// The hosts that an apply has finished on.
-    pub hosts: BTreeMap<String, HostMemory>,
+    pub hosts: BTreeMap<String, AppliedHost>,
     /// Where each container was last seen.
     pub addresses: BTreeMap<String, String>,
     /// Hosts that were held while the playbook or its arguments changed.
@@ -39,12 +39,12 @@ pub struct Memory {
     pub failure: Option<BTreeMap<String, String>>,
     pub sources: Sources,
     /// Learned after the last apply.
-    pub blind_spots: BTreeSet<Unchecked>,
+    pub blind_spots: BTreeSet<BlindSpot>,
 
     // The rest is what the last refresh saw.
     pub observation: Observation,
     /// Blind spots beyond those that were learned.
-    pub new_blind_spots: BTreeSet<Unchecked>,
+    pub new_blind_spots: BTreeSet<BlindSpot>,
     pub edits: Edits,
     /// The `until` values of `hold` that had passed.
     pub expired: BTreeSet<String>,
@@ -52,7 +52,7 @@ pub struct Memory {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct HostMemory {
+pub struct AppliedHost {
     /// Of a declared host. See [`crate::model::hosts::targets::Target`].
     pub identity: Option<String>,
     /// Whether the playbook uses `become` there, in which case `watch` does too.
@@ -62,7 +62,7 @@ pub struct HostMemory {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum MemoryError {
+pub enum DecodeError {
     #[error("it has format {0}, from a newer release of this provider")]
     Newer(u32),
     #[error("it is damaged: {0}")]
@@ -75,27 +75,27 @@ struct Versioned<T> {
     memory: T,
 }
 
-impl Memory {
-    pub fn decode(bytes: &[u8]) -> Result<Memory, MemoryError> {
-        let damaged = |error: serde_json::Error| MemoryError::Damaged(error.to_string());
+impl PrivateState {
+    pub fn decode(bytes: &[u8]) -> Result<PrivateState, DecodeError> {
+        let damaged = |error: serde_json::Error| DecodeError::Damaged(error.to_string());
         if bytes.is_empty() {
-            return Ok(Memory::default());
+            return Ok(PrivateState::default());
         }
         let outline: Versioned<serde::de::IgnoredAny> =
             serde_json::from_slice(bytes).map_err(damaged)?;
         if outline.version > VERSION {
-            return Err(MemoryError::Newer(outline.version));
+            return Err(DecodeError::Newer(outline.version));
         }
-        Ok(serde_json::from_slice::<Versioned<Memory>>(bytes).map_err(damaged)?.memory)
+        Ok(serde_json::from_slice::<Versioned<PrivateState>>(bytes).map_err(damaged)?.memory)
     }
 
     /// In place of one that was lost. `pins` has the lines of a `known_hosts` file.
-    pub fn salvaged(pins: &str) -> Memory {
+    pub fn salvaged(pins: &str) -> PrivateState {
         let why = "The provider was stopped before it could tell how far it got.";
-        Memory {
+        PrivateState {
             pins: pins.lines().map(Into::into).collect(),
             failure: Some([(ALL_HOSTS.to_owned(), why.to_owned())].into()),
-            ..Memory::default()
+            ..PrivateState::default()
         }
     }
 
@@ -115,7 +115,7 @@ impl Memory {
 
     /// The hosts that an apply has finished on, and that have not been replaced since.
     pub fn known_hosts(&self, targets: &Targets) -> BTreeSet<String> {
-        let same = |(name, host): &(&String, &HostMemory)| {
+        let same = |(name, host): &(&String, &AppliedHost)| {
             host.identity.as_ref() == targets.get(*name).map(|target| &target.identity)
         };
         self.hosts.iter().filter(same).map(|(name, _)| name.clone()).collect()
@@ -140,24 +140,24 @@ impl Memory {
             });
         }
         for (name, host, ending) in apply.endings() {
-            if scope.is_none() && !matches!(ending, Ending::Finished) {
+            if scope.is_none() && !matches!(ending, HostEnding::Finished) {
                 continue;
             }
             let identity = targets.get(name).map(|target| target.identity.clone());
             let steps =
                 host.outcomes.iter().filter(|each| !each.delegated).flat_map(|each| &each.steps);
             let escalates =
-                steps.into_iter().any(|step| step.r#become && step.status != Status::Skipped);
+                steps.into_iter().any(|step| step.r#become && step.status != TaskStatus::Skipped);
             let known = self.hosts.entry(name.clone()).or_default();
             // After a failure, the old baseline is still the best guess for the same machine.
             if scope.is_some() || known.identity != identity {
-                *known = HostMemory { identity, escalates, ..HostMemory::default() };
+                *known = AppliedHost { identity, escalates, ..AppliedHost::default() };
             }
         }
     }
 
     /// Unless the lesson covers the `whole` inventory, it only adds to the blind spots.
-    pub fn learn(&mut self, lesson: Lesson, whole: bool) {
+    pub fn learn(&mut self, lesson: LearnedBaselines, whole: bool) {
         if whole && !lesson.baselines.is_empty() {
             self.blind_spots.clear();
             self.new_blind_spots.clear();
@@ -179,7 +179,7 @@ impl Memory {
     }
 
     /// Notes a failed apply, and how far each host got if it came to that.
-    pub fn fail(&mut self, hosts: Option<&BTreeMap<String, Progress>>, problem: &Problem) {
+    pub fn fail(&mut self, hosts: Option<&BTreeMap<String, HostProgress>>, problem: &Problem) {
         let total = hosts.and_then(failure::tasks_in_all);
         let stops = hosts
             .into_iter()
@@ -194,7 +194,7 @@ impl Memory {
         self.edits.clear();
     }
 
-    pub fn unchecked(&self) -> BTreeSet<&Unchecked> {
+    pub fn unchecked(&self) -> BTreeSet<&BlindSpot> {
         self.blind_spots.iter().chain(&self.new_blind_spots).collect()
     }
 }

@@ -8,10 +8,10 @@ pub struct Problem {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place(pub Vec<Step>);
+pub struct Place(pub Vec<PlaceStep>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum PlaceStep {
     Field(&'static str),
     Key(String),
     Index(usize),
@@ -29,35 +29,35 @@ impl Problem {
 
 impl Place {
     pub fn field(&self, name: &'static str) -> Place {
-        self.then(Step::Field(name))
+        self.then(PlaceStep::Field(name))
     }
 
     pub fn key(&self, key: &str) -> Place {
-        self.then(Step::Key(key.to_owned()))
+        self.then(PlaceStep::Key(key.to_owned()))
     }
 
     pub fn index(&self, index: usize) -> Place {
-        self.then(Step::Index(index))
+        self.then(PlaceStep::Index(index))
     }
 
-    fn then(&self, step: Step) -> Place {
+    fn then(&self, step: PlaceStep) -> Place {
         Place(self.0.iter().cloned().chain([step]).collect())
     }
 }
 
 impl From<&'static str> for Place {
     fn from(argument: &'static str) -> Place {
-        Place(vec![Step::Field(argument)])
+        Place(vec![PlaceStep::Field(argument)])
     }
 }
 
 impl std::fmt::Display for Place {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Field(name) if position == 0 => write!(out, "{name}"),
-            Step::Field(name) => write!(out, ".{name}"),
-            Step::Key(key) => write!(out, "[{key:?}]"),
-            Step::Index(index) => write!(out, "[{index}]"),
+            PlaceStep::Field(name) if position == 0 => write!(out, "{name}"),
+            PlaceStep::Field(name) => write!(out, ".{name}"),
+            PlaceStep::Key(key) => write!(out, "[{key:?}]"),
+            PlaceStep::Index(index) => write!(out, "[{index}]"),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use similar::{Algorithm, DiffOp, DiffTag};
 
-use super::{MOST_LINES, Texts};
+use super::{DiffTexts, MOST_LINES};
 use crate::model::support::mask::{HIDDEN, Mask};
 use crate::model::support::text::{count, first_lines, printable};
 
@@ -34,7 +34,7 @@ impl<'a> Change<'a> {
         format!("content differs: {} to remove, {added} to add", count(removed, "line"))
     }
 
-    pub fn hunks(&self, subject: &str, skipped_lines: usize, mask: &Mask) -> Texts {
+    pub fn hunks(&self, subject: &str, skipped_lines: usize, mask: &Mask) -> DiffTexts {
         let (before, after) = self.masked(mask);
         let (mut observed, mut wanted) = (Vec::new(), Vec::new());
         let groups = similar::group_diff_ops(self.operations.clone(), CONTEXT_LINES);
@@ -72,7 +72,7 @@ impl<'a> Change<'a> {
             }
             first_lines(lines, MOST_LINES)
         };
-        Texts { observed: finish(observed), wanted: finish(wanted) }
+        DiffTexts { observed: finish(observed), wanted: finish(wanted) }
     }
 
     fn changed(&self) -> impl Iterator<Item = &DiffOp> {

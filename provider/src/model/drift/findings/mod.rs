@@ -6,25 +6,25 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::run::event::{Diff, Step, Task};
-use crate::model::run::trace::Outcome;
+use crate::model::run::event::{Diff, ItemResult, Task};
+use crate::model::run::trace::TaskOutcome;
 use crate::model::support::mask::Mask;
 use crate::model::support::text::{first_lines, printable};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Finding {
-    pub kind: Kind,
+    pub kind: FindingKind,
     pub task: String,
     pub path: Option<String>,
     /// Holds no file content.
-    pub brief: Texts,
+    pub brief: DiffTexts,
     /// With file content. Kept only under `diff = true`.
-    pub full: Option<Texts>,
+    pub full: Option<DiffTexts>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum FindingKind {
     Change,
     /// The check failed here and saw nothing beyond.
     Stop,
@@ -39,7 +39,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Texts {
+pub struct DiffTexts {
     pub observed: String,
     pub wanted: String,
 }
@@ -62,11 +62,11 @@ const METADATA: [&str; 6] = ["state", "mode", "owner", "group", "src", "attribut
 const UNSTABLE: [&str; 4] = ["atime", "mtime", "path", "path_content"];
 
 impl Finding {
-    pub fn new(kind: Kind, task: &str, path: Option<&str>, brief: Texts) -> Finding {
+    pub fn new(kind: FindingKind, task: &str, path: Option<&str>, brief: DiffTexts) -> Finding {
         Finding { kind, task: task.to_owned(), path: path.map(Into::into), brief, full: None }
     }
 
-    pub fn texts(&self, content: bool) -> &Texts {
+    pub fn texts(&self, content: bool) -> &DiffTexts {
         self.full.as_ref().filter(|_| content).unwrap_or(&self.brief)
     }
 
@@ -76,43 +76,57 @@ impl Finding {
             + texts.map(|texts| texts.observed.len() + texts.wanted.len()).sum::<usize>()
     }
 
-    pub fn stop(outcome: &Outcome, mask: &Mask) -> Finding {
+    pub fn stop(outcome: &TaskOutcome, mask: &Mask) -> Finding {
         let message = mask.message(outcome.message());
         let observed =
             format!("{message}\nThe check stopped here, so later tasks were not checked.");
-        let texts = Texts::under(&outcome.task.place(), &observed, "the playbook runs to its end");
-        Finding::new(Kind::Stop, &outcome.label, None, texts)
+        let texts =
+            DiffTexts::under(&outcome.task.place(), &observed, "the playbook runs to its end");
+        Finding::new(FindingKind::Stop, &outcome.label, None, texts)
     }
 
     /// For a task that check mode cannot run, and that its condition used to skip.
-    pub fn would_run(outcome: &Outcome) -> Finding {
+    pub fn would_run(outcome: &TaskOutcome) -> Finding {
         let observed = "this task would now run, though it was skipped after the last apply";
-        let texts = Texts::under(&outcome.task.place(), observed, "the task has run");
-        Finding::new(Kind::Change, &outcome.label, None, texts)
+        let texts = DiffTexts::under(&outcome.task.place(), observed, "the task has run");
+        Finding::new(FindingKind::Change, &outcome.label, None, texts)
     }
 
-    pub fn consequence(outcome: &Outcome) -> Finding {
+    pub fn consequence(outcome: &TaskOutcome) -> Finding {
         let wanted = "runs as a consequence of the changes".to_owned();
         let task = format!("Handler: {}", outcome.label);
-        Finding::new(Kind::Consequence, &task, None, Texts { observed: String::new(), wanted })
+        Finding::new(
+            FindingKind::Consequence,
+            &task,
+            None,
+            DiffTexts { observed: String::new(), wanted },
+        )
     }
 
     pub fn new_machine(why: &str) -> Finding {
-        let texts = Texts { observed: why.to_owned(), wanted: "configured by the playbook".into() };
-        Finding::new(Kind::NewMachine, "(whole host)", None, texts)
+        let texts =
+            DiffTexts { observed: why.to_owned(), wanted: "configured by the playbook".into() };
+        Finding::new(FindingKind::NewMachine, "(whole host)", None, texts)
     }
 
     /// One finding for each thing that `step` would change.
-    pub fn changes(outcome: &Outcome, step: &Step, disclosure: Disclosure) -> Vec<Finding> {
+    pub fn changes(
+        outcome: &TaskOutcome,
+        step: &ItemResult,
+        disclosure: Disclosure,
+    ) -> Vec<Finding> {
         let Disclosure { mask, content } = disclosure;
         let task = &outcome.task;
         let subject = |path: Option<&String>| match path {
             Some(path) => printable(&mask.text(path)),
             None => named_subject(task, step, mask).unwrap_or_else(|| task.place()),
         };
-        let finding = |path: Option<&String>, brief: Texts, full: Option<Texts>| {
+        let finding = |path: Option<&String>, brief: DiffTexts, full: Option<DiffTexts>| {
             let path = path.map(|path| mask.text(path));
-            Finding { full, ..Finding::new(Kind::Change, &outcome.label, path.as_deref(), brief) }
+            Finding {
+                full,
+                ..Finding::new(FindingKind::Change, &outcome.label, path.as_deref(), brief)
+            }
         };
 
         let from_diff = |diff: &Diff| match diff {
@@ -122,14 +136,14 @@ impl Finding {
                 let full = content.then(|| change.hunks(&subject, *skipped_lines, mask));
                 Some(finding(
                     path.as_ref(),
-                    Texts::under(&subject, &change.summary(), AS_WANTED),
+                    DiffTexts::under(&subject, &change.summary(), AS_WANTED),
                     full,
                 ))
             }
             Diff::Opaque { path, binary, .. } => {
                 let why = if *binary { "binary" } else { "too large to compare by line" };
                 let observed = format!("content differs ({why})");
-                let brief = Texts::under(&subject(path.as_ref()), &observed, AS_WANTED);
+                let brief = DiffTexts::under(&subject(path.as_ref()), &observed, AS_WANTED);
                 Some(finding(path.as_ref(), brief, None))
             }
             Diff::Attributes { path, before, after } => {
@@ -137,8 +151,9 @@ impl Finding {
                 Some(finding(path.as_ref(), texts(false)?, texts(true).filter(|_| content)))
             }
             Diff::Prepared { text } => {
-                let texts =
-                    |observed: &str, wanted: &str| Texts::under(&subject(None), observed, wanted);
+                let texts = |observed: &str, wanted: &str| {
+                    DiffTexts::under(&subject(None), observed, wanted)
+                };
                 if task.manages_packages() {
                     let (observed, wanted) = package_changes(text)?;
                     return Some(finding(
@@ -155,19 +170,19 @@ impl Finding {
         if findings.is_empty() {
             let observed = if step.censored { "differs (hidden by `no_log`)" } else { "differs" };
             let wanted = named_state(task, step, mask).unwrap_or(AS_WANTED.to_owned());
-            let brief = Texts::under(&subject(step.path.as_ref()), observed, &wanted);
+            let brief = DiffTexts::under(&subject(step.path.as_ref()), observed, &wanted);
             findings.push(finding(step.path.as_ref(), brief, None));
         }
         findings
     }
 }
 
-impl Texts {
+impl DiffTexts {
     /// The header also keeps Terraform from drawing a JSON file as `jsonencode(...)`.
-    pub fn under(header: &str, observed: &str, wanted: &str) -> Texts {
+    pub fn under(header: &str, observed: &str, wanted: &str) -> DiffTexts {
         let side =
             |text: &str| format!("@@ {header} @@\n{}", first_lines(text.lines(), MOST_LINES));
-        Texts { observed: side(observed), wanted: side(wanted) }
+        DiffTexts { observed: side(observed), wanted: side(wanted) }
     }
 }
 
@@ -187,7 +202,7 @@ fn attributes(
     after: &BTreeMap<String, String>,
     mask: &Mask,
     all: bool,
-) -> Option<Texts> {
+) -> Option<DiffTexts> {
     let (mut observed, mut wanted) = (Vec::new(), Vec::new());
     for (name, old, new) in changed_attributes(before, after) {
         let title = if name == "src" { "link to" } else { name };
@@ -206,7 +221,8 @@ fn attributes(
             wanted.push(format!("{title} {AS_WANTED}"));
         }
     }
-    (!observed.is_empty()).then(|| Texts::under(subject, &observed.join("\n"), &wanted.join("\n")))
+    (!observed.is_empty())
+        .then(|| DiffTexts::under(subject, &observed.join("\n"), &wanted.join("\n")))
 }
 
 /// Reads apt's simulation. The rest of it counts packages that the task does not concern.
@@ -243,11 +259,11 @@ fn noun(task: &Task) -> Option<&'static str> {
     }
 }
 
-fn named_subject(task: &Task, step: &Step, mask: &Mask) -> Option<String> {
+fn named_subject(task: &Task, step: &ItemResult, mask: &Mask) -> Option<String> {
     Some(printable(&mask.text(&format!("{} {}", noun(task)?, step.wanted.get("name")?))))
 }
 
-fn named_state(task: &Task, step: &Step, mask: &Mask) -> Option<String> {
+fn named_state(task: &Task, step: &ItemResult, mask: &Mask) -> Option<String> {
     let noun = noun(task).filter(|_| !step.wanted.is_empty())?;
     let mut wanted = step.wanted.clone();
     wanted.remove("name");
