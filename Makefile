@@ -7,7 +7,7 @@ TEST_TOOLS = terraform opentofu providers collections ansible-2.17 ansible-2.19 
 THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 ACCEPT = cargo test --locked --package acceptance-tests -- --test-threads=$(THREADS) $(TESTS)
 
-.PHONY: build demo demo-docker test test-matrix lint bench docs streams dist
+.PHONY: build demo demo-docker test test-matrix lint bench docs streams release-fixtures dist
 
 build:
 	cargo build --locked
@@ -54,6 +54,12 @@ docs:
 streams: build
 	$(INSTALL) terraform ansible-2.17 ansible-2.19 ansible-2.22
 	cargo test --locked --package acceptance-tests -- --ignored streams
+
+# Adds the state and the schema of a release to the fixtures: `make release-fixtures PROVIDER=BINARY`.
+release-fixtures: build
+	test -x "$(PROVIDER)"
+	$(INSTALL) terraform ansible-2.19
+	PROVIDER="$(abspath $(PROVIDER))" cargo test --locked --workspace --test it -- --ignored write_release_fixtures
 
 dist:
 	built=$$(scripts/build_release.sh) && python3 scripts/package.py dist "$$built"

@@ -150,6 +150,19 @@ impl Host {
         self.sh(
             "cd /etc/ssh; rm ssh_host_*; ssh-keygen -q -t ed25519 -N '' -f ssh_host_ed25519_key",
         );
+        self.restart_sshd();
+    }
+
+    /// Gives the host this private key, in OpenSSH's format.
+    pub fn set_host_key(&self, private_key: &str) {
+        self.sh(&format!(
+            "key=/etc/ssh/ssh_host_ed25519_key; printf %s '{private_key}' >$key
+             ssh-keygen -y -f $key >$key.pub"
+        ));
+        self.restart_sshd();
+    }
+
+    fn restart_sshd(&self) {
         self.sh("kill -HUP $(cat /run/sshd.pid); sleep 0.3");
         self.wait_for_sshd();
     }

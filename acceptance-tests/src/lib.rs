@@ -4,6 +4,7 @@ mod lab;
 mod output;
 pub mod process;
 mod project;
+mod snapshot;
 pub mod tools;
 
 pub use lab::{Host, Lab};

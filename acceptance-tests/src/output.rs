@@ -35,6 +35,14 @@ impl Output {
         self
     }
 
+    pub fn stderr(&self) -> &str {
+        &self.text[self.stdout.len()..]
+    }
+
+    pub fn without_stdout(&self) -> Output {
+        Output { stdout: String::new(), text: self.stderr().to_owned(), ..*self }
+    }
+
     /// Terraform wraps and aligns text, so any run of white space matches any other.
     pub fn contains(&self, expected: &str) -> bool {
         squeeze(&self.text).contains(&squeeze(expected))

@@ -31,7 +31,7 @@ pub struct Plan {
 
 impl Default for Project {
     fn default() -> Project {
-        let root = tempfile::Builder::new().prefix("project-").tempdir().unwrap();
+        let root = create_root();
         let project = Project {
             folder: root.path().join("work"),
             root,
@@ -58,6 +58,15 @@ impl Default for Project {
 }
 
 impl Project {
+    /// An empty project that ignores `TEST_CLI` and `TEST_ANSIBLE`.
+    pub fn with_pinned_tools() -> Project {
+        Project {
+            cli: tools::PINNED_CLI.to_owned(),
+            ansible: tools::PINNED_ANSIBLE.to_owned(),
+            ..Project::default()
+        }
+    }
+
     /// `ansible_run.app` with these arguments runs `playbook`.
     pub fn new(playbook: &str, arguments: &str) -> Project {
         let project = Project::default();
@@ -276,6 +285,17 @@ impl Project {
         let paths = fs::read_dir(self.outside("tmp")).unwrap().map(|entry| entry.unwrap().path());
         paths.filter(|path| path.to_string_lossy().contains("tf-ansible")).collect()
     }
+}
+
+/// Its path has the same length on every machine, so Terraform wraps lines that hold it alike.
+fn create_root() -> TempDir {
+    let parent = fs::canonicalize("/tmp").unwrap();
+    let random_letters = 18 - parent.as_os_str().len();
+    tempfile::Builder::new()
+        .prefix("project-")
+        .rand_bytes(random_letters)
+        .tempdir_in(parent)
+        .unwrap()
 }
 
 impl Plan {

@@ -1,9 +1,20 @@
 //! The programs under test. `make test` installs them, and a missing one is a failure.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::Output;
+
+/// The releases that snapshots and fixtures are made with, and that tests use by default.
+pub const PINNED_CLI: &str = "terraform";
+pub const PINNED_ANSIBLE: &str = "ansible-2.19";
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub fn fixture(name: &str) -> PathBuf {
+    repository().join("acceptance-tests/fixtures").join(name)
 }
 
 /// The folder of a tool that `scripts/install_tools.py` installs.
@@ -15,11 +26,11 @@ pub fn folder(name: &str) -> PathBuf {
 
 /// The CLI for tests that are not about a particular one.
 pub fn default_cli() -> String {
-    std::env::var("TEST_CLI").unwrap_or("terraform".to_owned())
+    std::env::var("TEST_CLI").unwrap_or(PINNED_CLI.to_owned())
 }
 
 pub fn default_ansible() -> String {
-    std::env::var("TEST_ANSIBLE").unwrap_or("ansible-2.19".to_owned())
+    std::env::var("TEST_ANSIBLE").unwrap_or(PINNED_ANSIBLE.to_owned())
 }
 
 pub fn cli(name: &str) -> PathBuf {
@@ -35,6 +46,11 @@ pub fn provider() -> PathBuf {
     let mut candidates =
         own.ancestors().skip(1).take(2).map(|it| it.join("terraform-provider-ansible"));
     candidates.find(|path| path.is_file()).expect("the provider is not built: run `cargo build`")
+}
+
+pub fn provider_version() -> String {
+    let output = Output::of(Command::new(provider()).arg("--version")).exits(0);
+    output.stdout.split_whitespace().last().unwrap().to_owned()
 }
 
 pub fn copy_tree(from: &Path, to: &Path) {

@@ -1,6 +1,6 @@
 //! Existing hosts come under `ansible_run` with nothing destroyed, and stored state keeps opening.
 
-use acceptance_tests::{Project, tools};
+use acceptance_tests::Project;
 use serde_json::json;
 
 use crate::CONFIG;
@@ -78,36 +78,27 @@ fn import() {
     assert_eq!([&project.state()["id"], &project.state()["status"]], ["web", "in_sync"]);
 }
 
-/// Each folder in `fixtures/state` is a project as a release left it after an apply, on the oldest
-/// supported Terraform.
+/// This state has values of every kind. `released_state.rs` has the other states of each release.
 #[test]
-fn state_from_every_release_opens_whole() {
-    let fixtures =
-        std::fs::read_dir(tools::repository().join("acceptance-tests/fixtures/state")).unwrap();
-    for fixture in fixtures.map(|entry| entry.unwrap().path()) {
-        let project = Project::default();
-        tools::copy_tree(&fixture, &project.folder);
-        std::fs::rename(
-            project.folder.join("state.json"),
-            project.folder.join("terraform.tfstate"),
-        )
-        .unwrap();
-        let stored = project.state();
+fn state_from_the_oldest_terraform_opens_whole() {
+    let project = Project::default();
+    project.copy("acceptance-tests/fixtures/state/0.1.0/values");
+    project.write("terraform.tfstate", project.read("state.json"));
+    let stored = project.state();
 
-        // The baseline and the sources came through, or this plan would have changes.
-        let refreshed = project.no_changes().refreshed();
-        for name in ["id", "status", "unchecked", "last_run", "inventory", "hold", "hosts", "ssh"] {
-            assert_eq!(refreshed[name], stored[name], "{name} of {}", fixture.display());
-        }
-        project.write("site.yml", project.read("site.yml") + "\n");
-        assert_eq!(project.changes().refreshed()["edited_files"], json!(["site.yml"]));
+    // The baseline and the sources came through, or this plan would have changes.
+    let refreshed = project.no_changes().refreshed();
+    for name in ["id", "status", "unchecked", "last_run", "inventory", "hold", "hosts", "ssh"] {
+        assert_eq!(refreshed[name], stored[name], "{name}");
     }
+    project.write("site.yml", project.read("site.yml") + "\n");
+    assert_eq!(project.changes().refreshed()["edited_files"], json!(["site.yml"]));
 }
 
 #[test]
 fn state_from_a_newer_release_is_refused() {
     let project = Project::default();
-    project.copy("acceptance-tests/fixtures/state/0.1.0");
+    project.copy("acceptance-tests/fixtures/state/0.1.0/values");
     project.write(
         "terraform.tfstate",
         project.read("state.json").replace("\"schema_version\": 1", "\"schema_version\": 99"),

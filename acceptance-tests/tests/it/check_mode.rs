@@ -269,7 +269,9 @@ fn ignore_unreachable() {
         "ignore_unreachable",
         "hosts = { node1 = { address = \"127.0.0.1\" } }\ntimeouts = { connect = \"0s\" }",
     );
-    project.apply_fails().has("Cannot reach node1").has("Connection refused");
+    let output = project.apply_fails();
+    output.has("Cannot reach node1").has("Connection refused");
+    project.assert_snapshot("error_unreachable", &output.without_stdout());
 
     let Some(lab) = Lab::start(1) else { return };
     let project = case("ignore_unreachable", &lab.arguments());

@@ -13,6 +13,14 @@ fn refused(project: &Project) -> Output {
     output
 }
 
+/// Like [`refused`], and pins the error whole. The plan above it is pinned in `outputs.rs`.
+#[track_caller]
+fn refused_as(snapshot: &str, project: &Project) -> Output {
+    let output = refused(project);
+    project.assert_snapshot(&format!("error_{snapshot}"), &output.without_stdout());
+    output
+}
+
 #[test]
 fn arguments_are_rejected_before_anything_runs() {
     let deep = (0..70).fold("1".to_owned(), |inner, _| format!("{{ a = {inner} }}"));
@@ -42,32 +50,45 @@ fn arguments_are_rejected_before_anything_runs() {
     project.resource(
         "hosts = {\na = {}\nb = { port = 0 }\n}\ntimeouts = {\nlock = \"1s\"\ncheck = \"x\"\n}",
     );
-    project.run("validate").exits(1).has("5: b = { port = 0 }").has("9: check = \"x\"");
+    let output = project.run("validate").exits(1);
+    output.has("5: b = { port = 0 }").has("9: check = \"x\"");
+    project.assert_snapshot("error_invalid_arguments", &output);
 }
 
 #[test]
 fn ansible_is_missing_or_too_old() {
     let project = Project::local(CONFIG, "");
     project.provider("ansible_playbook = \"no-such-ansible\"");
-    refused(&project).has("Cannot find Ansible").has("`no-such-ansible` is not on `PATH`");
+    refused_as("missing_ansible", &project)
+        .has("Cannot find Ansible")
+        .has("`no-such-ansible` is not on `PATH`");
 
     let old = tools::folder("ansible-too-old").join("bin/ansible-playbook");
     project.provider(&format!("ansible_playbook = {old:?}"));
-    refused(&project).has("This is ansible-core 2.16.14, and 2.17 or later is needed");
+    refused_as("old_ansible", &project)
+        .has("This is ansible-core 2.16.14, and 2.17 or later is needed");
     assert!(!project.exists("../host/app.conf"));
 }
 
 #[test]
 fn the_playbook_is_missing_or_broken() {
     let project = Project::local(CONFIG, "playbook = \"typo.yml\"");
-    project.run("plan").exits(1).has("Cannot find the playbook").has("2: playbook = \"typo.yml\"");
+    let output = project.run("plan").exits(1);
+    output.has("Cannot find the playbook").has("2: playbook = \"typo.yml\"");
+    project.assert_snapshot("error_missing_playbook", &output);
 
     project.local_resource("");
     project.write("site.yml", "- hosts: all\n  roles: [nowhere]\n");
-    refused(&project).has("Ansible cannot find a role").has("'nowhere'").has("2: playbook =");
+    refused_as("missing_role", &project)
+        .has("Ansible cannot find a role")
+        .has("'nowhere'")
+        .has("2: playbook =");
 
     project.write("site.yml", "- hosts: all\n  tasks:\n    - debug: {msg: [\n");
-    refused(&project).has("Ansible cannot load the playbook").has("site.yml").has("2: playbook =");
+    refused_as("broken_playbook", &project)
+        .has("Ansible cannot load the playbook")
+        .has("site.yml")
+        .has("2: playbook =");
 }
 
 #[test]
@@ -75,7 +96,7 @@ fn an_unparsable_inventory_is_named() {
     let project = Project::default();
     project.copy("acceptance-tests/playbooks/check-mode");
     project.resource("playbook = \"bad_inventory.yml\"\ninventory_files = [\"files/bad.yml\"]");
-    refused(&project)
+    refused_as("broken_inventory", &project)
         .has("cannot parse the inventory")
         .has("files/bad.yml")
         .has("3: inventory_files");
@@ -113,7 +134,7 @@ fn the_broken_file_is_blamed_and_no_other() {
 fn a_run_that_does_nothing_is_an_error() {
     let project = Project::local(CONFIG, "playbook = \"no_hosts.yml\"");
     project.copy("acceptance-tests/playbooks/check-mode");
-    refused(&project)
+    refused_as("no_host", &project)
         .has("matched no host")
         .has("No host matches `typo`")
         .has("The inventory has node1");
@@ -122,14 +143,14 @@ fn a_run_that_does_nothing_is_an_error() {
     refused(&project).has("matched no host").has("`db*`").has("3: limit");
 
     project.local_resource("tags = [\"typo\"]");
-    refused(&project).has("The playbook ran no task").has("3: tags");
+    refused_as("no_task", &project).has("The playbook ran no task").has("3: tags");
 }
 
 #[test]
 fn a_prompt_fails_at_once_and_says_what_to_set() {
     let project = Project::local(CONFIG, "playbook = \"prompt.yml\"");
     project.copy("acceptance-tests/playbooks/check-mode");
-    refused(&project).has("Set `d` and `pw` in `extra_vars` or `secret_vars`");
+    refused_as("prompt", &project).has("Set `d` and `pw` in `extra_vars` or `secret_vars`");
 
     project.local_resource("playbook = \"prompt.yml\"\nextra_vars = { d = 1, pw = 2 }");
     refused(&project)
@@ -152,7 +173,7 @@ fn a_failed_task_is_reported_once() {
 - debug: {}
 "#,
     );
-    let output = refused(&project);
+    let output = refused_as("failed_task", &project);
     output.has("Error: Task \"app : Install app.conf\" failed on node2");
     output.has(&format!(
         "roles/app/tasks/main.yml:2 (ansible.builtin.copy)

@@ -29,10 +29,9 @@ fn a_changed_key_stops_everything_until_the_new_machine_is_accepted() {
     let mut plan = project.changes();
     plan.has("node1: host key: The SSH host key is not the one that is known for this host");
     assert_eq!(plan.refreshed()["status"], "unknown");
-    project
-        .apply_fails()
-        .has("No task or secret was sent")
-        .has("give its entry in `hosts` a new `instance_id`");
+    let output = project.apply_fails();
+    output.has("No task or secret was sent").has("give its entry in `hosts` a new `instance_id`");
+    project.assert_snapshot("error_changed_host_key", &output.without_stdout());
     assert_eq!(host.logins(), logins);
 
     configure("i-2");
