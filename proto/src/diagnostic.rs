@@ -8,7 +8,7 @@ pub struct Diagnostic {
     /// Terraform folds warnings with equal summaries into one.
     pub summary: String,
     pub detail: String,
-    pub path: Path,
+    pub path: AttributePath,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,12 +17,12 @@ pub enum Severity {
     Warning,
 }
 
-/// A place in a configuration. Empty for the whole block.
+/// A place in a block. A path with no steps means the whole block.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Path(pub Vec<Step>);
+pub struct AttributePath(pub Vec<PathStep>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum PathStep {
     Attribute(String),
     Key(String),
     Index(usize),
@@ -30,44 +30,49 @@ pub enum Step {
 
 impl Diagnostic {
     pub fn error(summary: impl Into<String>, detail: impl Into<String>) -> Diagnostic {
-        let (summary, detail) = (summary.into(), detail.into());
-        Diagnostic { severity: Severity::Error, summary, detail, path: Path::default() }
+        Diagnostic {
+            severity: Severity::Error,
+            summary: summary.into(),
+            detail: detail.into(),
+            path: AttributePath::default(),
+        }
     }
 
     pub fn warning(summary: impl Into<String>, detail: impl Into<String>) -> Diagnostic {
         Diagnostic { severity: Severity::Warning, ..Diagnostic::error(summary, detail) }
     }
 
-    pub fn at(self, path: Path) -> Diagnostic {
+    pub fn at(self, path: AttributePath) -> Diagnostic {
         Diagnostic { path, ..self }
-    }
-}
-
-impl Path {
-    pub fn attribute(name: &str) -> Path {
-        Path(vec![Step::Attribute(name.to_owned())])
     }
 }
 
 impl From<Diagnostic> for wire::Diagnostic {
     fn from(diagnostic: Diagnostic) -> wire::Diagnostic {
-        use wire::step::Selector;
-
         let severity = match diagnostic.severity {
             Severity::Error => wire::diagnostic::Severity::Error,
             Severity::Warning => wire::diagnostic::Severity::Warning,
         };
-        let selectors = diagnostic.path.0.into_iter().map(|step| match step {
-            Step::Attribute(name) => Selector::AttributeName(name),
-            Step::Key(key) => Selector::ElementKeyString(key),
-            Step::Index(index) => Selector::ElementKeyInt(index as i64),
-        });
-        let steps: Vec<_> = selectors.map(|each| wire::Step { selector: Some(each) }).collect();
+        let steps: Vec<_> = diagnostic.path.0.into_iter().map(wire::Step::from).collect();
+        let attribute = if steps.is_empty() { None } else { Some(wire::AttributePath { steps }) };
         wire::Diagnostic {
             severity: severity.into(),
             summary: diagnostic.summary,
             detail: diagnostic.detail,
-            attribute: (!steps.is_empty()).then_some(wire::AttributePath { steps }),
+            attribute,
         }
+    }
+}
+
+impl From<PathStep> for wire::Step {
+    fn from(step: PathStep) -> wire::Step {
+        use wire::step::Selector;
+
+        let selector = match step {
+            PathStep::Attribute(name) => Selector::AttributeName(name),
+            PathStep::Key(key) => Selector::ElementKeyString(key),
+            PathStep::Index(index) => Selector::ElementKeyInt(index as i64),
+        };
+        wire::Step { selector: Some(selector) }
     }
 }

@@ -1,90 +1,59 @@
-//! What a provider implements.
+//! A provider takes its configuration and lists its types.
 
-use serde_json::Value as Json;
-use tokio::sync::mpsc::UnboundedSender;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::{Diagnostic, Schema, Value};
+use crate::{Action, DataSource, Diagnostic, EphemeralResource, Resource, Schema, Value};
 
-/// A provider with one resource type and one action.
 pub trait Provider: Send + Sync + 'static {
-    fn schemas(&self) -> Schemas;
+    /// Describes the `provider` block.
+    fn schema(&self) -> Schema;
 
-    fn validate_provider(&self, config: &Value) -> Vec<Diagnostic>;
-
-    /// `config` can hold unknowns, except during apply.
-    fn configure(&self, config: Value) -> Vec<Diagnostic>;
+    /// Lists the provider's types. This is called once, before [`Provider::configure`], so a type
+    /// that needs the configuration must share a place for it with the provider.
+    fn catalog(&self) -> Catalog;
 
     fn validate(&self, config: &Value) -> Vec<Diagnostic>;
 
-    /// Rewrites the attributes that schema `version` stored, so that they fit the current schema.
-    fn upgrade(&self, version: i64, attributes: Json) -> Result<Json, Diagnostic>;
+    /// Takes the `provider` block, which can hold unknown values except during an apply.
+    fn configure(&self, config: Value) -> Vec<Diagnostic>;
 
-    fn read(&self, current: Instance) -> impl Future<Output = Reply> + Send;
-
-    fn plan(&self, change: Change) -> impl Future<Output = Reply> + Send;
-
-    fn apply(&self, change: Change) -> impl Future<Output = Reply> + Send;
-
-    fn import(&self, id: &str) -> Result<Instance, Diagnostic>;
-
-    /// Takes over from a resource of another type, for a `moved` block. Called before `configure`.
-    fn adopt(&self, source: Source) -> Result<Instance, Diagnostic>;
-
-    fn validate_action(&self, config: &Value) -> Vec<Diagnostic>;
-
-    fn plan_action(&self, config: &Value) -> Vec<Diagnostic>;
-
-    /// Lines sent to `progress` reach the user at once.
-    fn invoke(
-        &self,
-        config: Value,
-        progress: UnboundedSender<String>,
-    ) -> impl Future<Output = Vec<Diagnostic>> + Send;
-
-    /// The user interrupted Terraform. Calls under way should return soon, with what they have.
+    /// Says that the user interrupted Terraform. Calls under way should return soon, with what
+    /// they have.
     fn stop(&self);
 }
 
-pub struct Schemas {
-    pub provider: Schema,
-    pub resource: (&'static str, Schema),
-    pub action: (&'static str, Schema),
+/// The types of a provider, by name. Types of different kinds may have the same name.
+#[derive(Default)]
+pub struct Catalog {
+    pub(crate) resources: BTreeMap<&'static str, Arc<dyn Resource>>,
+    pub(crate) data_sources: BTreeMap<&'static str, Arc<dyn DataSource>>,
+    pub(crate) ephemeral_resources: BTreeMap<&'static str, Arc<dyn EphemeralResource>>,
+    pub(crate) actions: BTreeMap<&'static str, Arc<dyn Action>>,
 }
 
-/// The resource that a `moved` block moves from.
-#[derive(Clone, Debug)]
-pub struct Source {
-    pub provider: String,
-    pub type_name: String,
-    pub version: i64,
-    pub attributes: Json,
-    pub private: Vec<u8>,
-}
+impl Catalog {
+    pub fn resource(mut self, name: &'static str, resource: impl Resource) -> Catalog {
+        self.resources.insert(name, Arc::new(resource));
+        self
+    }
 
-#[derive(Clone, Debug, Default)]
-pub struct Instance {
-    /// Null if the resource does not exist.
-    pub state: Value,
-    /// Kept in the state file, and never shown or compared by Terraform.
-    pub private: Vec<u8>,
-}
+    pub fn data_source(mut self, name: &'static str, data_source: impl DataSource) -> Catalog {
+        self.data_sources.insert(name, Arc::new(data_source));
+        self
+    }
 
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// A null state means create.
-    pub prior: Instance,
-    /// Proposed when planning, planned when applying. Null means destroy.
-    pub wanted: Value,
-}
+    pub fn ephemeral_resource(
+        mut self,
+        name: &'static str,
+        ephemeral_resource: impl EphemeralResource,
+    ) -> Catalog {
+        self.ephemeral_resources.insert(name, Arc::new(ephemeral_resource));
+        self
+    }
 
-#[derive(Debug, Default)]
-pub struct Reply {
-    pub instance: Instance,
-    pub diagnostics: Vec<Diagnostic>,
-}
-
-impl From<Instance> for Reply {
-    fn from(instance: Instance) -> Reply {
-        Reply { instance, diagnostics: Vec::new() }
+    pub fn action(mut self, name: &'static str, action: impl Action) -> Catalog {
+        self.actions.insert(name, Arc::new(action));
+        self
     }
 }

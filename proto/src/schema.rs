@@ -4,7 +4,7 @@ use crate::{Type, wire};
 
 #[derive(Clone, Debug)]
 pub struct Schema {
-    /// Stored with the state, and passed to [`crate::Provider::upgrade`].
+    /// Terraform stores this with the state, and passes it to [`crate::Resource::upgrade`].
     pub version: i64,
     pub description: &'static str,
     pub attributes: Vec<Attribute>,
@@ -16,16 +16,16 @@ pub struct Attribute {
     pub shape: Shape,
     pub presence: Presence,
     pub sensitive: bool,
-    /// Takes ephemeral values, and is kept out of the plan.
+    /// A write-only attribute takes ephemeral values, and is kept out of the plan.
     pub write_only: bool,
-    /// Markdown.
+    /// The description is Markdown.
     pub description: &'static str,
 }
 
 #[derive(Clone, Debug)]
 pub enum Shape {
     Plain(Type),
-    /// Unlike a plain object, its attributes can be optional or sensitive.
+    /// The attributes of a nested object can be optional or sensitive, unlike those of a plain one.
     Nested(Nesting, Vec<Attribute>),
 }
 
@@ -44,6 +44,7 @@ pub enum Presence {
 }
 
 impl Schema {
+    /// Returns the object type of the whole block.
     pub fn ty(&self) -> Type {
         object(&self.attributes)
     }

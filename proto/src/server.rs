@@ -22,7 +22,7 @@ use crate::service::Service;
 use crate::wire::provider_server::ProviderServer;
 use crate::{Provider, controller, tls};
 
-/// Set by the CLI for every plugin. It is no secret.
+/// The CLI gives this value to every plugin. It is no secret.
 const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 
 #[derive(Debug, thiserror::Error)]
@@ -43,11 +43,11 @@ pub fn launched_by_terraform() -> bool {
 
 /// Serves until the CLI asks for shutdown or dies. Calls still under way are then left to be
 /// dropped with the runtime. `folder` must be private, and short enough for a socket's path.
-pub async fn serve<P: Provider>(provider: P, folder: &Path) -> Result<(), ServeError> {
+pub async fn serve(provider: impl Provider, folder: &Path) -> Result<(), ServeError> {
     let parent = parent_id();
-    let client =
+    let client_certificate =
         std::env::var("PLUGIN_CLIENT_CERT").map_err(|_| ServeError::NoClientCertificate)?;
-    let (acceptor, certificate) = tls::acceptor(&client).map_err(ServeError::Tls)?;
+    let (acceptor, certificate) = tls::acceptor(&client_certificate).map_err(ServeError::Tls)?;
     let socket = folder.join("plugin");
     let listener = UnixListener::bind(&socket)?;
 
@@ -55,7 +55,8 @@ pub async fn serve<P: Provider>(provider: P, folder: &Path) -> Result<(), ServeE
     // A terminal or a CI runner signals the whole process group. The CLI then waits for the calls
     // under way and saves what they return, so this process must outlive the signal.
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut signals, provider) = (signal(kind)?, provider.clone());
+        let mut signals = signal(kind)?;
+        let provider = provider.clone();
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
                 provider.stop();
@@ -73,6 +74,7 @@ pub async fn serve<P: Provider>(provider: P, folder: &Path) -> Result<(), ServeE
         .serve_with_incoming(connections(listener, acceptor));
 
     let certificate = BASE64_STANDARD_NO_PAD.encode(certificate);
+    // The handshake gives the versions of the plugin system and of the protocol, then the way in.
     writeln!(io::stdout(), "1|6|unix|{}|grpc|{certificate}", socket.display())?;
 
     tokio::select! {
@@ -92,7 +94,8 @@ fn connections(
     let (sender, receiver) = mpsc::channel(4);
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
-            let (handshake, sender) = (acceptor.accept(stream), sender.clone());
+            let handshake = acceptor.accept(stream);
+            let sender = sender.clone();
             tokio::spawn(async move {
                 if let Ok(stream) = handshake.await {
                     let _ = sender.send(Ok(stream)).await;
@@ -103,13 +106,14 @@ fn connections(
     ReceiverStream::new(receiver)
 }
 
-/// A killed CLI sends nothing, so the parent's id is polled.
+/// Returns once the CLI is gone. A killed CLI sends nothing, so the parent's id is polled.
 async fn orphaned(parent: u32) {
     while parent_id() == parent {
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
 }
 
+/// Cancels its token when the CLI asks for shutdown.
 struct Controller(CancellationToken);
 
 #[tonic::async_trait]

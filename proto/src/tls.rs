@@ -119,7 +119,8 @@ mod tests {
     #[tokio::test]
     async fn only_the_holder_of_the_announced_certificate_gets_in() {
         let identity = || rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-        let (terraform, other) = (identity(), identity());
+        let terraform = identity();
+        let other = identity();
 
         assert!(accepts(&terraform, Some((&terraform, &terraform))).await);
         assert!(!accepts(&terraform, None).await);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use proto::{Attribute, Nesting, Presence, Schema, Shape, Type};
-use provider::terraform::schema;
+use provider::terraform;
 
 fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -73,20 +73,23 @@ fn page(
 
 #[test]
 fn the_reference_pages_match_the_schema() {
-    let schemas = schema::schemas();
+    let provider = terraform::provider::schema::schema();
+    let run = terraform::run::schema::schema();
+    let playbook = terraform::playbook::schema::schema();
+    let run_arguments = terraform::run::schema::run();
     let effect = |attribute: &Attribute| match attribute.presence {
         Presence::Computed => "Attributes",
-        _ if schema::run().iter().any(|each| each.name == attribute.name) => {
+        _ if run_arguments.iter().any(|each| each.name == attribute.name) => {
             "Arguments whose change runs the playbook"
         }
         _ => "Arguments whose change runs nothing",
     };
     let pages = [
-        ("index.md", page("Ansible Provider", &schemas.provider, "ssh", |_| "Arguments")),
-        ("resources/run.md", page("ansible_run Resource", &schemas.resource.1, "local", effect)),
+        ("index.md", page("Ansible Provider", &provider, "ssh", |_| "Arguments")),
+        ("resources/run.md", page("ansible_run Resource", &run, "local", effect)),
         (
             "actions/playbook.md",
-            page("ansible_playbook Action", &schemas.action.1, "action", |_| "Arguments"),
+            page("ansible_playbook Action", &playbook, "action", |_| "Arguments"),
         ),
     ];
     for (name, text) in pages {

@@ -11,7 +11,7 @@ pub enum Type {
     Bool,
     Number,
     String,
-    /// Any type. The value carries its own.
+    /// A place of this type takes any value, which then carries its own type.
     Dynamic,
     List(Box<Type>),
     Set(Box<Type>),
@@ -79,8 +79,8 @@ impl Type {
         })
     }
 
-    /// The types of the elements of a sequence of `length`.
-    pub(crate) fn elements(&self, length: usize) -> Result<Vec<&Type>, CodecError> {
+    /// Returns the type of each element of a list, set or tuple that has `length` elements.
+    pub(super) fn elements(&self, length: usize) -> Result<Vec<&Type>, CodecError> {
         match self {
             Type::List(element) | Type::Set(element) => Ok(vec![element; length]),
             Type::Tuple(elements) if elements.len() == length => Ok(elements.iter().collect()),
@@ -88,8 +88,8 @@ impl Type {
         }
     }
 
-    /// The type of the entry `key` of a map or object.
-    pub(crate) fn entry(&self, key: &str) -> Result<&Type, CodecError> {
+    /// Returns the type of the entry `key` of a map or object.
+    pub(super) fn entry(&self, key: &str) -> Result<&Type, CodecError> {
         match self {
             Type::Map(element) => Ok(element),
             Type::Object(fields) => fields.get(key).ok_or(CodecError::Attribute(key.to_owned())),
@@ -97,8 +97,8 @@ impl Type {
         }
     }
 
-    /// Names the expected type and never the value, which may be a secret.
-    pub(crate) fn mismatch(&self) -> CodecError {
+    /// The error names the expected type and never the value, which may be a secret.
+    pub(super) fn mismatch(&self) -> CodecError {
         CodecError::Expected(match self {
             Type::Bool => "a bool",
             Type::Number => "a number",

@@ -1,15 +1,15 @@
 //! Read: checks the hosts with the stored arguments, and stores what it finds.
 
-use proto::{Instance, Reply};
+use proto::{Instance, InstanceResponse};
 
-use super::arguments::warning;
-use super::{Ansible, attributes, notices};
+use super::{RunResource, attributes, notices};
 use crate::model::state::decision::standing;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
+use crate::terraform::diagnostics::warning;
 
-impl Ansible {
-    pub(super) async fn refresh(&self, current: &Instance) -> Result<Reply, Problem> {
+impl RunResource {
+    pub(super) async fn refresh(&self, current: &Instance) -> Result<InstanceResponse, Problem> {
         let (spec, mut memory) = self.open(current)?;
         let id = current.state.get("id").as_str().unwrap_or_default();
         self.refreshed.lock().expect("no holder panics").insert(id.to_owned());
@@ -18,9 +18,9 @@ impl Ansible {
             return Ok(current.clone().into());
         }
 
-        let configured = self.configured()?;
-        let obstacle = (!configured.unknown.is_empty()).then(|| {
-            let names = list(configured.unknown.iter().map(|name| format!("`{name}`")));
+        let configured = self.provider.configured()?;
+        let obstacle = (!configured.unknown_arguments.is_empty()).then(|| {
+            let names = list(configured.unknown_arguments.iter().map(|name| format!("`{name}`")));
             format!("In the provider block, {names} will not be known until the apply.")
         });
         let before = standing(&spec.policy, &memory);
@@ -28,12 +28,12 @@ impl Ansible {
         let now = standing(&spec.policy, &memory);
 
         let mut state = current.state.clone();
-        attributes::set_standing(&mut state, &now, &memory);
+        attributes::set_assessment(&mut state, &now, &memory);
         // A repair leaves its wanted text here. Clearing that would count as a change.
         if now != before {
             state.set("host_state", attributes::host_state(&now, None));
         }
-        state.set("unchecked", attributes::unchecked(&memory));
+        state.set("unchecked", attributes::blind_spots(&memory));
         state.set("pinned_keys", attributes::pinned_keys(&memory));
         if let Some(inventory) = inventory {
             state.set("inventory", attributes::inventory(&inventory));
@@ -41,9 +41,9 @@ impl Ansible {
 
         let mut warnings = notices::refresh(&spec, &memory, &now);
         if state.get("unchecked") != current.state.get("unchecked") {
-            warnings.extend(notices::unchecked(&spec, &memory));
+            warnings.extend(notices::blind_spots(&spec, &memory));
         }
         let instance = Instance { state, private: memory.encode() };
-        Ok(Reply { instance, diagnostics: warnings.into_iter().map(warning).collect() })
+        Ok(InstanceResponse { instance, diagnostics: warnings.into_iter().map(warning).collect() })
     }
 }

@@ -1,35 +1,45 @@
-//! Create, Update, Delete, and the action.
+//! Create, Update and Delete.
 
-use proto::{Change, Diagnostic, Instance, Reply, Value};
+use proto::{Change, Instance, InstanceResponse, Value};
 use serde_json::json;
 
-use super::arguments::{self, error, warning};
-use super::{Ansible, attributes, notices, terminal};
-use crate::engine::{self, Applied, Narrator};
+use super::{RunResource, attributes, notices, terminal};
+use crate::engine;
 use crate::model::state::decision::{decide, standing};
 use crate::model::support::problem::Problem;
+use crate::terraform::arguments;
+use crate::terraform::diagnostics::{self, warning};
 
-impl Ansible {
-    pub(super) async fn create_or_update(&self, change: &Change) -> Result<Reply, Problem> {
+impl RunResource {
+    pub(super) async fn create_or_update(
+        &self,
+        change: &Change,
+    ) -> Result<InstanceResponse, Problem> {
         let (prior, planned) = (&change.prior.state, &change.wanted);
         let (old, mut memory) = self.open(&change.prior)?;
-        let new = arguments::spec(planned, &self.schemas.resource.1)?;
+        let new = arguments::config(planned, &self.schema)?;
         if prior.is_null() {
             memory.note_expiry(&new.policy, jiff::Timestamp::now());
         }
         let action = decide(&old, &new, &memory);
-        let applied =
-            self.engine()?.apply(&new, &mut memory, &action, &terminal::narrator(&new)).await;
+        let applied = self
+            .provider
+            .engine()?
+            .apply(&new, &mut memory, &action, &terminal::narrator(&new))
+            .await;
         let failed = applied.error.is_some();
         if failed && prior.is_null() {
             // Any state at all would be tainted, and so destroyed before the retry.
-            return Ok(Reply { instance: Instance::default(), diagnostics: diagnostics(applied) });
+            return Ok(InstanceResponse {
+                instance: Instance::default(),
+                diagnostics: diagnostics::of_run(applied),
+            });
         }
 
         let (after, mut actual) = (standing(&new.policy, &memory), Value::Null);
-        attributes::set_standing(&mut actual, &after, &memory);
+        attributes::set_assessment(&mut actual, &after, &memory);
         actual.set("host_state", attributes::host_state(&after, None));
-        actual.set("unchecked", attributes::unchecked(&memory));
+        actual.set("unchecked", attributes::blind_spots(&memory));
         actual.set("pinned_keys", attributes::pinned_keys(&memory));
         actual.set("id", prior.get("id").as_str().unwrap_or(&engine::random(8)).into());
         if let Some(run) = &applied.run {
@@ -45,7 +55,7 @@ impl Ansible {
         }
 
         let mut state = planned.clone();
-        for name in self.schemas.resource.1.attributes.iter().map(|attribute| attribute.name) {
+        for name in self.schema.attributes.iter().map(|attribute| attribute.name) {
             let empty = if name == "outputs" { Value::dynamic(&json!({})) } else { Value::Null };
             let latest =
                 [actual.get(name), prior.get(name)].into_iter().find(|value| !value.is_null());
@@ -58,39 +68,21 @@ impl Ansible {
         let news = !failed
             && action.scope().is_some()
             && actual.get("unchecked") != prior.get("unchecked");
-        let news = notices::unchecked(&new, &memory)
+        let news = notices::blind_spots(&new, &memory)
             .filter(|_| news && state.get("unchecked") == actual.get("unchecked"));
-        let diagnostics = news.into_iter().map(warning).chain(diagnostics(applied)).collect();
-        Ok(Reply { instance: Instance { state, private: memory.encode() }, diagnostics })
+        let diagnostics =
+            news.into_iter().map(warning).chain(diagnostics::of_run(applied)).collect();
+        Ok(InstanceResponse { instance: Instance { state, private: memory.encode() }, diagnostics })
     }
 
-    pub(super) async fn delete(&self, prior: &Instance) -> Result<Reply, Problem> {
+    pub(super) async fn delete(&self, prior: &Instance) -> Result<InstanceResponse, Problem> {
         if prior.state.get("destroy_playbook").is_null() {
-            return Ok(Reply::default());
+            return Ok(InstanceResponse::default());
         }
         let (spec, memory) = self.open(prior)?;
-        let applied = self.engine()?.destroy(&spec, &memory, &terminal::narrator(&spec)).await;
+        let applied =
+            self.provider.engine()?.destroy(&spec, &memory, &terminal::narrator(&spec)).await;
         let instance = if applied.error.is_some() { prior.clone() } else { Instance::default() };
-        Ok(Reply { instance, diagnostics: diagnostics(applied) })
+        Ok(InstanceResponse { instance, diagnostics: diagnostics::of_run(applied) })
     }
-
-    pub(super) async fn run_action(
-        &self,
-        config: &Value,
-        progress: &Narrator,
-    ) -> Result<Vec<Diagnostic>, Problem> {
-        let spec = arguments::spec(config, &self.schemas.action.1)?;
-        let applied = self.engine()?.run_once(&spec, progress).await;
-        for (name, host) in applied.run.iter().flat_map(|run| &run.hosts) {
-            let (ok, changed, skipped, failed) = (host.ok, host.changed, host.skipped, host.failed);
-            let _ = progress.send(format!(
-                "{name}: ok={ok} changed={changed} skipped={skipped} failed={failed}"
-            ));
-        }
-        Ok(diagnostics(applied))
-    }
-}
-
-fn diagnostics(applied: Applied) -> Vec<Diagnostic> {
-    applied.warnings.into_iter().map(warning).chain(applied.error.map(error)).collect()
 }

@@ -11,7 +11,7 @@ use crate::model::state::private::PrivateState;
 use crate::model::support::text::duration;
 
 /// Sets what follows from `standing` and `memory` alone.
-pub fn set_standing(state: &mut Value, standing: &Assessment, memory: &PrivateState) {
+pub fn set_assessment(state: &mut Value, standing: &Assessment, memory: &PrivateState) {
     let edited: Vec<_> = memory.edits.keys().collect();
     state.set("status", standing.status.name().into());
     state.set("drifted_hosts", Value::from_plain(&json!(standing.drifted)));
@@ -36,7 +36,7 @@ pub fn host_state(standing: &Assessment, repaired: Option<&Assessment>) -> Value
     Value::from_plain(&state)
 }
 
-pub fn unchecked(memory: &PrivateState) -> Value {
+pub fn blind_spots(memory: &PrivateState) -> Value {
     let entries = memory.unchecked().into_iter().map(
         |each| json!({"task": each.task, "reason": each.reason.text(), "hint": each.reason.hint()}),
     );

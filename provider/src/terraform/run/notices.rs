@@ -68,7 +68,7 @@ pub fn refresh(spec: &Config, memory: &PrivateState, standing: &Assessment) -> V
     warnings
 }
 
-pub fn unchecked(spec: &Config, memory: &PrivateState) -> Option<Problem> {
+pub fn blind_spots(spec: &Config, memory: &PrivateState) -> Option<Problem> {
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
     for each in memory.unchecked() {
         by_reason.entry(each.reason).or_default().push(&each.task);

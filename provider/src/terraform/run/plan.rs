@@ -3,11 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use proto::{Change, Instance, Presence, Reply, Value};
+use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
-use super::arguments::{self, all_known, warning};
 use super::launch::Launch;
-use super::{Ansible, attributes, notices, schema};
+use super::{RunResource, attributes, notices, schema};
 use crate::model::config::arguments::{Config, Reaction};
 use crate::model::hosts::inventory::Scope;
 use crate::model::hosts::rebuilds::rebuilt;
@@ -17,21 +16,23 @@ use crate::model::state::private::PrivateState;
 use crate::model::support::digest::digest;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
+use crate::terraform::arguments::{self, all_known, locates_playbook};
+use crate::terraform::diagnostics::warning;
 
 struct Planner<'a> {
-    provider: &'a Ansible,
+    resource: &'a RunResource,
     change: &'a Change,
     old: Config,
     new: Config,
     memory: PrivateState,
 }
 
-impl Ansible {
-    pub(super) async fn plan_change(&self, change: &Change) -> Result<Reply, Problem> {
+impl RunResource {
+    pub(super) async fn plan_change(&self, change: &Change) -> Result<InstanceResponse, Problem> {
         let (prior, wanted) = (&change.prior.state, &change.wanted);
         let (old, memory) = self.open(&change.prior)?;
-        let new = arguments::spec(wanted, &self.schemas.resource.1)?;
-        let mut planner = Planner { provider: self, change, old, new, memory };
+        let new = arguments::config(wanted, &self.schema)?;
+        let mut planner = Planner { resource: self, change, old, new, memory };
         let id = prior.get("id").as_str().unwrap_or_default();
         let refreshed = self.refreshed.lock().expect("no holder panics").contains(id);
 
@@ -48,24 +49,20 @@ impl Ansible {
             warnings.extend(planner.warnings().await?);
         }
         let instance = Instance { state, private: planner.memory.encode() };
-        Ok(Reply { instance, diagnostics: warnings.into_iter().map(warning).collect() })
+        Ok(InstanceResponse { instance, diagnostics: warnings.into_iter().map(warning).collect() })
     }
-}
-
-pub fn locates_playbook(config: &Value) -> bool {
-    config.get("playbook").is_known() && config.get("working_directory").is_known()
 }
 
 impl Planner<'_> {
     /// This is either the repeat during an apply, or a plan with `-refresh=false`, and Terraform
     /// does not say which. Where file times cannot tell either, `source_digest` stops the apply.
     fn edits_without_refresh(&self) -> Result<Edits, Problem> {
-        let (engine, planned) = (self.provider.engine()?, &self.memory.edits);
+        let (engine, planned) = (self.resource.provider.engine()?, &self.memory.edits);
         let mut now = engine.edits(&self.old, &self.memory.sources);
         if now == *planned {
             return Ok(now);
         }
-        let launch = Launch::observe(self.provider.started);
+        let launch = Launch::observe(self.resource.provider.started);
         let names = now.keys().chain(planned.keys());
         let differing: BTreeSet<_> =
             names.filter(|name| now.get(*name) != planned.get(*name)).cloned().collect();
@@ -116,7 +113,7 @@ impl Planner<'_> {
         let (mut state, mut settled) = (self.change.wanted.clone(), self.memory.clone());
         action.settle(spec, &mut settled);
         let after = standing(&spec.policy, &settled);
-        attributes::set_standing(&mut state, &after, &settled);
+        attributes::set_assessment(&mut state, &after, &settled);
 
         let hides_content = self.old.policy.diff && !spec.policy.diff;
         if action.scope().is_some() {
@@ -150,7 +147,7 @@ impl Planner<'_> {
         if !locates_playbook(&self.change.wanted) || spec.run.playbook.is_empty() {
             return Ok(Value::Unknown);
         }
-        let (name, present) = match self.provider.engine()?.playbook_digest(spec) {
+        let (name, present) = match self.resource.provider.engine()?.playbook_digest(spec) {
             // `destroy` plans first, and must get past a playbook that is gone. The refresh warned.
             Err(_) if spec.run.playbook == self.old.run.playbook => Default::default(),
             found => found?,
@@ -169,7 +166,7 @@ impl Planner<'_> {
 
     /// Makes the computed attributes that `chosen` selects unknown.
     fn forget(&self, mut state: Value, chosen: impl Fn(&str) -> bool) -> Value {
-        let attributes = self.provider.schemas.resource.1.attributes.iter();
+        let attributes = self.resource.schema.attributes.iter();
         let computed = attributes.filter(|each| each.presence == Presence::Computed);
         computed
             .filter(|each| chosen(each.name))
@@ -178,7 +175,8 @@ impl Planner<'_> {
     }
 
     async fn warnings(&self) -> Result<Vec<Problem>, Problem> {
-        let (Change { prior, wanted }, configured) = (self.change, self.provider.configured()?);
+        let (Change { prior, wanted }, configured) =
+            (self.change, self.resource.provider.configured()?);
         let hosts = wanted.get("hosts");
         let is_unknown = |host: &str, field: &str| !hosts.get(host).get(field).is_known();
         let rebuilt = rebuilt(&prior.state.get("hosts").to_plain(), &hosts.to_plain(), is_unknown);
@@ -189,7 +187,7 @@ impl Planner<'_> {
         let previewed = self.old.run != self.new.run
             && self.new.policy.on_drift != Reaction::Ignore
             && wanted.is_known()
-            && configured.unknown.is_empty();
+            && configured.unknown_arguments.is_empty();
         if previewed {
             let scope =
                 Scope { only: None, except: decision::held(&self.new.policy, &self.memory) };

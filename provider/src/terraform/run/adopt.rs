@@ -1,6 +1,7 @@
-//! `import` and `moved`. Either gives a resource with no arguments, so its first plan is an update.
+//! Answers `import` and `moved`. Each gives an instance with no arguments, so its first plan is an
+//! update. Only a move from another `ansible_run` keeps the whole state.
 
-use proto::{Diagnostic, Instance, Schema, Source, Value};
+use proto::{Diagnostic, Instance, MovedResource, Schema, Value};
 
 use super::schema;
 use crate::engine;
@@ -15,23 +16,23 @@ pub fn import(id: &str) -> Result<Instance, Diagnostic> {
     Ok(Instance { state, private: Vec::new() })
 }
 
-pub fn moved(source: Source, own: &Schema) -> Result<Instance, Diagnostic> {
-    match source.type_name.as_str() {
+pub fn move_from(moved: MovedResource, own_schema: &Schema) -> Result<Instance, Diagnostic> {
+    match moved.type_name.as_str() {
         "null_resource" | "terraform_data" | "ansible_playbook" => {
-            let id = source.attributes["id"].as_str().filter(|id| !id.trim().is_empty());
-            import(id.unwrap_or(&engine::random(8)))
+            let id = moved.attributes["id"].as_str().unwrap_or_default();
+            if id.trim().is_empty() { import(&engine::random(8)) } else { import(id) }
         }
-        // This provider, published under another address.
-        "ansible_run" if source.version == schema::VERSION => {
-            let state = proto::json::decode(&source.attributes, &own.ty())?;
-            Ok(Instance { state, private: source.private })
+        // The resource is from this same provider, published under another address.
+        "ansible_run" if moved.schema_version == schema::VERSION => {
+            let state = proto::json::decode(&moved.attributes, &own_schema.ty())?;
+            Ok(Instance { state, private: moved.private })
         }
         other => {
             let detail = format!(
                 "`ansible_run` takes over from `null_resource`, `terraform_data` and \
                  `ansible_playbook`, and this is `{other}` of {}. Use a `removed` block with \
                  `destroy = false` instead.",
-                source.provider
+                moved.provider_address
             );
             Err(Diagnostic::error("Cannot move from this resource type", detail))
         }

@@ -2,8 +2,7 @@
 
 use rmpv::Value as Pack;
 
-use crate::value::{MAX_DEPTH, complete};
-use crate::{CodecError, Type, Value, json};
+use super::{CodecError, MAX_DEPTH, Type, Value, fill_absent_attributes, json};
 
 pub fn decode(mut bytes: &[u8], ty: &Type) -> Result<Value, CodecError> {
     // rmpv counts two steps for each level.
@@ -45,7 +44,8 @@ fn from_pack(pack: Pack, ty: &Type) -> Result<Value, CodecError> {
             let Ok([notation, inner]) = <[Pack; 2]>::try_from(pair) else {
                 return Err(ty.mismatch());
             };
-            let actual = Type::from_json(&json::parse(notation.as_slice().ok_or(ty.mismatch())?)?)?;
+            let notation = notation.as_slice().ok_or(ty.mismatch())?;
+            let actual = Type::from_json(&json::parse(notation)?)?;
             let value = from_pack(inner, &actual)?;
             Ok(Value::Dynamic(actual, Box::new(value)))
         }
@@ -60,7 +60,7 @@ fn from_pack(pack: Pack, ty: &Type) -> Result<Value, CodecError> {
                 let value = from_pack(item, ty.entry(&key)?)?;
                 Ok((key, value))
             });
-            complete(entries.collect::<Result<_, CodecError>>()?, ty)
+            fill_absent_attributes(entries.collect::<Result<_, CodecError>>()?, ty)
         }
         _ => Err(ty.mismatch()),
     }

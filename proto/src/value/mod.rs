@@ -1,29 +1,33 @@
-//! Values as Terraform sees them.
+//! Values as Terraform sees them, with their types and their two encodings.
+
+pub mod json;
+pub mod msgpack;
+mod types;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Number, Value as Json};
 
-use crate::Type;
+pub use self::types::Type;
 
-/// How deep a value may nest. It bounds the stack that decoding needs.
-pub(crate) const MAX_DEPTH: usize = 128;
+/// A value may nest this deep, which bounds the stack that decoding needs.
+const MAX_DEPTH: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Value {
     #[default]
     Null,
-    /// Known only after apply.
+    /// The value will be known only after the apply.
     Unknown,
     Bool(bool),
-    /// Holds the decimal text: Terraform's numbers fit no machine type.
+    /// A number keeps its decimal text, since Terraform's numbers fit no machine type.
     Number(Number),
     String(String),
-    /// A list, set or tuple.
+    /// This stands for a list, a set or a tuple.
     List(Vec<Value>),
-    /// A map or object.
+    /// This stands for a map or an object.
     Map(BTreeMap<String, Value>),
-    /// A value in a place whose type is [`Type::Dynamic`].
+    /// A value carries its own type in a place whose type is [`Type::Dynamic`].
     Dynamic(Type, Box<Value>),
 }
 
@@ -40,7 +44,8 @@ pub enum CodecError {
 }
 
 impl Value {
-    /// The entry `key` of a map or object: unknown if the whole is, and otherwise null if absent.
+    /// Returns the entry `key` of a map or object. It is unknown if the whole is unknown, and null
+    /// if there is no such entry.
     pub fn get(&self, key: &str) -> &Value {
         match self.inner() {
             Value::Map(entries) => entries.get(key).unwrap_or(&Value::Null),
@@ -57,7 +62,7 @@ impl Value {
         }
     }
 
-    /// The value without its [`Value::Dynamic`] wrapper.
+    /// Returns the value without its [`Value::Dynamic`] wrapper.
     pub fn inner(&self) -> &Value {
         match self {
             Value::Dynamic(_, value) => value.inner(),
@@ -76,7 +81,7 @@ impl Value {
         *self.inner() == Value::Null
     }
 
-    /// Whether there is no unknown at any depth.
+    /// A value is known if it has no unknown part at any depth.
     pub fn is_known(&self) -> bool {
         match self {
             Value::Unknown => false,
@@ -87,7 +92,7 @@ impl Value {
         }
     }
 
-    /// The data without types, as `jsonencode` gives it. Unknowns become null.
+    /// Returns the data without types, as `jsonencode` gives it. Unknowns become null.
     pub fn to_plain(&self) -> Json {
         match self {
             Value::Null | Value::Unknown => Json::Null,
@@ -100,7 +105,7 @@ impl Value {
         }
     }
 
-    /// Plain data, for a place whose type is fixed.
+    /// Converts plain data for a place whose type is fixed.
     pub fn from_plain(json: &Json) -> Value {
         match json {
             Json::Null => Value::Null,
@@ -114,7 +119,7 @@ impl Value {
         }
     }
 
-    /// Plain data with the type that `jsondecode` would give it, for a dynamic place.
+    /// Converts plain data for a dynamic place, with the type that `jsondecode` would give it.
     pub fn dynamic(json: &Json) -> Value {
         match json {
             Json::Null => Value::Null,
@@ -141,7 +146,7 @@ fn implied_type(json: &Json) -> Type {
 }
 
 /// Gives an object a null for each attribute that it lacks, as older state does.
-pub(crate) fn complete(
+fn fill_absent_attributes(
     mut entries: BTreeMap<String, Value>,
     ty: &Type,
 ) -> Result<Value, CodecError> {

@@ -3,13 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::value::{MAX_DEPTH, complete};
-use crate::{CodecError, Type, Value};
+use super::{CodecError, MAX_DEPTH, Type, Value, fill_absent_attributes};
 
 /// Parses JSON that may nest deeper than serde_json allows by default: the notation of an object's
 /// type takes two levels.
 pub fn parse(bytes: &[u8]) -> Result<Json, CodecError> {
-    if nesting(bytes) > 2 * MAX_DEPTH {
+    if deepest_nesting(bytes) > 2 * MAX_DEPTH {
         return Err(CodecError::TooDeep);
     }
     let mut parser = serde_json::Deserializer::from_slice(bytes);
@@ -38,26 +37,39 @@ pub fn decode(json: &Json, ty: &Type) -> Result<Value, CodecError> {
         (Json::Object(entries), _) => {
             let entries =
                 entries.iter().map(|(key, item)| Ok((key.clone(), decode(item, ty.entry(key)?)?)));
-            complete(entries.collect::<Result<_, CodecError>>()?, ty)
+            fill_absent_attributes(entries.collect::<Result<_, CodecError>>()?, ty)
         }
         _ => Err(ty.mismatch()),
     }
 }
 
-fn nesting(bytes: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut in_string) = (0_usize, 0, false);
+/// Counts levels of brackets without recursion, so that it is safe on any input.
+fn deepest_nesting(bytes: &[u8]) -> usize {
+    let mut depth = 0_usize;
+    let mut deepest = 0;
     let mut bytes = bytes.iter();
     while let Some(byte) = bytes.next() {
-        match (byte, in_string) {
-            (b'\\', true) => drop(bytes.next()),
-            (b'"', _) => in_string = !in_string,
-            (b'[' | b'{', false) => {
+        match byte {
+            b'"' => skip_string(&mut bytes),
+            b'[' | b'{' => {
                 depth += 1;
                 deepest = deepest.max(depth);
             }
-            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
         }
     }
     deepest
+}
+
+/// Moves past the quote that closes a string.
+fn skip_string(bytes: &mut std::slice::Iter<u8>) {
+    while let Some(byte) = bytes.next() {
+        if *byte == b'"' {
+            return;
+        }
+        if *byte == b'\\' {
+            bytes.next();
+        }
+    }
 }

@@ -1,0 +1,232 @@
+//! The gRPC service. Each call is decoded, handed to the type that it names, and encoded.
+//!
+//! This file answers for the provider itself, and passes every other call to the file of its kind.
+//! A failure is always a diagnostic, which Terraform shows with the block, and never a gRPC status.
+
+mod action;
+mod convert;
+mod data_source;
+mod ephemeral;
+mod registry;
+mod resource;
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+mod toy;
+
+use std::sync::Arc;
+
+use tonic::{Request, Response, Status};
+
+use self::convert::{Encoded, decode, diagnostics};
+use self::registry::Registry;
+use crate::{
+    Action, DataSource, Diagnostic, EphemeralResource, Provider, Resource, Schema, Value, wire,
+};
+
+pub(crate) struct Service {
+    provider: Arc<dyn Provider>,
+    provider_schema: Schema,
+    resources: Registry<dyn Resource>,
+    data_sources: Registry<dyn DataSource>,
+    ephemeral_resources: Registry<dyn EphemeralResource>,
+    actions: Registry<dyn Action>,
+}
+
+type Answer<T> = Result<Response<T>, Status>;
+
+impl Service {
+    pub(crate) fn new(provider: Arc<dyn Provider>) -> Service {
+        let catalog = provider.catalog();
+        Service {
+            provider_schema: provider.schema(),
+            provider,
+            resources: Registry::new("resource", catalog.resources, Resource::schema),
+            data_sources: Registry::new("data source", catalog.data_sources, DataSource::schema),
+            ephemeral_resources: Registry::new(
+                "ephemeral resource",
+                catalog.ephemeral_resources,
+                EphemeralResource::schema,
+            ),
+            actions: Registry::new("action", catalog.actions, Action::schema),
+        }
+    }
+
+    fn provider_config(&self, config: Option<wire::DynamicValue>) -> Result<Value, Diagnostic> {
+        Ok(decode(config, &self.provider_schema.ty())?)
+    }
+}
+
+#[tonic::async_trait]
+impl wire::provider_server::Provider for Service {
+    async fn get_provider_schema(&self, _: Request<wire::Empty>) -> Answer<wire::SchemaResponse> {
+        let action_schemas = self
+            .actions
+            .schemas()
+            .map(|(name, schema)| (name, wire::ActionSchema { schema: Some(schema) }));
+        Ok(Response::new(wire::SchemaResponse {
+            provider: Some((&self.provider_schema).into()),
+            resource_schemas: self.resources.schemas().collect(),
+            data_source_schemas: self.data_sources.schemas().collect(),
+            ephemeral_resource_schemas: self.ephemeral_resources.schemas().collect(),
+            action_schemas: action_schemas.collect(),
+            server_capabilities: Some(wire::ServerCapabilities {
+                get_provider_schema_optional: true,
+                move_resource_state: true,
+            }),
+        }))
+    }
+
+    async fn validate_provider_config(
+        &self,
+        request: Request<wire::ValidateProviderRequest>,
+    ) -> Answer<wire::ValidateProviderResponse> {
+        let config = self.provider_config(request.into_inner().config);
+        let response = diagnostics(config.map(|config| self.provider.validate(&config)));
+        Ok(Response::new(wire::ValidateProviderResponse { diagnostics: response.diagnostics }))
+    }
+
+    async fn configure_provider(
+        &self,
+        request: Request<wire::ConfigureRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        let config = self.provider_config(request.into_inner().config);
+        Ok(Response::new(diagnostics(config.map(|config| self.provider.configure(config)))))
+    }
+
+    async fn stop_provider(&self, _: Request<wire::Empty>) -> Answer<wire::Empty> {
+        self.provider.stop();
+        Ok(Response::new(wire::Empty {}))
+    }
+
+    async fn validate_resource_config(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        Ok(Response::new(diagnostics(self.resources.validate(request.into_inner()))))
+    }
+
+    async fn upgrade_resource_state(
+        &self,
+        request: Request<wire::UpgradeRequest>,
+    ) -> Answer<wire::UpgradeResponse> {
+        let result = self.resources.upgrade(request.into_inner());
+        let Encoded { value, diagnostics } = result.unwrap_or_else(Into::into);
+        Ok(Response::new(wire::UpgradeResponse { upgraded_state: value, diagnostics }))
+    }
+
+    async fn read_resource(
+        &self,
+        request: Request<wire::ReadRequest>,
+    ) -> Answer<wire::StateResponse> {
+        let result = self.resources.read(request.into_inner()).await;
+        Ok(Response::new(result.unwrap_or_else(Into::into)))
+    }
+
+    async fn plan_resource_change(
+        &self,
+        request: Request<wire::PlanRequest>,
+    ) -> Answer<wire::PlanResponse> {
+        let result = self.resources.plan(request.into_inner()).await;
+        let wire::StateResponse { state, private, diagnostics } = result.unwrap_or_else(Into::into);
+        Ok(Response::new(wire::PlanResponse {
+            planned_state: state,
+            planned_private: private,
+            diagnostics,
+        }))
+    }
+
+    async fn apply_resource_change(
+        &self,
+        request: Request<wire::ApplyRequest>,
+    ) -> Answer<wire::ApplyResponse> {
+        let result = self.resources.apply(request.into_inner()).await;
+        let wire::StateResponse { state, private, diagnostics } = result.unwrap_or_else(Into::into);
+        Ok(Response::new(wire::ApplyResponse { new_state: state, private, diagnostics }))
+    }
+
+    async fn import_resource_state(
+        &self,
+        request: Request<wire::ImportRequest>,
+    ) -> Answer<wire::ImportResponse> {
+        let request = request.into_inner();
+        let result = self.resources.import(&request);
+        let wire::StateResponse { state, private, diagnostics } = result.unwrap_or_else(Into::into);
+        let mut imported_resources = Vec::new();
+        if diagnostics.is_empty() {
+            let type_name = request.type_name;
+            imported_resources.push(wire::ImportedResource { type_name, state, private });
+        }
+        Ok(Response::new(wire::ImportResponse { imported_resources, diagnostics }))
+    }
+
+    async fn move_resource_state(
+        &self,
+        request: Request<wire::MoveRequest>,
+    ) -> Answer<wire::StateResponse> {
+        let result = self.resources.move_state(request.into_inner());
+        Ok(Response::new(result.unwrap_or_else(Into::into)))
+    }
+
+    async fn validate_data_resource_config(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        Ok(Response::new(diagnostics(self.data_sources.validate(request.into_inner()))))
+    }
+
+    async fn read_data_source(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::ReadDataResponse> {
+        let result = self.data_sources.read(request.into_inner()).await;
+        let Encoded { value, diagnostics } = result.unwrap_or_else(Into::into);
+        Ok(Response::new(wire::ReadDataResponse { state: value, diagnostics }))
+    }
+
+    async fn validate_ephemeral_resource_config(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        Ok(Response::new(diagnostics(self.ephemeral_resources.validate(request.into_inner()))))
+    }
+
+    async fn open_ephemeral_resource(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::OpenResponse> {
+        let result = self.ephemeral_resources.open(request.into_inner()).await;
+        let Encoded { value, diagnostics } = result.unwrap_or_else(Into::into);
+        Ok(Response::new(wire::OpenResponse { result: value, diagnostics }))
+    }
+
+    async fn close_ephemeral_resource(
+        &self,
+        request: Request<wire::CloseRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        Ok(Response::new(diagnostics(self.ephemeral_resources.close(request.into_inner()))))
+    }
+
+    async fn validate_action_config(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        Ok(Response::new(diagnostics(self.actions.validate(request.into_inner()))))
+    }
+
+    async fn plan_action(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<wire::DiagnosticsResponse> {
+        Ok(Response::new(diagnostics(self.actions.plan(request.into_inner()).await)))
+    }
+
+    type InvokeActionStream = action::ActionEvents;
+
+    async fn invoke_action(
+        &self,
+        request: Request<wire::TypedConfigRequest>,
+    ) -> Answer<Self::InvokeActionStream> {
+        Ok(Response::new(self.actions.invoke(request.into_inner())))
+    }
+}

@@ -1,0 +1,100 @@
+//! The calls that go to a [`Resource`].
+
+use super::convert::{self, Encoded, decode};
+use super::registry::Registry;
+use crate::{
+    Change, Diagnostic, Instance, InstanceResponse, MovedResource, Resource, Type, ValueResponse,
+    json, wire,
+};
+
+impl Registry<dyn Resource> {
+    pub fn validate(
+        &self,
+        request: wire::TypedConfigRequest,
+    ) -> Result<Vec<Diagnostic>, Diagnostic> {
+        let resource = self.find(&request.type_name)?;
+        Ok(resource.handler.validate(&decode(request.config, &resource.ty)?))
+    }
+
+    pub fn upgrade(&self, request: wire::UpgradeRequest) -> Result<Encoded, Diagnostic> {
+        let resource = self.find(&request.type_name)?;
+        let stored = json::parse(&request.raw_state.unwrap_or_default().json)?;
+        let upgraded = resource.handler.upgrade(request.version, stored)?;
+        let state = json::decode(&upgraded, &resource.ty)?;
+        Ok(convert::encode(state.into(), &resource.ty))
+    }
+
+    pub async fn read(
+        &self,
+        request: wire::ReadRequest,
+    ) -> Result<wire::StateResponse, Diagnostic> {
+        let resource = self.find(&request.type_name)?;
+        let state = decode(request.current_state, &resource.ty)?;
+        let current = Instance { state, private: request.private };
+        Ok(encode(resource.handler.read(current).await, &resource.ty))
+    }
+
+    pub async fn plan(
+        &self,
+        request: wire::PlanRequest,
+    ) -> Result<wire::StateResponse, Diagnostic> {
+        let resource = self.find(&request.type_name)?;
+        let state = decode(request.prior_state, &resource.ty)?;
+        let change = Change {
+            prior: Instance { state, private: request.prior_private },
+            wanted: decode(request.proposed_new_state, &resource.ty)?,
+        };
+        Ok(encode(resource.handler.plan(change).await, &resource.ty))
+    }
+
+    pub async fn apply(
+        &self,
+        request: wire::ApplyRequest,
+    ) -> Result<wire::StateResponse, Diagnostic> {
+        let resource = self.find(&request.type_name)?;
+        let state = decode(request.prior_state, &resource.ty)?;
+        let change = Change {
+            prior: Instance { state, private: request.planned_private },
+            wanted: decode(request.planned_state, &resource.ty)?,
+        };
+        Ok(encode(resource.handler.apply(change).await, &resource.ty))
+    }
+
+    pub fn import(&self, request: &wire::ImportRequest) -> Result<wire::StateResponse, Diagnostic> {
+        let resource = self.find(&request.type_name)?;
+        let instance = resource.handler.import(&request.id)?;
+        Ok(encode(instance.into(), &resource.ty))
+    }
+
+    pub fn move_state(
+        &self,
+        request: wire::MoveRequest,
+    ) -> Result<wire::StateResponse, Diagnostic> {
+        let resource = self.find(&request.target_type_name)?;
+        let instance = resource.handler.move_from(MovedResource {
+            provider_address: request.source_provider_address,
+            type_name: request.source_type_name,
+            schema_version: request.source_schema_version,
+            attributes: json::parse(&request.source_state.unwrap_or_default().json)?,
+            private: request.source_private,
+        })?;
+        Ok(encode(instance.into(), &resource.ty))
+    }
+}
+
+impl From<Diagnostic> for wire::StateResponse {
+    fn from(error: Diagnostic) -> wire::StateResponse {
+        let Encoded { value, diagnostics } = error.into();
+        wire::StateResponse { state: value, private: Vec::new(), diagnostics }
+    }
+}
+
+fn encode(response: InstanceResponse, ty: &Type) -> wire::StateResponse {
+    let InstanceResponse { instance, diagnostics } = response;
+    let encoded = convert::encode(ValueResponse { value: instance.state, diagnostics }, ty);
+    wire::StateResponse {
+        state: encoded.value,
+        private: instance.private,
+        diagnostics: encoded.diagnostics,
+    }
+}

@@ -1,0 +1,164 @@
+//! The groups of arguments that several blocks have, and short ways to declare an optional one.
+//!
+//! The reference pages in `docs/` are generated from these descriptions.
+
+use proto::{Attribute, Nesting, Shape, Type};
+
+/// These arguments say what runs, on which hosts and with which variables.
+pub fn playbook_and_hosts() -> Vec<Attribute> {
+    let host = vec![
+        string("address", "Host name or IP address. Default: the inventory name."),
+        number("port", "SSH port."),
+        string("user", "Login user. Default: `ssh.user`."),
+        strings("groups", "Inventory groups."),
+        string("connection", "`ssh` (the default), `local`, `docker`, or any connection plugin."),
+        string(
+            "instance_id",
+            "Names the machine, such as by a cloud instance's id. A new value means a new machine, \
+             and resets the pinned host key. Default: address and port.",
+        ),
+        strings(
+            "host_keys",
+            "Public SSH host keys to trust, in place of pinning at first contact.",
+        ),
+        string(
+            "container",
+            "Name or id of a Docker container, whose address is looked up each time.",
+        ),
+        string("network", "Which of the container's Docker networks to use, if it has several."),
+    ];
+    vec![
+        Attribute::required(
+            "playbook",
+            Type::String,
+            "Path of the playbook. Like every local path, it starts from Terraform's folder, or \
+             from `working_directory` if it exists only there.",
+        ),
+        nested(
+            "hosts",
+            Nesting::Map,
+            host,
+            "Hosts by inventory name. With neither this nor `inventory_files`, the inventory of \
+             `ansible.cfg` is used.",
+        ),
+        dynamic("host_vars", "Variables by host name."),
+        dynamic("group_vars", "Variables by group name."),
+        Attribute::optional(
+            "group_children",
+            Type::map(Type::list(Type::String)),
+            "The groups inside each group.",
+        ),
+        dynamic(
+            "extra_vars",
+            "Variables for all hosts. Types are kept, and no string is evaluated as Jinja.",
+        ),
+        secret_vars(),
+        strings(
+            "inventory_files",
+            "Inventories of your own: files, folders, scripts or plugin settings.",
+        ),
+        strings("vars_files", "Variable files, vaulted or not. `extra_vars` overrides them."),
+        strings("tags", "Run only the tasks with these tags."),
+        strings("skip_tags", "Leave out the tasks with these tags."),
+        strings("limit", "Host patterns, as for `--limit`."),
+        string(
+            "working_directory",
+            "Where Ansible runs and finds `ansible.cfg`. Default: Terraform's folder.",
+        ),
+        Attribute::optional(
+            "environment",
+            Type::map(Type::String),
+            "Environment variables for Ansible.",
+        ),
+        string(
+            "requirements_file",
+            "Galaxy roles and collections to install into `cache_dir` first.",
+        ),
+    ]
+}
+
+/// These arguments say how Ansible goes about a run, and do not bear on its result.
+pub fn operation() -> Vec<Attribute> {
+    let timeouts = vec![
+        string("connect", "How long an apply waits for a new host. Default: `5m`."),
+        string("check", "Limit for one check. Default: `10m`."),
+        string("apply", "Limit for one run of the playbook. Default: `1h`."),
+        string("lock", "How long an apply waits for another one's lock. Default: `10m`."),
+    ];
+    vec![
+        boolean(
+            "lock",
+            "One apply at a time on each POSIX host, across states and machines. Default: `true`.",
+        ),
+        number("forks", "How many hosts to work on at once. Default: as in `ansible.cfg`."),
+        string("log_file", "Ansible's output is masked and appended here as it comes. Mode 0600."),
+        number("verbosity", "From 0 to 6: how many times to pass `-v`."),
+        nested("timeouts", Nesting::Single, timeouts, "Durations such as `90s` or `1h30m`."),
+    ]
+}
+
+pub fn credentials() -> Vec<Attribute> {
+    let ssh = vec![
+        string("user", "Login user for hosts that name none."),
+        string("private_key", "Text of a private key with no passphrase.").sensitive(),
+        string("private_key_file", "Path of such a key."),
+        string("password", "Login password. Needs OpenSSH 8.4 or later, and no `sshpass`.")
+            .sensitive(),
+        string("proxy_jump", "Bastion, as `[user@]host[:port]`. Join several with commas."),
+        strings("extra_args", "More arguments for `ssh`, one to an element."),
+        string(
+            "host_key_checking",
+            "`pin` (the default) keeps each host's first key in state. `strict` trusts only \
+             `host_keys` and your `known_hosts`. `off` checks nothing but `host_keys`.",
+        ),
+    ];
+    vec![
+        nested(
+            "ssh",
+            Nesting::Single,
+            ssh,
+            "How to log in. Your SSH configuration and agent apply too.",
+        ),
+        string("become_password", "Password for `become`.").sensitive(),
+        Attribute::optional("vault_passwords", Type::map(Type::String), "Passwords by vault id.")
+            .sensitive(),
+        strings("vault_password_files", "Files or scripts that give vault passwords."),
+    ]
+}
+
+pub fn secret_vars() -> Attribute {
+    dynamic(
+        "secret_vars",
+        "Like `extra_vars`, which they override, and masked wherever they would show.",
+    )
+    .sensitive()
+}
+
+pub fn string(name: &'static str, description: &'static str) -> Attribute {
+    Attribute::optional(name, Type::String, description)
+}
+
+pub fn strings(name: &'static str, description: &'static str) -> Attribute {
+    Attribute::optional(name, Type::list(Type::String), description)
+}
+
+pub fn number(name: &'static str, description: &'static str) -> Attribute {
+    Attribute::optional(name, Type::Number, description)
+}
+
+pub fn boolean(name: &'static str, description: &'static str) -> Attribute {
+    Attribute::optional(name, Type::Bool, description)
+}
+
+pub fn dynamic(name: &'static str, description: &'static str) -> Attribute {
+    Attribute::optional(name, Type::Dynamic, description)
+}
+
+pub fn nested(
+    name: &'static str,
+    nesting: Nesting,
+    attributes: Vec<Attribute>,
+    description: &'static str,
+) -> Attribute {
+    Attribute::optional(name, Shape::Nested(nesting, attributes), description)
+}

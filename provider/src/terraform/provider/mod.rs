@@ -1,0 +1,93 @@
+//! The `provider` block, and what it gives to the types.
+
+pub mod schema;
+
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use proto::{Catalog, Diagnostic, Provider, Schema, Value};
+use tokio_util::sync::CancellationToken;
+
+use super::arguments;
+use super::diagnostics::error;
+use crate::engine::{Engine, Workspace};
+use crate::model::support::problem::Problem;
+
+pub(super) struct AnsibleProvider {
+    schema: Schema,
+    workspace: Arc<Workspace>,
+    stop: CancellationToken,
+    context: Arc<ProviderContext>,
+}
+
+/// Each type holds this from the start, and Terraform configures the provider later.
+pub(super) struct ProviderContext {
+    /// This process began at this moment.
+    pub started: SystemTime,
+    configured: OnceLock<Configured>,
+}
+
+pub(super) struct Configured {
+    pub engine: Engine,
+    /// These arguments of the `provider` block will not be known until the apply.
+    pub unknown_arguments: Vec<&'static str>,
+}
+
+impl AnsibleProvider {
+    pub fn new(workspace: Arc<Workspace>) -> AnsibleProvider {
+        let context = ProviderContext { started: SystemTime::now(), configured: OnceLock::new() };
+        AnsibleProvider {
+            schema: schema::schema(),
+            workspace,
+            stop: CancellationToken::new(),
+            context: Arc::new(context),
+        }
+    }
+}
+
+impl ProviderContext {
+    pub fn configured(&self) -> Result<&Configured, Problem> {
+        self.configured
+            .get()
+            .ok_or(Problem::new("The provider is not configured", "Its block has an error."))
+    }
+
+    pub fn engine(&self) -> Result<&Engine, Problem> {
+        Ok(&self.configured()?.engine)
+    }
+}
+
+impl Provider for AnsibleProvider {
+    fn schema(&self) -> Schema {
+        self.schema.clone()
+    }
+
+    fn catalog(&self) -> Catalog {
+        super::catalog(&self.context)
+    }
+
+    fn validate(&self, block: &Value) -> Vec<Diagnostic> {
+        arguments::validate_provider(block, &self.schema)
+    }
+
+    fn configure(&self, block: Value) -> Vec<Diagnostic> {
+        let errors = self.validate(&block);
+        if !errors.is_empty() {
+            return errors;
+        }
+        let (config, credentials) = match arguments::provider_config(&block, &self.schema) {
+            Ok(parsed) => parsed,
+            Err(problem) => return vec![error(problem)],
+        };
+        let engine = Engine::new(config, credentials, self.workspace.clone(), self.stop.clone());
+        let names = self.schema.attributes.iter().map(|attribute| attribute.name);
+        let unknown_arguments = names.filter(|name| !block.get(name).is_known()).collect();
+        // Terraform configures each process once, so there is no earlier value to replace.
+        let _ = self.context.configured.set(Configured { engine, unknown_arguments });
+        Vec::new()
+    }
+
+    fn stop(&self) {
+        self.stop.cancel();
+    }
+}

@@ -1,0 +1,135 @@
+//! The resource `ansible_run` applies a playbook, and checks it on every refresh.
+
+mod adopt;
+mod apply;
+mod attributes;
+mod launch;
+mod notices;
+mod plan;
+mod read;
+pub mod schema;
+mod terminal;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use proto::{
+    Change, Diagnostic, Instance, InstanceResponse, MovedResource, Resource, Schema, Value,
+};
+use serde_json::Value as Json;
+
+use super::arguments;
+use super::diagnostics::{error, warning};
+use super::provider::ProviderContext;
+use crate::model::config::arguments::Config;
+use crate::model::state::private::PrivateState;
+use crate::model::support::problem::Problem;
+
+pub(super) struct RunResource {
+    provider: Arc<ProviderContext>,
+    schema: Schema,
+    /// This process has refreshed the instances with these ids. A plan for any other may be the one
+    /// that Terraform repeats during an apply.
+    refreshed: Mutex<HashSet<String>>,
+}
+
+#[async_trait]
+impl Resource for RunResource {
+    fn schema(&self) -> Schema {
+        self.schema.clone()
+    }
+
+    fn validate(&self, block: &Value) -> Vec<Diagnostic> {
+        arguments::validate_run(block, &self.schema)
+    }
+
+    fn upgrade(&self, version: i64, attributes: Json) -> Result<Json, Diagnostic> {
+        if version > schema::VERSION {
+            let detail =
+                format!("It has schema version {version}. Upgrade the provider to read it.");
+            return Err(Diagnostic::error("The state is from a newer release", detail));
+        }
+        Ok(attributes)
+    }
+
+    /// A read never fails, since an error here would block both the repair and `destroy`.
+    async fn read(&self, mut current: Instance) -> InstanceResponse {
+        match self.refresh(&current).await {
+            Ok(response) => response,
+            Err(problem) => {
+                current.state.set("status", "unknown".into());
+                InstanceResponse { instance: current, diagnostics: vec![warning(problem)] }
+            }
+        }
+    }
+
+    async fn plan(&self, change: Change) -> InstanceResponse {
+        let mut diagnostics = Vec::new();
+        if !change.wanted.is_null() {
+            diagnostics = self.validate(&change.wanted);
+            if diagnostics.is_empty() {
+                match self.plan_change(&change).await {
+                    Ok(response) => return response,
+                    Err(problem) => diagnostics.push(error(problem)),
+                }
+            }
+        }
+        // A destroy, or a plan with an error, adds nothing to what Terraform proposed.
+        let instance = Instance { state: change.wanted, private: change.prior.private };
+        InstanceResponse { instance, diagnostics }
+    }
+
+    async fn apply(&self, change: Change) -> InstanceResponse {
+        let result = if change.wanted.is_null() {
+            self.delete(&change.prior).await
+        } else {
+            self.create_or_update(&change).await
+        };
+        result.unwrap_or_else(|problem| InstanceResponse {
+            instance: change.prior,
+            diagnostics: vec![error(problem)],
+        })
+    }
+
+    fn import(&self, id: &str) -> Result<Instance, Diagnostic> {
+        adopt::import(id)
+    }
+
+    fn move_from(&self, moved: MovedResource) -> Result<Instance, Diagnostic> {
+        adopt::move_from(moved, &self.schema)
+    }
+}
+
+impl RunResource {
+    pub fn new(provider: Arc<ProviderContext>) -> RunResource {
+        RunResource { provider, schema: schema::schema(), refreshed: Mutex::default() }
+    }
+
+    /// Reads the arguments and the private state that Terraform has stored.
+    fn open(&self, instance: &Instance) -> Result<(Config, PrivateState), Problem> {
+        // For a replacement, Terraform passes the old instance's private state, but only at first.
+        if instance.state.is_null() {
+            return Ok(Default::default());
+        }
+        let private = private_state(instance)?;
+        let config = arguments::config(&instance.state, &self.schema)?;
+        Ok((config, private))
+    }
+}
+
+fn private_state(instance: &Instance) -> Result<PrivateState, Problem> {
+    // Terraform drops private state if the provider dies during an update.
+    let was_applied = !instance.state.get("playbook").is_null();
+    if was_applied && instance.private.is_empty() {
+        let pinned_keys = instance.state.get("pinned_keys").as_str().unwrap_or_default();
+        return Ok(PrivateState::salvaged(pinned_keys));
+    }
+    PrivateState::decode(&instance.private).map_err(|why| {
+        let detail = format!(
+            "The provider cannot use the resource's private state: {why}. Use the release that \
+             wrote it, or start afresh with `terraform state rm` and an apply."
+        );
+        Problem::new("Unreadable private state", detail)
+    })
+}

@@ -1,0 +1,167 @@
+//! The attributes of `ansible_run`. `docs/resources/run.md` is generated from these descriptions.
+
+use proto::{Attribute, Nesting, Schema, Type};
+
+use crate::terraform::arguments::schema::{
+    boolean, credentials, dynamic, nested, operation, playbook_and_hosts, string, strings,
+};
+
+/// Terraform stores this with the attributes. Adding an optional one needs no new version.
+pub const VERSION: i64 = 1;
+
+pub fn schema() -> Schema {
+    Schema {
+        version: VERSION,
+        description: "Applies a playbook, and checks it on every refresh, so that drift on the \
+                      hosts shows in the plan. No argument forces replacement.",
+        attributes: [run(), policy(), operation(), credentials(), computed()].concat(),
+    }
+}
+
+/// A change to one of these arguments runs the playbook.
+pub fn run() -> Vec<Attribute> {
+    let own = vec![
+        dynamic("triggers", "Any value. A change runs the playbook."),
+        strings(
+            "source_paths",
+            "More local files or folders whose edits count as edits of the playbook.",
+        ),
+    ];
+    [playbook_and_hosts(), own].concat()
+}
+
+/// The decision of a plan depends on these arguments, as well as on those of [`run`].
+pub fn policy() -> Vec<Attribute> {
+    let rule = vec![
+        string("task", "Glob on the task's name as written, with or without its role."),
+        string("path", "Glob on the path that would change."),
+        string("host", "Glob on the inventory name."),
+    ];
+    let hold = vec![
+        Attribute::required("reason", Type::String, "Shown while the host is held."),
+        string("until", "RFC 3339 time at which the hold ends. Default: never."),
+    ];
+    vec![
+        boolean(
+            "diff",
+            "`true` shows and stores changed lines of files, masked as far as possible. Default: \
+             `false`, which shows path, kind of change and line counts.",
+        ),
+        string(
+            "on_drift",
+            "`update` (the default) plans a run. `warn` reports and plans nothing. `ignore` runs no \
+             check, so `status` is `unknown`.",
+        ),
+        string(
+            "on_unreachable",
+            "For a host that cannot be checked: `update` (the default) plans a run, and `warn` \
+             reports and plans nothing.",
+        ),
+        nested(
+            "ignore_drift",
+            Nesting::List,
+            rule,
+            "A finding that matches all the fields of a rule is not drift. Its task still runs on apply.",
+        ),
+        nested(
+            "hold",
+            Nesting::Map,
+            hold,
+            "By host name. A held host is checked and reported, but left out of applies.",
+        ),
+        strings(
+            "watch",
+            "Paths or globs on the hosts. What was added, removed or changed under them since the \
+             last apply is drift. An apply accepts it, and does not undo it.",
+        ),
+        string(
+            "remediate",
+            "Where a run for drift alone goes: `all` hosts (the default), or the `drifted` ones.",
+        ),
+        boolean(
+            "fast_check",
+            "`false` always runs the full `ansible-playbook --check`. Default: `true`.",
+        ),
+        string(
+            "destroy_playbook",
+            "Runs on destroy, with the same hosts and variables, and no tags.",
+        ),
+    ]
+}
+
+fn computed() -> Vec<Attribute> {
+    let blind_spot =
+        Type::object([("task", Type::String), ("reason", Type::String), ("hint", Type::String)]);
+    let host_result = Type::object([
+        ("ok", Type::Number),
+        ("changed", Type::Number),
+        ("skipped", Type::Number),
+        ("failed", Type::Number),
+        ("cause", Type::String),
+        ("stopped_at", Type::String),
+        ("handlers_not_run", Type::list(Type::String)),
+    ]);
+    let last_run = Type::object([
+        ("duration", Type::String),
+        ("hosts", Type::map(host_result)),
+        ("slowest_tasks", Type::map(Type::String)),
+    ]);
+    vec![
+        Attribute::computed("id", Type::String, "Stable for the life of the resource."),
+        Attribute::computed(
+            "status",
+            Type::String,
+            "The first that holds: `failed` (the last apply did not finish), `outdated` (playbook \
+             files changed since), `drifted` (a host changed), `unknown` (a host was not checked), \
+             `in_sync`.",
+        ),
+        Attribute::computed("drifted_hosts", Type::list(Type::String), "Sorted names."),
+        Attribute::computed(
+            "edited_files",
+            Type::list(Type::String),
+            "Local files that changed since the last apply.",
+        ),
+        Attribute::computed(
+            "host_state",
+            Type::map(Type::map(Type::String)),
+            "Text by host and task. A refresh stores what it found and a plan sets what is wanted, \
+             so Terraform draws the difference. The wanted text stays after a repair: go by `status`.",
+        ),
+        Attribute::computed(
+            "unchecked",
+            Type::list(blind_spot),
+            "What a check cannot vouch for: `task`, `reason`, and a `hint` on how to mend that.",
+        ),
+        Attribute::computed(
+            "outputs",
+            Type::Dynamic,
+            "What the last apply published with `set_stats`, with known secrets masked. Values set \
+             with `per_host` are under that key, by host.",
+        ),
+        Attribute::computed(
+            "inventory",
+            Type::String,
+            "The resolved inventory as JSON that `ansible -i` reads: hosts, groups, and each host's \
+             address, port, user and connection. Other variables could be secrets, and are left out.",
+        ),
+        Attribute::computed(
+            "last_run",
+            last_run,
+            "Of the last apply: `duration`, `slowest_tasks`, and under `hosts` the counts `ok`, \
+             `changed`, `skipped` and `failed`. A host that did not finish also has `cause`, \
+             `stopped_at` and `handlers_not_run`.",
+        ),
+        Attribute::computed(
+            "pinned_keys",
+            Type::String,
+            "The pinned SSH host keys. They are no secret, and are marked sensitive only to keep \
+             plans short.",
+        )
+        .sensitive(),
+        Attribute::computed(
+            "source_digest",
+            Type::String,
+            "Ties a saved plan to the playbook that it was made for, so that it cannot apply another.",
+        ),
+    ]
+}
