@@ -1,11 +1,11 @@
-//! `install`: copies this binary into the folder that both CLIs search before any registry.
+//! `install` copies this binary into the folder that both CLIs search before any registry.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use super::Outcome;
+use super::{CommandOutput, CommandResult};
 
-/// What a source with no host name means to Terraform, and to OpenTofu.
+/// Terraform and OpenTofu each assume their own host for a source that names none.
 const DEFAULT_HOSTS: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Install {
 }
 
 impl Install {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         let home = || Some(std::env::home_dir()?.join(".terraform.d/plugins"));
         let root = self.dir.or_else(home).ok_or("there is no home folder; give `--dir`")?;
         let version = env!("CARGO_PKG_VERSION");
@@ -27,19 +27,21 @@ impl Install {
         for host in DEFAULT_HOSTS {
             let folder = root.join(format!("{host}/osdrift/ansible/{version}/{system}_{machine}"));
             let path = folder.join(format!("terraform-provider-ansible_v{version}"));
-            // A rename, since a copy fails on a binary that is running.
-            let copy = || {
-                fs::create_dir_all(&folder)?;
-                let new = tempfile::NamedTempFile::new_in(&folder)?.into_temp_path();
-                fs::copy(std::env::current_exe()?, &new)?;
-                new.persist(&path).map_err(|failure| failure.error)
-            };
-            copy().map_err(|error| format!("cannot write `{}`: {error}", path.display()))?;
+            copy_this_binary(&folder, &path)
+                .map_err(|error| format!("cannot write `{}`: {error}", path.display()))?;
             output += &format!("Installed {}\n", path.display());
         }
         output += "\nUse it with `source = \"osdrift/ansible\"` in `required_providers`. If this \
                    replaced another build of the same version, remove the provider from \
                    `.terraform.lock.hcl` before `init`.\n";
-        Ok((output, 0))
+        Ok(CommandOutput::success(output))
     }
+}
+
+/// The copy is renamed into place, since writing over a binary fails while it is running.
+fn copy_this_binary(folder: &Path, path: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let copy = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+    fs::copy(std::env::current_exe()?, &copy)?;
+    copy.persist(path).map_err(|failure| failure.error)
 }

@@ -2,6 +2,7 @@
 
 mod install;
 mod inventory;
+mod json;
 mod report;
 
 use std::ffi::OsString;
@@ -12,8 +13,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::engine::helpers::{askpass, guard};
-
-type Outcome = Result<(String, u8), Box<dyn std::error::Error>>;
 
 /// A Terraform provider that runs Ansible and shows OS drift in the plan.
 ///
@@ -37,43 +36,72 @@ enum Command {
     Guard { folders: Vec<PathBuf> },
 }
 
-pub fn run(mut arguments: Vec<OsString>) -> ExitCode {
+/// What a command prints to standard output, and how the process then exits.
+struct CommandOutput {
+    text: String,
+    status: ExitStatus,
+}
+
+type CommandResult = Result<CommandOutput, Box<dyn std::error::Error>>;
+
+/// Pipelines rely on these numbers.
+#[derive(Clone, Copy)]
+enum ExitStatus {
+    Success = 0,
+    Error = 1,
+    NotInSync = 2,
+    ForbiddenRebuild = 3,
+}
+
+pub fn run(arguments: Vec<OsString>) -> ExitCode {
+    let status = execute(arguments).and_then(print).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitStatus::Error
+    });
+    ExitCode::from(status as u8)
+}
+
+fn execute(mut arguments: Vec<OsString>) -> CommandResult {
     let first = arguments.get(1).and_then(|first| first.to_str());
-    if let Some(answer) = askpass(first) {
-        return finish(answer.map(|password| (password + "\n", 0)).map_err(Into::into));
+    if let Some(password) = askpass(first) {
+        return Ok(CommandOutput::success(password? + "\n"));
     }
-    // So the binary itself can be given to `ansible -i`.
+    // Ansible passes these flags and no subcommand when the binary itself is given to `-i`.
     if matches!(first, Some("--list" | "--host")) {
         arguments.insert(1, "inventory".into());
     }
     let command = match Arguments::try_parse_from(arguments) {
         Ok(arguments) => arguments.command,
+        // Clap answers `--help` and `--version` in this way too.
         Err(error) => {
             let _ = error.print();
             // Clap's own status for misuse is 2, which would read as drift.
-            return ExitCode::from(u8::from(error.use_stderr()));
+            let status = if error.use_stderr() { ExitStatus::Error } else { ExitStatus::Success };
+            return Ok(CommandOutput { text: String::new(), status });
         }
     };
-    finish(match command {
-        None => Ok((Arguments::command().render_long_help().to_string(), 0)),
+    match command {
+        None => Ok(CommandOutput::success(Arguments::command().render_long_help().to_string())),
         Some(Command::Install(install)) => install.run(),
         Some(Command::Report(report)) => report.run(),
         Some(Command::Inventory(inventory)) => inventory.run(),
         Some(Command::Guard { folders }) => {
             guard::watch(&folders);
-            Ok((String::new(), 0))
+            Ok(CommandOutput::success(String::new()))
         }
-    })
+    }
 }
 
-fn finish(outcome: Outcome) -> ExitCode {
-    let written =
-        outcome.and_then(|(output, status)| match std::io::stdout().write_all(output.as_bytes()) {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(status),
-        });
-    ExitCode::from(written.unwrap_or_else(|error| {
-        eprintln!("error: {error}");
-        1
-    }))
+fn print(output: CommandOutput) -> Result<ExitStatus, Box<dyn std::error::Error>> {
+    match std::io::stdout().write_all(output.text.as_bytes()) {
+        // A reader that has seen enough, such as `head`, must not change the status.
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(output.status),
+    }
+}
+
+impl CommandOutput {
+    fn success(text: String) -> CommandOutput {
+        CommandOutput { text, status: ExitStatus::Success }
+    }
 }

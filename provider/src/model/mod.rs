@@ -3,9 +3,7 @@
 pub mod config;
 pub mod drift;
 pub mod hosts;
-pub mod listing;
 pub mod replay;
 pub mod run;
 pub mod state;
-pub mod summary;
 pub mod support;

@@ -1,15 +1,13 @@
-//! Which machine a host is, and which hosts a plan or a state speaks of.
+//! Which machine a host is.
 
 use provider::model::config::arguments::{Config, Policy};
 use provider::model::drift::verdict::Verdict;
 use provider::model::hosts::rebuilds::{is_machine_of, rebuilt};
 use provider::model::hosts::ssh;
 use provider::model::hosts::targets::{Target, Targets};
-use provider::model::listing::{self, ListingError};
 use provider::model::replay::{RecordedCheck, Recording};
 use provider::model::run::trace::Trace;
 use provider::model::state::private::PrivateState;
-use provider::model::summary::{NotAPlan, Summary};
 use serde_json::{Value as Json, json};
 
 fn declared(hosts: Json) -> (Config, Targets) {
@@ -62,33 +60,6 @@ fn a_deleted_machine_is_recognised_by_id_name_or_address() {
         !fits(json!({}))
             && !is_machine_of(&json!({"records": ["web.test"]}), &json!({"address": "web.test"}))
     );
-}
-
-#[test]
-fn destroying_a_configured_machine_counts_as_a_rebuild() {
-    let run = json!({"address": "ansible_run.a", "type": "ansible_run", "values": {"status": "in_sync", "hosts": {"web": {"instance_id": "i-1"}}}});
-    let mut plan = json!({
-        "format_version": "1.2", "planned_values": {},
-        "prior_state": {"values": {"root_module": {"child_modules": [{"resources": [run]}]}}},
-        "resource_changes": [{"address": "vm.a", "mode": "managed", "type": "vm", "change": {"actions": ["delete"], "before": {"id": "i-1"}}}],
-    });
-    let summary = Summary::of(&plan).unwrap();
-    assert!(summary.clean && summary.rebuilds());
-
-    plan["errored"] = true.into();
-    assert_eq!(Summary::of(&plan).unwrap_err(), NotAPlan::Errored);
-}
-
-#[test]
-fn one_name_for_two_machines_is_an_error() {
-    let instance = |key: &str| {
-        let inventory = json!({"all": {"hosts": {"web": {"ansible_host": key}}}}).to_string();
-        json!({"index_key": key, "attributes": {"inventory": inventory}})
-    };
-    let state = json!({"resources": [{"type": "ansible_run", "name": "app", "instances": [instance("a"), instance("b")]}]});
-    assert!(matches!(listing::from_state(&state, None), Err(ListingError::Ambiguous { .. })));
-    let one = listing::from_state(&state, Some("ansible_run.app[\"b\"]")).unwrap();
-    assert_eq!(one["_meta"]["hostvars"]["web"]["ansible_host"], "b");
 }
 
 /// Whether `node1` can be replayed `age` seconds after a check with one task, `action`.

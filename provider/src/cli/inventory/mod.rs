@@ -1,12 +1,14 @@
-//! `inventory`: Ansible's dynamic inventory protocol, answered from the current state.
+//! `inventory` answers Ansible's dynamic inventory protocol from the current state.
+
+mod listing;
+mod state;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
-use super::Outcome;
-use crate::model::listing;
+use super::{CommandOutput, CommandResult, json};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("query").required(true))]
@@ -29,17 +31,19 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn run(self) -> Outcome {
-        let all = listing::from_state(&self.state()?, self.resource.as_deref())?;
+    pub fn run(self) -> CommandResult {
+        let listing = listing::from_state(&self.pull_state()?, self.resource.as_deref())?;
         let answer = match &self.host {
-            Some(host) => all["_meta"]["hostvars"].get(host).cloned().unwrap_or(json!({})),
-            None => all,
+            Some(host) => {
+                listing["_meta"]["hostvars"].get(host).cloned().unwrap_or(serde_json::json!({}))
+            }
+            None => listing,
         };
-        Ok((format!("{answer:#}\n"), 0))
+        Ok(CommandOutput::success(format!("{answer:#}\n")))
     }
 
-    /// The CLI knows the backend and the workspace.
-    fn state(&self) -> Result<Json, String> {
+    /// Asks the CLI for the state, since only it knows the backend and the workspace.
+    fn pull_state(&self) -> Result<Json, String> {
         if !self.chdir.is_dir() {
             return Err(format!("`{}` is not a folder", self.chdir.display()));
         }
@@ -57,14 +61,14 @@ impl Inventory {
                 self.chdir.display()
             ));
         }
-        super::report::parse(&output.stdout)
-            .map_err(|error| format!("{name} gave no state: {error}"))
+        json::parse(&output.stdout).map_err(|error| format!("{name} gave no state: {error}"))
     }
 
+    /// OpenTofu names itself in the head of a lock file that it wrote.
     fn detect_cli(&self) -> &'static str {
-        let lock =
+        let lock_file =
             std::fs::read_to_string(self.chdir.join(".terraform.lock.hcl")).unwrap_or_default();
-        let by_tofu = lock.contains("tofu init") || which::which("terraform").is_err();
-        if by_tofu && which::which("tofu").is_ok() { "tofu" } else { "terraform" }
+        let prefers_tofu = lock_file.contains("tofu init") || which::which("terraform").is_err();
+        if prefers_tofu && which::which("tofu").is_ok() { "tofu" } else { "terraform" }
     }
 }

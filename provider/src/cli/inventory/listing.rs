@@ -1,0 +1,146 @@
+//! Merges the hosts of every `ansible_run` in a state into a dynamic inventory's `--list`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value as Json, json};
+
+use super::state::{StoredRun, stored_runs};
+use crate::model::hosts::inventory::as_text;
+use crate::model::support::json::entries;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ListingError {
+    #[error("the state has no `ansible_run` at `{0}`")]
+    NoSuchResource(String),
+    #[error(
+        "`{host}` is one machine in {first} and another in {second}; pick one with `--resource`"
+    )]
+    Ambiguous { host: String, first: String, second: String },
+}
+
+/// `only` is the address of a resource, of one of its instances, or of a module above it.
+pub fn from_state(state: &Json, only: Option<&str>) -> Result<Json, ListingError> {
+    let mut runs = stored_runs(state);
+    if let Some(only) = only {
+        runs.retain(|run| run.is_at_or_under(only));
+        if runs.is_empty() {
+            return Err(ListingError::NoSuchResource(only.to_owned()));
+        }
+    }
+    let mut listing = Listing::new();
+    for run in &runs {
+        let inventory = run.inventory();
+        listing.add_hosts(run, &inventory)?;
+        listing.add_groups(run, &inventory);
+    }
+    Ok(listing.finish())
+}
+
+struct Listing {
+    /// This has the variables so far. The members of the groups are put in at the end.
+    json: Json,
+    /// The key is a group and one of its two lists, `hosts` or `children`.
+    members: BTreeMap<(String, &'static str), BTreeSet<String>>,
+    machines: BTreeMap<String, Machine>,
+}
+
+/// The machine that a host's name stands for, according to the first resource that has the name.
+struct Machine {
+    address: Json,
+    port: u64,
+    resource: String,
+}
+
+impl Listing {
+    fn new() -> Listing {
+        let json = json!({"_meta": {"hostvars": {}}});
+        Listing { json, members: BTreeMap::new(), machines: BTreeMap::new() }
+    }
+
+    fn add_hosts(&mut self, run: &StoredRun, inventory: &Json) -> Result<(), ListingError> {
+        for (host, resolved) in entries(&inventory["all"]["hosts"]) {
+            self.claim_name(host, resolved, &run.address)?;
+            self.members.entry(("all".to_owned(), "hosts")).or_default().insert(host.clone());
+            let variables = &mut self.json["_meta"]["hostvars"][host];
+            if variables.is_null() {
+                *variables = json!({});
+            }
+            merge(variables, &run.login_variables());
+            merge(variables, resolved);
+            merge(variables, &run.variables("host_vars")[host]);
+        }
+        Ok(())
+    }
+
+    /// Resources may share a host, but one name for two machines would send a play to the wrong one.
+    fn claim_name(
+        &mut self,
+        host: &str,
+        resolved: &Json,
+        resource: &str,
+    ) -> Result<(), ListingError> {
+        let address = resolved.get("ansible_host").cloned().unwrap_or(json!(host));
+        let port = resolved["ansible_port"].as_u64().unwrap_or(22);
+        let Some(first) = self.machines.get(host) else {
+            let machine = Machine { address, port, resource: resource.to_owned() };
+            self.machines.insert(host.to_owned(), machine);
+            return Ok(());
+        };
+        if first.address != address || first.port != port {
+            return Err(ListingError::Ambiguous {
+                host: host.to_owned(),
+                first: first.resource.clone(),
+                second: resource.to_owned(),
+            });
+        }
+        Ok(())
+    }
+
+    fn add_groups(&mut self, run: &StoredRun, inventory: &Json) {
+        for (group, lists) in entries(&inventory["all"]["children"]) {
+            for list in ["hosts", "children"] {
+                let names = entries(&lists[list]).map(|(name, _)| name.clone());
+                self.members.entry((group.clone(), list)).or_default().extend(names);
+            }
+        }
+        for (group, variables) in entries(run.variables("group_vars")) {
+            merge(&mut self.json[group]["vars"], variables);
+        }
+    }
+
+    fn finish(mut self) -> Json {
+        for ((group, list), names) in self.members {
+            self.json[&group][list] = json!(names);
+        }
+        self.json
+    }
+}
+
+/// A value that looks like Jinja is marked as plain text, as it is when the provider runs Ansible.
+fn merge(into: &mut Json, variables: &Json) {
+    for (name, value) in entries(variables) {
+        let text = value.to_string();
+        let looks_like_jinja = ["{{", "{%", "{#"].iter().any(|mark| text.contains(mark));
+        into[name] = if looks_like_jinja { as_text(value) } else { value.clone() };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_name_for_two_machines_is_an_error() {
+        let instance = |key: &str| {
+            let inventory = json!({"all": {"hosts": {"web": {"ansible_host": key}}}}).to_string();
+            json!({"index_key": key, "attributes": {"inventory": inventory}})
+        };
+        let instances = [instance("a"), instance("b")];
+        let state =
+            json!({"resources": [{"type": "ansible_run", "name": "app", "instances": instances}]});
+        assert!(matches!(from_state(&state, None), Err(ListingError::Ambiguous { .. })));
+
+        let one = from_state(&state, Some("ansible_run.app[\"b\"]")).unwrap();
+        assert_eq!(one["_meta"]["hostvars"]["web"]["ansible_host"], "b");
+    }
+}
