@@ -10,47 +10,62 @@ use crate::model::state::decision::Assessment;
 use crate::model::state::private::PrivateState;
 use crate::model::support::text::duration;
 
-/// Sets what follows from `standing` and `memory` alone.
-pub fn set_assessment(state: &mut Value, standing: &Assessment, memory: &PrivateState) {
-    let edited: Vec<_> = memory.edits.keys().collect();
-    state.set("status", standing.status.name().into());
-    state.set("drifted_hosts", Value::from_plain(&json!(standing.drifted)));
-    state.set("edited_files", Value::from_plain(&json!(edited)));
+/// Sets `status`, `drifted_hosts` and `edited_files`.
+pub fn set_assessment(state: &mut Value, assessment: &Assessment, private: &PrivateState) {
+    let edited_files: Vec<_> = private.edits.keys().collect();
+    state.set("status", assessment.status.name().into());
+    state.set("drifted_hosts", Value::from_plain(&json!(assessment.drifted)));
+    state.set("edited_files", Value::from_plain(&json!(edited_files)));
 }
 
-/// What was observed. For hosts that only `repaired` has texts for, what is wanted.
-pub fn host_state(standing: &Assessment, repaired: Option<&Assessment>) -> Value {
+/// Gives the observed text of each host in `assessment`. A host that has texts only in
+/// `before_repair` is about to be repaired, and gets the wanted text, so that Terraform draws the
+/// difference.
+pub fn host_state(assessment: &Assessment, before_repair: Option<&Assessment>) -> Value {
     let mut state = json!({});
-    let before = repaired.iter().flat_map(|before| &before.texts);
-    let wanted =
-        before.filter(|(host, _)| !standing.texts.contains_key(*host)).map(|each| (each, true));
-    for ((host, tasks), is_wanted) in standing.texts.iter().map(|each| (each, false)).chain(wanted)
-    {
+    let mut set_text = |host: &str, task: &str, text: &str| {
+        if !text.is_empty() {
+            state[host][task] = text.into();
+        }
+    };
+    for (host, tasks) in &assessment.texts {
         for (task, texts) in tasks {
-            let text = if is_wanted { &texts.wanted } else { &texts.observed };
-            if !text.is_empty() {
-                state[host][task] = text.as_str().into();
+            set_text(host, task, &texts.observed);
+        }
+    }
+    if let Some(before_repair) = before_repair {
+        for (host, tasks) in &before_repair.texts {
+            if assessment.texts.contains_key(host) {
+                continue;
+            }
+            for (task, texts) in tasks {
+                set_text(host, task, &texts.wanted);
             }
         }
     }
     Value::from_plain(&state)
 }
 
-pub fn blind_spots(memory: &PrivateState) -> Value {
-    let entries = memory.unchecked().into_iter().map(
-        |each| json!({"task": each.task, "reason": each.reason.text(), "hint": each.reason.hint()}),
-    );
+/// Gives the attribute `unchecked`.
+pub fn blind_spots(private: &PrivateState) -> Value {
+    let entries = private.unchecked().into_iter().map(|blind_spot| {
+        json!({
+            "task": blind_spot.task,
+            "reason": blind_spot.reason.text(),
+            "hint": blind_spot.reason.hint(),
+        })
+    });
     Value::from_plain(&entries.collect())
 }
 
-pub fn pinned_keys(memory: &PrivateState) -> Value {
-    Value::String(memory.pins.iter().map(|line| format!("{line}\n")).collect())
+pub fn pinned_keys(private: &PrivateState) -> Value {
+    Value::String(private.pins.iter().map(|line| format!("{line}\n")).collect())
 }
 
 pub fn last_run(run: &LastRun) -> Value {
     let hosts = run.hosts.iter().map(|(name, host)| {
         let stop = host.stop.as_ref();
-        let counts = json!({
+        let result = json!({
             "ok": host.ok,
             "changed": host.changed,
             "skipped": host.skipped,
@@ -59,16 +74,16 @@ pub fn last_run(run: &LastRun) -> Value {
             "stopped_at": stop.map(|stop| &stop.task),
             "handlers_not_run": stop.map(|stop| &stop.handlers_not_run),
         });
-        (name, counts)
+        (name, result)
     });
-    let slowest = run
-        .slowest_tasks
-        .iter()
-        .map(|(task, seconds)| (task, duration(Duration::from_secs_f64(seconds.max(0.0)))));
+    let slowest_tasks = run.slowest_tasks.iter().map(|(task, seconds)| {
+        let elapsed = Duration::from_secs_f64(seconds.max(0.0));
+        (task, duration(elapsed))
+    });
     Value::from_plain(&json!({
         "duration": duration(run.duration),
         "hosts": hosts.collect::<Json>(),
-        "slowest_tasks": slowest.collect::<Json>(),
+        "slowest_tasks": slowest_tasks.collect::<Json>(),
     }))
 }
 

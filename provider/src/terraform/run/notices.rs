@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::config::arguments::{Config, Reaction};
+use crate::model::config::arguments::{Config, Hold, Reaction};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
 use crate::model::state::decision::{self, Assessment};
@@ -11,139 +11,196 @@ use crate::model::state::private::PrivateState;
 use crate::model::support::problem::{Place, Problem};
 use crate::model::support::text::{count, difference, first_lines, indent, list, printable};
 
-const MOST_LINES: usize = 80;
+const MOST_LINES_OF_DIFFERENCES: usize = 80;
+const MOST_REASONS: usize = 20;
+const MOST_TASKS_PER_REASON: usize = 10;
 
-/// What a refresh saw that the plan's own diff will not show.
-pub fn refresh(spec: &Config, memory: &PrivateState, standing: &Assessment) -> Vec<Problem> {
-    let (policy, seen, playbook) = (&spec.policy, &memory.observation, name(spec));
+/// Tells what a refresh saw that the plan's own diff will not show.
+pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment) -> Vec<Problem> {
     let mut warnings = Vec::new();
-    if let Some(why) = &seen.failure {
-        warnings.push(Problem::new(format!("Could not check {playbook}"), why));
+    if let Some(why) = &private.observation.failure {
+        warnings.push(Problem::new(format!("Could not check {}", playbook_name(config)), why));
     }
-
-    let mut unknown = BTreeMap::<&str, Vec<&String>>::new();
-    // A standing one was reported by the apply, and is in `unchecked`.
-    for (host, each) in seen.unknown().filter(|(_, each)| !each.standing) {
-        unknown.entry(&each.why).or_default().push(host);
-    }
-    if !unknown.is_empty() {
-        let hosts = list(unknown.values().flatten().collect::<BTreeSet<_>>());
-        let reasons = unknown.iter().map(|(why, hosts)| format!("{}: {why}", list(hosts)));
-        warnings.push(Problem::new(
-            format!("Could not check {hosts} against {playbook}"),
-            first_lines(reasons, 20),
-        ));
-    }
-
-    let held = decision::held(policy, memory);
-    for (host, hold) in &policy.hold {
-        let (reason, place) = (printable(&hold.reason), Place::from("hold").key(host));
-        let until = hold.until.as_ref().map_or(String::new(), |until| format!(" until {until}"));
-        let behind = memory
-            .behind
-            .contains(host)
-            .then_some("It has not had the latest playbook and arguments.");
-        if held.contains(host) && (standing.drifted.contains(host) || behind.is_some()) {
-            let found = differences(standing.texts.get_key_value(host));
-            let parts = [
-                &*format!("Reason: {reason}. Applies leave it out."),
-                behind.unwrap_or(""),
-                &found,
-            ];
-            let detail = parts.iter().filter(|part| !part.is_empty()).copied().collect::<Vec<_>>();
-            warnings
-                .push(Problem::new(format!("{host} is held{until}"), detail.join("\n")).at(place));
-        } else if !held.contains(host) && (standing.drifted.contains(host) || behind.is_some()) {
-            let detail = format!("It was held{until}. Reason: {reason}. Applies include it again.");
-            warnings.push(Problem::new(format!("The hold on {host} has ended"), detail).at(place));
-        }
-    }
-
-    let left: BTreeSet<_> = standing.drifted.difference(&held).collect();
-    if policy.on_drift == Reaction::Warn && !left.is_empty() {
-        let found = differences(standing.texts.iter().filter(|(host, _)| left.contains(host)));
-        let detail = format!("{found}\n\nNothing is planned, since `on_drift` is \"warn\".");
-        warnings.push(Problem::new(format!("Drift from {playbook} on {}", list(left)), detail));
-    }
+    warnings.extend(unknown_hosts(config, &private.observation));
+    warnings.extend(holds(config, private, assessment));
+    warnings.extend(drift_left_alone(config, private, assessment));
     warnings
 }
 
-pub fn blind_spots(spec: &Config, memory: &PrivateState) -> Option<Problem> {
-    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    for each in memory.unchecked() {
-        by_reason.entry(each.reason).or_default().push(&each.task);
+/// Lists the tasks that a check cannot judge, grouped by the reason.
+pub fn blind_spots(config: &Config, private: &PrivateState) -> Option<Problem> {
+    let mut tasks_by_reason = BTreeMap::<_, Vec<_>>::new();
+    for blind_spot in private.unchecked() {
+        tasks_by_reason.entry(blind_spot.reason).or_default().push(&blind_spot.task);
     }
-    let tasks: BTreeSet<_> = by_reason.values().flatten().collect();
-    let summary =
-        format!("A plan cannot vouch for {} of {}", count(tasks.len(), "task"), name(spec));
-    let paragraphs = by_reason.iter().map(|(reason, tasks)| {
-        let tasks = indent(&first_lines(tasks, 10), "  - ");
-        format!("Each of these {}:\n{tasks}\n{}", reason.text(), reason.hint())
-    });
-    let closing = "They are listed in `unchecked`. This warning returns when that list changes.";
-    let paragraphs: Vec<_> = paragraphs.chain([closing.to_owned()]).collect();
-    (!tasks.is_empty()).then(|| Problem::new(summary, paragraphs.join("\n\n")))
+    if tasks_by_reason.is_empty() {
+        return None;
+    }
+
+    let distinct_tasks: BTreeSet<_> = tasks_by_reason.values().flatten().collect();
+    let task_count = count(distinct_tasks.len(), "task");
+    let summary = format!("A plan cannot vouch for {task_count} of {}", playbook_name(config));
+    let mut detail = String::new();
+    for (reason, tasks) in &tasks_by_reason {
+        let tasks = indent(&first_lines(tasks, MOST_TASKS_PER_REASON), "  - ");
+        detail += &format!("Each of these {}:\n{tasks}\n{}\n\n", reason.text(), reason.hint());
+    }
+    detail += "They are listed in `unchecked`. This warning returns when that list changes.";
+    Some(Problem::new(summary, detail))
 }
 
-/// For a plan with no refresh, whose `edited_files` cannot show them.
-pub fn edits(spec: &Config, edits: &Edits) -> Option<Problem> {
+/// Names the edited files in a plan with no refresh, whose `edited_files` cannot show them.
+pub fn edits(config: &Config, edits: &Edits) -> Option<Problem> {
+    if edits.is_empty() {
+        return None;
+    }
     let files = list(edits.keys().map(|file| format!("`{file}`")));
     let detail = format!(
         "{files} changed since the last apply. If that was after the plan, Terraform now stops \
          with \"inconsistent final plan\": make a new one."
     );
-    (!edits.is_empty())
-        .then(|| Problem::new(format!("The files of {} were edited", name(spec)), detail))
+    Some(Problem::new(format!("The files of {} were edited", playbook_name(config)), detail))
 }
 
-/// With inventories of the user's own, a misspelt name cannot be rejected beforehand.
-pub fn idle_holds(spec: &Config, memory: &PrivateState) -> Option<Problem> {
-    let is_known = |host: &&String| {
-        memory.hosts.contains_key(*host) || spec.run.hosts().any(|(name, _)| name == *host)
-    };
-    let idle = spec.policy.hold.keys().filter(|host| !is_known(host) && !memory.hosts.is_empty());
-    let idle = Some(list(idle.map(|host| printable(host)))).filter(|hosts| !hosts.is_empty())?;
+/// Names the holds that match no host. With inventories of the user's own, a misspelt name cannot
+/// be rejected beforehand.
+pub fn idle_holds(config: &Config, private: &PrivateState) -> Option<Problem> {
+    // Nothing is known of those inventories until an apply has run.
+    if private.hosts.is_empty() {
+        return None;
+    }
+    let mut idle = Vec::new();
+    for host in config.policy.hold.keys() {
+        let is_declared = config.run.hosts().any(|(name, _)| name == host);
+        if !is_declared && !private.hosts.contains_key(host) {
+            idle.push(printable(host));
+        }
+    }
+    let names = list(idle);
+    if names.is_empty() {
+        return None;
+    }
     let detail = "No apply has run on a host of that name. If it is misspelt, it protects nothing.";
-    Some(Problem::new(format!("`hold` names {idle}"), detail).at("hold"))
+    Some(Problem::new(format!("`hold` names {names}"), detail).at("hold"))
 }
 
 pub fn rebuild(hosts: &BTreeSet<String>) -> Option<Problem> {
+    if hosts.is_empty() {
+        return None;
+    }
     let detail = "A new machine has nothing of what Ansible put on the old one. The playbook will \
                   run on it, but data that the playbook does not create is lost.";
-    let summary = format!("About to be rebuilt: {}", list(hosts));
-    (!hosts.is_empty()).then(|| Problem::new(summary, detail).at("hosts"))
+    Some(Problem::new(format!("About to be rebuilt: {}", list(hosts)), detail).at("hosts"))
 }
 
-/// `id` keeps the previews of resources that share a playbook from being folded into one.
-pub fn preview(spec: &Config, seen: &Observation, id: Option<&str>) -> Problem {
-    let found = differences(&seen.texts(&spec.policy));
-    let detail = match found.is_empty() {
-        true => "A check with the new arguments finds nothing to change. The playbook runs all the same.".to_owned(),
-        false => format!("A check with the new arguments finds:\n\n{found}"),
+/// Tells what a check with the new arguments found. `id` keeps the previews of resources that share
+/// a playbook from being folded into one.
+pub fn preview(config: &Config, observation: &Observation, id: Option<&str>) -> Problem {
+    let found = differences(&observation.texts(&config.policy));
+    let detail = if found.is_empty() {
+        "A check with the new arguments finds nothing to change. The playbook runs all the same."
+            .to_owned()
+    } else {
+        format!("A check with the new arguments finds:\n\n{found}")
     };
+    let playbook = playbook_name(config);
     let id = printable(id.unwrap_or_default());
-    Problem::new(format!("Preview of {} with the new arguments (id {id})", name(spec)), detail)
+    Problem::new(format!("Preview of {playbook} with the new arguments (id {id})"), detail)
 }
 
-pub fn name(spec: &Config) -> String {
-    printable(spec.run.playbook.trim_start_matches("./"))
+/// Terraform does not tell a provider a resource's address, so messages name its playbook.
+pub fn playbook_name(config: &Config) -> String {
+    printable(config.run.playbook.trim_start_matches("./"))
 }
 
-/// Hosts that differ in the same way are shown together.
+fn unknown_hosts(config: &Config, observation: &Observation) -> Option<Problem> {
+    let mut hosts_by_reason = BTreeMap::<&str, Vec<_>>::new();
+    for (host, unknown) in observation.unknown() {
+        // A lasting reason was reported by the apply, and is in `unchecked`.
+        if !unknown.standing {
+            hosts_by_reason.entry(&unknown.why).or_default().push(host);
+        }
+    }
+    if hosts_by_reason.is_empty() {
+        return None;
+    }
+    let all_hosts: BTreeSet<_> = hosts_by_reason.values().flatten().collect();
+    let summary = format!("Could not check {} against {}", list(all_hosts), playbook_name(config));
+    let reasons = hosts_by_reason.iter().map(|(why, hosts)| format!("{}: {why}", list(hosts)));
+    Some(Problem::new(summary, first_lines(reasons, MOST_REASONS)))
+}
+
+/// A hold is worth a warning only if its host needs a run.
+fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Vec<Problem> {
+    let held = decision::held(&config.policy, private);
+    let mut warnings = Vec::new();
+    for (host, hold) in &config.policy.hold {
+        let is_behind = private.behind.contains(host);
+        if !is_behind && !assessment.drifted.contains(host) {
+            continue;
+        }
+        let reason = printable(&hold.reason);
+        let until = until(hold);
+        let warning = if held.contains(host) {
+            let mut lines = vec![format!("Reason: {reason}. Applies leave it out.")];
+            if is_behind {
+                lines.push("It has not had the latest playbook and arguments.".to_owned());
+            }
+            let found = differences(assessment.texts.get_key_value(host));
+            if !found.is_empty() {
+                lines.push(found);
+            }
+            Problem::new(format!("{host} is held{until}"), lines.join("\n"))
+        } else {
+            let detail = format!("It was held{until}. Reason: {reason}. Applies include it again.");
+            Problem::new(format!("The hold on {host} has ended"), detail)
+        };
+        warnings.push(warning.at(Place::from("hold").key(host)));
+    }
+    warnings
+}
+
+fn until(hold: &Hold) -> String {
+    match &hold.until {
+        Some(time) => format!(" until {time}"),
+        None => String::new(),
+    }
+}
+
+/// Shows the drift that `on_drift = "warn"` plans nothing for. Held hosts have their own warning.
+fn drift_left_alone(
+    config: &Config,
+    private: &PrivateState,
+    assessment: &Assessment,
+) -> Option<Problem> {
+    let held = decision::held(&config.policy, private);
+    let hosts: BTreeSet<_> = assessment.drifted.difference(&held).collect();
+    if config.policy.on_drift != Reaction::Warn || hosts.is_empty() {
+        return None;
+    }
+    let found = differences(assessment.texts.iter().filter(|(host, _)| hosts.contains(host)));
+    let summary = format!("Drift from {} on {}", playbook_name(config), list(hosts));
+    let detail = format!("{found}\n\nNothing is planned, since `on_drift` is \"warn\".");
+    Some(Problem::new(summary, detail))
+}
+
+/// Draws the difference of each task. Hosts that differ in the same way are shown together.
 fn differences<'a>(
     hosts: impl IntoIterator<Item = (&'a String, &'a BTreeMap<String, DiffTexts>)>,
 ) -> String {
-    let mut alike = BTreeMap::<String, Vec<&String>>::new();
+    let mut hosts_by_text = BTreeMap::<String, Vec<_>>::new();
     for (host, tasks) in hosts {
-        let tasks = tasks.iter().map(|(task, texts)| {
-            format!("{task}\n{}", indent(&difference(&texts.observed, &texts.wanted), "  "))
-        });
-        alike.entry(tasks.collect::<Vec<_>>().join("\n")).or_default().push(host);
+        let mut parts = Vec::new();
+        for (task, texts) in tasks {
+            let lines = difference(&texts.observed, &texts.wanted);
+            parts.push(format!("{task}\n{}", indent(&lines, "  ")));
+        }
+        hosts_by_text.entry(parts.join("\n")).or_default().push(host);
     }
-    let mut blocks: Vec<_> = alike
+    let mut blocks: Vec<_> = hosts_by_text
         .iter()
         .map(|(text, hosts)| format!("{}:\n{}", list(hosts), indent(text, "  ")))
         .collect();
     blocks.sort();
-    first_lines(blocks.join("\n").lines(), MOST_LINES)
+    first_lines(blocks.join("\n").lines(), MOST_LINES_OF_DIFFERENCES)
 }

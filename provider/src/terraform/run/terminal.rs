@@ -5,35 +5,44 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
-use tokio::sync::mpsc::{self, error::TryRecvError};
+use tokio::sync::mpsc::{self, UnboundedReceiver, error::TryRecvError};
 
+use super::notices::playbook_name;
 use crate::engine::Narrator;
 use crate::log;
 use crate::model::config::arguments::Config;
 
-/// A run that ends sooner prints nothing.
+/// At most one line is shown in this time, and a run that ends sooner shows nothing.
 const INTERVAL: Duration = Duration::from_secs(5);
 
-pub fn narrator(spec: &Config) -> Narrator {
-    let (narrator, mut lines) = mpsc::unbounded_channel::<String>();
-    let playbook = super::notices::name(spec);
-    tokio::spawn(async move {
+/// Returns a narrator whose lines are shown until it is dropped.
+pub fn narrator(config: &Config) -> Narrator {
+    let (narrator, lines) = mpsc::unbounded_channel();
+    tokio::spawn(show_latest_lines(playbook_name(config), lines));
+    narrator
+}
+
+async fn show_latest_lines(playbook: String, mut lines: UnboundedReceiver<String>) {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        let mut latest = None;
         loop {
-            tokio::time::sleep(INTERVAL).await;
-            let mut latest = None;
-            loop {
-                match lines.try_recv() {
-                    Ok(line) => latest = Some(format!("ansible_run ({playbook}): {line}")),
-                    Err(TryRecvError::Empty) => break,
-                    Err(TryRecvError::Disconnected) => return,
-                }
-            }
-            let Some(line) = latest else { continue };
-            log::info(&line);
-            if let Ok(mut terminal) = File::options().write(true).open("/dev/tty") {
-                let _ = terminal.write_all(format!("{line}\n").as_bytes());
+            match lines.try_recv() {
+                Ok(line) => latest = Some(line),
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => return,
             }
         }
-    });
-    narrator
+        if let Some(line) = latest {
+            show(&format!("ansible_run ({playbook}): {line}"));
+        }
+    }
+}
+
+fn show(line: &str) {
+    log::info(line);
+    // A pipeline has no terminal, and then the log is the only place for the line.
+    if let Ok(mut terminal) = File::options().write(true).open("/dev/tty") {
+        let _ = terminal.write_all(format!("{line}\n").as_bytes());
+    }
 }
