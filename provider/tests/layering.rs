@@ -55,15 +55,18 @@ fn the_protocol_crate_knows_nothing_of_ansible() {
 }
 
 #[test]
-fn every_python_file_is_embedded() {
-    use provider::ansible::plugins::{FILES, replayer};
+fn the_python_is_embedded_without_its_tests() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("python");
+    let mut on_disk = Vec::new();
     for (path, text) in sources("python", "py") {
-        let for_hosts =
-            path.ends_with("replay.py") && replayer().contains(&text[text.len() - 200..]);
-        assert!(
-            for_hosts || FILES.iter().any(|(name, _)| path.ends_with(name)),
-            "{}",
-            path.display()
-        );
+        let path = path.strip_prefix(&root).unwrap();
+        if !path.starts_with("tests") {
+            on_disk.push((path.display().to_string(), text));
+        }
     }
+    on_disk.sort();
+    let embedded: Vec<_> = provider::ansible::plugins::files()
+        .map(|(path, text)| (path.to_owned(), text.to_owned()))
+        .collect();
+    assert_eq!(embedded, on_disk);
 }

@@ -1,40 +1,104 @@
-"""Sets up the process once the inventory is parsed, before any playbook or variable file is."""
+"""Sets up the process once the inventory is parsed, before any playbook or variable file is.
+
+To add a feature, list the private names that it needs in `compat`, and add it to `_features`.
+"""
 
 from __future__ import annotations
 
-import multiprocessing
 import os
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from ansible.plugins.loader import action_loader, module_loader
 from ansible.release import __version__
 
-from terraform_ansible import output, sources, ssh, vault, worker
-from terraform_ansible.channel import SETTINGS, VERSION, emit
-from terraform_ansible.fast import hazards, recorder
+from terraform_ansible import compat, protocol, worker
+from terraform_ansible.control import gate, output, prologue, prompts, ssh
+from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.record import recording
+from terraform_ansible.report import callback, local_inputs, vault
+
+_OLDEST_ANSIBLE = (2, 17)
+
+
+@dataclass(frozen=True)
+class Feature:
+    # These words are shown to the user if the feature cannot work.
+    description: str
+    needs: Sequence[compat.Name]
+    install: Callable[[], None]
+    # Without a guard, a run could touch the wrong host, leak a secret or pass for clean.
+    is_guard: bool = True
 
 
 def start() -> None:
-    emit("hello", version=VERSION, ansible=__version__)
-    if [int(part) for part in __version__.split(".")[:2]] < [2, 17]:
+    emit({"hello": {"version": protocol.VERSION, "ansible": __version__}})
+    if compat.ANSIBLE_RELEASE < _OLDEST_ANSIBLE:
         os._exit(os.EX_UNAVAILABLE)
 
-    # A task that itself runs Ansible must not report into this run.
-    for name, value in SETTINGS["restore_environment"].items():
+    features = _usable(_features())
+    _restore_environment()
+    worker.install()
+    for feature in features:
+        feature.install()
+
+
+def _features() -> list[Feature]:
+    """Those that this run wants, in the order in which they are installed."""
+    features = [
+        Feature("the checking of host keys", compat.FOR_SSH_OPTIONS, ssh.install),
+        Feature("the refusal of prompts", compat.FOR_PROMPTS, prompts.install),
+        Feature("the report of tasks and results", compat.FOR_EVENTS, callback.install),
+        Feature("the masking of vault values", compat.FOR_VAULT, vault.install),
+        Feature("the censoring of Ansible's output", compat.FOR_CENSORING, output.install),
+        Feature("the tracking of local files", compat.FOR_LOCAL_INPUTS, local_inputs.install),
+        Feature(
+            "the removal of Ansible's socket after a kill",
+            compat.FOR_WORKER_SOCKET,
+            _move_worker_socket,
+            is_guard=False,
+        ),
+    ]
+    if settings()["reach"] or settings()["watch"] or settings()["prologue_only"]:
+        features.append(
+            Feature("the locking and watching of hosts", compat.FOR_PROLOGUE, prologue.install)
+        )
+    if settings()["gate"]:
+        features.append(Feature("the wait for locks", (), gate.install))
+    if settings()["record"]:
+        # Only this feature reports `recorded`, without which the provider replays nothing.
+        features.append(
+            Feature("the fast check", compat.FOR_RECORDING, recording.install, is_guard=False)
+        )
+    return features
+
+
+def _usable(features: list[Feature]) -> list[Feature]:
+    """Reports each feature that this Ansible lacks a name for, and exits if one is a guard."""
+    usable = []
+    lacks_guard = False
+    for feature in features:
+        names = compat.missing(feature.needs)
+        if not names:
+            usable.append(feature)
+            continue
+        description = feature.description
+        emit({"missing_names": {"feature": description, "guard": feature.is_guard, "names": names}})
+        if feature.is_guard:
+            lacks_guard = True
+    if lacks_guard:
+        os._exit(os.EX_UNAVAILABLE)
+    return usable
+
+
+def _restore_environment() -> None:
+    """A task that itself runs Ansible must not report into this run."""
+    for name, value in settings()["restore_environment"].items():
         if value is None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
 
-    # From 2.22 the workers talk through a socket, whose folder in `TMPDIR` would outlive a kill.
-    vars(multiprocessing.current_process())["_config"]["tempdir"] = SETTINGS["sockets"]
 
-    plugins = Path(__file__).parent.parent / "plugins"
-    action_loader.add_directory(str(plugins / "action"))
-    module_loader.add_directory(str(plugins / "modules"))
-
-    for part in (ssh, worker, vault, output, sources):
-        part.install()
-    if SETTINGS["record"]:
-        hazards.install()
-        recorder.install()
+def _move_worker_socket() -> None:
+    """From 2.22 the workers talk through a socket, whose folder in `TMPDIR` outlives a kill."""
+    compat.set_worker_socket_folder(settings()["sockets"])

@@ -1,4 +1,7 @@
-"""Reports what only a worker can see. Workers are forks, so they inherit these hooks."""
+"""Tells code inside one of Ansible's workers what that worker does.
+
+Ansible forks a worker for each task on each host, so a worker inherits every hook and variable.
+"""
 
 from __future__ import annotations
 
@@ -6,68 +9,65 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
-
-from ansible.errors import AnsibleActionFail
-from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import lookup_loader
-
-from terraform_ansible.channel import emit
-from terraform_ansible.patch import around
 
 _MAIN_PROCESS = os.getpid()
 
-# The callback sets this just before each fork.
-_next_work: dict[str, str] = {}
 
-_spawned: list[list[str]] | None = None
-
-
-def assign(host: str, task: str) -> None:
-    _next_work.update(host=host, task=task)
+@dataclass(frozen=True)
+class Assignment:
+    host: str
+    task: str
 
 
-def work() -> dict[str, str]:
-    """The host and the task of this worker. Empty in the main process."""
-    return {} if os.getpid() == _MAIN_PROCESS else _next_work
+_next_assignment: Assignment | None = None
 
-
-@contextlib.contextmanager
-def spawned() -> Iterator[list[list[str]]]:
-    """Collect the command lines that a connection plugin starts."""
-    global _spawned
-    outer, _spawned = _spawned, []
-    try:
-        yield _spawned
-    finally:
-        _spawned = outer
+_command_lines: list[list[str]] | None = None
 
 
 def install() -> None:
-    sys.addaudithook(_audit)
-
-    @around(ActionBase, "run")
-    def _(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
-        task = self._task
-        # `no_log` makes a skip by `when` look like a skip by check mode. Only the second gets here.
-        if task.no_log and work():
-            emit("acted", **work())
-        timed = task.args.get("seconds") is not None or task.args.get("minutes") is not None
-        if task.action.rpartition(".")[2] == "pause" and not timed:
-            # With no terminal, Ansible would go on as if the prompt had been answered.
-            raise AnsibleActionFail(
-                "This `pause` waits for an answer, and nobody can give one under Terraform. "
-                "Give it `seconds`, or skip it with `when` and a variable set in `extra_vars`."
-            )
-        return original(self, *args, **kwargs)
-
-    @around(lookup_loader, "get")
-    def _(original: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-        if not kwargs.get("class_only"):
-            emit("lookup", name=name, task=work().get("task"))
-        return original(name, *args, **kwargs)
+    sys.addaudithook(_collect_command_line)
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "subprocess.Popen" and _spawned is not None:
-        _spawned.append([os.fsdecode(argument) for argument in arguments[1]])
+def assign(host: str, task: str) -> None:
+    """The callback calls this just before each fork."""
+    global _next_assignment
+    _next_assignment = Assignment(host, task)
+
+
+def assignment() -> Assignment | None:
+    """The host and the task of this worker, or None in the main process."""
+    if os.getpid() == _MAIN_PROCESS:
+        return None
+    return _next_assignment
+
+
+def required_assignment() -> Assignment:
+    """The same, for code that only a worker runs."""
+    current = assignment()
+    if current is None:
+        raise RuntimeError("a task ran outside a worker")
+    return current
+
+
+def task_id() -> str | None:
+    current = assignment()
+    return current.task if current else None
+
+
+@contextlib.contextmanager
+def collect_command_lines() -> Iterator[list[list[str]]]:
+    """Gives a list that gains the command line of each process that is started meanwhile."""
+    global _command_lines
+    outer = _command_lines
+    _command_lines = []
+    try:
+        yield _command_lines
+    finally:
+        _command_lines = outer
+
+
+def _collect_command_line(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "subprocess.Popen" and _command_lines is not None:
+        _command_lines.append([os.fsdecode(argument) for argument in arguments[1]])

@@ -1,48 +1,65 @@
-//! The Python that runs inside Ansible, embedded in this program.
+//! The Python that runs inside Ansible and on the hosts, embedded in this program.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::sync::LazyLock;
+
+use include_dir::{Dir, DirEntry, include_dir};
 
 use super::workspace::Folders;
 
-macro_rules! embed {
-    ($($path:literal),* $(,)?) => {
-        &[$(($path, include_str!(concat!("../../python/", $path)))),*]
-    };
+/// Each Python file's path under the run's folder, and its source, in the order of the paths.
+pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
+    SOURCES.iter().map(|(path, source)| (path.as_str(), *source))
 }
 
-pub const FILES: &[(&str, &str)] = embed![
-    "plugins/action/terraform_reach.py",
-    "plugins/callback/terraform_events.py",
-    "plugins/modules/terraform_watch.py",
-    "plugins/vars/terraform_startup.py",
-    "terraform_ansible/__init__.py",
-    "terraform_ansible/channel.py",
-    "terraform_ansible/fast/__init__.py",
-    "terraform_ansible/fast/fingerprint.py",
-    "terraform_ansible/fast/hazards.py",
-    "terraform_ansible/fast/payload.py",
-    "terraform_ansible/fast/recorder.py",
-    "terraform_ansible/inventory.py",
-    "terraform_ansible/output.py",
-    "terraform_ansible/patch.py",
-    "terraform_ansible/prologue.py",
-    "terraform_ansible/results.py",
-    "terraform_ansible/sources.py",
-    "terraform_ansible/ssh.py",
-    "terraform_ansible/startup.py",
-    "terraform_ansible/tasks.py",
-    "terraform_ansible/vault.py",
-    "terraform_ansible/worker.py",
-];
-
 pub fn write(folders: &Folders) -> io::Result<()> {
-    FILES.iter().try_for_each(|(path, source)| folders.write(path, source).map(drop))
+    for (path, source) in files() {
+        folders.write(path, source)?;
+    }
+    Ok(())
 }
 
 /// The program that replays module calls on a host, less its call of `main`.
 pub fn replayer() -> String {
-    let fingerprint = include_str!("../../python/terraform_ansible/fast/fingerprint.py");
-    let replay = include_str!("../../python/terraform_ansible/fast/replay.py");
-    // Python allows this line only at the top.
-    format!("{fingerprint}{}", replay.replace("from __future__ import annotations", ""))
+    let bootstrap = SOURCES[BOOTSTRAP];
+    let sources: BTreeMap<_, _> = files().filter(|(path, _)| is_imported_on_hosts(path)).collect();
+    // A JSON object of strings is also a Python literal.
+    let sources = serde_json::to_string(&sources).expect("the keys are strings");
+    format!("{bootstrap}\ninstall({sources})\nfrom terraform_ansible.host.replay import main\n")
+}
+
+const BOOTSTRAP: &str = "terraform_ansible/host/bootstrap.py";
+
+// The folders are embedded one by one, so that the tests beside them stay out of the program.
+static PLUGINS: Dir = include_dir!("$CARGO_MANIFEST_DIR/python/plugins");
+static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/python/terraform_ansible");
+
+static SOURCES: LazyLock<BTreeMap<String, &'static str>> = LazyLock::new(|| {
+    let mut sources = BTreeMap::new();
+    add_sources(&mut sources, "plugins", &PLUGINS);
+    add_sources(&mut sources, "terraform_ansible", &PACKAGE);
+    sources
+});
+
+/// Only `.py` files count, since a checkout can also hold bytecode and editors' backups.
+fn add_sources(sources: &mut BTreeMap<String, &'static str>, root: &str, folder: &'static Dir) {
+    for entry in folder.entries() {
+        let path = format!("{root}/{}", entry.path().display());
+        match entry {
+            DirEntry::Dir(subfolder) => add_sources(sources, root, subfolder),
+            DirEntry::File(file) if path.ends_with(".py") => {
+                sources.insert(path, file.contents_utf8().expect("Python source is UTF-8"));
+            }
+            DirEntry::File(_) => {}
+        }
+    }
+}
+
+/// Ansible itself sends the modules in the subfolder of `host`.
+fn is_imported_on_hosts(path: &str) -> bool {
+    match path.strip_prefix("terraform_ansible/host/") {
+        Some(name) => !name.contains('/') && path != BOOTSTRAP,
+        None => path == "terraform_ansible/__init__.py",
+    }
 }

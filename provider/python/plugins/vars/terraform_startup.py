@@ -1,4 +1,7 @@
-"""Supplies no variables. A vars plugin is the first kind that Ansible loads without being asked."""
+"""Starts the provider's Python, and supplies no variables.
+
+A vars plugin is the first kind that Ansible loads without being asked.
+"""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ pub fn key(job: &Job) -> Result<BTreeMap<String, String>, Problem> {
     let judging = (policy.diff, &policy.ignore_drift, &policy.watch, policy.verbosity);
     let folders = (&paths.terraform, &paths.working, paths.resolve(&run.playbook));
     let requirements = run.requirements_file.iter().flat_map(|path| fs::read(paths.resolve(path)));
-    let code = plugins::FILES.iter().map(|(_, source)| *source);
+    let code = plugins::files().map(|(_, source)| source);
     let key = [
         ("the provider's release", digest(code.chain([env!("CARGO_PKG_VERSION")]))),
         ("an argument", digest([json!(run).to_string(), format!("{judging:?}")])),

@@ -1,0 +1,314 @@
+"""Everything that the provider uses of Ansible and that Ansible does not promise to keep.
+
+That is its underscore names, its internal modules and the methods that are wrapped here. Each is
+declared below, in the list of every feature that needs it, and `startup` checks those lists before
+it installs anything. Other modules go through the functions at the end of this one.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import inspect
+import multiprocessing
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ansible.release import __version__
+
+# The major and the minor version of ansible-core.
+ANSIBLE_RELEASE = tuple(int(part) for part in __version__.split(".")[:2])
+
+
+@dataclass(frozen=True)
+class Name:
+    """Something that `module` has, under a dotted `path` such as `Class.method`."""
+
+    module: str
+    path: str
+
+    def exists(self) -> bool:
+        return hasattr(self.owner(), self.last_part())
+
+    def owner(self) -> Any:
+        parents = self.path.split(".")[:-1]
+        return functools.reduce(getattr, parents, importlib.import_module(self.module))
+
+    def last_part(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    def label(self) -> str:
+        return self.path if "." in self.path else f"{self.module}.{self.path}"
+
+
+class Method(Name):
+    """A method that is wrapped, for what Ansible's callbacks do not offer."""
+
+    def wrap(self, wrapper: Callable[..., Any]) -> None:
+        wrap(self.owner(), self.last_part(), wrapper)
+
+
+class InstanceAttribute(Name):
+    """An attribute that only instances have.
+
+    Making an instance can be slow or have effects, so this looks for a method that uses the name.
+    """
+
+    def exists(self) -> bool:
+        if super().exists():
+            return True
+        return any(
+            self.last_part() in inspect.unwrap(member).__code__.co_names
+            for ancestor in self.owner().__mro__
+            for member in vars(ancestor).values()
+            if inspect.isfunction(member)
+        )
+
+
+class WordInSource(Name):
+    """A key or a name that is only to be seen in the text of `module`, which is not imported."""
+
+    def exists(self) -> bool:
+        spec = importlib.util.find_spec(self.module)
+        if spec is None or spec.origin is None:
+            return False
+        source = Path(spec.origin).read_text(encoding="utf-8")
+        # The word comes first in the pattern, since that makes the search many times faster.
+        return re.search(rf"{self.path}\b(?<!\w{self.path})", source) is not None
+
+
+_ACTION = "ansible.plugins.action"
+_CALLBACK = "ansible.plugins.callback"
+_CONNECTION = "ansible.plugins.connection"
+_LOADER = "ansible.plugins.loader"
+_TASK_RESULT = "ansible.executor.task_result"
+
+CREATE_ACTION = Method(_ACTION, "ActionBase.__init__")
+RUN_ACTION = Method(_ACTION, "ActionBase.run")
+EXECUTE_COMMAND = Method(_ACTION, "ActionBase._low_level_execute_command")
+MAKE_TEMPORARY_FOLDER = Method(_ACTION, "ActionBase._make_tmp_path")
+REMOVE_TEMPORARY_FOLDER = Method(_ACTION, "ActionBase._remove_tmp_path")
+TRANSFER_FILE = Method(_ACTION, "ActionBase._transfer_file")
+FORMAT_DIFF = Method(_CALLBACK, "CallbackBase._get_diff")
+FORMAT_ITEM_LABEL = Method(_CALLBACK, "CallbackBase._get_item_label")
+FORMAT_RESULT = Method(_CALLBACK, "CallbackBase._dump_results")
+PRINT_EXCEPTION = Method(_CALLBACK, "CallbackBase._handle_exception")
+SET_CONNECTION_OPTIONS = Method(_CONNECTION, "ConnectionBase.set_options")
+LOAD_FILTER = Method(_LOADER, "filter_loader.get")
+LOAD_LOOKUP = Method(_LOADER, "lookup_loader.get")
+LOAD_TEST = Method(_LOADER, "test_loader.get")
+DECRYPT = Method("ansible.parsing.vault", "VaultLib.decrypt_and_get_vault_id")
+
+# The function that the program around each module's code defines and calls.
+MODULE_WRAPPER_FUNCTION = "_ansiballz_main"
+
+_ACTION_TASK = InstanceAttribute(_ACTION, "ActionBase._task")
+_ACTION_CONNECTION = InstanceAttribute(_ACTION, "ActionBase._connection")
+_FREE_FORM_ARGUMENT = WordInSource("ansible.parsing.mod_args", "_raw_params")
+_WINDOWS_SHELL = (
+    InstanceAttribute(_CONNECTION, "ConnectionBase._shell"),
+    WordInSource("ansible.plugins.shell.powershell", "_IS_WINDOWS"),
+)
+
+_RESULT_PARTS: tuple[Name, ...]
+_MODULE_START: tuple[Name, ...]
+if ANSIBLE_RELEASE >= (2, 19):
+    _RESULT_PARTS = (
+        Name(_TASK_RESULT, "CallbackTaskResult.host"),
+        Name(_TASK_RESULT, "CallbackTaskResult.task"),
+        Name(_TASK_RESULT, "CallbackTaskResult.result"),
+    )
+    _MODULE_START = (
+        WordInSource("ansible.module_utils._internal._ansiballz._loader", "run_module"),
+    )
+else:
+    _RESULT_PARTS = (
+        InstanceAttribute(_TASK_RESULT, "TaskResult._host"),
+        InstanceAttribute(_TASK_RESULT, "TaskResult._task"),
+        InstanceAttribute(_TASK_RESULT, "TaskResult._result"),
+    )
+    _MODULE_START = (
+        Name("ansible.module_utils.basic", "_ANSIBLE_ARGS"),
+        WordInSource("ansible.module_utils.common.respawn", "_module_fqn"),
+        WordInSource("ansible.module_utils.common.respawn", "_modlib_path"),
+    )
+
+# The code in `host` cannot import this module. It uses the controller's `module_utils`, which
+# Ansible sends along with each module, so its names are checked here.
+_USED_ON_HOSTS = (
+    *_MODULE_START,
+    Name("ansible.module_utils.common.warnings", "_global_warnings"),
+    Name("ansible.module_utils.common.warnings", "_global_deprecations"),
+    WordInSource(_ACTION, "_ansible_tmpdir"),
+)
+
+FOR_EVENTS = (
+    *_RESULT_PARTS,
+    InstanceAttribute("ansible.playbook.base", "Base._uuid"),
+    InstanceAttribute("ansible.playbook.task", "Task._role"),
+    InstanceAttribute("ansible.vars.manager", "VariableManager._inventory"),
+    _FREE_FORM_ARGUMENT,
+    _ACTION_TASK,
+    RUN_ACTION,
+    LOAD_LOOKUP,
+)
+
+FOR_LOCAL_INPUTS = (
+    InstanceAttribute("ansible.playbook.role", "Role._role_path"),
+    _FREE_FORM_ARGUMENT,
+)
+
+FOR_VAULT = (DECRYPT, InstanceAttribute("ansible.parsing.dataloader", "DataLoader._vault"))
+
+FOR_SSH_OPTIONS = (SET_CONNECTION_OPTIONS, CREATE_ACTION, _ACTION_TASK, _ACTION_CONNECTION)
+
+FOR_CENSORING = (FORMAT_DIFF, FORMAT_ITEM_LABEL, FORMAT_RESULT, PRINT_EXCEPTION)
+
+FOR_PROMPTS = (RUN_ACTION, _ACTION_TASK)
+
+FOR_PROLOGUE = (
+    InstanceAttribute("ansible.playbook", "Playbook._entries"),
+    InstanceAttribute("ansible.playbook.play", "Play._included_path"),
+    _ACTION_CONNECTION,
+    *_WINDOWS_SHELL,
+)
+
+FOR_RECORDING = (
+    CREATE_ACTION,
+    EXECUTE_COMMAND,
+    MAKE_TEMPORARY_FOLDER,
+    REMOVE_TEMPORARY_FOLDER,
+    TRANSFER_FILE,
+    LOAD_FILTER,
+    LOAD_LOOKUP,
+    LOAD_TEST,
+    _ACTION_TASK,
+    _ACTION_CONNECTION,
+    *_WINDOWS_SHELL,
+    Name(_CONNECTION, "NetworkConnectionBase._remote_is_local"),
+    InstanceAttribute("ansible.plugins", "AnsibleJinja2Plugin._function"),
+    WordInSource(_LOADER, "_original_path"),
+    WordInSource("ansible.executor.module_common", MODULE_WRAPPER_FUNCTION),
+    *_USED_ON_HOSTS,
+)
+
+# This one is Python's own, but it is only needed because of how Ansible's workers talk.
+FOR_WORKER_SOCKET = (InstanceAttribute("multiprocessing.process", "BaseProcess._config"),)
+
+
+def missing(names: Iterable[Name]) -> list[str]:
+    """The labels of those `names` that this Ansible lacks."""
+    labels = []
+    for name in names:
+        try:
+            exists = name.exists()
+        except (ImportError, AttributeError):
+            exists = False
+        if not exists:
+            labels.append(name.label())
+    return labels
+
+
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Replaces `owner.name` by `wrapper`, which gets the original as its first argument."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def replacement(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, replacement)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What Ansible hands to a callback when a task or an item has ended."""
+
+    host: str
+    task: Any
+    values: Mapping[str, Any]
+
+
+def unpack_result(result: Any) -> Result:
+    if ANSIBLE_RELEASE >= (2, 19):
+        return Result(result.host.name, result.task, result.result)
+    return Result(result._host.name, result._task, result._result)
+
+
+def id_of(play_or_task: Any) -> str:
+    """An id that copies share, and that differs from run to run."""
+    return str(play_or_task._uuid)
+
+
+def role_of(task: Any) -> Any:
+    return task._role
+
+
+def folder_of_role(role: Any) -> Any:
+    """The folder as Ansible found it. The public `get_role_path` would resolve links."""
+    return role._role_path
+
+
+def free_form_argument(task: Any) -> Any:
+    """The argument that has no name, as `end_play` in `meta: end_play`."""
+    return task.args.get("_raw_params")
+
+
+def inventory_of(play: Any) -> Any:
+    return play.get_variable_manager()._inventory
+
+
+def vault_of(loader: Any) -> Any:
+    return loader._vault
+
+
+def replace_plays(playbook: Any, plays: list[Any]) -> None:
+    playbook._entries[:] = plays
+
+
+def copy_playbook_folder(source_play: Any, target_play: Any) -> None:
+    """A play from `import_playbook` finds its files and `group_vars` beside its own playbook."""
+    target_play._included_path = source_play._included_path
+
+
+def task_of(action: Any) -> Any:
+    return action._task
+
+
+def connection_of(action: Any) -> Any:
+    return action._connection
+
+
+def has_windows_shell(connection: Any) -> bool:
+    return bool(getattr(connection._shell, "_IS_WINDOWS", False))
+
+
+def runs_modules_on_controller(connection: Any) -> bool:
+    """This holds for the connections to network devices."""
+    return bool(getattr(connection, "_remote_is_local", False))
+
+
+def file_of_jinja_plugin(plugin: Any) -> str:
+    """The file that a filter or a test was loaded from. It is empty for Jinja's own."""
+    return str(getattr(plugin, "_original_path", None) or "")
+
+
+def function_of_jinja_plugin(plugin: Any) -> Any:
+    return plugin._function
+
+
+def set_function_of_jinja_plugin(plugin: Any, function: Callable[..., Any]) -> None:
+    plugin._function = function
+
+
+def is_internal_argument(name: str) -> bool:
+    """Whether Ansible itself added this argument to a module's."""
+    return name.startswith("_ansible_")
+
+
+def set_worker_socket_folder(folder: str) -> None:
+    vars(multiprocessing.current_process())["_config"]["tempdir"] = folder

@@ -1,0 +1,71 @@
+"""Keeps file contents, loop items and `no_log` errors out of Ansible's own output.
+
+That output goes to logs. The provider masks the secrets that it knows, but the old value of a
+secret on a host is one that it does not know.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from terraform_ansible import compat
+from terraform_ansible.protocol.channel import settings
+from terraform_ansible.report import text
+
+
+def install() -> None:
+    compat.FORMAT_DIFF.wrap(_format_no_diff)
+    compat.FORMAT_ITEM_LABEL.wrap(_format_item_label)
+    compat.FORMAT_RESULT.wrap(_format_censored_result)
+    compat.PRINT_EXCEPTION.wrap(_print_exception_if_safe)
+
+
+def censored(result: Any) -> Any:
+    """A copy of a task's result that may be printed."""
+    if not isinstance(result, Mapping):
+        return result
+    copy = {key: value for key, value in result.items() if key != "diff"}
+    if not settings()["show_content"]:
+        for key in ("invocation", "content", "ansible_loop"):
+            copy.pop(key, None)
+        if "ansible_loop_var" in result:
+            _hide_loop_item(copy, result)
+    if isinstance(copy.get("results"), list):
+        copy["results"] = [censored(item_result) for item_result in copy["results"]]
+    return copy
+
+
+def _hide_loop_item(copy: dict[str, Any], result: Mapping[str, Any]) -> None:
+    copy.pop(result["ansible_loop_var"], None)
+    copy.pop("cmd", None)
+    for key in ("msg", "stdout", "stderr"):
+        copy.pop(f"{key}_lines", None)
+        if isinstance(copy.get(key), str):
+            copy[key] = text.without_loop_item(copy[key], result)
+
+
+def _format_no_diff(original: Any, callback: Any, diffs: Any) -> str:
+    return ""
+
+
+def _format_item_label(original: Any, callback: Any, result: Any) -> Any:
+    if settings()["show_content"]:
+        return original(callback, result)
+    return "(hidden)"
+
+
+def _format_censored_result(
+    original: Any, callback: Any, result: Any, *args: Any, **kwargs: Any
+) -> Any:
+    return original(callback, censored(result), *args, **kwargs)
+
+
+def _print_exception_if_safe(
+    original: Any, callback: Any, result: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """From 2.19 Ansible prints the error uncensored, even under `no_log`."""
+    is_from_loop = "ansible_loop_var" in result or "results" in result
+    if "censored" in result or (is_from_loop and not settings()["show_content"]):
+        result.pop("exception", None)
+    return original(callback, result, *args, **kwargs)

@@ -1,0 +1,38 @@
+"""Refuses prompts. With no terminal, Ansible would go on as if they had been answered."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ansible.errors import AnsibleActionFail
+
+from terraform_ansible import compat, hooks
+from terraform_ansible.protocol.channel import emit
+from terraform_ansible.report import tasks
+
+
+def install() -> None:
+    hooks.playbook_loaded.append(_exit_on_unanswered_variables)
+    compat.RUN_ACTION.wrap(_fail_on_endless_pause)
+
+
+def _exit_on_unanswered_variables(playbook: Any) -> None:
+    plays = playbook.get_plays()
+    answered = plays[0].get_variable_manager().extra_vars
+    asked = {prompt["name"] for play in plays for prompt in play.vars_prompt or []}
+    unanswered = sorted(name for name in asked if name not in answered)
+    if unanswered:
+        emit({"prompts": {"variables": unanswered}})
+        os._exit(os.EX_USAGE)
+
+
+def _fail_on_endless_pause(run: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
+    task = compat.task_of(action)
+    is_timed = task.args.get("seconds") is not None or task.args.get("minutes") is not None
+    if tasks.short_action(task) == "pause" and not is_timed:
+        raise AnsibleActionFail(
+            "This `pause` waits for an answer, and nobody can give one under Terraform. "
+            "Give it `seconds`, or skip it with `when` and a variable set in `extra_vars`."
+        )
+    return run(action, *args, **kwargs)

@@ -1,1 +1,0 @@
-"""Records a check so that the provider can replay it, and replays it on a host."""

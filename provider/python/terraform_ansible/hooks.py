@@ -1,0 +1,37 @@
+"""The moments of a run at which a feature can act.
+
+A feature appends a function to a list here when it is installed, and the callback calls them in
+that order, in Ansible's main process. So the callback need not know which features are on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from terraform_ansible.compat import Result
+from terraform_ansible.protocol.events import ItemResult
+
+
+@dataclass(frozen=True)
+class PlayWithHosts:
+    play: Any
+    # It is empty if the hosts are only settled as the playbook runs.
+    hosts: list[Any]
+
+
+# These get the playbook, before anything of it is reported.
+playbook_loaded: list[Callable[[Any], None]] = []
+
+# These get the playbook and the user's plays. A play that they add counts as part of the prologue.
+plays_reported: list[Callable[[Any, list[PlayWithHosts]], None]] = []
+
+# These get each result of the prologue, which the callback itself does not report.
+prologue_result: list[Callable[[Result, ItemResult], None]] = []
+
+# These get one of the user's plays, before each batch of its hosts.
+before_batch: list[Callable[[Any], None]] = []
+
+# These run before the last event.
+before_stats: list[Callable[[], None]] = []

@@ -1,0 +1,67 @@
+"""Digests all that decides what the `apt` module reports, so that a replay can skip that module.
+
+It takes longer than all the others of a typical check together. A recording sends this file to
+the host by itself, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import time
+from typing import Any
+
+_FILES = ("/var/lib/dpkg/status", "/var/lib/dpkg/arch", "/usr/bin/apt-get", "/usr/bin/dpkg")
+
+_FOLDERS = ("/etc/apt", "/var/lib/apt", "/var/lib/dpkg/updates")
+
+# The module takes the age of the package lists from the first of these that exists.
+_UPDATE_STAMPS = ("/var/lib/apt/periodic/update-success-stamp", "/var/lib/apt/lists")
+
+# With these in its configuration, apt may keep its state in other places than those above.
+_RELOCATING_WORDS = (b"dir::state", b"dir::etc", b"dir {", b'dir "', b"#include")
+
+# The module reads the clock later than this file does, by less than this.
+_CLOCK_MARGIN_SECONDS = 300
+
+
+def digest(arguments: dict[str, Any]) -> str | None:
+    """The digest for a call with `arguments`, or None if more could decide its result."""
+    if arguments.get("deb") or arguments.get("autoclean") or "APT_CONFIG" in os.environ:
+        return None
+    stamps = [path for path in _UPDATE_STAMPS if os.path.exists(path)]
+    if not stamps:
+        return None
+    files = []
+    try:
+        for path in _existing_paths():
+            status = os.stat(path)
+            files.append([path, status.st_ino, status.st_size, status.st_ctime_ns])
+            if _relocates_state(path):
+                return None
+        age = time.time() - os.stat(stamps[0]).st_mtime
+        valid_seconds = int(arguments.get("cache_valid_time") or 0)
+    except (OSError, ValueError):
+        return None
+    if valid_seconds and -_CLOCK_MARGIN_SECONDS < age - valid_seconds < 1:
+        return None
+    lists_are_stale = age > valid_seconds
+    return hashlib.sha256(json.dumps([files, lists_are_stale]).encode()).hexdigest()[:24]
+
+
+def _existing_paths() -> list[str]:
+    paths = list(_FILES)
+    for root in _FOLDERS:
+        for folder, _, names in os.walk(root):
+            paths.append(folder)
+            paths.extend(os.path.join(folder, name) for name in names)
+    return sorted(path for path in paths if os.path.exists(path))
+
+
+def _relocates_state(path: str) -> bool:
+    if not path.startswith("/etc/apt/apt.conf") or not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        configuration = file.read().lower()
+    return any(word in configuration for word in _RELOCATING_WORDS)

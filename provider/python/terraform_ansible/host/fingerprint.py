@@ -1,0 +1,96 @@
+"""Digests a module's result: on the controller when it is recorded, and on the host in a replay."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+_FILE_KEYS = ["atime", "mtime", "ctime", "size", "blocks", "nlink", "inode", "dev"]
+
+_SYSTEMD_KEYS = [
+    "CPUUsageNSec", "MemoryCurrent", "MemoryPeak", "MemoryAvailable", "MemorySwapCurrent",
+    "MemorySwapPeak", "MemoryZSwapCurrent", "TasksCurrent", "IOReadBytes", "IOReadOperations",
+    "IOWriteBytes", "IOWriteOperations", "IPIngressBytes", "IPIngressPackets", "IPEgressBytes",
+    "IPEgressPackets", "WatchdogTimestamp", "WatchdogTimestampMonotonic",
+]  # fmt: skip
+
+# For each module, these are the keys, at any depth, whose values change on a host that has not
+# drifted, or are slow to get. They are compared only if the playbook names them.
+VOLATILE_KEYS = {
+    "setup": [
+        "date_time", "uptime_seconds", "loadavg", "memfree_mb", "swapfree_mb", "free", "used",
+        "cached", "size_available", "block_available", "block_used", "inode_available",
+        "inode_used", "env", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY",
+        "SUDO_COMMAND", "XDG_SESSION_ID",
+    ],
+    "stat": [
+        *_FILE_KEYS, "disk_usage_bytes", "mimetype", "charset", "version", "attributes",
+        "attr_flags",
+    ],
+    "file": _FILE_KEYS,
+    "find": _FILE_KEYS,
+    "command": ["start", "end", "delta"],
+    "apt": ["cache_update_time"],
+    "get_url": ["elapsed", "src"],
+    "uri": ["elapsed", "date"],
+    "wait_for": ["elapsed"],
+    "systemd": _SYSTEMD_KEYS,
+    "systemd_service": _SYSTEMD_KEYS,
+}  # fmt: skip
+
+# The digest of all that is not volatile goes under this key.
+STABLE_PART = ""
+
+# These facts come in another order each time.
+_UNORDERED_FACTS = ("interfaces", "mounts", "virtualization_tech_guest", "virtualization_tech_host")
+
+# These repeat the arguments, or name temporary files.
+_IGNORED_KEYS = ("invocation", "exception")
+
+
+def digests(module_name: str, output: str) -> dict[str, str] | None:
+    """One digest for each volatile key that occurs and one for the rest, or None with no result."""
+    try:
+        # A login script can print other lines before the result, and after it.
+        start = f"\n{output}".index("\n{")
+        result, _ = json.JSONDecoder().raw_decode(output, start)
+    except ValueError:
+        return None
+    result = {key: value for key, value in result.items() if key not in _IGNORED_KEYS}
+
+    package, _, short_name = module_name.rpartition(".")
+    parts: dict[str, Any] = {}
+    if package == "ansible.modules" and short_name in VOLATILE_KEYS:
+        result = _move_volatile_values(result, VOLATILE_KEYS[short_name], parts)
+    parts[STABLE_PART] = result
+    return {key: _digest(value) for key, value in parts.items()}
+
+
+def _move_volatile_values(value: Any, volatile_keys: list[str], moved: dict[str, Any]) -> Any:
+    """Returns `value` without its volatile keys, whose values are added to lists in `moved`."""
+    if isinstance(value, list):
+        return [_move_volatile_values(item, volatile_keys, moved) for item in value]
+    if not isinstance(value, dict):
+        return value
+    rest = {}
+    for key, item in sorted(value.items()):
+        name = key[len("ansible_") :] if key.startswith("ansible_") else key
+        if name in _UNORDERED_FACTS and isinstance(item, list):
+            item = sorted(item, key=_order_of_fact)
+        # Custom facts can use any name, so none of theirs is taken for volatile.
+        if name != "local" and not name.startswith(("facter", "ohai")):
+            item = _move_volatile_values(item, volatile_keys, moved)
+        if name in volatile_keys:
+            moved.setdefault(name, []).append(item)
+        else:
+            rest[key] = item
+    return rest
+
+
+def _order_of_fact(item: Any) -> str:
+    return str(item.get("mount") if isinstance(item, dict) else item)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]

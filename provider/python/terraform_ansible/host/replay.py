@@ -1,0 +1,58 @@
+"""Repeats the module calls of a recording, and prints the digests of their results."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import shutil
+import tempfile
+from typing import TYPE_CHECKING
+
+from terraform_ansible.host import apt_state, fingerprint
+from terraform_ansible.host.runner import ModuleRunner, builtin_name
+
+if TYPE_CHECKING:
+    from terraform_ansible.protocol.events import ModuleCall
+
+# Each of these arguments makes `stat` run a program, which gives these keys.
+_SLOW_STAT_ARGUMENTS = {
+    "get_mime": {"mimetype", "charset"},
+    "get_attributes": {"version", "attributes", "attr_flags"},
+}
+
+
+def main(bundle: str, calls: str) -> None:
+    """The provider calls this with the zip of the modules and the JSON of the calls, in base 64."""
+    folder = tempfile.mkdtemp(prefix="ansible_replay_payload_")
+    results = []
+    try:
+        runner = ModuleRunner(base64.b64decode(bundle), folder)
+        for call in json.loads(base64.b64decode(calls)):
+            digests = _replay(runner, call)
+            results.append(digests)
+            if digests != call["expected"]:
+                # What follows a difference might not have run in a real check.
+                break
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    print("\nreplayed: " + json.dumps(results), flush=True)
+    os._exit(0)
+
+
+def _replay(runner: ModuleRunner, call: ModuleCall) -> dict[str, str]:
+    """Returns a digest for each key that the call expects one for."""
+    module = call["module"]
+    expected = call["expected"]
+    parameters = json.loads(module["parameters"])
+    arguments = parameters["ANSIBLE_MODULE_ARGS"]
+    if module["apt_state"] and module["apt_state"] == apt_state.digest(arguments):
+        return expected
+
+    if builtin_name(module) == "stat":
+        for argument, keys in _SLOW_STAT_ARGUMENTS.items():
+            if keys.isdisjoint(expected):
+                arguments[argument] = False
+
+    found = fingerprint.digests(module["name"], runner.run(module, parameters)) or {}
+    return {key: found.get(key, "") for key in expected}

@@ -1,0 +1,45 @@
+"""Reads and writes the two files that a run shares with the provider."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+from pathlib import Path
+
+from terraform_ansible.protocol.events import Event
+from terraform_ansible.protocol.settings import Settings
+
+# The provider writes this package, the plugins and the settings into one private folder.
+RUN_FOLDER = Path(__file__).parents[2]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@functools.cache
+def settings() -> Settings:
+    written: Settings = json.loads((RUN_FOLDER / "settings.json").read_bytes())
+    return written
+
+
+def private_folders() -> list[str]:
+    return [folder for folder in settings()["folders"] if folder]
+
+
+def emit(event: Event) -> None:
+    line = json.dumps(event, ensure_ascii=False, default=str, skipkeys=True)
+    data = (_SURROGATE.sub(_escape_byte, line) + "\n").encode()
+    # Forked workers share the file. One write in append mode keeps each line whole.
+    if os.write(_events_file(), data) != len(data):
+        raise OSError("the event file is full")
+
+
+@functools.cache
+def _events_file() -> int:
+    return os.open(settings()["events"], os.O_WRONLY | os.O_APPEND)
+
+
+def _escape_byte(surrogate: re.Match[str]) -> str:
+    """Bytes that are not UTF-8 reach Python as lone surrogates, which JSON cannot carry."""
+    return f"\\\\x{ord(surrogate.group()) & 0xFF:02x}"

@@ -1,0 +1,354 @@
+"""What a run reports to the provider, as one JSON object to a line.
+
+Python 3.10 has no `NotRequired`, so a type with optional fields inherits its required ones.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+Status = Literal["ok", "changed", "skipped", "failed", "unreachable"]
+
+FileAccess = Literal["read", "write", "list", "glob", "role", "found", "missing"]
+
+
+class Event(TypedDict, total=False):
+    """An event is an object with one key, which is its name."""
+
+    hello: Hello
+    missing_names: MissingNames
+    broken: Broken
+    prompts: Prompts
+    inventory: Inventory
+    play: Play
+    waiting: Waiting
+    reached: Reached
+    watched: Watched
+    gate: NoFields
+    batch: Batch
+    aborted: NoFields
+    task: Task
+    start: Start
+    acted: Acted
+    lookup: Lookup
+    result: TaskResult
+    file: FileUse
+    decrypted: Decrypted
+    stats: Stats
+    # The rest matter only to a check that is recorded.
+    call: Call
+    hazard: Hazard
+    variables: EnvironmentVariables
+    dumped: Dumped
+    recorded: Recorded
+
+
+class NoFields(TypedDict):
+    pass
+
+
+class Hello(TypedDict):
+    """The first event, with the versions of the protocol and of Ansible."""
+
+    version: int
+    ansible: str
+
+
+class MissingNames(TypedDict):
+    """This Ansible lacks `names`, so `feature` is off. If that is a guard, no task runs."""
+
+    feature: str
+    guard: bool
+    names: list[str]
+
+
+class Broken(TypedDict):
+    """The callback raised an exception, so an event may be missing."""
+
+    error: str
+
+
+class Prompts(TypedDict):
+    """No variable answers these `vars_prompt`s. Ansible exits after this event."""
+
+    variables: list[str]
+
+
+class Inventory(TypedDict):
+    # Each host has the variables that say how to reach it.
+    hosts: dict[str, dict[str, str | int]]
+    groups: dict[str, Group]
+
+
+class Group(TypedDict):
+    hosts: list[str]
+    children: list[str]
+
+
+class Play(TypedDict):
+    """There is one for each of the user's plays, before the first starts."""
+
+    pattern: str
+    hosts: list[str]
+
+
+class Waiting(TypedDict):
+    host: str
+
+
+class Reached(TypedDict):
+    host: str
+    posix: bool
+    # With a shell command added as its last argument, this runs that command on the host.
+    route: list[str] | None
+
+
+class Watched(TypedDict):
+    host: str
+    step: ItemResult
+    listings: dict[str, ListedEntries | ListingError] | None
+
+
+class ListedEntries(TypedDict):
+    # Each path has a text of the form `MODE UID:GID DIGEST`.
+    entries: dict[str, str]
+
+
+class ListingError(TypedDict):
+    error: str
+
+
+class Batch(TypedDict):
+    """A play starts on `hosts`, which under `serial` are some of `play_hosts`."""
+
+    play: int
+    hosts: list[str]
+    play_hosts: list[str]
+
+
+class Task(TypedDict):
+    """A task as it was written, with no template evaluated."""
+
+    id: str
+    name: str
+    action: str
+    role: str | None
+    file: str
+    line: int
+    handler: bool
+    # What a task can notify to run this handler.
+    answers_to: list[str]
+    # The names of the arguments. Their values could be secrets.
+    arguments: list[str]
+    registers: list[str]
+    when: str
+    ends_play: bool
+
+
+class Start(TypedDict):
+    host: str
+    task: str
+    at: float
+
+
+class Acted(TypedDict):
+    """The condition of a `no_log` task held."""
+
+    host: str
+    task: str
+
+
+class Lookup(TypedDict):
+    name: str
+    task: str | None
+
+
+class TaskResult(TypedDict):
+    host: str
+    task: str
+    at: float
+    status: Status
+    steps: list[ItemResult]
+    ignored: bool
+    notify: list[str]
+    delegated: bool
+
+
+class _RequiredOfItemResult(TypedDict):
+    status: Status
+    # Whether check mode was turned off for the task.
+    for_real: bool
+    become: bool
+
+
+class ItemResult(_RequiredOfItemResult, total=False):
+    """The result of one item of a loop, or of a task that has no loop."""
+
+    # Whether `no_log` hides the rest.
+    censored: bool
+    # Whether `when` or an empty loop skipped it.
+    by_condition: bool
+    message: str
+    path: str | None
+    # Arguments such as `name` and `state`.
+    wanted: dict[str, str]
+    diffs: list[Diff]
+
+
+class ContentDiff(TypedDict):
+    shape: Literal["content"]
+    path: str | None
+    before: str
+    after: str
+    # How many equal lines were cut from the start of a large file.
+    skipped_lines: int
+    # The digest of the whole file on the host.
+    digest: str
+
+
+class OpaqueDiff(TypedDict):
+    """The file is binary, or too large to show."""
+
+    shape: Literal["opaque"]
+    path: str | None
+    binary: bool
+    digest: str | None
+
+
+class AttributesDiff(TypedDict):
+    shape: Literal["attributes"]
+    path: str | None
+    before: dict[str, str]
+    after: dict[str, str]
+
+
+class PreparedDiff(TypedDict):
+    """Text that the module wrote itself."""
+
+    shape: Literal["prepared"]
+    text: str
+
+
+Diff = ContentDiff | OpaqueDiff | AttributesDiff | PreparedDiff
+
+
+class FileUse(TypedDict):
+    """The run used a local input, or looked for one."""
+
+    how: FileAccess
+    path: str
+    # Whether it is part of a collection that was installed along with Ansible.
+    installed: bool
+    task: str | None
+    at: float
+
+
+class Decrypted(TypedDict):
+    text: str
+    values: list[str]
+
+
+class Stats(TypedDict):
+    """The last event of a run that came to its end."""
+
+    hosts: dict[str, Tally]
+    # What `set_stats` gave.
+    published: dict[str, Any]
+
+
+class Tally(TypedDict):
+    failures: int
+    unreachable: int
+    rescued: int
+
+
+class Call(TypedDict):
+    """A worker ran a command on a host."""
+
+    host: str
+    task: str
+    # This digest is the same for calls whose command lines differ only in random markers.
+    setting: str
+    line: list[str]
+    folder: str
+    prompt: BecomePrompt | None
+    # Whether check mode was off, so that the call may change something.
+    real: bool
+    action: ModuleAction | ShellAction
+
+
+class BecomePrompt(TypedDict):
+    """If `question` comes before `success`, then `answer` is to be sent."""
+
+    question: str
+    answer: str
+    success: str
+
+
+class ModuleAction(TypedDict):
+    module: ModuleCall
+
+
+class ModuleCall(TypedDict):
+    module: Module
+    # The digests of the result, as `host.fingerprint` makes them.
+    expected: dict[str, str]
+
+
+class Module(TypedDict):
+    """What `host.replay` needs to run a module again. The provider does not look inside."""
+
+    name: str
+    # The JSON text that the module reads its arguments from.
+    parameters: str
+    # From ansible-core 2.19, these are further arguments for Ansible's module loader.
+    options: dict[str, Any]
+    builtin: bool
+    # While this digest stays the same, the `apt` module need not run.
+    apt_state: str | None
+
+
+class ShellAction(TypedDict):
+    shell: ShellCall
+
+
+class ShellCall(TypedDict):
+    input: str
+    code: int
+    stdout: str
+    # It is None if a replay need not compare it.
+    stderr: str | None
+
+
+class _RequiredOfHazard(TypedDict):
+    why: str
+
+
+class Hazard(_RequiredOfHazard, total=False):
+    """A reason that a host cannot be replayed. It concerns every host unless it names one."""
+
+    host: str | None
+    task: str | None
+
+
+class EnvironmentVariables(TypedDict):
+    """The `env` lookup read these."""
+
+    names: list[str]
+
+
+class Dumped(TypedDict):
+    """These volatile keys were seen in a rendered file or in a module's arguments."""
+
+    keys: list[str]
+
+
+class Recorded(TypedDict):
+    """The recording is complete."""
+
+    # A zip of the modules' code, in base 64.
+    bundle: str
+    # The `ansible-playbook` that really ran.
+    program: str
+    # These files change when Ansible or Jinja is upgraded.
+    files: list[str]

@@ -1,0 +1,181 @@
+"""Reports each command that a worker runs on a host, and what came back."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from terraform_ansible import compat, worker
+from terraform_ansible.control import ssh
+from terraform_ansible.host import apt_state, fingerprint
+from terraform_ansible.protocol.channel import emit
+from terraform_ansible.protocol.events import (
+    BecomePrompt,
+    Call,
+    Module,
+    ModuleAction,
+    ShellAction,
+)
+from terraform_ansible.record import hazards, payload, scans
+from terraform_ansible.record.hazards import NotReplayableError
+
+# These markers differ between two commands that are otherwise the same.
+_RANDOM_MARKER = re.compile(r"(BECOME-SUCCESS-|key=)[a-z]{32}|ansible-tmp-[0-9.-]+")
+
+_withheld_calls: list[Call] | None = None
+
+
+def install() -> None:
+    compat.EXECUTE_COMMAND.wrap(_execute_and_report)
+    compat.MAKE_TEMPORARY_FOLDER.wrap(_make_temporary_folder)
+    compat.REMOVE_TEMPORARY_FOLDER.wrap(_remove_temporary_folder)
+    compat.TRANSFER_FILE.wrap(_transfer_file)
+
+
+def _execute_and_report(
+    original: Any,
+    action: Any,
+    cmd: str,
+    sudoable: bool = True,
+    in_data: Any = None,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """The arguments have Ansible's names, since its callers give them by keyword."""
+
+    def execute(stdin: Any) -> Any:
+        return original(action, cmd, sudoable, stdin, *args, **kwargs)
+
+    module = None
+    with hazards.instead_of_errors():
+        module = _module_in(in_data, compat.task_of(action), execute)
+    with worker.collect_command_lines() as command_lines:
+        result = execute(in_data)
+    with hazards.instead_of_errors():
+        _report(_describe_call(action, command_lines[-1], module, in_data, result))
+    return result
+
+
+def _make_temporary_folder(original: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
+    """A replay makes the folder too, as that fails when a home was deleted, and then removes it."""
+    with _withholding_calls() as calls:
+        path = original(action, *args, **kwargs)
+    if calls and not compat.runs_modules_on_controller(compat.connection_of(action)):
+        calls[-1]["line"][-1] += f" && rmdir {shlex.quote(path)}"
+        for call in calls:
+            call["real"] = False
+            _report(call)
+    return path
+
+
+def _remove_temporary_folder(original: Any, *args: Any, **kwargs: Any) -> Any:
+    with _withholding_calls():
+        return original(*args, **kwargs)
+
+
+def _transfer_file(original: Any, *args: Any, **kwargs: Any) -> Any:
+    hazards.report("it sends a file to the host; if all modules do, turn pipelining on")
+    return original(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _withholding_calls() -> Iterator[list[Call]]:
+    """Gives a list that gains the calls made meanwhile, which are not reported."""
+    global _withheld_calls
+    outer = _withheld_calls
+    _withheld_calls = []
+    try:
+        yield _withheld_calls
+    finally:
+        _withheld_calls = outer
+
+
+def _report(call: Call) -> None:
+    if _withheld_calls is None:
+        emit({"call": call})
+    else:
+        _withheld_calls.append(call)
+
+
+def _module_in(stdin: Any, task: Any, execute: Callable[[bytes], Any]) -> Module | None:
+    if not isinstance(stdin, bytes):
+        return None
+    module = payload.parse(stdin)
+    if module and module["name"] == "ansible.modules.apt" and task.check_mode:
+        # This is read before the call, so that a change in between makes the two differ later.
+        module["apt_state"] = _read_apt_state(module, execute)
+    return module
+
+
+def _read_apt_state(module: Module, execute: Callable[[bytes], Any]) -> str | None:
+    """`execute` starts the host's Python, which runs whatever program it gets as its input."""
+    arguments = json.dumps(json.loads(module["parameters"])["ANSIBLE_MODULE_ARGS"])
+    program = Path(apt_state.__file__).read_text()
+    program += f"\nprint('state', digest(json.loads({arguments!r})))"
+    found = re.search("^state ([0-9a-f]{24})", execute(program.encode())["stdout"], re.MULTILINE)
+    return found[1] if found else None
+
+
+def _describe_call(
+    action: Any, line: list[str], module: Module | None, stdin: Any, result: Any
+) -> Call:
+    connection = compat.connection_of(action)
+    if ssh.is_openssh(connection) and ssh.has_own_password(connection):
+        raise NotReplayableError("`ansible_password` is set; use `ssh.password` in its place")
+    assignment = worker.required_assignment()
+    is_real = not compat.task_of(action).check_mode
+    folder = os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())
+    setting = json.dumps([folder, line, None if module else repr(stdin)])
+    prompt = _become_prompt(connection.become, line[-1], module)
+
+    what_ran: ModuleAction | ShellAction
+    if module:
+        what_ran = _module_action(module, result)
+    else:
+        what_ran = _shell_action(line, stdin, result, is_real)
+    return {
+        "host": assignment.host,
+        "task": assignment.task,
+        "setting": hashlib.sha256(_RANDOM_MARKER.sub("", setting).encode()).hexdigest()[:16],
+        "line": line,
+        "folder": folder,
+        "prompt": prompt,
+        "real": is_real,
+        "action": what_ran,
+    }
+
+
+def _module_action(module: Module, result: Any) -> ModuleAction:
+    expected = fingerprint.digests(module["name"], result["stdout"])
+    if expected is None:
+        raise NotReplayableError("its module gave no result")
+    scans.scan_module_parameters(module["parameters"])
+    return {"module": {"module": module, "expected": expected}}
+
+
+def _shell_action(line: list[str], stdin: Any, result: Any, is_real: bool) -> ShellAction:
+    # A terminal merges the streams, and leaves only the remarks of `ssh` itself in this one.
+    has_terminal = "-tt" in line
+    stderr = result["stderr"] if is_real and not has_terminal else None
+    text = stdin.decode() if isinstance(stdin, bytes) else stdin or ""
+    return {
+        "shell": {"input": text, "code": result["rc"], "stdout": result["stdout"], "stderr": stderr}
+    }
+
+
+def _become_prompt(become: Any, command: str, module: Module | None) -> BecomePrompt | None:
+    if not become or not become.success or become.success not in command:
+        return None
+    password = become.get_option("become_pass")
+    if not password:
+        return None
+    if become.name != "sudo" or not module:
+        raise NotReplayableError("a `become` password is replayed only for modules under sudo")
+    return {"question": become.prompt, "answer": str(password), "success": become.success}

@@ -1,0 +1,43 @@
+"""Reports hazards: reasons that a host cannot be replayed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from terraform_ansible import worker
+from terraform_ansible.protocol.channel import emit
+
+_reported: set[str] = set()
+
+
+class NotReplayableError(Exception):
+    """Its message is the hazard, in words for the user."""
+
+
+def report(why: str) -> None:
+    """In a worker the hazard concerns that worker's host, and elsewhere it concerns all hosts."""
+    if why in _reported:
+        return
+    _reported.add(why)
+    assignment = worker.assignment()
+    if assignment:
+        emit({"hazard": {"why": why, "host": assignment.host, "task": assignment.task}})
+    else:
+        emit({"hazard": {"why": why}})
+
+
+@contextlib.contextmanager
+def instead_of_errors() -> Iterator[None]:
+    """A fault in recording must cost the recording, and not the check."""
+    try:
+        yield
+    except NotReplayableError as error:
+        report(str(error))
+    except ValueError as error:
+        report(f"of a {type(error).__name__}")
+    except Exception as error:
+        # Ansible's own errors, such as a lost connection, are news about the host.
+        if type(error).__module__.startswith("ansible"):
+            raise
+        report(f"recording failed with {type(error).__name__}")

@@ -1,0 +1,26 @@
+"""Starts and ends a recording. It is all on or all off, since each part rests on the others."""
+
+from __future__ import annotations
+
+import sys
+
+import ansible.release
+import jinja2
+
+from terraform_ansible import hooks
+from terraform_ansible.protocol.channel import emit
+from terraform_ansible.record import calls, hazards, known_plugins, payload, scans
+
+
+def install() -> None:
+    known_plugins.install()
+    scans.install()
+    calls.install()
+    hooks.before_stats.append(_finish)
+
+
+def _finish() -> None:
+    with hazards.instead_of_errors():
+        program = sys.argv[0]
+        files = [program, ansible.release.__file__, jinja2.__file__]
+        emit({"recorded": {"bundle": payload.bundle(), "program": program, "files": files}})

@@ -1,0 +1,201 @@
+"""Turns Ansible's callbacks into events, and calls the `hooks` of the other features."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+from ansible.plugins.callback import CallbackBase
+
+from terraform_ansible import compat, hooks, worker
+from terraform_ansible.protocol.channel import emit
+from terraform_ansible.protocol.events import ItemResult, Status, Tally
+from terraform_ansible.report import inventory, local_inputs, results, tasks
+
+Parameters = ParamSpec("Parameters")
+
+
+def install() -> None:
+    """Reports what only a worker can see. Ansible loads the callback itself, from `plugins`."""
+    compat.RUN_ACTION.wrap(_report_no_log_action)
+    compat.LOAD_LOOKUP.wrap(_report_lookup)
+
+
+def reports_failure(method: Callable[Parameters, None]) -> Callable[Parameters, None]:
+    """Ansible carries on when a callback raises, and a lost event could pass for a clean host."""
+
+    @functools.wraps(method)
+    def wrapper(*args: Parameters.args, **kwargs: Parameters.kwargs) -> None:
+        try:
+            method(*args, **kwargs)
+        except Exception as error:
+            try:
+                emit({"broken": {"error": f"{method.__name__}: {type(error).__name__}: {error}"}})
+            except OSError:
+                os._exit(os.EX_IOERR)
+
+    return wrapper
+
+
+class EventCallback(CallbackBase):
+    def __init__(self) -> None:
+        super().__init__()
+        self._user_play_ids: list[str] = []
+        self._in_prologue = False
+        self._reported_task_ids: set[str] = set()
+        # The results of a loop's items wait here for the result of the whole loop.
+        self._item_results: dict[worker.Assignment, list[ItemResult]] = {}
+
+    @reports_failure
+    def v2_playbook_on_start(self, playbook: Any) -> None:
+        for on_loaded in hooks.playbook_loaded:
+            on_loaded(playbook)
+
+        plays = playbook.get_plays()
+        emit({"inventory": inventory.describe(compat.inventory_of(plays[0]))})
+        self._user_play_ids = [compat.id_of(play) for play in plays]
+        user_plays = [hooks.PlayWithHosts(play, inventory.hosts_of(play)) for play in plays]
+        for each in user_plays:
+            emit(
+                {"play": {"pattern": inventory.pattern_of(each.play), "hosts": _names(each.hosts)}}
+            )
+            for role in each.play.get_roles():
+                local_inputs.report_role(role)
+
+        for on_reported in hooks.plays_reported:
+            on_reported(playbook, user_plays)
+
+    @reports_failure
+    def v2_playbook_on_play_start(self, play: Any) -> None:
+        self._in_prologue = compat.id_of(play) not in self._user_play_ids
+        if self._in_prologue:
+            return
+        for hook in hooks.before_batch:
+            hook(play)
+
+        index = self._user_play_ids.index(compat.id_of(play))
+        batch_hosts = _names(compat.inventory_of(play).get_hosts(play.hosts))
+        play_hosts = _names(inventory.hosts_of(play))
+        emit({"batch": {"play": index, "hosts": batch_hosts, "play_hosts": play_hosts}})
+        local_inputs.report_handler_files(play)
+
+    @reports_failure
+    def v2_playbook_on_no_hosts_remaining(self) -> None:
+        emit({"aborted": {}})
+
+    @reports_failure
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+        if not self._in_prologue:
+            self._report_task(task)
+
+    @reports_failure
+    def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        worker.assign(host.name, compat.id_of(task))
+        if not self._in_prologue:
+            self._report_task(task)
+            emit({"start": {"host": host.name, "task": compat.id_of(task), "at": time.time()}})
+
+    @reports_failure
+    def v2_runner_item_on_ok(self, result: Any) -> None:
+        self._keep_item_result("ok", compat.unpack_result(result))
+
+    @reports_failure
+    def v2_runner_item_on_failed(self, result: Any) -> None:
+        self._keep_item_result("failed", compat.unpack_result(result))
+
+    @reports_failure
+    def v2_runner_item_on_skipped(self, result: Any) -> None:
+        self._keep_item_result("skipped", compat.unpack_result(result))
+
+    @reports_failure
+    def v2_runner_on_ok(self, result: Any) -> None:
+        self._report_result("ok", compat.unpack_result(result))
+
+    @reports_failure
+    def v2_runner_on_skipped(self, result: Any) -> None:
+        self._report_result("skipped", compat.unpack_result(result))
+
+    @reports_failure
+    def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        self._report_result("failed", compat.unpack_result(result), ignored=bool(ignore_errors))
+
+    @reports_failure
+    def v2_runner_on_unreachable(self, result: Any) -> None:
+        self._report_result("unreachable", compat.unpack_result(result))
+
+    @reports_failure
+    def v2_playbook_on_stats(self, stats: Any) -> None:
+        for hook in hooks.before_stats:
+            hook()
+        tallies = {host: _tally(stats.summarize(host)) for host in stats.processed}
+        emit({"stats": {"hosts": tallies, "published": stats.custom}})
+
+    def _report_task(self, task: Any) -> None:
+        if compat.id_of(task) in self._reported_task_ids:
+            return
+        self._reported_task_ids.add(compat.id_of(task))
+        emit({"task": tasks.describe(task)})
+        if role := compat.role_of(task):
+            local_inputs.report_role(role)
+
+    def _keep_item_result(self, status: Status, result: compat.Result) -> None:
+        assignment = worker.Assignment(result.host, compat.id_of(result.task))
+        item_result = results.describe(status, result.task, result.values)
+        self._item_results.setdefault(assignment, []).append(item_result)
+
+    def _report_result(self, status: Status, result: compat.Result, ignored: bool = False) -> None:
+        task = result.task
+        whole = results.describe(status, task, result.values)
+        if self._in_prologue:
+            for hook in hooks.prologue_result:
+                hook(result, whole)
+            return
+
+        self._report_task(task)
+        items = self._item_results.pop(worker.Assignment(result.host, compat.id_of(task)), [])
+        # A loop can fail or change as a whole though no item did.
+        if not any(item["status"] == whole["status"] for item in items):
+            items.append(whole)
+        emit(
+            {
+                "result": {
+                    "host": result.host,
+                    "task": compat.id_of(task),
+                    "at": time.time(),
+                    "status": whole["status"],
+                    "steps": items,
+                    "ignored": ignored,
+                    "notify": tasks.as_list(task.notify),
+                    "delegated": bool(task.delegate_to),
+                }
+            }
+        )
+
+
+def _names(hosts: list[Any]) -> list[str]:
+    return [host.name for host in hosts]
+
+
+def _tally(summary: dict[str, int]) -> Tally:
+    return {
+        "failures": summary["failures"],
+        "unreachable": summary["unreachable"],
+        "rescued": summary["rescued"],
+    }
+
+
+def _report_no_log_action(run: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
+    """`no_log` makes a skip by `when` look like a skip by check mode. Only the second gets here."""
+    assignment = worker.assignment()
+    if assignment and compat.task_of(action).no_log:
+        emit({"acted": {"host": assignment.host, "task": assignment.task}})
+    return run(action, *args, **kwargs)
+
+
+def _report_lookup(load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    if not kwargs.get("class_only"):
+        emit({"lookup": {"name": name, "task": worker.task_id()}})
+    return load(name, *args, **kwargs)

@@ -1,0 +1,182 @@
+"""Reports the local files that a run uses, so that the provider can tell when they change."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import site
+import sys
+import sysconfig
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import ansible
+from ansible import constants
+from ansible.errors import AnsibleError
+
+from terraform_ansible import compat, worker
+from terraform_ansible.protocol.channel import emit, private_folders
+from terraform_ansible.protocol.events import FileAccess
+from terraform_ansible.report import tasks
+
+# These get the path of each file that is read in a scratch folder, which is not reported.
+on_scratch_read: list[Callable[[str], None]] = []
+
+# Each of these actions looks for its file in this subfolder of the role or the playbook.
+_FOLDER_OF_ACTION = {
+    "template": "templates",
+    "copy": "files",
+    "script": "files",
+    "include_tasks": "tasks",
+}
+
+_seen: set[tuple[FileAccess, str]] = set()
+
+
+def install() -> None:
+    # Finding these folders calls `lstat`, so it has to be done before that is wrapped.
+    _scratch_folders()
+    _installation_folders()
+
+    sys.addaudithook(_report_audit_event)
+    # `stat` raises no audit event, yet a file that was looked for in vain matters once it exists.
+    for name in ("stat", "lstat"):
+        original = getattr(os, name)
+        compat.wrap(os, name, _stat_and_report)
+        # The standard library looks a function up in these sets to learn what it can do.
+        for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if original in functions:
+                functions.add(getattr(os, name))
+
+
+def report(how: FileAccess, given_path: Any) -> None:
+    if not isinstance(given_path, (str, bytes, os.PathLike)):
+        return
+    path = os.path.abspath(os.fsdecode(given_path))
+    if (how, path) in _seen:
+        return
+    _seen.add((how, path))
+
+    if f"{path}/".startswith(_scratch_folders()):
+        if how == "read":
+            for listener in on_scratch_read:
+                listener(path)
+        return
+    if "/ansible-tmp-" in path:
+        # This is the temporary folder of a local host.
+        return
+    installed = f"{path}/".startswith(_installation_folders())
+    if installed and "/ansible_collections" not in path:
+        return
+    if "/__pycache__" in path:
+        source = _source_of_bytecode(path)
+        if how != "read" or source is None:
+            return
+        path = source
+
+    task = worker.task_id()
+    now = time.time()
+    emit({"file": {"how": how, "path": path, "installed": installed, "task": task, "at": now}})
+
+
+def report_role(role: Any) -> None:
+    """All of a role counts, since a run reads only the branches that it takes."""
+    for each in (role, *role.get_all_dependencies()):
+        report("role", compat.folder_of_role(each))
+
+
+def report_handler_files(play: Any) -> None:
+    """A handler that does not fire reads nothing, yet its files are part of the playbook."""
+    pending = list(play.handlers)
+    while pending:
+        handler = pending.pop()
+        if hasattr(handler, "block"):
+            pending.extend(handler.block)
+        elif path := _file_of_handler(handler, play.get_loader()):
+            report("read", path)
+
+
+def _file_of_handler(handler: Any, loader: Any) -> Any:
+    action = tasks.short_action(handler)
+    arguments = [handler.args.get(key) for key in ("src", "file", "cmd")]
+    arguments.append(compat.free_form_argument(handler))
+    names = [name for name in arguments if isinstance(name, str) and name.strip()]
+    if action not in _FOLDER_OF_ACTION or not names or "{{" in names[0]:
+        return None
+    name = names[0].split()[0] if action == "script" else names[0]
+    try:
+        return loader.path_dwim_relative_stack(
+            handler.get_search_path(), _FOLDER_OF_ACTION[action], name
+        )
+    except AnsibleError:
+        return None
+
+
+@functools.cache
+def _scratch_folders() -> tuple[str, ...]:
+    """What these hold is made by the run or by the system, and not by the user."""
+    folders = ["/dev", "/proc", "/sys", *private_folders(), constants.CACHE_PLUGIN_CONNECTION]
+    return _as_prefixes(os.path.expanduser(folder) for folder in folders if folder)
+
+
+@functools.cache
+def _installation_folders() -> tuple[str, ...]:
+    folders = [
+        os.path.dirname(ansible.__file__),
+        sysconfig.get_path("stdlib"),
+        site.getusersitepackages(),
+        *site.getsitepackages(),
+        *(path for path in sys.path if path.endswith("-packages")),
+    ]
+    return _as_prefixes(folders)
+
+
+def _as_prefixes(folders: Iterable[str]) -> tuple[str, ...]:
+    """Each folder with a final slash, both as it is named and with its links resolved."""
+    prefixes = []
+    for folder in folders:
+        prefixes.append(os.path.join(os.path.abspath(folder), ""))
+        prefixes.append(os.path.join(os.path.realpath(folder), ""))
+    return tuple(prefixes)
+
+
+def _source_of_bytecode(path: str) -> str | None:
+    """Python reads the bytecode of a plugin in place of the source that the user edits."""
+    if not path.endswith(".pyc"):
+        return None
+    try:
+        return importlib.util.source_from_cache(path)
+    except ValueError:
+        return None
+
+
+def _stat_and_report(stat: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+    if kwargs.get("dir_fd") is not None:
+        return stat(path, *args, **kwargs)
+    try:
+        status = stat(path, *args, **kwargs)
+    except (FileNotFoundError, NotADirectoryError):
+        report("missing", path)
+        raise
+    report("found", path)
+    return status
+
+
+def _report_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        path, mode, flags = arguments
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            report("write", path)
+        elif mode is not None:
+            report("read", path)
+    elif event == "os.rename":
+        report("write", arguments[1])
+    elif event == "glob.glob":
+        report("glob", arguments[0])
+    elif event in ("os.listdir", "os.scandir"):
+        # A glob depends on its matches alone, and an import on the module that it finds.
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller != "glob" and "importlib" not in caller:
+            report("list", arguments[0])

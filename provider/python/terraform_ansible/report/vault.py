@@ -1,0 +1,83 @@
+"""Reports what the vault decrypts, so that the provider can mask it: diffs carry no mark of it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible import context
+from ansible.errors import AnsibleError
+from ansible.parsing.vault import is_encrypted
+
+from terraform_ansible import compat, hooks
+from terraform_ansible.protocol.channel import emit
+
+_LARGEST_REPORTED = 1024 * 1024
+
+_INI_VALUE = re.compile(r"""\w=("[^"\n]*"|'[^'\n]*'|\S+)""")
+
+_reported: set[bytes] = set()
+
+
+def install() -> None:
+    compat.DECRYPT.wrap(_decrypt_and_report)
+    hooks.playbook_loaded.append(_decrypt_early_files_again)
+
+
+def values_in(text: str) -> list[str]:
+    """The values in an INI inventory, and the scalars in a file of variables."""
+    ini_values = [value.strip("\"'") for value in _INI_VALUE.findall(text)]
+    return [*ini_values, *_yaml_scalars(text)]
+
+
+def _decrypt_and_report(decrypt: Any, *args: Any, **kwargs: Any) -> Any:
+    result = decrypt(*args, **kwargs)
+    plaintext = bytes(result[0])
+    if len(plaintext) > _LARGEST_REPORTED:
+        emit({"hazard": {"why": "a vault is larger than 1 MiB"}})
+    elif plaintext not in _reported:
+        _reported.add(plaintext)
+        text = plaintext.decode(errors="surrogateescape")
+        emit({"decrypted": {"text": text, "values": values_in(text)}})
+    return result
+
+
+def _decrypt_early_files_again(playbook: Any) -> None:
+    """Ansible opened the inventories and the files of extra variables before `install` ran."""
+    vault = compat.vault_of(playbook.get_plays()[0].get_loader())
+    variable_files = [each[1:] for each in context.CLIARGS["extra_vars"] if each.startswith("@")]
+    for source in map(Path, (*context.CLIARGS["inventory"], *variable_files)):
+        files = source.rglob("*") if source.is_dir() else [source]
+        for file in files:
+            # A file that no password opens is one that Ansible has not used.
+            with contextlib.suppress(OSError, AnsibleError):
+                content = file.read_bytes()
+                if is_encrypted(content):
+                    vault.decrypt(content)
+
+
+def _yaml_scalars(text: str) -> Iterator[str]:
+    try:
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.YAMLError:
+        return
+    if not isinstance(root, yaml.MappingNode):
+        return
+    pending: list[Any] = [root]
+    # Through an alias, a node can occur many times, and even inside itself.
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        if isinstance(node, yaml.MappingNode):
+            pending.extend(value for _, value in node.value)
+        elif isinstance(node, yaml.SequenceNode):
+            pending.extend(node.value)
+        else:
+            yield node.value

@@ -1,0 +1,128 @@
+"""One check is recorded with real Ansible, and then replayed as the provider would do it."""
+
+import base64
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import runs
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("recorded")
+
+
+@pytest.fixture(scope="module")
+def run(root):
+    (root / "project").mkdir()
+    (root / "project/input.txt").write_text("text")
+    (root / "app.conf").write_text("port=80\n")
+    (root / "gate").touch()
+    tasks = [
+        {"lineinfile": {"path": str(root / "app.conf"), "line": "port=80"}},
+        # This module is not one of those that are replayed without a fork.
+        {"wait_for": {"path": str(root / "app.conf"), "timeout": 1}, "check_mode": False},
+        {"stat": {"path": str(root / "app.conf")}},
+        {
+            "name": "Read inputs",
+            "set_fact": {"a": "{{ lookup('file', 'input.txt') }}{{ lookup('env', 'STAGE') }}"},
+        },
+        {"name": "Roll dice", "set_fact": {"b": "{{ 6 | random }}{{ [1] | shuffle(seed=1) }}"}},
+        {"name": "Loop", "fail": {"msg": "no {{ item }}"}, "loop": ["hunter2"], "ignore_errors": 1},
+    ]
+    run = runs.check(
+        root,
+        tasks,
+        record=True,
+        gate=str(root / "gate"),
+        reach={"known_hosts": [], "known_seconds": 1, "new_seconds": 1},
+        watch={"paths": [str(root / "app.conf")], "salt": "salt"},
+    )
+    assert run.exit_code == 0, run.output
+    assert not run.all("broken") and not run.all("missing_names")
+    return run
+
+
+def id_of_task(run, name):
+    return next(task["id"] for task in run.all("task") if task["name"] == name)
+
+
+def test_the_prologue_and_the_gate_come_before_the_first_task(run, root):
+    order = ["hello", "inventory", "play", "reached", "watched", "gate", "batch"]
+    assert [name for name in run.names() if name in order] == order
+    assert run.names().index("batch") < run.names().index("task")
+    assert run.names()[-2:] == ["recorded", "stats"]
+    assert run.all("reached")[0]["posix"]
+    listing = run.all("watched")[0]["listings"][str(root / "app.conf")]
+    assert list(listing["entries"]) == [str(root / "app.conf")]
+
+
+def test_local_inputs_are_reported_with_the_task_that_used_them(run, root):
+    reads = {file["path"]: file["task"] for file in run.all("file") if file["how"] == "read"}
+    assert reads[str(root / "project/input.txt")] == id_of_task(run, "Read inputs")
+    assert reads[str(root / "project/site.yml")] is None
+    assert not [path for path in reads if path.startswith(str(root / "run"))]
+    assert run.all("variables") == [{"names": ["STAGE"]}]
+
+
+def test_only_the_filter_without_a_seed_is_a_hazard_of_the_users_tasks(run):
+    user_tasks = {task["id"] for task in run.all("task")}
+    hazards = [each for each in run.all("hazard") if each.get("task") in {None, *user_tasks}]
+    why = "the filter `random` can give another answer each time, unless it is given `seed`"
+    assert hazards == [{"why": why, "host": "node", "task": id_of_task(run, "Roll dice")}]
+
+
+def test_a_loop_item_is_in_neither_the_output_nor_the_events(run):
+    assert run.all("result")[-1]["steps"][0]["message"] == "no (item)"
+    assert "hunter2" not in json.dumps(run.events)
+    # From 2.19 Ansible quotes the playbook's line with an error, and this one has no other line.
+    printed = [line for line in run.output.splitlines() if line.startswith("failed:")]
+    assert printed and "hunter2" not in "".join(printed)
+
+
+def replay(run, calls, folder):
+    """Sends the program that `plugins::replayer` builds to a Python with no Ansible."""
+    host = runs.SOURCE / "terraform_ansible/host"
+    files = [host.parent / "__init__.py", *host.glob("*.py")]
+    sources = {str(file.relative_to(runs.SOURCE)): file.read_text() for file in files}
+    encoded_calls = base64.b64encode(json.dumps(calls).encode()).decode()
+    program = (
+        f"{(host / 'bootstrap.py').read_text()}\ninstall({json.dumps(sources)})\n"
+        "from terraform_ansible.host.replay import main\n"
+        f"main({run.all('recorded')[0]['bundle']!r}, {encoded_calls!r})\n"
+    )
+    (folder / "json.py").write_text("raise SystemExit('the working folder was imported from')")
+    process = subprocess.run(
+        [sys.executable, "-S"],
+        input=program,
+        cwd=folder,
+        env={"PATH": os.environ["PATH"], "TMPDIR": str(folder)},
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert process.returncode == 0, process.stderr
+    assert os.listdir(folder) == ["json.py"]
+    return json.loads(process.stdout.rpartition("replayed: ")[2])
+
+
+def test_a_replay_matches_until_the_host_drifts_and_then_stops(run, root, tmp_path):
+    actions = [call["action"] for call in run.all("call")]
+    calls = [action["module"] for action in actions if "module" in action]
+    calls = [call for call in calls if call["module"]["builtin"]]
+    names = [call["module"]["name"].rpartition(".")[2] for call in calls]
+    assert names == ["lineinfile", "wait_for", "stat"]
+    # The provider drops the volatile keys that the playbook does not name.
+    for call in calls:
+        call["expected"] = {"": call["expected"][""]}
+    expected = [call["expected"] for call in calls]
+    assert replay(run, calls, tmp_path) == expected
+
+    (root / "app.conf").write_text("port=81\n")
+    drifted = replay(run, calls, tmp_path)
+    assert len(drifted) == 1
+    assert drifted[0] != expected[0]
+    assert (root / "app.conf").read_text() == "port=81\n"
