@@ -16,6 +16,7 @@ mod outputs;
 mod pipeline;
 mod policy;
 mod released_schema;
+mod released_state;
 mod requirements;
 mod secrets;
 mod shipping;
