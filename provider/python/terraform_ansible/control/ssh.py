@@ -61,9 +61,7 @@ def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> Non
     if delegate := compat.task_of(action).delegate_to:
         _add_options(connection, str(delegate))
     if not has_own_password(connection):
-        for name, value in settings()["ssh"]["password_environment"].items():
-            if value is not None:
-                os.environ[name] = value
+        os.environ.update(settings()["ssh"]["password_environment"])
 
 
 def _add_options(connection: Any, host: str) -> None:

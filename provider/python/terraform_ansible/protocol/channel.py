@@ -23,10 +23,6 @@ def settings() -> Settings:
     return written
 
 
-def private_folders() -> list[str]:
-    return [folder for folder in settings()["folders"] if folder]
-
-
 def emit(event: Event) -> None:
     line = json.dumps(event, ensure_ascii=False, default=str, skipkeys=True)
     data = (_SURROGATE.sub(_escape_byte, line) + "\n").encode()

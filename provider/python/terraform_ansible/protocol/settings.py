@@ -9,7 +9,7 @@ class Settings(TypedDict):
     # The file that events are appended to.
     events: str
     # The provider's private folders. Nothing in them is a local input.
-    folders: list[str | None]
+    folders: list[str]
     # A private folder whose path is short enough for a socket.
     sockets: str
     # The values that the provider replaced to load its plugins. None stands for an unset variable.
@@ -35,7 +35,7 @@ class SshSettings(TypedDict):
     other_hosts: list[str]
     # The options and the environment for hosts that have no `ansible_password` of their own.
     password: list[str]
-    password_environment: dict[str, str | None]
+    password_environment: dict[str, str]
     # These override the user's own options.
     first: list[str]
     # The user's own options override these.

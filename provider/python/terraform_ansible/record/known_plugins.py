@@ -18,7 +18,7 @@ import ansible
 from ansible import constants
 
 from terraform_ansible import compat, hooks
-from terraform_ansible.protocol.channel import emit, private_folders
+from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.record import hazards
 
 _SAFE_ACTIONS = {
@@ -170,7 +170,7 @@ def _examine_play(play: Any) -> None:
         if ".plugins.vars." not in name:
             continue
         file = vars(module).get("__file__")
-        if file and not file.startswith((_ANSIBLE_FOLDER, *private_folders())):
+        if file and not file.startswith((_ANSIBLE_FOLDER, *settings()["folders"])):
             hazards.report(f"the vars plugin `{os.path.basename(file)}` could read anything")
 
 

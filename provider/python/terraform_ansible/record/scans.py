@@ -15,7 +15,7 @@ from ansible import constants
 
 from terraform_ansible import compat, worker
 from terraform_ansible.host.fingerprint import VOLATILE_KEYS
-from terraform_ansible.protocol.channel import emit, private_folders
+from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.record import hazards
 from terraform_ansible.report import local_inputs
 
@@ -58,5 +58,5 @@ def _examine_scratch_read(path: str) -> None:
         if "ansiballz_cache" not in path:
             with contextlib.suppress(OSError), open(path, errors="replace") as file:
                 scan_text(file.read())
-    elif not path.startswith(("/dev/null", *private_folders())):
+    elif not path.startswith(("/dev/null", *settings()["folders"])):
         hazards.report(f"it reads `{path}` on the controller")

@@ -17,7 +17,7 @@ from ansible import constants
 from ansible.errors import AnsibleError
 
 from terraform_ansible import compat, worker
-from terraform_ansible.protocol.channel import emit, private_folders
+from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import FileAccess
 from terraform_ansible.report import tasks
 
@@ -117,7 +117,7 @@ def _file_of_handler(handler: Any, loader: Any) -> Any:
 @functools.cache
 def _scratch_folders() -> tuple[str, ...]:
     """What these hold is made by the run or by the system, and not by the user."""
-    folders = ["/dev", "/proc", "/sys", *private_folders(), constants.CACHE_PLUGIN_CONNECTION]
+    folders = ["/dev", "/proc", "/sys", *settings()["folders"], constants.CACHE_PLUGIN_CONNECTION]
     return _as_prefixes(os.path.expanduser(folder) for folder in folders if folder)
 
 
