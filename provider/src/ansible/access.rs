@@ -8,8 +8,9 @@ use secrecy::ExposeSecret;
 use super::paths::Paths;
 use super::processes::{Command, Environment};
 use super::workspace::Folders;
-use crate::model::config::arguments::Config;
-use crate::model::hosts::ssh::{self, Options, Pins};
+use crate::model::config::Config;
+use crate::model::hosts::pins::{self, Pins};
+use crate::model::hosts::ssh::{self, Options};
 use crate::model::hosts::targets::Targets;
 
 /// Names the password's file. When it is set, this program is being run by `ssh` as its askpass.
@@ -56,7 +57,7 @@ impl Access {
         let [known_hosts, jump_config] =
             ["known_hosts", "jump"].map(|name| folders.sockets.join(name).display().to_string());
         let files = ssh::Files { known_hosts: &known_hosts, jump_config: &jump_config };
-        let pins = ssh::known_hosts(&config.run, targets, pins);
+        let pins = pins::known_hosts(&config.run, targets, pins);
         fs::write(&known_hosts, pins.iter().map(|line| format!("{line}\n")).collect::<String>())?;
         let key = key_file.as_ref().map(|path| path.to_string_lossy());
         fs::write(&jump_config, ssh::jump_config(settings, key.as_deref(), &files))?;

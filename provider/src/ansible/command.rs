@@ -15,9 +15,11 @@ use super::installation::Installation;
 use super::paths::Paths;
 use super::plugins;
 use super::processes::{self, Command, Environment};
-use crate::model::config::arguments::Config;
-use crate::model::hosts::inventory::{self, Scope};
+use crate::model::config::Config;
+use crate::model::hosts::inventory;
+use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
+use crate::model::support::names::HostName;
 
 pub const EVENTS: &str = "events";
 pub const GATE: &str = "gate";
@@ -42,7 +44,7 @@ pub struct Request<'a> {
 pub enum Purpose<'a> {
     /// Waits for the hosts, and then at the gate.
     Apply {
-        known_hosts: BTreeSet<String>,
+        known_hosts: BTreeSet<HostName>,
     },
     Look(CheckKind, Watch<'a>),
 }
@@ -59,7 +61,7 @@ pub enum CheckKind {
 pub struct Watch<'a> {
     pub salt: &'a str,
     /// The hosts on which the paths are listed as root.
-    pub escalating: Vec<&'a String>,
+    pub escalating: Vec<&'a HostName>,
 }
 
 impl Request<'_> {

@@ -75,7 +75,7 @@ pub fn key(text: &[u8], working: &Path) -> String {
         true => fs::read(path).ok(),
         false => path.is_dir().then(|| path.into_os_string().into_encoded_bytes()),
     });
-    digest([text.to_vec()].into_iter().chain(sources))
+    digest([text.to_vec()].into_iter().chain(sources)).into()
 }
 
 async fn download(file: &Path, folder: &Path, installation: &Installation) -> Result<(), String> {
@@ -93,7 +93,7 @@ async fn download(file: &Path, folder: &Path, installation: &Installation) -> Re
     let output = command.output(b"", TIMEOUT).await.map_err(|error| error.to_string())?;
     match output.status.success() {
         true => Ok(()),
-        false => Err(crate::model::run::failure::complaint(
+        false => Err(crate::model::run::finished::complaint(
             String::from_utf8_lossy(&output.stderr).lines(),
         )),
     }

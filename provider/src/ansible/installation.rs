@@ -8,8 +8,8 @@ use serde_json::Value as Json;
 
 use super::paths::Paths;
 use super::processes::{self, Command, Environment};
-use crate::model::config::arguments::RunArguments;
-use crate::model::run::failure;
+use crate::model::config::RunArguments;
+use crate::model::run::finished;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -162,7 +162,7 @@ pub async fn describe(playbook: &Command, mask: &Mask) -> Result<PathBuf, Proble
     let mut words = first.split([' ', ']']);
     let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
     let location = text.lines().find_map(|line| line.trim().strip_prefix("executable location = "));
-    if let Some(problem) = version.and_then(failure::too_old) {
+    if let Some(problem) = version.and_then(finished::too_old) {
         return Err(problem);
     }
     let folder = location.and_then(|location| Path::new(location).parent());

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use crate::model::config::arguments::{Config, RunArguments};
+use crate::model::config::{Config, RunArguments};
 use crate::model::support::problem::{Place, Problem};
 
 #[derive(Clone, Debug)]

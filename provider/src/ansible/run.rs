@@ -17,7 +17,7 @@ use super::installation::cannot_run;
 use super::output::{Output, Stream};
 use super::processes::{self, Child};
 use crate::model::run::event::Event;
-use crate::model::run::failure::{FinishedRun, ProcessEnd};
+use crate::model::run::finished::{FinishedRun, ProcessEnd};
 use crate::model::run::trace::Trace;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;

@@ -10,13 +10,16 @@ use super::locks::Locks;
 use super::{Engine, Narrator, random};
 use crate::ansible::command::{CheckKind, Purpose};
 use crate::ansible::run::Run;
-use crate::model::config::arguments::{Config, HostKeyChecking, Reaction};
-use crate::model::hosts::inventory::{self, Scope};
-use crate::model::hosts::ssh;
-use crate::model::run::failure::{self, FinishedRun};
+use crate::model::config::{Config, HostKeyChecking, Reaction};
+use crate::model::hosts::inventory;
+use crate::model::hosts::pins;
+use crate::model::hosts::scope::Scope;
+use crate::model::run::failure;
+use crate::model::run::finished::FinishedRun;
 use crate::model::run::progress::{self, HostProgress};
 use crate::model::state::decision::PlannedAction;
 use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
@@ -30,7 +33,7 @@ pub struct Applied {
 
 #[derive(Debug, Default)]
 pub struct LastRun {
-    pub hosts: BTreeMap<String, HostProgress>,
+    pub hosts: BTreeMap<HostName, HostProgress>,
     pub duration: Duration,
     pub slowest_tasks: Vec<(String, f64)>,
     pub outputs: Option<Json>,
@@ -84,7 +87,7 @@ impl Job<'_> {
         }
         let absent = self.absent(scope, memory);
         memory.forget_all_but(&self.targets);
-        ssh::prune(&mut memory.pins, &self.targets);
+        pins::prune(&mut memory.pins, &self.targets);
 
         let runner = self.runner(&self.config.run.playbook, "playbook").await?;
         let Some(present) = self.present(scope, memory) else {
@@ -125,7 +128,7 @@ impl Job<'_> {
         &self,
         scope: &Scope,
         memory: &PrivateState,
-    ) -> BTreeMap<String, HostProgress> {
+    ) -> BTreeMap<HostName, HostProgress> {
         let missed = self.missed(memory).filter(|(name, _)| scope.includes(name));
         missed.map(|(name, absence)| (name.clone(), HostProgress::absent(absence))).collect()
     }
@@ -134,7 +137,7 @@ impl Job<'_> {
     pub(super) fn conclude(
         &self,
         report: Option<&FinishedRun>,
-        absent: BTreeMap<String, HostProgress>,
+        absent: BTreeMap<HostName, HostProgress>,
         applied: &mut Applied,
     ) -> Result<(), Problem> {
         let (mut run, mut interruption) = (LastRun::default(), None);
@@ -165,7 +168,7 @@ impl Runner<'_> {
     pub(super) async fn execute(
         &self,
         scope: &Scope,
-        known_hosts: BTreeSet<String>,
+        known_hosts: BTreeSet<HostName>,
         memory: &mut PrivateState,
         narrator: &Narrator,
         applied: &mut Applied,
@@ -200,7 +203,7 @@ fn no_baseline(
     memory: &PrivateState,
 ) -> Option<Problem> {
     let lacks =
-        |name: &&String| memory.hosts.get(*name).is_some_and(|host| host.baseline.is_none());
+        |name: &&HostName| memory.hosts.get(*name).is_some_and(|host| host.baseline.is_none());
     let hosts =
         Some(list(apply.trace.hosts.keys().filter(lacks))).filter(|names| !names.is_empty())?;
     let why = match check.filter(|check| !check.trace.is_complete()) {

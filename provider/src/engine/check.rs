@@ -7,8 +7,8 @@ use crate::ansible::run::Run;
 use crate::model::drift::baseline;
 use crate::model::drift::findings::Disclosure;
 use crate::model::drift::verdict::{Judge, Verdict};
-use crate::model::hosts::inventory::Scope;
-use crate::model::run::failure::FinishedRun;
+use crate::model::hosts::scope::Scope;
+use crate::model::run::finished::FinishedRun;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 

@@ -12,11 +12,11 @@ use crate::ansible::installation::{self, Installation};
 use crate::ansible::paths::Paths;
 use crate::ansible::processes::Command;
 use crate::ansible::{galaxy, run};
-use crate::model::config::arguments::Config;
-use crate::model::hosts::inventory::Scope;
-use crate::model::hosts::ssh::Pins;
+use crate::model::config::Config;
+use crate::model::hosts::pins::Pins;
+use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
-use crate::model::run::failure::{FinishedRun, ProcessEnd};
+use crate::model::run::finished::{FinishedRun, ProcessEnd};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 

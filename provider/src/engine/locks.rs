@@ -15,6 +15,7 @@ use super::{Narrator, random};
 use crate::ansible::access::Access;
 use crate::ansible::processes::Command;
 use crate::model::run::trace::Trace;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::{Place, Problem};
 use crate::model::support::text::{duration, list, printable};
 
@@ -30,7 +31,7 @@ pub struct Locks {
     claims: Arc<Claims>,
     renewal: Option<(DropGuard, tokio::task::JoinHandle<()>)>,
     /// POSIX hosts that could not be locked, and why.
-    passed: BTreeMap<String, &'static str>,
+    passed: BTreeMap<HostName, &'static str>,
     /// The routes use its key and its connections.
     _access: Option<Access>,
 }
@@ -38,7 +39,7 @@ pub struct Locks {
 #[derive(Clone, Default)]
 struct Claims {
     /// Each starts a shell on its host.
-    shells: BTreeMap<String, Command>,
+    shells: BTreeMap<HostName, Command>,
     token: String,
     holder: String,
 }
@@ -80,7 +81,7 @@ impl Locks {
         let (deadline, mut told) = (Instant::now() + patience, String::new());
         let answers = loop {
             let answers = claims.ask("claim", TIMEOUT).await;
-            let mut holders = BTreeMap::<&String, Vec<&String>>::new();
+            let mut holders = BTreeMap::<&String, Vec<&HostName>>::new();
             for (name, answer) in &answers {
                 if let Answer::HeldBy(holder) = answer {
                     holders.entry(holder).or_default().push(name);
@@ -151,7 +152,7 @@ impl Locks {
 }
 
 impl Claims {
-    async fn ask(&self, verb: &str, timeout: Duration) -> BTreeMap<String, Answer> {
+    async fn ask(&self, verb: &str, timeout: Duration) -> BTreeMap<HostName, Answer> {
         let holder = shlex::try_quote(&self.holder).unwrap_or_default();
         let script = &format!("verb={verb} token={} holder={holder}\n{SCRIPT}", self.token);
         let asks = self.shells.iter().map(|(name, shell)| {

@@ -24,7 +24,7 @@ use crate::ansible::paths;
 pub use crate::ansible::run::Narrator;
 pub use crate::ansible::workspace::Workspace;
 use crate::docker;
-use crate::model::config::arguments::{Credentials, ProviderConfig};
+use crate::model::config::{Credentials, ProviderConfig};
 use crate::model::support::problem::Problem;
 
 /// For the entry points that `ssh` and the provider itself run.

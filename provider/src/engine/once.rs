@@ -2,12 +2,13 @@
 
 use super::job::Job;
 use super::{Applied, Engine, Narrator};
-use crate::model::config::arguments::{Config, Reaction};
-use crate::model::hosts::inventory::Scope;
+use crate::model::config::{Config, Reaction};
+use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Absence;
-use crate::model::run::progress::StopCause;
+use crate::model::run::causes::StopCause;
 use crate::model::state::decision;
 use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
@@ -76,7 +77,7 @@ impl Job<'_> {
         let scope = Scope { only: None, except: decision::held(&self.config.policy, &memory) };
         let mut absent = self.absent(&scope, &memory);
         // A machine that is gone has nothing left to undo.
-        let is_gone = |name: &String| {
+        let is_gone = |name: &HostName| {
             matches!(self.targets[name].absence, Some(Absence::Missing | Absence::Recreated))
         };
         absent.retain(|name, _| !(memory.hosts.contains_key(name) && is_gone(name)));

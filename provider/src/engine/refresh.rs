@@ -8,14 +8,16 @@ use super::Engine;
 use super::fast::{Fast, Settled};
 use super::job::Job;
 use crate::ansible::command::CheckKind;
-use crate::model::config::arguments::{Config, Reaction};
+use crate::model::config::{Config, Reaction};
 use crate::model::drift::findings::FindingKind;
 use crate::model::drift::observation::{HostObservation, Observation};
 use crate::model::drift::verdict::Verdict;
-use crate::model::hosts::inventory::{self, Scope};
+use crate::model::hosts::inventory;
+use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Absence;
 use crate::model::state::inputs::Edits;
 use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 
 impl Engine {
@@ -71,7 +73,7 @@ impl Engine {
         job.config.policy.watch.clear();
         job.locate(&memory).await;
         let adopted = memory.hosts.is_empty();
-        let is_new = |name: &String, identity: &String| {
+        let is_new = |name: &HostName, identity: &String| {
             !adopted
                 && memory
                     .hosts
@@ -82,7 +84,7 @@ impl Engine {
         let new: BTreeSet<_> =
             new.map(|(name, _)| name.clone()).filter(|name| scope.includes(name)).collect();
         scope.except.extend(new.iter().cloned());
-        let stays = |name: &String| job.targets.contains_key(name);
+        let stays = |name: &HostName| job.targets.contains_key(name);
         memory.hosts.retain(|name, host| host.identity.is_none() || stays(name));
 
         let seen = async {

@@ -10,9 +10,9 @@ use walkdir::WalkDir;
 use super::Engine;
 use super::job::{Job, Runner};
 use crate::ansible::paths::absolute;
-use crate::model::config::arguments::Config;
+use crate::model::config::Config;
 use crate::model::run::event::FileAccess;
-use crate::model::run::failure::FinishedRun;
+use crate::model::run::finished::FinishedRun;
 use crate::model::state::inputs::{
     Dependency, Edits, Extent, Layout, Snapshot, Sources, is_litter, is_role_part,
 };
@@ -148,7 +148,7 @@ fn snapshot(
         let entries: Vec<_> = entries.collect();
         if entries.len() > MOST_FILES_BY_NAME {
             let whole = digest(entries.iter().flat_map(|(name, (digest, _))| [name, digest]));
-            all.insert(format!("{}/", dependency.name), (whole, root));
+            all.insert(format!("{}/", dependency.name), (whole.into(), root));
         } else {
             all.extend(entries);
         }
@@ -159,7 +159,7 @@ fn snapshot(
 /// `None` if it is no regular file. Reading a pipe would hang.
 pub fn content(path: &Path) -> Option<String> {
     let read = || fs::File::open(path).and_then(digest::of_stream).unwrap_or("unreadable".into());
-    path.is_file().then(read)
+    path.is_file().then(read).map(String::from)
 }
 
 pub fn list(folder: &Path) -> Vec<PathBuf> {

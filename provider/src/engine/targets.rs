@@ -6,17 +6,18 @@ use futures_util::{FutureExt, StreamExt, stream};
 
 use super::job::Job;
 use crate::docker;
-use crate::model::config::arguments::DeclaredHost;
-use crate::model::hosts::inventory::Scope;
+use crate::model::config::DeclaredHost;
+use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::{Absence, Target};
 use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::{Place, Problem};
 
 const CONCURRENT_LOOKUPS: usize = 16;
 
 impl Job<'_> {
     /// Fills in `targets`. A host whose lookup fails is absent, and its problem is returned.
-    pub async fn locate(&mut self, memory: &PrivateState) -> Vec<(String, Problem)> {
+    pub async fn locate(&mut self, memory: &PrivateState) -> Vec<(HostName, Problem)> {
         let lookups = self.config.run.hosts().map(|(name, host)| {
             self.target(name, host, memory).map(move |found| (name, host, found)).boxed()
         });
@@ -50,9 +51,9 @@ impl Job<'_> {
     }
 
     /// The absent hosts that the playbook would run on, as far as that is known without it.
-    pub fn missed(&self, memory: &PrivateState) -> impl Iterator<Item = (&String, &Absence)> {
+    pub fn missed(&self, memory: &PrivateState) -> impl Iterator<Item = (&HostName, &Absence)> {
         let untried = memory.hosts.is_empty() || memory.failure.is_some();
-        let counts = |name: &String| {
+        let counts = |name: &HostName| {
             memory.hosts.contains_key(name)
                 || (self.config.run.limit.is_empty()
                     && (untried || !memory.addresses.contains_key(name)))

@@ -1,9 +1,9 @@
 //! What a plan does about what a refresh saw.
 
-use provider::model::config::arguments::{Config, Policy};
+use provider::model::config::{Config, Policy};
 use provider::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use provider::model::drift::observation::{HostObservation, Observation};
-use provider::model::hosts::inventory::Scope;
+use provider::model::hosts::scope::Scope;
 use provider::model::state::decision::{PlannedAction, ResourceStatus, decide, standing};
 use provider::model::state::private::{DecodeError, PrivateState};
 use serde_json::{Value as Json, json};
@@ -24,7 +24,7 @@ fn troubled() -> PrivateState {
 }
 
 fn scope(only: Option<&[&str]>, except: &[&str]) -> Scope {
-    let set = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
+    let set = |names: &[&str]| names.iter().map(|name| (*name).into()).collect();
     Scope { only: only.map(set), except: set(except) }
 }
 

@@ -1,9 +1,9 @@
 //! Which machine a host is.
 
-use provider::model::config::arguments::{Config, Policy};
+use provider::model::config::{Config, Policy};
 use provider::model::drift::verdict::Verdict;
+use provider::model::hosts::pins;
 use provider::model::hosts::rebuilds::{is_machine_of, rebuilt};
-use provider::model::hosts::ssh;
 use provider::model::hosts::targets::{Target, Targets};
 use provider::model::replay::{RecordedCheck, Recording};
 use provider::model::run::trace::Trace;
@@ -22,10 +22,10 @@ fn a_pin_follows_the_instance_and_not_the_address() {
     let (config, targets) = declared(
         json!({"a": {"address": "one", "instance_id": "i-1", "host_keys": ["ssh-ed25519 KEY"]}}),
     );
-    let pins = ssh::known_hosts(&config.run, &targets, &ssh::Pins::new());
+    let pins = pins::known_hosts(&config.run, &targets, &pins::Pins::new());
     let kept = |hosts| {
         let mut pins = pins.clone();
-        ssh::prune(&mut pins, &declared(hosts).1);
+        pins::prune(&mut pins, &declared(hosts).1);
         pins.len()
     };
     assert_eq!(kept(json!({"a": {"address": "two", "instance_id": "i-1"}})), 1);

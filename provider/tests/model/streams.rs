@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use provider::model::config::arguments::Policy;
+use provider::model::config::Policy;
 use provider::model::drift::baseline;
 use provider::model::drift::blind_spots::BlindSpotReason;
 use provider::model::drift::findings::Disclosure;
 use provider::model::drift::verdict::Judge;
-use provider::model::hosts::inventory::Scope;
+use provider::model::hosts::scope::Scope;
+use provider::model::run::causes::StopCause;
 use provider::model::run::failure;
-use provider::model::run::progress::{StopCause, progress};
+use provider::model::run::progress::progress;
 use provider::model::run::trace::Trace;
 use provider::model::state::decision::{ResourceStatus, standing};
 use provider::model::state::private::PrivateState;

@@ -9,6 +9,7 @@ use crate::model::drift::observation::NOT_CHECKED;
 use crate::model::hosts::rebuilds::{is_machine_of, rebuilt};
 use crate::model::state::decision::LAST_APPLY;
 use crate::model::support::json::{entries, items, text};
+use crate::model::support::names::HostName;
 use crate::model::support::text::difference;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -113,7 +114,7 @@ fn summarize_resource(stored: &Json, change: &Json, deleted: &[&Json]) -> Resour
 }
 
 /// A host is rebuilt if the plan changes its identity, or deletes the machine that it stands for.
-fn rebuilt_hosts(refreshed: &Json, change: &Json, deleted: &[&Json]) -> BTreeSet<String> {
+fn rebuilt_hosts(refreshed: &Json, change: &Json, deleted: &[&Json]) -> BTreeSet<HostName> {
     let unknown = &change["after_unknown"]["hosts"];
     let is_unknown = |host: &str, field: &str| {
         *unknown == true || unknown[host] == true || unknown[host][field] == true
@@ -121,7 +122,7 @@ fn rebuilt_hosts(refreshed: &Json, change: &Json, deleted: &[&Json]) -> BTreeSet
     let mut hosts = rebuilt(&refreshed["hosts"], &change["after"]["hosts"], is_unknown);
     for (name, host) in configured_hosts(refreshed) {
         if deleted.iter().any(|resource| is_machine_of(resource, &host)) {
-            hosts.insert(name);
+            hosts.insert(name.into());
         }
     }
     hosts

@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value as Json;
 
+use crate::model::support::names::HostName;
+
 #[derive(Debug, Serialize)]
 pub struct Summary {
     pub format_version: u32,
@@ -32,7 +34,7 @@ pub struct ResourceSummary {
     #[serde(rename = "unchecked")]
     pub blind_spots: Vec<Json>,
     /// The plan would destroy or recreate these hosts, which Ansible has configured.
-    pub rebuilt_hosts: BTreeSet<String>,
+    pub rebuilt_hosts: BTreeSet<HostName>,
 }
 
 impl Summary {

@@ -14,20 +14,21 @@ use crate::ansible::processes::{self, Command, Environment};
 use crate::ansible::{galaxy, paths, plugins};
 use crate::engine::job::{Job, Runner};
 use crate::engine::sources::{content, files_under, list, matches, modified};
-use crate::model::config::arguments::Config;
+use crate::model::config::Config;
 use crate::model::replay::Inputs;
 use crate::model::replay::mentions::{Mentions, Reader};
 use crate::model::run::event::FileAccess;
-use crate::model::run::failure::FinishedRun;
+use crate::model::run::finished::FinishedRun;
 use crate::model::state::inputs::is_litter;
 use crate::model::support::digest::digest;
+use crate::model::support::names::Digest;
 use crate::model::support::problem::Problem;
 
 /// The parsers that read a file and nothing else. `auto` and `script` are judged by the file.
 const PLAIN_INVENTORY_PLUGINS: [&str; 6] = ["host_list", "script", "auto", "yaml", "ini", "toml"];
 
 /// The inputs that are known before any run, by the words that the log uses for them.
-pub fn key(job: &Job) -> Result<BTreeMap<String, String>, Problem> {
+pub fn key(job: &Job) -> Result<BTreeMap<String, Digest>, Problem> {
     let (Config { run, policy, credentials }, paths, command) =
         (&job.config, &job.paths, job.command()?);
     let ssh = &credentials.ssh;
@@ -37,7 +38,7 @@ pub fn key(job: &Job) -> Result<BTreeMap<String, String>, Problem> {
     let secrets = [
         format!("{login:?} {vaults:?} {:?}", credentials.secrets()),
         json!(credentials.secret_vars).to_string(),
-        files(credentials.vault_password_files.iter().map(|path| paths.resolve(path))),
+        files(credentials.vault_password_files.iter().map(|path| paths.resolve(path))).into(),
     ];
     let judging = (policy.diff, &policy.ignore_drift, &policy.watch, policy.verbosity);
     let folders = (&paths.terraform, &paths.working, paths.resolve(&run.playbook));
@@ -60,7 +61,7 @@ pub fn key(job: &Job) -> Result<BTreeMap<String, String>, Problem> {
     Ok(key.map(|(what, digest)| (what.to_owned(), digest)).into())
 }
 
-fn files(paths: impl IntoIterator<Item = PathBuf>) -> String {
+fn files(paths: impl IntoIterator<Item = PathBuf>) -> Digest {
     digest(paths.into_iter().map(|path| format!("{path:?} {:?}", content(&path))))
 }
 
@@ -72,12 +73,12 @@ fn config_candidates(ansible: &Command) -> Vec<PathBuf> {
 }
 
 /// Of the inherited variables that configure Ansible or Python.
-fn settings(environment: &Environment) -> String {
+fn settings(environment: &Environment) -> Digest {
     let starts = ["ANSIBLE_", "_ANSIBLE_", "PYTHON"];
     let names = std::env::vars_os().flat_map(|(name, _)| name.into_string());
     let names = names.filter(|name| name == "HOME" || starts.iter().any(|it| name.starts_with(it)));
     let names: BTreeSet<_> = names.collect();
-    digest(names.iter().flat_map(|name| [name.clone(), variable(environment, name)]))
+    digest(names.iter().flat_map(|name| [name.clone(), variable(environment, name).into()]))
 }
 
 /// Fails with what changed.
@@ -208,8 +209,8 @@ fn state(how: FileAccess, path: &Path) -> String {
     };
     match how {
         FileAccess::Read => content(path).unwrap_or_default(),
-        FileAccess::List => names(list(path)),
-        FileAccess::Glob => names(matches(path)),
+        FileAccess::List => names(list(path)).into(),
+        FileAccess::Glob => names(matches(path)).into(),
         // `mode: preserve` copies a file's permissions.
         _ => match path.metadata() {
             Ok(status) if status.is_dir() => "folder".to_owned(),
@@ -219,7 +220,7 @@ fn state(how: FileAccess, path: &Path) -> String {
     }
 }
 
-fn variable(environment: &Environment, name: &str) -> String {
+fn variable(environment: &Environment, name: &str) -> Digest {
     digest(processes::variable(environment, name))
 }
 

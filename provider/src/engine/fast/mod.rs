@@ -14,10 +14,11 @@ use crate::log;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::HostObservation;
 use crate::model::drift::verdict::Verdict;
-use crate::model::hosts::inventory::Scope;
+use crate::model::hosts::scope::Scope;
 use crate::model::replay::{Entry, RecordedCheck, Recording};
-use crate::model::run::failure::FinishedRun;
+use crate::model::run::finished::FinishedRun;
 use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{duration, list};
 
@@ -33,9 +34,9 @@ pub struct Fast<'a> {
 /// The hosts that need no full check.
 #[derive(Default)]
 pub struct Settled {
-    pub clean: BTreeMap<String, HostObservation>,
+    pub clean: BTreeMap<HostName, HostObservation>,
     /// Ansible would only wait for them all over again.
-    pub lost: BTreeMap<String, HostObservation>,
+    pub lost: BTreeMap<HostName, HostObservation>,
 }
 
 impl<'a> Fast<'a> {
@@ -65,7 +66,7 @@ impl<'a> Fast<'a> {
     pub async fn replay(&self, scope: &Scope, memory: &PrivateState) -> Result<Settled, Problem> {
         let (job, recording, now) = (self.job, &self.recording, jiff::Timestamp::now().as_second());
         let (mut ready, mut reasons) =
-            (Vec::<(&String, &Entry)>::new(), BTreeMap::<String, Vec<_>>::new());
+            (Vec::<(&HostName, &Entry)>::new(), BTreeMap::<String, Vec<_>>::new());
         for name in recording.hosts.keys().filter(|name| scope.includes(name)) {
             match recording.entry(name, memory, now) {
                 Ok(entry) => ready.push((name, entry)),
@@ -176,7 +177,7 @@ impl<'a> Fast<'a> {
 
     async fn replay_all(
         &self,
-        ready: &[(&String, &Entry)],
+        ready: &[(&HostName, &Entry)],
         memory: &PrivateState,
     ) -> Result<Vec<Replayed>, Problem> {
         if ready.is_empty() {
@@ -201,7 +202,7 @@ impl<'a> Fast<'a> {
 }
 
 impl Settled {
-    pub fn names(&self) -> BTreeSet<&String> {
+    pub fn names(&self) -> BTreeSet<&HostName> {
         self.clean.keys().chain(self.lost.keys()).collect()
     }
 }

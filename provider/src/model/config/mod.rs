@@ -1,4 +1,36 @@
 //! What the user wrote: typed arguments with their defaults, and their validation.
 
-pub mod arguments;
+mod arguments;
+mod credentials;
+mod policy;
+mod provider;
 pub mod validate;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+pub use self::arguments::{DeclaredHost, RunArguments, Variables};
+pub use self::credentials::{Credentials, HostKeyChecking, Ssh};
+pub use self::policy::{
+    Hold, IgnoreRule, OnByDefault, Policy, Reaction, Remediate, Timeouts, parse_duration,
+};
+pub use self::provider::ProviderConfig;
+
+/// All the arguments of one resource, grouped by what a change of them leads to.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub run: RunArguments,
+    pub policy: Policy,
+    pub credentials: Credentials,
+}
+
+impl Config {
+    /// Reads a JSON object of arguments. An unset argument must be absent from it, and not null.
+    pub fn parse(arguments: &Json) -> Result<Config, serde_json::Error> {
+        Ok(Config {
+            run: RunArguments::deserialize(arguments)?,
+            policy: Policy::deserialize(arguments)?,
+            credentials: Credentials::deserialize(arguments)?,
+        })
+    }
+}

@@ -6,15 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::drift::blind_spots::{BlindSpot, BlindSpotReason};
 use crate::model::drift::signals::{SignalKind, signs};
+use crate::model::run::causes::StopCause;
 use crate::model::run::event::{Listing, TaskStatus};
-use crate::model::run::progress::StopCause;
 use crate::model::run::trace::{HostEnding, HostTrace, Trace};
+use crate::model::support::names::{Digest, HostName};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Baseline {
     /// See [`crate::model::drift::signals::Signal::mark`].
-    pub marks: BTreeSet<String>,
+    pub marks: BTreeSet<Digest>,
     /// No check gets through this host, so applying again would not help.
     pub out_of_reach: bool,
 }
@@ -22,7 +23,7 @@ pub struct Baseline {
 #[derive(Debug, Default)]
 pub struct LearnedBaselines {
     /// A host that the check could not look at has no entry.
-    pub baselines: BTreeMap<String, Baseline>,
+    pub baselines: BTreeMap<HostName, Baseline>,
     pub unchecked: BTreeSet<BlindSpot>,
 }
 

@@ -1,33 +1,39 @@
-//! What a check found, kept apart from the policy that says what to do about it: a plan may bring a
-//! new policy, and has no check of its own.
+//! What a check found. It is kept apart from the policy that says what to do about it, because a
+//! plan may bring a new policy and has no check of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::config::arguments::Policy;
+use crate::model::config::Policy;
 use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
+use crate::model::support::names::HostName;
 use crate::model::support::text::count;
 
-/// Host, then task.
-pub type HostTexts = BTreeMap<String, BTreeMap<String, DiffTexts>>;
+/// The texts that a plan shows, by host and then by the label of a task.
+pub type HostTexts = BTreeMap<HostName, BTreeMap<String, DiffTexts>>;
 
-/// Stands for a host where something concerns them all. No host can have this name.
+/// In [`HostTexts`], this stands for a host where something concerns them all. No host can have
+/// this name.
 pub const ALL_HOSTS: &str = "(all hosts)";
 
-/// Stands for a task, under a host that could not be looked at.
+/// In [`HostTexts`], this stands for a task, under a host that could not be looked at.
 pub const NOT_CHECKED: &str = "(not checked)";
+
+/// In [`HostTexts`], this stands for a task, under a host with findings that were cut.
+const NOT_SHOWN: &str = "(not shown)";
 
 const MOST_FINDINGS_PER_HOST: usize = 100;
 const MOST_FINDINGS_PER_TASK: usize = 20;
-const MOST_BYTES: usize = 256 << 10;
+const MOST_BYTES_FOR_ALL_HOSTS: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Observation {
-    /// Clean hosts have no entry.
-    pub hosts: BTreeMap<String, HostObservation>,
-    /// Why there was no check at all.
+    /// A clean host has no entry.
+    pub hosts: BTreeMap<HostName, HostObservation>,
+    /// This says why there was no check at all.
     pub failure: Option<String>,
 }
 
@@ -35,53 +41,55 @@ pub struct Observation {
 #[serde(default)]
 pub struct HostObservation {
     pub findings: Vec<Finding>,
-    /// Drift that was cut to keep state small.
+    /// This counts the findings of drift that were cut to keep state small.
     pub omitted: usize,
     pub unknown: Option<Unknown>,
 }
 
+/// The check did not get through a host, so the host may have drift that was not found.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Unknown {
     pub why: String,
-    /// It was the same straight after the last apply, so another would not help.
-    pub standing: bool,
+    /// Whether it was the same straight after the last apply. If so, another apply would not help.
+    #[serde(rename = "standing")]
+    pub since_apply: bool,
 }
 
 impl Observation {
+    /// Makes the observation of a check that could not run.
     pub fn failed(why: String) -> Observation {
         Observation { hosts: BTreeMap::new(), failure: Some(why) }
     }
 
-    pub fn insert(&mut self, host: &str, view: HostObservation) {
-        if view != HostObservation::default() {
-            self.hosts.insert(host.to_owned(), view);
+    /// Stores what was seen of a host, unless there is nothing to tell.
+    pub fn insert(&mut self, name: &str, host: HostObservation) {
+        if host != HostObservation::default() {
+            self.hosts.insert(name.into(), host);
         }
     }
 
-    pub fn drifted(&self, policy: &Policy) -> BTreeSet<String> {
-        let drifted = self.hosts.iter().filter(|(name, view)| view.is_drifted(name, policy));
+    pub fn drifted(&self, policy: &Policy) -> BTreeSet<HostName> {
+        let drifted = self.hosts.iter().filter(|(name, host)| host.is_drifted(name, policy));
         drifted.map(|(name, _)| name.clone()).collect()
     }
 
-    pub fn unknown(&self) -> impl Iterator<Item = (&String, &Unknown)> {
-        self.hosts.iter().filter_map(|(name, view)| Some((name, view.unknown.as_ref()?)))
+    pub fn unknown(&self) -> impl Iterator<Item = (&HostName, &Unknown)> {
+        self.hosts.iter().filter_map(|(name, host)| Some((name, host.unknown.as_ref()?)))
     }
 
     /// Whether every host was looked at, and is the machine that the playbook ran on.
     pub fn is_plain_drift(&self) -> bool {
-        let plain = |view: &HostObservation| {
-            view.unknown.is_none()
-                && view.findings.iter().all(|each| each.kind != FindingKind::NewMachine)
-        };
-        self.failure.is_none() && self.hosts.values().all(plain)
+        let mut findings = self.hosts.values().flat_map(|host| &host.findings);
+        let has_new_machine = findings.any(|finding| finding.kind == FindingKind::NewMachine);
+        self.failure.is_none() && self.unknown().next().is_none() && !has_new_machine
     }
 
-    /// Puts the changes of `tasks`, or else of all tasks, down to edits and not to drift.
+    /// Puts changes down to edits of the playbook's files, so that they do not count as drift.
+    /// `tasks` has the labels of the tasks that the edits can affect, or is `None` for all.
     pub fn blame_edits(&mut self, tasks: Option<&BTreeSet<&str>>) {
-        for finding in self.hosts.values_mut().flat_map(|view| &mut view.findings) {
-            if matches!(finding.kind, FindingKind::Change | FindingKind::Stop)
-                && tasks.is_none_or(|tasks| tasks.contains(&*finding.task))
-            {
+        for finding in self.findings_mut() {
+            let is_affected = tasks.is_none_or(|tasks| tasks.contains(finding.task.as_str()));
+            if is_affected && matches!(finding.kind, FindingKind::Change | FindingKind::Stop) {
                 finding.kind = FindingKind::Edit;
             }
         }
@@ -89,59 +97,53 @@ impl Observation {
 
     /// Cuts the findings to a size fit for state. Whether a host is drifted does not change.
     pub fn trim(&mut self, policy: &Policy) {
-        let mut room = MOST_BYTES;
-        for (name, view) in &mut self.hosts {
-            let mut per_task = BTreeMap::<String, usize>::new();
-            let mut findings = std::mem::take(&mut view.findings);
-            // Ignored findings are kept, room allowing, for a plan that drops their rule.
-            findings.sort_by_key(|finding| {
-                (!is_drift(finding, name, policy), finding.kind != FindingKind::Stop)
-            });
-            for finding in findings {
-                let of_task = per_task.entry(finding.task.clone()).or_default();
-                *of_task += 1;
-                let fits = *of_task <= MOST_FINDINGS_PER_TASK
-                    && view.findings.len() < MOST_FINDINGS_PER_HOST
-                    && finding.bytes() <= room;
-                if fits {
-                    room -= finding.bytes();
-                    view.findings.push(finding);
-                } else if is_drift(&finding, name, policy) {
-                    view.omitted += 1;
-                }
+        let mut bytes_left = MOST_BYTES_FOR_ALL_HOSTS;
+        for (name, host) in &mut self.hosts {
+            host.trim(name, policy, &mut bytes_left);
+        }
+    }
+
+    /// Returns what a plan shows under `policy`. A host with nothing to show has no entry.
+    pub fn texts(&self, policy: &Policy) -> HostTexts {
+        let mut texts = HostTexts::new();
+        for (name, host) in &self.hosts {
+            let tasks = host.texts(name, policy);
+            if !tasks.is_empty() {
+                texts.insert(name.clone(), tasks);
             }
         }
-    }
-
-    pub fn texts(&self, policy: &Policy) -> HostTexts {
-        let hosts = self.hosts.iter().map(|(name, view)| (name.clone(), view.texts(name, policy)));
-        let whole =
-            self.failure.iter().map(|why| HostObservation::unknown(why).texts(ALL_HOSTS, policy));
-        let whole = whole.map(|texts| (ALL_HOSTS.to_owned(), texts));
-        hosts.chain(whole).filter(|(_, texts)| !texts.is_empty()).collect()
-    }
-
-    /// Drops file contents that `policy` does not allow in state.
-    pub fn redact(&mut self, policy: &Policy) {
-        if !policy.diff {
-            let findings = self.hosts.values_mut().flat_map(|view| &mut view.findings);
-            findings.for_each(|finding| finding.full = None);
+        if let Some(why) = &self.failure {
+            texts.insert(ALL_HOSTS.into(), HostObservation::unknown(why).texts(ALL_HOSTS, policy));
         }
+        texts
+    }
+
+    /// Drops the contents of files, unless `policy` allows them in state.
+    pub fn redact(&mut self, policy: &Policy) {
+        if policy.diff {
+            return;
+        }
+        for finding in self.findings_mut() {
+            finding.full = None;
+        }
+    }
+
+    fn findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        self.hosts.values_mut().flat_map(|host| &mut host.findings)
     }
 }
 
 impl HostObservation {
     pub fn unknown(why: impl Into<String>) -> HostObservation {
-        HostObservation {
-            unknown: Some(Unknown { why: why.into(), standing: false }),
-            ..HostObservation::default()
-        }
+        let unknown = Unknown { why: why.into(), since_apply: false };
+        HostObservation { unknown: Some(unknown), ..HostObservation::default() }
     }
 
     pub fn new_machine(why: &str) -> HostObservation {
         HostObservation { findings: vec![Finding::new_machine(why)], ..HostObservation::default() }
     }
 
+    /// Returns the findings that count as drift under `policy`. `name` is that of this host.
     pub fn drift<'a>(
         &'a self,
         name: &'a str,
@@ -154,42 +156,81 @@ impl HostObservation {
         self.omitted > 0 || self.drift(name, policy).next().is_some()
     }
 
-    fn texts(&self, name: &str, policy: &Policy) -> BTreeMap<String, DiffTexts> {
-        let mut tasks = BTreeMap::<String, DiffTexts>::new();
-        let of_kind = |kind| self.findings.iter().filter(move |finding| finding.kind == kind);
-        let shown = || self.drift(name, policy).chain(of_kind(FindingKind::Edit));
-        let changes =
-            shown().any(|finding| matches!(finding.kind, FindingKind::Change | FindingKind::Edit));
-        for finding in shown().chain(of_kind(FindingKind::Consequence).filter(|_| changes)) {
-            let (joined, texts) =
-                (tasks.entry(finding.task.clone()).or_default(), finding.texts(policy.diff));
-            for (side, text) in
-                [(&mut joined.observed, &texts.observed), (&mut joined.wanted, &texts.wanted)]
-            {
-                side.extend([if side.is_empty() { "" } else { "\n" }, text]);
+    fn trim(&mut self, name: &str, policy: &Policy, bytes_left: &mut usize) {
+        // Drift comes first, and a stop first of all. The rest is kept if there is room, for a plan
+        // that drops a rule of `ignore_drift`.
+        let mut findings = std::mem::take(&mut self.findings);
+        findings.sort_by_key(|finding| {
+            (!is_drift(finding, name, policy), finding.kind != FindingKind::Stop)
+        });
+
+        let mut seen_per_task = BTreeMap::<String, usize>::new();
+        for finding in findings {
+            let seen = seen_per_task.entry(finding.task.clone()).or_default();
+            *seen += 1;
+            let fits = *seen <= MOST_FINDINGS_PER_TASK
+                && self.findings.len() < MOST_FINDINGS_PER_HOST
+                && finding.bytes() <= *bytes_left;
+            if fits {
+                *bytes_left -= finding.bytes();
+                self.findings.push(finding);
+            } else if is_drift(&finding, name, policy) {
+                self.omitted += 1;
             }
         }
-        let mut note = |key: &str, observed| {
-            tasks.insert(key.to_owned(), DiffTexts { observed, wanted: String::new() })
-        };
+    }
+
+    fn texts(&self, name: &str, policy: &Policy) -> BTreeMap<String, DiffTexts> {
+        let mut tasks = BTreeMap::<String, DiffTexts>::new();
+        for finding in self.shown_findings(name, policy) {
+            tasks.entry(finding.task.clone()).or_default().append(finding.texts(policy.diff));
+        }
+        let note = |observed: String| DiffTexts { observed, wanted: String::new() };
         if self.omitted > 0 {
-            note("(not shown)", count(self.omitted, "more finding"));
+            tasks.insert(NOT_SHOWN.to_owned(), note(count(self.omitted, "more finding")));
         }
         if let Some(unknown) = &self.unknown {
-            note(NOT_CHECKED, unknown.why.clone());
+            tasks.insert(NOT_CHECKED.to_owned(), note(unknown.why.clone()));
         }
         tasks
+    }
+
+    /// A plan shows drift and the effects of edits. It shows handlers only beside a change that
+    /// could notify them.
+    fn shown_findings<'a>(&'a self, name: &'a str, policy: &'a Policy) -> Vec<&'a Finding> {
+        let of_kind = |kind| self.findings.iter().filter(move |finding| finding.kind == kind);
+        let mut shown = self.drift(name, policy).chain(of_kind(FindingKind::Edit)).collect_vec();
+        if shown.iter().any(|it| matches!(it.kind, FindingKind::Change | FindingKind::Edit)) {
+            shown.extend(of_kind(FindingKind::Consequence));
+        }
+        shown
     }
 }
 
 fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
-    let counts = match &finding.kind {
-        FindingKind::Consequence | FindingKind::Edit => false,
-        FindingKind::Watched(path) => policy.watch.contains(path),
-        // To ignore this would be to call the tasks after it clean, unseen.
-        FindingKind::Stop => return true,
-        FindingKind::Change | FindingKind::NewMachine => true,
+    let is_ignored = || {
+        let path = finding.path.as_deref();
+        policy.ignore_drift.iter().any(|rule| rule.matches(host, &finding.task, path))
     };
-    let path = finding.path.as_deref();
-    counts && !policy.ignore_drift.iter().any(|rule| rule.matches(host, &finding.task, path))
+    match &finding.kind {
+        FindingKind::Change | FindingKind::NewMachine => !is_ignored(),
+        FindingKind::Watched(root) => policy.watch.contains(root) && !is_ignored(),
+        // To ignore a stop would be to call the tasks after it clean, though nobody looked.
+        FindingKind::Stop => true,
+        FindingKind::Consequence | FindingKind::Edit => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_host_keeps_its_stored_field_names() {
+        let stored = r#"{"why":"x","standing":true}"#;
+        let unknown: Unknown = serde_json::from_str(stored).unwrap();
+
+        assert!(unknown.since_apply);
+        assert_eq!(serde_json::to_string(&unknown).unwrap(), stored);
+    }
 }

@@ -10,6 +10,7 @@ use crate::model::drift::findings::changed_attributes;
 use crate::model::run::event::{Diff, ItemResult, Task, TaskStatus};
 use crate::model::run::trace::{HostEnding, HostTrace, TaskOutcome, Trace};
 use crate::model::support::digest::digest;
+use crate::model::support::names::Digest;
 
 pub struct Signal<'a> {
     pub kind: SignalKind,
@@ -87,7 +88,7 @@ pub fn signs<'a>(trace: &Trace, host: &'a HostTrace, ending: HostEnding<'a>) -> 
 impl Signal<'_> {
     /// For a change it covers what is on the host, and not what the task wants there. So a file
     /// that holds a timestamp keeps its mark until someone edits it.
-    pub fn mark(&self) -> String {
+    pub fn mark(&self) -> Digest {
         let tag = match self.kind {
             SignalKind::Changed => "changed",
             SignalKind::Skipped => "skipped",
@@ -96,7 +97,7 @@ impl Signal<'_> {
             SignalKind::Unreachable => "unreachable",
             SignalKind::Handler | SignalKind::Blind(_) => "",
         };
-        let mut parts = vec![tag.to_owned(), self.outcome.key.clone(), self.item.to_string()];
+        let mut parts = vec![tag.to_owned(), self.outcome.key.to_string(), self.item.to_string()];
         for diff in &self.step.diffs {
             match diff {
                 Diff::Content { digest, .. } => parts.push(digest.clone()),

@@ -8,7 +8,7 @@ use crate::model::drift::findings::{Disclosure, Finding};
 use crate::model::drift::observation::{HostObservation, Observation, Unknown};
 use crate::model::drift::signals::{SignalKind, signs};
 use crate::model::drift::watch;
-use crate::model::run::progress::StopCause;
+use crate::model::run::causes::StopCause;
 use crate::model::run::trace::{HostEnding, HostTrace, Trace};
 use crate::model::state::private::PrivateState;
 
@@ -41,7 +41,7 @@ impl Judge<'_> {
         for (name, remembered) in &self.memory.hosts {
             let standing = remembered.baseline.as_ref().is_some_and(|known| known.out_of_reach);
             if expected(name) && !self.trace.hosts.contains_key(name) && (disorderly || standing) {
-                let unknown = Some(Unknown { why: NOT_REACHED.to_owned(), standing });
+                let unknown = Some(Unknown { why: NOT_REACHED.to_owned(), since_apply: standing });
                 verdict
                     .observation
                     .insert(name, HostObservation { unknown, ..HostObservation::default() });
@@ -134,11 +134,11 @@ impl Judge<'_> {
             },
             HostEnding::CutShort => {
                 let standing = baseline.is_some_and(|baseline| baseline.out_of_reach);
-                return Some(Unknown { why: NOT_REACHED.to_owned(), standing });
+                return Some(Unknown { why: NOT_REACHED.to_owned(), since_apply: standing });
             }
             HostEnding::Interrupted => self.interruption.to_owned(),
         };
-        Some(Unknown { why, standing: false })
+        Some(Unknown { why, since_apply: false })
     }
 }
 

@@ -3,76 +3,183 @@
 use std::collections::BTreeMap;
 
 use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
-use crate::model::run::event::Listing;
+use crate::model::run::event::{Listing, TaskStatus};
 use crate::model::run::trace::HostTrace;
 use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
 
-/// By entry of `watch`.
+/// The key is an entry of `watch`.
 pub type Listings = BTreeMap<String, Listing>;
 
-/// What a run saw of `paths`. `None` if it never got to the host.
+const KEPT: &str =
+    "KEPT: apply does not remove or restore it unless a task does, and stops reporting it";
+const LEFT_ABSENT: &str =
+    "LEFT ABSENT: apply does not restore it unless a task does, and stops reporting it";
+
+/// Returns what a run saw of `paths`, or `None` if it never got to the host.
 pub fn listings(host: &HostTrace, paths: &[String], mask: &Mask) -> Option<Listings> {
-    let failed = |error: &str| {
-        paths.iter().map(|path| (path.clone(), Listing::Error(mask.message(error)))).collect()
-    };
     match host.watched.as_ref()? {
         Ok(listings) => Some(listings.clone()),
-        Err(step) if step.status == crate::model::run::event::TaskStatus::Unreachable => None,
-        Err(step) => Some(failed(&step.message)),
+        Err(result) if result.status == TaskStatus::Unreachable => None,
+        Err(result) => {
+            let error = Listing::Error(mask.message(&result.message));
+            Some(paths.iter().map(|path| (path.clone(), error.clone())).collect())
+        }
     }
 }
 
+/// Returns a finding for each path that differs between the `accepted` listings and those of `now`.
 pub fn findings(accepted: &Listings, now: &Listings, mask: &Mask) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (root, listing) in now {
-        let mut report = |path: &str, observed: &str, wanted: &str| {
-            let path = mask.text(path);
-            let texts = DiffTexts::under(&printable(&path), observed, wanted);
+        for difference in compare_listings(root, accepted.get(root), listing, mask) {
+            let path = mask.text(difference.path);
+            let texts =
+                DiffTexts::under(&printable(&path), &difference.observed, difference.wanted);
             let kind = FindingKind::Watched(root.clone());
             findings.push(Finding::new(kind, &format!("watch: {root}"), Some(&path), texts));
-        };
-        let (old, new) = match (accepted.get(root), listing) {
-            (Some(Listing::Entries(old)), Listing::Entries(new)) => (old, new),
-            // This one is in `unchecked`.
-            (Some(Listing::Error(_)), Listing::Error(_)) => continue,
-            (_, Listing::Error(error)) => {
-                report(root, &mask.message(error), "listed again");
-                continue;
-            }
-            (_, Listing::Entries(_)) => {
-                report(root, "there is no earlier listing to compare with", "accepted as it is");
-                continue;
-            }
-        };
-        let kept =
-            "KEPT: apply does not remove or restore it unless a task does, and stops reporting it";
-        for (path, state) in new {
-            match old.get(path) {
-                None => {
-                    report(path, &format!("added since the last apply ({})", metadata(state)), kept)
-                }
-                Some(was) if was == state => {}
-                Some(was) if metadata(was) == metadata(state) => {
-                    report(path, "content changed since the last apply", kept);
-                }
-                Some(was) => report(
-                    path,
-                    &format!("was {}, is now {}", metadata(was), metadata(state)),
-                    kept,
-                ),
-            }
-        }
-        for path in old.keys().filter(|path| !new.contains_key(*path)) {
-            let wanted =
-                "LEFT ABSENT: apply does not restore it unless a task does, and stops reporting it";
-            report(path, "removed since the last apply", wanted);
         }
     }
     findings
 }
 
-/// Mode and owner, without the digest.
-fn metadata(state: &str) -> String {
-    printable(state.rsplit_once(' ').map_or(state, |(metadata, _)| metadata))
+struct Difference<'a> {
+    path: &'a str,
+    observed: String,
+    /// This says what an apply will do about it.
+    wanted: &'static str,
+}
+
+fn compare_listings<'a>(
+    root: &'a str,
+    accepted: Option<&'a Listing>,
+    now: &'a Listing,
+    mask: &Mask,
+) -> Vec<Difference<'a>> {
+    match (accepted, now) {
+        (Some(Listing::Entries(old)), Listing::Entries(new)) => compare_entries(old, new),
+        // A path that could not be listed after the apply either is a blind spot, and not drift.
+        (Some(Listing::Error(_)), Listing::Error(_)) => Vec::new(),
+        (_, Listing::Error(error)) => {
+            vec![Difference { path: root, observed: mask.message(error), wanted: "listed again" }]
+        }
+        (_, Listing::Entries(_)) => {
+            let observed = "there is no earlier listing to compare with".to_owned();
+            vec![Difference { path: root, observed, wanted: "accepted as it is" }]
+        }
+    }
+}
+
+fn compare_entries<'a>(
+    old: &'a BTreeMap<String, String>,
+    new: &'a BTreeMap<String, String>,
+) -> Vec<Difference<'a>> {
+    let mut differences = Vec::new();
+    for (path, entry) in new {
+        let observed = match old.get(path) {
+            None => format!("added since the last apply ({})", mode_and_owner(entry)),
+            Some(old_entry) if old_entry == entry => continue,
+            Some(old_entry) if mode_and_owner(old_entry) == mode_and_owner(entry) => {
+                "content changed since the last apply".to_owned()
+            }
+            Some(old_entry) => {
+                format!("was {}, is now {}", mode_and_owner(old_entry), mode_and_owner(entry))
+            }
+        };
+        differences.push(Difference { path, observed, wanted: KEPT });
+    }
+    for path in old.keys().filter(|path| !new.contains_key(*path)) {
+        let observed = "removed since the last apply".to_owned();
+        differences.push(Difference { path, observed, wanted: LEFT_ABSENT });
+    }
+    differences
+}
+
+/// An entry of a listing reads `MODE UID:GID DIGEST`.
+fn mode_and_owner(entry: &str) -> String {
+    printable(entry.rsplit_once(' ').map_or(entry, |(mode_and_owner, _digest)| mode_and_owner))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::run::event::ItemResult;
+
+    fn mask() -> Mask {
+        Mask::new(["hunter22".to_owned()])
+    }
+
+    fn entries(entries: &[(&str, &str)]) -> Listings {
+        let entries = entries.iter().map(|(path, entry)| (path.to_string(), entry.to_string()));
+        Listings::from([("/etc".to_owned(), Listing::Entries(entries.collect()))])
+    }
+
+    fn error(message: &str) -> Listings {
+        Listings::from([("/etc".to_owned(), Listing::Error(message.to_owned()))])
+    }
+
+    fn observed(accepted: &Listings, now: &Listings) -> Vec<String> {
+        findings(accepted, now, &mask()).into_iter().map(|finding| finding.brief.observed).collect()
+    }
+
+    #[test]
+    fn each_kind_of_change_is_named() {
+        let accepted = entries(&[
+            ("/etc/edited", "0644 0:0 aa"),
+            ("/etc/opened", "0600 0:0 aa"),
+            ("/etc/removed", "0644 0:0 aa"),
+            ("/etc/same", "0644 0:0 aa"),
+        ]);
+        let now = entries(&[
+            ("/etc/added", "0644 0:0 aa"),
+            ("/etc/edited", "0644 0:0 bb"),
+            ("/etc/opened", "0666 0:0 aa"),
+            ("/etc/same", "0644 0:0 aa"),
+        ]);
+
+        assert_eq!(
+            observed(&accepted, &now),
+            [
+                "@@ /etc/added @@\nadded since the last apply (0644 0:0)",
+                "@@ /etc/edited @@\ncontent changed since the last apply",
+                "@@ /etc/opened @@\nwas 0600 0:0, is now 0666 0:0",
+                "@@ /etc/removed @@\nremoved since the last apply",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_listing_that_cannot_be_compared_is_not_clean() {
+        let no_earlier = ["@@ /etc @@\nthere is no earlier listing to compare with"];
+
+        assert_eq!(observed(&entries(&[]), &error("denied")), ["@@ /etc @@\ndenied"]);
+        assert_eq!(observed(&error("denied"), &entries(&[])), no_earlier);
+        assert_eq!(observed(&Listings::new(), &entries(&[])), no_earlier);
+    }
+
+    #[test]
+    fn a_path_that_never_could_be_listed_is_not_drift() {
+        assert!(observed(&error("denied"), &error("too many entries")).is_empty());
+    }
+
+    #[test]
+    fn a_secret_in_a_file_name_is_hidden() {
+        let found = findings(&entries(&[]), &entries(&[("/etc/hunter22", "0644 0:0 aa")]), &mask());
+
+        assert_eq!(found[0].path.as_deref(), Some("/etc/(hidden)"));
+        assert!(!format!("{found:?}").contains("hunter22"));
+    }
+
+    #[test]
+    fn a_failed_listing_is_an_error_and_a_lost_host_has_none() {
+        let seen = |status| {
+            let mut host = HostTrace::default();
+            let message = "no hunter22".to_owned();
+            host.watched = Some(Err(ItemResult { status, message, ..ItemResult::default() }));
+            listings(&host, &["/etc".to_owned()], &mask())
+        };
+
+        assert_eq!(seen(TaskStatus::Failed), Some(error("no (hidden)")));
+        assert_eq!(seen(TaskStatus::Unreachable), None);
+    }
 }

@@ -1,30 +1,43 @@
 //! Where each declared host is right now, and which machine it is.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use crate::model::config::arguments::DeclaredHost;
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::model::config::DeclaredHost;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::{Place, Problem};
 use crate::model::support::text::list;
 
-pub type Targets = BTreeMap<String, Target>;
+/// Docker shortens a container's id to this length. Anything shorter is taken for a name.
+pub const SHORT_ID_LENGTH: usize = 12;
 
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+/// Every declared host has an entry.
+pub type Targets = BTreeMap<HostName, Target>;
+
+/// A declared host, once its container, if it has one, has been looked up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Target {
     pub address: Option<String>,
     pub port: Option<u16>,
-    /// Names the machine. Its host key is pinned for as long as this stays the same.
+    /// The identity names the machine. Its host key is pinned for as long as this stays the same.
     pub identity: String,
-    /// Where other containers reach this one, which `address` need not be.
+    /// Other containers reach this one here, which need not be at `address`.
     pub container_address: Option<String>,
-    /// Why nothing may connect to it. Its old address may have gone to another machine.
+    /// If this is set, nothing may connect to the host. Its old address may have gone to another
+    /// machine.
     pub absence: Option<Absence>,
 }
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+/// Why the container of a host cannot be used.
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Absence {
     Missing,
-    /// In Docker's words: `exited`, `paused` and so on.
+    /// The state is in Docker's words: `exited`, `paused` and so on.
     NotRunning(String),
+    /// The container is not the one that the playbook ran on.
     Recreated,
     LookupFailed(String),
 }
@@ -34,11 +47,13 @@ pub enum Absence {
 pub struct Container {
     pub id: String,
     pub state: String,
+    /// The key is the name of the network.
     pub networks: BTreeMap<String, Network>,
-    /// From the container's TCP port to the address and port on the engine's machine.
+    /// This maps a TCP port of the container to an address and a port on the engine's machine.
     pub published: BTreeMap<u16, (String, u16)>,
 }
 
+/// A network that a container is attached to, and the container's address on it.
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     pub id: String,
@@ -46,18 +61,18 @@ pub struct Network {
 }
 
 impl Target {
+    /// Makes the target of a host that is not a container.
     pub fn declared(host: &DeclaredHost) -> Target {
-        // With no `instance_id`, a new address is taken for a new machine.
-        let place = || format!("{}:{}", host.address.as_deref().unwrap_or(""), host.ssh_port());
-        Target {
-            address: host.address.clone(),
-            port: host.port,
-            identity: host.instance_id.clone().unwrap_or_else(place),
-            ..Target::default()
-        }
+        let identity = match &host.instance_id {
+            Some(id) => id.clone(),
+            // With nothing else to go by, a new address is taken for a new machine.
+            None => format!("{}:{}", host.address.as_deref().unwrap_or(""), host.ssh_port()),
+        };
+        Target { address: host.address.clone(), port: host.port, identity, ..Target::default() }
     }
 
-    /// `last_address` stays in the inventory, so that files on other hosts do not seem to drift.
+    /// Makes the target of a container that cannot be used. `last_address` stays in the inventory,
+    /// so that files on other hosts that hold it do not seem to drift.
     pub fn absent(host: &DeclaredHost, absence: Absence, last_address: Option<&String>) -> Target {
         Target {
             address: last_address.cloned(),
@@ -67,74 +82,80 @@ impl Target {
         }
     }
 
-    /// A running container, at its own address.
+    /// Makes the target of a running container, which is reached at its own address or by its id.
     pub fn container(
         name: &str,
         host: &DeclaredHost,
         container: &Container,
     ) -> Result<Target, Problem> {
-        let by_id = host.uses_docker_connection();
-        let own = match container.address(name, host) {
+        let needs_address = !host.uses_docker_connection() || host.network.is_some();
+        let container_address = match container.address(name, host) {
             Ok(address) => Some(address),
-            Err(_) if by_id && host.network.is_none() => None,
-            Err(problem) => return Err(problem),
+            Err(problem) if needs_address => return Err(problem),
+            Err(_) => None,
+        };
+        let address = if host.uses_docker_connection() {
+            Some(container.id.clone())
+        } else {
+            container_address.clone()
         };
         Ok(Target {
-            address: if by_id { Some(container.id.clone()) } else { own.clone() },
+            address,
             port: host.port,
             identity: format!("{}{}", container.id, host.instance_id.as_deref().unwrap_or("")),
-            container_address: own,
+            container_address,
             absence: None,
         })
     }
 }
 
-impl DeclaredHost {
-    pub fn uses_docker_connection(&self) -> bool {
-        matches!(self.connection.as_deref(), Some("docker" | "community.docker.docker"))
-    }
-
-    pub fn ssh_port(&self) -> u16 {
-        self.port.unwrap_or(22)
-    }
-}
-
 impl Container {
-    /// The published port for `port`. `engine` is the engine's host name, if it is not this machine.
+    /// Returns the address and port at which `port` is published. `engine` is the host name of the
+    /// Docker engine, if that is not on this machine.
     pub fn published(&self, port: u16, engine: Option<&str>) -> Option<(String, u16)> {
-        let (bound, port) = self.published.get(&port)?;
-        let address = match (engine, bound.as_str()) {
-            (Some(engine), _) => engine,
-            (None, "" | "0.0.0.0") => "127.0.0.1",
-            (None, "::") => "::1",
-            (None, bound) => bound,
+        let (bound_address, published_port) = self.published.get(&port)?;
+        let local_address = match bound_address.as_str() {
+            "" | "0.0.0.0" => "127.0.0.1",
+            "::" => "::1",
+            specific => specific,
         };
-        Some((address.to_owned(), *port))
+        Some((engine.unwrap_or(local_address).to_owned(), *published_port))
     }
 
-    fn address(&self, name: &str, host: &DeclaredHost) -> Result<String, Problem> {
-        let chosen = |(network, details): &(&String, &Network)| {
-            host.network.as_ref().is_none_or(|wanted| wanted == *network || *wanted == details.id)
+    /// Returns the container's address on the network that `host` names, or else on its only one.
+    fn address(&self, host_name: &str, host: &DeclaredHost) -> Result<String, Problem> {
+        let candidates = self
+            .networks
+            .iter()
+            .filter(|(name, network)| match &host.network {
+                Some(wanted) => wanted == *name || *wanted == network.id,
+                None => true,
+            })
+            .map(|(_, network)| network)
+            .collect_vec();
+        let problem = |what: &str, detail: &str| {
+            let summary = format!("The container of {host_name} {what}");
+            Err(Problem::new(summary, detail).at(Place::from("hosts").key(host_name)))
         };
-        let place = Place::from("hosts").key(name);
-        let all = list(self.networks.keys().map(|network| format!("`{network}`")));
-        let (summary, detail) = match self.networks.iter().filter(chosen).collect::<Vec<_>>()[..] {
-            [(_, Network { address: Some(address), .. })] => return Ok(address.clone()),
-            [_, _, ..] => ("is on several networks", format!("Set `network` to one of {all}.")),
-            [] if !self.networks.is_empty() => {
-                ("is not on that network", format!("It is on {all}."))
+        let all = list(self.networks.keys().map(|name| format!("`{name}`")));
+        match candidates.as_slice() {
+            [Network { address: Some(address), .. }] => Ok(address.clone()),
+            [_, _, ..] => {
+                problem("is on several networks", &format!("Set `network` to one of {all}."))
             }
-            _ => (
+            [] if !self.networks.is_empty() => {
+                problem("is not on that network", &format!("It is on {all}."))
+            }
+            _ => problem(
                 "has no address",
-                "Attach it to a network, or use `connection = \"docker\"`.".into(),
+                "Attach it to a network, or use `connection = \"docker\"`.",
             ),
-        };
-        Err(Problem::new(format!("The container of {name} {summary}"), detail).at(place))
+        }
     }
 }
 
-impl std::fmt::Display for Absence {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Absence {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Absence::Missing => write!(out, "its container is missing"),
             Absence::NotRunning(state) if state == "exited" => {

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use crate::model::support::names::{HostName, TaskId};
+
 #[derive(Debug, Default)]
 pub struct CallLog {
     /// By host, in order.
-    pub calls: BTreeMap<String, Vec<Call>>,
+    pub calls: BTreeMap<HostName, Vec<Call>>,
     pub hazards: Vec<Hazard>,
     /// The environment variables that lookups read.
     pub variables: BTreeSet<String>,
@@ -22,8 +24,8 @@ pub struct CallLog {
 
 #[derive(Debug, Deserialize)]
 pub struct CallEvent {
-    host: String,
-    task: String,
+    host: HostName,
+    task: TaskId,
     /// The same for calls whose routes differ only in random markers.
     setting: String,
     line: Vec<String>,
@@ -35,7 +37,7 @@ pub struct CallEvent {
 
 #[derive(Debug)]
 pub struct Call {
-    pub task: String,
+    pub task: TaskId,
     pub setting: String,
     pub route: Arc<Route>,
     /// Check mode was off, so it may change something.
@@ -86,8 +88,8 @@ pub struct ShellCall {
 /// It concerns every host unless it names one.
 #[derive(Debug, Deserialize)]
 pub struct Hazard {
-    pub host: Option<String>,
-    pub task: Option<String>,
+    pub host: Option<HostName>,
+    pub task: Option<TaskId>,
     pub why: String,
 }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use self::mentions::Mentions;
 use self::script::Script;
-use crate::model::config::arguments::Policy;
+use crate::model::config::Policy;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::HostObservation;
 use crate::model::drift::verdict::Verdict;
@@ -22,6 +22,7 @@ use crate::model::run::event::{FileAccess, TaskStatus};
 use crate::model::run::trace::{HostTrace, Trace};
 use crate::model::state::private::PrivateState;
 use crate::model::support::digest::digest;
+use crate::model::support::names::{Digest, HostName};
 
 pub const LIFETIME_SECONDS: i64 = 24 * 3600;
 
@@ -31,7 +32,7 @@ pub const TESTED_RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Recording {
     /// By what they cover, digests of the inputs that are known before any run.
-    pub key: BTreeMap<String, String>,
+    pub key: BTreeMap<String, Digest>,
     /// The inputs that the runs turned out to use.
     pub inputs: Inputs,
     /// Whether `hosts` has every host that a play targets.
@@ -39,9 +40,9 @@ pub struct Recording {
     /// Why one host's check depends on another's, if it does.
     pub entangled: Option<String>,
     /// Each host's script, or why it has none.
-    pub hosts: BTreeMap<String, Result<Entry, String>>,
+    pub hosts: BTreeMap<HostName, Result<Entry, String>>,
     /// The modules' code, by digest.
-    pub bundles: BTreeMap<String, String>,
+    pub bundles: BTreeMap<Digest, String>,
     pub blind_spots: BTreeSet<BlindSpot>,
 }
 
@@ -50,7 +51,7 @@ pub struct Inputs {
     /// How each path was used, and a digest of what that gave.
     pub files: BTreeSet<(FileAccess, String, String)>,
     /// Digests of environment variables.
-    pub variables: BTreeMap<String, String>,
+    pub variables: BTreeMap<String, Digest>,
     /// If `ansible_playbook` is a wrapper: the folder of the programs that it ran.
     pub wrapped: Option<std::path::PathBuf>,
 }
@@ -60,8 +61,8 @@ pub struct Entry {
     /// In seconds since 1970.
     made: i64,
     /// Of what the host was judged against.
-    standard: String,
-    pub bundle: String,
+    standard: Digest,
+    pub bundle: Digest,
     pub script: Script,
     /// Findings that `ignore_drift` covers.
     pub view: HostObservation,
@@ -190,6 +191,6 @@ impl RecordedCheck<'_> {
     }
 }
 
-fn standard(host: &str, memory: &PrivateState) -> String {
+fn standard(host: &str, memory: &PrivateState) -> Digest {
     digest(serde_json::to_vec(&memory.hosts.get(host)))
 }

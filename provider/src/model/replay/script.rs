@@ -182,7 +182,7 @@ mod tests {
     /// A capital letter is a real call, and the letter itself is the call's setting.
     fn calls(letters: &str) -> Vec<Call> {
         let call = |(index, letter): (usize, char)| Call {
-            task: index.to_string(),
+            task: index.to_string().into(),
             setting: letter.to_lowercase().to_string(),
             route: Route { line: Vec::new(), folder: String::new(), prompt: None }.into(),
             real: letter.is_uppercase(),

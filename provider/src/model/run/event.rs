@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::model::replay::call_log::{CallEvent, Hazard, Recorded};
+use crate::model::support::names::{HostName, TaskId};
 
 pub const VERSION: u32 = 1;
 
@@ -28,19 +29,19 @@ pub enum Event {
     /// One for each play, before the first starts.
     Play {
         pattern: String,
-        hosts: Vec<String>,
+        hosts: Vec<HostName>,
     },
     Waiting {
-        host: String,
+        host: HostName,
     },
     /// `route`, with a shell command added as its last argument, runs that command on the host.
     Reached {
-        host: String,
+        host: HostName,
         posix: bool,
         route: Option<Vec<String>>,
     },
     Watched {
-        host: String,
+        host: HostName,
         step: ItemResult,
         listings: Option<BTreeMap<String, Listing>>,
     },
@@ -49,25 +50,25 @@ pub enum Event {
     /// A play starts on `hosts`, which under `serial` are some of `play_hosts`.
     Batch {
         play: usize,
-        hosts: Vec<String>,
-        play_hosts: Vec<String>,
+        hosts: Vec<HostName>,
+        play_hosts: Vec<HostName>,
     },
     /// The play stops for the whole batch, as under `any_errors_fatal`.
     Aborted {},
     Task(Task),
     Start {
-        host: String,
-        task: String,
+        host: HostName,
+        task: TaskId,
         at: f64,
     },
     /// The condition of a `no_log` task held.
     Acted {
-        host: String,
-        task: String,
+        host: HostName,
+        task: TaskId,
     },
     Lookup {
         name: String,
-        task: Option<String>,
+        task: Option<TaskId>,
     },
     Result(TaskResult),
     File(FileUse),
@@ -90,13 +91,13 @@ pub enum Event {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Inventory {
-    pub hosts: BTreeMap<String, Json>,
+    pub hosts: BTreeMap<HostName, Json>,
     pub groups: BTreeMap<String, Group>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Group {
-    pub hosts: Vec<String>,
+    pub hosts: Vec<HostName>,
     pub children: Vec<String>,
 }
 
@@ -112,7 +113,7 @@ pub enum Listing {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Task {
     /// Differs from run to run.
-    pub id: String,
+    pub id: TaskId,
     pub name: String,
     pub action: String,
     pub role: Option<String>,
@@ -130,8 +131,8 @@ pub struct Task {
 
 #[derive(Debug, Deserialize)]
 pub struct TaskResult {
-    pub host: String,
-    pub task: String,
+    pub host: HostName,
+    pub task: TaskId,
     pub at: f64,
     pub status: TaskStatus,
     /// One for each item of a loop, or just one.
@@ -200,7 +201,7 @@ pub struct FileUse {
     /// Part of a collection that was installed along with Ansible.
     pub installed: bool,
     /// The task whose worker used it.
-    pub task: Option<String>,
+    pub task: Option<TaskId>,
     pub at: f64,
 }
 
@@ -218,7 +219,7 @@ pub enum FileAccess {
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Stats {
-    pub hosts: BTreeMap<String, Tally>,
+    pub hosts: BTreeMap<HostName, Tally>,
     /// From `set_stats`: by host, and under `_run` for the whole run.
     pub published: BTreeMap<String, Json>,
 }

@@ -1,124 +1,93 @@
-//! How far an apply got on each host, and why it stopped.
+//! How far an apply got on each host.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value as Json;
+use itertools::Itertools;
+use serde_json::{Value as Json, json};
 
 use crate::model::hosts::targets::Absence;
+use crate::model::run::causes::{StopCause, stop_message};
 use crate::model::run::event::TaskStatus;
 use crate::model::run::trace::{HostEnding, HostTrace, TaskOutcome, Trace};
 use crate::model::support::mask::Mask;
+use crate::model::support::names::HostName;
 use crate::model::support::text::{count, list};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum StopCause {
-    TaskFailure,
-    Unreachable,
-    ConnectionLost,
-    Authentication,
-    BecomePassword,
-    HostKey,
-    NoConnectionPlugin,
-    Timeout,
-    Cancelled,
-    Killed,
-    /// Ansible gave up by itself, as on a syntax error in an included file.
-    AnsibleError,
-    NotReached,
-}
+const SLOWEST_TASKS: usize = 3;
 
+/// The results of one host's tasks, counted by status.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HostProgress {
     pub ok: usize,
     pub changed: usize,
     pub skipped: usize,
     pub failed: usize,
-    /// Without handlers.
+    /// This counts the tasks of any status. Unlike the other numbers, it leaves out handlers.
     pub tasks: usize,
+    /// A host that finished has no stop.
     pub stop: Option<HostStop>,
 }
 
+/// Where and why a host stopped before the end of the playbook.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostStop {
     pub cause: StopCause,
+    /// This is the label of the task that failed or that was under way.
     pub task: Option<String>,
-    /// File, line and action.
+    /// This gives the file, the line and the action of the task that failed.
     pub place: Option<String>,
+    /// The message is masked. It is empty if nothing went wrong on this host itself.
     pub message: String,
     pub tasks_done: usize,
-    /// They were notified, and a retry will not notify them unless a task changes again.
+    /// These were notified. A retry will not notify them unless a task changes something again.
     pub handlers_not_run: BTreeSet<String>,
 }
 
-/// `interruption` is the cause for hosts that were under way when Ansible ended early.
+/// `interruption` is the cause for the hosts that were under way when Ansible ended early.
 pub fn progress(
     trace: &Trace,
     interruption: StopCause,
     mask: &Mask,
-) -> BTreeMap<String, HostProgress> {
-    let casualties = trace.has_casualties();
-    let hosts = trace.endings().map(|(name, host, ending)| {
-        let tally = |status| host.outcomes.iter().filter(|each| each.status == status).count();
-        let tasks = host.outcomes.iter().filter(|each| !each.task.handler).count();
-        let stop = |cause| HostStop {
-            tasks_done: tasks,
-            handlers_not_run: handlers_not_run(host),
-            ..HostStop::before_start(cause, String::new())
-        };
+) -> BTreeMap<HostName, HostProgress> {
+    let any_host_failed = trace.has_casualties();
+    let mut hosts = BTreeMap::new();
+    for (name, host, ending) in trace.endings() {
         let stop = match ending {
             HostEnding::Finished => None,
             // With no failure anywhere, it was the playbook's own `meta: end_play`.
-            HostEnding::CutShort if !casualties && host.running.is_none() => None,
-            HostEnding::CutShort => Some(stop(StopCause::NotReached)),
-            HostEnding::Stopped(outcome) => {
-                let before = host.outcomes.iter().take_while(|each| !std::ptr::eq(*each, outcome));
-                Some(HostStop {
-                    task: Some(outcome.label.clone()),
-                    place: Some(format!("{} ({})", outcome.task.place(), outcome.task.action)),
-                    message: Some(mask.message(&essence(outcome)))
-                        .filter(|message| !message.is_empty())
-                        .unwrap_or("The task gave no message.".to_owned()),
-                    tasks_done: before.count(),
-                    ..stop(StopCause::of(outcome, host.answered() || host.reached.is_some()))
-                })
-            }
+            HostEnding::CutShort if !any_host_failed && host.running.is_none() => None,
+            HostEnding::CutShort => Some(HostStop::after_last_task(host, StopCause::NotReached)),
+            HostEnding::Stopped(outcome) => Some(HostStop::at_failed_task(host, outcome, mask)),
             HostEnding::Interrupted => Some(HostStop {
-                task: host.running.as_ref().map(|(task, _)| task.label()),
-                ..stop(interruption)
+                task: host.running.as_ref().map(|(task, _started)| task.label()),
+                ..HostStop::after_last_task(host, interruption)
             }),
         };
-        let progress = HostProgress {
-            ok: tally(TaskStatus::Ok),
-            changed: tally(TaskStatus::Changed),
-            skipped: tally(TaskStatus::Skipped),
-            failed: tally(TaskStatus::Failed) + tally(TaskStatus::Unreachable),
-            tasks,
-            stop,
-        };
-        (name.clone(), progress)
-    });
-    hosts.collect()
+        hosts.insert(name.clone(), HostProgress::new(host, stop));
+    }
+    hosts
 }
 
-/// The tasks that took longest on any host, in seconds.
+/// Returns the labels of the tasks that took longest on any host, each with its seconds.
 pub fn slowest_tasks(trace: &Trace) -> Vec<(String, f64)> {
     let mut longest = BTreeMap::<&str, f64>::new();
     for outcome in trace.hosts.values().flat_map(|host| &host.outcomes) {
         let seconds = longest.entry(&outcome.label).or_default();
         *seconds = seconds.max(outcome.seconds);
     }
-    let mut tasks: Vec<_> =
-        longest.into_iter().map(|(task, seconds)| (task.to_owned(), seconds)).collect();
-    tasks.sort_by(|a, b| b.1.total_cmp(&a.1));
-    tasks.truncate(3);
-    tasks
+    longest
+        .into_iter()
+        .sorted_by(|(_, first), (_, second)| second.total_cmp(first))
+        .take(SLOWEST_TASKS)
+        .map(|(label, seconds)| (label.to_owned(), seconds))
+        .collect()
 }
 
-/// What `set_stats` published. Values set with `per_host` go under that key, by host.
+/// Returns what `set_stats` published. Values set with `per_host` go under that key, by host.
 pub fn outputs(trace: &Trace, mask: &Mask) -> Json {
-    let mut by_host = trace.stats.as_ref().map(|stats| stats.published.clone()).unwrap_or_default();
-    let mut outputs =
-        by_host.remove("_run").filter(Json::is_object).unwrap_or(serde_json::json!({}));
+    let Some(stats) = &trace.stats else { return json!({}) };
+    let mut by_host = stats.published.clone();
+    let mut outputs = by_host.remove("_run").filter(Json::is_object).unwrap_or(json!({}));
     if !by_host.is_empty() {
         outputs["per_host"] = by_host.into_iter().collect();
     }
@@ -126,29 +95,38 @@ pub fn outputs(trace: &Trace, mask: &Mask) -> Json {
 }
 
 impl HostProgress {
+    /// Makes the progress of a host that was left out because its container cannot be used.
     pub fn absent(absence: &Absence) -> HostProgress {
-        let stop = HostStop::before_start(StopCause::Unreachable, absence.to_string());
+        let stop = HostStop {
+            message: absence.to_string(),
+            ..HostStop::before_first_task(StopCause::Unreachable)
+        };
         HostProgress { stop: Some(stop), ..HostProgress::default() }
+    }
+
+    fn new(host: &HostTrace, stop: Option<HostStop>) -> HostProgress {
+        let tally =
+            |status| host.outcomes.iter().filter(|outcome| outcome.status == status).count();
+        HostProgress {
+            ok: tally(TaskStatus::Ok),
+            changed: tally(TaskStatus::Changed),
+            skipped: tally(TaskStatus::Skipped),
+            failed: tally(TaskStatus::Failed) + tally(TaskStatus::Unreachable),
+            tasks: count_tasks(host),
+            stop,
+        }
     }
 }
 
 impl HostStop {
-    fn before_start(cause: StopCause, message: String) -> HostStop {
-        HostStop {
-            cause,
-            task: None,
-            place: None,
-            message,
-            tasks_done: 0,
-            handlers_not_run: BTreeSet::new(),
-        }
-    }
-
-    /// Follows a host's name. `total` is the number of tasks on a host that finished.
+    /// Returns the rest of a sentence that starts with the host's name. `total` is the number of
+    /// tasks on a host that finished.
     pub fn describe(&self, total: Option<usize>) -> String {
-        let done = match total.filter(|total| *total > self.tasks_done) {
-            Some(total) => format!("{} of {}", self.tasks_done, count(total, "task")),
-            None => count(self.tasks_done, "task"),
+        let done = match total {
+            Some(total) if total > self.tasks_done => {
+                format!("{} of {}", self.tasks_done, count(total, "task"))
+            }
+            _ => count(self.tasks_done, "task"),
         };
         let mut text = match &self.task {
             Some(task) => format!("stopped after {done}, at \"{task}\""),
@@ -162,133 +140,47 @@ impl HostStop {
         }
         text
     }
-}
 
-impl StopCause {
-    /// `answered` tells whether the host had answered any task.
-    pub fn of(outcome: &TaskOutcome, answered: bool) -> StopCause {
-        let message = outcome.message();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-        // A task's own `ssh` or `sudo` could say the same further down, in its standard error.
-        let first_line = message.lines().next().unwrap_or("");
-        let opens_with =
-            |phrases: &[&str]| phrases.iter().any(|phrase| first_line.contains(phrase));
-        if outcome.status != TaskStatus::Unreachable {
-            let escalation = [
-                "Missing sudo password",
-                "Incorrect sudo password",
-                "Incorrect su password",
-                "waiting for privilege escalation prompt",
-                "waiting for become success",
-            ];
-            return if opens_with(&escalation)
-                || says(&["\nsudo: a password is required"])
-                    && says(&[
-                        "MODULE FAILURE",
-                        "Module result deserialization failed",
-                        "Premature end of stream",
-                    ])
-            {
-                StopCause::BecomePassword
-            } else if opens_with(&["connection plugin"]) && opens_with(&["not found"]) {
-                StopCause::NoConnectionPlugin
-            } else {
-                StopCause::TaskFailure
-            };
-        }
-        if says(&["Host key verification failed"]) {
-            StopCause::HostKey
-        } else if says(&[
-            "Permission denied (",
-            "Permission denied, please",
-            "authentication fail",
-            "Invalid/incorrect",
-        ]) {
-            StopCause::Authentication
-        } else if answered {
-            StopCause::ConnectionLost
-        } else {
-            StopCause::Unreachable
+    fn before_first_task(cause: StopCause) -> HostStop {
+        HostStop {
+            cause,
+            task: None,
+            place: None,
+            message: String::new(),
+            tasks_done: 0,
+            handlers_not_run: BTreeSet::new(),
         }
     }
 
-    /// Whether the playbook's own logic is what stopped, and not the way to the host.
-    pub fn is_the_playbooks(self) -> bool {
-        self == StopCause::TaskFailure
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            StopCause::TaskFailure => "task failure",
-            StopCause::Unreachable => "unreachable",
-            StopCause::ConnectionLost => "connection lost",
-            StopCause::Authentication | StopCause::BecomePassword => "authentication",
-            StopCause::HostKey => "host key",
-            StopCause::NoConnectionPlugin => "missing connection plugin",
-            StopCause::Timeout => "timeout",
-            StopCause::Cancelled => "cancelled",
-            StopCause::Killed => "Ansible killed",
-            StopCause::AnsibleError => "Ansible error",
-            StopCause::NotReached => "not reached",
+    fn after_last_task(host: &HostTrace, cause: StopCause) -> HostStop {
+        HostStop {
+            tasks_done: count_tasks(host),
+            handlers_not_run: handlers_not_run(host),
+            ..HostStop::before_first_task(cause)
         }
     }
 
-    /// What to do about it, where there is more to say than to apply again.
-    pub fn hint(self) -> Option<&'static str> {
-        Some(match self {
-            StopCause::Authentication => {
-                "Check `ssh.user`, and `ssh.private_key`, `ssh.private_key_file` or `ssh.password`."
-            }
-            StopCause::BecomePassword => {
-                "Set `become_password` to the password that `become` needs there."
-            }
-            StopCause::HostKey => {
-                "No task or secret was sent. If the machine was rebuilt on purpose, accept it: give \
-                 its entry in `hosts` a new `instance_id`, or put its new key in `host_keys`."
-            }
-            StopCause::NoConnectionPlugin => {
-                "Install the collection that has it, by hand or through `requirements_file`. \
-                 `connection = \"docker\"` needs `community.docker`."
-            }
-            _ => return None,
-        })
-    }
-
-    /// Why a check could not look at a host.
-    pub fn explain(self, outcome: &TaskOutcome, mask: &Mask) -> String {
-        let message = format!("{}: {}", self.name(), mask.message(&essence(outcome)));
-        self.hint().map_or(message.clone(), |hint| format!("{message}\n{hint}"))
+    /// `failed` is one of the outcomes of `host`. Tasks in an `always` block can follow it.
+    fn at_failed_task(host: &HostTrace, failed: &TaskOutcome, mask: &Mask) -> HostStop {
+        let host_answered = host.answered() || host.reached.is_some();
+        let earlier = host.outcomes.iter().take_while(|outcome| !std::ptr::eq(*outcome, failed));
+        let mut message = stop_message(failed, mask);
+        if message.is_empty() {
+            message = "The task gave no message.".to_owned();
+        }
+        HostStop {
+            cause: StopCause::of(failed, host_answered),
+            task: Some(failed.label.clone()),
+            place: Some(format!("{} ({})", failed.task.place(), failed.task.action)),
+            message,
+            tasks_done: earlier.count(),
+            handlers_not_run: handlers_not_run(host),
+        }
     }
 }
 
-/// The message, without what would mislead or differ from one attempt to the next.
-fn essence(outcome: &TaskOutcome) -> String {
-    let message = outcome.message();
-    match StopCause::of(outcome, false) {
-        // `ssh` goes on to advise editing a temporary file.
-        StopCause::HostKey
-            if message.contains("has changed") || message.contains("HAS CHANGED") =>
-        {
-            let key = message.split_whitespace().find(|word| word.starts_with("SHA256:"));
-            let key = key.map_or(String::new(), |key| {
-                format!(" It now offers {}.", key.trim_end_matches('.'))
-            });
-            format!("The SSH host key is not the one that is known for this host.{key}")
-        }
-        StopCause::HostKey => "The SSH host key is not among those that are trusted.".to_owned(),
-        _ => {
-            let prefixes = ["Task failed: ", "Module failed: ", "Action failed: "];
-            let message = prefixes
-                .iter()
-                .fold(message, |rest, prefix| rest.strip_prefix(prefix).unwrap_or(rest));
-            let noise = |line: &&str| {
-                line.contains("Warning: Permanently added") || line.starts_with("debug")
-            };
-            let message = message.replacen("via ssh: ", "via ssh:\n", 1);
-            let lines: Vec<_> = message.lines().filter(|line| !noise(line)).collect();
-            lines.join("\n").replacen("via ssh:\n", "via ssh: ", 1)
-        }
-    }
+fn count_tasks(host: &HostTrace) -> usize {
+    host.outcomes.iter().filter(|outcome| !outcome.task.handler).count()
 }
 
 fn handlers_not_run(host: &HostTrace) -> BTreeSet<String> {

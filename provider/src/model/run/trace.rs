@@ -9,17 +9,18 @@ use crate::model::run::event::{
     self, Event, FileAccess, FileUse, Inventory, ItemResult, Listing, Stats, Task, TaskStatus,
 };
 use crate::model::support::digest::digest;
+use crate::model::support::names::{HostName, TaskId, TaskKey};
 use crate::model::support::text::printable;
 
 #[derive(Debug, Default)]
 pub struct Trace {
     /// The playbook's folder. Tasks are identified by their place relative to it.
     root: PathBuf,
-    tasks: HashMap<String, Arc<Task>>,
-    batch: Vec<String>,
-    aborted: BTreeSet<String>,
+    tasks: HashMap<TaskId, Arc<Task>>,
+    batch: Vec<HostName>,
+    aborted: BTreeSet<HostName>,
     makes_groups: bool,
-    files_seen: BTreeSet<(FileAccess, String, Option<String>)>,
+    files_seen: BTreeSet<(FileAccess, String, Option<TaskId>)>,
     pub ansible: Option<String>,
     /// Why the events cannot be trusted.
     pub broken: Option<String>,
@@ -27,9 +28,9 @@ pub struct Trace {
     pub inventory: Option<Inventory>,
     pub plays: Vec<Play>,
     /// Every host that a play targets.
-    pub hosts: BTreeMap<String, HostTrace>,
+    pub hosts: BTreeMap<HostName, HostTrace>,
     /// The lookups that were called, by task id.
-    pub lookups: BTreeMap<Option<String>, BTreeSet<String>>,
+    pub lookups: BTreeMap<Option<TaskId>, BTreeSet<String>>,
     pub files: Vec<FileUse>,
     pub tape: CallLog,
     /// The last event of a complete run.
@@ -39,9 +40,9 @@ pub struct Trace {
 #[derive(Debug, Default)]
 pub struct Play {
     pub pattern: String,
-    pub hosts: BTreeSet<String>,
+    pub hosts: BTreeSet<HostName>,
     /// `None` until it starts.
-    served: Option<BTreeSet<String>>,
+    served: Option<BTreeSet<HostName>>,
 }
 
 #[derive(Debug, Default)]
@@ -51,7 +52,7 @@ pub struct HostTrace {
     pub running: Option<(Arc<Task>, f64)>,
     pub watched: Option<Result<BTreeMap<String, Listing>, ItemResult>>,
     pub reached: Option<Reached>,
-    acted: HashSet<String>,
+    acted: HashSet<TaskId>,
     occurrences: HashMap<String, usize>,
 }
 
@@ -65,7 +66,7 @@ pub struct Reached {
 pub struct TaskOutcome {
     pub task: Arc<Task>,
     /// The same for this task in every run of an unedited playbook.
-    pub key: String,
+    pub key: TaskKey,
     /// What users call it. No two outcomes of a host share one.
     pub label: String,
     pub status: TaskStatus,
@@ -183,7 +184,7 @@ impl Trace {
     }
 
     /// How the run ended for each host.
-    pub fn endings(&self) -> impl Iterator<Item = (&String, &HostTrace, HostEnding<'_>)> {
+    pub fn endings(&self) -> impl Iterator<Item = (&HostName, &HostTrace, HostEnding<'_>)> {
         let casualties = self.has_casualties();
         self.hosts.iter().map(move |(name, host)| (name, host, self.ending(name, host, casualties)))
     }
@@ -229,11 +230,11 @@ impl Trace {
         }
     }
 
-    fn host(&mut self, name: String) -> &mut HostTrace {
+    fn host(&mut self, name: HostName) -> &mut HostTrace {
         self.hosts.entry(name).or_default()
     }
 
-    fn target(&mut self, play: usize, hosts: Vec<String>) {
+    fn target(&mut self, play: usize, hosts: Vec<HostName>) {
         for name in hosts {
             self.host(name.clone());
             self.plays.get_mut(play).map(|play| play.hosts.insert(name));
@@ -266,7 +267,7 @@ impl HostTrace {
             later => format!("{} ({later})", task.label()),
         };
         self.outcomes.push(TaskOutcome {
-            key,
+            key: key.as_str().into(),
             label,
             status: result.status,
             steps: result.steps,

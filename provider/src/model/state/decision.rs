@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::config::arguments::{Config, Policy, Reaction, Remediate};
+use crate::model::config::{Config, Policy, Reaction, Remediate};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::{HostTexts, Observation};
-use crate::model::hosts::inventory::Scope;
+use crate::model::hosts::scope::Scope;
 use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
 
 /// Stands for a task, under a host that the last apply did not finish on.
 pub const LAST_APPLY: &str = "(last apply)";
@@ -36,7 +37,7 @@ pub enum ResourceStatus {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assessment {
     pub status: ResourceStatus,
-    pub drifted: BTreeSet<String>,
+    pub drifted: BTreeSet<HostName>,
     pub texts: HostTexts,
 }
 
@@ -50,9 +51,9 @@ pub fn decide(old: &Config, new: &Config, memory: &PrivateState) -> PlannedActio
 
     let checked = policy.on_drift != Reaction::Ignore;
     let retries = checked && policy.on_unreachable == Reaction::Update;
-    let unknown: BTreeSet<String> = seen
+    let unknown: BTreeSet<HostName> = seen
         .unknown()
-        .filter(|(_, unknown)| !unknown.standing)
+        .filter(|(_, unknown)| !unknown.since_apply)
         .map(|(name, _)| name.clone())
         .collect();
     let mut needed = memory.behind.clone();
@@ -81,7 +82,7 @@ pub fn decide(old: &Config, new: &Config, memory: &PrivateState) -> PlannedActio
 }
 
 /// A plan has no clock, so a hold is in force until a refresh has seen it expire.
-pub fn held(policy: &Policy, memory: &PrivateState) -> BTreeSet<String> {
+pub fn held(policy: &Policy, memory: &PrivateState) -> BTreeSet<HostName> {
     let expired =
         |until: &Option<String>| until.as_ref().is_some_and(|until| memory.expired.contains(until));
     policy

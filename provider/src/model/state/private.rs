@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::config::arguments::Policy;
+use crate::model::config::Policy;
 use crate::model::drift::baseline::{Baseline, LearnedBaselines};
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::{ALL_HOSTS, Observation};
 use crate::model::drift::watch::{self, Listings};
-use crate::model::hosts::inventory::Scope;
-use crate::model::hosts::ssh::Pins;
+use crate::model::hosts::pins::Pins;
+use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
 use crate::model::run::event::TaskStatus;
 use crate::model::run::failure;
@@ -19,6 +19,7 @@ use crate::model::run::trace::{HostEnding, Trace};
 use crate::model::state::inputs::{Edits, Sources};
 use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
+use crate::model::support::names::{Digest, HostName};
 use crate::model::support::problem::Problem;
 
 const VERSION: u32 = 1;
@@ -30,13 +31,13 @@ pub struct PrivateState {
     pub key: String,
     pub pins: Pins,
     /// The hosts that an apply has finished on.
-    pub hosts: BTreeMap<String, AppliedHost>,
+    pub hosts: BTreeMap<HostName, AppliedHost>,
     /// Where each container was last seen.
-    pub addresses: BTreeMap<String, String>,
+    pub addresses: BTreeMap<HostName, String>,
     /// Hosts that were held while the playbook or its arguments changed.
-    pub behind: BTreeSet<String>,
+    pub behind: BTreeSet<HostName>,
     /// Set if the last apply failed: how far each host got that did not finish.
-    pub failure: Option<BTreeMap<String, String>>,
+    pub failure: Option<BTreeMap<HostName, String>>,
     pub sources: Sources,
     /// Learned after the last apply.
     pub blind_spots: BTreeSet<BlindSpot>,
@@ -94,7 +95,7 @@ impl PrivateState {
         let why = "The provider was stopped before it could tell how far it got.";
         PrivateState {
             pins: pins.lines().map(Into::into).collect(),
-            failure: Some([(ALL_HOSTS.to_owned(), why.to_owned())].into()),
+            failure: Some([(ALL_HOSTS.into(), why.to_owned())].into()),
             ..PrivateState::default()
         }
     }
@@ -109,13 +110,13 @@ impl PrivateState {
     }
 
     /// For the digests of watched files, which are taken on the hosts.
-    pub fn salt(&self) -> String {
+    pub fn salt(&self) -> Digest {
         digest(["salt", &self.key])
     }
 
     /// The hosts that an apply has finished on, and that have not been replaced since.
-    pub fn known_hosts(&self, targets: &Targets) -> BTreeSet<String> {
-        let same = |(name, host): &(&String, &AppliedHost)| {
+    pub fn known_hosts(&self, targets: &Targets) -> BTreeSet<HostName> {
+        let same = |(name, host): &(&HostName, &AppliedHost)| {
             host.identity.as_ref() == targets.get(*name).map(|target| &target.identity)
         };
         self.hosts.iter().filter(same).map(|(name, _)| name.clone()).collect()
@@ -134,7 +135,8 @@ impl PrivateState {
     /// that no play targets any longer is forgotten.
     pub fn remember(&mut self, apply: &Trace, targets: &Targets, scope: Option<&Scope>) {
         if let Some((scope, inventory)) = scope.zip(apply.inventory.as_ref()) {
-            let exists = |name: &String| name == "localhost" || inventory.hosts.contains_key(name);
+            let exists =
+                |name: &HostName| name == "localhost" || inventory.hosts.contains_key(name);
             self.hosts.retain(|name, _| {
                 apply.hosts.contains_key(name) || (!scope.includes(name) && exists(name))
             });
@@ -179,7 +181,7 @@ impl PrivateState {
     }
 
     /// Notes a failed apply, and how far each host got if it came to that.
-    pub fn fail(&mut self, hosts: Option<&BTreeMap<String, HostProgress>>, problem: &Problem) {
+    pub fn fail(&mut self, hosts: Option<&BTreeMap<HostName, HostProgress>>, problem: &Problem) {
         let total = hosts.and_then(failure::tasks_in_all);
         let stops = hosts
             .into_iter()
@@ -187,7 +189,7 @@ impl PrivateState {
             .filter_map(|(name, host)| Some((name.clone(), host.stop.as_ref()?.describe(total))));
         let mut stops: BTreeMap<_, _> = stops.collect();
         if stops.is_empty() {
-            stops.insert(ALL_HOSTS.to_owned(), problem.summary.clone());
+            stops.insert(ALL_HOSTS.into(), problem.summary.clone());
         }
         self.failure = Some(stops);
         self.observation = Observation::default();

@@ -1,28 +1,49 @@
-//! Short digests that stay the same from release to release, since state holds them.
+//! Short digests. State holds them, so they must stay the same from release to release.
+
+use std::io::{self, Read};
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-/// 64 bits, in hexadecimal. Each part goes in with its length, so no two lists collide by shifting.
-pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+use crate::model::support::names::Digest;
+
+/// A digest keeps this many bytes of the SHA-256 hash.
+const DIGEST_BYTES: usize = 8;
+
+/// Hashes a list of parts. Each part goes in with its length, so `["ab", "c"]` and `["a", "bc"]`
+/// have different digests.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Digest {
     let mut context = Context::new(&SHA256);
     for part in parts {
-        context.update(&(part.as_ref().len() as u64).to_le_bytes());
-        context.update(part.as_ref());
+        let bytes = part.as_ref();
+        context.update(&(bytes.len() as u64).to_le_bytes());
+        context.update(bytes);
     }
-    short(context)
+    finish(context)
 }
 
-/// The same length, for content of any size.
-pub fn of_stream(mut stream: impl std::io::Read) -> std::io::Result<String> {
-    let (mut context, mut buffer) = (Context::new(&SHA256), [0; 16 << 10]);
+/// Hashes content of any size without holding it in memory.
+pub fn of_stream(mut stream: impl Read) -> io::Result<Digest> {
+    let mut context = Context::new(&SHA256);
+    let mut buffer = [0; 16 << 10];
     loop {
         match stream.read(&mut buffer)? {
-            0 => return Ok(short(context)),
+            0 => return Ok(finish(context)),
             length => context.update(&buffer[..length]),
         }
     }
 }
 
-fn short(context: Context) -> String {
-    hex::encode(&context.finish().as_ref()[..8])
+fn finish(context: Context) -> Digest {
+    hex::encode(&context.finish().as_ref()[..DIGEST_BYTES]).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digests_are_those_that_stored_state_holds() {
+        assert_eq!(digest(["ab", "c"]), "43ee655579de01ca");
+        assert_eq!(of_stream(&b"abc"[..]).unwrap(), "ba7816bf8f01cfea");
+    }
 }

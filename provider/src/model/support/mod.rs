@@ -3,5 +3,6 @@
 pub mod digest;
 pub mod json;
 pub mod mask;
+pub mod names;
 pub mod problem;
 pub mod text;

@@ -1,19 +1,28 @@
 //! Something that the user has to mend, and the argument that it concerns.
 
+use std::fmt;
+
+/// Terraform shows a problem as an error or as a warning.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
+    /// The title is one line with no full stop.
     pub summary: String,
+    /// The detail gives the cause, and then what to do about it.
     pub detail: String,
     pub place: Place,
 }
 
+/// The path to an argument, such as `hosts["web"].port`. An empty path means the whole block.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Place(pub Vec<PlaceStep>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PlaceStep {
+    /// An attribute of a block or of an object.
     Field(&'static str),
+    /// An entry of a map.
     Key(String),
+    /// An item of a list.
     Index(usize),
 }
 
@@ -22,6 +31,7 @@ impl Problem {
         Problem { summary: summary.into(), detail: detail.into(), place: Place::default() }
     }
 
+    /// Points the problem at an argument.
     pub fn at(self, place: impl Into<Place>) -> Problem {
         Problem { place: place.into(), ..self }
     }
@@ -29,19 +39,21 @@ impl Problem {
 
 impl Place {
     pub fn field(&self, name: &'static str) -> Place {
-        self.then(PlaceStep::Field(name))
+        self.followed_by(PlaceStep::Field(name))
     }
 
     pub fn key(&self, key: &str) -> Place {
-        self.then(PlaceStep::Key(key.to_owned()))
+        self.followed_by(PlaceStep::Key(key.to_owned()))
     }
 
     pub fn index(&self, index: usize) -> Place {
-        self.then(PlaceStep::Index(index))
+        self.followed_by(PlaceStep::Index(index))
     }
 
-    fn then(&self, step: PlaceStep) -> Place {
-        Place(self.0.iter().cloned().chain([step]).collect())
+    fn followed_by(&self, step: PlaceStep) -> Place {
+        let mut steps = self.0.clone();
+        steps.push(step);
+        Place(steps)
     }
 }
 
@@ -51,13 +63,16 @@ impl From<&'static str> for Place {
     }
 }
 
-impl std::fmt::Display for Place {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            PlaceStep::Field(name) if position == 0 => write!(out, "{name}"),
-            PlaceStep::Field(name) => write!(out, ".{name}"),
-            PlaceStep::Key(key) => write!(out, "[{key:?}]"),
-            PlaceStep::Index(index) => write!(out, "[{index}]"),
-        })
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, step) in self.0.iter().enumerate() {
+            match step {
+                PlaceStep::Field(name) if position == 0 => write!(out, "{name}")?,
+                PlaceStep::Field(name) => write!(out, ".{name}")?,
+                PlaceStep::Key(key) => write!(out, "[{key:?}]")?,
+                PlaceStep::Index(index) => write!(out, "[{index}]")?,
+            }
+        }
+        Ok(())
     }
 }

@@ -1,68 +1,75 @@
 //! Small helpers for text that people read.
 
 use std::fmt::Display;
+use std::time::Duration;
 
-/// `1 line`, `2 lines`.
+use itertools::Itertools;
+use similar::TextDiff;
+
+const MOST_LISTED_ITEMS: usize = 10;
+const MOST_CHARACTERS_PER_LINE: usize = 400;
+
+/// Writes a number with its noun, as in `1 line` and `2 lines`.
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let ending = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{ending}")
 }
 
-/// `a`, `a and b`, `a, b and c`. A long list ends with a count of the rest.
+/// Writes `a`, `a and b` or `a, b and c`. A long list ends with a count of the rest.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    const MOST: usize = 10;
-    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if items.len() > MOST {
-        let rest = items.split_off(MOST - 1).len();
-        items.push(format!("{rest} more"));
+    let mut items = items.into_iter().map(|item| item.to_string()).collect_vec();
+    if items.len() > MOST_LISTED_ITEMS {
+        let rest = items.split_off(MOST_LISTED_ITEMS - 1);
+        items.push(format!("{} more", rest.len()));
     }
-    match items.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
-        _ => items.concat(),
+    match items.as_slice() {
+        [] => String::new(),
+        [only] => only.clone(),
+        [others @ .., last] => format!("{} and {last}", others.join(", ")),
     }
 }
 
-/// `45s`, `1m 30s`.
-pub fn duration(duration: std::time::Duration) -> String {
+/// Writes a duration as `2.5s`, `45s` or `1m 30s`.
+pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
         0..10 => format!("{}s", (duration.as_secs_f64() * 10.0).round() / 10.0),
         seconds => format!("{:#}", jiff::SignedDuration::from_secs(seconds as i64)),
     }
 }
 
-/// At most `most` lines, and then a count of the rest.
+/// Joins the first `most` lines, and ends with a count of the rest.
 pub fn first_lines<T: AsRef<str>>(lines: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut lines = lines.into_iter();
-    let mut kept: Vec<String> =
-        lines.by_ref().take(most).map(|line| line.as_ref().into()).collect();
-    match lines.count() {
-        0 => {}
-        rest => kept.push(format!("... and {}", count(rest, "more line"))),
+    let mut kept = lines.by_ref().take(most).map(|line| line.as_ref().to_owned()).collect_vec();
+    let rest = lines.count();
+    if rest > 0 {
+        kept.push(format!("... and {}", count(rest, "more line")));
     }
     kept.join("\n")
 }
 
+/// Puts `prefix` before each line.
 pub fn indent(text: &str, prefix: &str) -> String {
-    text.lines().map(|line| format!("{prefix}{line}")).collect::<Vec<_>>().join("\n")
+    text.lines().map(|line| format!("{prefix}{line}")).join("\n")
 }
 
-/// The lines of both texts, marked `-` if only observed and `+` if only wanted.
+/// Merges the lines of both texts. A line is marked `-` if it is only observed, and `+` if it is
+/// only wanted.
 pub fn difference(observed: &str, wanted: &str) -> String {
     if wanted.is_empty() || observed == wanted {
         return observed.to_owned();
     }
-    let (old, new): (Vec<_>, Vec<_>) = (observed.lines().collect(), wanted.lines().collect());
-    let diff = similar::TextDiff::from_slices(&old, &new);
-    let lines =
-        diff.iter_all_changes().map(|change| format!("{} {}", change.tag(), change.value()));
-    lines.collect::<Vec<_>>().join("\n")
+    let observed_lines = observed.lines().collect_vec();
+    let wanted_lines = wanted.lines().collect_vec();
+    let diff = TextDiff::from_slices(&observed_lines, &wanted_lines);
+    diff.iter_all_changes().map(|change| format!("{} {}", change.tag(), change.value())).join("\n")
 }
 
-/// One line from a host, made safe for a terminal and cut to a readable length.
+/// Makes one line from a host safe for a terminal, and cuts it to a readable length.
 pub fn printable(line: &str) -> String {
-    const LONGEST: usize = 400;
     let mut characters = line.chars();
     let mut shown = String::new();
-    for character in characters.by_ref().take(LONGEST) {
+    for character in characters.by_ref().take(MOST_CHARACTERS_PER_LINE) {
         if character.is_control() && character != '\t' {
             shown.extend(character.escape_default());
         } else {
@@ -73,6 +80,16 @@ pub fn printable(line: &str) -> String {
         0 => shown,
         rest => format!("{shown} ... and {}", count(rest, "more character")),
     }
+}
+
+/// Whether `text` holds at least one of `phrases`.
+pub fn contains_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
+/// Removes each of `prefixes` that `text` starts with, in the order given.
+pub fn strip_prefixes<'a>(text: &'a str, prefixes: &[&str]) -> &'a str {
+    prefixes.iter().fold(text, |rest, prefix| rest.strip_prefix(prefix).unwrap_or(rest))
 }
 
 #[cfg(test)]

@@ -12,8 +12,8 @@ use serde_json::Value as Json;
 
 use self::reader::{Reader, Unknowns};
 use super::diagnostics::error;
-use crate::model::config::arguments::{Config, Credentials, ProviderConfig};
 use crate::model::config::validate;
+use crate::model::config::{Config, Credentials, ProviderConfig};
 use crate::model::support::problem::Problem;
 
 /// Validates the block of a type that runs a playbook.

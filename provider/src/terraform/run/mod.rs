@@ -22,7 +22,7 @@ use serde_json::Value as Json;
 use super::arguments;
 use super::diagnostics::{error, warning};
 use super::provider::ProviderContext;
-use crate::model::config::arguments::Config;
+use crate::model::config::Config;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 

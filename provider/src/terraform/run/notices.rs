@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::config::arguments::{Config, Hold, Reaction};
+use crate::model::config::{Config, Hold, Reaction};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
 use crate::model::state::decision::{self, Assessment};
 use crate::model::state::inputs::Edits;
 use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::{Place, Problem};
 use crate::model::support::text::{count, difference, first_lines, indent, list, printable};
 
@@ -84,7 +85,7 @@ pub fn idle_holds(config: &Config, private: &PrivateState) -> Option<Problem> {
     Some(Problem::new(format!("`hold` names {names}"), detail).at("hold"))
 }
 
-pub fn rebuild(hosts: &BTreeSet<String>) -> Option<Problem> {
+pub fn rebuild(hosts: &BTreeSet<HostName>) -> Option<Problem> {
     if hosts.is_empty() {
         return None;
     }
@@ -117,7 +118,7 @@ fn unknown_hosts(config: &Config, observation: &Observation) -> Option<Problem> 
     let mut hosts_by_reason = BTreeMap::<&str, Vec<_>>::new();
     for (host, unknown) in observation.unknown() {
         // A lasting reason was reported by the apply, and is in `unchecked`.
-        if !unknown.standing {
+        if !unknown.since_apply {
             hosts_by_reason.entry(&unknown.why).or_default().push(host);
         }
     }
@@ -186,7 +187,7 @@ fn drift_left_alone(
 
 /// Draws the difference of each task. Hosts that differ in the same way are shown together.
 fn differences<'a>(
-    hosts: impl IntoIterator<Item = (&'a String, &'a BTreeMap<String, DiffTexts>)>,
+    hosts: impl IntoIterator<Item = (&'a HostName, &'a BTreeMap<String, DiffTexts>)>,
 ) -> String {
     let mut hosts_by_text = BTreeMap::<String, Vec<_>>::new();
     for (host, tasks) in hosts {

@@ -7,9 +7,9 @@ use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
 use super::launch::Launch;
 use super::{RunResource, attributes, notices, schema};
-use crate::model::config::arguments::{Config, Reaction};
-use crate::model::hosts::inventory::Scope;
+use crate::model::config::{Config, Reaction};
 use crate::model::hosts::rebuilds::rebuilt;
+use crate::model::hosts::scope::Scope;
 use crate::model::state::decision::{self, PlannedAction, decide, standing};
 use crate::model::state::inputs::Edits;
 use crate::model::state::private::PrivateState;
@@ -159,7 +159,7 @@ impl Planner<'_> {
             }
             applied => {
                 let parts = edits.iter().flat_map(|(name, digest)| [name, digest]);
-                Value::String(digest(parts.chain([applied.unwrap_or(&present)])))
+                Value::String(digest(parts.chain([applied.unwrap_or(&present)])).into())
             }
         })
     }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, error::TryRecvError};
 use super::notices::playbook_name;
 use crate::engine::Narrator;
 use crate::log;
-use crate::model::config::arguments::Config;
+use crate::model::config::Config;
 
 /// At most one line is shown in this time, and a run that ends sooner shows nothing.
 const INTERVAL: Duration = Duration::from_secs(5);

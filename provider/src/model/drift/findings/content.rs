@@ -1,5 +1,8 @@
-//! The changed lines of a file. Terraform shows every line of a text, so hunks are cut here.
+//! The changed lines of a file. Terraform shows every line of a text, so the hunks are cut out here.
 
+use std::collections::HashSet;
+
+use itertools::Itertools;
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::{DiffTexts, MOST_LINES};
@@ -11,129 +14,163 @@ const CONTEXT_LINES: usize = 2;
 /// Beyond this many differing lines, finding the shortest diff takes too long to be worth it.
 const MOST_LINES_TO_ALIGN: usize = 4000;
 
-pub struct Change<'a> {
-    /// Lines keep their endings, so that a change in those alone shows.
+/// The lines of a file before and after a change. They keep their endings, so that a change of the
+/// endings alone shows too.
+pub struct ContentChange<'a> {
     before: Vec<&'a str>,
     after: Vec<&'a str>,
     operations: Vec<DiffOp>,
 }
 
-impl<'a> Change<'a> {
-    pub fn new(before: &'a str, after: &'a str) -> Option<Change<'a>> {
-        let before: Vec<_> = before.split_inclusive('\n').collect();
-        let after: Vec<_> = after.split_inclusive('\n').collect();
-        (before != after).then(|| Change { operations: align(&before, &after), before, after })
+impl<'a> ContentChange<'a> {
+    /// Returns `None` if the texts are equal.
+    pub fn new(before: &'a str, after: &'a str) -> Option<ContentChange<'a>> {
+        if before == after {
+            return None;
+        }
+        let before = before.split_inclusive('\n').collect_vec();
+        let after = after.split_inclusive('\n').collect_vec();
+        Some(ContentChange { operations: align(&before, &after), before, after })
     }
 
+    /// Counts the changed lines, and shows none of them.
     pub fn summary(&self) -> String {
-        let removed = self.changed().map(|operation| operation.old_range().len()).sum();
-        let added = self.changed().map(|operation| operation.new_range().len()).sum();
+        let removed = self.removed_lines().count();
+        let added = self.added_lines().count();
         if self.before.is_empty() {
             return format!("missing or empty: {} to add", count(added, "line"));
         }
         format!("content differs: {} to remove, {added} to add", count(removed, "line"))
     }
 
+    /// Shows the changed lines, masked, with some context. `skipped_lines` is the number of lines
+    /// that were cut from the start of the file.
     pub fn hunks(&self, subject: &str, skipped_lines: usize, mask: &Mask) -> DiffTexts {
-        let (before, after) = self.masked(mask);
-        let (mut observed, mut wanted) = (Vec::new(), Vec::new());
-        let groups = similar::group_diff_ops(self.operations.clone(), CONTEXT_LINES);
-        for group in groups {
-            let first = group.first().map_or(0, |operation| operation.old_range().start);
-            let header = format!("@@ {subject}:{} @@", skipped_lines + first + 1);
+        let mut before = masked_lines(&self.before, mask);
+        let after = masked_lines(&self.after, mask);
+        self.hide_replaced_secrets(&mut before, &after, mask);
+        let before = readable_lines(&before, &self.before);
+        let after = readable_lines(&after, &self.after);
+
+        let mut observed = Vec::new();
+        let mut wanted = Vec::new();
+        for hunk in similar::group_diff_ops(self.operations.clone(), CONTEXT_LINES) {
+            let start = hunk.first().map_or(0, |operation| operation.old_range().start);
+            let header = format!("@@ {subject}:{} @@", skipped_lines + start + 1);
             observed.push(header.clone());
             wanted.push(header);
-            for operation in group {
+            for operation in hunk {
                 let old = &before[operation.old_range()];
                 if operation.tag() == DiffTag::Equal {
                     observed.extend_from_slice(old);
                     wanted.extend_from_slice(old);
-                    continue;
+                } else {
+                    let new = &after[operation.new_range()];
+                    observed.extend(mark_lookalikes(old, new, "[on the host]"));
+                    wanted.extend(mark_lookalikes(new, old, "[wanted]"));
                 }
-                let new = &after[operation.new_range()];
-                // Masking or cutting can make lines look alike that are not.
-                let marked = |lines: &[String], others: &[String], mark: &str| -> Vec<String> {
-                    let others = &others[..others.len().min(MOST_LINES)];
-                    let mark = |line| {
-                        if others.contains(line) { format!("{line} {mark}") } else { line.clone() }
-                    };
-                    lines.iter().map(mark).collect()
-                };
-                observed.extend(marked(old, new, "[on the host]"));
-                wanted.extend(marked(new, old, "[wanted]"));
             }
         }
-        // Terraform trims a text before it draws it, which would hide a last line that is blank.
-        let finish = |mut lines: Vec<String>| {
-            if let Some(last) =
-                lines.last_mut().filter(|line| line.trim_end().len() < line.len().max(1))
-            {
-                last.push_str("[end of line]");
-            }
-            first_lines(lines, MOST_LINES)
-        };
-        DiffTexts { observed: finish(observed), wanted: finish(wanted) }
+        DiffTexts { observed: join_lines(observed), wanted: join_lines(wanted) }
     }
 
-    fn changed(&self) -> impl Iterator<Item = &DiffOp> {
+    /// Returns indices into `before`.
+    fn removed_lines(&self) -> impl Iterator<Item = usize> {
+        self.changing_operations().flat_map(DiffOp::old_range)
+    }
+
+    /// Returns indices into `after`.
+    fn added_lines(&self) -> impl Iterator<Item = usize> {
+        self.changing_operations().flat_map(DiffOp::new_range)
+    }
+
+    fn changing_operations(&self) -> impl Iterator<Item = &DiffOp> {
         self.operations.iter().filter(|operation| operation.tag() != DiffTag::Equal)
     }
 
-    /// Where a known secret is to be written, a line that goes away may hold its old value, which
-    /// is not known. Such lines show only the text that leads up to the new secret.
-    fn masked(&self, mask: &Mask) -> (Vec<String>, Vec<String>) {
-        let bare = |line: &&'a str| line.strip_suffix('\n').unwrap_or(line);
-        let mut before = mask.lines(self.before.iter().map(bare));
-        let after = mask.lines(self.after.iter().map(bare));
-
-        let added = self.changed().flat_map(|operation| operation.new_range());
-        let leads: Vec<&str> = added
-            .filter_map(|index| {
-                let start = mask.find(self.after[index])?;
-                Some(
-                    self.after[index]
-                        .get(..start)
-                        .filter(|lead| after[index].starts_with(lead))
-                        .unwrap_or(""),
-                )
-            })
-            .collect();
-        if !leads.is_empty() {
-            for index in self.changed().flat_map(|operation| operation.old_range()) {
-                let fitting = leads.iter().filter(|lead| before[index].starts_with(**lead));
-                before[index] =
-                    format!("{}{HIDDEN}", fitting.max_by_key(|lead| lead.len()).unwrap_or(&""));
-            }
+    /// Where a known secret is to be written, any line that goes away may hold its old value, which
+    /// is not known. Such a line keeps only a start that also leads up to a new secret.
+    fn hide_replaced_secrets(
+        &self,
+        masked_before: &mut [String],
+        masked_after: &[String],
+        mask: &Mask,
+    ) {
+        let mut prefixes = Vec::new();
+        for index in self.added_lines() {
+            let line = self.after[index];
+            let Some(secret_start) = mask.find(line) else { continue };
+            let prefix = &line[..secret_start];
+            let survives_masking = masked_after[index].starts_with(prefix);
+            prefixes.push(if survives_masking { prefix } else { "" });
         }
-
-        let readable = |masked: Vec<String>, raw: &[&str]| -> Vec<String> {
-            let ending =
-                |raw: &str| if raw.ends_with('\n') { "" } else { " [no newline at end of file]" };
-            masked.iter().zip(raw).map(|(line, raw)| printable(line) + ending(raw)).collect()
-        };
-        (readable(before, &self.before), readable(after, &self.after))
+        if prefixes.is_empty() {
+            return;
+        }
+        for index in self.removed_lines() {
+            let line = &mut masked_before[index];
+            let shared = prefixes.iter().copied().filter(|prefix| line.starts_with(prefix));
+            let longest = shared.max_by_key(|prefix| prefix.len()).unwrap_or("");
+            *line = format!("{longest}{HIDDEN}");
+        }
     }
 }
 
+fn masked_lines(lines: &[&str], mask: &Mask) -> Vec<String> {
+    mask.lines(lines.iter().map(|line| line.strip_suffix('\n').unwrap_or(line)))
+}
+
+/// Makes the masked lines safe for a terminal, and marks a last line that has no ending.
+fn readable_lines(masked: &[String], original: &[&str]) -> Vec<String> {
+    let mut lines = masked.iter().map(|line| printable(line)).collect_vec();
+    if original.last().is_some_and(|line| !line.ends_with('\n'))
+        && let Some(last) = lines.last_mut()
+    {
+        last.push_str(" [no newline at end of file]");
+    }
+    lines
+}
+
+/// Masking or cutting can make lines look alike that are not, and Terraform would show no change.
+fn mark_lookalikes(lines: &[String], other_side: &[String], mark: &str) -> Vec<String> {
+    let visible = &other_side[..other_side.len().min(MOST_LINES)];
+    lines
+        .iter()
+        .map(|line| if visible.contains(line) { format!("{line} {mark}") } else { line.clone() })
+        .collect()
+}
+
+fn join_lines(mut lines: Vec<String>) -> String {
+    // Terraform trims a text before it draws it, which would hide white space at its end.
+    if let Some(last) = lines.last_mut()
+        && (last.is_empty() || last.ends_with(char::is_whitespace))
+    {
+        last.push_str("[end of line]");
+    }
+    first_lines(lines, MOST_LINES)
+}
+
+/// Finds the shortest diff if that is cheap. Otherwise everything between the common start and the
+/// common end counts as replaced.
 fn align(before: &[&str], after: &[&str]) -> Vec<DiffOp> {
-    let head = before.iter().zip(after).take_while(|(old, new)| old == new).count();
-    let rests = before[head..].iter().rev().zip(after[head..].iter().rev());
-    let tail = rests.take_while(|(old, new)| old == new).count();
-    let (old_len, new_len) = (before.len() - head - tail, after.len() - head - tail);
-    let known: std::collections::HashSet<_> = before.iter().collect();
-    let novel = after.iter().filter(|line| !known.contains(line)).count();
-    if novel + old_len.abs_diff(new_len) <= MOST_LINES_TO_ALIGN {
+    let old_lines: HashSet<_> = before.iter().collect();
+    let new_lines = after.iter().filter(|line| !old_lines.contains(line)).count();
+    if new_lines + before.len().abs_diff(after.len()) <= MOST_LINES_TO_ALIGN {
         return similar::capture_diff_slices(Algorithm::Myers, before, after);
     }
-    let operations = [
+
+    let head = before.iter().zip(after).take_while(|(old, new)| old == new).count();
+    let from_the_end = before[head..].iter().rev().zip(after[head..].iter().rev());
+    let tail = from_the_end.take_while(|(old, new)| old == new).count();
+    let old_len = before.len() - head - tail;
+    let new_len = after.len() - head - tail;
+    let mut operations = vec![
         DiffOp::Equal { old_index: 0, new_index: 0, len: head },
         DiffOp::Replace { old_index: head, old_len, new_index: head, new_len },
         DiffOp::Equal { old_index: head + old_len, new_index: head + new_len, len: tail },
     ];
+    operations.retain(|it| !it.old_range().is_empty() || !it.new_range().is_empty());
     operations
-        .into_iter()
-        .filter(|each| each.old_range().len() + each.new_range().len() > 0)
-        .collect()
 }
 
 #[cfg(test)]
@@ -142,7 +179,7 @@ mod tests {
 
     fn check(before: &str, after: &str, observed: &str, wanted: &str) {
         let mask = Mask::new(["new-secret".to_owned()]);
-        let texts = Change::new(before, after).unwrap().hunks("f", 0, &mask);
+        let texts = ContentChange::new(before, after).unwrap().hunks("f", 0, &mask);
         assert_eq!((texts.observed.as_str(), texts.wanted.as_str()), (observed, wanted));
     }
 
@@ -162,8 +199,8 @@ mod tests {
 
     #[test]
     fn the_old_value_of_a_rotated_secret_is_hidden_too() {
-        let (observed, wanted) =
-            ("@@ f:1 @@\ndb=(hidden) [on the host]", "@@ f:1 @@\ndb=(hidden) [wanted]");
+        let observed = "@@ f:1 @@\ndb=(hidden) [on the host]";
+        let wanted = "@@ f:1 @@\ndb=(hidden) [wanted]";
         check("db=old-secret\n", "db=new-secret\n", observed, wanted);
         check(
             "was old-secret\n",
@@ -177,8 +214,9 @@ mod tests {
     fn a_rewritten_file_is_cut_with_a_count() {
         let numbers =
             |from: usize| (from..from + 20_000).map(|n| format!("{n}\n")).collect::<String>();
-        let (before, after) = (numbers(0), numbers(50_000));
-        let change = Change::new(&before, &after).unwrap();
+        let before = numbers(0);
+        let after = numbers(50_000);
+        let change = ContentChange::new(&before, &after).unwrap();
 
         assert_eq!(change.summary(), "content differs: 20000 lines to remove, 20000 to add");
         assert!(

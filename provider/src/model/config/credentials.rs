@@ -1,0 +1,125 @@
+//! The arguments that say how to log in and how to open vaults. The provider block has them too.
+
+use std::collections::BTreeMap;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::Variables;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Credentials {
+    pub ssh: Ssh,
+    pub become_password: Option<SecretString>,
+    /// The key is the vault id.
+    pub vault_passwords: BTreeMap<String, SecretString>,
+    pub vault_password_files: Vec<String>,
+    pub secret_vars: Variables,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Ssh {
+    pub user: Option<String>,
+    pub private_key: Option<SecretString>,
+    pub private_key_file: Option<String>,
+    pub password: Option<SecretString>,
+    pub proxy_jump: Option<String>,
+    pub extra_args: Option<Vec<String>>,
+    pub host_key_checking: Option<HostKeyChecking>,
+}
+
+/// Which key a host without `host_keys` has to offer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HostKeyChecking {
+    /// The key that it offered at first contact.
+    #[default]
+    Pin,
+    /// A key from the user's own `known_hosts`.
+    Strict,
+    /// Any key.
+    Off,
+}
+
+impl Credentials {
+    /// Returns these credentials, with `defaults` for whatever they leave unset.
+    pub fn or(&self, defaults: &Credentials) -> Credentials {
+        let own = self.clone();
+        let base = defaults.clone();
+        Credentials {
+            ssh: own.ssh.or(base.ssh),
+            become_password: own.become_password.or(base.become_password),
+            vault_passwords: base.vault_passwords.into_iter().chain(own.vault_passwords).collect(),
+            vault_password_files: [own.vault_password_files, base.vault_password_files].concat(),
+            secret_vars: base.secret_vars.into_iter().chain(own.secret_vars).collect(),
+        }
+    }
+
+    /// Lists every value that must not be shown.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets: Vec<String> =
+            [&self.ssh.private_key, &self.ssh.password, &self.become_password]
+                .into_iter()
+                .flatten()
+                .chain(self.vault_passwords.values())
+                .map(|secret| secret.expose_secret().to_owned())
+                .collect();
+        let mut pending: Vec<&Json> = self.secret_vars.values().collect();
+        while let Some(value) = pending.pop() {
+            match value {
+                Json::String(text) => secrets.push(text.clone()),
+                Json::Number(number) => secrets.push(number.to_string()),
+                Json::Array(items) => pending.extend(items),
+                Json::Object(entries) => pending.extend(entries.values()),
+                Json::Null | Json::Bool(_) => {}
+            }
+        }
+        secrets
+    }
+}
+
+impl Ssh {
+    /// Whether a private key is given, as text or as a file.
+    pub fn has_private_key(&self) -> bool {
+        self.private_key.is_some() || self.private_key_file.is_some()
+    }
+
+    fn or(self, defaults: Ssh) -> Ssh {
+        // The two ways to give a key are one setting, so both come from the same side.
+        let key_source = if self.has_private_key() { &self } else { &defaults };
+        Ssh {
+            private_key: key_source.private_key.clone(),
+            private_key_file: key_source.private_key_file.clone(),
+            user: self.user.or(defaults.user),
+            password: self.password.or(defaults.password),
+            proxy_jump: self.proxy_jump.or(defaults.proxy_jump),
+            extra_args: self.extra_args.or(defaults.extra_args),
+            host_key_checking: self.host_key_checking.or(defaults.host_key_checking),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_resource_overrides_the_provider_field_by_field() {
+        let parse = |json| Credentials::deserialize(&json).unwrap();
+        let provider = parse(json!({
+            "ssh": {"user": "ops", "private_key": "KEY"},
+            "secret_vars": {"a": "provider", "b": "provider"},
+        }));
+        let resource = parse(json!({"ssh": {"private_key_file": "id"}, "secret_vars": {"a": [7]}}));
+
+        let merged = resource.or(&provider);
+
+        assert_eq!(merged.ssh.user.as_deref(), Some("ops"));
+        assert_eq!(merged.ssh.private_key_file.as_deref(), Some("id"));
+        assert_eq!(merged.secrets(), ["provider", "7"]);
+    }
+}

@@ -1,0 +1,57 @@
+//! Rules for groups, which `hosts`, `group_children` and `group_vars` can all bring into being.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::validator::{Argument, Validator};
+
+pub fn check(validator: &mut Validator, root: &Argument) {
+    let mut groups = BTreeSet::from(["all", "ungrouped"]);
+    for (name, mention) in group_mentions(root) {
+        let is_first_mention = groups.insert(name);
+        if is_first_mention {
+            validator.require_inventory_name(&mention, "group", name);
+        }
+    }
+
+    for (name, host) in root.field("hosts").entries() {
+        if groups.contains(name) {
+            let rule =
+                format!("has the name of the group `{name}`, so a pattern could mean either");
+            validator.reject(&host, "A host and a group share a name", rule);
+        }
+    }
+
+    let group_children = root.field("group_children");
+    if let Some(name) = group_leading_to_a_cycle(&group_children) {
+        let rule = format!("makes a group contain itself, by way of `{name}`");
+        validator.reject(&group_children, "Circular groups", rule);
+    }
+}
+
+/// Lists each place that names a group, with that name.
+fn group_mentions<'a>(root: &Argument<'a>) -> Vec<(&'a str, Argument<'a>)> {
+    let of_hosts = root.field("hosts").entries().flat_map(|(_, host)| host.field("groups").items());
+    let children = root.field("group_children").entries().flat_map(|(_, list)| list.items());
+    of_hosts
+        .chain(children)
+        .filter_map(|item| Some((item.value.as_str()?, item)))
+        .chain(root.field("group_children").entries())
+        .chain(root.field("group_vars").entries())
+        .collect()
+}
+
+/// Removes, one by one, the groups whose children have no children left. Any group that remains
+/// leads to a cycle. `all` contains every group, so having it as a child is a cycle too.
+fn group_leading_to_a_cycle<'a>(group_children: &Argument<'a>) -> Option<&'a str> {
+    let mut remaining: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (group, children) in group_children.entries() {
+        let names = children.items().filter_map(|child| child.value.as_str());
+        remaining.insert(group, names.collect());
+    }
+    loop {
+        let is_leaf = |child: &&str| *child != "all" && !remaining.contains_key(child);
+        let removable = remaining.iter().find(|(_, children)| children.iter().all(is_leaf));
+        let Some((&group, _)) = removable else { return remaining.into_keys().next() };
+        remaining.remove(group);
+    }
+}

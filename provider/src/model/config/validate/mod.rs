@@ -1,0 +1,55 @@
+//! Rejects arguments that cannot work, or that Ansible or `ssh` would take for something else.
+//!
+//! The input is JSON in which a value that Terraform does not know yet is null. Null passes every
+//! rule, and the arguments are validated again once they are known.
+
+mod credentials;
+mod groups;
+mod hosts;
+mod policy;
+mod run;
+mod validator;
+mod variables;
+
+use serde_json::Value as Json;
+
+pub use self::hosts::MOST_HOSTS;
+use self::validator::{Argument, Validator};
+pub use self::variables::{DEEPEST_NESTING, MOST_VARIABLE_BYTES};
+use crate::model::support::problem::Problem;
+
+const MOST_FORKS: u64 = 10_000;
+
+/// Validates the arguments of a resource. `is_known` tells whether the argument of a given name is
+/// known in full.
+pub fn resource(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Problem> {
+    let root = Argument::root(arguments);
+    let mut validator = Validator::default();
+    run::check_paths(&mut validator, &root);
+    hosts::check(&mut validator, &root);
+    groups::check(&mut validator, &root);
+    variables::check(&mut validator, &root);
+    run::check_tags_and_limit(&mut validator, &root);
+    policy::check(&mut validator, &root);
+    credentials::check(&mut validator, &root);
+    if is_known("hosts") && is_known("inventory_files") && declares_every_host(&root) {
+        hosts::check_references(&mut validator, &root);
+    }
+    validator.into_problems()
+}
+
+/// Validates the arguments of the provider block.
+pub fn provider(arguments: &Json) -> Vec<Problem> {
+    let root = Argument::root(arguments);
+    let mut validator = Validator::default();
+    run::check_paths(&mut validator, &root);
+    variables::check(&mut validator, &root);
+    credentials::check(&mut validator, &root);
+    validator.require_integer(&root.field("max_forks"), 1..=MOST_FORKS);
+    validator.into_problems()
+}
+
+/// Whether `hosts` is the whole inventory.
+fn declares_every_host(root: &Argument) -> bool {
+    root.field("hosts").is_set() && root.field("inventory_files").items().next().is_none()
+}

@@ -1,0 +1,76 @@
+//! Changes of named values, such as the mode and the owner of a file.
+
+use std::collections::BTreeMap;
+
+use super::{AS_WANTED, DiffTexts};
+use crate::model::support::mask::Mask;
+use crate::model::support::text::printable;
+
+/// The values on one side of a diff, by name.
+pub type Attributes = BTreeMap<String, String>;
+
+/// Which attributes are shown with their values. The others are only named.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ShownValues {
+    Metadata,
+    All,
+}
+
+/// These attributes of a file never hold content.
+const METADATA: [&str; 6] = ["state", "mode", "owner", "group", "src", "attributes"];
+
+/// These attributes differ between two identical checks, or repeat what the header says.
+const IGNORED: [&str; 4] = ["atime", "mtime", "path", "path_content"];
+
+/// Returns the name of each attribute that would change, with its value before and its value after.
+pub fn changed_attributes<'a>(
+    before: &'a Attributes,
+    after: &'a Attributes,
+) -> impl Iterator<Item = (&'a str, Option<&'a String>, Option<&'a String>)> {
+    let added = after.keys().filter(|name| !before.contains_key(*name));
+    before
+        .keys()
+        .chain(added)
+        .map(String::as_str)
+        .filter(|name| !IGNORED.contains(name))
+        .map(|name| (name, before.get(name), after.get(name)))
+        .filter(|(_, old, new)| old != new)
+}
+
+/// Writes a line on each side for each attribute that would change. Returns `None` if none would.
+pub fn texts(
+    subject: &str,
+    before: &Attributes,
+    after: &Attributes,
+    mask: &Mask,
+    shown: ShownValues,
+) -> Option<DiffTexts> {
+    let mut observed = Vec::new();
+    let mut wanted = Vec::new();
+    for (name, old, new) in changed_attributes(before, after) {
+        let title = if name == "src" { "link to" } else { name };
+        let old_line = masked_line(title, old, mask);
+        let new_line = masked_line(title, new, mask);
+        let may_be_shown = shown == ShownValues::All || METADATA.contains(&name);
+        // If the new value is a known secret, the old one is likely a secret that is not known.
+        let is_secret = new.is_some_and(|new| mask.find(new).is_some());
+        let look_alike = old_line == new_line;
+        if may_be_shown && !is_secret && !look_alike {
+            observed.push(old_line);
+            wanted.push(new_line);
+        } else {
+            let title = printable(&mask.text(title));
+            observed.push(format!("{title} differs"));
+            wanted.push(format!("{title} {AS_WANTED}"));
+        }
+    }
+    if observed.is_empty() {
+        return None;
+    }
+    Some(DiffTexts::under(subject, &observed.join("\n"), &wanted.join("\n")))
+}
+
+fn masked_line(title: &str, value: Option<&String>, mask: &Mask) -> String {
+    let text = format!("{title}: {}", value.map_or("(none)", String::as_str));
+    printable(&mask.lines(text.lines()).join(" "))
+}

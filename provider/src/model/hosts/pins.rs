@@ -1,0 +1,71 @@
+//! The SSH host keys that a resource trusts.
+//!
+//! Each declared host has an alias made from its name and its identity. `ssh` itself records and
+//! checks the host's key under that alias, in a `known_hosts` file of ours. So a pin follows a
+//! machine to a new address, and does not pass to a new machine at the old address. Other hosts are
+//! recorded there under their address.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::model::config::RunArguments;
+use crate::model::hosts::targets::{Target, Targets};
+use crate::model::support::digest::digest;
+
+/// Each pin is one line of a `known_hosts` file.
+pub type Pins = BTreeSet<String>;
+
+const ALIAS_PREFIX: &str = "terraform-";
+
+/// Returns the keys to start a run with: those in `host_keys`, and the pins of all other hosts.
+pub fn known_hosts(run: &RunArguments, targets: &Targets, pins: &Pins) -> Pins {
+    let mut declared = Pins::new();
+    for (name, host) in run.hosts() {
+        for key in &host.host_keys {
+            let without_comment = key.split_whitespace().take(2).join(" ");
+            declared.insert(format!("{} {without_comment}", alias(name, &targets[name])));
+        }
+    }
+    let overridden = pinned_names(&declared);
+    let others = pins.iter().filter(|pin| !overridden.contains(pinned_name(pin)));
+    others.chain(&declared).cloned().collect()
+}
+
+/// Forgets the pins of declared machines that were removed or replaced.
+pub fn prune(pins: &mut Pins, targets: &Targets) {
+    let mut current_aliases = BTreeSet::new();
+    // The identity of an absent container is not known, so all the pins of its name stay.
+    let mut absent_stems = BTreeSet::new();
+    for (name, target) in targets {
+        if target.absence.is_some() {
+            absent_stems.insert(alias_stem(name));
+        } else {
+            current_aliases.insert(alias(name, target));
+        }
+    }
+    pins.retain(|pin| {
+        let name = pinned_name(pin);
+        let is_absent = name.rsplit_once('-').is_some_and(|(stem, _)| absent_stems.contains(stem));
+        !name.starts_with(ALIAS_PREFIX) || current_aliases.contains(name) || is_absent
+    });
+}
+
+/// Returns the name under which the key of a declared host is recorded.
+pub(super) fn alias(name: &str, target: &Target) -> String {
+    format!("{}-{}", alias_stem(name), digest([&target.identity]))
+}
+
+/// Returns the aliases and addresses that have a pin.
+pub(super) fn pinned_names(pins: &Pins) -> BTreeSet<&str> {
+    pins.iter().map(|pin| pinned_name(pin)).collect()
+}
+
+/// The stem is the part of an alias that all the machines of one name share.
+fn alias_stem(name: &str) -> String {
+    format!("{ALIAS_PREFIX}{}", digest([name]))
+}
+
+fn pinned_name(pin: &str) -> &str {
+    pin.split_once(' ').map_or(pin, |(name, _)| name)
+}

@@ -1,0 +1,86 @@
+//! Which hosts a run may touch, and how to say so to Ansible.
+
+use std::collections::BTreeSet;
+use std::net::Ipv6Addr;
+
+use crate::model::support::names::HostName;
+
+/// The hosts that a run may touch, within the user's `limit`. The default is all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    /// If this is set, every other host is left out.
+    pub only: Option<BTreeSet<HostName>>,
+    /// These hosts are left out, even if they are in `only`.
+    pub except: BTreeSet<HostName>,
+}
+
+impl Scope {
+    pub fn includes(&self, host: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| only.contains(host)) && !self.except.contains(host)
+    }
+
+    pub fn is_everything(&self) -> bool {
+        *self == Scope::default()
+    }
+
+    /// Returns the patterns for `--limit`. There are none if no host is left out.
+    pub fn patterns(&self, limit: &[String]) -> Vec<String> {
+        let mut patterns: Vec<String> = match &self.only {
+            Some(hosts) => hosts.iter().map(|host| exact_pattern(host)).collect(),
+            None => limit.iter().flat_map(|entry| split_patterns(entry)).collect(),
+        };
+        if patterns.is_empty() && !self.except.is_empty() {
+            // Under any limit, the implicit localhost takes part only if it is named.
+            patterns.extend(["all", "localhost"].map(String::from));
+        }
+        patterns.extend(self.except.iter().map(|host| format!("!{}", exact_pattern(host))));
+        patterns
+    }
+}
+
+/// Returns a pattern for exactly this host. A name from the user's own inventory can be anything.
+fn exact_pattern(host: &str) -> String {
+    if host.chars().all(|c| c.is_alphanumeric() || "._-".contains(c)) {
+        return host.to_owned();
+    }
+    format!("~{}$", regex::escape(host))
+}
+
+/// Splits one entry of `limit` as Ansible would. Ansible splits on colons only in text that has no
+/// comma, so the entries cannot just be joined with commas.
+fn split_patterns(entry: &str) -> Vec<String> {
+    let is_regex_or_file = entry.starts_with(['~', '@']);
+    let is_ipv6 = entry.trim_start_matches(['!', '&']).parse::<Ipv6Addr>().is_ok();
+    let splits_on_colons = !is_regex_or_file && !is_ipv6 && !entry.contains(',');
+
+    // The colon in `web[0:2]` belongs to a range.
+    let mut in_brackets = false;
+    let is_separator = |character: char| {
+        match character {
+            '[' => in_brackets = true,
+            ']' => in_brackets = false,
+            _ => {}
+        }
+        character == ',' || (character == ':' && splits_on_colons && !in_brackets)
+    };
+    let patterns = entry.split(is_separator).map(str::trim);
+    patterns.filter(|pattern| !pattern.is_empty()).map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scope_narrows_the_users_limit() {
+        let set = |names: &[&str]| names.iter().map(|name| HostName::from(*name)).collect();
+        let limit = ["web:&prod".to_owned(), "db[0:2]".to_owned(), "::1".to_owned()];
+        let held = Scope { only: None, except: set(&["web1"]) };
+        let drifted = Scope { only: Some(set(&["web2", "odd*"])), except: set(&[]) };
+
+        assert!(Scope::default().patterns(&[]).is_empty());
+        assert_eq!(held.patterns(&[]), ["all", "localhost", "!web1"]);
+        assert_eq!(held.patterns(&limit), ["web", "&prod", "db[0:2]", "::1", "!web1"]);
+        assert_eq!(drifted.patterns(&limit), [r"~odd\*$", "web2"]);
+    }
+}

@@ -1,0 +1,166 @@
+//! Why a host stopped before the end of the playbook. Ansible gives no error codes, so the cause is
+//! told from the wording of its message.
+
+use itertools::Itertools;
+
+use crate::model::run::event::TaskStatus;
+use crate::model::run::trace::TaskOutcome;
+use crate::model::support::mask::Mask;
+use crate::model::support::text::{contains_any, strip_prefixes};
+
+/// An error that has several causes lists them in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StopCause {
+    TaskFailure,
+    /// The host never answered.
+    Unreachable,
+    /// The host answered at first.
+    ConnectionLost,
+    Authentication,
+    BecomePassword,
+    HostKey,
+    NoConnectionPlugin,
+    Timeout,
+    Cancelled,
+    /// Something other than the provider killed Ansible or one of its workers.
+    Killed,
+    /// Ansible gave up by itself, as on a syntax error in an included file.
+    AnsibleError,
+    /// A failure on another host ended the playbook for this one too.
+    NotReached,
+}
+
+const LOGIN_REFUSED: [&str; 4] = [
+    "Permission denied (",
+    "Permission denied, please",
+    "authentication fail",
+    "Invalid/incorrect",
+];
+
+const BECOME_REFUSED: [&str; 5] = [
+    "Missing sudo password",
+    "Incorrect sudo password",
+    "Incorrect su password",
+    "waiting for privilege escalation prompt",
+    "waiting for become success",
+];
+
+/// Releases of Ansible say in these ways that a module gave no result.
+const NO_MODULE_RESULT: [&str; 3] =
+    ["MODULE FAILURE", "Module result deserialization failed", "Premature end of stream"];
+
+impl StopCause {
+    /// Tells why a host stopped at `outcome`. `host_answered` is whether the host had answered at
+    /// all, and only decides between [`StopCause::ConnectionLost`] and [`StopCause::Unreachable`].
+    pub fn of(outcome: &TaskOutcome, host_answered: bool) -> StopCause {
+        let message = outcome.message();
+        if outcome.status != TaskStatus::Unreachable {
+            cause_of_failure(message)
+        } else if message.contains("Host key verification failed") {
+            StopCause::HostKey
+        } else if contains_any(message, &LOGIN_REFUSED) {
+            StopCause::Authentication
+        } else if host_answered {
+            StopCause::ConnectionLost
+        } else {
+            StopCause::Unreachable
+        }
+    }
+
+    /// Whether the fault lies in the playbook's own logic, and not on the way to the host.
+    pub fn is_the_playbooks(self) -> bool {
+        self == StopCause::TaskFailure
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            StopCause::TaskFailure => "task failure",
+            StopCause::Unreachable => "unreachable",
+            StopCause::ConnectionLost => "connection lost",
+            StopCause::Authentication | StopCause::BecomePassword => "authentication",
+            StopCause::HostKey => "host key",
+            StopCause::NoConnectionPlugin => "missing connection plugin",
+            StopCause::Timeout => "timeout",
+            StopCause::Cancelled => "cancelled",
+            StopCause::Killed => "Ansible killed",
+            StopCause::AnsibleError => "Ansible error",
+            StopCause::NotReached => "not reached",
+        }
+    }
+
+    /// Says what to do about it, where there is more to do than to apply again.
+    pub fn hint(self) -> Option<&'static str> {
+        match self {
+            StopCause::Authentication => Some(
+                "Check `ssh.user`, and `ssh.private_key`, `ssh.private_key_file` or `ssh.password`.",
+            ),
+            StopCause::BecomePassword => {
+                Some("Set `become_password` to the password that `become` needs there.")
+            }
+            StopCause::HostKey => Some(
+                "No task or secret was sent. If the machine was rebuilt on purpose, accept it: give \
+                 its entry in `hosts` a new `instance_id`, or put its new key in `host_keys`.",
+            ),
+            StopCause::NoConnectionPlugin => Some(
+                "Install the collection that has it, by hand or through `requirements_file`. \
+                 `connection = \"docker\"` needs `community.docker`.",
+            ),
+            _ => None,
+        }
+    }
+
+    /// Says why a check could not look at a host.
+    pub fn explain(self, outcome: &TaskOutcome, mask: &Mask) -> String {
+        let explanation = format!("{}: {}", self.name(), stop_message(outcome, mask));
+        match self.hint() {
+            Some(hint) => format!("{explanation}\n{hint}"),
+            None => explanation,
+        }
+    }
+}
+
+/// Returns the masked message of the task at which a host stopped, without the parts that would
+/// mislead or that differ from one attempt to the next.
+pub(super) fn stop_message(outcome: &TaskOutcome, mask: &Mask) -> String {
+    let message = match StopCause::of(outcome, false) {
+        StopCause::HostKey => host_key_message(outcome.message()),
+        _ => without_noise(outcome.message()),
+    };
+    mask.message(&message)
+}
+
+fn cause_of_failure(message: &str) -> StopCause {
+    // A task's own `ssh` or `sudo` could say the same further down, in its standard error.
+    let first_line = message.lines().next().unwrap_or("");
+    let sudo_stopped_the_module = message.contains("\nsudo: a password is required")
+        && contains_any(message, &NO_MODULE_RESULT);
+    if contains_any(first_line, &BECOME_REFUSED) || sudo_stopped_the_module {
+        StopCause::BecomePassword
+    } else if first_line.contains("connection plugin") && first_line.contains("not found") {
+        StopCause::NoConnectionPlugin
+    } else {
+        StopCause::TaskFailure
+    }
+}
+
+/// Replaces the message of `ssh`, which advises editing a `known_hosts` file that is temporary.
+fn host_key_message(message: &str) -> String {
+    if !contains_any(message, &["has changed", "HAS CHANGED"]) {
+        return "The SSH host key is not among those that are trusted.".to_owned();
+    }
+    let mut text = "The SSH host key is not the one that is known for this host.".to_owned();
+    if let Some(fingerprint) = message.split_whitespace().find(|word| word.starts_with("SHA256:")) {
+        text += &format!(" It now offers {}.", fingerprint.trim_end_matches('.'));
+    }
+    text
+}
+
+fn without_noise(message: &str) -> String {
+    let is_noise =
+        |line: &str| line.contains("Warning: Permanently added") || line.starts_with("debug");
+    let message = strip_prefixes(message, &["Task failed: ", "Module failed: ", "Action failed: "]);
+    // The first line from `ssh` follows Ansible's own words, and must be judged apart from them.
+    let split = message.replacen("via ssh: ", "via ssh:\n", 1);
+    let kept = split.lines().filter(|line| !is_noise(line)).join("\n");
+    kept.replacen("via ssh:\n", "via ssh: ", 1)
+}

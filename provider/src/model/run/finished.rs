@@ -1,0 +1,217 @@
+//! A run that is over: how its process ended, and whether it did anything at all.
+
+use std::time::{Duration, SystemTime};
+
+use itertools::Itertools;
+
+use crate::model::config::RunArguments;
+use crate::model::run::causes::StopCause;
+use crate::model::run::rejection::{Spellings, rejection};
+use crate::model::run::trace::Trace;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::{contains_any, duration, list, printable, strip_prefixes};
+
+/// The oldest release of ansible-core that is supported, as its major and minor number.
+const OLDEST_RELEASE: (u32, u32) = (2, 17);
+
+const MOST_COMPLAINT_LINES: usize = 24;
+
+/// All that is known of a run that is over.
+#[derive(Debug)]
+pub struct FinishedRun {
+    pub end: ProcessEnd,
+    pub trace: Trace,
+    /// This mask also knows the secrets in the vaults that the run opened.
+    pub mask: Mask,
+    /// These are the last lines of standard error, masked.
+    pub errors: Vec<String>,
+    /// These are the run's private folders, for its files and for its sockets.
+    pub folders: [String; 2],
+    pub started: SystemTime,
+    pub duration: Duration,
+}
+
+/// How the process of `ansible-playbook` ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProcessEnd {
+    /// It exited by itself, with this status.
+    Exited(i32),
+    /// It died of this signal, which the provider did not send.
+    Killed(i32),
+    /// The provider ended it after this long.
+    TimedOut(Duration),
+    /// The provider ended it because Terraform was interrupted.
+    Cancelled,
+}
+
+impl FinishedRun {
+    /// Says why Ansible did not get to its end, supposing that it did not. `timeout` is the field
+    /// of `timeouts` that applied to the run.
+    pub fn interruption(&self, timeout: &str) -> (StopCause, String) {
+        match (self.end, &self.trace.broken) {
+            (ProcessEnd::TimedOut(limit), _) => {
+                let limit = duration(limit);
+                let why = format!("Ansible did not finish within {limit} (`timeouts.{timeout}`).");
+                (StopCause::Timeout, why)
+            }
+            (_, Some(fault)) => {
+                let fault = self.mask.message(fault);
+                let why = format!("The events from Ansible are incomplete: {fault}.");
+                (StopCause::AnsibleError, why)
+            }
+            (ProcessEnd::Cancelled, None) => {
+                (StopCause::Cancelled, "Terraform was interrupted.".to_owned())
+            }
+            (ProcessEnd::Killed(signal), None) => {
+                (StopCause::Killed, format!("Ansible was killed by signal {signal}."))
+            }
+            (ProcessEnd::Exited(_), None) if self.lost_a_worker() => {
+                (StopCause::Killed, "A worker of Ansible was killed.".to_owned())
+            }
+            (ProcessEnd::Exited(status), None) => {
+                (StopCause::AnsibleError, self.explain_exit(status))
+            }
+        }
+    }
+
+    /// Says what kept the run from doing anything, if something did. `playbook` is the name of the
+    /// argument that holds the playbook's path.
+    pub fn refusal(
+        &self,
+        run: &RunArguments,
+        playbook: &'static str,
+        paths: Spellings,
+    ) -> Option<Problem> {
+        if let Some(problem) = self.trace.ansible.as_deref().and_then(too_old) {
+            return Some(problem);
+        }
+        if !self.trace.prompts.is_empty() {
+            return Some(unanswered_prompts(&self.trace.prompts).at(playbook));
+        }
+        if self.started_a_task() || !matches!(self.end, ProcessEnd::Exited(_)) {
+            return None;
+        }
+        if !self.trace.is_complete() {
+            // The process exited by itself, so no timeout is named.
+            let (_, message) = self.interruption("");
+            return Some(rejection(message, run, playbook, paths));
+        }
+        if self.trace.hosts.is_empty() {
+            return Some(self.no_host_matched(run, playbook));
+        }
+        if self.trace.has_casualties() {
+            // The hosts were lost before their first task, which is reported host by host.
+            return None;
+        }
+        let argument = if run.tags.is_empty() { playbook } else { "tags" };
+        let detail = "It has no task for its hosts, or `tags` and `skip_tags` leave none.";
+        Some(Problem::new("The playbook ran no task", detail).at(argument))
+    }
+
+    fn lost_a_worker(&self) -> bool {
+        self.errors.iter().any(|line| line.contains("found in a dead state"))
+    }
+
+    fn started_a_task(&self) -> bool {
+        self.trace.has_results() || self.trace.hosts.values().any(|host| host.running.is_some())
+    }
+
+    fn explain_exit(&self, status: i32) -> String {
+        let complaint = complaint(self.errors.iter().map(String::as_str));
+        let excerpt = self.mask.excerpt(&complaint, MOST_COMPLAINT_LINES);
+        if excerpt.is_empty() {
+            return format!("Ansible exited with status {status} before it was through.");
+        }
+        excerpt
+    }
+
+    fn no_host_matched(&self, run: &RunArguments, playbook: &'static str) -> Problem {
+        let patterns = list(self.trace.plays.iter().map(|play| in_backticks(&play.pattern)));
+        let mut hosts = list(self.trace.inventory.iter().flat_map(|it| it.hosts.keys()));
+        if hosts.is_empty() {
+            hosts = "no hosts".to_owned();
+        }
+        let within = if run.limit.is_empty() { "" } else { " within `limit`" };
+        let argument = if run.limit.is_empty() { playbook } else { "limit" };
+        let detail = format!(
+            "No host{within} matches {patterns}, so nothing ran. The inventory has {hosts}."
+        );
+        Problem::new("The playbook matched no host", self.mask.text(&detail)).at(argument)
+    }
+}
+
+/// Returns an error if this version of ansible-core is older than the provider supports.
+pub fn too_old(version: &str) -> Option<Problem> {
+    let mut numbers = version.split('.').map(|part| part.parse::<u32>().unwrap_or(0));
+    let major = numbers.next().unwrap_or(0);
+    let minor = numbers.next().unwrap_or(0);
+    if (major, minor) >= OLDEST_RELEASE {
+        return None;
+    }
+    let (oldest_major, oldest_minor) = OLDEST_RELEASE;
+    let detail = format!(
+        "This is ansible-core {version}, and {oldest_major}.{oldest_minor} or later is needed. \
+         Upgrade it, or point `ansible_playbook` in the provider block at another."
+    );
+    Some(Problem::new("Ansible is too old", detail))
+}
+
+/// Returns the part of Ansible's standard error that tells why it gave up.
+pub fn complaint<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let lines = lines.collect_vec();
+    let first = lines.iter().position(|line| starts_a_complaint(line)).unwrap_or(0);
+    lines[first..]
+        .iter()
+        .map(|line| strip_prefixes(line, &["ERROR! ", "[ERROR]: ", "[WARNING]: "]))
+        .filter(|line| !line.starts_with("<<< caused by"))
+        .join("\n")
+}
+
+fn starts_a_complaint(line: &str) -> bool {
+    let error_prefixes = ["ERROR!", "[ERROR]", "ERROR:", "Traceback ("];
+    let is_error = error_prefixes.iter().any(|prefix| line.starts_with(prefix));
+    // Ansible tells why an inventory or a download failed only in a warning.
+    let is_telling_warning =
+        line.starts_with("[WARNING]") && contains_any(line, &["Failed to parse", "NOT installed"]);
+    is_error || is_telling_warning
+}
+
+fn unanswered_prompts(variables: &[String]) -> Problem {
+    let names = list(variables.iter().map(|name| in_backticks(name)));
+    let detail = format!(
+        "Nobody can answer a `vars_prompt` under Terraform. Set {names} in `extra_vars` or \
+         `secret_vars`."
+    );
+    Problem::new("The playbook prompts for a variable", detail)
+}
+
+fn in_backticks(text: &str) -> String {
+    format!("`{}`", printable(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_are_compared_by_number() {
+        for version in ["2.9.27", "2.16.14", "2", "unknown"] {
+            assert!(too_old(version).is_some(), "{version}");
+        }
+        for version in ["2.17.0", "2.100.0rc1", "3.0.0"] {
+            assert_eq!(too_old(version), None, "{version}");
+        }
+    }
+
+    #[test]
+    fn a_complaint_starts_at_the_first_line_that_explains_the_failure() {
+        let errors = [
+            "[WARNING]: Collection x does not support this version",
+            "[WARNING]: Failed to parse hosts.ini",
+            "<<< caused by >>>",
+            "[ERROR]: No inventory",
+        ];
+        assert_eq!(complaint(errors.into_iter()), "Failed to parse hosts.ini\nNo inventory");
+    }
+}

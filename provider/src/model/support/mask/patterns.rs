@@ -1,0 +1,121 @@
+//! Recognises by their look the credentials that nobody declared, and Ansible's temporary paths.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::HIDDEN;
+
+/// These values are never hidden. A setting such as `PasswordAuthentication no` is the drift that
+/// people most want to see.
+const HARMLESS_VALUES: [&str; 12] =
+    ["", "yes", "no", "true", "false", "on", "off", "none", "null", "0", "1", "{"];
+
+/// These directives of nginx end in `pass`, but their value is an address.
+const HARMLESS_NAMES: [&str; 4] = ["proxy_pass", "fastcgi_pass", "uwsgi_pass", "grpc_pass"];
+
+/// In each pattern, the first group is kept and the second is hidden.
+static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let word = "[a-z0-9_.-]*";
+    let name = format!(
+        "{word}(?:(?:passw(?:or)?d|passphrase|secret|token|credential|authorization\
+         |(?:api|access|private|auth|encryption|license|signing|preshared)[_.-]?key){word}\
+         |pass|pwd|_pw|psk|[_.-]key|masterauth)"
+    );
+    let value = r#"("(?:[^"\\]|\\.)*"|'[^']*'|[^\s].*)"#;
+
+    let assignment = format!(r#"(?i)({name}["']?\]?\s*(?:=>|[:=>]|["'],)\s*){value}"#);
+    let directive = format!(r"(?i)(^[\s#;]*(?:export\s+|set\s+)?{name}\s+)([^\s=:].*)");
+    let after_option_or_keyword =
+        format!(r#"(?i)(\s--{name}\s+|\bbearer\s+|identified by\s+)("[^"]*"|'[^']*'|\S+)"#);
+    let password_in_url = r"(://[^\s:/@]*:)([^\s@]+@)";
+    let password_hash = r"()(\$(?:[0-9][a-z]?|y|apr1|argon2[a-z]*)\$[^\s:]{8,})";
+    let token_with_known_prefix =
+        r"()\b((?:AKIA|ASIA)[0-9A-Z]{16}|(?:gh[pousr]_|glpat-|xox[a-z]-|eyJ)[\w.-]{16,})";
+    // A diff can show the middle of a private key without its first line.
+    let line_of_a_key = r"^(\s*)([A-Za-z0-9+/]{60,}={0,2}\s*)$";
+
+    let patterns: [&str; 7] = [
+        &assignment,
+        &directive,
+        &after_option_or_keyword,
+        password_in_url,
+        password_hash,
+        token_with_known_prefix,
+        line_of_a_key,
+    ];
+    patterns.map(|pattern| Regex::new(pattern).expect("the pattern is valid")).into()
+});
+
+static TEMPORARY_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let names = "tf-ansible-|ansible-tmp-|ansible-moduletmp-|.ansible_tmp|ansible-local-\
+                 |ansible_[a-z_.]+_payload_";
+    Regex::new(&format!(r#"[^\s'"]*({names})[^\s'":]*"#)).expect("the pattern is valid")
+});
+
+/// Hides whatever looks like a password, a token or a key in one line.
+pub fn hide_credentials(line: &str) -> String {
+    let mut line = line.to_owned();
+    for pattern in CREDENTIALS.iter() {
+        line = pattern.replace_all(&line, hide_value).into_owned();
+    }
+    line
+}
+
+/// Replaces the paths that have a random part, which would make two identical checks differ.
+pub fn hide_temporary_paths(line: &str) -> Cow<'_, str> {
+    TEMPORARY_PATH.replace_all(line, "(temporary file)")
+}
+
+/// Returns the replacement for one match of a pattern in [`CREDENTIALS`].
+fn hide_value(found: &Captures) -> String {
+    let kept = &found[1];
+    let value = found[2].trim().trim_matches(['"', '\'', ';', ',']);
+    if HARMLESS_VALUES.contains(&value.to_lowercase().as_str())
+        || HARMLESS_NAMES.contains(&kept.trim())
+    {
+        return found[0].to_owned();
+    }
+    // In a URL, the match includes the `@` that follows the password.
+    if kept.starts_with("://") && value.ends_with('@') {
+        return format!("{kept}{HIDDEN}@");
+    }
+    format!("{kept}{HIDDEN}")
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::support::mask::Mask;
+
+    #[test]
+    fn what_looks_like_a_credential_is_hidden() {
+        let cases = [
+            ("db_password = hunter 2", "db_password = (hidden)"),
+            (r#"{"apiKey": "abc", "port": 1}"#, r#"{"apiKey": (hidden), "port": 1}"#),
+            ("requirepass abc", "requirepass (hidden)"),
+            ("export AWS_SECRET_ACCESS_KEY=abc", "export AWS_SECRET_ACCESS_KEY=(hidden)"),
+            ("url: postgres://app:abc@db/x", "url: postgres://app:(hidden)@db/x"),
+            ("bob:$6$salt$hashhash:19000:0", "bob:(hidden):19000:0"),
+            ("<password>abc</password>", "<password>(hidden)"),
+            ("define('DB_PASSWORD', 'abc');", "define('DB_PASSWORD', (hidden));"),
+            ("mysql --password abc -h db", "mysql --password (hidden) -h db"),
+        ];
+        for (line, masked) in cases {
+            assert_eq!(Mask::new([]).lines([line]), [masked]);
+        }
+    }
+
+    #[test]
+    fn settings_stay_readable() {
+        let lines = [
+            "PasswordAuthentication yes",
+            "PASS_MAX_DAYS 365",
+            "  proxy_pass http://app;",
+            "server_tokens off;",
+            "Permission denied (publickey,password).",
+            "Missing sudo password",
+        ];
+        assert_eq!(Mask::new([]).lines(lines), lines);
+    }
+}
