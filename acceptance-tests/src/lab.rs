@@ -4,19 +4,23 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::process::wait_until;
+use crate::process::{Running, wait_until};
+use crate::watchdog::Watchdog;
 use crate::{Output, tools};
 
 const IMAGE: &str = "terraform-ansible-host";
+const IMAGE_TIME_LIMIT: Duration = Duration::from_secs(900);
 
 pub struct Lab {
-    /// Of its network. It is also the label and the prefix of everything else in it.
+    /// Of its network. Every container and network whose name starts with it goes with the lab.
     pub name: String,
     pub hosts: Vec<Host>,
     keys: TempDir,
+    _remover: Watchdog,
 }
 
 #[derive(Clone)]
@@ -38,9 +42,13 @@ impl Lab {
             std::io::stderr().write_all(notice.as_bytes()).unwrap();
             return None;
         }
-        let keys = tempfile::Builder::new().prefix("lab-").tempdir().unwrap();
+        let keys = tempfile::Builder::new().prefix("lab-").rand_bytes(10).tempdir().unwrap();
         let name = keys.path().file_name().unwrap().to_string_lossy().to_lowercase();
-        let mut lab = Lab { name, hosts: Vec::new(), keys };
+        let remover = Watchdog::start(&format!(
+            "docker rm -f $(docker ps -aq --filter name={name})
+             docker network rm $(docker network ls -q --filter name={name})"
+        ));
+        let mut lab = Lab { name, hosts: Vec::new(), keys, _remover: remover };
         let mut keygen = Command::new("ssh-keygen");
         Output::of(keygen.args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(lab.key_file()))
             .exits(0);
@@ -55,7 +63,7 @@ impl Lab {
     }
 
     pub fn add_network(&self, name: &str) {
-        Lab::docker(&["network", "create", "--label", &self.name, name]);
+        Lab::docker(&["network", "create", name]);
     }
 
     /// Starts a container with more `options` for `docker run`, and does not wait for its sshd.
@@ -65,17 +73,7 @@ impl Lab {
             "AUTHORIZED_KEY={}",
             std::fs::read_to_string(self.key_file().with_extension("pub")).unwrap()
         );
-        let own = [
-            "run",
-            "-d",
-            "--init",
-            "--label",
-            &self.name,
-            "--network",
-            &self.name,
-            "--name",
-            &container,
-        ];
+        let own = ["run", "-d", "--init", "--network", &self.name, "--name", &container];
         Lab::docker(&[&own[..], &["--hostname", name, "-e", &key], options, &[IMAGE]].concat());
         let address = Lab::docker(&[
             "inspect",
@@ -105,19 +103,6 @@ impl Lab {
     /// `hosts` by address, and `ssh`.
     pub fn arguments(&self) -> String {
         self.hosts_with(|host| format!("address = {:?}", host.address)) + &self.ssh()
-    }
-}
-
-impl Drop for Lab {
-    fn drop(&mut self) {
-        let filter = format!("label={}", self.name);
-        let docker = |arguments: &[&str]| Output::of(Command::new("docker").args(arguments)).stdout;
-        for (list, remove) in
-            [(&["ps", "-aq"][..], ["rm", "-f"]), (&["network", "ls", "-q"], ["network", "rm"])]
-        {
-            let ids = docker(&[list, &["--filter", &filter]].concat());
-            docker(&remove.into_iter().chain(ids.lines()).collect::<Vec<_>>());
-        }
     }
 }
 
@@ -176,21 +161,12 @@ impl Host {
 fn has_engine() -> bool {
     static READY: OnceLock<bool> = OnceLock::new();
     *READY.get_or_init(|| {
-        let answers =
-            Command::new("docker").arg("info").output().is_ok_and(|it| it.status.success());
+        // A shell turns a missing `docker` into an exit status.
+        let answers = Output::of(Command::new("sh").args(["-c", "docker info"])).code == 0;
         if answers {
-            Output::of(&mut Command::new(tools::repository().join("scripts/base_image.sh")))
-                .exits(0);
-            let context = tools::repository().join("acceptance-tests/image");
-            Lab::docker(&[
-                "build",
-                "-q",
-                "--network",
-                "host",
-                "-t",
-                IMAGE,
-                context.to_str().unwrap(),
-            ]);
+            let mut build =
+                Command::new(tools::repository().join("acceptance-tests/image/build.sh"));
+            Running::start_with_limit(&mut build, IMAGE_TIME_LIMIT).wait().exits(0);
         }
         answers
     })

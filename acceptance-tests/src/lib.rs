@@ -6,6 +6,7 @@ pub mod process;
 mod project;
 mod snapshot;
 pub mod tools;
+mod watchdog;
 
 pub use lab::{Host, Lab};
 pub use output::Output;

@@ -1,7 +1,9 @@
 //! What a command printed, and assertions on it.
 
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
+
+use crate::process::Running;
 
 pub struct Output {
     pub code: i32,
@@ -12,21 +14,10 @@ pub struct Output {
 }
 
 impl Output {
+    /// Runs `command` to its end, within [`crate::process::TIME_LIMIT`].
+    #[track_caller]
     pub fn of(command: &mut Command) -> Output {
-        let started = Instant::now();
-        let output = command.stdin(Stdio::null()).output();
-        Output::from(output.unwrap_or_else(|error| panic!("{command:?}: {error}")), started)
-    }
-
-    pub fn from(output: std::process::Output, started: Instant) -> Output {
-        let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
-        let text = format!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
-        Output {
-            code: output.status.code().unwrap_or(-1),
-            stdout,
-            text,
-            duration: started.elapsed(),
-        }
+        Running::start(command).wait()
     }
 
     #[track_caller]

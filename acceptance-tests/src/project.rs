@@ -9,11 +9,16 @@ use std::process::Command;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
-use crate::process::Running;
+use crate::process::{self, Running};
 use crate::{Output, tools};
 
 pub const REQUIRED_PROVIDERS: &str =
     "terraform {\n  required_providers {\n    ansible = { source = \"osdrift/ansible\" }\n  }\n}\n";
+
+/// The provider logs this, and the names of the hosts, when a replay has spared them a full check.
+const REPLAYED: &str = "fast check: no change on";
+
+const RECORDINGS: &str = "home/.cache/terraform-provider-ansible/recordings";
 
 pub struct Project {
     root: TempDir,
@@ -60,11 +65,10 @@ impl Default for Project {
 impl Project {
     /// An empty project that ignores `TEST_CLI` and `TEST_ANSIBLE`.
     pub fn with_pinned_tools() -> Project {
-        Project {
-            cli: tools::PINNED_CLI.to_owned(),
-            ansible: tools::PINNED_ANSIBLE.to_owned(),
-            ..Project::default()
-        }
+        let mut project = Project::default();
+        project.cli = tools::PINNED_CLI.to_owned();
+        project.ansible = tools::PINNED_ANSIBLE.to_owned();
+        project
     }
 
     /// `ansible_run.app` with these arguments runs `playbook`.
@@ -227,7 +231,8 @@ impl Project {
         self.run("init").exits(0);
     }
 
-    /// Applies, and requires success, an empty next plan and no leftover private folder.
+    /// Applies, and requires success, no leftover private folder and an empty next plan, both from
+    /// a replay and from a full check.
     #[track_caller]
     pub fn apply(&self) -> Output {
         self.apply_with("-auto-approve")
@@ -236,12 +241,29 @@ impl Project {
     #[track_caller]
     pub fn apply_with(&self, arguments: &str) -> Output {
         let output = self.run(&format!("apply {arguments}")).exits(0);
-        let next = self.run("plan -detailed-exitcode");
-        assert_eq!(
-            next.code, 0,
-            "the plan after this apply is not empty:\n{}\n{}",
-            output.text, next.text
-        );
+        let log = self.assert_plan_is_empty("the next plan", &output);
+        // If nothing was replayed, that plan has been the full check already.
+        if log.contains(REPLAYED) {
+            let recordings = self.outside(RECORDINGS);
+            let set_aside = self.outside("recordings");
+            fs::rename(&recordings, &set_aside).unwrap();
+            let log = self.assert_plan_is_empty("the next plan with no recording", &output);
+            assert!(!log.contains(REPLAYED), "{log}");
+
+            // The test goes on with the recordings of the apply, as a user would.
+            let _ = fs::remove_dir_all(&recordings);
+            fs::rename(&set_aside, &recordings).unwrap();
+        }
+        assert_eq!(self.leftovers(), Vec::<PathBuf>::new());
+        output
+    }
+
+    /// Applies with no plan after it, which takes much less time than [`Project::apply`].
+    ///
+    /// It is for a test that makes that plan itself, or that starts from what another test applies.
+    #[track_caller]
+    pub fn set_up(&self) -> Output {
+        let output = self.run("apply -auto-approve").exits(0);
         assert_eq!(self.leftovers(), Vec::<PathBuf>::new());
         output
     }
@@ -280,10 +302,34 @@ impl Project {
         instance["attributes"].clone()
     }
 
+    /// The files in which the provider keeps its recordings.
+    pub fn recordings(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.outside(RECORDINGS)).unwrap();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
     /// The provider's private folders in this project's `TMPDIR`.
     pub fn leftovers(&self) -> Vec<PathBuf> {
         let paths = fs::read_dir(self.outside("tmp")).unwrap().map(|entry| entry.unwrap().path());
         paths.filter(|path| path.to_string_lossy().contains("tf-ansible")).collect()
+    }
+
+    /// Returns the provider's log of that plan.
+    #[track_caller]
+    fn assert_plan_is_empty(&self, which: &str, apply: &Output) -> String {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut command = self.command("plan -detailed-exitcode");
+        let plan =
+            Output::of(command.env("TF_LOG_PROVIDER", "info").env("TF_LOG_PATH", log.path()));
+        let log = fs::read_to_string(log.path()).unwrap();
+        assert_eq!(plan.code, 0, "{which} is not empty:\n{}\n{}\n{log}", apply.text, plan.text);
+        log
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        process::kill_all_working_in(self.root.path());
     }
 }
 

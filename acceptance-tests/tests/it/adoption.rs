@@ -22,7 +22,7 @@ fn moved_from_null_resource_and_terraform_data() {
             "provisioner \"local-exec\" {\n when = destroy\n command = \"touch destroyed\"\n}";
         project.write("main.tf", format!("resource \"{source}\" \"app\" {{\n{provisioner}\n}}\n"));
         project.init();
-        project.apply();
+        project.set_up();
 
         project.local_resource("");
         project.write(

@@ -51,7 +51,8 @@ fn a_second_apply_is_told_who_holds_the_lock_and_outlasts_a_dead_holder() {
     });
 
     signal(holder.id, Signal::KILL);
-    holder.wait();
+    // Waiting for `holder` would have the harness kill its provider, which has to notice by itself.
+    wait_until("the holder is dead", 10, || holder.is_over());
     host.sh("rm /tmp/stay; sleep 0.5; rm -rf /tmp/inside");
     contender(&lab, &[0], "timeouts = { lock = \"60s\" }").apply();
 }

@@ -23,7 +23,8 @@ fn coordinates(project: &Project, host: &str) -> Json {
 fn a_stopped_missing_or_recreated_container_is_reported_as_that() {
     let Some(lab) = Lab::start(2) else { return };
     let (host, project) = (&lab.hosts[1], Project::new(SITE, &by_name(&lab)));
-    project.apply();
+    project.set_up();
+    project.no_changes();
 
     host.docker("stop -t 0");
     lab.hosts[0].sh(HAND_EDIT);
@@ -89,7 +90,8 @@ fn docker_host_is_honoured_and_used_only_for_containers() {
     let closed = "tcp://127.0.0.1:22299";
     let mut project = Project::local(CONFIG, "");
     project.set("DOCKER_HOST", closed);
-    project.apply();
+    project.set_up();
+    project.no_changes();
 
     let Some(lab) = Lab::start(0) else { return };
     let host = lab.launch("node1", &["-p", "127.0.0.1::22"]);

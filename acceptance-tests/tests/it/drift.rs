@@ -9,7 +9,8 @@ fn hand_edit_is_shown_and_repaired(cli: &str) {
     let Some(lab) = Lab::start(3) else { return };
     let mut project = Project::new(SITE, &(lab.arguments() + "diff = true"));
     project.cli = cli.to_owned();
-    project.apply();
+    project.set_up();
+    project.no_changes();
 
     lab.hosts[0].sh(HAND_EDIT);
     let plan = project.changes();
@@ -51,7 +52,7 @@ fn on_opentofu() {
 #[test]
 fn refresh_only_records_drift_and_no_refresh_does_not_look() {
     let project = Project::local(&[CONFIG, COUNT].concat(), "");
-    project.apply();
+    project.set_up();
     let id = project.state()["id"].clone();
     project.write("../host/app.conf", "edited\n");
 
@@ -113,12 +114,14 @@ fn for_each_in_a_module_with_values_unknown_until_apply() {
     ["a", "b"].iter().for_each(|key| project.write(&format!("../host/{key}/.keep"), ""));
     root("first", 1);
     project.init();
-    project.apply();
+    project.set_up();
+    project.no_changes();
 
     // The unknown values turn out the same as before, and the drift is still repaired.
     project.write("../host/b/app.conf", "edited\n");
     root("first", 2);
-    project.apply();
+    project.set_up();
+    project.no_changes();
     assert!(project.read("../host/b/app.conf").contains("first"));
 
     root("second", 3);
@@ -129,7 +132,7 @@ fn for_each_in_a_module_with_values_unknown_until_apply() {
 #[test]
 fn destroy_needs_neither_the_playbook_nor_the_hosts() {
     let project = Project::local(CONFIG, "");
-    project.apply();
+    project.set_up();
     std::fs::remove_file(project.folder.join("site.yml")).unwrap();
 
     project.apply_fails().has("Error: Cannot find the playbook");
@@ -139,7 +142,7 @@ fn destroy_needs_neither_the_playbook_nor_the_hosts() {
 #[test]
 fn a_forced_replacement_starts_afresh() {
     let project = Project::local("- debug: {}", "");
-    project.apply();
+    project.set_up();
     let id = project.state()["id"].clone();
     project.write("site.yml", project.read("site.yml") + "\n");
     project.apply_with("-auto-approve -replace=ansible_run.app");

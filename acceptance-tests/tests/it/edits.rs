@@ -39,7 +39,7 @@ fn with_sources() -> Project {
 #[test]
 fn each_file_that_a_run_depends_on_counts_and_no_other() {
     let mut project = with_sources();
-    project.apply();
+    project.set_up();
     for name in [
         "README.md",
         "roles/app/README.md",
@@ -72,7 +72,7 @@ fn each_file_that_a_run_depends_on_counts_and_no_other() {
 #[test]
 fn what_an_edit_explains_is_not_drift() {
     let project = with_sources();
-    project.apply();
+    project.set_up();
     project.write("templates/shared.j2", "other\n");
 
     let state = project.changes().refreshed();
@@ -96,7 +96,7 @@ fn a_saved_plan_applies_only_the_files_that_it_saw() {
     project.run("apply ../saved.plan").exits(1).has("source_digest");
     assert!(!project.exists("../host/runs"));
 
-    project.apply();
+    project.set_up();
     project.local_resource("triggers = 2");
     project.changes();
     edit();
@@ -120,7 +120,8 @@ fn the_same_apply_may_generate_a_file_that_the_playbook_uses() {
     };
     configure("first");
     project.init();
-    project.apply();
+    project.set_up();
+    project.no_changes();
     configure("second");
     project.apply();
     assert!(project.read("../host/app.conf").contains("second"));

@@ -141,10 +141,11 @@ fn a_timeout_ends_the_run_and_all_its_processes() {
     let project = stalling(&lab, "timeouts = { apply = \"12s\" }");
     let running = stall(&lab, &project);
     let processes = processes_of(&running);
+    wait_until("the apply ends", 120, || running.is_over());
+    nothing_is_left(&project, &processes);
     let output = running.wait();
     output.has("Ansible did not finish within 12s (`timeouts.apply`)");
     stopped_by("timeout", &project, output);
-    nothing_is_left(&project, &processes);
 }
 
 #[test]
@@ -162,8 +163,9 @@ fn ansible_is_killed_and_then_a_connection_is_lost() {
             .id,
         Signal::KILL,
     );
-    stopped_by("Ansible killed", &project, running.wait());
+    wait_until("the apply ends", 120, || running.is_over());
     nothing_is_left(&project, &processes);
+    stopped_by("Ansible killed", &project, running.wait());
 
     let running = stall(&lab, &project);
     lab.hosts[0].docker("kill");
@@ -185,7 +187,7 @@ fn a_killed_providers_folders_are_swept_at_its_next_start() {
         .collect();
     let all: Vec<_> = running.descendants().iter().map(|each| each.id).collect();
     ours.iter().rev().for_each(|each| signal(each.id, Signal::KILL));
-    running.wait();
+    wait_until("the apply ends", 60, || running.is_over());
     assert_eq!(project.leftovers().len(), 1);
 
     project.run("validate").exits(0);
@@ -199,7 +201,7 @@ fn a_killed_providers_folders_are_swept_at_its_next_start() {
 fn a_refused_login_names_the_arguments_and_leaves_the_update_failed() {
     let Some(lab) = Lab::start(1) else { return };
     let project = Project::new(SITE, &lab.arguments());
-    project.apply();
+    project.set_up();
     lab.hosts[0].sh(": >/etc/ssh/authorized_keys");
 
     project.apply_fails().has("Cannot log in to node1").has("Check `ssh.user`");
@@ -262,7 +264,8 @@ fn frozen_silent_and_dead_hosts_are_reported_in_time_while_the_others_are_checke
         _ => format!("address = {:?}", host.address),
     });
     project.resource(&format!("{hosts}{}on_unreachable = \"warn\"", lab.ssh()));
-    project.apply();
+    project.set_up();
+    project.no_changes();
     lab.hosts[0].sh(HAND_EDIT);
     lab.hosts[1].docker("pause");
     project.write("../mute", "");
@@ -286,7 +289,9 @@ fn a_check_that_runs_out_of_time_is_unknown() {
     let project = Project::local(tasks, "");
     project.apply();
     project.local_resource("timeouts = { check = \"3s\" }");
-    project.apply();
+    // On a busy machine only a replay is this quick.
+    project.set_up();
+    project.no_changes();
     project.write("../host/slow", "");
     for _ in ["replayed", "checked in full"] {
         let mut plan = project.changes();
@@ -306,7 +311,8 @@ fn a_removed_host_is_forgotten_and_destroy_playbook_runs_on_the_rest() {
     let project = Project::local(CONFIG, "");
     project.write("down.yml", "- hosts: all\n  gather_facts: false\n  tasks:\n    - shell: echo {{ inventory_hostname }} >>{{ root }}/down/log\n");
     configure(&project, r#"["node1", "node2"]"#);
-    project.apply();
+    project.set_up();
+    project.no_changes();
     configure(&project, r#"["node1"]"#);
     project.apply();
     assert!(!project.read("terraform.tfstate").contains("node2"));

@@ -3,30 +3,24 @@
 use std::os::unix::fs::PermissionsExt;
 
 use acceptance_tests::process::{self, wait_until};
-use acceptance_tests::{Lab, Plan, Project, tools};
-use serde_json::Value as Json;
+use acceptance_tests::{Project, tools};
 
 use crate::CONFIG;
 
-const REPLAYED: &str = "fast check: no change on node1";
-const FULL: &str = "--- check of site.yml";
+pub const REPLAYED: &str = "fast check: no change on node1";
+pub const FULL: &str = "--- check of site.yml";
 
-fn logging(mut project: Project) -> Project {
+pub fn logging(mut project: Project) -> Project {
     project.set("TF_LOG_PROVIDER", "info");
     project
-}
-
-fn recordings(project: &Project) -> Vec<std::path::PathBuf> {
-    let folder = project.outside("home/.cache/terraform-provider-ansible/recordings");
-    std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
 #[test]
 fn a_recording_is_private_and_a_bad_one_costs_only_a_full_check() {
     let project = logging(Project::local(CONFIG, ""));
-    project.apply();
+    project.set_up();
     project.no_changes().has(REPLAYED).lacks(FULL);
-    let [file] = &recordings(&project)[..] else { panic!("one recording") };
+    let [file] = &project.recordings()[..] else { panic!("one recording") };
     let mut bytes = std::fs::read(file).unwrap();
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert!(!String::from_utf8_lossy(&bytes).contains("app.conf"));
@@ -44,10 +38,10 @@ fn a_recording_is_private_and_a_bad_one_costs_only_a_full_check() {
 #[test]
 fn turned_off_it_leaves_even_a_good_recording_unused() {
     let project = logging(Project::local(CONFIG, ""));
-    project.apply();
+    project.set_up();
     project.no_changes().has(REPLAYED);
     project.local_resource("fast_check = false");
-    project.apply();
+    project.set_up();
     project.no_changes().has(FULL).lacks(REPLAYED);
 }
 
@@ -61,7 +55,7 @@ fn each_input_on_the_controller_is_in_the_key() {
     project.write_script("../host/outer", "#!/bin/sh\nexec \"$(dirname \"$0\")/inner\" \"$@\"\n");
     project.write_script("../host/inner", &wrapper("ansible-2.19"));
     project.provider("ansible_playbook = \"../host/outer\"");
-    project.apply();
+    project.set_up();
     project.no_changes().has(REPLAYED);
 
     project.set("COLOUR", "red");
@@ -109,7 +103,7 @@ fn what_is_not_known_to_be_safe_goes_to_ansible_with_a_reason() {
         "action_plugins/mine.py",
         "from ansible.plugins.action import ActionBase\nclass ActionModule(ActionBase):\n    def run(self, tmp=None, task_vars=None): return {}\n",
     );
-    project.apply();
+    project.set_up();
 
     let plan = project.no_changes();
     plan.has(REPLAYED);
@@ -165,7 +159,7 @@ fn only_the_changed_host_goes_to_ansible_unless_hosts_depend_on_each_other() {
     let peer = "- {stat: {path: \"{{ root }}/{{ inventory_hostname }}\"}, register: own}\n\
                 - {assert: {that: \"inventory_hostname == 'node2' or hostvars.node2.own.stat.exists\"}}";
     project.tasks(peer);
-    project.apply();
+    project.set_up();
     project.no_changes().has("no change on node1 and node2");
     std::fs::remove_file(project.outside("host/node2")).unwrap();
     let mut plan = project.changes();
@@ -190,13 +184,14 @@ fn a_changing_value_counts_only_if_it_is_used_even_as_part_of_a_whole_result() {
     let look = "- {stat: {path: \"{{ root }}/log\", get_checksum: false}, register: log}\n";
     let project = logging(Project::local(&format!("{look}{CONFIG}"), ""));
     project.write("../host/log", "");
-    project.apply();
+    project.set_up();
+    project.no_changes();
     project.write("../host/log", "grown");
     project.no_changes().has(REPLAYED);
 
     let dump = "- blockinfile: {path: \"{{ root }}/copy\", create: true, block: \"{{ log.stat | to_nice_yaml }}\"}";
     project.tasks(&format!("{look}{dump}"));
-    project.apply();
+    project.set_up();
     project.no_changes().has(REPLAYED);
     let log = std::fs::File::open(project.outside("host/log")).unwrap();
     log.set_modified(std::time::UNIX_EPOCH).unwrap();
@@ -225,125 +220,17 @@ module.exit_json(masks=[module.run_command(["sh", "-c", "umask"], umask=it) for 
 fn a_replay_runs_commands_as_ansible_does_but_waits_for_none_that_has_ended() {
     let project = logging(Project::local("- racing: {note: \"{{ root }}/seconds\"}", ""));
     project.write("library/racing.py", RACING_MODULE);
-    project.apply();
+    project.set_up();
     project.no_changes().has(REPLAYED).lacks(FULL);
     let seconds: f64 = project.read("../host/seconds").parse().unwrap();
     assert!(seconds < 1.0, "{seconds}");
-}
-
-const DIFFERENTIAL: &str = r#"
-- hosts: all
-  become: true
-  gather_subset: ["!all", "!min", local, pkg_mgr]
-  tasks:
-    - {name: Package, apt: {name: hello}}
-    - {name: User, user: {name: app}}
-    - {name: Home path, lineinfile: {path: ~/note, line: kept, create: true}, become: false}
-    - {name: Stamp, stat: {path: /stamp}, register: stamp}
-    - {name: Probe, command: cat /version, register: version, check_mode: false, changed_when: false}
-    - name: Derived
-      template: {src: "{{ playbook_dir }}/../host/derived.j2", dest: /etc/derived, mode: "0640"}
-"#;
-
-const DERIVED: &str = "{{ stamp.stat.mtime }} {{ version.stdout }} {{ ansible_facts.ansible_local | default({}) }} \
-                       {{ lookup('env', 'COLOUR') }} {{ query('fileglob', playbook_dir ~ '/../host/*.part') | length }}\n";
-
-enum Change {
-    /// A script for the host, and one that undoes it.
-    Host(&'static str, &'static str),
-    /// A file beside the project, and its content.
-    File(&'static str, &'static str),
-    Variable(&'static str),
-}
-
-/// With whether each is drift. Those that a fingerprint or a plain replay would miss are all here,
-/// except a controller-side `is exists`, which is a hazard.
-const CHANGES: [(Change, bool); 15] = [
-    (Change::Host("echo x >>/etc/derived", "cp -p /d /etc/derived"), true),
-    (Change::Host("chmod 666 /etc/derived", "chmod 640 /etc/derived"), true),
-    (
-        Change::Host("tr 1 2 </d >/etc/derived; touch -r /d /etc/derived", "cp -p /d /etc/derived"),
-        true,
-    ),
-    (Change::Host("dpkg -r hello", "dpkg -i /srv/packages/hello*"), true),
-    (Change::Host("mv /home/app /home/gone", "mv /home/gone /home/app"), true),
-    (Change::Host("mv /home/ansible /home/gone", "mv /home/gone /home/ansible"), true),
-    (Change::Host("echo other >/home/ansible/note", "echo kept >/home/ansible/note"), true),
-    (Change::Host("touch -d @2000 /stamp", "touch -d @1000 /stamp"), true),
-    (Change::Host("echo 2 >/version", "echo 1 >/version"), true),
-    (
-        Change::Host(
-            "mkdir -p /etc/ansible/facts.d; echo '{\"a\": 1}' >/etc/ansible/facts.d/x.fact",
-            "rm -r /etc/ansible",
-        ),
-        true,
-    ),
-    (Change::Host("echo x >/etc/ssh/sshd_config.d/x", "rm /etc/ssh/sshd_config.d/x"), true),
-    (Change::Host("touch /unrelated; cat /stamp /etc/derived", "true"), false),
-    (Change::File("derived.j2", "edited\n"), true),
-    (Change::File("new.part", ""), true),
-    (Change::Variable("COLOUR"), true),
-];
-
-/// `SEED` gives another order, and so other second opinions.
-#[test]
-fn both_paths_give_the_same_verdict_after_any_change() {
-    let Some(lab) = Lab::start(1) else { return };
-    let host = &lab.hosts[0];
-    host.sh("touch -d @1000 /stamp; echo 1 >/version");
-    let mut project = logging(Project::new(
-        DIFFERENTIAL,
-        &(lab.arguments() + "watch = [\"/etc/ssh/sshd_config.d\"]"),
-    ));
-    project.write("../host/derived.j2", DERIVED);
-    project.apply();
-    host.sh("cp -p /etc/derived /d");
-    let left_on_host = || host.sh("find /tmp /root /home -mindepth 1 | sort");
-    let recording = recordings(&project).remove(0);
-    let (before, clean) = (left_on_host(), std::fs::read(&recording).unwrap());
-    project.no_changes().has(REPLAYED);
-    assert_eq!(left_on_host(), before);
-
-    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
-    let (mut random, mut order) =
-        (fastrand::Rng::with_seed(seed), Vec::from_iter(0..CHANGES.len()));
-    random.shuffle(&mut order);
-    for (turn, index) in order.into_iter().enumerate() {
-        let (change, is_drift) = &CHANGES[index];
-        match change {
-            Change::Host(script, _) => _ = host.sh(script),
-            Change::File(name, content) => project.write(&format!("../host/{name}"), content),
-            Change::Variable(name) => project.set(name, "set"),
-        }
-        let verdict = |mut plan: Plan| -> (Json, bool) { (plan.refreshed(), plan.contains(FULL)) };
-        let (fast, fell_back) = verdict(project.plan("", 2 * i32::from(*is_drift)));
-        assert_eq!(fell_back, *is_drift, "change {index} with seed {seed}");
-        // After a fallback the verdict is Ansible's own, so a few second opinions are enough.
-        if !fell_back || turn % 7 == 0 {
-            std::fs::remove_file(&recording).unwrap();
-            let (full, _) = verdict(project.plan("", 2 * i32::from(*is_drift)));
-            assert_eq!(fast, full, "change {index} with seed {seed}");
-        }
-
-        match change {
-            Change::Host(_, undo) => _ = host.sh(undo),
-            Change::File("derived.j2", _) => project.write("../host/derived.j2", DERIVED),
-            Change::File(name, _) => {
-                std::fs::remove_file(project.outside("host").join(name)).unwrap()
-            }
-            Change::Variable(name) => _ = project.environment.remove(*name),
-        }
-        // Each change meets a recording that would otherwise say clean.
-        std::fs::write(&recording, &clean).unwrap();
-        project.no_changes().has(REPLAYED);
-    }
 }
 
 #[test]
 fn ctrl_c_ends_a_replay_and_all_its_processes() {
     let tasks = "- {shell: \"cd {{ root }}; [ ! -e slow ] || { touch stalled; sleep 300; }\", check_mode: false, changed_when: false}";
     let project = logging(Project::local(tasks, ""));
-    project.apply();
+    project.set_up();
     project.write("../host/slow", "");
     let running = project.start("plan");
     wait_until("the replay stalls", 60, || project.exists("../host/stalled"));
@@ -365,7 +252,7 @@ fn a_host_that_no_check_reaches_keeps_the_status_unknown() {
         "site.yml",
         project.read("site.yml") + "- {hosts: added, gather_facts: false, tasks: [debug: {}]}\n",
     );
-    project.apply();
+    project.set_up();
     assert_eq!(project.no_changes().refreshed()["status"], "unknown");
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use acceptance_tests::process::{Running, Signal, signal, wait_until};
+use acceptance_tests::process::{Running, wait_until};
 use acceptance_tests::{Lab, Output, Project};
 use serde_json::json;
 
@@ -22,7 +22,7 @@ fn a_changed_key_stops_everything_until_the_new_machine_is_accepted() {
         || std::env::home_dir().and_then(|home| std::fs::read(home.join(".ssh/known_hosts")).ok());
     let before = known_hosts();
     configure("i-1");
-    project.apply();
+    project.set_up();
 
     host.change_host_key();
     let logins = host.logins();
@@ -80,7 +80,7 @@ fn a_bastion_by_proxy_jump_or_by_the_users_ssh_config() {
     );
     let mut project = Project::new(SITE, &format!("{hosts}{ssh}"));
     project.set("TF_LOG_PROVIDER", "info");
-    project.apply().lacks("without a lock");
+    project.set_up().lacks("without a lock");
     project.no_changes().has("fast check: no change on inner");
     assert!(inner.has("/etc/app.conf") && !bastion.has("/etc/app.conf"));
 
@@ -113,19 +113,16 @@ fn an_agent_logs_in_and_a_missing_sudo_password_fails_at_once() {
     project.set("SSH_AUTH_SOCK", socket.display());
     Output::of(project.program("ssh-add").arg(lab.key_file())).exits(0);
 
-    let missing = project.run("apply -auto-approve");
-    project.resource(&format!("{hosts}become_password = \"canary-login-password\""));
-    let given = project.run("apply -auto-approve");
-    let next = project.run("plan -detailed-exitcode");
-    signal(agent.id, Signal::TERM);
-
-    missing
-        .exits(1)
+    project
+        .apply_fails()
         .within(30)
         .has("Cannot become another user on node1")
         .has("Set `become_password`");
-    given.exits(0);
-    next.exits(0);
+    project.resource(&format!("{hosts}become_password = \"canary-login-password\""));
+    project.set_up();
+    project.no_changes();
+
+    drop(agent);
     // With the agent gone there is no way in.
     let mut plan = project.changes();
     plan.has("node1: authentication").has("Check `ssh.user`");

@@ -2,6 +2,7 @@
 
 mod action;
 mod adoption;
+mod agreement;
 mod check_mode;
 mod concurrency;
 mod docker;
@@ -11,6 +12,7 @@ mod errors;
 mod examples;
 mod failures;
 mod fast;
+mod harness;
 mod identity;
 mod outputs;
 mod pipeline;

@@ -34,7 +34,7 @@ fn report_tells_drift_edits_holds_and_blind_spots_in_each_format() {
     let tasks = [CONFIG, COUNT].concat().replace("Install app.conf", "'Install `app` @all <b>'");
     let hosts = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = \"local\" } }\ndiff = true\nforks = 1\n";
     let project = Project::local(&tasks, hosts);
-    project.apply();
+    project.set_up();
     report(&project, 0, "")
         .exits(0)
         .has("No drift was found")
@@ -87,7 +87,7 @@ fn the_scheduled_drift_script_converges_unless_a_host_would_be_rebuilt() {
         )
     };
     machine(1);
-    project.apply();
+    project.set_up();
     converge().exits(0).has("No drift was found").lacks("was applied");
 
     project.write("../host/app.conf", "by hand\n");
@@ -120,7 +120,8 @@ fn inventory_serves_ansible_from_a_child_module_in_a_workspace_of_another_backen
     );
     project.init();
     project.run("workspace new staging").exits(0);
-    project.apply();
+    project.set_up();
+    project.no_changes();
 
     let listing = provider(&project, "inventory --list").exits(0);
     listing.lacks("canary");

@@ -11,7 +11,8 @@ const HOSTS: &str = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = 
 fn applied(arguments: &str) -> Project {
     let task = "- {name: Own file, copy: {dest: \"{{ root }}/{{ inventory_hostname }}\", content: \"{{ text | default('right') }}\"}}";
     let project = Project::local(&[task, COUNT].concat(), &[HOSTS, arguments].concat());
-    project.apply();
+    project.set_up();
+    project.no_changes();
     project.write("../host/runs", "");
     project
 }

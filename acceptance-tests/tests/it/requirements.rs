@@ -46,8 +46,9 @@ fn roles_and_collections_are_installed_once_and_then_work_offline() {
              collections:\n  - {{name: \"{host}/acme-tools-1.0.0.tar.gz\", type: file}}\n"
         ),
     );
-    let output = project.apply();
+    let output = project.set_up();
     assert_eq!(output.text.matches("attempt 1").count(), 1);
+    project.no_changes();
     assert_eq!(
         project.state()["outputs"]["value"],
         serde_json::json!({"from_git": 1, "from_tar": 1, "packed": 1})

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use acceptance_tests::process::{Running, Signal, signal, wait_until};
+use acceptance_tests::process::{Running, wait_until};
 use acceptance_tests::{Output, Project, tools};
 
 use crate::CONFIG;
@@ -10,7 +10,8 @@ use crate::CONFIG;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn drift_scenario(project: &Project) {
-    project.apply();
+    project.set_up();
+    project.no_changes();
     project.write("../host/app.conf", "by hand\n");
     project.changes().has("\"drifted\" -> \"in_sync\"").lacks("overrides");
 }
@@ -26,14 +27,6 @@ fn install_needs_no_configuration_on_either_cli() {
             .has(".terraform.d/plugins");
         project.run("init").exits(0);
         project.changes().has("ansible_run.app will be created");
-    }
-}
-
-struct Registry(Running);
-
-impl Drop for Registry {
-    fn drop(&mut self) {
-        signal(self.0.id, Signal::TERM);
     }
 }
 
@@ -61,11 +54,11 @@ fn both_clis_verify_a_release_from_a_registry_and_refuse_a_tampered_one() {
     let certificate = "req -x509 -newkey rsa:2048 -nodes -days 1 -keyout key.pem -out cert.pem -subj /CN=localhost -addext subjectAltName=DNS:localhost";
     Output::of(Command::new("openssl").args(certificate.split(' ')).current_dir(&release.folder))
         .exits(0);
-    let _registry = Registry(Running::start(
+    let _registry = Running::start(
         release
             .program("python3")
             .arg(tools::repository().join("acceptance-tests/fixtures/registry.py")),
-    ));
+    );
     wait_until("the registry listens", 20, || release.exists("port"));
     let user = |cli: &str| {
         let mut project = Project::local(CONFIG, "");

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use acceptance_tests::process::Running;
 use acceptance_tests::{Lab, Project, tools};
 
-use crate::measure::{Measure, measure};
+use crate::measure::{Measure, TIME_LIMIT, measure};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
@@ -26,7 +27,7 @@ pub fn applied(workload: &str, lab: &Lab) -> Project {
     project.init();
     // Mitogen only shortens the set-up. Nothing that is measured sees it, unless it says so.
     let mut apply = project.command("apply -auto-approve");
-    acceptance_tests::Output::of(apply.envs(mitogen())).exits(0);
+    Running::start_with_limit(apply.envs(mitogen()), TIME_LIMIT).wait().exits(0);
     project
 }
 

@@ -8,6 +8,9 @@ use std::time::Duration;
 use acceptance_tests::Output;
 use acceptance_tests::process::Running;
 
+/// Ansible needs many minutes for the larger workloads.
+pub const TIME_LIMIT: Duration = Duration::from_secs(2 * 60 * 60);
+
 pub struct Measure {
     pub output: Output,
     /// The peak of the proportional set sizes of all its processes together.
@@ -19,7 +22,7 @@ pub struct Measure {
 }
 
 pub fn measure(command: &mut Command, interval: Duration) -> Measure {
-    let running = Running::start(command);
+    let running = Running::start_with_limit(command, TIME_LIMIT);
     let (mut peak, mut provider_peak, mut threads) = (0.0_f64, 0.0_f64, BTreeMap::new());
     for tick in 0.. {
         if running.is_over() {

@@ -1,0 +1,116 @@
+//! The fast check and the full check agree, whatever has changed.
+//!
+//! This is the longest test. Tests start in the order of their names, so this one starts early.
+
+use acceptance_tests::{Lab, Plan, Project};
+use serde_json::Value as Json;
+
+use crate::fast::{FULL, REPLAYED, logging};
+
+const DIFFERENTIAL: &str = r#"
+- hosts: all
+  become: true
+  gather_subset: ["!all", "!min", local, pkg_mgr]
+  tasks:
+    - {name: Package, apt: {name: hello}}
+    - {name: User, user: {name: app}}
+    - {name: Home path, lineinfile: {path: ~/note, line: kept, create: true}, become: false}
+    - {name: Stamp, stat: {path: /stamp}, register: stamp}
+    - {name: Probe, command: cat /version, register: version, check_mode: false, changed_when: false}
+    - name: Derived
+      template: {src: "{{ playbook_dir }}/../host/derived.j2", dest: /etc/derived, mode: "0640"}
+"#;
+
+const DERIVED: &str = "{{ stamp.stat.mtime }} {{ version.stdout }} {{ ansible_facts.ansible_local | default({}) }} \
+                       {{ lookup('env', 'COLOUR') }} {{ query('fileglob', playbook_dir ~ '/../host/*.part') | length }}\n";
+
+enum Change {
+    /// A script for the host, and one that undoes it.
+    Host(&'static str, &'static str),
+    /// A file beside the project, and its content.
+    File(&'static str, &'static str),
+    Variable(&'static str),
+}
+
+/// With whether each is drift. Those that a fingerprint or a plain replay would miss are all here,
+/// except a controller-side `is exists`, which is a hazard.
+const CHANGES: [(Change, bool); 15] = [
+    (Change::Host("echo x >>/etc/derived", "cp -p /d /etc/derived"), true),
+    (Change::Host("chmod 666 /etc/derived", "chmod 640 /etc/derived"), true),
+    (
+        Change::Host("tr 1 2 </d >/etc/derived; touch -r /d /etc/derived", "cp -p /d /etc/derived"),
+        true,
+    ),
+    (Change::Host("dpkg -r hello", "dpkg -i /srv/packages/hello*"), true),
+    (Change::Host("mv /home/app /home/gone", "mv /home/gone /home/app"), true),
+    (Change::Host("mv /home/ansible /home/gone", "mv /home/gone /home/ansible"), true),
+    (Change::Host("echo other >/home/ansible/note", "echo kept >/home/ansible/note"), true),
+    (Change::Host("touch -d @2000 /stamp", "touch -d @1000 /stamp"), true),
+    (Change::Host("echo 2 >/version", "echo 1 >/version"), true),
+    (
+        Change::Host(
+            "mkdir -p /etc/ansible/facts.d; echo '{\"a\": 1}' >/etc/ansible/facts.d/x.fact",
+            "rm -r /etc/ansible",
+        ),
+        true,
+    ),
+    (Change::Host("echo x >/etc/ssh/sshd_config.d/x", "rm /etc/ssh/sshd_config.d/x"), true),
+    (Change::Host("touch /unrelated; cat /stamp /etc/derived", "true"), false),
+    (Change::File("derived.j2", "edited\n"), true),
+    (Change::File("new.part", ""), true),
+    (Change::Variable("COLOUR"), true),
+];
+
+/// `SEED` gives another order, and so other second opinions.
+#[test]
+fn both_paths_give_the_same_verdict_after_any_change() {
+    let Some(lab) = Lab::start(1) else { return };
+    let host = &lab.hosts[0];
+    host.sh("touch -d @1000 /stamp; echo 1 >/version");
+    let mut project = logging(Project::new(
+        DIFFERENTIAL,
+        &(lab.arguments() + "watch = [\"/etc/ssh/sshd_config.d\"]"),
+    ));
+    project.write("../host/derived.j2", DERIVED);
+    project.set_up();
+    host.sh("cp -p /etc/derived /d");
+    let left_on_host = || host.sh("find /tmp /root /home -mindepth 1 | sort");
+    let recording = project.recordings().remove(0);
+    let (before, clean) = (left_on_host(), std::fs::read(&recording).unwrap());
+    project.no_changes().has(REPLAYED);
+    assert_eq!(left_on_host(), before);
+
+    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
+    let (mut random, mut order) =
+        (fastrand::Rng::with_seed(seed), Vec::from_iter(0..CHANGES.len()));
+    random.shuffle(&mut order);
+    for (turn, index) in order.into_iter().enumerate() {
+        let (change, is_drift) = &CHANGES[index];
+        match change {
+            Change::Host(script, _) => _ = host.sh(script),
+            Change::File(name, content) => project.write(&format!("../host/{name}"), content),
+            Change::Variable(name) => project.set(name, "set"),
+        }
+        let verdict = |mut plan: Plan| -> (Json, bool) { (plan.refreshed(), plan.contains(FULL)) };
+        let (fast, fell_back) = verdict(project.plan("", 2 * i32::from(*is_drift)));
+        assert_eq!(fell_back, *is_drift, "change {index} with seed {seed}");
+        // After a fallback the verdict is Ansible's own, so a few second opinions are enough.
+        if !fell_back || turn % 7 == 0 {
+            std::fs::remove_file(&recording).unwrap();
+            let (full, _) = verdict(project.plan("", 2 * i32::from(*is_drift)));
+            assert_eq!(fast, full, "change {index} with seed {seed}");
+        }
+
+        match change {
+            Change::Host(_, undo) => _ = host.sh(undo),
+            Change::File("derived.j2", _) => project.write("../host/derived.j2", DERIVED),
+            Change::File(name, _) => {
+                std::fs::remove_file(project.outside("host").join(name)).unwrap()
+            }
+            Change::Variable(name) => _ = project.environment.remove(*name),
+        }
+        // Each change meets a recording that would otherwise say clean.
+        std::fs::write(&recording, &clean).unwrap();
+        project.no_changes().has(REPLAYED);
+    }
+}
