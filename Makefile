@@ -1,16 +1,26 @@
 # Tools are installed into .tools and nowhere else. TESTS narrows a test target: `make test TESTS=drift`.
 
 INSTALL = python3 scripts/install_tools.py
-TEST_TOOLS = terraform opentofu providers collections ansible-2.17 ansible-2.19 ansible-too-old
+LINT_TOOLS = lint actionlint
+UNIT_TOOLS = ansible-2.17 ansible-2.19
+TEST_TOOLS = $(UNIT_TOOLS) terraform opentofu providers collections ansible-too-old
+
+# Cargo picks the features of dependencies by the packages and targets that it is asked for. Every
+# command here asks for the whole workspace with its tests, so the dependencies are compiled once.
+CARGO_TEST = cargo test --locked --workspace
 
 # Many tests wait on a timeout, so more of them run at once than there are cores.
 THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
-ACCEPT = cargo test --locked --package acceptance-tests -- --test-threads=$(THREADS) $(TESTS)
+ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(TESTS)
 
-.PHONY: build demo demo-docker test test-matrix lint bench docs streams release-fixtures dist
+.PHONY: build tools demo demo-docker test test-unit test-matrix lint bench docs streams release-fixtures dist
 
 build:
-	cargo build --locked
+	cargo build --locked --workspace --all-targets
+
+# All that `make lint test` installs.
+tools:
+	$(INSTALL) $(LINT_TOOLS) $(TEST_TOOLS)
 
 demo: build
 	$(INSTALL) terraform ansible-2.19
@@ -21,19 +31,29 @@ demo-docker: build
 	scripts/base_image.sh
 	scripts/demo.sh docker-lab
 
-test: build
+test: build test-unit
 	$(INSTALL) $(TEST_TOOLS)
-	cargo test --locked --workspace -- --test-threads=$(THREADS) $(TESTS)
+	$(ACCEPT)
+
+# The tests that need neither Terraform nor Docker. TESTS names Rust tests, so it leaves out pytest.
+test-unit:
+	$(CARGO_TEST) --exclude acceptance-tests -- $(TESTS)
+ifeq ($(TESTS),)
+	$(INSTALL) $(UNIT_TOOLS)
+	.tools/ansible-2.17/bin/python -m pytest
+	.tools/ansible-2.19/bin/python -m pytest
+endif
 
 # The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each.
-test-matrix: TESTS = adoption:: check_mode:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: secrets:: values::
+test-matrix: TESTS = adoption:: agreement:: check_mode:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: secrets:: values::
 test-matrix: build
 	$(INSTALL) $(TEST_TOOLS) terraform-1.5 ansible-2.22
+	.tools/ansible-2.22/bin/python -m pytest
 	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT)
 	TEST_CLI=opentofu TEST_ANSIBLE=ansible-2.22 $(ACCEPT)
 
 lint:
-	$(INSTALL) lint actionlint
+	$(INSTALL) $(LINT_TOOLS)
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	.tools/lint/bin/ruff check
@@ -48,18 +68,18 @@ bench: build
 
 # Rewrites the reference pages from the schema.
 docs:
-	UPDATE_DOCS=1 cargo test --locked --package terraform-provider-ansible --test docs
+	UPDATE_DOCS=1 $(CARGO_TEST) --test docs
 
 # Records again the event streams that the tests of `model` read.
 streams: build
 	$(INSTALL) terraform ansible-2.17 ansible-2.19 ansible-2.22
-	cargo test --locked --package acceptance-tests -- --ignored streams
+	$(CARGO_TEST) --test it -- --ignored streams
 
 # Adds the state and the schema of a release to the fixtures: `make release-fixtures PROVIDER=BINARY`.
 release-fixtures: build
 	test -x "$(PROVIDER)"
 	$(INSTALL) terraform ansible-2.19
-	PROVIDER="$(abspath $(PROVIDER))" cargo test --locked --workspace --test it -- --ignored write_release_fixtures
+	PROVIDER="$(abspath $(PROVIDER))" $(CARGO_TEST) --test it -- --ignored write_release_fixtures
 
 dist:
 	built=$$(scripts/build_release.sh) && python3 scripts/package.py dist "$$built"
