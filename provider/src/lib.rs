@@ -2,8 +2,11 @@
 
 pub mod ansible;
 pub mod cli;
+#[cfg(test)]
+mod contract;
 pub mod docker;
 pub mod engine;
 pub mod log;
 pub mod model;
+mod random;
 pub mod terraform;

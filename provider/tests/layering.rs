@@ -18,13 +18,13 @@ fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
 fn dependencies_run_one_way() {
     let allowed = [
         ("model", ""),
-        ("ansible", "model log"),
-        ("docker", "model log"),
-        ("engine", "model log ansible docker"),
+        ("ansible", "model"),
+        ("docker", "model"),
+        ("engine", "model ansible docker"),
         ("cli", "model engine"),
-        ("terraform", "model log engine proto"),
+        ("terraform", "model engine proto"),
     ];
-    let layers = "model|log|ansible|docker|engine|cli|terraform";
+    let layers = "model|ansible|docker|engine|cli|terraform";
     let mention =
         Regex::new(&format!(r"(?:crate|super::super)::({layers}|\{{)|\b(proto)::")).unwrap();
     for (layer, below) in allowed {
@@ -44,6 +44,26 @@ fn model_has_no_io_and_no_clock() {
     for (path, text) in sources("src/model", "rs") {
         let found = Regex::new(impure).unwrap().find(&text).map(|found| found.as_str());
         assert_eq!(found, None, "in {}", path.display());
+    }
+}
+
+#[test]
+fn private_state_changes_only_in_its_transitions() {
+    let change =
+        r"&mut PrivateState|&mut private\b|\bprivate\.\w+( = |\.(clear|extend|insert|retain)\()";
+    for (path, text) in sources("src", "rs") {
+        let found = Regex::new(change).unwrap().find(&text).map(|found| found.as_str());
+        assert_eq!(found, None, "in {}", path.display());
+    }
+}
+
+#[test]
+fn only_the_engines_constructor_knows_the_local_executor() {
+    for layer in ["engine", "terraform", "cli"] {
+        for (path, text) in sources(&format!("src/{layer}"), "rs") {
+            let is_constructor = path.ends_with("engine/mod.rs");
+            assert!(is_constructor || !text.contains("ansible::local"), "{}", path.display());
+        }
     }
 }
 

@@ -1,14 +1,13 @@
-//! Runs one playbook, and the programs around it. Knows nothing of Terraform.
+//! Runs Ansible, and knows nothing of Terraform.
+//!
+//! A [`toolchain`] says which Ansible there is. A [`plan`] says what one run is to do, as a plain
+//! value. An [`executor`] carries a plan out somewhere, and tells a [`monitor`] what happens.
 
-pub mod access;
-pub mod command;
-pub mod galaxy;
-pub mod guard;
-pub mod installation;
-mod output;
+pub mod executor;
+pub mod local;
+pub mod monitor;
 pub mod paths;
+pub mod plan;
 pub mod plugins;
-pub mod processes;
-pub mod replay;
-pub mod run;
-pub mod workspace;
+pub mod requirements;
+pub mod toolchain;

@@ -1,50 +1,72 @@
-//! The local files that arguments name.
+//! Finds the local files that arguments name.
 
-use std::fs::File;
-use std::io::Read;
+use std::fs::{DirBuilder, File};
+use std::io::{self, Read};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
+use walkdir::WalkDir;
+
 use crate::model::config::{Config, RunArguments};
+use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::support::problem::{Place, Problem};
 
 #[derive(Clone, Debug)]
 pub struct Paths {
-    pub terraform: PathBuf,
-    /// Where Ansible runs, and looks for `ansible.cfg`.
-    pub working: PathBuf,
+    terraform_folder: PathBuf,
+    working_folder: PathBuf,
 }
 
 impl Paths {
-    pub fn new(terraform: &Path, run: &RunArguments) -> Paths {
-        let working = absolute(terraform, run.working_directory.as_deref().unwrap_or("."));
-        Paths { terraform: terraform.to_owned(), working }
+    pub fn new(terraform_folder: &Path, run: &RunArguments) -> Paths {
+        let working_directory = run.working_directory.as_deref().unwrap_or(".");
+        Paths {
+            terraform_folder: terraform_folder.to_owned(),
+            working_folder: absolute(terraform_folder, working_directory),
+        }
     }
 
     /// A relative path starts from Terraform's folder, as `path.module` does, or failing that from
     /// the working directory.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        let (first, second) = (absolute(&self.terraform, path), absolute(&self.working, path));
+        let first = absolute(&self.terraform_folder, path);
+        let second = absolute(&self.working_folder, path);
         if !first.exists() && second.exists() { second } else { first }
     }
 
-    /// As Ansible may report it: it follows links in some arguments and not in others.
+    pub fn resolve_all(&self, config: &Config) -> ProjectFiles {
+        let Config { run, policy, credentials } = config;
+        let optional = |path: &Option<String>| path.as_ref().map(|path| self.resolve(path));
+        let each = |paths: &[String]| paths.iter().map(|path| self.resolve(path)).collect();
+        ProjectFiles {
+            terraform_folder: self.terraform_folder.clone(),
+            working_folder: self.working_folder.clone(),
+            playbook: self.resolve(&run.playbook),
+            inventory_files: each(run.inventory_files()),
+            vars_files: each(&run.vars_files),
+            source_paths: each(&run.source_paths),
+            requirements_file: optional(&run.requirements_file),
+            private_key_file: optional(&credentials.ssh.private_key_file),
+            vault_password_files: each(&credentials.vault_password_files),
+            log_file: optional(&policy.log_file),
+        }
+    }
+
+    /// The ways in which Ansible may print the path. It follows links in some arguments only.
     pub fn spellings(&self, path: &str) -> Vec<String> {
         let path = self.resolve(path);
         let all = path.canonicalize().into_iter().chain([path]);
         all.map(|path| path.to_string_lossy().into_owned()).collect()
     }
 
+    /// `what` names the kind of file in the error.
     pub fn existing(&self, path: &str, what: &str, place: Place) -> Result<PathBuf, Problem> {
         let resolved = self.resolve(path);
-        match resolved.metadata() {
-            Ok(_) => Ok(resolved),
-            Err(error) => {
-                let reason = error.to_string();
-                let reason = reason.split(" (os error").next().unwrap_or_default();
-                let detail = format!("`{path}`: {reason}.");
-                Err(Problem::new(format!("Cannot find the {what}"), detail).at(place))
-            }
-        }
+        let Err(error) = resolved.metadata() else { return Ok(resolved) };
+        let error = error.to_string();
+        let reason = error.split(" (os error").next().unwrap_or_default();
+        Err(Problem::new(format!("Cannot find the {what}"), format!("`{path}`: {reason}."))
+            .at(place))
     }
 
     pub fn playbook(&self, path: &str, argument: &'static str) -> Result<PathBuf, Problem> {
@@ -58,9 +80,9 @@ impl Paths {
 
     /// Ansible passes over some missing or misencoded files with a warning at most.
     pub fn verify(&self, config: &Config) -> Result<(), Problem> {
-        let (run, credentials) = (&config.run, &config.credentials);
-        if !self.working.is_dir() {
-            let detail = format!("`{}` is not a folder.", self.working.display());
+        let Config { run, credentials, .. } = config;
+        if !self.working_folder.is_dir() {
+            let detail = format!("`{}` is not a folder.", self.working_folder.display());
             let problem = Problem::new("Cannot find the working directory", detail);
             return Err(problem.at("working_directory"));
         }
@@ -86,7 +108,7 @@ impl Paths {
     }
 }
 
-/// With `~` expanded and no `.` or `..`, as Ansible itself reports paths.
+/// The path with `~` expanded and with no `.` or `..`, as Ansible itself reports paths.
 pub fn absolute(base: &Path, path: &str) -> PathBuf {
     let joined = match (path.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
@@ -94,25 +116,30 @@ pub fn absolute(base: &Path, path: &str) -> PathBuf {
     };
     let mut clean = PathBuf::new();
     for part in joined.components() {
-        match part {
-            Component::ParentDir if clean.is_symlink() => {
-                clean = clean.canonicalize().unwrap_or(clean);
-                clean.pop();
-            }
-            Component::ParentDir => _ = clean.pop(),
-            other => clean.push(other),
+        if part != Component::ParentDir {
+            clean.push(part);
+            continue;
         }
+        if clean.is_symlink() {
+            clean = clean.canonicalize().unwrap_or(clean);
+        }
+        clean.pop();
     }
     clean
 }
 
+/// Makes a folder, and those above it, that only this user can enter.
+pub fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
 /// Ansible's INI parser takes a byte order mark for part of the first host's name.
 fn verify_encoding(path: &Path) -> Result<(), Problem> {
-    let files = walkdir::WalkDir::new(path).max_depth(1).follow_links(true).into_iter().flatten();
-    let visible = |entry: &walkdir::DirEntry| !entry.file_name().to_string_lossy().starts_with('.');
-    for file in
-        files.filter(|file| file.file_type().is_file() && (file.depth() == 0 || visible(file)))
-    {
+    for file in WalkDir::new(path).max_depth(1).follow_links(true).into_iter().flatten() {
+        let is_hidden = file.depth() > 0 && file.file_name().to_string_lossy().starts_with('.');
+        if is_hidden || !file.file_type().is_file() {
+            continue;
+        }
         let mut start = [0; 3];
         let _ = File::open(file.path()).and_then(|mut file| file.read(&mut start));
         let extension = file.path().extension().unwrap_or_default().to_string_lossy();

@@ -1,23 +1,13 @@
 //! The Python that runs inside Ansible and on the hosts, embedded in this program.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::LazyLock;
 
 use include_dir::{Dir, DirEntry, include_dir};
 
-use super::workspace::Folders;
-
 /// Each Python file's path under the run's folder, and its source, in the order of the paths.
 pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
     SOURCES.iter().map(|(path, source)| (path.as_str(), *source))
-}
-
-pub fn write(folders: &Folders) -> io::Result<()> {
-    for (path, source) in files() {
-        folders.write(path, source)?;
-    }
-    Ok(())
 }
 
 /// The program that replays module calls on a host, less its call of `main`.

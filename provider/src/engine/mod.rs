@@ -1,94 +1,119 @@
-//! Observes, asks `model`, and executes.
+//! The operations on a resource. Each is a short sequence: look, ask `model`, act.
 
 mod apply;
-mod check;
 mod fast;
+mod files;
+mod inputs;
 mod job;
-mod locks;
-mod once;
+mod locate;
+mod preview;
 mod refresh;
-mod sources;
-mod targets;
+mod runner;
+mod single_run;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::{OnceCell, Semaphore};
+use etcetera::BaseStrategy;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
-pub use self::apply::{Applied, LastRun};
-pub use self::sources::is_saved_plan;
-use crate::ansible::installation::Installation;
-use crate::ansible::paths;
-pub use crate::ansible::run::Narrator;
-pub use crate::ansible::workspace::Workspace;
+pub use self::files::is_saved_plan;
+pub use self::refresh::Refreshed;
+use crate::ansible::executor::Executor;
+use crate::ansible::local::LocalExecutor;
+pub use crate::ansible::local::Workspace;
+pub use crate::ansible::monitor::Narrator;
+use crate::ansible::paths::absolute;
+use crate::ansible::toolchain::{Launch, Toolchain};
 use crate::docker;
 use crate::model::config::{Credentials, ProviderConfig};
+use crate::model::run::finished::cancelled;
 use crate::model::support::problem::Problem;
 
-/// For the entry points that `ssh` and the provider itself run.
+/// The entry points for when `ssh`, or the provider itself, starts this program.
 pub mod helpers {
-    pub use crate::ansible::access::answer as askpass;
-    pub use crate::ansible::guard;
+    pub use crate::ansible::local::askpass::answer as askpass;
+    pub use crate::ansible::local::guard;
 }
 
 /// What all the resources of one provider block share.
 pub struct Engine {
-    settings: ProviderConfig,
-    defaults: Credentials,
-    workspace: Arc<Workspace>,
+    provider: ProviderConfig,
+    /// The provider block's credentials, for whatever a resource leaves unset.
+    default_credentials: Credentials,
+    executor: Arc<dyn Executor>,
+    terraform_folder: PathBuf,
+    cache_dir: PathBuf,
+    /// It is cancelled when Terraform is interrupted.
     stop: CancellationToken,
-    /// Terraform's folder.
-    folder: PathBuf,
+    /// It has one permit for each of `max_forks`.
     forks: Option<Semaphore>,
-    /// By program, folder and environment.
-    installations: Mutex<HashMap<String, Arc<OnceCell<Arc<Installation>>>>>,
+    toolchains: Mutex<HashMap<Launch, Arc<OnceCell<Arc<Toolchain>>>>>,
     docker: OnceCell<Result<docker::Engine, String>>,
 }
 
 impl Engine {
     pub fn new(
-        settings: ProviderConfig,
-        defaults: Credentials,
-        workspace: Arc<Workspace>,
+        provider: ProviderConfig,
+        default_credentials: Credentials,
+        executor: Arc<dyn Executor>,
+        terraform_folder: PathBuf,
         stop: CancellationToken,
     ) -> Engine {
         Engine {
-            forks: settings.max_forks.map(|most| Semaphore::new(most as usize)),
-            settings,
-            defaults,
-            workspace,
+            cache_dir: cache_dir(&provider, &terraform_folder),
+            forks: provider.max_forks.map(|most| Semaphore::new(most as usize)),
+            provider,
+            default_credentials,
+            executor,
+            terraform_folder,
             stop,
-            folder: std::env::current_dir().unwrap_or_default(),
-            installations: Mutex::default(),
+            toolchains: Mutex::default(),
             docker: OnceCell::new(),
         }
     }
 
-    fn cache_dir(&self) -> PathBuf {
-        if let Some(folder) = &self.settings.cache_dir {
-            return paths::absolute(&self.folder, folder);
-        }
-        let shared = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-        let shared = shared.filter(|folder| folder.is_absolute());
-        let shared = shared.or(std::env::home_dir().map(|home| home.join(".cache")));
-        shared.unwrap_or(self.folder.join(".terraform")).join("terraform-provider-ansible")
+    /// An engine that runs Ansible on this machine, for the Terraform in the current folder.
+    pub fn local(
+        provider: ProviderConfig,
+        default_credentials: Credentials,
+        workspace: Arc<Workspace>,
+        stop: CancellationToken,
+    ) -> Engine {
+        let folder = std::env::current_dir().unwrap_or_default();
+        let executor = LocalExecutor {
+            ansible_playbook: provider
+                .ansible_playbook
+                .clone()
+                .unwrap_or("ansible-playbook".into()),
+            terraform_folder: folder.clone(),
+            docker_host: provider.docker_host.clone(),
+            cache_dir: cache_dir(&provider, &folder),
+            workspace,
+        };
+        Engine::new(provider, default_credentials, Arc::new(executor), folder, stop)
+    }
+
+    /// Waits until this much of `max_forks` is free.
+    async fn reserve_forks(&self, forks: u32) -> Option<SemaphorePermit<'_>> {
+        self.forks.as_ref()?.acquire_many(forks).await.ok()
     }
 
     /// Gives up on `work` once Terraform is interrupted.
-    async fn unless_stopped<T>(
-        &self,
-        work: impl Future<Output = Result<T, Problem>>,
-    ) -> Result<T, Problem> {
-        let cancelled = || Problem::new("The playbook was cancelled", "Terraform was interrupted.");
-        self.stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(cancelled()))
+    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Problem> {
+        self.stop.run_until_cancelled(work).await.ok_or_else(cancelled)
     }
 }
 
-/// Random bytes, in hexadecimal.
-pub fn random(bytes: usize) -> String {
-    let mut buffer = vec![0; bytes];
-    aws_lc_rs::rand::fill(&mut buffer).expect("the system has a source of randomness");
-    hex::encode(buffer)
+fn cache_dir(provider: &ProviderConfig, terraform_folder: &Path) -> PathBuf {
+    if let Some(folder) = &provider.cache_dir {
+        return absolute(terraform_folder, folder);
+    }
+    let shared = match etcetera::choose_base_strategy() {
+        Ok(folders) => folders.cache_dir(),
+        Err(_no_home) => terraform_folder.join(".terraform"),
+    };
+    shared.join("terraform-provider-ansible")
 }

@@ -2,7 +2,7 @@
 
 use proto::{AttributePath, Diagnostic, PathStep, Severity};
 
-use crate::engine::Applied;
+use crate::model::run::outcome::ApplyOutcome;
 use crate::model::support::problem::{Place, PlaceStep, Problem};
 
 pub fn error(problem: Problem) -> Diagnostic {
@@ -14,9 +14,9 @@ pub fn warning(problem: Problem) -> Diagnostic {
 }
 
 /// Returns the warnings of a run, and then its error if it has one.
-pub fn of_run(applied: Applied) -> Vec<Diagnostic> {
-    let mut diagnostics: Vec<_> = applied.warnings.into_iter().map(warning).collect();
-    diagnostics.extend(applied.error.map(error));
+pub fn of_run(outcome: ApplyOutcome) -> Vec<Diagnostic> {
+    let mut diagnostics: Vec<_> = outcome.warnings.into_iter().map(warning).collect();
+    diagnostics.extend(outcome.error.map(error));
     diagnostics
 }
 

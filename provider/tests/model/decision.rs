@@ -4,7 +4,9 @@ use provider::model::config::{Config, Policy};
 use provider::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use provider::model::drift::observation::{HostObservation, Observation};
 use provider::model::hosts::scope::Scope;
-use provider::model::state::decision::{PlannedAction, ResourceStatus, decide, standing};
+use provider::model::state::assessment::{ResourceStatus, assess};
+use provider::model::state::decision::{PlannedAction, decide};
+use provider::model::state::inputs::edits::FileState;
 use provider::model::state::private::{DecodeError, PrivateState};
 use serde_json::{Value as Json, json};
 
@@ -14,13 +16,13 @@ fn change(kind: FindingKind, task: &str) -> Finding {
 
 /// `drifted` has drifted, and `dead` cannot be reached.
 fn troubled() -> PrivateState {
-    let mut memory = PrivateState::default();
+    let mut private = PrivateState::default();
     let findings = vec![change(FindingKind::Change, "Write")];
-    memory
+    private
         .observation
         .insert("drifted", HostObservation { findings, ..HostObservation::default() });
-    memory.observation.insert("dead", HostObservation::unknown("refused"));
-    memory
+    private.observation.insert("dead", HostObservation::unknown("refused"));
+    private
 }
 
 fn scope(only: Option<&[&str]>, except: &[&str]) -> Scope {
@@ -53,7 +55,7 @@ fn the_policy_picks_the_hosts_to_repair() {
         ),
         (
             json!({"on_drift": "warn", "on_unreachable": "warn", "watch": ["/etc"]}),
-            PlannedAction::Survey,
+            PlannedAction::ListWatchedPaths,
         ),
         (json!({"hold": hold, "triggers": 1}), PlannedAction::Deploy(scope(None, &["drifted"]))),
     ];
@@ -68,33 +70,33 @@ fn the_policy_picks_the_hosts_to_repair() {
 
 #[test]
 fn status_is_the_first_that_holds() {
-    let mut memory = troubled();
-    memory.failure = Some(Default::default());
-    memory.edits.insert("site.yml".into(), String::new());
+    let mut private = troubled();
+    private.failure = Some(Default::default());
+    private.edits.insert("site.yml".into(), FileState::Gone);
     type Mend = fn(&mut PrivateState);
     let steps: [(ResourceStatus, Mend); 5] = [
-        (ResourceStatus::Failed, |memory| memory.failure = None),
-        (ResourceStatus::Outdated, |memory| memory.edits.clear()),
-        (ResourceStatus::Drifted, |memory| _ = memory.observation.hosts.remove("drifted")),
-        (ResourceStatus::Unknown, |memory| memory.observation.hosts.clear()),
+        (ResourceStatus::Failed, |private| private.failure = None),
+        (ResourceStatus::Outdated, |private| private.edits.clear()),
+        (ResourceStatus::Drifted, |private| _ = private.observation.hosts.remove("drifted")),
+        (ResourceStatus::Unknown, |private| private.observation.hosts.clear()),
         (ResourceStatus::InSync, |_| {}),
     ];
     for (expected, mend) in steps {
-        assert_eq!(standing(&Policy::default(), &memory).status, expected);
-        mend(&mut memory);
+        assert_eq!(assess(&Policy::default(), &private).status, expected);
+        mend(&mut private);
     }
 }
 
 #[test]
 fn a_host_that_was_held_through_a_deploy_gets_it_afterwards() {
-    let (held, mut memory) =
-        (config(json!({"hold": {"a": {"reason": "x"}}, "triggers": 1})), PrivateState::default());
-    decide(&Config::default(), &held, &memory).settle(&held, &mut memory);
-    assert_eq!(decide(&held, &held, &memory), PlannedAction::Save);
+    let held = config(json!({"hold": {"a": {"reason": "x"}}, "triggers": 1}));
+    let deploy = decide(&Config::default(), &held, &PrivateState::default());
+    let private = PrivateState::default().after_success(&deploy, &held.policy);
+    assert_eq!(decide(&held, &held, &private), PlannedAction::Save);
 
     // No check need show it: the missed change may be one that check mode skips.
     let released = config(json!({"triggers": 1, "remediate": "drifted"}));
-    assert_eq!(decide(&held, &released, &memory), PlannedAction::Repair(scope(Some(&["a"]), &[])));
+    assert_eq!(decide(&held, &released, &private), PlannedAction::Repair(scope(Some(&["a"]), &[])));
 }
 
 #[test]

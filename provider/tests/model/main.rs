@@ -2,5 +2,7 @@
 
 mod decision;
 mod hosts;
+mod plan;
+mod replay;
 mod streams;
 mod validate;

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::summary::{ResourceSummary, Summary};
 use crate::model::drift::observation::NOT_CHECKED;
 use crate::model::hosts::rebuilds::{is_machine_of, rebuilt};
-use crate::model::state::decision::LAST_APPLY;
+use crate::model::state::assessment::LAST_APPLY;
 use crate::model::support::json::{entries, items, text};
 use crate::model::support::names::HostName;
 use crate::model::support::text::difference;

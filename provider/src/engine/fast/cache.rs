@@ -6,70 +6,78 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::hmac;
 
-use crate::ansible::workspace::create_private;
-use crate::engine::sources::{list, modified};
-use crate::model::replay::{LIFETIME_SECONDS, Recording};
+use crate::ansible::paths::create_private;
+use crate::engine::files;
+use crate::model::replay::fallback::Fallback;
+use crate::model::replay::recording::{LIFETIME, Recording};
 
-const HEADER: &[u8] = b"terraform-provider-ansible recording 1\n";
+const HEADER: &[u8] = b"terraform-provider-ansible recording 2\n";
+
+/// A file's name has this many bytes, in hexadecimal.
+const NAME_BYTES: usize = 16;
 
 pub struct Cache {
-    file: PathBuf,
+    folder: PathBuf,
+    name: String,
     key: RandomizedNonceKey,
 }
 
 impl Cache {
-    pub fn new(folder: &Path, secret: &str) -> Cache {
-        let secret = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
+    pub fn new(cache_dir: &Path, resource_key: &str) -> Cache {
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, resource_key.as_bytes());
         let derive = |purpose: &str| hmac::sign(&secret, purpose.as_bytes());
         Cache {
-            file: folder.join("recordings").join(hex::encode(&derive("name").as_ref()[..16])),
+            folder: cache_dir.join("recordings"),
+            name: hex::encode(&derive("name").as_ref()[..NAME_BYTES]),
             key: RandomizedNonceKey::new(&AES_256_GCM, derive("key").as_ref()).expect("32 bytes"),
         }
     }
 
-    /// Fails with the reason, in words for the log.
-    pub fn load(&self) -> Result<Recording, String> {
-        let folder = self.file.parent().unwrap_or(&self.file).display();
-        let mut bytes =
-            fs::read(&self.file).map_err(|_| format!("there is no recording in `{folder}`"))?;
-        let mut open = || {
-            let (header, rest) = bytes.split_at_mut_checked(HEADER.len())?;
-            let (nonce, sealed) =
-                rest.split_at_mut_checked(NONCE_LEN).filter(|_| header == HEADER)?;
-            let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
-            serde_json::from_slice(self.key.open_in_place(nonce, Aad::from(HEADER), sealed).ok()?)
-                .ok()
-        };
-        open().ok_or("the recording is damaged, or from another release".to_owned())
+    pub fn load(&self) -> Result<Recording, Fallback> {
+        let bytes = fs::read(self.folder.join(&self.name));
+        let bytes = bytes.map_err(|_| Fallback::NoRecording(self.folder.clone()))?;
+        self.open(bytes).ok_or(Fallback::Damaged)
     }
 
     /// A reader sees the old file or the new one, whoever else writes.
     pub fn store(&self, recording: &Recording) -> io::Result<()> {
-        let folder = self.file.parent().unwrap_or(&self.file);
-        create_private(folder)?;
+        create_private(&self.folder)?;
         let mut sealed = serde_json::to_vec(recording)?;
         let nonce = self.key.seal_in_place_append_tag(Aad::from(HEADER), &mut sealed);
         let nonce = nonce.map_err(|_| io::Error::other("encryption failed"))?;
-        let mut new = tempfile::NamedTempFile::new_in(folder)?;
-        [HEADER, nonce.as_ref(), &sealed].iter().try_for_each(|part| new.write_all(part))?;
-        new.persist(&self.file)?;
+        let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
+        for part in [HEADER, nonce.as_ref(), &sealed] {
+            new.write_all(part)?;
+        }
+        new.persist(self.folder.join(&self.name))?;
+        self.remove_expired();
+        Ok(())
+    }
 
-        // Those of destroyed resources go this way too.
-        let lifetime = Duration::from_secs(LIFETIME_SECONDS as u64);
-        let is_ours = |path: &PathBuf| {
+    fn open(&self, mut bytes: Vec<u8>) -> Option<Recording> {
+        if !bytes.starts_with(HEADER) {
+            return None;
+        }
+        let (nonce, sealed) = bytes[HEADER.len()..].split_at_mut_checked(NONCE_LEN)?;
+        let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
+        let json = self.key.open_in_place(nonce, Aad::from(HEADER), sealed).ok()?;
+        serde_json::from_slice(json).ok()
+    }
+
+    /// The recordings of destroyed resources go this way too.
+    fn remove_expired(&self) {
+        for path in files::list(&self.folder) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            name.starts_with(".tmp") || (name.len() == 32 && hex::decode(&*name).is_ok())
-        };
-        for path in list(folder).into_iter().filter(is_ours) {
-            if modified(&path).and_then(|at| at.elapsed().ok()).is_some_and(|age| age > lifetime) {
-                let _ = fs::remove_file(path);
+            let is_recording = hex::decode(&*name).is_ok_and(|bytes| bytes.len() == NAME_BYTES);
+            let age = files::modified(&path).and_then(|modified| modified.elapsed().ok());
+            let has_expired = age.is_some_and(|age| age > LIFETIME.unsigned_abs());
+            if has_expired && (is_recording || name.starts_with(".tmp")) {
+                let _ = fs::remove_file(&path);
             }
         }
-        Ok(())
     }
 }

@@ -1,212 +1,183 @@
-//! The fast check's part in a refresh: replay what is recorded, and record what Ansible then does.
+//! The fast check's part in an operation: replay what is recorded, and record what Ansible does.
 
 mod cache;
-mod inputs;
+mod controller;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures_util::{FutureExt, StreamExt, stream};
+use itertools::Itertools;
+use jiff::Timestamp;
+use tokio::task::block_in_place;
 
 use self::cache::Cache;
-use super::job::{Job, Runner};
-use crate::ansible::replay::{Replayed, replay};
-use crate::log;
-use crate::model::drift::blind_spots::BlindSpot;
-use crate::model::drift::observation::HostObservation;
+use super::files;
+use super::job::Job;
+use super::runner::Runner;
+use crate::ansible::executor::Replayer;
+use crate::ansible::plan::Purpose;
+use crate::ansible::plan::access::AccessPlan;
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
-use crate::model::replay::{Entry, RecordedCheck, Recording};
+use crate::model::hosts::targets::Targets;
+use crate::model::replay::fallback::Fallback;
+use crate::model::replay::hazards::{RecordedCheck, inventory_hazard};
+use crate::model::replay::recording::{Completeness, Recording};
+use crate::model::replay::routing::{ReplayResult, Replayed, Routing, note_for_all_hosts};
+use crate::model::replay::validity::{Key, RecordedInputs};
 use crate::model::run::finished::FinishedRun;
+use crate::model::run::forks;
 use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
-use crate::model::support::text::{duration, list};
 
-/// A replay costs the controller one `ssh`, where Ansible needs a fork of itself.
-const CONCURRENT_HOSTS: u32 = 32;
-
-pub struct Fast<'a> {
+pub struct FastCheck<'a> {
     job: &'a Job<'a>,
+    targets: &'a Targets,
+    replayer: &'a dyn Replayer,
     cache: Cache,
     recording: Recording,
 }
 
-/// The hosts that need no full check.
-#[derive(Default)]
-pub struct Settled {
-    pub clean: BTreeMap<HostName, HostObservation>,
-    /// Ansible would only wait for them all over again.
-    pub lost: BTreeMap<HostName, HostObservation>,
+/// What recording a check has shown of it.
+pub struct RecordingReport {
+    /// The playbook depends on hosts that the check left out.
+    pub needs_other_hosts: bool,
 }
 
-impl<'a> Fast<'a> {
-    /// With the stored recording if all its inputs are unchanged, and otherwise an empty one.
-    pub async fn open(job: &'a Job<'a>, memory: &PrivateState) -> Option<Fast<'a>> {
-        if !job.config.policy.fast_check.0 || memory.key.is_empty() {
+impl<'a> FastCheck<'a> {
+    /// It starts with the stored recording if all its inputs are unchanged, and else with an empty
+    /// one. It is `None` if the fast check is off, or cannot work here.
+    pub async fn open(
+        job: &'a Job<'a>,
+        targets: &'a Targets,
+        private: &PrivateState,
+    ) -> Option<FastCheck<'a>> {
+        if !job.config.policy.fast_check.0 {
             return None;
         }
-        let (cache, key) =
-            (Cache::new(&job.engine.cache_dir(), &memory.key), inputs::key(job).ok()?);
-        let stored = async {
-            let recording = cache.load()?;
-            if let Some((what, _)) =
-                key.iter().find(|(what, it)| recording.key.get(*what) != Some(it))
-            {
-                return Err(format!("{what} changed since the recording"));
+        let replayer = job.engine.executor.replayer()?;
+        let cache = Cache::new(&job.engine.cache_dir, private.key()?);
+        let controller = block_in_place(|| controller::read(job, replayer)).ok()?;
+        let key = Key::new(&job.config, &job.files, targets, &controller);
+        let recording = match load(job, &cache, &key, &controller.variables).await {
+            Ok(recording) => recording,
+            Err(why) => {
+                job.log(&note_for_all_hosts(&why));
+                Recording::empty(key)
             }
-            inputs::verify(job, &recording.inputs).await.map(|()| recording)
         };
-        let recording = stored.await.unwrap_or_else(|why| {
-            note(job, &format!("full check of all hosts: {why}"));
-            Recording { key, ..Recording::default() }
-        });
-        Some(Fast { job, cache, recording })
+        Some(FastCheck { job, targets, replayer, cache, recording })
     }
 
-    pub async fn replay(&self, scope: &Scope, memory: &PrivateState) -> Result<Settled, Problem> {
-        let (job, recording, now) = (self.job, &self.recording, jiff::Timestamp::now().as_second());
-        let (mut ready, mut reasons) =
-            (Vec::<(&HostName, &Entry)>::new(), BTreeMap::<String, Vec<_>>::new());
-        for name in recording.hosts.keys().filter(|name| scope.includes(name)) {
-            match recording.entry(name, memory, now) {
-                Ok(entry) => ready.push((name, entry)),
-                Err(why) => reasons.entry(why).or_default().push(name),
-            }
-        }
-        let mut settled = Settled::default();
-        if recording.entangled.is_some() && !(reasons.is_empty() && recording.whole) {
-            ready.clear();
-        }
-
-        for ((name, entry), replayed) in
-            ready.iter().copied().zip(self.replay_all(&ready, memory).await?)
-        {
-            let why = match replayed {
-                Replayed::Same => {
-                    settled.clean.insert(name.clone(), entry.view.clone());
-                    continue;
-                }
-                Replayed::Differs(why) => {
-                    reasons.entry(why).or_default().push(name);
-                    continue;
-                }
-                Replayed::Lost(message) => format!("unreachable: {}", job.mask.message(&message)),
-                Replayed::TimedOut => {
-                    format!(
-                        "The check did not finish within {} (`timeouts.check`).",
-                        duration(job.config.policy.timeouts.check)
-                    )
-                }
-            };
-            settled.lost.insert(name.clone(), HostObservation::unknown(why));
-        }
-
-        reasons
-            .iter()
-            .for_each(|(why, hosts)| note(job, &format!("full check of {}: {why}", list(hosts))));
-        if let Some(why) =
-            recording.entangled.as_ref().filter(|_| !reasons.is_empty() || !settled.lost.is_empty())
-        {
-            note(job, &format!("full check of all hosts: {why}"));
-            settled.clean.clear();
-        }
-        if !settled.clean.is_empty() {
-            note(job, &format!("fast check: no change on {}", list(settled.clean.keys())));
-        }
-        Ok(settled)
+    /// A check is recorded only if there is a fast check to keep it.
+    pub fn purpose(fast: Option<&FastCheck>) -> Purpose {
+        if fast.is_some() { Purpose::RecordedCheck } else { Purpose::Check }
     }
 
-    /// Whether `settled` leaves nothing in `scope` for Ansible.
-    pub fn covers(&self, scope: &Scope, settled: &Settled) -> bool {
-        let mut hosts = self.recording.hosts.keys().filter(|name| scope.includes(name));
-        let names = settled.names();
-        self.recording.whole && hosts.all(|name| names.contains(name))
+    pub async fn replay(&self, scope: &Scope, private: &PrivateState) -> Result<Replayed, Problem> {
+        let routing = Routing::new(&self.recording, scope, private, Timestamp::now());
+        let results = self.replay_hosts(&routing, private).await?;
+        let replayed = routing.with_results(results, &self.job.mask);
+        for note in &replayed.notes {
+            self.job.log(note);
+        }
+        Ok(replayed)
     }
 
-    pub fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
-        self.recording.blind_spots.iter().cloned()
-    }
-
-    /// Stores what `report` recorded. `completes` tells that the recording then has every host.
-    ///
-    /// Returns whether the run left out hosts that it turned out to depend on.
+    /// Adds a check of `scope` to the stored recording.
     pub fn record(
         &mut self,
         runner: &Runner,
-        (report, verdict): (&FinishedRun, &Verdict),
+        run: &FinishedRun,
+        verdict: &Verdict,
         scope: &Scope,
-        memory: &PrivateState,
-        completes: bool,
-    ) -> bool {
-        let (inputs, mentions) = inputs::gather(runner, report);
-        let take = RecordedCheck {
-            trace: &report.trace,
+        private: &PrivateState,
+        completeness: Completeness,
+    ) -> RecordingReport {
+        let (inputs, mentions) = block_in_place(|| controller::gather(runner, self.replayer, run));
+        let check = RecordedCheck {
+            trace: &run.trace,
             verdict,
+            scope,
+            completeness,
+            locations: &run.locations,
             mentions: &mentions,
-            folders: report.folders.each_ref().map(String::as_str),
-            hazard: inputs::inventory_hazard(runner),
-            partial: !scope.is_everything(),
+            inventory_hazard: inventory_hazard(
+                &mentions,
+                runner.toolchain.list("INVENTORY_ENABLED"),
+            ),
         };
-        let stunted = take.entanglement().filter(|_| take.partial);
-        stunted.iter().for_each(|why| note(self.job, &format!("full check of all hosts: {why}")));
+        let needs_other_hosts = check.needs_hosts_left_out();
+        if let Some(mention) = &needs_other_hosts {
+            self.job.log(&note_for_all_hosts(&Fallback::NeedsOtherHosts(mention.clone())));
+        }
         match inputs {
-            Err(why) => note(self.job, &format!("nothing recorded: {why}")),
-            Ok(_) if stunted.is_some() || !report.trace.is_complete() => {}
-            Ok(inputs) => {
-                let recording = &mut self.recording;
-                recording.inputs.files.extend(inputs.files);
-                recording.inputs.variables.extend(inputs.variables);
-                recording.inputs.wrapped = inputs.wrapped;
-                recording.whole |= completes;
-                recording.add(
-                    &take,
-                    memory,
-                    &self.job.config.policy,
-                    jiff::Timestamp::now().as_second(),
-                );
-                if let Err(error) = self.cache.store(recording) {
-                    note(
-                        self.job,
-                        &format!("nothing recorded: cannot write to `cache_dir`: {error}"),
-                    );
-                }
+            Ok(inputs) if check.can_be_kept() => {
+                block_in_place(|| self.store(&check, inputs, private))
+            }
+            Ok(_) => {}
+            Err(path) => {
+                let path = path.display();
+                self.job.log(&format!("nothing recorded: `{path}` changed during the check"));
             }
         }
-        stunted.is_some()
+        RecordingReport { needs_other_hosts: needs_other_hosts.is_some() }
     }
 
-    async fn replay_all(
+    fn store(&mut self, check: &RecordedCheck, inputs: RecordedInputs, private: &PrivateState) {
+        let policy = &self.job.config.policy;
+        let earlier = std::mem::take(&mut self.recording);
+        self.recording = earlier.with_check(check, private, policy, Timestamp::now());
+        self.recording.inputs.extend(inputs);
+        if let Err(error) = self.cache.store(&self.recording) {
+            self.job.log(&format!("nothing recorded: cannot write to `cache_dir`: {error}"));
+        }
+    }
+
+    async fn replay_hosts(
         &self,
-        ready: &[(&HostName, &Entry)],
-        memory: &PrivateState,
-    ) -> Result<Vec<Replayed>, Problem> {
-        if ready.is_empty() {
+        routing: &Routing<'_>,
+        private: &PrivateState,
+    ) -> Result<Vec<ReplayResult>, Problem> {
+        if routing.to_replay.is_empty() {
             return Ok(Vec::new());
         }
-        let (job, policy) = (self.job, &self.job.config.policy);
+        let job = self.job;
         job.paths.verify(&job.config)?;
-        let (access, ansible) = (&job.access(&memory.pins)?, &job.command()?);
-        let replays = ready.iter().enumerate().map(|(index, (_, entry))| {
-            let bundle = self.recording.bundles.get(&entry.bundle).map_or("", String::as_str);
-            let one = async move {
-                let _share = job.share(1).await;
-                (index, replay(&entry.script, bundle, access, ansible, policy.timeouts.check).await)
+        let access = AccessPlan::new(&job.config, &job.files, self.targets, &private.pins);
+        let connections = &*self.replayer.connections(&job.launch, &access)?;
+
+        let replays = routing.to_replay.iter().enumerate().map(|(index, (_, host))| {
+            let bundle = self.recording.bundles.get(&host.bundle).map_or("", String::as_str);
+            let limit = job.config.policy.timeouts.check;
+            let replay = async move {
+                let _fork = job.engine.reserve_forks(1).await;
+                (index, connections.replay(&host.script, bundle, limit).await)
             };
-            one.boxed()
+            replay.boxed()
         });
-        let width = policy.forks.unwrap_or(CONCURRENT_HOSTS) as usize;
-        let all = stream::iter(replays.collect::<Vec<_>>()).buffer_unordered(width).collect();
-        let all: BTreeMap<usize, Replayed> = job.engine.unless_stopped(all.map(Ok)).await?;
-        Ok(all.into_values().collect())
+        let width = forks::for_replay(&job.config) as usize;
+        let all = stream::iter(replays.collect_vec()).buffer_unordered(width).collect();
+        let in_order: BTreeMap<usize, ReplayResult> = job.engine.unless_stopped(all).await?;
+        Ok(in_order.into_values().collect())
     }
 }
 
-impl Settled {
-    pub fn names(&self) -> BTreeSet<&HostName> {
-        self.clean.keys().chain(self.lost.keys()).collect()
+/// The stored recording, if nothing on the controller has changed since it was made.
+async fn load(
+    job: &Job<'_>,
+    cache: &Cache,
+    key: &Key,
+    variables: &BTreeMap<String, String>,
+) -> Result<Recording, Fallback> {
+    let recording = block_in_place(|| cache.load())?;
+    key.verify(&recording.key)?;
+    block_in_place(|| recording.inputs.verify(variables, files::read))?;
+    if let Some(recorded) = &recording.inputs.wrapped_programs {
+        let release = job.engine.executor.release(&job.launch, &job.mask).await;
+        if !release.is_ok_and(|release| release.programs == *recorded) {
+            return Err(Fallback::WrappedAnsibleChanged);
+        }
     }
-}
-
-fn note(job: &Job, line: &str) {
-    log::info(format_args!("{}: {}", job.config.run.playbook, job.mask.text(line)));
+    Ok(recording)
 }

@@ -55,6 +55,11 @@ impl RunArguments {
         self.hosts.iter().flatten()
     }
 
+    /// A resource that was just imported or moved has no arguments until its first apply.
+    pub fn has_playbook(&self) -> bool {
+        !self.playbook.is_empty()
+    }
+
     pub fn inventory_files(&self) -> &[String] {
         self.inventory_files.as_deref().unwrap_or_default()
     }

@@ -1,93 +1,81 @@
-//! Everything in a check of one host that is not a plain "ok".
+//! A signal is anything in a check of one host that is not a plain "ok".
 //!
-//! The same sign can be drift or a habit of the playbook. Its mark tells which: the marks seen
+//! The same signal can be drift or a habit of the playbook. Its mark tells which: the marks seen
 //! straight after an apply are the baseline.
 
 use std::collections::BTreeSet;
 
-use crate::model::drift::blind_spots::BlindSpotReason;
-use crate::model::drift::findings::changed_attributes;
+use super::blind_spots::BlindSpotReason;
+use super::findings::changed_attributes;
+use crate::model::run::endings::HostEnding;
 use crate::model::run::event::{Diff, ItemResult, Task, TaskStatus};
-use crate::model::run::trace::{HostEnding, HostTrace, TaskOutcome, Trace};
+use crate::model::run::modules::lookup_has_effects;
+use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 
 pub struct Signal<'a> {
     pub kind: SignalKind,
     pub outcome: &'a TaskOutcome,
-    pub step: &'a ItemResult,
-    /// The position of `step` in its loop.
-    item: usize,
+    pub item: &'a ItemResult,
+    /// The position of `item` in its loop.
+    position: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SignalKind {
     Changed,
-    /// Check mode cannot run it.
+    /// Check mode cannot run the task.
     Skipped,
-    /// The play went on.
+    /// The task failed, and the play went on.
     Failed,
-    /// The play did not go on.
+    /// The task failed, and the play did not go on.
     Fatal,
     Unreachable,
     Handler,
-    /// Never drift, whatever the baseline.
-    Blind(BlindSpotReason),
+    /// This is never drift, whatever the baseline.
+    BlindSpot(BlindSpotReason),
 }
 
-pub fn signs<'a>(trace: &Trace, host: &'a HostTrace, ending: HostEnding<'a>) -> Vec<Signal<'a>> {
-    let mut signs = Vec::new();
-    // Variables that hold a made-up result, because the task that registers them was skipped.
-    let mut hollow = BTreeSet::new();
+pub fn signals<'a>(trace: &Trace, host: &'a HostTrace, ending: HostEnding<'a>) -> Vec<Signal<'a>> {
+    let mut signals = Vec::new();
+    // These hold a made-up result, because the task that registers them was skipped.
+    let mut unreliable_vars = BTreeSet::new();
     for outcome in &host.outcomes {
         let task = &*outcome.task;
-        let fatal = matches!(ending, HostEnding::Stopped(stop) if std::ptr::eq(stop, outcome));
-        let first = signs.len();
-        for (item, step) in outcome.steps.iter().enumerate() {
-            let kind = match step.status {
-                TaskStatus::Unreachable => Some(SignalKind::Unreachable),
-                TaskStatus::Failed => {
-                    Some(if fatal { SignalKind::Fatal } else { SignalKind::Failed })
-                }
-                TaskStatus::Skipped if skipped_by_condition(outcome, step) => {
-                    blind_condition(task, &hollow).filter(|_| !task.handler).map(SignalKind::Blind)
-                }
-                _ if task.handler => Some(SignalKind::Handler),
-                TaskStatus::Skipped => (!already_done(task, step)).then_some(SignalKind::Skipped),
-                TaskStatus::Changed => (!is_housekeeping(task)).then_some(SignalKind::Changed),
-                TaskStatus::Ok => None,
+        let is_fatal = matches!(ending, HostEnding::Stopped(stop) if std::ptr::eq(stop, outcome));
+        let mut result_is_made_up = false;
+        for (position, item) in outcome.items.iter().enumerate() {
+            let mut add = |kind| signals.push(Signal { kind, outcome, item, position });
+            let kind = match item.status {
+                TaskStatus::Failed if is_fatal => Some(SignalKind::Fatal),
+                _ => kind_of(outcome, item, &unreliable_vars),
             };
-            let for_real = step.for_real && step.status != TaskStatus::Skipped && !task.is_local();
-            let real = for_real.then_some(SignalKind::Blind(BlindSpotReason::RunsForReal));
-            let lookup = (item == 0 && has_lookup_with_effects(trace, task))
-                .then_some(SignalKind::Blind(BlindSpotReason::LookupRunsForReal));
-            let kinds = [kind, real, lookup].into_iter().flatten();
-            signs.extend(kinds.map(|kind| Signal { kind, outcome, step, item }));
+            if let Some(kind) = kind {
+                result_is_made_up |= kind.makes_up_a_result();
+                add(kind);
+            }
+            if item.for_real && item.status != TaskStatus::Skipped && !task.is_local() {
+                add(SignalKind::BlindSpot(BlindSpotReason::RunsForReal));
+            }
+            if position == 0 && has_lookup_with_effects(trace, task) {
+                add(SignalKind::BlindSpot(BlindSpotReason::LookupRunsForReal));
+            }
         }
-        let skipped = |sign: &Signal| {
-            matches!(
-                sign.kind,
-                SignalKind::Skipped
-                    | SignalKind::Blind(
-                        BlindSpotReason::AvoidsCheckMode | BlindSpotReason::DependsOnSkipped
-                    )
-            )
-        };
-        let is_hollow = signs[first..].iter().any(skipped);
         for variable in &task.registers {
-            if is_hollow {
-                hollow.insert(variable.as_str())
+            if result_is_made_up {
+                unreliable_vars.insert(variable.as_str());
             } else {
-                hollow.remove(variable.as_str())
-            };
+                unreliable_vars.remove(variable.as_str());
+            }
         }
     }
-    signs
+    signals
 }
 
 impl Signal<'_> {
-    /// For a change it covers what is on the host, and not what the task wants there. So a file
-    /// that holds a timestamp keeps its mark until someone edits it.
+    /// For a change the mark covers what is on the host, and not what the task wants there. So a
+    /// file that holds a timestamp keeps its mark until someone edits it.
     pub fn mark(&self) -> Digest {
         let tag = match self.kind {
             SignalKind::Changed => "changed",
@@ -95,72 +83,83 @@ impl Signal<'_> {
             SignalKind::Failed => "failed",
             SignalKind::Fatal => "fatal",
             SignalKind::Unreachable => "unreachable",
-            SignalKind::Handler | SignalKind::Blind(_) => "",
+            SignalKind::Handler | SignalKind::BlindSpot(_) => "",
         };
-        let mut parts = vec![tag.to_owned(), self.outcome.key.to_string(), self.item.to_string()];
-        for diff in &self.step.diffs {
+        let mut parts =
+            vec![tag.to_owned(), self.outcome.key.to_string(), self.position.to_string()];
+        for diff in &self.item.diffs {
             match diff {
-                Diff::Content { digest, .. } => parts.push(digest.clone()),
-                Diff::Opaque { digest, .. } => parts.extend(digest.clone()),
-                Diff::Attributes { before, after, .. } => parts
-                    .extend(changed_attributes(before, after).map(|(name, old, _)| {
-                        format!("{name}={}", old.map_or("", String::as_str))
-                    })),
-                Diff::Prepared { .. } => {}
+                Diff::Content { digest, .. } | Diff::Opaque { digest: Some(digest), .. } => {
+                    parts.push(digest.to_string());
+                }
+                Diff::Attributes { before, after, .. } => {
+                    for (name, on_host, _) in changed_attributes(before, after) {
+                        parts.push(format!("{name}={}", on_host.map_or("", String::as_str)));
+                    }
+                }
+                Diff::Opaque { digest: None, .. } | Diff::Prepared { .. } => {}
             }
         }
         digest(parts)
     }
 
+    /// The text of each file that would change, before and after.
     pub fn contents(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.step.diffs.iter().filter_map(|diff| match diff {
+        self.item.diffs.iter().filter_map(|diff| match diff {
             Diff::Content { before, after, .. } => Some((before.as_str(), after.as_str())),
             _ => None,
         })
     }
 }
 
-fn skipped_by_condition(outcome: &TaskOutcome, step: &ItemResult) -> bool {
-    step.by_condition
+impl SignalKind {
+    fn makes_up_a_result(self) -> bool {
+        use BlindSpotReason::{AvoidsCheckMode, DependsOnSkipped};
+        matches!(
+            self,
+            SignalKind::Skipped | SignalKind::BlindSpot(AvoidsCheckMode | DependsOnSkipped)
+        )
+    }
+}
+
+fn kind_of(
+    outcome: &TaskOutcome,
+    item: &ItemResult,
+    unreliable_vars: &BTreeSet<&str>,
+) -> Option<SignalKind> {
+    let task = &outcome.task;
+    match item.status {
+        TaskStatus::Unreachable => Some(SignalKind::Unreachable),
+        TaskStatus::Failed => Some(SignalKind::Failed),
+        TaskStatus::Skipped if skipped_by_condition(outcome, item) => {
+            unreliable_condition(task, unreliable_vars).map(SignalKind::BlindSpot)
+        }
+        _ if task.handler => Some(SignalKind::Handler),
+        TaskStatus::Skipped if !task.was_already_done(item) => Some(SignalKind::Skipped),
+        TaskStatus::Changed if !task.is_housekeeping() => Some(SignalKind::Changed),
+        TaskStatus::Skipped | TaskStatus::Changed | TaskStatus::Ok => None,
+    }
+}
+
+fn skipped_by_condition(outcome: &TaskOutcome, item: &ItemResult) -> bool {
+    item.by_condition
         || outcome.task.module() == "meta"
-        || (step.censored && !outcome.condition_held)
+        || (item.censored && !outcome.condition_held)
 }
 
-fn blind_condition(task: &Task, hollow: &BTreeSet<&str>) -> Option<BlindSpotReason> {
+fn unreliable_condition(task: &Task, unreliable_vars: &BTreeSet<&str>) -> Option<BlindSpotReason> {
     // Nothing is missed when such a task does not run.
-    if matches!(task.module(), "debug" | "meta" | "pause") {
+    if task.handler || matches!(task.module(), "debug" | "meta" | "pause") {
         None
-    } else if task.depends_on("ansible_check_mode") {
+    } else if task.condition_names("ansible_check_mode") {
         Some(BlindSpotReason::AvoidsCheckMode)
+    } else if unreliable_vars.iter().any(|variable| task.condition_names(variable)) {
+        Some(BlindSpotReason::DependsOnSkipped)
     } else {
-        hollow
-            .iter()
-            .any(|variable| task.depends_on(variable))
-            .then_some(BlindSpotReason::DependsOnSkipped)
+        None
     }
-}
-
-/// `script` and `unarchive` call it a skip when `creates` or `removes` is satisfied.
-fn already_done(task: &Task, step: &ItemResult) -> bool {
-    if step.censored {
-        return task.module() == "script" && task.has_argument(&["creates", "removes"]);
-    }
-    let phrases = ["matching creates option", "matching removes option", "skipped, since"];
-    task.is_local() || phrases.iter().any(|phrase| step.message.contains(phrase))
-}
-
-/// Changes that say nothing about a host. A package cache turns stale by itself, and later than a
-/// baseline could notice.
-fn is_housekeeping(task: &Task) -> bool {
-    let acts = ["name", "pkg", "package", "deb", "upgrade", "autoremove", "autoclean", "clean"];
-    let refreshes = task.has_argument(&["update_cache", "update-cache", "cache_valid_time"]);
-    matches!(task.module(), "add_host" | "group_by")
-        || (task.manages_packages() && refreshes && !task.has_argument(&acts))
 }
 
 fn has_lookup_with_effects(trace: &Trace, task: &Task) -> bool {
-    let names = trace.lookups.get(&Some(task.id.clone())).into_iter().flatten();
-    names
-        .into_iter()
-        .any(|name| matches!(name.rsplit('.').next(), Some("pipe" | "lines" | "password")))
+    trace.lookups.get(&task.id).into_iter().flatten().any(|name| lookup_has_effects(name))
 }

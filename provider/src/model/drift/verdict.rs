@@ -2,144 +2,168 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::drift::baseline::Baseline;
-use crate::model::drift::blind_spots::{BlindSpot, BlindSpotReason};
-use crate::model::drift::findings::{Disclosure, Finding};
-use crate::model::drift::observation::{HostObservation, Observation, Unknown};
-use crate::model::drift::signals::{SignalKind, signs};
-use crate::model::drift::watch;
+use super::baseline::Baseline;
+use super::blind_spots::{BlindSpot, BlindSpotReason};
+use super::findings::{Disclosure, Finding};
+use super::observation::{HostObservation, Observation, Unknown};
+use super::signals::{Signal, SignalKind, signals};
+use super::watch;
+use crate::model::config::Policy;
+use crate::model::hosts::scope::Scope;
 use crate::model::run::causes::StopCause;
-use crate::model::run::trace::{HostEnding, HostTrace, Trace};
-use crate::model::state::private::PrivateState;
+use crate::model::run::endings::HostEnding;
+use crate::model::run::finished::FinishedRun;
+use crate::model::run::trace::HostTrace;
+use crate::model::state::private::{AppliedHost, PrivateState};
+
+const NOT_REACHED: &str = "the check ended before it was through with this host";
 
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub observation: Observation,
-    /// Those that the baseline does not have.
+    /// The blind spots that the last apply did not find.
     pub blind_spots: BTreeSet<BlindSpot>,
 }
 
-pub struct Judge<'a> {
-    pub trace: &'a Trace,
-    pub memory: &'a PrivateState,
-    pub watch: &'a [String],
-    pub disclosure: Disclosure<'a>,
-    /// Why Ansible did not get to its end, if it did not.
-    pub interruption: &'a str,
+/// `scope` selects the hosts that the check was meant to cover.
+pub fn judge(
+    check: &FinishedRun,
+    scope: &Scope,
+    private: &PrivateState,
+    policy: &Policy,
+) -> Verdict {
+    let trace = &check.trace;
+    let mut verdict = Verdict::default();
+    for (name, host, ending) in trace.endings() {
+        let judge = HostJudge::new(check, policy, private.hosts.get(name));
+        let (seen, blind_spots) = judge.judge(host, ending);
+        verdict.observation.insert(name, seen);
+        verdict.blind_spots.extend(blind_spots.difference(&private.blind_spots).cloned());
+    }
+
+    // After an orderly run, a host that no play targets has left the inventory.
+    let was_orderly = trace.is_complete() && !trace.has_stopped_hosts();
+    let unseen = private.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
+    for name in unseen.filter(|name| scope.includes(name)) {
+        let unknown = not_reached(private.baseline(name));
+        if unknown.since_apply || !was_orderly {
+            let seen = HostObservation { unknown: Some(unknown), ..HostObservation::default() };
+            verdict.observation.insert(name, seen);
+        }
+    }
+    if !trace.is_complete() && verdict.observation.unknown().next().is_none() {
+        verdict.observation.failure = Some(check.interruption("check").1);
+    }
+    verdict
 }
 
-impl Judge<'_> {
-    /// `expected` selects the remembered hosts that the check was meant to cover.
-    pub fn verdict(&self, expected: impl Fn(&str) -> bool) -> Verdict {
-        let mut verdict = Verdict::default();
-        for (name, host, ending) in self.trace.endings() {
-            let view = self.host(name, host, ending, &mut verdict.blind_spots);
-            verdict.observation.insert(name, view);
+struct HostJudge<'a> {
+    check: &'a FinishedRun,
+    policy: &'a Policy,
+    applied: Option<&'a AppliedHost>,
+    baseline: Option<&'a Baseline>,
+    seen: HostObservation,
+    blind_spots: BTreeSet<BlindSpot>,
+}
+
+impl<'a> HostJudge<'a> {
+    fn new(check: &'a FinishedRun, policy: &'a Policy, applied: Option<&'a AppliedHost>) -> Self {
+        HostJudge {
+            check,
+            policy,
+            applied,
+            baseline: applied.and_then(|host| host.baseline.as_ref()),
+            seen: HostObservation::default(),
+            blind_spots: BTreeSet::new(),
         }
-        // After an orderly run, a host that no play targets has left the inventory.
-        let disorderly = !self.trace.is_complete() || self.trace.has_casualties();
-        for (name, remembered) in &self.memory.hosts {
-            let standing = remembered.baseline.as_ref().is_some_and(|known| known.out_of_reach);
-            if expected(name) && !self.trace.hosts.contains_key(name) && (disorderly || standing) {
-                let unknown = Some(Unknown { why: NOT_REACHED.to_owned(), since_apply: standing });
-                verdict
-                    .observation
-                    .insert(name, HostObservation { unknown, ..HostObservation::default() });
-            }
-        }
-        verdict.blind_spots.retain(|spot| !self.memory.blind_spots.contains(spot));
-        verdict
     }
 
-    fn host(
-        &self,
-        name: &str,
+    fn judge(
+        mut self,
         host: &HostTrace,
         ending: HostEnding,
-        blind_spots: &mut BTreeSet<BlindSpot>,
-    ) -> HostObservation {
-        let mask = self.disclosure.mask;
-        let remembered = self.memory.hosts.get(name);
-        let baseline = remembered.and_then(|host| host.baseline.as_ref());
-        let mut view = HostObservation {
-            unknown: self.unknown(host, ending, baseline),
-            ..HostObservation::default()
-        };
-
-        for sign in signs(self.trace, host, ending) {
-            let outcome = sign.outcome;
-            let usual = baseline.is_some_and(|baseline| baseline.marks.contains(&sign.mark()));
-            let mut blind =
-                |reason| blind_spots.insert(BlindSpot { reason, task: outcome.label.clone() });
-            match sign.kind {
-                SignalKind::Changed => {
-                    if !usual
-                        || sign.contents().any(|(before, after)| mask.is_new_in(before, after))
-                    {
-                        view.findings.extend(Finding::changes(outcome, sign.step, self.disclosure));
-                    }
-                }
-                _ if usual => {}
-                SignalKind::Skipped if baseline.is_some() => {
-                    view.findings.push(Finding::would_run(outcome))
-                }
-                SignalKind::Skipped => _ = blind(BlindSpotReason::Skipped),
-                SignalKind::Failed => _ = blind(BlindSpotReason::FailsInCheck),
-                SignalKind::Fatal if view.unknown.is_none() => {
-                    view.findings.push(Finding::stop(outcome, mask))
-                }
-                SignalKind::Fatal => {}
-                SignalKind::Unreachable if view.unknown.is_none() => {
-                    view.unknown = HostObservation::unknown(
-                        StopCause::of(outcome, true).explain(outcome, mask),
-                    )
-                    .unknown;
-                }
-                SignalKind::Unreachable => {}
-                SignalKind::Handler => view.findings.push(Finding::consequence(outcome)),
-                SignalKind::Blind(reason) => _ = blind(reason),
-            }
+    ) -> (HostObservation, BTreeSet<BlindSpot>) {
+        self.judge_ending(host, ending);
+        for signal in signals(&self.check.trace, host, ending) {
+            self.judge_signal(&signal);
         }
-        view.findings.dedup();
-
-        match (remembered, watch::listings(host, self.watch, mask)) {
-            (None, _) => {
-                view.findings.push(Finding::new_machine("the playbook has not run here yet"))
-            }
-            (Some(remembered), Some(now)) => {
-                view.findings.extend(watch::findings(&remembered.watched, &now, mask))
-            }
-            (Some(remembered), None) => {
-                let watched = self.watch.iter().any(|path| remembered.watched.contains_key(path));
-                if watched && view.unknown.is_none() {
-                    view.unknown =
-                        HostObservation::unknown("its watched paths could not be listed").unknown;
-                }
-            }
+        self.seen.findings.dedup();
+        match self.applied {
+            Some(applied) => self.judge_watched_paths(host, applied),
+            None => self.add(Finding::new_machine("the playbook has not run here yet")),
         }
-        view
+        (self.seen, self.blind_spots)
     }
 
-    fn unknown(
-        &self,
-        host: &HostTrace,
-        ending: HostEnding,
-        baseline: Option<&Baseline>,
-    ) -> Option<Unknown> {
-        let why = match ending {
-            HostEnding::Finished => return None,
+    fn judge_ending(&mut self, host: &HostTrace, ending: HostEnding) {
+        match ending {
+            HostEnding::Finished => {}
             HostEnding::Stopped(outcome) => match StopCause::of(outcome, host.answered()) {
-                StopCause::TaskFailure if self.trace.is_complete() => return None,
-                cause => cause.explain(outcome, self.disclosure.mask),
+                // Its signal makes this a finding.
+                StopCause::TaskFailure if self.check.trace.is_complete() => {}
+                cause => self.cannot_tell(cause.explain(outcome, &self.check.mask)),
             },
-            HostEnding::CutShort => {
-                let standing = baseline.is_some_and(|baseline| baseline.out_of_reach);
-                return Some(Unknown { why: NOT_REACHED.to_owned(), since_apply: standing });
+            HostEnding::CutShort => self.seen.unknown = Some(not_reached(self.baseline)),
+            HostEnding::Interrupted => self.cannot_tell(self.check.interruption("check").1),
+        }
+    }
+
+    fn judge_signal(&mut self, signal: &Signal) {
+        let mask = &self.check.mask;
+        let outcome = signal.outcome;
+        let is_habit =
+            self.baseline.is_some_and(|baseline| baseline.marks.contains(&signal.mark()));
+        match signal.kind {
+            SignalKind::Changed => {
+                // A mark covers only what is on the host, so it would hide a rotated secret.
+                let has_new_secret =
+                    || signal.contents().any(|(old, new)| mask.is_new_in(old, new));
+                if !is_habit || has_new_secret() {
+                    let disclosure = Disclosure { mask, content: self.policy.diff };
+                    self.seen.findings.extend(Finding::changes(outcome, signal.item, disclosure));
+                }
             }
-            HostEnding::Interrupted => self.interruption.to_owned(),
-        };
-        Some(Unknown { why, since_apply: false })
+            _ if is_habit => {}
+            SignalKind::Skipped if self.baseline.is_some() => self.add(Finding::would_run(outcome)),
+            SignalKind::Skipped => self.list(BlindSpotReason::Skipped, signal),
+            SignalKind::Failed => self.list(BlindSpotReason::FailsInCheck, signal),
+            SignalKind::Fatal if self.seen.unknown.is_none() => {
+                self.add(Finding::stop(outcome, mask))
+            }
+            SignalKind::Fatal => {}
+            SignalKind::Unreachable => {
+                self.cannot_tell(StopCause::of(outcome, true).explain(outcome, mask));
+            }
+            SignalKind::Handler => self.add(Finding::consequence(outcome)),
+            SignalKind::BlindSpot(reason) => self.list(reason, signal),
+        }
+    }
+
+    fn judge_watched_paths(&mut self, host: &HostTrace, applied: &AppliedHost) {
+        let mask = &self.check.mask;
+        let paths = &self.policy.watch;
+        if let Some(now) = watch::listings(host, paths, mask) {
+            self.seen.findings.extend(watch::findings(&applied.watched, &now, mask));
+        } else if paths.iter().any(|path| applied.watched.contains_key(path)) {
+            self.cannot_tell("its watched paths could not be listed".to_owned());
+        }
+    }
+
+    fn add(&mut self, finding: Finding) {
+        self.seen.findings.push(finding);
+    }
+
+    fn list(&mut self, reason: BlindSpotReason, signal: &Signal) {
+        self.blind_spots.insert(BlindSpot { reason, task: signal.outcome.label.clone() });
+    }
+
+    /// The first reason stands, since the later ones follow from it.
+    fn cannot_tell(&mut self, why: String) {
+        self.seen.unknown.get_or_insert(Unknown { why, since_apply: false });
     }
 }
 
-const NOT_REACHED: &str = "the check ended before it was through with this host";
+fn not_reached(baseline: Option<&Baseline>) -> Unknown {
+    let since_apply = baseline.is_some_and(|baseline| baseline.check_is_cut_short);
+    Unknown { why: NOT_REACHED.to_owned(), since_apply }
+}

@@ -17,7 +17,8 @@ pub struct Files<'a> {
 
 /// Arguments for `ssh`, from which a plugin inside Ansible puts each host's command line together.
 /// `ssh` takes the first value that it is given for an option.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Options {
     /// These say how the key of each declared host is checked.
     pub hosts: BTreeMap<HostName, Vec<String>>,
@@ -70,7 +71,7 @@ pub fn options(
 pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
     // New keys go to the first file. The second is how the user accepts a rebuilt jump host.
     let known_hosts = format!("UserKnownHostsFile {} ~/.ssh/known_hosts", files.known_hosts);
-    let identity = key_file.map(|path| format!("IdentityFile \"{}\"", escape_path(path)));
+    let identity = key_file.map(|path| format!("IdentityFile \"{}\"", escape_config_path(path)));
 
     let mut lines = vec!["UpdateHostKeys no", "ControlPath none"];
     match ssh.host_key_checking.unwrap_or_default() {
@@ -157,6 +158,6 @@ fn arguments(options: &[&str]) -> Vec<String> {
 }
 
 /// Escapes a path for use between double quotes in a configuration file of `ssh`.
-fn escape_path(path: &str) -> String {
+pub fn escape_config_path(path: &str) -> String {
     path.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%")
 }

@@ -6,43 +6,51 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::model::support::names::{HostName, TaskId};
+use crate::model::support::names::{Digest, HostName, TaskId};
+
+/// In [`ModuleCall::expected`], the key of the digest of all that is not volatile.
+pub const STABLE_PART: &str = "";
 
 #[derive(Debug, Default)]
 pub struct CallLog {
-    /// By host, in order.
+    /// Each host's calls, in order.
     pub calls: BTreeMap<HostName, Vec<Call>>,
     pub hazards: Vec<Hazard>,
     /// The environment variables that lookups read.
     pub variables: BTreeSet<String>,
-    /// Volatile keys that were seen in a rendered file or in a module's arguments.
-    pub dumped: BTreeSet<String>,
+    /// The volatile keys that were seen in a rendered file or in a module's arguments.
+    pub dumped_keys: BTreeSet<String>,
+    /// The text of each vault that was opened.
     pub decrypted: BTreeSet<String>,
     pub recorded: Option<Recorded>,
-    routes: BTreeMap<String, Arc<Route>>,
+    /// Module calls in one setting share a route, which saves memory.
+    routes: BTreeMap<Digest, Arc<Route>>,
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CallEvent {
     host: HostName,
     task: TaskId,
-    /// The same for calls whose routes differ only in random markers.
-    setting: String,
+    setting: Digest,
     line: Vec<String>,
     folder: String,
     prompt: Option<Prompt>,
     real: bool,
-    action: CallKind,
+    #[serde(rename = "action")]
+    kind: CallKind,
 }
 
+/// One command that Ansible ran on a host.
 #[derive(Debug)]
 pub struct Call {
     pub task: TaskId,
-    pub setting: String,
+    /// It is the same for calls whose routes differ only in random markers.
+    pub setting: Digest,
     pub route: Arc<Route>,
     /// Check mode was off, so it may change something.
     pub real: bool,
-    pub action: CallKind,
+    pub kind: CallKind,
 }
 
 /// A command on the controller that starts a process on a host.
@@ -55,6 +63,7 @@ pub struct Route {
 
 /// If `question` comes before `success`, `answer` is to be sent.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Prompt {
     pub question: String,
     pub answer: String,
@@ -62,6 +71,7 @@ pub struct Prompt {
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum CallKind {
     Module(ModuleCall),
@@ -69,49 +79,58 @@ pub enum CallKind {
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ModuleCall {
-    /// Only `replay.py` looks inside.
+    /// Only the Python that replays it looks inside.
     pub module: Json,
-    /// Digests of the result: under each volatile key its own, and under "" that of the rest.
-    pub expected: BTreeMap<String, String>,
+    /// The digests of its result: one for each volatile key, and one under [`STABLE_PART`].
+    pub expected: BTreeMap<String, Digest>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ShellCall {
     pub input: String,
     pub code: i32,
     pub stdout: String,
-    /// `None` if it does not matter.
+    /// It is `None` if it does not matter.
     pub stderr: Option<String>,
 }
 
-/// It concerns every host unless it names one.
+/// A reason that a host cannot be replayed. It concerns every host unless it names one.
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Hazard {
     pub host: Option<HostName>,
     pub task: Option<TaskId>,
     pub why: String,
 }
 
+/// The recorder's last event.
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Recorded {
     /// A zip of the modules' code, in base 64.
     pub bundle: String,
     /// The `ansible-playbook` that really ran.
     pub program: String,
-    /// Those that change when Ansible or Jinja is upgraded.
+    /// These files change when Ansible or Jinja is upgraded.
     pub files: Vec<String>,
 }
 
 impl CallLog {
     pub fn add(&mut self, call: CallEvent) {
-        let CallEvent { host, task, setting, line, folder, prompt, real, action } = call;
+        let CallEvent { host, task, setting, line, folder, prompt, real, kind } = call;
         let own = Arc::new(Route { line, folder, prompt });
-        let route = match action {
+        let route = match kind {
             CallKind::Module(_) => self.routes.entry(setting.clone()).or_insert(own).clone(),
-            // Its output can hold the markers.
+            // Its output can hold the markers of its own route.
             CallKind::Shell(_) => own,
         };
-        self.calls.entry(host).or_default().push(Call { task, setting, route, real, action });
+        self.calls.entry(host).or_default().push(Call { task, setting, route, real, kind });
+    }
+
+    pub fn calls_of(&self, host: &str) -> &[Call] {
+        self.calls.get(host).map_or(&[], Vec::as_slice)
     }
 }

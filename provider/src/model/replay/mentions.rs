@@ -3,18 +3,24 @@
 //! A word that is found needlessly, as in a comment, costs only speed.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
 
-use super::call_log::{CallKind, CallLog};
+use super::call_log::{CallKind, CallLog, STABLE_PART};
 
 const UNREPEATABLE: &str = r#"(?-u)\b(now\s*\(\s*(?:\)|utc|fmt|[Tt]rue|[Ff]alse|['"])|lipsum\b|template_(?:run_date|mtime|host|uid)\b)"#;
 
 /// `hostvars[inventory_hostname]` is the host's own. The pattern takes it whole, to pass it over.
-const ENTANGLING: &str = r#"(?-u)\b(?:hostvars\[\s*inventory_hostname\s*\]|(hostvars|(?:ansible_)?play_(?:hosts|batch)\w*|ansible_(?:current_hosts|failed_hosts|limit)|run_once|add_host|group_by|delegate_facts|any_errors_fatal|max_fail_percentage|end_play|end_batch)\b|(serial)["']?\s*:)"#;
+const OTHER_HOSTS: &str = r#"(?-u)\b(?:hostvars\[\s*inventory_hostname\s*\]|(hostvars|(?:ansible_)?play_(?:hosts|batch)\w*|ansible_(?:current_hosts|failed_hosts|limit)|run_once|add_host|group_by|delegate_facts|any_errors_fatal|max_fail_percentage|end_play|end_batch)\b|(serial)["']?\s*:)"#;
 
-/// These also occur in other senses, so they count only after a dot or a quote.
-const COMMON: &[&str] = &[
+/// The key that makes a YAML or JSON file the settings of an inventory plugin.
+const INVENTORY_PLUGIN: &str = r#"(?m-u)(^(\xEF\xBB\xBF)?|[{,])\s*["']?plugin["']?\s*:"#;
+
+/// These volatile keys are also everyday words, so they count only after a dot or a quote.
+const EVERYDAY_WORDS: &[&str] = &[
     "dev",
     "inode",
     "attributes",
@@ -38,67 +44,113 @@ const COMMON: &[&str] = &[
 #[derive(Debug, Default)]
 pub struct Mentions {
     /// The volatile keys whose values the playbook may use.
-    pub keys: BTreeSet<String>,
-    /// A word, and where it stands, that makes one host's check depend on another's.
-    pub entangling: Option<String>,
-    /// The same for a word that gives another value each time.
-    pub unrepeatable: Option<String>,
+    pub volatile_keys: BTreeSet<String>,
+    /// The first word that makes one host's check depend on another's.
+    pub other_hosts: Option<Mention>,
+    /// The first word that gives another value each time.
+    pub unrepeatable: Option<Mention>,
+    pub has_inventory_files: bool,
+    /// The first inventory that is a script, a vault or the settings of a plugin.
+    pub dynamic_inventory: Option<PathBuf>,
 }
 
-pub struct Reader {
-    keys: Option<Regex>,
-    entangling: Regex,
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Mention {
+    word: String,
+    /// The file, or other text, that it stands in.
+    source: String,
+}
+
+pub struct MentionFinder {
+    /// It is `None` if no result of the check had a volatile key.
+    volatile_keys: Option<Regex>,
+    other_hosts: Regex,
     unrepeatable: Regex,
-    pub found: Mentions,
+    found: Mentions,
 }
 
-impl Reader {
-    pub fn new(tape: &CallLog) -> Reader {
-        let calls = tape.calls.values().flatten().filter_map(|call| match &call.action {
-            CallKind::Module(module) => Some(module.expected.keys()),
-            CallKind::Shell(_) => None,
-        });
-        let keys: BTreeSet<_> = calls.flatten().filter(|key| !key.is_empty()).collect();
-        let patterns = keys.iter().map(|key| match COMMON.contains(&key.as_str()) {
-            true => format!(r#"(?:[.'"]|ansible_)({key})\b"#),
-            false => format!("({})", regex::escape(key)),
-        });
-        let pattern = format!("(?-u){}", patterns.collect::<Vec<_>>().join("|"));
-        let compile = |pattern: &str| Regex::new(pattern).expect("valid");
-        let mut reader = Reader {
-            keys: (!keys.is_empty()).then(|| compile(&pattern)),
-            entangling: compile(ENTANGLING),
-            unrepeatable: compile(UNREPEATABLE),
-            found: Mentions { keys: tape.dumped.clone(), ..Mentions::default() },
+impl MentionFinder {
+    pub fn new(call_log: &CallLog) -> MentionFinder {
+        let mut finder = MentionFinder {
+            volatile_keys: volatile_key_pattern(call_log),
+            other_hosts: Regex::new(OTHER_HOSTS).expect("valid"),
+            unrepeatable: Regex::new(UNREPEATABLE).expect("valid"),
+            found: Mentions { volatile_keys: call_log.dumped_keys.clone(), ..Mentions::default() },
         };
-        tape.decrypted.iter().for_each(|text| reader.read("a vault", text.as_bytes()));
-        reader
+        for text in &call_log.decrypted {
+            finder.read("a vault", text.as_bytes());
+        }
+        finder
     }
 
-    pub fn read(&mut self, name: &str, text: &[u8]) {
-        let found = &mut self.found;
-        found.keys.extend(self.keys.iter().flat_map(|keys| words(keys, text)));
-        for (first, pattern) in [
-            (&mut found.entangling, &self.entangling),
-            (&mut found.unrepeatable, &self.unrepeatable),
-        ] {
-            if first.is_none() {
-                *first = words(pattern, text).next().map(|word| format!("`{word}` in {name}"));
-            }
+    pub fn read(&mut self, source: &str, text: &[u8]) {
+        if let Some(pattern) = &self.volatile_keys {
+            self.found.volatile_keys.extend(words(pattern, text));
+        }
+        let first = |pattern: &Regex| {
+            words(pattern, text).next().map(|word| Mention { word, source: source.to_owned() })
+        };
+        if self.found.other_hosts.is_none() {
+            self.found.other_hosts = first(&self.other_hosts);
+        }
+        if self.found.unrepeatable.is_none() {
+            self.found.unrepeatable = first(&self.unrepeatable);
         }
     }
+
+    /// Ansible does not report which kind of inventory it took a file for, so the text has to tell.
+    pub fn read_inventory(&mut self, path: &Path, mode: u32, text: &[u8]) {
+        self.found.has_inventory_files = true;
+        let holds_variables = path.iter().any(|part| part == "group_vars" || part == "host_vars");
+        if holds_variables || self.found.dynamic_inventory.is_some() {
+            return;
+        }
+        let is_program = mode & 0o111 != 0 && (text.starts_with(b"#!") || text.contains(&0));
+        let names_plugin = Regex::new(INVENTORY_PLUGIN).expect("valid").is_match(text);
+        if is_program || names_plugin || text.starts_with(b"$ANSIBLE_VAULT") {
+            self.found.dynamic_inventory = Some(path.to_owned());
+        }
+    }
+
+    pub fn finish(self) -> Mentions {
+        self.found
+    }
+}
+
+impl std::fmt::Display for Mention {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "`{}` in {}", self.word, self.source)
+    }
+}
+
+fn volatile_key_pattern(call_log: &CallLog) -> Option<Regex> {
+    let mut keys = BTreeSet::new();
+    for call in call_log.calls.values().flatten() {
+        if let CallKind::Module(module) = &call.kind {
+            keys.extend(module.expected.keys().map(String::as_str));
+        }
+    }
+    keys.remove(STABLE_PART);
+    if keys.is_empty() {
+        return None;
+    }
+    let pattern_for = |key: &str| {
+        if EVERYDAY_WORDS.contains(&key) {
+            format!(r#"(?:[.'"]|ansible_)({key})\b"#)
+        } else {
+            format!("({})", regex::escape(key))
+        }
+    };
+    let pattern = format!("(?-u){}", keys.into_iter().map(pattern_for).join("|"));
+    Some(Regex::new(&pattern).expect("valid"))
 }
 
 /// For each match, the name that starts the group which took part in it.
 fn words(pattern: &Regex, text: &[u8]) -> impl Iterator<Item = String> {
     pattern.captures_iter(text).filter_map(|groups| {
-        let bytes = groups.iter().skip(1).flatten().next()?.as_bytes().iter();
-        Some(
-            bytes
-                .map(|byte| char::from(*byte))
-                .take_while(|c| c.is_alphanumeric() || *c == '_')
-                .collect(),
-        )
+        let group = groups.iter().skip(1).flatten().next()?;
+        let characters = group.as_bytes().iter().map(|byte| char::from(*byte));
+        Some(characters.take_while(|c| c.is_alphanumeric() || *c == '_').collect())
     })
 }
 
@@ -109,36 +161,51 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Mentions {
-        let mut tape = CallLog::default();
+        let mut call_log = CallLog::default();
         let expected = json!({"": "", "mtime": "", "end": "", "env": "", "memfree_mb": ""});
         let call = json!({
             "host": "a", "task": "t", "setting": "s", "line": [], "folder": "/", "real": false,
             "action": {"module": {"module": null, "expected": expected}},
         });
-        tape.add(serde_json::from_value(call).unwrap());
-        let mut reader = Reader::new(&tape);
-        reader.read("site.yml", text.as_bytes());
-        reader.found
+        call_log.add(serde_json::from_value(call).unwrap());
+        let mut finder = MentionFinder::new(&call_log);
+        finder.read("site.yml", text.as_bytes());
+        finder.finish()
     }
 
     #[test]
     fn a_volatile_key_counts_however_it_is_reached() {
-        let keys = |text| read(text).keys.into_iter().collect::<Vec<_>>();
+        let keys = |text| read(text).volatile_keys.into_iter().collect::<Vec<_>>();
         assert_eq!(keys("s.stat.mtime > r['end'] and ansible_env.HOME"), ["end", "env", "mtime"]);
         assert_eq!(keys("loop: [memfree_mb]"), ["memfree_mb"]);
         assert!(keys("the end of the env {% endif %} r.endswith").is_empty());
     }
 
     #[test]
-    fn only_other_hosts_variables_entangle() {
-        assert_eq!(read("hostvars[inventory_hostname].x, a serial port").entangling, None);
-        assert_eq!(read("hostvars[item].x").entangling.unwrap(), "`hostvars` in site.yml");
-        assert_eq!(read("  serial: 1").entangling.unwrap(), "`serial` in site.yml");
+    fn only_the_variables_of_other_hosts_need_them() {
+        let found = |text| read(text).other_hosts.map(|mention| mention.to_string());
+        assert_eq!(found("hostvars[inventory_hostname].x, a serial port"), None);
+        assert_eq!(found("hostvars[item].x").unwrap(), "`hostvars` in site.yml");
+        assert_eq!(found("  serial: 1").unwrap(), "`serial` in site.yml");
     }
 
     #[test]
     fn the_clock_is_unrepeatable() {
-        assert_eq!(read("{{ now (utc=true) }}").unrepeatable.unwrap(), "`now` in site.yml");
-        assert_eq!(read("# not now (see above)").unrepeatable, None);
+        let found = |text| read(text).unrepeatable.map(|mention| mention.to_string());
+        assert_eq!(found("{{ now (utc=true) }}").unwrap(), "`now` in site.yml");
+        assert_eq!(found("# not now (see above)"), None);
+    }
+
+    #[test]
+    fn an_inventory_is_dynamic_by_its_text() {
+        let is_dynamic = |path: &str, mode, text: &str| {
+            let mut finder = MentionFinder::new(&CallLog::default());
+            finder.read_inventory(Path::new(path), mode, text.as_bytes());
+            finder.finish().dynamic_inventory.is_some()
+        };
+        assert!(is_dynamic("/hosts.py", 0o755, "#!/bin/sh"));
+        assert!(is_dynamic("/aws.yml", 0o644, "---\nplugin: aws_ec2"));
+        assert!(!is_dynamic("/hosts.ini", 0o755, "[web]\na"));
+        assert!(!is_dynamic("/group_vars/all.yml", 0o644, "plugin: x"));
     }
 }

@@ -4,22 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::RecordedCheck;
-use super::call_log::{Call, CallKind, ModuleCall, Route, ShellCall};
-
-/// Stand for the private folders in a recorded command line, which can hold no NUL.
-const FOLDERS: [&str; 2] = ["\0files", "\0sockets"];
+use super::call_log::{Call, CallKind, ModuleCall, Route, STABLE_PART, ShellCall};
+use super::fallback::Fallback;
+use super::hazards::RecordedCheck;
+use crate::model::support::names::Digest;
 
 /// Its sessions run one after another, until one differs.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Script(pub Vec<Session>);
+pub struct Script {
+    pub sessions: Vec<Session>,
+}
 
+/// One process on the host.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Session {
-    route: Route,
-    /// For each call, the task that made it.
-    tasks: Vec<String>,
+    /// Its command line names the private folders by their markers.
+    pub route: Route,
     pub work: Work,
+    /// The label of the task that made each call.
+    tasks: Vec<String>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -29,147 +32,152 @@ pub enum Work {
     Shell(ShellCall),
 }
 
+/// What came back from a session.
+pub struct Answer<'a> {
+    pub code: Option<i32>,
+    pub stdout: &'a str,
+    pub stderr: &'a str,
+}
+
 impl Script {
-    pub fn of(take: &RecordedCheck, host: &str) -> Script {
-        let calls = take.trace.tape.calls.get(host).map_or(&[][..], Vec::as_slice);
+    pub fn of(check: &RecordedCheck, host: &str) -> Script {
         let mut sessions: Vec<Session> = Vec::new();
-        let any_real = |calls: &[&Call]| calls.iter().any(|call| call.real);
-        // Sessions from this one on have no real call among them.
-        let mut settled = 0;
-        for calls in group(calls) {
-            let session = Session::of(take, &calls);
-            if any_real(&calls)
-                || !sessions[settled..].iter_mut().any(|earlier| earlier.absorb(&session))
-            {
+        let mut after_last_real_call = 0;
+        for calls in group(check.trace.call_log.calls_of(host)) {
+            let session = Session::of(check, &calls);
+            if has_real_call(&calls) {
+                sessions.push(session);
+                after_last_real_call = sessions.len();
+                continue;
+            }
+            let movable = &mut sessions[after_last_real_call..];
+            if !movable.iter_mut().any(|earlier| earlier.try_to_chain(&session)) {
                 sessions.push(session);
             }
-            if any_real(&calls) {
-                settled = sessions.len();
-            }
         }
-        Script(sessions)
+        Script { sessions }
+    }
+}
+
+impl Session {
+    /// Fails if `answer` is not what was recorded.
+    pub fn compare(&self, answer: &Answer) -> Result<(), Fallback> {
+        match &self.work {
+            Work::Shell(call) if is_same_answer(call, answer) => Ok(()),
+            Work::Shell(_) => Err(Fallback::AnswerDiffers(self.tasks[0].clone())),
+            Work::Modules(calls) => self.compare_modules(calls, answer.stdout),
+        }
+    }
+
+    fn of(check: &RecordedCheck, calls: &[&Call]) -> Session {
+        let without_unused_keys = |call: &&Call| {
+            let CallKind::Module(module) = &call.kind else { return None };
+            let mut module = module.clone();
+            let used = &check.mentions.volatile_keys;
+            module.expected.retain(|key, _| key == STABLE_PART || used.contains(key));
+            Some(module)
+        };
+        let first = calls[0];
+        let work = match &first.kind {
+            CallKind::Module(_) => {
+                Work::Modules(calls.iter().filter_map(without_unused_keys).collect())
+            }
+            CallKind::Shell(shell) => Work::Shell(shell.clone()),
+        };
+        let line = first.route.line.iter().map(|word| check.locations.mark(word)).collect();
+        Session {
+            route: Route { line, ..Route::clone(&first.route) },
+            work,
+            tasks: calls.iter().map(|call| check.label(Some(&call.task))).collect(),
+        }
+    }
+
+    /// Chains another plain command onto this one, if both went the same way and succeeded.
+    fn try_to_chain(&mut self, other: &Session) -> bool {
+        let (Work::Shell(own), Work::Shell(next)) = (&mut self.work, &other.work) else {
+            return false;
+        };
+        let Some((command, way)) = self.route.line.split_last_mut() else { return false };
+        let Some((next_command, next_way)) = other.route.line.split_last() else { return false };
+        let is_plain = |call: &ShellCall| call.code == 0 && call.input.is_empty();
+        let same_way = way == next_way && self.route.folder == other.route.folder;
+        if !(same_way && is_plain(own) && is_plain(next)) {
+            return false;
+        }
+        *command += &format!(" && {next_command}");
+        own.stdout += &next.stdout;
+        true
+    }
+
+    fn compare_modules(&self, calls: &[ModuleCall], stdout: &str) -> Result<(), Fallback> {
+        let line = stdout.lines().rev().find_map(|line| line.strip_prefix("replayed: "));
+        let line = line.ok_or(Fallback::ReplayUnfinished)?;
+        let results: Vec<BTreeMap<String, Digest>> =
+            serde_json::from_str(line).map_err(|_| Fallback::ReplayUnfinished)?;
+
+        for (index, call) in calls.iter().enumerate() {
+            let found = results.get(index);
+            if found == Some(&call.expected) {
+                continue;
+            }
+            let task = self.tasks[index].clone();
+            let differs =
+                |key: &&String| found.and_then(|it| it.get(*key)) != call.expected.get(*key);
+            return Err(match call.expected.keys().find(differs) {
+                Some(key) if key != STABLE_PART => {
+                    Fallback::VolatileAnswerDiffers { task, key: key.clone() }
+                }
+                _ => Fallback::AnswerDiffers(task),
+            });
+        }
+        Ok(())
     }
 }
 
 /// Calls in check mode change nothing, so they may run in any order. A real one runs after all
 /// the calls before it have matched, and before all those after it.
 fn group(calls: &[Call]) -> Vec<Vec<&Call>> {
-    let (mut closed, mut open) = (Vec::new(), Vec::<Vec<&Call>>::new());
-    let mut asked = BTreeSet::new();
+    let mut closed = Vec::new();
+    let mut open: Vec<Vec<&Call>> = Vec::new();
+    let mut commands_seen = BTreeSet::new();
     for call in calls {
-        let is_module = matches!(call.action, CallKind::Module(_));
-        if !is_module && !call.real && !asked.insert(&call.setting) {
+        let is_module = matches!(call.kind, CallKind::Module(_));
+        if !is_module && !call.real && !commands_seen.insert(&call.setting) {
             continue;
         }
-        let mut own =
-            open.iter().position(|session| is_module && session[0].setting == call.setting);
-        if call.real {
-            // A session that holds an earlier real call cannot move behind the others.
-            let movable =
-                |index: &usize| open.len() == 1 || !open[*index].iter().any(|call| call.real);
-            let kept = own.filter(movable).map(|index| open.remove(index));
-            closed.append(&mut open);
-            own = kept.is_some().then_some(0);
-            open.extend(kept);
+        let own = open.iter().position(|group| is_module && group[0].setting == call.setting);
+        if !call.real {
+            match own {
+                Some(index) => open[index].push(call),
+                None => open.push(vec![call]),
+            }
+            continue;
         }
-        match own {
-            Some(index) => open[index].push(call),
-            None => open.push(vec![call]),
-        }
+        // A group that holds an earlier real call cannot move behind the others.
+        let mut last = match own {
+            Some(index) if open.len() == 1 || !has_real_call(&open[index]) => open.remove(index),
+            _ => Vec::new(),
+        };
+        last.push(call);
+        closed.append(&mut open);
+        open.push(last);
     }
     closed.append(&mut open);
     closed
 }
 
-impl Session {
-    fn of(take: &RecordedCheck, calls: &[&Call]) -> Session {
-        let modules = calls.iter().filter_map(|call| match &call.action {
-            CallKind::Module(module) => {
-                let mut module = module.clone();
-                module.expected.retain(|key, _| key.is_empty() || take.mentions.keys.contains(key));
-                Some(module)
-            }
-            CallKind::Shell(_) => None,
-        });
-        let work = match &calls[0].action {
-            CallKind::Module(_) => Work::Modules(modules.collect()),
-            CallKind::Shell(shell) => Work::Shell(shell.clone()),
-        };
-        let label =
-            |call: &&Call| take.trace.task(&call.task).map_or("watch".into(), |task| task.label());
-        let route = moved(&calls[0].route, take.folders, FOLDERS);
-        Session { route, tasks: calls.iter().map(label).collect(), work }
-    }
-
-    /// Chains another plain command onto this one, if both went the same way and succeeded.
-    fn absorb(&mut self, other: &Session) -> bool {
-        let (Work::Shell(own), Work::Shell(next)) = (&mut self.work, &other.work) else {
-            return false;
-        };
-        let (Some((command, way)), Some((more, other_way))) =
-            (self.route.line.split_last_mut(), other.route.line.split_last())
-        else {
-            return false;
-        };
-        let plain = |call: &ShellCall| call.code == 0 && call.input.is_empty();
-        let fits = way == other_way
-            && self.route.folder == other.route.folder
-            && plain(own)
-            && plain(next);
-        if fits {
-            *command += &format!(" && {more}");
-            own.stdout += &next.stdout;
-        }
-        fits
-    }
-
-    pub fn route(&self, folders: [&str; 2]) -> Route {
-        moved(&self.route, FOLDERS, folders)
-    }
-
-    /// Why what came back is not what was recorded, if it is not.
-    pub fn difference(&self, code: Option<i32>, stdout: &str, stderr: &str) -> Option<String> {
-        let differs = |index: usize| format!("task \"{}\" got another answer", self.tasks[index]);
-        match &self.work {
-            Work::Shell(call) => {
-                let same = code == Some(call.code)
-                    && essence(stdout).eq(essence(&call.stdout))
-                    && call
-                        .stderr
-                        .as_ref()
-                        .is_none_or(|recorded| essence(stderr).eq(essence(recorded)));
-                (!same).then(|| differs(0))
-            }
-            Work::Modules(calls) => {
-                let line = stdout.lines().rev().find_map(|line| line.strip_prefix("replayed: "));
-                let found = line.and_then(|line| {
-                    serde_json::from_str::<Vec<BTreeMap<String, String>>>(line).ok()
-                });
-                let Some(found) = found else {
-                    return Some("the replay did not run to its end there".to_owned());
-                };
-                let index = (0..calls.len())
-                    .find(|&index| found.get(index) != Some(&calls[index].expected))?;
-                let changed = |key: &&String| {
-                    found.get(index).and_then(|it| it.get(*key)) != calls[index].expected.get(*key)
-                };
-                Some(match calls[index].expected.keys().find(changed) {
-                    Some(key) if !key.is_empty() => {
-                        format!("{} for `{key}`, which the playbook names", differs(index))
-                    }
-                    _ => differs(index),
-                })
-            }
-        }
-    }
+fn has_real_call(calls: &[&Call]) -> bool {
+    calls.iter().any(|call| call.real)
 }
 
-fn moved(route: &Route, from: [&str; 2], to: [&str; 2]) -> Route {
-    let replace = |word: &String| word.replace(from[0], to[0]).replace(from[1], to[1]);
-    Route { line: route.line.iter().map(replace).collect(), ..route.clone() }
+fn is_same_answer(call: &ShellCall, answer: &Answer) -> bool {
+    let same = |now: &str, recorded: &str| without_markers(now).eq(without_markers(recorded));
+    answer.code == Some(call.code)
+        && same(answer.stdout, &call.stdout)
+        && call.stderr.as_ref().is_none_or(|recorded| same(answer.stderr, recorded))
 }
 
-fn essence(output: &str) -> impl Iterator<Item = &str> {
+fn without_markers(output: &str) -> impl Iterator<Item = &str> {
     output.lines().filter(|line| !line.starts_with("BECOME-SUCCESS-"))
 }
 
@@ -183,10 +191,10 @@ mod tests {
     fn calls(letters: &str) -> Vec<Call> {
         let call = |(index, letter): (usize, char)| Call {
             task: index.to_string().into(),
-            setting: letter.to_lowercase().to_string(),
+            setting: letter.to_lowercase().to_string().into(),
             route: Route { line: Vec::new(), folder: String::new(), prompt: None }.into(),
             real: letter.is_uppercase(),
-            action: CallKind::Module(ModuleCall { module: ().into(), expected: BTreeMap::new() }),
+            kind: CallKind::Module(ModuleCall { module: ().into(), expected: BTreeMap::new() }),
         };
         letters.chars().enumerate().map(call).collect()
     }

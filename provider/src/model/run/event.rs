@@ -1,22 +1,28 @@
 //! What the plugins inside Ansible report, one JSON object to a line.
+//!
+//! This and [`super::settings`] are the contract with Python, whose side is `protocol.py`.
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::model::replay::call_log::{CallEvent, Hazard, Recorded};
-use crate::model::support::names::{HostName, TaskId};
+use crate::model::support::names::{Digest, HostName, TaskId};
 
+/// The version of the contract. Python names its own in [`Event::Hello`].
 pub const VERSION: u32 = 1;
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
+    /// The first event. `ansible` is the release of ansible-core.
     Hello {
         version: u32,
         ansible: String,
     },
+    MissingNames(MissingNames),
     /// A plugin raised an exception, so an event may be missing.
     Broken {
         error: String,
@@ -26,11 +32,12 @@ pub enum Event {
         variables: Vec<String>,
     },
     Inventory(Inventory),
-    /// One for each play, before the first starts.
+    /// There is one for each play, before the first starts.
     Play {
         pattern: String,
         hosts: Vec<HostName>,
     },
+    /// The host does not answer yet, and will be tried again.
     Waiting {
         host: HostName,
     },
@@ -40,9 +47,11 @@ pub enum Event {
         posix: bool,
         route: Option<Vec<String>>,
     },
+    /// The watched paths were listed. If that failed, `result` tells why.
     Watched {
         host: HostName,
-        step: ItemResult,
+        #[serde(rename = "step")]
+        result: ItemResult,
         listings: Option<BTreeMap<String, Listing>>,
     },
     /// Ansible waits for leave to start the first play.
@@ -55,6 +64,7 @@ pub enum Event {
     },
     /// The play stops for the whole batch, as under `any_errors_fatal`.
     Aborted {},
+    /// Each task is described once, before any other event names it.
     Task(Task),
     Start {
         host: HostName,
@@ -72,36 +82,57 @@ pub enum Event {
     },
     Result(TaskResult),
     File(FileUse),
+    /// A vault was opened. `values` are the scalars in its `text`.
     Decrypted {
         text: String,
         values: Vec<String>,
     },
+    /// The last event of a complete run.
     Stats(Stats),
-    // The rest come only while a check is recorded. See [`crate::model::replay::call_log::CallLog`].
+
+    // The rest come only while a check is recorded.
     Call(CallEvent),
     Hazard(Hazard),
+    /// A lookup read these environment variables.
     Variables {
         names: Vec<String>,
     },
+    /// These volatile keys were seen in a rendered file or in a module's arguments.
     Dumped {
         keys: Vec<String>,
     },
     Recorded(Recorded),
 }
 
+/// This release of Ansible lacks private names that a part of the plugins needs.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct MissingNames {
+    /// The part, in words for the user.
+    pub feature: String,
+    /// Ansible exits if the part is a guard, and otherwise goes on without it.
+    pub guard: bool,
+    pub names: Vec<String>,
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Inventory {
+    /// Each host has only the variables that say where it is.
     pub hosts: BTreeMap<HostName, Json>,
     pub groups: BTreeMap<String, Group>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Group {
-    pub hosts: Vec<HostName>,
+    pub hosts: Vec<String>,
     pub children: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
+/// What is under one entry of `watch`.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Listing {
     /// From path to `MODE UID:GID DIGEST`.
@@ -111,8 +142,8 @@ pub enum Listing {
 
 /// A task as written, with no template evaluated.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Task {
-    /// Differs from run to run.
     pub id: TaskId,
     pub name: String,
     pub action: String,
@@ -122,27 +153,33 @@ pub struct Task {
     pub handler: bool,
     /// What a task can notify to run this handler.
     pub answers_to: Vec<String>,
-    /// Names only.
+    /// The names of its arguments. Their values could be secrets.
     pub arguments: Vec<String>,
     pub registers: Vec<String>,
     pub when: String,
+    /// It is a `meta` task that ends a play, a batch, a role or a host.
     pub ends_play: bool,
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TaskResult {
     pub host: HostName,
     pub task: TaskId,
+    /// When it ended, in seconds since 1970.
     pub at: f64,
     pub status: TaskStatus,
-    /// One for each item of a loop, or just one.
-    pub steps: Vec<ItemResult>,
+    /// There is one for each item of a loop. A task with no loop has just one.
+    #[serde(rename = "steps")]
+    pub items: Vec<ItemResult>,
+    /// It failed under `ignore_errors`.
     pub ignored: bool,
     pub notify: Vec<String>,
     pub delegated: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum TaskStatus {
     #[default]
@@ -154,58 +191,64 @@ pub enum TaskStatus {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct ItemResult {
     pub status: TaskStatus,
     /// Check mode was off.
     pub for_real: bool,
     pub r#become: bool,
-    /// By `no_log`.
+    /// `no_log` hides all but the status.
     pub censored: bool,
-    /// Skipped by `when` or an empty loop.
+    /// It was skipped by `when` or by an empty loop.
     pub by_condition: bool,
     pub message: String,
     pub path: Option<String>,
-    /// Arguments such as `name` and `state`.
+    /// Arguments such as `name` and `state`, which say what the task wants.
     pub wanted: BTreeMap<String, String>,
     pub diffs: Vec<Diff>,
 }
 
-/// `digest` is that of the whole file on the host.
+/// A `digest` is that of the whole file on the host.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "shape", rename_all = "snake_case")]
 pub enum Diff {
     Content {
         path: Option<String>,
         before: String,
         after: String,
-        /// Equal lines that were cut from the start of a large file.
+        /// This many equal lines were cut from the start of a large file.
         skipped_lines: usize,
-        digest: String,
+        digest: Digest,
     },
-    /// Binary, or too large.
-    Opaque { path: Option<String>, binary: bool, digest: Option<String> },
+    /// The file is binary, or too large.
+    Opaque { path: Option<String>, binary: bool, digest: Option<Digest> },
     Attributes {
         path: Option<String>,
         before: BTreeMap<String, String>,
         after: BTreeMap<String, String>,
     },
-    /// Text that the module wrote itself.
+    /// The module wrote this text itself.
     Prepared { text: String },
 }
 
+/// Ansible used a path on its own machine.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FileUse {
     pub how: FileAccess,
     pub path: String,
-    /// Part of a collection that was installed along with Ansible.
+    /// It is part of a collection that was installed along with Ansible.
     pub installed: bool,
     /// The task whose worker used it.
     pub task: Option<TaskId>,
+    /// When it was first used, in seconds since 1970.
     pub at: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum FileAccess {
     Read,
@@ -218,60 +261,18 @@ pub enum FileAccess {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Stats {
     pub hosts: BTreeMap<HostName, Tally>,
-    /// From `set_stats`: by host, and under `_run` for the whole run.
+    /// What `set_stats` published: by host, and under `_run` for the whole run.
     pub published: BTreeMap<String, Json>,
 }
 
+/// Ansible's own counts for one host.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Tally {
     pub failures: usize,
     pub unreachable: usize,
     pub rescued: usize,
-}
-
-impl Task {
-    /// The action without its collection.
-    pub fn module(&self) -> &str {
-        self.action.rsplit('.').next().unwrap_or(&self.action)
-    }
-
-    /// Whether it runs on the controller, and so proves nothing about a host.
-    pub fn is_local(&self) -> bool {
-        const LOCAL: [&str; 14] = [
-            "add_host",
-            "assert",
-            "debug",
-            "fail",
-            "group_by",
-            "import_role",
-            "include_role",
-            "include_tasks",
-            "include_vars",
-            "meta",
-            "pause",
-            "set_fact",
-            "set_stats",
-            "validate_argument_spec",
-        ];
-        LOCAL.contains(&self.module())
-    }
-
-    pub fn has_argument(&self, names: &[&str]) -> bool {
-        self.arguments.iter().any(|argument| names.contains(&argument.as_str()))
-    }
-
-    pub fn manages_packages(&self) -> bool {
-        const MANAGERS: [&str; 12] = [
-            "apk", "apt", "dnf", "dnf5", "homebrew", "opkg", "package", "pacman", "pip", "pkgng",
-            "yum", "zypper",
-        ];
-        MANAGERS.contains(&self.module())
-    }
-
-    /// Whether its condition names `variable`.
-    pub fn depends_on(&self, variable: &str) -> bool {
-        self.when.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == variable)
-    }
 }

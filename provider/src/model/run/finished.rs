@@ -3,9 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
+use serde_json::Value as Json;
 
 use crate::model::config::RunArguments;
+use crate::model::hosts::inventory::published;
+use crate::model::hosts::pins::Pins;
 use crate::model::run::causes::StopCause;
+use crate::model::run::compatibility;
+use crate::model::run::locations::Locations;
 use crate::model::run::rejection::{Spellings, rejection};
 use crate::model::run::trace::Trace;
 use crate::model::support::mask::Mask;
@@ -26,8 +31,10 @@ pub struct FinishedRun {
     pub mask: Mask,
     /// These are the last lines of standard error, masked.
     pub errors: Vec<String>,
-    /// These are the run's private folders, for its files and for its sockets.
-    pub folders: [String; 2],
+    /// These are the keys that it started with, and those that `ssh` added on first contact.
+    pub pins: Pins,
+    /// These say where its private folders were.
+    pub locations: Locations,
     pub started: SystemTime,
     pub duration: Duration,
 }
@@ -86,6 +93,9 @@ impl FinishedRun {
         if let Some(problem) = self.trace.ansible.as_deref().and_then(too_old) {
             return Some(problem);
         }
+        if let Some(problem) = compatibility::error(&self.trace) {
+            return Some(problem);
+        }
         if !self.trace.prompts.is_empty() {
             return Some(unanswered_prompts(&self.trace.prompts).at(playbook));
         }
@@ -100,13 +110,18 @@ impl FinishedRun {
         if self.trace.hosts.is_empty() {
             return Some(self.no_host_matched(run, playbook));
         }
-        if self.trace.has_casualties() {
+        if self.trace.has_stopped_hosts() {
             // The hosts were lost before their first task, which is reported host by host.
             return None;
         }
         let argument = if run.tags.is_empty() { playbook } else { "tags" };
         let detail = "It has no task for its hosts, or `tags` and `skip_tags` leave none.";
         Some(Problem::new("The playbook ran no task", detail).at(argument))
+    }
+
+    /// Returns the value of the attribute `inventory`, if Ansible got as far as resolving it.
+    pub fn inventory(&self) -> Option<Json> {
+        Some(self.mask.json(&published(self.trace.inventory.as_ref()?)))
     }
 
     fn lost_a_worker(&self) -> bool {
@@ -139,6 +154,11 @@ impl FinishedRun {
         );
         Problem::new("The playbook matched no host", self.mask.text(&detail)).at(argument)
     }
+}
+
+/// Returns the error for work that was given up before Ansible started a task.
+pub fn cancelled() -> Problem {
+    Problem::new("The playbook was cancelled", "Terraform was interrupted.")
 }
 
 /// Returns an error if this version of ansible-core is older than the provider supports.

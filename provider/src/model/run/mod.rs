@@ -1,9 +1,16 @@
 //! One run of Ansible: what it is told, what it reports, and how it ended.
 
 pub mod causes;
+pub mod compatibility;
+pub mod endings;
 pub mod event;
 pub mod failure;
 pub mod finished;
+pub mod forks;
+pub mod locations;
+pub mod modules;
+pub mod outcome;
 pub mod progress;
 pub mod rejection;
+pub mod settings;
 pub mod trace;

@@ -7,8 +7,9 @@ use serde_json::{Value as Json, json};
 
 use crate::model::hosts::targets::Absence;
 use crate::model::run::causes::{StopCause, stop_message};
+use crate::model::run::endings::HostEnding;
 use crate::model::run::event::TaskStatus;
-use crate::model::run::trace::{HostEnding, HostTrace, TaskOutcome, Trace};
+use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::support::mask::Mask;
 use crate::model::support::names::HostName;
 use crate::model::support::text::{count, list};
@@ -49,7 +50,7 @@ pub fn progress(
     interruption: StopCause,
     mask: &Mask,
 ) -> BTreeMap<HostName, HostProgress> {
-    let any_host_failed = trace.has_casualties();
+    let any_host_failed = trace.has_stopped_hosts();
     let mut hosts = BTreeMap::new();
     for (name, host, ending) in trace.endings() {
         let stop = match ending {

@@ -1,5 +1,10 @@
 //! What a resource stores, how each operation changes that, and what a plan makes of it.
 
+pub mod assessment;
 pub mod decision;
 pub mod inputs;
+pub mod plan;
 pub mod private;
+pub mod refresh;
+pub mod selection;
+pub mod transitions;

@@ -55,7 +55,7 @@ impl PlaybookAction {
     /// A playbook that is missing should stop the plan, and not an apply that is half done.
     fn find_playbook(&self, block: &Value) -> Result<(), Problem> {
         let config = arguments::config(block, &self.schema)?;
-        self.provider.engine()?.playbook_digest(&config)?;
+        self.provider.engine()?.playbook_file(&config)?;
         Ok(())
     }
 
@@ -65,8 +65,8 @@ impl PlaybookAction {
         progress: &ProgressSender,
     ) -> Result<Vec<Diagnostic>, Problem> {
         let config = arguments::config(block, &self.schema)?;
-        let applied = self.provider.engine()?.run_once(&config, progress).await;
-        if let Some(run) = &applied.run {
+        let outcome = self.provider.engine()?.run_action(&config, progress).await;
+        if let Some(run) = &outcome.last_run {
             for (name, host) in &run.hosts {
                 let _ = progress.send(format!(
                     "{name}: ok={} changed={} skipped={} failed={}",
@@ -74,6 +74,6 @@ impl PlaybookAction {
                 ));
             }
         }
-        Ok(diagnostics::of_run(applied))
+        Ok(diagnostics::of_run(outcome))
     }
 }

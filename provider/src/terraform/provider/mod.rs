@@ -79,7 +79,7 @@ impl Provider for AnsibleProvider {
             Ok(parsed) => parsed,
             Err(problem) => return vec![error(problem)],
         };
-        let engine = Engine::new(config, credentials, self.workspace.clone(), self.stop.clone());
+        let engine = Engine::local(config, credentials, self.workspace.clone(), self.stop.clone());
         let names = self.schema.attributes.iter().map(|attribute| attribute.name);
         let unknown_arguments = names.filter(|name| !block.get(name).is_known()).collect();
         // Terraform configures each process once, so there is no earlier value to replace.

@@ -4,7 +4,6 @@
 use proto::{Diagnostic, Instance, MovedResource, Schema, Value};
 
 use super::schema;
-use crate::engine;
 
 pub fn import(id: &str) -> Result<Instance, Diagnostic> {
     if id.trim().is_empty() {
@@ -20,7 +19,7 @@ pub fn move_from(moved: MovedResource, own_schema: &Schema) -> Result<Instance, 
     match moved.type_name.as_str() {
         "null_resource" | "terraform_data" | "ansible_playbook" => {
             let id = moved.attributes["id"].as_str().unwrap_or_default();
-            if id.trim().is_empty() { import(&engine::random(8)) } else { import(id) }
+            if id.trim().is_empty() { import(&crate::random::hex(8)) } else { import(id) }
         }
         // The resource is from this same provider, published under another address.
         "ansible_run" if moved.schema_version == schema::VERSION => {

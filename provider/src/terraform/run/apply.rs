@@ -4,85 +4,104 @@ use proto::{Change, Instance, InstanceResponse, Value};
 use serde_json::json;
 
 use super::{RunResource, attributes, notices, terminal};
-use crate::engine;
-use crate::model::state::decision::{decide, standing};
+use crate::model::config::Policy;
+use crate::model::run::outcome::ApplyOutcome;
+use crate::model::state::assessment::assess;
+use crate::model::state::decision::decide;
+use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
-use crate::terraform::arguments;
-use crate::terraform::diagnostics::{self, warning};
+use crate::random;
+use crate::terraform::{arguments, diagnostics};
 
 impl RunResource {
     pub(super) async fn create_or_update(
         &self,
         change: &Change,
     ) -> Result<InstanceResponse, Problem> {
-        let (prior, planned) = (&change.prior.state, &change.wanted);
-        let (old, mut memory) = self.open(&change.prior)?;
-        let new = arguments::config(planned, &self.schema)?;
+        let prior = &change.prior.state;
+        let (old, mut private) = self.open(&change.prior)?;
+        let new = arguments::config(&change.wanted, &self.schema)?;
         if prior.is_null() {
-            memory.note_expiry(&new.policy, jiff::Timestamp::now());
+            // No refresh has looked at the clock yet.
+            private = private.at_time(&new.policy, jiff::Timestamp::now());
         }
-        let action = decide(&old, &new, &memory);
-        let applied = self
-            .provider
-            .engine()?
-            .apply(&new, &mut memory, &action, &terminal::narrator(&new))
-            .await;
-        let failed = applied.error.is_some();
-        if failed && prior.is_null() {
+        let action = decide(&old, &new, &private);
+        let engine = self.provider.engine()?;
+        let (private, mut outcome) =
+            engine.apply(&new, private, &action, &terminal::narrator(&new)).await;
+        if prior.is_null() && !outcome.succeeded() {
             // Any state at all would be tainted, and so destroyed before the retry.
-            return Ok(InstanceResponse {
-                instance: Instance::default(),
-                diagnostics: diagnostics::of_run(applied),
-            });
+            let diagnostics = diagnostics::of_run(outcome);
+            return Ok(InstanceResponse { instance: Instance::default(), diagnostics });
         }
 
-        let (after, mut actual) = (standing(&new.policy, &memory), Value::Null);
-        attributes::set_assessment(&mut actual, &after, &memory);
-        actual.set("host_state", attributes::host_state(&after, None));
-        actual.set("unchecked", attributes::blind_spots(&memory));
-        actual.set("pinned_keys", attributes::pinned_keys(&memory));
-        actual.set("id", prior.get("id").as_str().unwrap_or(&engine::random(8)).into());
-        if let Some(run) = &applied.run {
-            actual.set("last_run", attributes::last_run(run));
-            actual.set(
-                "inventory",
-                run.inventory.as_ref().map_or(Value::Null, attributes::inventory),
-            );
-            actual.set(
-                "outputs",
-                run.outputs.as_ref().filter(|_| !failed).map_or(Value::Null, Value::dynamic),
-            );
+        let actual = actual_attributes(prior, &new.policy, &private, &outcome);
+        let state = self.within_plan(change, &actual, &outcome);
+        let unchecked = state.get("unchecked");
+        let has_run = outcome.succeeded() && action.scope().is_some();
+        if has_run && unchecked == actual.get("unchecked") && unchecked != prior.get("unchecked") {
+            outcome.warnings.splice(..0, notices::blind_spots(&new, &private));
         }
-
-        let mut state = planned.clone();
-        for name in self.schema.attributes.iter().map(|attribute| attribute.name) {
-            let empty = if name == "outputs" { Value::dynamic(&json!({})) } else { Value::Null };
-            let latest =
-                [actual.get(name), prior.get(name)].into_iter().find(|value| !value.is_null());
-            // Only a failure frees the state from the plan.
-            if !planned.get(name).is_known() || (failed && !actual.get(name).is_null()) {
-                state.set(name, latest.cloned().unwrap_or(empty));
-            }
-        }
-
-        let news = !failed
-            && action.scope().is_some()
-            && actual.get("unchecked") != prior.get("unchecked");
-        let news = notices::blind_spots(&new, &memory)
-            .filter(|_| news && state.get("unchecked") == actual.get("unchecked"));
-        let diagnostics =
-            news.into_iter().map(warning).chain(diagnostics::of_run(applied)).collect();
-        Ok(InstanceResponse { instance: Instance { state, private: memory.encode() }, diagnostics })
+        let instance = Instance { state, private: private.encode() };
+        Ok(InstanceResponse { instance, diagnostics: diagnostics::of_run(outcome) })
     }
 
     pub(super) async fn delete(&self, prior: &Instance) -> Result<InstanceResponse, Problem> {
         if prior.state.get("destroy_playbook").is_null() {
             return Ok(InstanceResponse::default());
         }
-        let (spec, memory) = self.open(prior)?;
-        let applied =
-            self.provider.engine()?.destroy(&spec, &memory, &terminal::narrator(&spec)).await;
-        let instance = if applied.error.is_some() { prior.clone() } else { Instance::default() };
-        Ok(InstanceResponse { instance, diagnostics: diagnostics::of_run(applied) })
+        let (config, private) = self.open(prior)?;
+        let engine = self.provider.engine()?;
+        let outcome = engine.destroy(&config, &private, &terminal::narrator(&config)).await;
+        let instance = if outcome.succeeded() { Instance::default() } else { prior.clone() };
+        Ok(InstanceResponse { instance, diagnostics: diagnostics::of_run(outcome) })
     }
+
+    /// The planned state, with its unknowns filled in. Only a failure frees the state from the plan.
+    fn within_plan(&self, change: &Change, actual: &Value, outcome: &ApplyOutcome) -> Value {
+        let mut state = change.wanted.clone();
+        for name in self.schema.attributes.iter().map(|attribute| attribute.name) {
+            let is_open = !state.get(name).is_known();
+            let prior = change.prior.state.get(name);
+            match actual.get(name) {
+                value if !value.is_null() && (is_open || !outcome.succeeded()) => {
+                    state.set(name, value.clone());
+                }
+                _ if !is_open => {}
+                _ if name == "outputs" && prior.is_null() => {
+                    state.set(name, Value::dynamic(&json!({})))
+                }
+                _ => state.set(name, prior.clone()),
+            }
+        }
+        state
+    }
+}
+
+/// The computed attributes that the apply can tell. The others are null.
+fn actual_attributes(
+    prior: &Value,
+    policy: &Policy,
+    private: &PrivateState,
+    outcome: &ApplyOutcome,
+) -> Value {
+    let assessment = assess(policy, private);
+    let mut actual = Value::Null;
+    attributes::set_assessment(&mut actual, &assessment, private);
+    actual.set("host_state", attributes::host_state(&assessment, None));
+    actual.set("unchecked", attributes::blind_spots(private));
+    actual.set("pinned_keys", attributes::pinned_keys(private));
+    actual.set("id", prior.get("id").as_str().unwrap_or(&random::hex(8)).into());
+
+    let Some(run) = &outcome.last_run else { return actual };
+    actual.set("last_run", attributes::last_run(run));
+    if let Some(inventory) = &run.inventory {
+        actual.set("inventory", attributes::inventory(inventory));
+    }
+    if let Some(outputs) = &run.outputs
+        && outcome.succeeded()
+    {
+        actual.set("outputs", Value::dynamic(outputs));
+    }
+    actual
 }

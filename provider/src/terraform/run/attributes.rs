@@ -5,8 +5,8 @@ use std::time::Duration;
 use proto::Value;
 use serde_json::{Value as Json, json};
 
-use crate::engine::LastRun;
-use crate::model::state::decision::Assessment;
+use crate::model::run::outcome::LastRun;
+use crate::model::state::assessment::Assessment;
 use crate::model::state::private::PrivateState;
 use crate::model::support::text::duration;
 
@@ -48,7 +48,7 @@ pub fn host_state(assessment: &Assessment, before_repair: Option<&Assessment>) -
 
 /// Gives the attribute `unchecked`.
 pub fn blind_spots(private: &PrivateState) -> Value {
-    let entries = private.unchecked().into_iter().map(|blind_spot| {
+    let entries = private.all_blind_spots().into_iter().map(|blind_spot| {
         json!({
             "task": blind_spot.task,
             "reason": blind_spot.reason.text(),

@@ -3,7 +3,7 @@
 mod adopt;
 mod apply;
 mod attributes;
-mod launch;
+mod command;
 mod notices;
 mod plan;
 mod read;

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::model::config::{Config, Hold, Reaction};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
-use crate::model::state::decision::{self, Assessment};
-use crate::model::state::inputs::Edits;
+use crate::model::state::assessment::Assessment;
+use crate::model::state::decision;
+use crate::model::state::inputs::edits::Edits;
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::{Place, Problem};
@@ -31,7 +32,7 @@ pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment)
 /// Lists the tasks that a check cannot judge, grouped by the reason.
 pub fn blind_spots(config: &Config, private: &PrivateState) -> Option<Problem> {
     let mut tasks_by_reason = BTreeMap::<_, Vec<_>>::new();
-    for blind_spot in private.unchecked() {
+    for blind_spot in private.all_blind_spots() {
         tasks_by_reason.entry(blind_spot.reason).or_default().push(&blind_spot.task);
     }
     if tasks_by_reason.is_empty() {

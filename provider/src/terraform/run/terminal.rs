@@ -9,7 +9,6 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, error::TryRecvError};
 
 use super::notices::playbook_name;
 use crate::engine::Narrator;
-use crate::log;
 use crate::model::config::Config;
 
 /// At most one line is shown in this time, and a run that ends sooner shows nothing.
@@ -40,7 +39,7 @@ async fn show_latest_lines(playbook: String, mut lines: UnboundedReceiver<String
 }
 
 fn show(line: &str) {
-    log::info(line);
+    tracing::info!("{line}");
     // A pipeline has no terminal, and then the log is the only place for the line.
     if let Ok(mut terminal) = File::options().write(true).open("/dev/tty") {
         let _ = terminal.write_all(format!("{line}\n").as_bytes());

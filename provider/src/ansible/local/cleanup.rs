@@ -1,0 +1,60 @@
+//! Ends the processes of a run, and removes its folders.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+/// A process can fork between the listing and its death, so there can be several rounds.
+const MOST_ROUNDS: usize = 5;
+
+/// Ends the processes that use `folders`, and removes them.
+///
+/// No run has used them if the first is empty, which spares a look at the process table.
+pub fn clear(folders: &[&Path]) {
+    let was_used = |folder: &&Path| fs::read_dir(folder).is_ok_and(|mut all| all.next().is_some());
+    if folders.first().is_some_and(was_used) {
+        end_users_of(folders);
+    }
+    for folder in folders {
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
+/// Kills each Ansible and `ssh` process that was started on `folders`, and all below them.
+///
+/// A process group will not do: workers and SSH masters start sessions of their own. Nor will
+/// ancestry, since a master's parent exits.
+pub fn end_users_of(folders: &[&Path]) {
+    let prefixes: Vec<_> = folders.iter().map(|folder| format!("{}/", folder.display())).collect();
+    for _ in 0..MOST_ROUNDS {
+        let mut system = System::new();
+        let commands = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, commands);
+        let alive = system.processes().values().filter(|it| it.status() != ProcessStatus::Zombie);
+        let (mut doomed, mut others): (Vec<_>, Vec<_>) =
+            alive.partition(|process| uses(process, &prefixes));
+        if doomed.is_empty() {
+            return;
+        }
+        while !doomed.is_empty() {
+            let parents: HashSet<_> = doomed.iter().map(|process| process.pid()).collect();
+            for process in doomed {
+                process.kill();
+            }
+            let is_child = |it: &mut &Process| it.parent().is_some_and(|id| parents.contains(&id));
+            doomed = others.extract_if(.., is_child).collect();
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+fn uses(process: &Process, prefixes: &[String]) -> bool {
+    let is_ssh = process.name().to_string_lossy().starts_with("ssh");
+    process.cmd().iter().map(|argument| argument.to_string_lossy()).any(|argument| {
+        (is_ssh || argument.starts_with("--inventory="))
+            && prefixes.iter().any(|prefix| argument.contains(prefix))
+    })
+}

@@ -1,0 +1,152 @@
+//! Finds the Ansible on this machine, and asks it for the user's configuration.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::process::{self, Command, Environment};
+use crate::ansible::paths::absolute;
+use crate::ansible::toolchain::{Launch, Release, Setting, Toolchain};
+use crate::model::run::finished::too_old;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
+
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+const NOT_INHERITED: [&str; 5] = [
+    // Left in a shell, these would make a run skip tasks and still pass.
+    "ANSIBLE_RUN_TAGS",
+    "ANSIBLE_SKIP_TAGS",
+    // These would make a provider that a task runs take itself for a plugin.
+    "PLUGIN_CLIENT_CERT",
+    "PLUGIN_PROTOCOL_VERSIONS",
+    "TF_PLUGIN_MAGIC_COOKIE",
+];
+
+/// The environment for Ansible: this process's, less what would mislead it, with the user's on top.
+pub fn environment(launch: &Launch, docker_host: Option<&str>) -> Environment {
+    let mut environment: Environment = std::env::vars_os().collect();
+    environment.retain(|name, _| !NOT_INHERITED.iter().any(|dropped| name == dropped));
+    environment.extend(docker_host.map(|host| ("DOCKER_HOST".into(), host.into())));
+    environment.extend(launch.variables.iter().map(|(name, value)| (name.into(), value.into())));
+
+    // Ansible refuses to start under any other encoding.
+    let locales = ["LC_ALL", "LC_CTYPE", "LANG"].map(|name| environment.get(OsStr::new(name)));
+    let locale = locales.into_iter().flatten().find(|locale| !locale.is_empty());
+    let is_utf8 = |locale: &OsString| {
+        locale.to_string_lossy().to_lowercase().replace('-', "").ends_with("utf8")
+    };
+    if !locale.is_none_or(is_utf8) {
+        let utf8 = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
+        environment.insert("LC_ALL".into(), utf8.into());
+    }
+    environment
+}
+
+/// Finds `name` on `search_path`, or if it is a path, from `base`.
+pub fn locate(name: &str, search_path: Option<&OsString>, base: &Path) -> Result<PathBuf, Problem> {
+    let name = if name.contains('/') { absolute(base, name) } else { name.into() };
+    which::which_in(&name, search_path, base).map_err(|_| {
+        let place = if name.is_absolute() { "an executable file" } else { "on `PATH`" };
+        let detail = format!(
+            "`{}` is not {place}. Install ansible-core 2.17 or later, or set `ansible_playbook` in \
+             the provider block.",
+            name.display()
+        );
+        Problem::new("Cannot find Ansible", detail)
+    })
+}
+
+pub async fn toolchain(
+    launch: &Launch,
+    ansible: &Command,
+    mask: &Mask,
+) -> Result<Toolchain, Problem> {
+    let programs = match programs_beside(&ansible.program) {
+        Some(folder) => folder,
+        // A wrapper script stands apart from the programs that it runs.
+        None => release(ansible, mask).await?.programs,
+    };
+    let settings = match dump_settings(ansible, &programs, mask).await {
+        Ok(settings) => settings,
+        Err(problem) => {
+            // If the release is too old, that is the cause to give.
+            release(ansible, mask).await?;
+            return Err(problem);
+        }
+    };
+    let mut toolchain = Toolchain {
+        launch: launch.clone(),
+        programs,
+        settings: settings.into_iter().map(|setting| (setting.name.clone(), setting)).collect(),
+        config_text: String::new(),
+        variables: process::as_text(&ansible.environment),
+    };
+    toolchain.variables.retain(|name, _| name.starts_with("ANSIBLE_"));
+    if let Some(Ok(bytes)) = toolchain.config_file().map(std::fs::read) {
+        toolchain.config_text = String::from_utf8_lossy(&bytes).into_owned();
+    }
+    Ok(toolchain)
+}
+
+/// Runs `--version`, and fails if that is too old.
+pub async fn release(ansible: &Command, mask: &Mask) -> Result<Release, Problem> {
+    let command = Command { arguments: vec!["--version".into()], ..ansible.clone() };
+    let text = stdout(&command, mask).await?;
+    let mut words = text.lines().next().unwrap_or_default().split([' ', ']']);
+    let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    if let Some(problem) = version.and_then(too_old) {
+        return Err(problem);
+    }
+    let location = text.lines().find_map(|line| line.trim().strip_prefix("executable location = "));
+    match location.and_then(|location| Path::new(location).parent()) {
+        Some(folder) => Ok(Release { version: version.map(Into::into), programs: folder.into() }),
+        None => Err(cannot_run(&command, "It is not `ansible-playbook`.")),
+    }
+}
+
+/// Another of Ansible's programs, set to print plain text.
+pub fn other_program(ansible: &Command, programs: &Path, name: &str) -> Command {
+    let mut command = ansible.with_line([programs.join(name)]);
+    command.set("ANSIBLE_NOCOLOR", "1");
+    command.set("ANSIBLE_FORCE_COLOR", "0");
+    command.set("ANSIBLE_VERBOSITY", "0");
+    command
+}
+
+pub fn cannot_run(command: &Command, why: &str) -> Problem {
+    Problem::new("Cannot run Ansible", format!("`{}` failed.\n{why}", command.program.display()))
+}
+
+fn programs_beside(program: &Path) -> Option<PathBuf> {
+    let spellings = [program.to_owned()].into_iter().chain(program.canonicalize());
+    let mut folders = spellings.filter_map(|program| Some(program.parent()?.to_owned()));
+    folders.find(|folder| folder.join("ansible-config").exists())
+}
+
+async fn dump_settings(
+    ansible: &Command,
+    programs: &Path,
+    mask: &Mask,
+) -> Result<Vec<Setting>, Problem> {
+    let mut command = other_program(ansible, programs, "ansible-config");
+    command.arguments = ["dump", "--format", "json"].map(Into::into).into();
+    let dump = stdout(&command, mask).await?;
+    let json = &dump[dump.find("[\n").unwrap_or(0)..];
+    let entries: Vec<Json> = serde_json::from_str(json)
+        .map_err(|_| cannot_run(ansible, "`ansible-config dump` gave no JSON"))?;
+    // Some entries, such as the Galaxy servers, are groups and have no name.
+    Ok(entries.iter().filter_map(|entry| Setting::deserialize(entry).ok()).collect())
+}
+
+async fn stdout(command: &Command, mask: &Mask) -> Result<String, Problem> {
+    let output = command.output(b"", TIME_LIMIT).await;
+    let output = output.map_err(|error| cannot_run(command, &error.to_string()))?;
+    if !output.status.success() {
+        return Err(cannot_run(command, &mask.message(&String::from_utf8_lossy(&output.stderr))));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

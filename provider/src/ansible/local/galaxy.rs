@@ -1,0 +1,86 @@
+//! Installs a `requirements_file` into the cache, once for each content.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::task::block_in_place;
+
+use super::process::Command;
+use crate::ansible::paths::create_private;
+use crate::ansible::requirements;
+use crate::model::run::finished::complaint;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
+
+const ATTEMPTS: u32 = 3;
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+/// Returns a folder that holds `roles` and `collections`. `galaxy` has no arguments yet.
+pub async fn install(
+    galaxy: &Command,
+    file: &Path,
+    cache_dir: &Path,
+    mask: &Mask,
+) -> Result<PathBuf, Problem> {
+    let identity = block_in_place(|| requirements::identity(file, &galaxy.folder))
+        .map_err(|error| failed(format!("`{}`: {error}.", file.display())))?;
+    let parent = cache_dir.join("requirements-v1");
+    let folder = parent.join(&*identity);
+    if folder.is_dir() {
+        return Ok(folder);
+    }
+
+    let cannot_write = |error: io::Error| failed(format!("{error}, in `{}`.", cache_dir.display()));
+    create_private(&parent).map_err(cannot_write)?;
+    let _lock = lock(&folder.with_extension("lock")).await.map_err(cannot_write)?;
+    // The folder appears whole or not at all.
+    let partial = folder.with_extension("partial");
+    let mut attempt = 1;
+    while !folder.is_dir() {
+        let _ = fs::remove_dir_all(&partial);
+        create_private(&partial).map_err(cannot_write)?;
+        tracing::info!("installing {}, attempt {attempt}", file.display());
+        let Err(why) = download(galaxy.clone(), file, &partial).await else {
+            fs::rename(&partial, &folder).map_err(cannot_write)?;
+            break;
+        };
+        let _ = fs::remove_dir_all(&partial);
+        if attempt == ATTEMPTS {
+            let why = mask.message(&why);
+            return Err(failed(format!("`ansible-galaxy` failed {ATTEMPTS} times:\n{why}")));
+        }
+        tokio::time::sleep(Duration::from_secs(attempt.into())).await;
+        attempt += 1;
+    }
+    Ok(folder)
+}
+
+/// The holder's own deadlines bound this wait, and its death ends it.
+async fn lock(path: &Path) -> io::Result<File> {
+    let file = File::create(path)?;
+    while let Err(TryLockError::WouldBlock) = file.try_lock() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(file)
+}
+
+async fn download(mut galaxy: Command, file: &Path, folder: &Path) -> Result<(), String> {
+    // Without `--force`, what is installed elsewhere on this machine would be left out.
+    galaxy.arguments = vec!["install".into(), "--force".into(), "-r".into(), file.into()];
+    galaxy.set("ANSIBLE_ROLES_PATH", folder.join("roles"));
+    galaxy.set("ANSIBLE_COLLECTIONS_PATH", folder.join("collections"));
+    galaxy.set("ANSIBLE_LOCAL_TEMP", folder.join("tmp"));
+    galaxy.set("GIT_TERMINAL_PROMPT", "0");
+    let output = galaxy.output(b"", TIME_LIMIT).await.map_err(|error| error.to_string())?;
+    if !output.status.success() {
+        return Err(complaint(String::from_utf8_lossy(&output.stderr).lines()));
+    }
+    Ok(())
+}
+
+fn failed(why: String) -> Problem {
+    let detail = format!("{why}\n\nNo host was touched.");
+    Problem::new("Cannot install the requirements", detail).at("requirements_file")
+}

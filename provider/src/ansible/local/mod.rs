@@ -1,0 +1,129 @@
+//! The executor that runs Ansible on the provider's own machine.
+
+pub mod askpass;
+mod cleanup;
+mod discovery;
+mod galaxy;
+pub mod guard;
+mod locks;
+mod process;
+mod replay;
+mod supervisor;
+mod workspace;
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+use self::process::Command;
+use self::replay::LocalConnections;
+use self::supervisor::Supervisor;
+pub use self::workspace::Workspace;
+use super::executor::{Connections, Executor, Locks, Replayer, RunExit};
+use super::monitor::Monitor;
+use super::plan::RunPlan;
+use super::plan::access::AccessPlan;
+use super::toolchain::{Launch, Release, Toolchain};
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
+
+pub struct LocalExecutor {
+    /// The name or path of `ansible-playbook`. A relative path starts from `terraform_folder`.
+    pub ansible_playbook: String,
+    pub terraform_folder: PathBuf,
+    pub docker_host: Option<String>,
+    pub cache_dir: PathBuf,
+    pub workspace: Arc<Workspace>,
+}
+
+impl LocalExecutor {
+    /// `ansible-playbook`, with no arguments yet.
+    fn ansible(&self, launch: &Launch) -> Result<Command, Problem> {
+        let environment = discovery::environment(launch, self.docker_host.as_deref());
+        let path = environment.get(OsStr::new("PATH"));
+        Ok(Command {
+            program: discovery::locate(&self.ansible_playbook, path, &self.terraform_folder)?,
+            arguments: Vec::new(),
+            environment,
+            folder: launch.folder.clone(),
+        })
+    }
+}
+
+#[async_trait]
+impl Executor for LocalExecutor {
+    async fn toolchain(&self, launch: &Launch, mask: &Mask) -> Result<Toolchain, Problem> {
+        discovery::toolchain(launch, &self.ansible(launch)?, mask).await
+    }
+
+    async fn release(&self, launch: &Launch, mask: &Mask) -> Result<Release, Problem> {
+        discovery::release(&self.ansible(launch)?, mask).await
+    }
+
+    async fn install_requirements(
+        &self,
+        toolchain: &Toolchain,
+        file: &Path,
+        mask: &Mask,
+    ) -> Result<PathBuf, Problem> {
+        let ansible = self.ansible(&toolchain.launch)?;
+        let galaxy = discovery::other_program(&ansible, &toolchain.programs, "ansible-galaxy");
+        galaxy::install(&galaxy, file, &self.cache_dir, mask).await
+    }
+
+    async fn run(
+        &self,
+        plan: &RunPlan,
+        monitor: &mut Monitor,
+        stop: &CancellationToken,
+    ) -> Result<RunExit, Problem> {
+        let ansible = self.ansible(&plan.launch)?;
+        let folders = block_in_place(|| self.workspace.prepare_run(&plan.files))?;
+        let mut supervisor = Supervisor::start(&ansible, plan, &folders, monitor, stop)?;
+
+        let mut claims = None;
+        if let Some(limit) = plan.reach_limit
+            && let Some(monitor) = supervisor.run_to_gate(limit).await
+            && let Some(lock) = &plan.lock
+        {
+            let ssh = folders.with_access(ansible, &plan.access);
+            claims = Some(locks::acquire(lock, &ssh, monitor, stop).await?);
+        }
+        let end = supervisor.run_to_end(plan.time_limit).await;
+        Ok(RunExit {
+            end,
+            pins: folders.read_pins(&plan.access),
+            locations: folders.locations.clone(),
+            locks: claims.map_or_else(Locks::default, |claims| claims.keep_with(folders)),
+        })
+    }
+
+    fn replayer(&self) -> Option<&dyn Replayer> {
+        Some(self)
+    }
+}
+
+impl Replayer for LocalExecutor {
+    fn program(&self, launch: &Launch) -> Result<PathBuf, Problem> {
+        Ok(self.ansible(launch)?.program)
+    }
+
+    fn variables(&self, launch: &Launch) -> BTreeMap<String, String> {
+        process::as_text(&discovery::environment(launch, self.docker_host.as_deref()))
+    }
+
+    fn connections(
+        &self,
+        launch: &Launch,
+        access: &AccessPlan,
+    ) -> Result<Box<dyn Connections>, Problem> {
+        let folders = block_in_place(|| self.workspace.prepare_run(&access.files))?;
+        let ssh = folders.with_access(self.ansible(launch)?, access);
+        Ok(Box::new(LocalConnections { ssh, folders }))
+    }
+}

@@ -1,0 +1,186 @@
+//! Supervises one `ansible-playbook` process: its events, its output, its deadline and its end.
+
+use std::fs::File;
+use std::io::{self, BufRead};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio::process::{ChildStderr, ChildStdout};
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+use super::cleanup;
+use super::discovery::cannot_run;
+use super::process::{Child, Command, PIPE_GRACE};
+use super::workspace::{RunFolders, cannot_prepare};
+use crate::ansible::monitor::{Monitor, Stream};
+use crate::ansible::plan::{EVENTS, GATE, RunPlan};
+use crate::model::run::finished::ProcessEnd;
+use crate::model::run::locations::private;
+use crate::model::support::problem::Problem;
+
+/// The event file is read this often.
+const POLL: Duration = Duration::from_millis(20);
+
+/// How long Ansible gets to end its workers by itself.
+const TERMINATION_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Supervisor<'a> {
+    child: Child,
+    folders: &'a RunFolders,
+    monitor: &'a mut Monitor,
+    stop: &'a CancellationToken,
+    events: io::BufReader<File>,
+    partial_event: Vec<u8>,
+    stdout: Lines<ChildStdout>,
+    stderr: Lines<ChildStderr>,
+    end: Option<ProcessEnd>,
+}
+
+struct Lines<R> {
+    /// It is `None` once the stream has ended.
+    reader: Option<BufReader<R>>,
+    partial: Vec<u8>,
+}
+
+impl<'a> Supervisor<'a> {
+    /// `ansible` has no arguments yet, and the plan's files are in `folders`.
+    pub fn start(
+        ansible: &Command,
+        plan: &RunPlan,
+        folders: &'a RunFolders,
+        monitor: &'a mut Monitor,
+        stop: &'a CancellationToken,
+    ) -> Result<Supervisor<'a>, Problem> {
+        let locations = &folders.locations;
+        let mut command = ansible.clone();
+        command.arguments = plan.arguments.iter().map(|word| locations.fill(word)).collect();
+        for (name, value) in &plan.environment {
+            command.set(name, locations.fill(value));
+        }
+        let events = File::open(locations.fill(private(EVENTS))).map_err(cannot_prepare)?;
+        let child = command.spawn(Stdio::null());
+        let mut child = child.map_err(|error| cannot_run(&command, &error.to_string()))?;
+        let (stdout, stderr) = child.take_output();
+        Ok(Supervisor {
+            child,
+            folders,
+            monitor,
+            stop,
+            events: io::BufReader::new(events),
+            partial_event: Vec::new(),
+            stdout: Lines::new(stdout),
+            stderr: Lines::new(stderr),
+            end: None,
+        })
+    }
+
+    /// Runs until Ansible has reached the hosts and waits to start. It is `None` if Ansible ended.
+    pub async fn run_to_gate(&mut self, limit: Duration) -> Option<&mut Monitor> {
+        self.supervise(limit, Monitor::is_at_gate).await;
+        if self.end.is_none() { Some(self.monitor) } else { None }
+    }
+
+    /// Opens the gate, and runs to the end.
+    pub async fn run_to_end(mut self, limit: Duration) -> ProcessEnd {
+        if self.folders.write(&private(GATE), "").is_err() {
+            self.monitor.events_are_incomplete("the private folder is gone or full");
+            self.terminate(ProcessEnd::Cancelled).await;
+        }
+        self.supervise(limit, |_| false).await;
+
+        let rest_of_output = async {
+            while self.stdout.is_open() || self.stderr.is_open() {
+                self.wait_for_news().await;
+            }
+        };
+        let _ = tokio::time::timeout(PIPE_GRACE, rest_of_output).await;
+        self.read_events();
+        self.end.unwrap_or(ProcessEnd::Cancelled)
+    }
+
+    async fn supervise(&mut self, limit: Duration, is_far_enough: impl Fn(&Monitor) -> bool) {
+        let deadline = Instant::now() + limit;
+        while self.end.is_none() && !is_far_enough(self.monitor) {
+            if self.stop.is_cancelled() {
+                self.terminate(ProcessEnd::Cancelled).await;
+            } else if Instant::now() >= deadline {
+                self.terminate(ProcessEnd::TimedOut(limit)).await;
+            } else {
+                self.wait_for_news().await;
+            }
+        }
+    }
+
+    /// Waits for a line, the exit or the next poll, whichever comes first.
+    async fn wait_for_news(&mut self) {
+        let line = tokio::select! {
+            line = self.stdout.next() => Some((Stream::Stdout, line)),
+            line = self.stderr.next() => Some((Stream::Stderr, line)),
+            status = self.child.wait(), if self.end.is_none() => {
+                self.note_exit(status.ok());
+                None
+            }
+            () = tokio::time::sleep(POLL) => None,
+        };
+        self.read_events();
+        if let Some((stream, line)) = line
+            && !line.is_empty()
+        {
+            self.monitor.output(stream, &line);
+        }
+    }
+
+    fn note_exit(&mut self, status: Option<ExitStatus>) {
+        if let Some(signal) = status.and_then(|status| status.signal()) {
+            self.end = Some(ProcessEnd::Killed(signal));
+            self.end_workers();
+        } else {
+            self.end = Some(ProcessEnd::Exited(status.and_then(|it| it.code()).unwrap_or(-1)));
+        }
+    }
+
+    async fn terminate(&mut self, why: ProcessEnd) {
+        self.read_events();
+        self.monitor.ending_early();
+        self.child.signal_group(Signal::TERM);
+        let _ = tokio::time::timeout(TERMINATION_GRACE, self.child.wait()).await;
+        self.child.signal_group(Signal::KILL);
+        self.end_workers();
+        self.end = Some(why);
+    }
+
+    fn end_workers(&self) {
+        block_in_place(|| cleanup::end_users_of(&[self.folders.locations.files.as_ref()]));
+    }
+
+    fn read_events(&mut self) {
+        while self.events.read_until(b'\n', &mut self.partial_event).is_ok_and(|read| read > 0)
+            && self.partial_event.ends_with(b"\n")
+        {
+            self.monitor.event(&std::mem::take(&mut self.partial_event));
+        }
+    }
+}
+
+impl<R: AsyncRead + Unpin> Lines<R> {
+    fn new(reader: R) -> Lines<R> {
+        Lines { reader: Some(BufReader::new(reader)), partial: Vec::new() }
+    }
+
+    fn is_open(&self) -> bool {
+        self.reader.is_some()
+    }
+
+    /// Reads up to the end of a line or of the stream. Nothing is lost if this is cancelled.
+    async fn next(&mut self) -> Vec<u8> {
+        let Some(reader) = &mut self.reader else { return std::future::pending().await };
+        if reader.read_until(b'\n', &mut self.partial).await.unwrap_or(0) == 0 {
+            self.reader = None;
+        }
+        std::mem::take(&mut self.partial)
+    }
+}

@@ -1,0 +1,164 @@
+//! Private folders: one pair for this process, and in it one pair for each run.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use tokio::task::block_in_place;
+
+use super::cleanup;
+use super::guard::Guard;
+use super::process::Command;
+use crate::ansible::paths::create_private;
+use crate::ansible::plan::Content;
+use crate::ansible::plan::access::AccessPlan;
+use crate::model::hosts::pins::Pins;
+use crate::model::run::locations::Locations;
+use crate::model::support::problem::Problem;
+
+const PREFIX: &str = "tf-ansible-";
+
+/// A socket's path holds about 100 bytes, of which `ssh` takes 65, so `TMPDIR` will not do.
+const SHORT_FOLDER: &str = "/tmp";
+
+/// Dropping it ends the processes that use its folders, and removes them.
+pub struct Workspace {
+    files: PathBuf,
+    sockets: PathBuf,
+    /// While these are held, no other provider sweeps the folders.
+    _locks: [File; 2],
+    runs_so_far: AtomicU32,
+    guard: OnceLock<io::Result<Guard>>,
+}
+
+/// Dropping them ends the processes that use them, and removes them.
+pub struct RunFolders {
+    pub locations: Locations,
+}
+
+impl Workspace {
+    pub fn create() -> io::Result<Workspace> {
+        let temporary = std::path::absolute(std::env::temp_dir())?;
+        sweep(&temporary);
+        sweep(Path::new(SHORT_FOLDER));
+        let (files, files_lock) = claim(&temporary)?;
+        let (sockets, sockets_lock) = claim(Path::new(SHORT_FOLDER))?;
+        Ok(Workspace {
+            files,
+            sockets,
+            _locks: [files_lock, sockets_lock],
+            runs_so_far: AtomicU32::new(0),
+            guard: OnceLock::new(),
+        })
+    }
+
+    /// A private folder whose path is short enough for a socket.
+    pub fn sockets(&self) -> &Path {
+        &self.sockets
+    }
+
+    /// Makes a run's folders, and writes `files` there.
+    pub(super) fn prepare_run(
+        &self,
+        files: &BTreeMap<String, Content>,
+    ) -> Result<RunFolders, Problem> {
+        let folders = self.new_run().map_err(cannot_prepare)?;
+        for (path, content) in files {
+            folders.write(path, &content.render(&folders.locations)).map_err(cannot_prepare)?;
+        }
+        Ok(folders)
+    }
+
+    fn new_run(&self) -> io::Result<RunFolders> {
+        if let Err(error) = self.guard.get_or_init(|| Guard::start(&[&self.files, &self.sockets])) {
+            return Err(io::Error::other(format!("cannot start the clean-up process: {error}")));
+        }
+        let name = self.runs_so_far.fetch_add(1, Ordering::Relaxed).to_string();
+        let locations = Locations {
+            files: self.files.join(&name).display().to_string(),
+            sockets: self.sockets.join(&name).display().to_string(),
+            askpass: std::env::current_exe()?.display().to_string(),
+            local_root: String::new(),
+        };
+        create_private(locations.files.as_ref())?;
+        create_private(locations.sockets.as_ref())?;
+        Ok(RunFolders { locations })
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        cleanup::clear(&[&self.files, &self.sockets]);
+    }
+}
+
+impl RunFolders {
+    /// `path` is symbolic.
+    pub fn write(&self, path: &str, content: &str) -> io::Result<()> {
+        let path = PathBuf::from(self.locations.fill(path));
+        create_private(path.parent().unwrap_or(&path))?;
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        file.write_all(content.as_bytes())
+    }
+
+    /// `command`, with the variables that an `ssh` of the provider's own needs.
+    pub fn with_access(&self, mut command: Command, access: &AccessPlan) -> Command {
+        for (name, value) in &access.environment {
+            command.set(name, self.locations.fill(value));
+        }
+        command
+    }
+
+    pub fn read_pins(&self, access: &AccessPlan) -> Pins {
+        let file = self.locations.fill(&access.known_hosts_file);
+        let text = fs::read_to_string(file).unwrap_or_default();
+        text.lines().filter(|line| !line.is_empty()).map(Into::into).collect()
+    }
+}
+
+impl Drop for RunFolders {
+    fn drop(&mut self) {
+        let Locations { files, sockets, .. } = &self.locations;
+        // Even a replay writes to the second, so that one tells whether they were used.
+        block_in_place(|| cleanup::clear(&[sockets.as_ref(), files.as_ref()]));
+    }
+}
+
+/// Whether a provider of this user made `path`.
+pub fn is_private(path: &Path) -> bool {
+    let user = rustix::process::geteuid().as_raw();
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
+        && path.symlink_metadata().is_ok_and(|status| status.is_dir() && status.uid() == user)
+}
+
+pub fn cannot_prepare(error: io::Error) -> Problem {
+    let detail = format!("{error}. Check that `TMPDIR` and `/tmp` are writable and have room.");
+    Problem::new("Cannot prepare the run's private folder", detail)
+}
+
+/// The folder gets its name only once it is locked, or a sweep could take it in between.
+fn claim(parent: &Path) -> io::Result<(PathBuf, File)> {
+    let hidden = format!(".{PREFIX}");
+    let private = fs::Permissions::from_mode(0o700);
+    let new = tempfile::Builder::new().prefix(&hidden).permissions(private).tempdir_in(parent)?;
+    let lock = File::open(new.path())?;
+    lock.lock()?;
+    let name = new.path().file_name().unwrap_or_default().to_string_lossy();
+    let folder = parent.join(name.trim_start_matches('.'));
+    fs::rename(new.path(), &folder)?;
+    Ok((folder, lock))
+}
+
+/// Clears what killed providers of this user left.
+fn sweep(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let path = entry.path();
+        if is_private(&path) && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            cleanup::clear(&[&path]);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Follows one run, wherever it takes place. Events become a trace, and Ansible's own output is
+//! masked and passed on to the logs as it comes.
+
+use std::collections::VecDeque;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+use std::time::{Instant, SystemTime};
+
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::executor::{Locks, RunExit};
+use super::plan::{Purpose, RunRequest};
+use crate::model::run::event::Event;
+use crate::model::run::finished::FinishedRun;
+use crate::model::run::trace::Trace;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
+
+/// Takes a line for the user whenever a run moves on.
+pub type Narrator = UnboundedSender<String>;
+
+/// This many lines of standard error are kept, to explain a run that has no events.
+const KEPT_ERROR_LINES: usize = 200;
+
+pub struct Monitor {
+    trace: Trace,
+    mask: Mask,
+    /// The playbook's file name, which tells apart the lines of runs that share a log.
+    label: String,
+    log_file: Option<File>,
+    errors: VecDeque<String>,
+    /// For each [`Stream`], whether its last line was inside a private key.
+    in_private_key: [bool; 2],
+    narrator: Option<Narrator>,
+    last_narrated: Option<String>,
+    at_gate: bool,
+    ended_early: bool,
+    started_at: SystemTime,
+    started: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Monitor {
+    pub fn open(request: &RunRequest, narrator: Option<&Narrator>) -> Result<Monitor, Problem> {
+        let log_file = request.files.log_file.as_deref().map(open_log).transpose();
+        let log_file = log_file.map_err(|error| {
+            Problem::new("Cannot write the log file", format!("{error}.")).at("log_file")
+        })?;
+        let playbook = request.playbook;
+        let mut monitor = Monitor {
+            trace: Trace::new(playbook.parent().unwrap_or(playbook).to_owned()),
+            mask: Mask::new(request.config.credentials.secrets()),
+            label: playbook.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            log_file,
+            errors: VecDeque::new(),
+            in_private_key: [false; 2],
+            narrator: narrator.cloned(),
+            last_narrated: None,
+            at_gate: false,
+            ended_early: false,
+            started_at: SystemTime::now(),
+            started: Instant::now(),
+        };
+        let verb = if request.purpose == Purpose::Apply { "apply" } else { "check" };
+        let now = jiff::Timestamp::now();
+        monitor.log(&format!("--- {verb} of {} at {now:.0} ---", monitor.label));
+        Ok(monitor)
+    }
+
+    /// Takes one line of the event stream.
+    pub fn event(&mut self, line: &[u8]) {
+        let Some(event) = self.trace.parse(line) else { return };
+        match &event {
+            Event::Decrypted { text, values } => self.mask.add_decrypted(text, values),
+            _ if self.ended_early => return,
+            Event::Gate {} => self.at_gate = true,
+            Event::Waiting { host } => self.narrate(format!("waiting for {host} to answer")),
+            Event::Start { task, .. } if self.narrator.is_some() => {
+                let label = self.trace.task(task).map(|task| task.label()).unwrap_or_default();
+                self.narrate(format!("task \"{}\"", self.mask.text(&label)));
+            }
+            _ => {}
+        }
+        self.trace.record(event);
+    }
+
+    /// Takes one line of Ansible's own output. The events before it must have been given first,
+    /// since they report a vault's secrets before Ansible can print them.
+    pub fn output(&mut self, stream: Stream, line: &[u8]) {
+        let is_logged = self.log_file.is_some() || tracing::enabled!(tracing::Level::INFO);
+        if stream == Stream::Stdout && !is_logged {
+            return;
+        }
+        let in_private_key = &mut self.in_private_key[stream as usize];
+        let line = self.mask.line(String::from_utf8_lossy(line).trim_end(), in_private_key);
+        self.log(&line);
+        if stream == Stream::Stderr {
+            if self.errors.len() == KEPT_ERROR_LINES {
+                self.errors.pop_front();
+            }
+            self.errors.push_back(line);
+        }
+    }
+
+    /// Tells the user what the run is doing, unless that is what they were told last.
+    pub fn narrate(&mut self, line: String) {
+        if let Some(narrator) = &self.narrator
+            && self.last_narrated.as_ref() != Some(&line)
+        {
+            let _ = narrator.send(line.clone());
+            self.last_narrated = Some(line);
+        }
+    }
+
+    /// The executor is about to end the run. What that does to the workers is no news of the hosts.
+    pub fn ending_early(&mut self) {
+        self.ended_early = true;
+        self.log("The run was ended early.");
+    }
+
+    pub fn events_are_incomplete(&mut self, why: &str) {
+        self.trace.broken = Some(why.to_owned());
+    }
+
+    /// Whether Ansible has reached the hosts, and waits for leave to start the first play.
+    pub fn is_at_gate(&self) -> bool {
+        self.at_gate
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    pub fn finish(self, exit: RunExit) -> (FinishedRun, Locks) {
+        let run = FinishedRun {
+            end: exit.end,
+            trace: self.trace,
+            mask: self.mask,
+            errors: self.errors.into(),
+            pins: exit.pins,
+            locations: exit.locations,
+            started: self.started_at,
+            duration: self.started.elapsed(),
+        };
+        (run, exit.locks)
+    }
+
+    fn log(&mut self, line: &str) {
+        tracing::info!("{}: {line}", self.label);
+        if let Some(file) = &mut self.log_file {
+            // A full disk is no reason to leave a host half configured.
+            let _ = file.write_all(format!("{line}\n").as_bytes());
+        }
+    }
+}
+
+fn open_log(path: &Path) -> io::Result<File> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    let file = File::options().append(true).create(true).mode(0o600).open(path)?;
+    // A device such as `/dev/stderr` keeps its mode.
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    Ok(file)
+}

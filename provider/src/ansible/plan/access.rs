@@ -1,0 +1,70 @@
+//! What `ssh` needs in a run or a replay: its options, and files for key, password and known hosts.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use itertools::Itertools;
+use secrecy::ExposeSecret;
+
+use super::Content;
+use crate::model::config::Config;
+use crate::model::hosts::pins::{self, Pins};
+use crate::model::hosts::ssh::{self, Options};
+use crate::model::hosts::targets::Targets;
+use crate::model::run::locations::{ASKPASS, SOCKETS, local, private};
+use crate::model::state::inputs::layout::ProjectFiles;
+
+/// This variable names the password's file, for the program that `ssh` asks.
+pub const PASSWORD_FILE_VARIABLE: &str = "TERRAFORM_ANSIBLE_ASKPASS";
+
+pub struct AccessPlan {
+    pub options: Options,
+    /// The files to write, by symbolic path.
+    pub files: BTreeMap<String, Content>,
+    /// The one of them to read back at the end, since `ssh` adds new keys to it.
+    pub known_hosts_file: String,
+    pub key_file: Option<OsString>,
+    /// The variables for each `ssh` that may have to give `ssh.password`.
+    pub environment: BTreeMap<String, String>,
+}
+
+impl AccessPlan {
+    pub fn new(
+        config: &Config,
+        project: &ProjectFiles,
+        targets: &Targets,
+        pins: &Pins,
+    ) -> AccessPlan {
+        let login = &config.credentials.ssh;
+        let mut files = BTreeMap::new();
+
+        let mut key_file = project.private_key_file.as_deref().map(local);
+        if let Some(key) = &login.private_key {
+            // `ssh` rejects a key that lacks its last newline, or has those of Windows.
+            let text = key.expose_secret().trim().lines().map(str::trim).join("\n") + "\n";
+            files.insert(private("key"), Content::exact(text));
+            key_file = Some(private("key").into());
+        }
+
+        let mut environment = BTreeMap::new();
+        if let Some(password) = &login.password {
+            files.insert(private("password"), Content::Exact(password.clone()));
+            environment.insert("SSH_ASKPASS".to_owned(), ASKPASS.to_owned());
+            environment.insert("SSH_ASKPASS_REQUIRE".to_owned(), "force".to_owned());
+            environment.insert(PASSWORD_FILE_VARIABLE.to_owned(), private("password"));
+        }
+
+        let known_hosts_file = format!("{SOCKETS}/known_hosts");
+        let jump_file = format!("{SOCKETS}/jump");
+        let ssh_files = ssh::Files { known_hosts: &known_hosts_file, jump_config: &jump_file };
+        let trusted = pins::known_hosts(&config.run, targets, pins);
+        let options = ssh::options(&config.run, targets, login, &trusted, &ssh_files);
+        let key_path = key_file.as_ref().map(|path| path.to_string_lossy());
+        let jump_config = ssh::jump_config(login, key_path.as_deref(), &ssh_files);
+        let known_hosts: String = trusted.iter().map(|line| format!("{line}\n")).collect();
+        files.insert(jump_file, Content::SshConfig(jump_config));
+        files.insert(known_hosts_file.clone(), Content::exact(known_hosts));
+
+        AccessPlan { options, files, known_hosts_file, key_file, environment }
+    }
+}

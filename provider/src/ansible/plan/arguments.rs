@@ -1,0 +1,113 @@
+//! The command line of `ansible-playbook`, and the files that it names.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use super::access::AccessPlan;
+use super::{Content, Purpose, RunRequest};
+use crate::model::config::Config;
+use crate::model::hosts::inventory;
+use crate::model::run::locations::{local, private};
+
+#[derive(Default)]
+pub struct CommandLine {
+    pub arguments: Vec<OsString>,
+    pub files: BTreeMap<String, Content>,
+    pub local_paths: Vec<PathBuf>,
+}
+
+pub fn command_line(request: &RunRequest, access: &AccessPlan) -> CommandLine {
+    let mut line = CommandLine::default();
+    if request.purpose == Purpose::Apply {
+        // A handler that a failure cancels is lost for good, since its task has converged.
+        line.flag("--force-handlers");
+    } else {
+        line.flag("--check");
+        line.flag("--diff");
+    }
+    line.option("--forks=", request.forks.to_string());
+    for _ in 0..request.config.policy.verbosity {
+        line.flag("-v");
+    }
+    line.add_hosts_and_variables(request);
+    line.add_selection(request);
+    line.add_credentials(request, access);
+    line.local_option("", request.playbook);
+    line.local_paths.extend(request.requirements.map(Path::to_owned));
+    line
+}
+
+impl CommandLine {
+    /// The provider's own files come last, so that they override the user's.
+    fn add_hosts_and_variables(&mut self, request: &RunRequest) {
+        let Config { run, credentials, .. } = request.config;
+        for path in request.toolchain.inventories(run, request.files) {
+            self.local_option("--inventory=", &path);
+        }
+        let hosts = inventory::inventory(run, request.targets, credentials);
+        self.file_option("--inventory=", "inventory.json", Content::exact(hosts.to_string()));
+
+        for path in &request.files.vars_files {
+            self.local_option("--extra-vars=@", path);
+        }
+        let variables = inventory::extra_vars(run, credentials);
+        self.file_option("--extra-vars=@", "variables.json", Content::exact(variables.to_string()));
+    }
+
+    fn add_selection(&mut self, request: &RunRequest) {
+        let run = &request.config.run;
+        for tag in &run.tags {
+            self.option("--tags=", tag);
+        }
+        for tag in &run.skip_tags {
+            self.option("--skip-tags=", tag);
+        }
+        let patterns = request.scope.patterns(&run.limit);
+        if patterns.is_empty() {
+            return;
+        }
+        // A file cannot name another, and the comma keeps Ansible from splitting at colons.
+        let (users_files, patterns): (Vec<_>, Vec<_>) =
+            patterns.into_iter().partition(|pattern| pattern.starts_with('@'));
+        self.files.insert(private("limit"), Content::exact(patterns.join("\n")));
+        self.option("--limit=", format!("@{},{}", private("limit"), users_files.join(",")));
+    }
+
+    fn add_credentials(&mut self, request: &RunRequest, access: &AccessPlan) {
+        let credentials = &request.config.credentials;
+        if let Some(user) = &credentials.ssh.user {
+            self.option("--user=", user);
+        }
+        if let Some(path) = &access.key_file {
+            self.option("--private-key=", path);
+        }
+        self.local_paths.extend(request.files.private_key_file.clone());
+        for (index, (id, password)) in credentials.vault_passwords.iter().enumerate() {
+            let content = Content::Exact(password.clone());
+            self.file_option(&format!("--vault-id={id}@"), &format!("vault-{index}"), content);
+        }
+        for path in &request.files.vault_password_files {
+            self.local_option("--vault-password-file=", path);
+        }
+    }
+
+    fn flag(&mut self, flag: &str) {
+        self.arguments.push(flag.into());
+    }
+
+    /// Joined to its option, a value is never taken for an option itself.
+    fn option(&mut self, option: &str, value: impl AsRef<OsStr>) {
+        self.arguments.push([option.as_ref(), value.as_ref()].into_iter().collect());
+    }
+
+    fn local_option(&mut self, option: &str, path: &Path) {
+        self.option(option, local(path));
+        self.local_paths.push(path.to_owned());
+    }
+
+    fn file_option(&mut self, option: &str, name: &str, content: Content) {
+        self.option(option, private(name));
+        self.files.insert(private(name), content);
+    }
+}

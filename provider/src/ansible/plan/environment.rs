@@ -1,0 +1,74 @@
+//! The environment variables with which a run overrides the user's configuration.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use super::RunRequest;
+use crate::ansible::toolchain::Toolchain;
+use crate::model::run::locations::{local, private};
+
+const TURNED_ON: [&str; 4] = [
+    // Otherwise a broken inventory is a warning, and its hosts go unchecked.
+    "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED",
+    "ANSIBLE_NOCOLOR",
+    "ANSIBLE_NOCOWS",
+    "PYTHONUNBUFFERED",
+];
+
+const TURNED_OFF: [&str; 6] = [
+    "ANSIBLE_ASK_PASS",
+    "ANSIBLE_ASK_VAULT_PASS",
+    "ANSIBLE_BECOME_ASK_PASS",
+    "ANSIBLE_ENABLE_TASK_DEBUGGER",
+    "ANSIBLE_FORCE_COLOR",
+    "ANSIBLE_RETRY_FILES_ENABLED",
+];
+
+pub fn for_run(request: &RunRequest) -> BTreeMap<String, OsString> {
+    let toolchain = request.toolchain;
+    let mut variables = BTreeMap::<&str, OsString>::new();
+    variables.extend(TURNED_ON.map(|name| (name, "1".into())));
+    variables.extend(TURNED_OFF.map(|name| (name, "0".into())));
+    if !toolchain.sets_pipelining() {
+        variables.insert("ANSIBLE_PIPELINING", "1".into());
+    }
+    if toolchain.setting("DEFAULT_GATHERING") == "smart" {
+        // Cached facts would hide what changed since they were gathered.
+        variables.insert("ANSIBLE_GATHERING", "implicit".into());
+    }
+    let mut parsers = toolchain.list("INVENTORY_ENABLED");
+    if !parsers.iter().any(|name| name.rsplit('.').next() == Some("yaml")) {
+        // This is the parser that reads the provider's own inventory.
+        parsers.push("yaml".to_owned());
+        variables.insert("ANSIBLE_INVENTORY_ENABLED", parsers.join(",").into());
+    }
+    if let Some(folder) = request.requirements {
+        let installed_first = |part: &str, setting: &str| {
+            let mut paths = vec![local(&folder.join(part))];
+            paths.extend(toolchain.list(setting).into_iter().map(Into::into));
+            paths.join(":".as_ref())
+        };
+        variables.insert("ANSIBLE_ROLES_PATH", installed_first("roles", "DEFAULT_ROLES_PATH"));
+        let collections = installed_first("collections", "COLLECTIONS_PATHS");
+        variables.insert("ANSIBLE_COLLECTIONS_PATH", collections);
+    }
+    variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// What Ansible reads as it starts. The plugins then take these back, so that a task which itself
+/// runs Ansible does not inherit them.
+pub fn for_startup(toolchain: &Toolchain) -> BTreeMap<String, OsString> {
+    // Setting a plugin path replaces the user's own, so theirs are repeated.
+    let after_the_users = |setting: &str, folder: &str| {
+        let mut paths = toolchain.list(setting);
+        paths.push(private(folder));
+        paths.join(":")
+    };
+    let callbacks = after_the_users("DEFAULT_CALLBACK_PLUGIN_PATH", "plugins/callback");
+    let variables = [
+        ("ANSIBLE_CALLBACK_PLUGINS", callbacks),
+        ("ANSIBLE_VARS_PLUGINS", after_the_users("DEFAULT_VARS_PLUGIN_PATH", "plugins/vars")),
+        ("ANSIBLE_LOCAL_TEMP", private("tmp")),
+    ];
+    variables.map(|(name, value)| (name.to_owned(), value.into())).into()
+}

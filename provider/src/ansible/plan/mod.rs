@@ -1,0 +1,193 @@
+//! One run of `ansible-playbook` as a plain value: its files, arguments and environment.
+//!
+//! Making a plan touches nothing, and its paths are symbolic. See [`crate::model::run::locations`].
+
+pub mod access;
+mod arguments;
+mod environment;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value as Json, json};
+
+use self::access::AccessPlan;
+use super::plugins;
+use super::toolchain::{Launch, Toolchain};
+use crate::model::config::Config;
+use crate::model::hosts::pins::Pins;
+use crate::model::hosts::scope::Scope;
+use crate::model::hosts::ssh::escape_config_path;
+use crate::model::hosts::targets::Targets;
+use crate::model::run::locations::{self, Locations, private};
+use crate::model::run::settings::{ReachSettings, Settings, SshSettings, WatchSettings};
+use crate::model::state::inputs::layout::ProjectFiles;
+use crate::model::state::private::PrivateState;
+
+/// The file in the private folder that events are appended to.
+pub const EVENTS: &str = "events";
+
+/// The first play of an apply waits for this file in the private folder.
+pub const GATE: &str = "gate";
+
+/// A host that was there before is either up or down. Only a new one is worth a long wait.
+const KNOWN_HOST_WAIT: Duration = Duration::from_secs(15);
+
+/// All that a plan is made from.
+pub struct RunRequest<'a> {
+    pub purpose: Purpose,
+    /// Its credentials include those of the provider block.
+    pub config: &'a Config,
+    pub files: &'a ProjectFiles,
+    pub toolchain: &'a Toolchain,
+    pub playbook: &'a Path,
+    /// The folder that `requirements_file` was installed into.
+    pub requirements: Option<&'a Path>,
+    pub targets: &'a Targets,
+    pub scope: &'a Scope,
+    pub private: &'a PrivateState,
+    /// The keys to trust. An earlier run may have added to those of `private`.
+    pub pins: &'a Pins,
+    pub forks: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Apply,
+    Check,
+    /// A check whose calls are reported, so that they can be replayed.
+    RecordedCheck,
+    /// The watched paths are listed, and none of the playbook runs.
+    ListWatchedPaths,
+}
+
+/// It has no `Debug`, since it holds every secret.
+pub struct RunPlan {
+    pub purpose: Purpose,
+    pub launch: Launch,
+    /// Values reach Ansible in files. The command line holds only paths, tags and numbers.
+    pub arguments: Vec<OsString>,
+    /// These variables come on top of those of the launch.
+    pub environment: BTreeMap<String, OsString>,
+    /// The files to write before the start, by symbolic path. Those of `access` are among them.
+    pub files: BTreeMap<String, Content>,
+    pub access: AccessPlan,
+    /// The paths on the provider's machine that the arguments name.
+    pub local_paths: Vec<PathBuf>,
+    /// How long the run may take to reach its hosts, if it waits for them first.
+    pub reach_limit: Option<Duration>,
+    /// How long the playbook may take.
+    pub time_limit: Duration,
+    pub lock: Option<LockPlan>,
+}
+
+/// The hosts are to be locked before the first task, and stay so after the run.
+pub struct LockPlan {
+    /// How long to wait for another holder.
+    pub patience: Duration,
+    /// A contender is told which playbook it is waiting for.
+    pub playbook: PathBuf,
+}
+
+/// The content of a file, which says how the markers in it are filled in.
+#[derive(Clone)]
+pub enum Content {
+    /// It has no markers, whatever it holds.
+    Exact(SecretString),
+    Json(Json),
+    SshConfig(String),
+}
+
+impl RunPlan {
+    pub fn new(request: &RunRequest) -> RunPlan {
+        let policy = &request.config.policy;
+        let is_apply = request.purpose == Purpose::Apply;
+        let access = AccessPlan::new(request.config, request.files, request.targets, request.pins);
+        let command_line = arguments::command_line(request, &access);
+        let startup_variables = environment::for_startup(request.toolchain);
+        let settings = settings(request, &access, startup_variables.keys());
+
+        let mut files = access.files.clone();
+        files.extend(command_line.files);
+        files
+            .extend(plugins::files().map(|(name, source)| (private(name), Content::exact(source))));
+        files.insert(private(EVENTS), Content::exact(""));
+        files.insert(private("settings.json"), Content::Json(json!(settings)));
+
+        let mut environment = environment::for_run(request);
+        environment.extend(startup_variables);
+        let timeouts = policy.timeouts;
+        let lock = LockPlan { patience: timeouts.lock, playbook: request.playbook.to_owned() };
+        RunPlan {
+            purpose: request.purpose,
+            launch: request.toolchain.launch.clone(),
+            arguments: command_line.arguments,
+            environment,
+            files,
+            access,
+            local_paths: command_line.local_paths,
+            reach_limit: is_apply.then_some(timeouts.connect + timeouts.apply),
+            time_limit: if is_apply { timeouts.apply } else { timeouts.check },
+            lock: (is_apply && policy.lock.0).then_some(lock),
+        }
+    }
+}
+
+impl Content {
+    pub fn exact(text: impl Into<SecretString>) -> Content {
+        Content::Exact(text.into())
+    }
+
+    pub fn render(&self, locations: &Locations) -> String {
+        match self {
+            Content::Exact(text) => text.expose_secret().to_owned(),
+            Content::Json(value) => locations.fill_json(value).to_string(),
+            Content::SshConfig(text) => locations.escaped(escape_config_path).fill_text(text),
+        }
+    }
+}
+
+fn settings<'a>(
+    request: &RunRequest,
+    access: &AccessPlan,
+    startup_variables: impl Iterator<Item = &'a String>,
+) -> Settings {
+    let policy = &request.config.policy;
+    let value_before =
+        |name: &String| (name.clone(), request.toolchain.variables.get(name).cloned());
+    let mut settings = Settings {
+        events: private(EVENTS),
+        folders: locations::PARENTS.map(Into::into).into(),
+        sockets: locations::SOCKETS.to_owned(),
+        restore_environment: startup_variables.map(value_before).collect(),
+        show_content: policy.diff,
+        ssh: SshSettings {
+            options: access.options.clone(),
+            sockets: locations::SOCKETS.to_owned(),
+            password_environment: access.environment.clone(),
+        },
+        gate: None,
+        reach: None,
+        watch: None,
+        become_hosts: Default::default(),
+        prologue_only: request.purpose == Purpose::ListWatchedPaths,
+        record: request.purpose == Purpose::RecordedCheck,
+    };
+    if request.purpose == Purpose::Apply {
+        let wait = policy.timeouts.connect;
+        settings.gate = Some(private(GATE));
+        settings.reach = Some(ReachSettings {
+            known_hosts: request.private.known_hosts(request.targets),
+            known_seconds: wait.min(KNOWN_HOST_WAIT).as_secs(),
+            new_seconds: wait.as_secs(),
+        });
+    } else if !policy.watch.is_empty() {
+        let salt = request.private.salt();
+        settings.watch = Some(WatchSettings { paths: policy.watch.clone(), salt });
+        settings.become_hosts = request.private.escalating_hosts();
+    }
+    settings
+}

@@ -1,0 +1,91 @@
+//! An installation of Ansible with the user's configuration, as a plain value.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use crate::model::config::RunArguments;
+use crate::model::state::inputs::layout::ProjectFiles;
+
+/// How Ansible is started, which decides the configuration that it finds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Launch {
+    pub folder: PathBuf,
+    /// The argument `environment`.
+    pub variables: BTreeMap<String, String>,
+}
+
+/// What `ansible-playbook --version` tells.
+#[derive(Debug)]
+pub struct Release {
+    pub version: Option<String>,
+    /// The folder of Ansible's programs.
+    pub programs: PathBuf,
+}
+
+#[derive(Debug, Default)]
+pub struct Toolchain {
+    pub launch: Launch,
+    /// The folder of Ansible's programs.
+    pub programs: PathBuf,
+    /// By name, what `ansible-config dump` gave.
+    pub settings: BTreeMap<String, Setting>,
+    /// The text of `ansible.cfg`. The dump leaves out the settings of connection plugins.
+    pub config_text: String,
+    /// The `ANSIBLE_` variables that Ansible finds in its environment.
+    pub variables: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Setting {
+    pub name: String,
+    #[serde(default)]
+    pub value: Json,
+    #[serde(default)]
+    pub origin: Json,
+}
+
+impl Toolchain {
+    pub fn setting(&self, name: &str) -> &Json {
+        self.settings.get(name).map_or(&Json::Null, |setting| &setting.value)
+    }
+
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let items = self.setting(name).as_array().into_iter().flatten();
+        items.filter_map(Json::as_str).map(Into::into).collect()
+    }
+
+    pub fn config_file(&self) -> Option<&Path> {
+        self.setting("CONFIG_FILE").as_str().map(Path::new)
+    }
+
+    pub fn forks(&self) -> Option<u32> {
+        self.setting("DEFAULT_FORKS").as_u64().map(|forks| forks as u32)
+    }
+
+    /// The folders that are searched for plugins, modules, roles and collections.
+    pub fn search_paths(&self) -> Vec<PathBuf> {
+        let is_path_list = |name: &&String| name.ends_with("_PATH") || name.ends_with("_PATHS");
+        let paths = self.settings.keys().filter(is_path_list).flat_map(|name| self.list(name));
+        paths.map(PathBuf::from).filter(|path| path.is_absolute()).collect()
+    }
+
+    /// The user's own inventories: those of `run`, or if it names no host, those of `ansible.cfg`.
+    pub fn inventories(&self, run: &RunArguments, files: &ProjectFiles) -> Vec<PathBuf> {
+        let names_no_host = run.hosts.is_none() && run.inventory_files.is_none();
+        let configured = self.settings.get("DEFAULT_HOST_LIST");
+        if names_no_host && configured.is_some_and(|setting| setting.origin != "default") {
+            return self.list("DEFAULT_HOST_LIST").iter().map(Into::into).collect();
+        }
+        files.inventory_files.clone()
+    }
+
+    /// Whether the user has turned pipelining on or off.
+    pub fn sets_pipelining(&self) -> bool {
+        self.variables.contains_key("ANSIBLE_PIPELINING")
+            || self.variables.contains_key("ANSIBLE_SSH_PIPELINING")
+            || self.config_text.lines().any(|line| line.starts_with("pipelining"))
+    }
+}

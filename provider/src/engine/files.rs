@@ -1,0 +1,95 @@
+//! Reads local inputs from the disk. All of this blocks.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use itertools::Itertools;
+use walkdir::WalkDir;
+
+use crate::model::state::inputs::{Entry, EntryState, Input, InputKind, Reading};
+use crate::model::state::inputs::{is_litter, is_role_part};
+use crate::model::support::digest;
+
+/// What `input` holds now. Of what is under its path, litter never counts.
+pub fn read(input: &Input) -> Reading {
+    read_except(input, |_| false)
+}
+
+/// The same, and `is_left_out` selects more that does not count.
+pub fn read_except(input: &Input, is_left_out: impl Fn(&Path) -> bool) -> Reading {
+    let root = &input.path;
+    let counts = |path: &Path| path == root || !(is_litter(path) || is_left_out(path));
+    let names = |paths: Vec<PathBuf>| {
+        let counted = paths.into_iter().filter(|path| counts(path));
+        counted.map(|path| entry(path, EntryState::Listed)).collect()
+    };
+    let entries = match input.kind {
+        InputKind::Found | InputKind::Missing => presence(root).into_iter().collect(),
+        InputKind::Listing => names(list(root)),
+        InputKind::Glob => names(matches(root)),
+        InputKind::File | InputKind::Tree => contents(root, counts),
+        InputKind::Role => {
+            let parts = list(root).into_iter().filter(|part| is_role_part(part));
+            parts.flat_map(|part| contents(&part, counts)).collect()
+        }
+    };
+    Reading { input: input.clone(), entries }
+}
+
+pub fn list(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).sorted().collect()
+}
+
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|status| status.modified()).ok()
+}
+
+/// A plan is saved under any name, often beside the playbook. It is a zip file that starts so.
+pub fn is_saved_plan(path: &Path) -> bool {
+    let mut start = [0; 36];
+    path.is_file()
+        && fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start.starts_with(b"PK")
+        && [b"tfplan", b"tfstat"].iter().any(|name| start.ends_with(*name))
+}
+
+fn entry(path: PathBuf, state: EntryState) -> Entry {
+    Entry { modified: modified(&path), path, state }
+}
+
+fn presence(path: &Path) -> Option<Entry> {
+    let state = match path.metadata() {
+        Ok(status) if status.is_dir() => {
+            let is_empty = fs::read_dir(path).map_or(true, |mut all| all.next().is_none());
+            EntryState::Folder { is_empty }
+        }
+        Ok(status) if status.is_file() => EntryState::File { mode: status.permissions().mode() },
+        Ok(status) => EntryState::Special { mode: status.permissions().mode() },
+        Err(_) if path.is_symlink() => EntryState::BrokenLink,
+        Err(_) => return None,
+    };
+    Some(entry(path.to_owned(), state))
+}
+
+/// Only regular files are read, since reading a pipe would hang.
+fn contents(root: &Path, counts: impl Fn(&Path) -> bool) -> Vec<Entry> {
+    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let found = walk.filter_entry(|found| found.depth() == 0 || counts(found.path())).flatten();
+    let files = found.filter(|found| found.file_type().is_file()).map(|file| file.into_path());
+    let read = |path: PathBuf| {
+        let content = fs::File::open(&path).and_then(digest::of_stream);
+        entry(path, content.map_or(EntryState::Unreadable, EntryState::Content))
+    };
+    files.map(read).collect()
+}
+
+fn matches(pattern: &Path) -> Vec<PathBuf> {
+    // As in Python, `**` is no more than `*`, and neither matches a leading dot.
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    let found = glob::glob_with(&pattern.to_string_lossy().replace("**", "*"), options);
+    found.into_iter().flatten().flatten().collect()
+}

@@ -1,0 +1,93 @@
+//! Reads the local inputs that tell whether a playbook was edited.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use tokio::task::block_in_place;
+
+use super::job::Job;
+use super::runner::Runner;
+use super::{Engine, files};
+use crate::ansible::paths::absolute;
+use crate::model::config::Config;
+use crate::model::hosts::scope::Scope;
+use crate::model::run::trace::Trace;
+use crate::model::state::inputs::edits::{self, AppliedInputs, Dependency, Edits, FileState};
+use crate::model::state::inputs::layout::Layout;
+use crate::model::state::inputs::{Input, InputKind, Reading, UsedInputs};
+use crate::model::state::plan::PlaybookFile;
+use crate::model::support::problem::Problem;
+
+impl Engine {
+    pub fn edits(&self, config: &Config, applied: &AppliedInputs) -> Edits {
+        Job::new(self, config).edits(applied)
+    }
+
+    pub fn playbook_file(&self, config: &Config) -> Result<PlaybookFile, Problem> {
+        let job = Job::new(self, config);
+        let path = job.paths.playbook(&config.run.playbook, "playbook")?;
+        let reading = block_in_place(|| files::read(&Input::new(InputKind::File, &path)));
+        Ok(PlaybookFile {
+            name: job.layout().portable_name(&path),
+            state: reading.entries.first().map_or(FileState::Gone, FileState::of),
+        })
+    }
+
+    /// When the input of this name was last written or, if it is gone, when its folder was.
+    pub fn last_written(&self, name: &str) -> Option<SystemTime> {
+        absolute(&self.terraform_folder, name).ancestors().find_map(files::modified)
+    }
+}
+
+impl Job<'_> {
+    pub fn edits(&self, applied: &AppliedInputs) -> Edits {
+        let layout = self.layout();
+        applied.edits(&read_all(&applied.dependencies, &layout), &layout)
+    }
+}
+
+impl Runner<'_> {
+    pub fn used_inputs<'a>(&'a self, runs: &[&'a Trace]) -> UsedInputs<'a> {
+        let job = self.job;
+        UsedInputs {
+            reported: runs.iter().flat_map(|trace| &trace.files).collect(),
+            files: &job.files,
+            inventories: self.toolchain.inventories(&job.config.run, &job.files),
+            config_file: self.toolchain.config_file(),
+            search_paths: self.toolchain.search_paths(),
+        }
+    }
+
+    /// What the `runs` of an apply to `scope` depended on.
+    pub fn applied_inputs(
+        &self,
+        runs: &[&Trace],
+        earlier: &AppliedInputs,
+        scope: &Scope,
+    ) -> AppliedInputs {
+        let used = self.used_inputs(runs);
+        let layout = self.job.layout().with_inventories(&used.inventories);
+        let dependencies = earlier.merged_with(edits::dependencies(&used, &layout), runs, scope);
+        let readings = read_all(&dependencies, &layout);
+        AppliedInputs::after_apply(&readings, runs, &layout, SystemTime::now())
+    }
+}
+
+fn read_all<'a>(
+    dependencies: &'a BTreeSet<Dependency>,
+    layout: &Layout,
+) -> Vec<(&'a Dependency, Reading)> {
+    let read = |dependency: &'a Dependency| {
+        let named = absolute(&layout.terraform_folder, &dependency.name);
+        let path = match &dependency.absolute_path {
+            Some(path) if !named.exists() => path.clone(),
+            _ => named,
+        };
+        let input = Input::new(dependency.kind, path);
+        let reading = files::read_except(&input, |path| {
+            layout.is_excluded(path) || files::is_saved_plan(path)
+        });
+        (dependency, reading)
+    };
+    block_in_place(|| dependencies.iter().map(read).collect())
+}

@@ -1,0 +1,72 @@
+//! Looks up where the hosts in `hosts` are right now.
+
+use futures_util::{FutureExt, StreamExt, stream};
+use itertools::Itertools;
+
+use super::job::Job;
+use crate::docker;
+use crate::model::config::DeclaredHost;
+use crate::model::hosts::targets::{Absence, Target};
+use crate::model::state::private::PrivateState;
+use crate::model::state::selection::Located;
+use crate::model::support::names::HostName;
+use crate::model::support::problem::{Place, Problem};
+
+const CONCURRENT_LOOKUPS: usize = 16;
+
+impl Job<'_> {
+    pub async fn locate(&self, private: &PrivateState) -> Located {
+        let lookups = self.config.run.hosts().map(|(name, host)| {
+            let last_address = private.addresses.get(name);
+            async move { (name, host, self.find(name, host, last_address).await) }.boxed()
+        });
+        let mut lookups = stream::iter(lookups.collect_vec()).buffered(CONCURRENT_LOOKUPS);
+
+        let mut located = Located::default();
+        while let Some((name, host, found)) = lookups.next().await {
+            let target = found.unwrap_or_else(|problem| {
+                let why = Absence::LookupFailed(format!("{}. {}", problem.summary, problem.detail));
+                located.failures.insert(name.clone(), problem);
+                Target::absent(host, why, private.addresses.get(name))
+            });
+            located.targets.insert(name.clone(), target);
+        }
+        located
+    }
+
+    async fn find(
+        &self,
+        name: &HostName,
+        host: &DeclaredHost,
+        last_address: Option<&String>,
+    ) -> Result<Target, Problem> {
+        let Some(container) = &host.container else { return Ok(Target::declared(host)) };
+        let failed = |why: &String| {
+            let summary = format!("Cannot look up the container of {name}");
+            let place = Place::from("hosts").key(name).field("container");
+            Problem::new(summary, format!("{why}.")).at(place)
+        };
+        let connect = || docker::Engine::connect(self.engine.provider.docker_host.as_deref());
+        let docker = self.engine.docker.get_or_init(connect).await.as_ref().map_err(failed)?;
+        let container = match docker.inspect(container).await.map_err(|why| failed(&why))? {
+            None => return Ok(Target::absent(host, Absence::Missing, last_address)),
+            Some(found) if found.state != "running" => {
+                return Ok(Target::absent(host, Absence::NotRunning(found.state), last_address));
+            }
+            Some(found) => found,
+        };
+
+        let mut target = Target::container(name, host, &container)?;
+        let published = container.published(host.ssh_port(), docker.remote.as_deref());
+        if let Some((address, port)) = published
+            && !host.uses_docker_connection()
+        {
+            let own_address = target.address.as_deref().unwrap_or_default();
+            if docker.is_elsewhere || !docker::is_routable(own_address, host.ssh_port()).await {
+                target.address = Some(address);
+                target.port = Some(port);
+            }
+        }
+        Ok(target)
+    }
+}

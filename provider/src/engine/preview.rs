@@ -1,0 +1,40 @@
+//! Preview: checks what new arguments would change, and stores nothing.
+
+use super::Engine;
+use super::job::Job;
+use crate::ansible::plan::Purpose;
+use crate::model::config::Config;
+use crate::model::drift::observation::Observation;
+use crate::model::drift::verdict;
+use crate::model::state::private::PrivateState;
+use crate::model::state::refresh::RefreshResult;
+use crate::model::state::selection::Selection;
+use crate::model::support::problem::Problem;
+
+impl Engine {
+    pub async fn preview(&self, config: &Config, private: &PrivateState) -> Observation {
+        let mut job = Job::new(self, config);
+        // The watched paths are no part of what the arguments would change.
+        job.config.policy.watch.clear();
+        let selection = Selection::for_preview(config, job.locate(private).await, private);
+        let private = private.clone().without_removed_hosts(&selection.targets);
+        let result = job.check_selection(&selection, &private).await;
+        let result = result.unwrap_or_else(|problem| RefreshResult::failed(&problem));
+        result.into_preview(&selection, &config.policy)
+    }
+}
+
+impl Job<'_> {
+    async fn check_selection(
+        &self,
+        selection: &Selection,
+        private: &PrivateState,
+    ) -> Result<RefreshResult, Problem> {
+        let Some(scope) = &selection.present else { return Ok(RefreshResult::default()) };
+        let runner = self.runner(&selection.targets).await?;
+        let run = runner.check(Purpose::Check, scope, private, &private.pins).await?;
+        let run = runner.unless_refused(run).await?;
+        let verdict = verdict::judge(&run, scope, private, &self.config.policy);
+        Ok(RefreshResult { verdict, ..RefreshResult::default() })
+    }
+}

@@ -1,0 +1,180 @@
+//! Ansible, ready to run one playbook on some targets as often as an operation needs.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::SemaphorePermit;
+
+use super::Narrator;
+use super::job::Job;
+use crate::ansible::executor::Locks;
+use crate::ansible::monitor::Monitor;
+use crate::ansible::plan::{Purpose, RunPlan, RunRequest};
+use crate::ansible::toolchain::Toolchain;
+use crate::model::hosts::pins::Pins;
+use crate::model::hosts::scope::Scope;
+use crate::model::hosts::targets::Targets;
+use crate::model::run::finished::{FinishedRun, ProcessEnd};
+use crate::model::run::forks;
+use crate::model::run::outcome::ApplyOutcome;
+use crate::model::state::private::PrivateState;
+use crate::model::state::selection::Selection;
+use crate::model::support::problem::Problem;
+
+pub struct Runner<'a> {
+    pub job: &'a Job<'a>,
+    pub toolchain: Arc<Toolchain>,
+    targets: &'a Targets,
+    playbook: PathBuf,
+    /// The argument that names the playbook, for errors to point at.
+    argument: &'static str,
+    requirements: Option<PathBuf>,
+    forks: u32,
+    /// These are held until all the runs are over, so a holder of locks never waits for forks.
+    _reserved_forks: Option<SemaphorePermit<'a>>,
+}
+
+/// A playbook that was run for real.
+#[derive(Default)]
+pub struct Applied {
+    pub outcome: ApplyOutcome,
+    /// It is `None` unless Ansible got to the hosts.
+    pub run: Option<FinishedRun>,
+    /// The keys that Ansible ended with, if it ran at all.
+    pub pins: Option<Pins>,
+    /// They are still held.
+    pub locks: Locks,
+}
+
+impl Job<'_> {
+    pub async fn runner<'a>(&'a self, targets: &'a Targets) -> Result<Runner<'a>, Problem> {
+        self.runner_for(&self.config.run.playbook, "playbook", targets).await
+    }
+
+    /// `argument` is the one that names `playbook`.
+    pub async fn runner_for<'a>(
+        &'a self,
+        playbook: &str,
+        argument: &'static str,
+        targets: &'a Targets,
+    ) -> Result<Runner<'a>, Problem> {
+        let playbook = self.paths.playbook(playbook, argument)?;
+        self.paths.verify(&self.config)?;
+        let prepare = async {
+            let toolchain = self.toolchain().await?;
+            let requirements = self.install_requirements(&toolchain).await?;
+            let max_forks = self.engine.provider.max_forks;
+            let forks = forks::for_ansible(&self.config, toolchain.forks(), max_forks);
+            Ok(Runner {
+                job: self,
+                toolchain,
+                targets,
+                playbook,
+                argument,
+                requirements,
+                forks,
+                _reserved_forks: self.engine.reserve_forks(forks).await,
+            })
+        };
+        self.engine.unless_stopped(prepare).await?
+    }
+
+    async fn install_requirements(
+        &self,
+        toolchain: &Toolchain,
+    ) -> Result<Option<PathBuf>, Problem> {
+        let Some(path) = &self.config.run.requirements_file else { return Ok(None) };
+        let file = self.paths.existing(path, "requirements file", "requirements_file".into())?;
+        self.engine.executor.install_requirements(toolchain, &file, &self.mask).await.map(Some)
+    }
+}
+
+impl Runner<'_> {
+    /// Reaches the selected hosts, locks them and runs the playbook.
+    pub async fn apply(
+        &self,
+        selection: &Selection,
+        private: &PrivateState,
+        narrator: &Narrator,
+    ) -> Applied {
+        let policy = &self.job.config.policy;
+        let Some(scope) = &selection.present else {
+            return ApplyOutcome::of(None, &selection.absent, policy).into();
+        };
+        let request = self.request(Purpose::Apply, scope, private, &private.pins);
+        let (run, mut locks) = match self.run(&request, Some(narrator)).await {
+            Ok(finished) => finished,
+            Err(problem) => return ApplyOutcome::failed(problem).into(),
+        };
+        let pins = Some(run.pins.clone());
+        let (outcome, run) = match self.unless_refused(run).await {
+            Ok(run) => (ApplyOutcome::of(Some(&run), &selection.absent, policy), Some(run)),
+            Err(problem) => (ApplyOutcome::failed(problem), None),
+        };
+        Applied { outcome: outcome.with_warnings(locks.warning.take()), run, pins, locks }
+    }
+
+    /// Runs in check mode, which takes no lock.
+    pub async fn check(
+        &self,
+        purpose: Purpose,
+        scope: &Scope,
+        private: &PrivateState,
+        pins: &Pins,
+    ) -> Result<FinishedRun, Problem> {
+        let (run, _no_locks) = self.run(&self.request(purpose, scope, private, pins), None).await?;
+        Ok(run)
+    }
+
+    /// Passes a run on, unless it never got to the hosts.
+    pub async fn unless_refused(&self, run: FinishedRun) -> Result<FinishedRun, Problem> {
+        let job = self.job;
+        if run.trace.ansible.is_none() && matches!(run.end, ProcessEnd::Exited(_)) {
+            // The plugins do not even load in a very old release.
+            job.engine.executor.release(&job.launch, &run.mask).await?;
+        }
+        match run.refusal(&job.config.run, self.argument, &|path| job.paths.spellings(path)) {
+            Some(problem) => Err(problem),
+            None => Ok(run),
+        }
+    }
+
+    async fn run(
+        &self,
+        request: &RunRequest<'_>,
+        narrator: Option<&Narrator>,
+    ) -> Result<(FinishedRun, Locks), Problem> {
+        let engine = self.job.engine;
+        let mut monitor = Monitor::open(request, narrator)?;
+        let exit = engine.executor.run(&RunPlan::new(request), &mut monitor, &engine.stop).await?;
+        Ok(monitor.finish(exit))
+    }
+
+    fn request<'r>(
+        &'r self,
+        purpose: Purpose,
+        scope: &'r Scope,
+        private: &'r PrivateState,
+        pins: &'r Pins,
+    ) -> RunRequest<'r> {
+        RunRequest {
+            purpose,
+            config: &self.job.config,
+            files: &self.job.files,
+            toolchain: &self.toolchain,
+            playbook: &self.playbook,
+            requirements: self.requirements.as_deref(),
+            targets: self.targets,
+            scope,
+            private,
+            pins,
+            forks: self.forks,
+        }
+    }
+}
+
+impl From<ApplyOutcome> for Applied {
+    fn from(outcome: ApplyOutcome) -> Applied {
+        Applied { outcome, ..Applied::default() }
+    }
+}

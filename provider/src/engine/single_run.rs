@@ -1,0 +1,58 @@
+//! Destroy, and the action: a playbook with no check after it and nothing to remember.
+
+use super::job::Job;
+use super::{Engine, Narrator};
+use crate::model::config::Config;
+use crate::model::run::outcome::ApplyOutcome;
+use crate::model::state::private::PrivateState;
+use crate::model::state::selection::Selection;
+use crate::model::support::problem::Problem;
+
+impl Engine {
+    pub async fn destroy(
+        &self,
+        config: &Config,
+        private: &PrivateState,
+        narrator: &Narrator,
+    ) -> ApplyOutcome {
+        let Some(playbook) = &config.policy.destroy_playbook else {
+            return ApplyOutcome::default();
+        };
+        let mut job = Job::new(self, config);
+        // The tags select among the tasks of the other playbook.
+        job.config.run.tags.clear();
+        job.config.run.skip_tags.clear();
+        let outcome = job.run_once(playbook, "destroy_playbook", private, narrator).await;
+        outcome.unwrap_or_else(ApplyOutcome::failed).for_destroy(&config.policy)
+    }
+
+    pub async fn run_action(&self, config: &Config, narrator: &Narrator) -> ApplyOutcome {
+        let job = Job::new(self, config);
+        let nothing_stored = PrivateState::default();
+        let outcome =
+            job.run_once(&config.run.playbook, "playbook", &nothing_stored, narrator).await;
+        outcome.unwrap_or_else(ApplyOutcome::failed)
+    }
+}
+
+impl Job<'_> {
+    /// `argument` is the one that names `playbook`.
+    async fn run_once(
+        &self,
+        playbook: &str,
+        argument: &'static str,
+        private: &PrivateState,
+        narrator: &Narrator,
+    ) -> Result<ApplyOutcome, Problem> {
+        let selection =
+            Selection::for_single_run(&self.config, self.locate(private).await, private)?;
+        // With no host left, neither Ansible nor the playbook has to be there.
+        if selection.present.is_none() {
+            return Ok(ApplyOutcome::of(None, &selection.absent, &self.config.policy));
+        }
+        let runner = self.runner_for(playbook, argument, &selection.targets).await?;
+        let applied = runner.apply(&selection, private, narrator).await;
+        applied.locks.release().await;
+        Ok(applied.outcome)
+    }
+}

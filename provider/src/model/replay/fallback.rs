@@ -1,0 +1,73 @@
+//! Every reason for which a host goes to Ansible, with its words for the log.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::hazards::TESTED_RELEASES;
+use super::mentions::Mention;
+use super::validity::KeyPart;
+
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, thiserror::Error,
+)]
+pub enum Fallback {
+    // The whole recording cannot be used.
+    #[error("there is no recording in `{}`", .0.display())]
+    NoRecording(PathBuf),
+    #[error("the recording is damaged, or from another release")]
+    Damaged,
+    #[error("{0} changed since the recording")]
+    KeyChanged(KeyPart),
+    #[error("`{}` changed since the recording", .0.display())]
+    FileChanged(PathBuf),
+    #[error("the environment variable `{0}` changed since the recording")]
+    VariableChanged(String),
+    #[error("the Ansible that `ansible_playbook` runs changed since the recording")]
+    WrappedAnsibleChanged,
+
+    // The host's part of it cannot.
+    #[error("its recording is more than a day old")]
+    Expired,
+    #[error("it was applied to since it was recorded")]
+    AppliedSince,
+    #[error("the last full check did not find it, and all that it depends on, clean")]
+    NotClean,
+
+    // The recorded check had a hazard.
+    #[error("ansible-core {0} is not one of {releases}", releases = TESTED_RELEASES.join(", "))]
+    UntestedRelease(String),
+    #[error("the inventory `{}` is dynamic", .0.display())]
+    DynamicInventory(PathBuf),
+    #[error("the inventory plugin `{0}` is enabled")]
+    InventoryPlugin(String),
+    #[error("{0}")]
+    Hazard(String),
+    #[error("task \"{task}\": {why}")]
+    TaskHazard { task: String, why: String },
+    #[error("task \"{0}\" made no call that could be recorded")]
+    NoCall(String),
+    #[error("the playbook uses {0}, which can differ each time")]
+    Unrepeatable(Mention),
+    #[error("the last full check did not finish")]
+    CheckUnfinished,
+    #[error("the playbook uses {0}, so its hosts depend on each other")]
+    NeedsOtherHosts(Mention),
+    #[error(
+        "the playbook uses {0}, so its hosts depend on each other, and a task has \
+         `check_mode: false`"
+    )]
+    NeedsOtherHostsAndRunsForReal(Mention),
+
+    // The replay did not match.
+    #[error("task \"{0}\" got another answer")]
+    AnswerDiffers(String),
+    #[error("task \"{task}\" got another answer for `{key}`, which the playbook names")]
+    VolatileAnswerDiffers { task: String, key: String },
+    #[error("the replay did not run to its end there")]
+    ReplayUnfinished,
+    #[error("the connection failed")]
+    ConnectionFailed,
+    #[error("`{}` failed: {error}", program.display())]
+    CannotStart { program: PathBuf, error: String },
+}

@@ -1,0 +1,162 @@
+//! Which hosts a refresh replays, which it leaves to Ansible, and how the two results are joined.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::fallback::Fallback;
+use super::recording::{Completeness, RecordedHost, Recording};
+use crate::model::drift::blind_spots::BlindSpot;
+use crate::model::drift::observation::HostObservation;
+use crate::model::drift::verdict::Verdict;
+use crate::model::hosts::scope::Scope;
+use crate::model::state::private::PrivateState;
+use crate::model::support::mask::Mask;
+use crate::model::support::names::HostName;
+use crate::model::support::text::{duration, list};
+
+/// Where each recorded host goes first.
+pub struct Routing<'a> {
+    pub to_replay: Vec<(&'a HostName, &'a RecordedHost)>,
+    recording: &'a Recording,
+    to_ansible: BTreeMap<Fallback, Vec<&'a HostName>>,
+}
+
+/// How the replay of one host ended.
+#[derive(Clone, Debug)]
+pub enum ReplayResult {
+    Same,
+    /// Something differs, or it could not be told.
+    NeedsAnsible(Fallback),
+    /// The connection took long to fail. This has what `ssh` said.
+    Lost(String),
+    TimedOut(Duration),
+}
+
+/// The hosts that a replay has dealt with. With no replay there are none.
+#[derive(Debug, Default)]
+pub struct Replayed {
+    clean: BTreeMap<HostName, HostObservation>,
+    /// Ansible would only wait for these all over again.
+    lost: BTreeMap<HostName, HostObservation>,
+    /// Those of the recording, which hold for the clean hosts.
+    blind_spots: BTreeSet<BlindSpot>,
+    covers_every_host: bool,
+    /// Lines for the log, which say where each host went and why.
+    pub notes: Vec<String>,
+}
+
+impl<'a> Routing<'a> {
+    pub fn new(
+        recording: &'a Recording,
+        scope: &Scope,
+        private: &PrivateState,
+        now: Timestamp,
+    ) -> Routing<'a> {
+        let mut routing = Routing { recording, to_replay: Vec::new(), to_ansible: BTreeMap::new() };
+        for (name, host) in recording.usable_hosts(private, now) {
+            match host {
+                _ if !scope.includes(name) => {}
+                Ok(host) => routing.to_replay.push((name, host)),
+                Err(why) => routing.to_ansible.entry(why).or_default().push(name),
+            }
+        }
+        let replays_every_host = recording.has_all_hosts && routing.to_ansible.is_empty();
+        if recording.needs_other_hosts.is_some() && !replays_every_host {
+            routing.to_replay.clear();
+        }
+        routing
+    }
+
+    /// `results` has one for each host of [`Routing::to_replay`], in that order.
+    pub fn with_results(mut self, results: Vec<ReplayResult>, mask: &Mask) -> Replayed {
+        let mut replayed = Replayed::default();
+        for ((name, host), result) in self.to_replay.into_iter().zip(results) {
+            match result {
+                ReplayResult::Same => {
+                    replayed.clean.insert(name.clone(), host.observation.clone());
+                }
+                ReplayResult::NeedsAnsible(why) => {
+                    self.to_ansible.entry(why).or_default().push(name)
+                }
+                ReplayResult::Lost(message) => {
+                    replayed.lose(name, format!("unreachable: {}", mask.message(&message)));
+                }
+                ReplayResult::TimedOut(limit) => {
+                    let limit = duration(limit);
+                    let why =
+                        format!("The check did not finish within {limit} (`timeouts.check`).");
+                    replayed.lose(name, why);
+                }
+            }
+        }
+        for (why, hosts) in &self.to_ansible {
+            replayed.notes.push(format!("full check of {}: {why}", list(hosts)));
+        }
+        replayed.covers_every_host = self.recording.has_all_hosts && self.to_ansible.is_empty();
+        replayed.blind_spots = self.recording.blind_spots.clone();
+
+        let all_are_clean = self.to_ansible.is_empty() && replayed.lost.is_empty();
+        if let Some(mention) = &self.recording.needs_other_hosts
+            && !all_are_clean
+        {
+            replayed.notes.push(note_for_all_hosts(&Fallback::NeedsOtherHosts(mention.clone())));
+            replayed.send_clean_hosts_to_ansible();
+        }
+        if !replayed.clean.is_empty() {
+            replayed
+                .notes
+                .push(format!("fast check: no change on {}", list(replayed.clean.keys())));
+        }
+        replayed
+    }
+}
+
+impl Replayed {
+    /// Whether no host is left for Ansible.
+    pub fn covers_every_host(&self) -> bool {
+        self.covers_every_host
+    }
+
+    /// The part of `scope` that Ansible has to check.
+    pub fn rest_of(&self, scope: &Scope) -> Scope {
+        let mut rest = scope.clone();
+        rest.except.extend(self.clean.keys().chain(self.lost.keys()).cloned());
+        rest
+    }
+
+    pub fn has_clean_hosts(&self) -> bool {
+        !self.clean.is_empty()
+    }
+
+    /// What the recording has once Ansible has checked the rest.
+    pub fn completeness(&self) -> Completeness {
+        if self.lost.is_empty() { Completeness::AllHosts } else { Completeness::SomeHosts }
+    }
+
+    /// For when the other hosts cannot be checked without them.
+    pub fn send_clean_hosts_to_ansible(&mut self) {
+        self.covers_every_host &= self.clean.is_empty();
+        self.clean.clear();
+    }
+
+    /// Adds these hosts to the verdict on the rest.
+    pub fn join(self, mut verdict: Verdict, private: &PrivateState) -> Verdict {
+        if self.has_clean_hosts() {
+            verdict.blind_spots.extend(self.blind_spots.difference(&private.blind_spots).cloned());
+        }
+        for (name, seen) in self.clean.into_iter().chain(self.lost) {
+            verdict.observation.insert(&name, seen);
+        }
+        verdict
+    }
+
+    fn lose(&mut self, name: &HostName, why: String) {
+        self.lost.insert(name.clone(), HostObservation::unknown(why));
+    }
+}
+
+pub fn note_for_all_hosts(why: &Fallback) -> String {
+    format!("full check of all hosts: {why}")
+}

@@ -1,0 +1,83 @@
+//! What is known of Ansible's modules and lookups by their names.
+
+use super::event::{ItemResult, Task};
+
+const CONTROLLER_MODULES: [&str; 14] = [
+    "add_host",
+    "assert",
+    "debug",
+    "fail",
+    "group_by",
+    "import_role",
+    "include_role",
+    "include_tasks",
+    "include_vars",
+    "meta",
+    "pause",
+    "set_fact",
+    "set_stats",
+    "validate_argument_spec",
+];
+
+const PACKAGE_MANAGERS: [&str; 12] = [
+    "apk", "apt", "dnf", "dnf5", "homebrew", "opkg", "package", "pacman", "pip", "pkgng", "yum",
+    "zypper",
+];
+
+impl Task {
+    /// The action without its collection.
+    pub fn module(&self) -> &str {
+        without_collection(&self.action)
+    }
+
+    /// Whether it runs on the controller, and so proves nothing about a host.
+    pub fn is_local(&self) -> bool {
+        CONTROLLER_MODULES.contains(&self.module())
+    }
+
+    pub fn manages_packages(&self) -> bool {
+        PACKAGE_MANAGERS.contains(&self.module())
+    }
+
+    pub fn changes_inventory(&self) -> bool {
+        matches!(self.module(), "add_host" | "group_by")
+    }
+
+    /// Whether its changes say nothing about a host. A package cache turns stale by itself, and
+    /// later than a baseline could notice.
+    pub fn is_housekeeping(&self) -> bool {
+        let acts = ["name", "pkg", "package", "deb", "upgrade", "autoremove", "autoclean", "clean"];
+        let refreshes = self.has_argument(&["update_cache", "update-cache", "cache_valid_time"]);
+        let only_refreshes = self.manages_packages() && refreshes && !self.has_argument(&acts);
+        only_refreshes || self.changes_inventory()
+    }
+
+    /// Whether the skip of `item` means that nothing is left to do. `script` and `unarchive` call
+    /// it a skip when `creates` or `removes` is satisfied.
+    pub fn was_already_done(&self, item: &ItemResult) -> bool {
+        if item.censored {
+            return self.module() == "script" && self.has_argument(&["creates", "removes"]);
+        }
+        let phrases = ["matching creates option", "matching removes option", "skipped, since"];
+        self.is_local() || phrases.iter().any(|phrase| item.message.contains(phrase))
+    }
+
+    /// Whether its condition names `variable`.
+    pub fn condition_names(&self, variable: &str) -> bool {
+        let mut words = self.when.split(|c: char| !c.is_alphanumeric() && c != '_');
+        words.any(|word| word == variable)
+    }
+
+    fn has_argument(&self, names: &[&str]) -> bool {
+        self.arguments.iter().any(|argument| names.contains(&argument.as_str()))
+    }
+}
+
+/// Whether the lookup runs a command or writes a file, which it does in a check too.
+pub fn lookup_has_effects(name: &str) -> bool {
+    matches!(without_collection(name), "pipe" | "lines" | "password")
+}
+
+fn without_collection(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}

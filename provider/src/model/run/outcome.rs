@@ -1,0 +1,102 @@
+//! What an operation that runs a playbook for real has to tell: an apply, a destroy or an action.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::Value as Json;
+
+use super::causes::StopCause;
+use super::finished::FinishedRun;
+use super::progress::{self, HostProgress};
+use super::{compatibility, failure};
+use crate::model::config::{Policy, Reaction};
+use crate::model::hosts::targets::Absence;
+use crate::model::support::names::HostName;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
+
+#[derive(Debug, Default)]
+pub struct ApplyOutcome {
+    /// It is `None` if the operation stopped before it got to the hosts, or had nothing to run.
+    pub last_run: Option<LastRun>,
+    pub warnings: Vec<Problem>,
+    pub error: Option<Problem>,
+}
+
+#[derive(Debug, Default)]
+pub struct LastRun {
+    pub hosts: BTreeMap<HostName, HostProgress>,
+    pub duration: Duration,
+    pub slowest_tasks: Vec<(String, f64)>,
+    pub outputs: Option<Json>,
+    pub inventory: Option<Json>,
+}
+
+impl ApplyOutcome {
+    /// Tells how far each host got, with an error unless all of them finished. There is no `run` if
+    /// every host was absent.
+    pub fn of(
+        run: Option<&FinishedRun>,
+        absent: &BTreeMap<HostName, Absence>,
+        policy: &Policy,
+    ) -> ApplyOutcome {
+        let mut last_run = run.map(LastRun::of).unwrap_or_default();
+        let absent = absent.iter().map(|(name, why)| (name.clone(), HostProgress::absent(why)));
+        last_run.hosts.extend(absent);
+
+        let interrupted = run.filter(|run| !run.trace.is_complete());
+        let interruption = interrupted.map(|run| run.interruption("apply"));
+        let log_file = policy.log_file.as_deref();
+        ApplyOutcome {
+            error: failure::unfinished(&last_run.hosts, interruption.as_ref(), log_file),
+            warnings: run.map(|run| compatibility::warnings(&run.trace)).unwrap_or_default(),
+            last_run: Some(last_run),
+        }
+    }
+
+    pub fn failed(problem: Problem) -> ApplyOutcome {
+        ApplyOutcome { error: Some(problem), ..ApplyOutcome::default() }
+    }
+
+    pub fn with_warnings(mut self, warnings: impl IntoIterator<Item = Problem>) -> ApplyOutcome {
+        self.warnings.extend(warnings);
+        self
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.error.is_none()
+    }
+
+    /// A destroy can do without hosts that cannot be reached, and its errors say how to get past.
+    pub fn for_destroy(mut self, policy: &Policy) -> ApplyOutcome {
+        let Some(mut error) = self.error.take() else { return self };
+        let hosts = self.last_run.iter().flat_map(|run| &run.hosts);
+        let stops: BTreeMap<_, _> =
+            hosts.filter_map(|(name, host)| Some((name, host.stop.as_ref()?.cause))).collect();
+        let only_unreachable =
+            !stops.is_empty() && stops.values().all(|cause| *cause == StopCause::Unreachable);
+
+        if only_unreachable && policy.on_unreachable == Reaction::Warn {
+            let summary = format!("`destroy_playbook` did not run on {}", list(stops.keys()));
+            let detail = "They cannot be reached, and `on_unreachable` is \"warn\".";
+            return self.with_warnings([Problem::new(summary, detail)]);
+        }
+        error.detail += "\nTo destroy without it, remove `destroy_playbook` and apply first, or use \
+                         `terraform state rm`.";
+        ApplyOutcome { error: Some(error), ..self }
+    }
+}
+
+impl LastRun {
+    fn of(run: &FinishedRun) -> LastRun {
+        let FinishedRun { trace, mask, .. } = run;
+        let (cause, _) = run.interruption("apply");
+        LastRun {
+            hosts: progress::progress(trace, cause, mask),
+            duration: run.duration,
+            slowest_tasks: progress::slowest_tasks(trace),
+            outputs: trace.stats.is_some().then(|| progress::outputs(trace, mask)),
+            inventory: run.inventory(),
+        }
+    }
+}

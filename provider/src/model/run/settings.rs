@@ -1,0 +1,63 @@
+//! What the plugins inside Ansible are told. They get it once, as `settings.json`.
+//!
+//! Every path here is symbolic until an executor writes the file. See [`super::locations`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::model::hosts::ssh::Options;
+use crate::model::support::names::{Digest, HostName};
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Settings {
+    /// The file that events are appended to.
+    pub events: String,
+    /// Nothing under these folders is an input of the run.
+    pub folders: Vec<String>,
+    /// A private folder whose path is short enough for sockets.
+    pub sockets: String,
+    /// The values to give back to the variables that loaded the plugins. `None` unsets one.
+    pub restore_environment: BTreeMap<String, Option<String>>,
+    /// Whether loop items and file contents may be shown.
+    pub show_content: bool,
+    pub ssh: SshSettings,
+    /// The first play waits until this file exists.
+    pub gate: Option<String>,
+    pub reach: Option<ReachSettings>,
+    pub watch: Option<WatchSettings>,
+    /// The hosts on which the watched paths are listed as root.
+    pub become_hosts: BTreeSet<HostName>,
+    /// None of the user's plays runs.
+    pub prologue_only: bool,
+    /// The check's calls are reported, so that they can be replayed.
+    pub record: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct SshSettings {
+    #[serde(flatten)]
+    pub options: Options,
+    pub sockets: String,
+    /// These variables make `ssh` ask the provider for `ssh.password`.
+    pub password_environment: BTreeMap<String, String>,
+}
+
+/// How long to wait for each host before the first play.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ReachSettings {
+    pub known_hosts: BTreeSet<HostName>,
+    pub known_seconds: u64,
+    pub new_seconds: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct WatchSettings {
+    pub paths: Vec<String>,
+    /// It goes into each file's digest, so that state does not give away a guessable file.
+    pub salt: Digest,
+}

@@ -1,0 +1,66 @@
+//! How a resource stands under a policy. `status`, `drifted_hosts` and `host_state` come from this.
+
+use std::collections::BTreeSet;
+
+use super::decision::held;
+use super::private::PrivateState;
+use crate::model::config::{Policy, Reaction};
+use crate::model::drift::findings::DiffTexts;
+use crate::model::drift::observation::{HostTexts, Observation};
+use crate::model::support::names::HostName;
+
+/// It stands in `host_state` where a task would, under a host that the last apply did not finish on.
+pub const LAST_APPLY: &str = "(last apply)";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assessment {
+    pub status: ResourceStatus,
+    pub drifted: BTreeSet<HostName>,
+    pub texts: HostTexts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResourceStatus {
+    Failed,
+    Outdated,
+    Drifted,
+    Unknown,
+    InSync,
+}
+
+pub fn assess(policy: &Policy, private: &PrivateState) -> Assessment {
+    let is_checked = policy.on_drift != Reaction::Ignore;
+    let seen = if is_checked { &private.observation } else { &Observation::default() };
+    let drifted = seen.drifted(policy);
+
+    let status = if private.failure.is_some() {
+        ResourceStatus::Failed
+    } else if !private.edits.is_empty() || !private.behind.is_subset(&held(policy, private)) {
+        ResourceStatus::Outdated
+    } else if !drifted.is_empty() {
+        ResourceStatus::Drifted
+    } else if !is_checked || seen.failure.is_some() || seen.unknown().next().is_some() {
+        ResourceStatus::Unknown
+    } else {
+        ResourceStatus::InSync
+    };
+
+    let mut texts = seen.texts(policy);
+    for (host, how_far) in private.failure.iter().flatten() {
+        let entry = DiffTexts { observed: how_far.clone(), wanted: String::new() };
+        texts.entry(host.clone()).or_default().insert(LAST_APPLY.to_owned(), entry);
+    }
+    Assessment { status, drifted, texts }
+}
+
+impl ResourceStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            ResourceStatus::Failed => "failed",
+            ResourceStatus::Outdated => "outdated",
+            ResourceStatus::Drifted => "drifted",
+            ResourceStatus::Unknown => "unknown",
+            ResourceStatus::InSync => "in_sync",
+        }
+    }
+}

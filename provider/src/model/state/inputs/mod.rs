@@ -1,0 +1,165 @@
+//! Local inputs: the files on the controller that a run depends on.
+//!
+//! There is one account of what a run used, [`UsedInputs`], and one way to say what is there now, a
+//! [`Reading`]. Two questions are asked of them. [`edits`] asks whether the user changed the
+//! playbook, and so keeps to what is the same in every checkout. A replay asks whether anything at
+//! all could change a check's result: see [`crate::model::replay::validity`].
+
+pub mod edits;
+pub mod layout;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use self::layout::ProjectFiles;
+use crate::model::run::event::{FileAccess, FileUse};
+use crate::model::support::names::Digest;
+
+/// A path, and what about it matters.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Input {
+    pub kind: InputKind,
+    pub path: PathBuf,
+}
+
+/// The order counts: where two inputs cover one file, the later kind speaks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputKind {
+    /// The path was looked for, and was there.
+    Found,
+    /// The path was looked for in vain.
+    Missing,
+    /// The names in a folder.
+    Listing,
+    /// The names that match a pattern.
+    Glob,
+    /// The content of a file.
+    File,
+    /// The content of a file, or of every file under a folder.
+    Tree,
+    /// The content of every file in the folders that Ansible reads in a role.
+    Role,
+}
+
+/// What an input holds now. It has no entry if nothing is there.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub input: Input,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub path: PathBuf,
+    pub state: EntryState,
+    pub modified: Option<SystemTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum EntryState {
+    /// Only its name was read.
+    Listed,
+    Content(Digest),
+    Unreadable,
+    Folder {
+        is_empty: bool,
+    },
+    /// `mode: preserve` copies a file's permissions, so they count along with its presence.
+    File {
+        mode: u32,
+    },
+    /// A device, a socket or a pipe.
+    Special {
+        mode: u32,
+    },
+    BrokenLink,
+}
+
+/// What some runs used.
+pub struct UsedInputs<'a> {
+    /// What the plugins saw Ansible use.
+    pub reported: Vec<&'a FileUse>,
+    /// The files that the arguments name. Ansible reads some before the plugins are loaded.
+    pub files: &'a ProjectFiles,
+    /// The user's inventories, from the arguments or else from `ansible.cfg`.
+    pub inventories: Vec<PathBuf>,
+    pub config_file: Option<&'a Path>,
+    /// The folders that are searched for plugins, modules, roles and collections.
+    pub search_paths: Vec<PathBuf>,
+}
+
+impl Input {
+    pub fn new(kind: InputKind, path: impl Into<PathBuf>) -> Input {
+        Input { kind, path: path.into() }
+    }
+
+    /// A file that a run wrote is no input.
+    pub fn of(file: &FileUse) -> Option<Input> {
+        let kind = match file.how {
+            FileAccess::Read => InputKind::File,
+            FileAccess::List => InputKind::Listing,
+            FileAccess::Glob => InputKind::Glob,
+            FileAccess::Role => InputKind::Role,
+            FileAccess::Found => InputKind::Found,
+            FileAccess::Missing => InputKind::Missing,
+            FileAccess::Write => return None,
+        };
+        Some(Input::new(kind, &file.path))
+    }
+}
+
+impl Entry {
+    /// A time in the future comes from a clock that is off, and tells nothing.
+    pub fn was_written_between(&self, start: SystemTime, now: SystemTime) -> bool {
+        self.modified.is_some_and(|modified| (start..=now).contains(&modified))
+    }
+}
+
+impl UsedInputs<'_> {
+    /// The inputs that Ansible reads before the plugins can report them.
+    pub fn read_early(&self) -> impl Iterator<Item = Input> {
+        let paths = self.inventories.iter().chain(&self.files.vars_files);
+        paths.map(|path| Input::new(InputKind::Tree, path))
+    }
+
+    pub fn paths(&self, how: FileAccess) -> BTreeSet<&Path> {
+        let files = self.reported.iter().filter(|file| file.how == how);
+        files.map(|file| Path::new(&file.path)).collect()
+    }
+}
+
+/// Whether Ansible reads this folder of a role. Tests, docs and examples are left out.
+pub fn is_role_part(folder: &Path) -> bool {
+    let parts = [
+        "tasks",
+        "handlers",
+        "defaults",
+        "vars",
+        "files",
+        "templates",
+        "meta",
+        "library",
+        "module_utils",
+    ];
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    parts.contains(&&*name) || name.ends_with("_plugins")
+}
+
+/// Whether Terraform, version control, an editor or an installer left this in a folder.
+pub fn is_litter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let exact = [".git", ".DS_Store", "__pycache__", ".galaxy_install_info"];
+    let endings = ["~", ".swp", ".swo", ".retry", ".tfplan"];
+    is_terraform_state(path)
+        || name.starts_with(".terraform")
+        || exact.contains(&&*name)
+        || endings.iter().any(|ending| name.ends_with(ending))
+}
+
+fn is_terraform_state(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().contains(".tfstate"))
+}

@@ -1,0 +1,152 @@
+//! What a plan promises of the computed attributes.
+//!
+//! Terraform repeats the plan during an apply and allows no known value to change. So all of this
+//! depends on nothing but configuration, state and local files.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use super::assessment::{Assessment, assess};
+use super::decision::PlannedAction;
+use super::inputs::edits::{Edits, FileState};
+use super::private::PrivateState;
+use crate::model::config::{Config, Reaction};
+use crate::model::support::digest::digest;
+use crate::model::support::names::Digest;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
+
+/// How the resource will stand once an action has succeeded.
+pub struct Forecast {
+    pub private: PrivateState,
+    pub assessment: Assessment,
+    pub host_state: PlannedHostState,
+    /// The attributes that only the apply can tell.
+    pub unknown_attributes: &'static [&'static str],
+}
+
+pub enum PlannedHostState {
+    /// It keeps its text, which may be what an earlier repair wanted.
+    Kept,
+    /// It has what will still be observed.
+    Observed,
+    /// It also has what is wanted on the hosts that this assessment finds fault with.
+    Repaired(Assessment),
+}
+
+/// When the Terraform command that started this process did what.
+pub struct CommandTimes {
+    /// A file that was written after this moment was written by the command.
+    pub began: SystemTime,
+    /// When the plan was saved, if the command applies one.
+    pub plan_saved: Option<SystemTime>,
+}
+
+/// The playbook as a plan finds it.
+pub struct PlaybookFile {
+    /// Its name among the applied inputs.
+    pub name: String,
+    pub state: FileState,
+}
+
+pub enum PlannedDigest {
+    Kept,
+    New(Digest),
+}
+
+/// `action` is what takes the resource from `old` to `new`.
+pub fn forecast(
+    old: &Config,
+    new: &Config,
+    action: &PlannedAction,
+    private: &PrivateState,
+) -> Forecast {
+    let settled = private.clone().after_success(action, &new.policy);
+    let assessment = assess(&new.policy, &settled);
+
+    let hides_content = old.policy.diff && !new.policy.diff;
+    let host_state = match action.scope() {
+        // What the refresh wanted holds only for the arguments that it had.
+        Some(_) if new.run == old.run => PlannedHostState::Repaired(assess(&new.policy, private)),
+        None if !hides_content && assessment.texts == assess(&old.policy, private).texts => {
+            PlannedHostState::Kept
+        }
+        _ => PlannedHostState::Observed,
+    };
+    let unknown_attributes: &[&str] = match action {
+        PlannedAction::Save | PlannedAction::ListWatchedPaths => &[],
+        // Plain drift is mended on the same machines by the same tasks. Keeping the others known
+        // keeps the plan down to the drift.
+        PlannedAction::Repair(_) if private.observation.is_plain_drift() => {
+            &["last_run", "outputs"]
+        }
+        PlannedAction::Repair(_) | PlannedAction::Deploy(_) => {
+            &["last_run", "outputs", "inventory", "unchecked", "pinned_keys"]
+        }
+    };
+    Forecast { private: settled, assessment, host_state, unknown_attributes }
+}
+
+/// The value of `source_digest` for a deploy. A first plan has no refresh to compare files with, so
+/// Terraform itself stops the apply if this differs in the repeat.
+pub fn source_digest(
+    old: &Config,
+    new: &Config,
+    private: &PrivateState,
+    playbook: Result<PlaybookFile, Problem>,
+) -> Result<PlannedDigest, Problem> {
+    let is_same_playbook = new.run.playbook == old.run.playbook;
+    let (applied, present) = match playbook {
+        Ok(file) => (private.inputs.snapshot.get(&file.name), file.state),
+        // `destroy` plans first, and must get past a playbook that is gone. The refresh warned.
+        Err(_) if is_same_playbook => (None, FileState::Gone),
+        Err(problem) => return Err(problem),
+    };
+    if applied.is_some() && is_same_playbook && private.edits.is_empty() {
+        return Ok(PlannedDigest::Kept);
+    }
+    let edits = private.edits.iter().flat_map(|(name, state)| [name, state.as_str()]);
+    Ok(PlannedDigest::New(digest(edits.chain([applied.unwrap_or(&present).as_str()]))))
+}
+
+/// The edits to plan with, in a process that has not refreshed the resource.
+///
+/// That is either the repeat during an apply, or a plan with `-refresh=false`, and Terraform does
+/// not say which. Where file times cannot tell either, `source_digest` stops the apply.
+pub fn edits_without_refresh(
+    planned: &Edits,
+    mut found: Edits,
+    command: &CommandTimes,
+    last_written: impl Fn(&str) -> Option<SystemTime>,
+) -> Result<Edits, Problem> {
+    let names = found.keys().chain(planned.keys());
+    let differing: BTreeSet<_> =
+        names.filter(|name| found.get(*name) != planned.get(*name)).cloned().collect();
+    let mut after_the_plan = Vec::new();
+    for name in differing {
+        let Some(written) = last_written(&name) else { continue };
+        if written > command.began {
+            // Another resource of this very apply wrote it.
+            match planned.get(&name) {
+                Some(state) => found.insert(name, state.clone()),
+                None => found.remove(&name),
+            };
+        } else if command.plan_saved.is_some_and(|saved| written > saved) {
+            after_the_plan.push(format!("`{name}`"));
+        }
+    }
+    if after_the_plan.is_empty() {
+        return Ok(found);
+    }
+    let detail = format!(
+        "{} changed after the plan was saved, so the apply would run something other than what was \
+         reviewed. Nothing was run. Make a new plan.",
+        list(after_the_plan)
+    );
+    Err(Problem::new("Playbook files changed since the plan", detail).at("playbook"))
+}
+
+/// Whether a plan should check what the new arguments would do.
+pub fn wants_preview(old: &Config, new: &Config) -> bool {
+    old.run != new.run && new.policy.on_drift != Reaction::Ignore
+}

@@ -1,0 +1,109 @@
+//! Whether a refresh or a preview looks at the hosts, and what it makes of what it saw.
+
+use serde_json::Value as Json;
+
+use super::inputs::edits::{Edits, affected_tasks};
+use super::inputs::layout::Layout;
+use super::private::PrivateState;
+use super::selection::Selection;
+use crate::model::config::{Policy, Reaction};
+use crate::model::drift::findings::FindingKind;
+use crate::model::drift::observation::{HostObservation, Observation};
+use crate::model::drift::verdict::Verdict;
+use crate::model::hosts::pins::Pins;
+use crate::model::hosts::targets::Absence;
+use crate::model::replay::routing::Replayed;
+use crate::model::run::compatibility;
+use crate::model::run::finished::FinishedRun;
+use crate::model::support::problem::Problem;
+
+/// What looking at the hosts gave.
+#[derive(Debug, Default)]
+pub struct RefreshResult {
+    pub verdict: Verdict,
+    /// The keys that Ansible ended with, if it ran.
+    pub pins: Option<Pins>,
+    /// The inventory, if Ansible resolved it.
+    pub inventory: Option<Json>,
+    pub warnings: Vec<Problem>,
+}
+
+/// The result of a refresh that contacts no host, if this is one. `obstacle` is a reason from
+/// outside not to.
+pub fn without_check(
+    policy: &Policy,
+    private: &PrivateState,
+    obstacle: Option<&str>,
+) -> Option<RefreshResult> {
+    // With no key, no apply has got far enough for a check to be judged.
+    if policy.on_drift == Reaction::Ignore || private.key().is_none() {
+        return Some(RefreshResult::default());
+    }
+    obstacle.map(|why| RefreshResult::not_checked(why.to_owned()))
+}
+
+/// A recording is of a clean check, which an edit or a failed apply has made void.
+pub fn may_use_recording(private: &PrivateState, edits: &Edits) -> bool {
+    edits.is_empty() && private.failure.is_none()
+}
+
+impl RefreshResult {
+    /// `verdict` is that of `check`. What the `edits` explain is not drift.
+    pub fn of_check(
+        check: FinishedRun,
+        mut verdict: Verdict,
+        edits: &Edits,
+        layout: &Layout,
+    ) -> RefreshResult {
+        let mut inventory = check.inventory();
+        if !edits.is_empty() {
+            verdict.observation.blame_edits(affected_tasks(&check.trace, edits, layout).as_ref());
+            // An edited inventory is published once it has been applied.
+            inventory = None;
+        }
+        let warnings = compatibility::warnings(&check.trace);
+        RefreshResult { verdict, pins: Some(check.pins), inventory, warnings }
+    }
+
+    pub fn with_replayed(self, replayed: Replayed, private: &PrivateState) -> RefreshResult {
+        RefreshResult { verdict: replayed.join(self.verdict, private), ..self }
+    }
+
+    pub fn failed(problem: &Problem) -> RefreshResult {
+        RefreshResult::not_checked(format!("{}.\n{}", problem.summary, problem.detail))
+    }
+
+    /// Adds what is to be said of the hosts that were not contacted.
+    pub fn with_absent_hosts(mut self, selection: &Selection) -> RefreshResult {
+        for (name, absence) in &selection.absent {
+            let seen = match absence {
+                Absence::Recreated => HostObservation::new_machine(&absence.to_string()),
+                _ => HostObservation::unknown(absence.to_string()),
+            };
+            self.verdict.observation.insert(name, seen);
+        }
+        self
+    }
+
+    /// What an apply of the new arguments would change.
+    pub fn into_preview(mut self, selection: &Selection, policy: &Policy) -> Observation {
+        // That the playbook has not run on a host is no news when it is about to.
+        for host in self.verdict.observation.hosts.values_mut() {
+            host.findings.retain(|finding| finding.kind != FindingKind::NewMachine);
+        }
+        let mut seen = self.with_absent_hosts(selection).verdict.observation;
+        for name in &selection.new {
+            seen.insert(
+                name,
+                HostObservation::new_machine("new, so not looked at before the apply"),
+            );
+        }
+        seen.trim(policy);
+        seen
+    }
+
+    fn not_checked(why: String) -> RefreshResult {
+        let verdict = Verdict { observation: Observation::failed(why), ..Verdict::default() };
+        RefreshResult { verdict, ..RefreshResult::default() }
+    }
+}

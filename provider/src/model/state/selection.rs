@@ -1,0 +1,150 @@
+//! Which hosts an operation goes to, and which it has to do without.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::decision::all_but_held;
+use super::private::PrivateState;
+use crate::model::config::{Config, Reaction};
+use crate::model::hosts::scope::Scope;
+use crate::model::hosts::targets::{Absence, Target, Targets};
+use crate::model::support::names::HostName;
+use crate::model::support::problem::Problem;
+
+/// Where the hosts in `hosts` were found.
+#[derive(Debug, Default)]
+pub struct Located {
+    /// A host whose lookup failed is absent.
+    pub targets: Targets,
+    pub failures: BTreeMap<HostName, Problem>,
+}
+
+#[derive(Debug)]
+pub struct Selection {
+    pub targets: Targets,
+    /// What Ansible is limited to. It is `None` if that is known to leave no host.
+    pub present: Option<Scope>,
+    /// The hosts that the playbook would run on, and that nothing may connect to.
+    pub absent: BTreeMap<HostName, Absence>,
+    /// The machines that a preview leaves alone, since they are new to the resource.
+    pub new: BTreeSet<HostName>,
+}
+
+impl Selection {
+    /// A recreated container is not contacted, since it is not the machine that was applied to.
+    pub fn for_check(config: &Config, located: Located, private: &PrivateState) -> Selection {
+        let targets = with_recreated_absent(config, located.targets, private);
+        Selection::within(&Scope::default(), config, targets, private)
+    }
+
+    /// Fails if a host in `scope` could not be looked up.
+    pub fn for_apply(
+        config: &Config,
+        located: Located,
+        private: &PrivateState,
+        scope: &Scope,
+    ) -> Result<Selection, Problem> {
+        match located.failures.into_iter().find(|(name, _)| scope.includes(name)) {
+            Some((_, problem)) => Err(problem),
+            None => Ok(Selection::within(scope, config, located.targets, private)),
+        }
+    }
+
+    /// For a destroy or an action, neither of which is remembered.
+    pub fn for_single_run(
+        config: &Config,
+        located: Located,
+        private: &PrivateState,
+    ) -> Result<Selection, Problem> {
+        if let Some(problem) = located.failures.into_values().next()
+            && config.policy.on_unreachable != Reaction::Warn
+        {
+            return Err(problem);
+        }
+        let targets = with_recreated_absent(config, located.targets, private);
+        let scope = all_but_held(&config.policy, private);
+        let mut selection = Selection::within(&scope, config, targets, private);
+        // A machine that is gone has nothing left to undo.
+        selection.absent.retain(|name, absence| {
+            let is_gone = matches!(absence, Absence::Missing | Absence::Recreated);
+            !(is_gone && private.hosts.contains_key(name))
+        });
+        Ok(selection)
+    }
+
+    /// A machine that is new to the resource is not contacted, since whatever answers at its address
+    /// now need not be it. After an import or a move no machine is known, so all are contacted.
+    pub fn for_preview(config: &Config, located: Located, private: &PrivateState) -> Selection {
+        let mut scope = all_but_held(&config.policy, private);
+        let mut new = BTreeSet::new();
+        if !private.hosts.is_empty() {
+            let known = private.known_hosts(&located.targets);
+            let declared = located.targets.keys().filter(|name| scope.includes(name));
+            new.extend(declared.filter(|name| !known.contains(*name)).cloned());
+        }
+        scope.except.extend(new.iter().cloned());
+        Selection {
+            present: present(&scope, &located.targets, private),
+            absent: absent(&Scope::default(), config, &located.targets, private),
+            targets: located.targets,
+            new,
+        }
+    }
+
+    fn within(
+        scope: &Scope,
+        config: &Config,
+        targets: Targets,
+        private: &PrivateState,
+    ) -> Selection {
+        Selection {
+            present: present(scope, &targets, private),
+            absent: absent(scope, config, &targets, private),
+            targets,
+            new: BTreeSet::new(),
+        }
+    }
+}
+
+fn with_recreated_absent(config: &Config, mut targets: Targets, private: &PrivateState) -> Targets {
+    for (name, _) in config.run.hosts().filter(|(_, host)| host.container.is_some()) {
+        let applied_to = private.hosts.get(name).and_then(|host| host.identity.as_ref());
+        if let Some(target) = targets.get_mut(name)
+            && target.absence.is_none()
+            && applied_to.is_some_and(|identity| *identity != target.identity)
+        {
+            target.absence = Some(Absence::Recreated);
+        }
+    }
+    targets
+}
+
+fn present(scope: &Scope, targets: &Targets, private: &PrivateState) -> Option<Scope> {
+    let mut scope = scope.clone();
+    let absent = targets.iter().filter(|(_, target)| target.absence.is_some());
+    scope.except.extend(absent.map(|(name, _)| name.clone()));
+
+    let applied = private.hosts.iter().filter(|(name, host)| !host.was_removed(name, targets));
+    let named = scope.only.iter().flatten();
+    let mut known = targets.keys().chain(applied.map(|(name, _)| name)).chain(named);
+    // With nothing left out, the user's own inventories may have hosts that are not known here.
+    let any_left = scope.is_everything() || known.any(|name| scope.includes(name));
+    any_left.then_some(scope)
+}
+
+/// Only Ansible knows which hosts its plays and `limit` select, so this goes by the last apply.
+fn absent(
+    scope: &Scope,
+    config: &Config,
+    targets: &Targets,
+    private: &PrivateState,
+) -> BTreeMap<HostName, Absence> {
+    let nothing_is_known = private.hosts.is_empty() || private.failure.is_some();
+    let would_run_on = |name: &HostName| {
+        let is_untried = nothing_is_known || !private.addresses.contains_key(name);
+        private.hosts.contains_key(name) || (is_untried && config.run.limit.is_empty())
+    };
+    let absence =
+        |(name, target): (&HostName, &Target)| Some((name.clone(), target.absence.clone()?));
+    let selected = targets.iter().filter(|(name, _)| scope.includes(name) && would_run_on(name));
+    selected.filter_map(absence).collect()
+}

@@ -1,0 +1,56 @@
+//! What can be seen of the Terraform command that started this process.
+
+use std::ffi::OsString;
+use std::os::unix::process::parent_id;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use crate::engine::is_saved_plan;
+use crate::model::state::plan::CommandTimes;
+
+/// Process start times are coarse, and Terraform writes no file this early.
+const MARGIN: Duration = Duration::from_millis(40);
+
+/// Another resource can be applied this long before our own process is up.
+const HEAD_START: Duration = Duration::from_secs(5);
+
+pub fn times(provider_started: SystemTime) -> CommandTimes {
+    let id = Pid::from_u32(parent_id());
+    let mut system = System::new();
+    let command_line = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, command_line);
+    let terraform = system.process(id);
+
+    let began = match terraform.and_then(start_time) {
+        // An interactive apply waits at its prompt, long after Terraform itself started.
+        Some(started) => (started + MARGIN).max(provider_started - HEAD_START),
+        None => provider_started,
+    };
+    CommandTimes { began, plan_saved: terraform.and_then(|it| when_plan_was_saved(it.cmd())) }
+}
+
+fn when_plan_was_saved(command_line: &[OsString]) -> Option<SystemTime> {
+    let last = Path::new(command_line.last()?);
+    if !command_line.iter().any(|word| word == "apply") || !is_saved_plan(last) {
+        return None;
+    }
+    last.metadata().ok()?.modified().ok()
+}
+
+#[cfg(target_os = "linux")]
+fn start_time(process: &Process) -> Option<SystemTime> {
+    let read = |path: String| std::fs::read_to_string(path).ok();
+    let status = read(format!("/proc/{}/stat", process.pid()))?;
+    let ticks: f64 = status.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    let uptime: f64 = read("/proc/uptime".into())?.split(' ').next()?.parse().ok()?;
+    let age = uptime - ticks / rustix::param::clock_ticks_per_second() as f64;
+    SystemTime::now().checked_sub(Duration::try_from_secs_f64(age).ok()?)
+}
+
+/// Other systems give whole seconds, so this rounds up.
+#[cfg(not(target_os = "linux"))]
+fn start_time(process: &Process) -> Option<SystemTime> {
+    Some(std::time::UNIX_EPOCH + Duration::from_secs(process.start_time() + 1))
+}
