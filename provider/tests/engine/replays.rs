@@ -1,0 +1,140 @@
+//! Which hosts are replayed, and which go to Ansible.
+
+use provider::model::replay::fallback::Fallback;
+use provider::model::replay::routing::ReplayResult;
+use provider::model::state::assessment::ResourceStatus;
+use serde_json::{Value as Json, json};
+
+use crate::resource::Resource;
+
+const BOTH_REPLAYED: [&str; 2] = ["Replay on node1", "Replay on node2"];
+
+/// The stream of this name, with a call for each result and then `more`, as a recorder reports it.
+fn recorded(resource: &Resource, name: &str, more: &[Json]) -> Vec<Json> {
+    let mut events = resource.stream(name);
+    let results = events.iter().filter_map(|event| event.get("result"));
+    let calls = results.map(|result| {
+        json!({"call": {
+            "host": result["host"], "task": result["task"], "setting": result["host"],
+            "line": [result["host"]], "folder": "/", "prompt": null, "real": false,
+            "action": {"module": {"module": null, "expected": {"": "00"}}},
+        }})
+    });
+    let end = json!({"recorded": {"bundle": "", "program": "/ansible-playbook", "files": []}});
+    let all: Vec<_> = calls.chain(more.iter().cloned()).chain([end]).collect();
+    events.splice(1..1, all);
+    events
+}
+
+/// `playbook` is the text that is searched for words.
+fn with_recording(arguments: Json, playbook: &str, more: &[Json]) -> Resource {
+    let mut resource = Resource::new(arguments);
+    resource.write("site.yml", playbook);
+    resource.expect(&["apply"]);
+    resource.expect_events(recorded(&resource, "baseline", more));
+    assert_eq!(resource.apply().error, None);
+    resource.history();
+    resource
+}
+
+fn answers(resource: &Resource, host: &str, result: ReplayResult) {
+    resource.executor.stage().replays.insert(host.to_owned(), result);
+}
+
+fn differs() -> ReplayResult {
+    ReplayResult::NeedsAnsible(Fallback::AnswerDiffers("Install the settings".to_owned()))
+}
+
+#[test]
+fn a_clean_replay_stores_what_a_full_check_does() {
+    let mut resource = with_recording(json!({}), "", &[]);
+    assert_eq!(resource.refresh().status, ResourceStatus::InSync);
+    assert_eq!(resource.history(), BOTH_REPLAYED);
+    let replayed = resource.private.clone();
+
+    resource.configure(json!({"fast_check": false}));
+    resource.apply();
+    resource.refresh_with("baseline");
+    assert_eq!(resource.private, replayed);
+}
+
+#[test]
+fn only_the_host_that_differs_goes_to_ansible_and_its_script_outlasts_the_drift() {
+    let mut resource = with_recording(json!({}), "", &[]);
+    answers(&resource, "node1", differs());
+    resource.expect_events(recorded(&resource, "drifted", &[]));
+    assert_eq!(Vec::from_iter(resource.refresh().drifted), ["node1"]);
+    assert_eq!(resource.history()[2..], ["Check on node1"]);
+
+    answers(&resource, "node1", ReplayResult::Same);
+    assert_eq!(resource.refresh().status, ResourceStatus::InSync);
+    assert_eq!(resource.history(), BOTH_REPLAYED);
+}
+
+#[test]
+fn hosts_that_depend_on_each_other_go_to_ansible_together() {
+    let mut resource = with_recording(json!({}), "{{ hostvars[item].address }}", &[]);
+    answers(&resource, "node1", differs());
+    resource.expect(&["drifted"]);
+    resource.refresh();
+    assert_eq!(resource.history()[2..], ["Check on node1 node2"]);
+}
+
+#[test]
+fn a_dependency_that_only_the_partial_check_shows_brings_back_the_clean_hosts() {
+    let mut resource = with_recording(json!({}), "", &[]);
+    answers(&resource, "node1", differs());
+    let vault = json!({"decrypted": {"text": "run_once: true", "values": []}});
+    resource.expect_events(recorded(&resource, "drifted", &[vault]));
+    resource.expect(&["drifted"]);
+    resource.refresh();
+    assert_eq!(resource.history()[2..], ["Check on node1", "Check on node1 node2"]);
+}
+
+#[test]
+fn a_lost_host_is_unknown_and_ansible_does_not_wait_for_it_again() {
+    let mut resource = with_recording(json!({}), "", &[]);
+    answers(&resource, "node2", ReplayResult::Lost("timed out".to_owned()));
+    let seen = resource.refresh();
+    assert_eq!(seen.status, ResourceStatus::Unknown);
+    assert_eq!(seen.texts["node2"]["(not checked)"].observed, "unreachable: timed out");
+    assert_eq!(resource.history(), BOTH_REPLAYED);
+}
+
+#[test]
+fn a_hazard_sends_its_host_to_ansible_or_else_all_of_them() {
+    for (host, checked) in
+        [(json!("node2"), "Check on node2"), (json!(null), "Check on node1 node2")]
+    {
+        let hazard = json!({"hazard": {"host": host, "task": null, "why": "it reads the clock"}});
+        let mut resource = with_recording(json!({}), "", &[hazard]);
+        resource.expect(&["baseline"]);
+        resource.refresh();
+        assert_eq!(resource.history().last().unwrap(), checked);
+    }
+}
+
+#[test]
+fn any_change_on_the_controller_voids_the_recording() {
+    type Change = fn(&Resource);
+    let changes: [Change; 4] = [
+        |it| _ = it.executor.stage().variables.insert("COLOUR".into(), "red".into()),
+        |it| _ = it.executor.stage().variables.insert("ANSIBLE_TIMEOUT".into(), "11".into()),
+        |it| it.write("password", "second"),
+        |it| std::fs::remove_dir_all(it.path("../cache")).unwrap(),
+    ];
+    for change in changes {
+        let mut resource = with_recording(json!({}), "", &[]);
+        resource.write("password", "first");
+        resource.configure(json!({"vault_password_files": ["password"]}));
+        resource.apply();
+        let lookup = json!({"variables": {"names": ["COLOUR"]}});
+        resource.expect_events(recorded(&resource, "baseline", &[lookup]));
+        resource.refresh();
+        resource.refresh();
+        assert_eq!(resource.history()[1..], BOTH_REPLAYED);
+
+        change(&resource);
+        resource.refresh_with("baseline");
+    }
+}

@@ -1,0 +1,174 @@
+//! An executor that starts nothing. It plays the event streams that it is given, one for each run.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use provider::ansible::executor::{Connections, Executor, HeldLocks, Locks, Replayer, RunExit};
+use provider::ansible::monitor::Monitor;
+use provider::ansible::plan::access::AccessPlan;
+use provider::ansible::plan::{Purpose, RunPlan};
+use provider::ansible::toolchain::{Launch, Release, Toolchain};
+use provider::model::replay::routing::ReplayResult;
+use provider::model::replay::script::Script;
+use provider::model::run::finished::ProcessEnd;
+use provider::model::run::locations::Locations;
+use provider::model::support::mask::Mask;
+use provider::model::support::problem::Problem;
+use serde_json::Value as Json;
+use tokio_util::sync::CancellationToken;
+
+#[derive(Clone, Default)]
+pub struct Scripted(Arc<Mutex<Stage>>);
+
+#[derive(Default)]
+pub struct Stage {
+    /// The events of the runs to come.
+    pub streams: VecDeque<Vec<Json>>,
+    /// How the replay of each host ends. Those that are not named match.
+    pub replays: BTreeMap<String, ReplayResult>,
+    pub variables: BTreeMap<String, String>,
+    /// What has happened, in order, such as `Apply on node1 node2` and `release`.
+    pub history: Vec<String>,
+    pub runs: Vec<RenderedRun>,
+}
+
+/// A plan as it would be on a machine whose folders are `/files` and `/sockets`.
+pub struct RenderedRun {
+    pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub files: BTreeMap<String, String>,
+}
+
+impl Scripted {
+    pub fn stage(&self) -> MutexGuard<'_, Stage> {
+        self.0.lock().unwrap()
+    }
+}
+
+#[async_trait]
+impl Executor for Scripted {
+    async fn toolchain(&self, launch: &Launch, _: &Mask) -> Result<Toolchain, Problem> {
+        Ok(Toolchain { launch: launch.clone(), ..Toolchain::default() })
+    }
+
+    async fn release(&self, _: &Launch, _: &Mask) -> Result<Release, Problem> {
+        Ok(Release { version: None, programs: PathBuf::new() })
+    }
+
+    async fn install_requirements(
+        &self,
+        _: &Toolchain,
+        _: &Path,
+        _: &Mask,
+    ) -> Result<PathBuf, Problem> {
+        Ok("/installed".into())
+    }
+
+    async fn run(
+        &self,
+        plan: &RunPlan,
+        monitor: &mut Monitor,
+        _: &CancellationToken,
+    ) -> Result<RunExit, Problem> {
+        let locations = Locations {
+            files: "/files".to_owned(),
+            sockets: "/sockets".to_owned(),
+            askpass: "/askpass".to_owned(),
+            local_root: "/mounted".to_owned(),
+        };
+        let run = RenderedRun::of(plan, &locations);
+        let mut stage = self.stage();
+        let stream = stage.streams.pop_front();
+        let stream = stream.unwrap_or_else(|| panic!("an unexpected run: {:?}", plan.purpose));
+        for event in stream.into_iter().filter_map(|event| run.within_limit(event)) {
+            monitor.event(event.to_string().as_bytes());
+        }
+        let hosts: Vec<_> = monitor.trace().hosts.keys().map(|name| name.as_str()).collect();
+        let verb =
+            if plan.purpose == Purpose::RecordedCheck { Purpose::Check } else { plan.purpose };
+        stage.history.push(format!("{verb:?} on {}", hosts.join(" ")));
+
+        let pins = run.files["/sockets/known_hosts"].lines().map(Into::into).collect();
+        stage.runs.push(run);
+        let held = plan.lock.as_ref().map(|_| Box::new(self.clone()) as Box<dyn HeldLocks>);
+        Ok(RunExit {
+            end: ProcessEnd::Exited(0),
+            pins,
+            locations,
+            locks: Locks { held, warning: None },
+        })
+    }
+
+    fn replayer(&self) -> Option<&dyn Replayer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl HeldLocks for Scripted {
+    async fn release(self: Box<Self>) {
+        self.stage().history.push("release".to_owned());
+    }
+}
+
+impl Replayer for Scripted {
+    fn program(&self, _: &Launch) -> Result<PathBuf, Problem> {
+        Ok("/ansible-playbook".into())
+    }
+
+    fn variables(&self, _: &Launch) -> BTreeMap<String, String> {
+        self.stage().variables.clone()
+    }
+
+    fn connections(&self, _: &Launch, _: &AccessPlan) -> Result<Box<dyn Connections>, Problem> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl Connections for Scripted {
+    /// The tests' calls have the host's name for a command line.
+    async fn replay(&self, script: &Script, _: &str, _: Duration) -> ReplayResult {
+        let host = &script.sessions[0].route.line[0];
+        let mut stage = self.stage();
+        stage.history.push(format!("Replay on {host}"));
+        stage.replays.get(host).cloned().unwrap_or(ReplayResult::Same)
+    }
+}
+
+impl RenderedRun {
+    fn of(plan: &RunPlan, locations: &Locations) -> RenderedRun {
+        let fill = |text: &std::ffi::OsString| locations.fill(text).into_string().unwrap();
+        let environment = plan.environment.iter().map(|(name, value)| (name.clone(), fill(value)));
+        let files = plan.files.iter();
+        RenderedRun {
+            arguments: plan.arguments.iter().map(fill).collect(),
+            environment: environment.collect(),
+            files: files
+                .map(|(path, it)| (locations.fill_text(path), it.render(locations)))
+                .collect(),
+        }
+    }
+
+    /// Leaves the hosts that `--limit` excludes out of an event, as Ansible would have.
+    fn within_limit(&self, mut event: Json) -> Option<Json> {
+        let Some(limit) = self.files.get("/files/limit") else { return Some(event) };
+        let has = |pattern: &str| limit.lines().any(|line| line == pattern);
+        let includes = |host: &str| (has("all") || has(host)) && !has(&format!("!{host}"));
+        let (name, fields) = event.as_object_mut()?.iter_mut().next()?;
+        if fields["host"].as_str().is_some_and(|host| !includes(host)) {
+            return None;
+        }
+        for list in ["hosts", "play_hosts"] {
+            match fields.get_mut(list) {
+                Some(Json::Array(hosts)) => hosts.retain(|host| includes(host.as_str().unwrap())),
+                Some(Json::Object(hosts)) if name == "stats" => hosts.retain(|it, _| includes(it)),
+                _ => {}
+            }
+        }
+        Some(event)
+    }
+}
