@@ -13,7 +13,7 @@ CARGO_TEST = cargo test --locked --workspace
 THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(TESTS)
 
-.PHONY: build tools demo demo-docker test test-unit test-matrix lint bench docs streams release-fixtures dist
+.PHONY: build tools demo demo-docker test test-unit test-matrix lint bench docs contract streams release-fixtures dist
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -69,6 +69,10 @@ bench: build
 # Rewrites the reference pages from the schema.
 docs:
 	UPDATE_DOCS=1 $(CARGO_TEST) --test docs
+
+# Rewrites the Rust side of the contract with Python, which the Python tests compare theirs with.
+contract:
+	UPDATE_CONTRACT=1 cargo test --locked --workspace --lib contract
 
 # Records again the event streams that the tests of `model` read.
 streams: build

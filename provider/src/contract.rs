@@ -1,4 +1,4 @@
-//! Writes down the Rust side of the contract with Python, whose own tests compare `protocol.py` with
+//! Writes down the Rust side of the contract with Python, whose own tests compare `protocol` with
 //! it. `make contract` rewrites the file.
 
 use schemars::generate::SchemaSettings;

@@ -1,6 +1,6 @@
 //! What the plugins inside Ansible report, one JSON object to a line.
 //!
-//! This and [`super::settings`] are the contract with Python, whose side is `protocol.py`.
+//! This and [`super::settings`] are the contract with Python, whose side is `protocol`.
 
 use std::collections::BTreeMap;
 
