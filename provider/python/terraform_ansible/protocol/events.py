@@ -195,7 +195,7 @@ class ItemResult(_RequiredOfItemResult, total=False):
     diffs: list[Diff]
 
 
-class ContentDiff(TypedDict):
+class _RequiredOfContentDiff(TypedDict):
     shape: Literal["content"]
     path: str | None
     before: str
@@ -204,6 +204,11 @@ class ContentDiff(TypedDict):
     skipped_lines: int
     # The digest of the whole file on the host.
     digest: str
+
+
+class ContentDiff(_RequiredOfContentDiff, total=False):
+    # Whether the lines must not be shown, even under `diff = true`.
+    private: bool
 
 
 class OpaqueDiff(TypedDict):

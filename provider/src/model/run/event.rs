@@ -221,6 +221,9 @@ pub enum Diff {
         /// This many equal lines were cut from the start of a large file.
         skipped_lines: usize,
         digest: Digest,
+        /// The lines must not be shown, even under `diff = true`.
+        #[serde(default)]
+        private: bool,
     },
     /// The file is binary, or too large.
     Opaque { path: Option<String>, binary: bool, digest: Option<Digest> },

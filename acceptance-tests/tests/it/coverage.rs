@@ -1,0 +1,1 @@
+//! No task drops out of a check in silence.

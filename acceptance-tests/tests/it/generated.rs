@@ -1,0 +1,1 @@
+//! Generated playbooks, with a real run of plain Ansible for an oracle.

@@ -1,0 +1,1 @@
+//! A guard that cannot work stops the run.

@@ -1,0 +1,1 @@
+//! A replay sees all that the controller gave a run.
