@@ -13,7 +13,7 @@ CARGO_TEST = cargo test --locked --workspace
 THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(TESTS)
 
-.PHONY: build tools demo demo-docker test test-unit test-matrix lint bench docs contract streams release-fixtures dist
+.PHONY: build tools demo demo-docker test test-unit test-matrix test-generated lint bench docs contract streams release-fixtures dist
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -51,6 +51,12 @@ test-matrix: build
 	.tools/ansible-2.22/bin/python -m pytest
 	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT)
 	TEST_CLI=opentofu TEST_ANSIBLE=ansible-2.22 $(ACCEPT)
+
+# Generated playbooks against a real run of plain Ansible. `make test` tries only the first few.
+test-generated: SEEDS ?= 0..300
+test-generated: build
+	$(INSTALL) terraform ansible-2.19
+	SEEDS=$(SEEDS) $(CARGO_TEST) --test it -- --include-ignored --nocapture generated::
 
 lint:
 	$(INSTALL) $(LINT_TOOLS)

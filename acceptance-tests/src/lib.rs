@@ -1,5 +1,6 @@
 //! The harness: the built provider under a real CLI, real Ansible and real sshd.
 
+pub mod generator;
 mod lab;
 mod output;
 pub mod process;
