@@ -67,6 +67,27 @@ def test_the_state_of_apt_follows_its_files_and_the_age_of_its_lists(tmp_path, m
     assert apt_state.digest({}) not in (None, stale)
 
 
+def test_the_state_of_apt_follows_links_and_the_running_kernel(tmp_path, monkeypatch):
+    monkeypatch.delenv("APT_CONFIG", raising=False)
+    monkeypatch.setattr(apt_state, "_FILES", ())
+    monkeypatch.setattr(apt_state, "_FOLDERS", (str(tmp_path / "apt"),))
+    monkeypatch.setattr(apt_state, "_UPDATE_STAMPS", (str(tmp_path),))
+    for folder in ("apt", "pins"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "apt/preferences.d").symlink_to(tmp_path / "pins")
+    for circle in ("one", "two"):
+        (tmp_path / "pins" / circle).symlink_to(tmp_path / "apt")
+    seen = [apt_state.digest({})]
+    assert apt_state.digest({}) == seen[0]
+
+    for pin in ("Pin-Priority: 1", "Pin-Priority: 1001"):
+        (tmp_path / "pins/hello").write_text(pin)
+        seen.append(apt_state.digest({}))
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result(("Linux", "a", "other", "1", "x")))
+    seen.append(apt_state.digest({}))
+    assert None not in seen and len(set(seen)) == 4
+
+
 def entries(pattern, salt="salt"):
     return terraform_watch.list_entries(str(pattern), salt)
 
@@ -112,3 +133,15 @@ def test_a_listing_with_too_many_entries_is_an_error(tmp_path, monkeypatch):
     (tmp_path / "b").touch()
     with pytest.raises(OSError, match="more than 2 entries"):
         entries(tmp_path)
+
+
+def test_a_path_that_passes_the_limit_for_all_paths_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(terraform_watch, "MOST_ENTRIES_IN_ALL", 3)
+    for folder in ("a", "b"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "file").touch()
+    paths = [str(tmp_path / name) for name in ("a", "b", "b/file")]
+    first, second, third = terraform_watch.list_all(paths, "salt").values()
+    assert len(first["entries"]) == 2 and len(third["entries"]) == 1
+    why = "the watched paths hold more than 3 entries in all"
+    assert second == {"error": f"cannot read {paths[1]}: {why}"}

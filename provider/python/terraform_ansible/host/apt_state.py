@@ -12,7 +12,14 @@ import os
 import time
 from typing import Any
 
-_FILES = ("/var/lib/dpkg/status", "/var/lib/dpkg/arch", "/usr/bin/apt-get", "/usr/bin/dpkg")
+_FILES = (
+    "/var/lib/dpkg/status",
+    "/var/lib/dpkg/arch",
+    "/usr/bin/apt-get",
+    "/usr/bin/dpkg",
+    # It decides whether a phased update is offered.
+    "/etc/machine-id",
+)
 
 _FOLDERS = ("/etc/apt", "/var/lib/apt", "/var/lib/dpkg/updates")
 
@@ -47,14 +54,23 @@ def digest(arguments: dict[str, Any]) -> str | None:
     if valid_seconds and -_CLOCK_MARGIN_SECONDS < age - valid_seconds < 1:
         return None
     lists_are_stale = age > valid_seconds
-    return hashlib.sha256(json.dumps([files, lists_are_stale]).encode()).hexdigest()[:24]
+    # `autoremove` spares the packages of the kernel that is running.
+    kernel = os.uname().release
+    return hashlib.sha256(json.dumps([files, lists_are_stale, kernel]).encode()).hexdigest()[:24]
 
 
 def _existing_paths() -> list[str]:
     paths = list(_FILES)
+    visited = set()
     for root in _FOLDERS:
-        for folder, _, names in os.walk(root):
+        for folder, subfolders, names in os.walk(root, followlinks=True):
             paths.append(folder)
+            subfolders.sort()
+            # Links can form a circle, so only the first way into a folder leads further down.
+            target = os.path.realpath(folder)
+            if target in visited:
+                subfolders.clear()
+            visited.add(target)
             paths.extend(os.path.join(folder, name) for name in names)
     return sorted(path for path in paths if os.path.exists(path))
 

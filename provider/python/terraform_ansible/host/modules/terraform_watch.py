@@ -15,19 +15,33 @@ import stat
 
 from ansible.module_utils.basic import AnsibleModule
 
+# State holds each entry, so there is a limit for one path, and one for all the paths of a host.
 MOST_ENTRIES = 5000
+MOST_ENTRIES_IN_ALL = 20000
 
 
 def main() -> None:
     module = AnsibleModule({"request": {"type": "str"}}, supports_check_mode=True)
     request = json.loads(bytes.fromhex(module.params["request"]))
+    module.exit_json(listings=list_all(request["paths"], request["salt"]))
+
+
+def list_all(patterns: list[str], salt: str) -> dict[str, dict[str, object]]:
+    """A path that does not fit gets an error, and never a part of its listing."""
     listings: dict[str, dict[str, object]] = {}
-    for pattern in request["paths"]:
+    room = MOST_ENTRIES_IN_ALL
+    for pattern in patterns:
         try:
-            listings[pattern] = {"entries": list_entries(pattern, request["salt"])}
+            entries = list_entries(pattern, salt)
+            if len(entries) > room:
+                why = f"the watched paths hold more than {MOST_ENTRIES_IN_ALL} entries in all"
+                raise OSError(errno.E2BIG, why, pattern)
         except OSError as error:
             listings[pattern] = {"error": f"cannot read {error.filename}: {error.strerror}"}
-    module.exit_json(listings=listings)
+        else:
+            listings[pattern] = {"entries": entries}
+            room -= len(entries)
+    return listings
 
 
 def list_entries(pattern: str, salt: str) -> dict[str, str]:
