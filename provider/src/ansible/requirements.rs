@@ -1,25 +1,188 @@
-//! Tells one content of a `requirements_file` from another.
+//! Tells one content of a `requirements_file` from another, and a safe cache from an unsafe one.
 
-use std::path::Path;
-use std::{fs, io};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use crate::model::support::digest::digest;
+use itertools::Itertools;
+use regex::Regex;
+use rustix::fs::Mode;
+use walkdir::WalkDir;
+
+use super::paths::absolute;
+use crate::model::state::inputs::is_litter;
+use crate::model::support::digest::{self, digest};
 use crate::model::support::names::Digest;
+
+/// A folder with one of these files is a collection.
+const MANIFESTS: [&str; 2] = ["galaxy.yml", "MANIFEST.json"];
+
+/// These count even while a collection lacks them, so that adding one is an edit.
+const USUAL_FOLDERS: [&str; 3] = ["meta", "plugins", "roles"];
+
+/// No run reads these folders of a collection.
+const UNUSED_FOLDERS: [&str; 3] = ["changelogs", "docs", "tests"];
 
 /// Two projects can say `./role.tar.gz` and mean different things, so local sources count too.
 pub fn identity(file: &Path, working_folder: &Path) -> io::Result<Digest> {
-    let content = fs::read(file)?;
-    let text = String::from_utf8_lossy(&content).into_owned();
-    let words = text.split(|c: char| c.is_whitespace() || "\"',{}[]".contains(c));
-
-    let mut parts = vec![content];
-    for word in words.filter(|word| word.contains(['/', '.']) && word.len() > 2) {
-        let path = working_folder.join(word.trim_start_matches("file://"));
-        if path.is_file() {
-            parts.extend(fs::read(path));
-        } else if path.is_dir() {
-            parts.push(path.into_os_string().into_encoded_bytes());
+    let mut parts = vec![fs::read(file)?];
+    for path in named_paths(file, working_folder)? {
+        let sources = sources_at(&path, working_folder);
+        if sources.is_empty() && is_repository(&path) {
+            // A repository is installed once, like one on another machine.
+            parts.push(path.as_os_str().as_encoded_bytes().to_owned());
+        }
+        for source in sources.iter().flat_map(|source| files_under(source)) {
+            let name = source.strip_prefix(&path).unwrap_or(&source);
+            let content = File::open(&source).and_then(digest::of_stream)?;
+            let mode = source.metadata()?.mode();
+            parts.push(format!("{name:?} {mode:o} {content}").into_bytes());
         }
     }
     Ok(digest(parts))
+}
+
+/// The files and folders on this machine that `file` installs from. Some may not exist.
+pub fn sources(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let named = named_paths(file, working_folder)?;
+    Ok(named.iter().flat_map(|path| sources_at(path, working_folder)).collect())
+}
+
+/// Fails if another user could have put something in `folder`, which is under `cache_dir`. What a
+/// cache holds is run with the credentials of all the hosts. A folder that is not there passes.
+pub fn verify_cache_folder(cache_dir: &Path, folder: &Path) -> io::Result<()> {
+    let user = rustix::process::geteuid().as_raw();
+    for path in folder.ancestors().take_while(|path| path.starts_with(cache_dir)) {
+        let (Ok(link), Ok(status)) = (path.symlink_metadata(), path.metadata()) else { continue };
+        let mode = Mode::from_raw_mode(status.mode() as _);
+        // The user makes `cache_dir`, often under a umask that lets their own group write.
+        let is_open = if path == cache_dir {
+            mode.contains(Mode::WOTH) && !mode.contains(Mode::SVTX)
+        } else {
+            mode.intersects(Mode::WGRP | Mode::WOTH)
+        };
+        let fault = if [link.uid(), status.uid()].iter().any(|uid| ![user, 0].contains(uid)) {
+            "belongs to another user"
+        } else if is_open {
+            "can be written by other users"
+        } else {
+            continue;
+        };
+        return Err(io::Error::other(format!("`{}` {fault}", path.display())));
+    }
+    Ok(())
+}
+
+/// What exists of all that could be a path in the file. Taking one too many costs little, so the
+/// text is cut into words and phrases, and is not parsed.
+fn named_paths(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let text = String::from_utf8_lossy(&fs::read(file)?).into_owned();
+    // It takes comments and keys away, and cuts at the rest of YAML's punctuation.
+    let separator = r#"(?m)(^|\s)#.*|(^|\s)-\s|\w*["']?:(\s|$)|[\n"',{}\[\]]"#;
+    let separator = Regex::new(separator).expect("valid");
+    let phrases = separator.split(&text).map(str::trim).filter(|phrase| !phrase.is_empty());
+    let names = phrases.flat_map(|phrase| phrase.split_whitespace().chain([phrase]));
+    let paths = names.map(|name| absolute(working_folder, name.trim_start_matches("file://")));
+    Ok(paths.filter(|path| path.exists()).unique().collect())
+}
+
+/// `path` may be an archive, a collection, or a folder of collections as `type: subdirs` takes.
+fn sources_at(path: &Path, working_folder: &Path) -> Vec<PathBuf> {
+    let is_collection = |folder: &Path| MANIFESTS.iter().any(|name| folder.join(name).is_file());
+    if path.is_file() {
+        return vec![path.to_owned()];
+    }
+    if is_collection(path) {
+        return parts_of_collection(path, working_folder);
+    }
+    let collections = subfolders(path).filter(|folder| is_collection(folder));
+    collections.flat_map(|folder| parts_of_collection(&folder, working_folder)).collect()
+}
+
+/// A collection can also hold the Terraform project, whose files change all the time.
+fn parts_of_collection(collection: &Path, working_folder: &Path) -> Vec<PathBuf> {
+    let is_used = |folder: &PathBuf| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let is_unused = name.starts_with('.') || UNUSED_FOLDERS.contains(&&*name);
+        !is_unused && !is_litter(folder) && !working_folder.starts_with(folder)
+    };
+    let usual = MANIFESTS.iter().chain(&USUAL_FOLDERS).map(|name| collection.join(name));
+    let parts: BTreeSet<_> = subfolders(collection).filter(is_used).chain(usual).collect();
+    parts.into_iter().collect()
+}
+
+fn is_repository(folder: &Path) -> bool {
+    [".git", ".hg", "HEAD"].iter().any(|name| folder.join(name).exists())
+}
+
+fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|path| path.is_dir()).sorted()
+}
+
+fn files_under(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let found = walk.filter_entry(|found| found.depth() == 0 || !is_litter(found.path())).flatten();
+    found.filter(|found| found.file_type().is_file()).map(|file| file.into_path())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn the_identity_follows_the_code_of_a_local_collection_however_it_is_named() {
+        let spellings = [
+            "collections: [{name: ./all of/col, type: dir}]",
+            "collections:\n  - source: all of/col # ours\n    type: dir",
+            "collections:\n  - name: 'all of'\n    type: subdirs",
+        ];
+        let identities = spellings.map(|text| {
+            let root = tempfile::tempdir().unwrap();
+            let after_writing = |name: &str, content: &str| {
+                let path = root.path().join(name);
+                fs::create_dir_all(path.parent().unwrap()).unwrap();
+                fs::write(path, content).unwrap();
+                identity(&root.path().join("requirements.yml"), root.path()).unwrap()
+            };
+            assert_eq!(after_writing("requirements.yml", text), digest([text]));
+            after_writing("all of/col/galaxy.yml", "");
+            let first = after_writing("all of/col/roles/a/tasks/main.yml", "one");
+            assert_eq!(after_writing("all of/col/docs/a.md", ""), first);
+            assert_eq!(after_writing("all of/col/roles/a/tasks/main.yml~", ""), first);
+            [first, after_writing("all of/col/roles/a/tasks/main.yml", "two")]
+        });
+        assert!(identities.iter().flatten().all_unique());
+    }
+
+    #[test]
+    fn a_cache_that_others_can_write_to_is_refused() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("recordings");
+        assert!(verify_cache_folder(root.path(), &folder).is_ok());
+        fs::create_dir(&folder).unwrap();
+        let cases = [
+            (0o700, 0o700, true),
+            (0o775, 0o755, true),
+            (0o1777, 0o700, true),
+            (0o777, 0o700, false),
+            (0o700, 0o770, false),
+            (0o700, 0o1777, false),
+        ];
+        for (outer, inner, is_safe) in cases {
+            fs::set_permissions(root.path(), fs::Permissions::from_mode(outer)).unwrap();
+            fs::set_permissions(&folder, fs::Permissions::from_mode(inner)).unwrap();
+            let result = verify_cache_folder(root.path(), &folder);
+            assert_eq!(result.is_ok(), is_safe, "{outer:o} {inner:o}");
+        }
+        // Only root can give a folder away.
+        if std::os::unix::fs::chown(&folder, Some(54321), None).is_ok() {
+            let error = verify_cache_folder(root.path(), &folder).unwrap_err();
+            assert!(error.to_string().ends_with("recordings` belongs to another user"));
+        }
+    }
 }

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use walkdir::WalkDir;
 
-use crate::model::state::inputs::{Entry, EntryState, Input, InputKind, Reading};
+use crate::model::state::inputs::{Entry, EntryState, FollowedLink, Input, InputKind, Reading};
 use crate::model::state::inputs::{is_litter, is_role_part};
 use crate::model::support::digest;
 
@@ -27,7 +27,9 @@ pub fn read_except(input: &Input, is_left_out: impl Fn(&Path) -> bool) -> Readin
         counted.map(|path| entry(path, EntryState::Listed)).collect()
     };
     let entries = match input.kind {
-        InputKind::Found | InputKind::Missing => presence(root).into_iter().collect(),
+        InputKind::Found => presence(root).into_iter().chain(link(root)).collect(),
+        InputKind::Missing => presence(root).into_iter().collect(),
+        InputKind::Link => link(root).into_iter().collect(),
         InputKind::Listing => names(list(root)),
         InputKind::Glob => names(matches(root)),
         InputKind::File | InputKind::Tree => contents(root, counts),
@@ -37,6 +39,14 @@ pub fn read_except(input: &Input, is_left_out: impl Fn(&Path) -> bool) -> Readin
         }
     };
     Reading { input: input.clone(), entries }
+}
+
+/// Those of `paths` that are symbolic links, and lead somewhere.
+pub fn links_among<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Vec<FollowedLink> {
+    let follow = |path: &Path| {
+        Some(FollowedLink { path: path.to_owned(), destination: path.canonicalize().ok()? })
+    };
+    paths.into_iter().filter(|path| path.is_symlink()).filter_map(follow).collect()
 }
 
 pub fn list(folder: &Path) -> Vec<PathBuf> {
@@ -73,6 +83,12 @@ fn presence(path: &Path) -> Option<Entry> {
         Err(_) => return None,
     };
     Some(entry(path.to_owned(), state))
+}
+
+fn link(path: &Path) -> Option<Entry> {
+    let state = EntryState::Link(path.read_link().ok()?);
+    let modified = path.symlink_metadata().and_then(|status| status.modified()).ok();
+    Some(Entry { path: path.to_owned(), state, modified })
 }
 
 /// Only regular files are read, since reading a pipe would hang.

@@ -1,6 +1,7 @@
 //! Reads the local inputs that tell whether a playbook was edited.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use tokio::task::block_in_place;
@@ -9,8 +10,10 @@ use super::job::Job;
 use super::runner::Runner;
 use super::{Engine, files};
 use crate::ansible::paths::absolute;
+use crate::ansible::requirements;
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
+use crate::model::run::event::FileAccess;
 use crate::model::run::trace::Trace;
 use crate::model::state::inputs::edits::{self, AppliedInputs, Dependency, Edits, FileState};
 use crate::model::state::inputs::layout::Layout;
@@ -44,6 +47,13 @@ impl Job<'_> {
         let layout = self.layout();
         applied.edits(&read_all(&applied.dependencies, &layout), &layout)
     }
+
+    fn local_requirements(&self) -> Vec<PathBuf> {
+        let Some(file) = &self.files.requirements_file else { return Vec::new() };
+        let sources = block_in_place(|| requirements::sources(file, &self.files.working_folder));
+        // The file is a dependency too, so it shows as an edit if it cannot be read.
+        sources.unwrap_or_default()
+    }
 }
 
 impl Runner<'_> {
@@ -67,9 +77,11 @@ impl Runner<'_> {
     ) -> AppliedInputs {
         let used = self.used_inputs(runs);
         let layout = self.job.layout().with_inventories(&used.inventories);
-        let dependencies = earlier.merged_with(edits::dependencies(&used, &layout), runs, scope);
+        let links = block_in_place(|| files::links_among(used.paths(FileAccess::Found)));
+        let new = edits::dependencies(&used, self.job.local_requirements(), &links, &layout);
+        let dependencies = earlier.merged_with(new, runs, scope);
         let readings = read_all(&dependencies, &layout);
-        AppliedInputs::after_apply(&readings, runs, &layout, SystemTime::now())
+        earlier.after_apply(&readings, runs, &layout, SystemTime::now())
     }
 }
 

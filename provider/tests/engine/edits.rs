@@ -95,3 +95,26 @@ fn a_file_written_after_the_apply_read_it_has_not_been_applied() {
     resource.refresh_with("baseline");
     assert_eq!(edited(&resource), ["settings.j2"]);
 }
+
+#[test]
+fn a_write_during_the_apply_to_a_source_path_is_an_edit_unless_each_apply_repeats_it() {
+    let mut resource = Resource::new(json!({"source_paths": ["assets"]}));
+    resource.write("assets/untouched", "old");
+    // The apply starts in 1970, so all that is written now is written during it.
+    let mut applies = 0;
+    let mut edits_after_writing = |content: Option<&str>| {
+        if let Some(content) = content {
+            std::fs::write(resource.path("assets/bundle"), content).unwrap();
+        }
+        applies += 1;
+        resource.configure(json!({"source_paths": ["assets"], "extra_vars": {"a": applies}}));
+        applied_using(&mut resource, &[("read", "site.yml")]);
+        resource.refresh_with("baseline");
+        edited(&resource).join(" ")
+    };
+    assert_eq!(edits_after_writing(None), "");
+    assert_eq!(edits_after_writing(Some("one")), "assets/bundle");
+    assert_eq!(edits_after_writing(Some("one")), "");
+    assert_eq!(edits_after_writing(Some("one")), "");
+    assert_eq!(edits_after_writing(Some("two")), "assets/bundle");
+}

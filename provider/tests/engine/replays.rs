@@ -1,5 +1,8 @@
 //! Which hosts are replayed, and which go to Ansible.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
 use provider::model::replay::fallback::Fallback;
 use provider::model::replay::routing::ReplayResult;
 use provider::model::state::assessment::ResourceStatus;
@@ -115,13 +118,44 @@ fn a_hazard_sends_its_host_to_ansible_or_else_all_of_them() {
 }
 
 #[test]
+fn a_word_is_found_wherever_it_stands_in_a_large_file() {
+    for padding in [(1 << 20) - 4, 3 << 20] {
+        let playbook = " ".repeat(padding) + "hostvars[item]";
+        let mut resource = with_recording(json!({}), &playbook, &[]);
+        answers(&resource, "node1", differs());
+        resource.expect(&["drifted"]);
+        resource.refresh();
+        assert_eq!(resource.history()[2..], ["Check on node1 node2"]);
+    }
+}
+
+#[test]
+fn a_link_that_leads_to_no_edit_still_voids_the_recording() {
+    let mut resource = with_recording(json!({}), "", &[]);
+    ["one", "two"].iter().for_each(|name| resource.write(name, ""));
+    let link = resource.path("link");
+    std::os::unix::fs::symlink("one", &link).unwrap();
+    std::fs::remove_dir_all(resource.path("../cache")).unwrap();
+    let look = json!({"how": "found", "path": link, "installed": false, "task": null, "at": 1});
+    resource.expect_events(recorded(&resource, "baseline", &[json!({"file": look})]));
+    resource.refresh();
+    resource.refresh();
+    assert_eq!(resource.history()[1..], BOTH_REPLAYED);
+
+    std::fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink("two", &link).unwrap();
+    resource.refresh_with("baseline");
+}
+
+#[test]
 fn any_change_on_the_controller_voids_the_recording() {
     type Change = fn(&Resource);
-    let changes: [Change; 4] = [
+    let changes: [Change; 5] = [
         |it| _ = it.executor.stage().variables.insert("COLOUR".into(), "red".into()),
         |it| _ = it.executor.stage().variables.insert("ANSIBLE_TIMEOUT".into(), "11".into()),
         |it| it.write("password", "second"),
         |it| std::fs::remove_dir_all(it.path("../cache")).unwrap(),
+        |it| std::fs::set_permissions(it.path("../cache"), Permissions::from_mode(0o777)).unwrap(),
     ];
     for change in changes {
         let mut resource = with_recording(json!({}), "", &[]);

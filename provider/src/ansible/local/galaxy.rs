@@ -28,12 +28,18 @@ pub async fn install(
         .map_err(|error| failed(format!("`{}`: {error}.", file.display())))?;
     let parent = cache_dir.join("requirements-v1");
     let folder = parent.join(&*identity);
+    let cannot_write = |error: io::Error| failed(format!("{error}, in `{}`.", cache_dir.display()));
+    create_private(&parent).map_err(cannot_write)?;
+    requirements::verify_cache_folder(cache_dir, &folder).map_err(|error| {
+        failed(format!(
+            "{error}, so the code in it cannot be trusted. Set `cache_dir` in the provider block to \
+             a folder that only you can write to."
+        ))
+    })?;
     if folder.is_dir() {
         return Ok(folder);
     }
 
-    let cannot_write = |error: io::Error| failed(format!("{error}, in `{}`.", cache_dir.display()));
-    create_private(&parent).map_err(cannot_write)?;
     let _lock = lock(&folder.with_extension("lock")).await.map_err(cannot_write)?;
     // The folder appears whole or not at all.
     let partial = folder.with_extension("partial");

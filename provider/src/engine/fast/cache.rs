@@ -1,7 +1,8 @@
 //! A resource's recording on disk. It holds resolved secrets, so it is encrypted.
 //!
 //! The file is `HEADER`, a 12-byte nonce, and JSON sealed with AES-256-GCM. The key comes from the
-//! resource's private state.
+//! resource's private state and from its secrets. State lacks those of the provider block, so a
+//! reader of state and of the cache cannot get them out of a recording.
 
 use std::fs;
 use std::io::{self, Write};
@@ -11,6 +12,7 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::hmac;
 
 use crate::ansible::paths::create_private;
+use crate::ansible::requirements::verify_cache_folder;
 use crate::engine::files;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::recording::{LIFETIME, Recording};
@@ -21,23 +23,28 @@ const HEADER: &[u8] = b"terraform-provider-ansible recording 2\n";
 const NAME_BYTES: usize = 16;
 
 pub struct Cache {
+    cache_dir: PathBuf,
     folder: PathBuf,
     name: String,
     key: RandomizedNonceKey,
 }
 
 impl Cache {
-    pub fn new(cache_dir: &Path, resource_key: &str) -> Cache {
+    pub fn new(cache_dir: &Path, resource_key: &str, secrets: &str) -> Cache {
         let secret = hmac::Key::new(hmac::HMAC_SHA256, resource_key.as_bytes());
         let derive = |purpose: &str| hmac::sign(&secret, purpose.as_bytes());
+        let key = derive(&format!("key {secrets}"));
         Cache {
+            cache_dir: cache_dir.to_owned(),
             folder: cache_dir.join("recordings"),
             name: hex::encode(&derive("name").as_ref()[..NAME_BYTES]),
-            key: RandomizedNonceKey::new(&AES_256_GCM, derive("key").as_ref()).expect("32 bytes"),
+            key: RandomizedNonceKey::new(&AES_256_GCM, key.as_ref()).expect("32 bytes"),
         }
     }
 
     pub fn load(&self) -> Result<Recording, Fallback> {
+        verify_cache_folder(&self.cache_dir, &self.folder)
+            .map_err(|error| Fallback::UnsafeCache(error.to_string()))?;
         let bytes = fs::read(self.folder.join(&self.name));
         let bytes = bytes.map_err(|_| Fallback::NoRecording(self.folder.clone()))?;
         self.open(bytes).ok_or(Fallback::Damaged)
@@ -46,6 +53,7 @@ impl Cache {
     /// A reader sees the old file or the new one, whoever else writes.
     pub fn store(&self, recording: &Recording) -> io::Result<()> {
         create_private(&self.folder)?;
+        verify_cache_folder(&self.cache_dir, &self.folder)?;
         let mut sealed = serde_json::to_vec(recording)?;
         let nonce = self.key.seal_in_place_append_tag(Aad::from(HEADER), &mut sealed);
         let nonce = nonce.map_err(|_| io::Error::other("encryption failed"))?;

@@ -1,7 +1,8 @@
 //! Reads all on the controller that a check's verdict depends on. All of this blocks.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -19,6 +20,12 @@ use crate::model::run::finished::FinishedRun;
 use crate::model::state::inputs::{Input, InputKind, Reading};
 use crate::model::support::digest::digest;
 use crate::model::support::problem::Problem;
+
+/// A file that is copied to a host can be of any size, so it is searched in pieces of this length.
+const PIECE_BYTES: usize = 1 << 20;
+
+/// Each piece repeats this much of the one before, so that every word is whole in some piece.
+const OVERLAP_BYTES: usize = 4 << 10;
 
 /// Reads the inputs that are known before any run.
 pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
@@ -78,17 +85,33 @@ fn find_mentions(readings: &[Reading], inventories: &[PathBuf], call_log: &CallL
             continue;
         }
         for path in entries.iter().map(|entry| &entry.path) {
-            let text = fs::read(path).unwrap_or_default();
-            if inventories.contains(&input.path) {
-                let mode = path.metadata().map_or(0, |status| status.permissions().mode());
-                finder.read_inventory(path, mode, &text);
-            }
-            if !validity::is_code(path, call_log) {
-                finder.read(&format!("`{}`", path.display()), &text);
-            }
+            let search = |text: &[u8]| {
+                if inventories.contains(&input.path) {
+                    let mode = path.metadata().map_or(0, |status| status.permissions().mode());
+                    finder.read_inventory(path, mode, text);
+                }
+                if !validity::is_code(path, call_log) {
+                    finder.read(&format!("`{}`", path.display()), text);
+                }
+            };
+            // What cannot be read here gave Ansible no words either.
+            let _ = File::open(path).and_then(|file| for_each_piece(file, search));
         }
     }
     finder.finish()
+}
+
+fn for_each_piece(mut file: File, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut piece = Vec::new();
+    loop {
+        let room = PIECE_BYTES - piece.len();
+        file.by_ref().take(room as u64).read_to_end(&mut piece)?;
+        visit(&piece);
+        if piece.len() < PIECE_BYTES {
+            return Ok(());
+        }
+        piece.drain(..PIECE_BYTES - OVERLAP_BYTES);
+    }
 }
 
 /// The folder of the programs that really ran, if `started` only led to them.

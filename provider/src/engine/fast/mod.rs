@@ -24,7 +24,7 @@ use crate::model::replay::fallback::Fallback;
 use crate::model::replay::hazards::{RecordedCheck, inventory_hazard};
 use crate::model::replay::recording::{Completeness, Recording};
 use crate::model::replay::routing::{ReplayResult, Replayed, Routing, note_for_all_hosts};
-use crate::model::replay::validity::{Key, RecordedInputs};
+use crate::model::replay::validity::{self, Key, RecordedInputs};
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::forks;
 use crate::model::state::private::PrivateState;
@@ -56,8 +56,10 @@ impl<'a> FastCheck<'a> {
             return None;
         }
         let replayer = job.engine.executor.replayer()?;
-        let cache = Cache::new(&job.engine.cache_dir, private.key()?);
+        let resource_key = private.key()?;
         let controller = block_in_place(|| controller::read(job, replayer)).ok()?;
+        let secrets = validity::secrets(&job.config.credentials, &controller);
+        let cache = Cache::new(&job.engine.cache_dir, resource_key, &secrets);
         let key = Key::new(&job.config, &job.files, targets, &controller);
         let recording = match load(job, &cache, &key, &controller.variables).await {
             Ok(recording) => recording,

@@ -16,7 +16,7 @@ pub struct CallLog {
     /// Each host's calls, in order.
     pub calls: BTreeMap<HostName, Vec<Call>>,
     pub hazards: Vec<Hazard>,
-    /// The environment variables that lookups read.
+    /// The environment variables that the check read by name.
     pub variables: BTreeSet<String>,
     /// The volatile keys that were seen in a rendered file or in a module's arguments.
     pub dumped_keys: BTreeSet<String>,

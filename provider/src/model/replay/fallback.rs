@@ -15,8 +15,10 @@ pub enum Fallback {
     // The whole recording cannot be used.
     #[error("there is no recording in `{}`", .0.display())]
     NoRecording(PathBuf),
-    #[error("the recording is damaged, or from another release")]
+    #[error("the recording is damaged, or was made with other secrets or by another release")]
     Damaged,
+    #[error("`cache_dir` is not used, since {0}")]
+    UnsafeCache(String),
     #[error("{0} changed since the recording")]
     KeyChanged(KeyPart),
     #[error("`{}` changed since the recording", .0.display())]
@@ -64,6 +66,11 @@ pub enum Fallback {
     AnswerDiffers(String),
     #[error("task \"{task}\" got another answer for `{key}`, which the playbook names")]
     VolatileAnswerDiffers { task: String, key: String },
+    #[error(
+        "task \"{0}\" runs for real and might change something; if it only reads, set \
+         `changed_when: false`"
+    )]
+    MightChange(String),
     #[error("the replay did not run to its end there")]
     ReplayUnfinished,
     #[error("the connection failed")]

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::call_log::{CallKind, CallLog, STABLE_PART};
 
-const UNREPEATABLE: &str = r#"(?-u)\b(now\s*\(\s*(?:\)|utc|fmt|[Tt]rue|[Ff]alse|['"])|lipsum\b|template_(?:run_date|mtime|host|uid)\b)"#;
+/// The `template` action sets these. The recorder itself sees when a function reads the clock.
+const UNREPEATABLE: &str = r"(?-u)\b(template_(?:run_date|mtime|host|uid))\b";
 
 /// `hostvars[inventory_hostname]` is the host's own. The pattern takes it whole, to pass it over.
 const OTHER_HOSTS: &str = r#"(?-u)\b(?:hostvars\[\s*inventory_hostname\s*\]|(hostvars|(?:ansible_)?play_(?:hosts|batch)\w*|ansible_(?:current_hosts|failed_hosts|limit)|run_once|add_host|group_by|delegate_facts|any_errors_fatal|max_fail_percentage|end_play|end_batch)\b|(serial)["']?\s*:)"#;
@@ -190,10 +191,10 @@ mod tests {
     }
 
     #[test]
-    fn the_clock_is_unrepeatable() {
+    fn the_time_of_rendering_is_unrepeatable() {
         let found = |text| read(text).unrepeatable.map(|mention| mention.to_string());
-        assert_eq!(found("{{ now (utc=true) }}").unwrap(), "`now` in site.yml");
-        assert_eq!(found("# not now (see above)"), None);
+        assert_eq!(found("{{ template_run_date }}").unwrap(), "`template_run_date` in site.yml");
+        assert_eq!(found("datetime.now() {{ template_hosts }}"), None);
     }
 
     #[test]

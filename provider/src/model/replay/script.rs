@@ -121,6 +121,10 @@ impl Session {
                 continue;
             }
             let task = self.tasks[index].clone();
+            // The host gives no digest for a real call that it held back.
+            if found.is_some_and(BTreeMap::is_empty) {
+                return Err(Fallback::MightChange(task));
+            }
             let differs =
                 |key: &&String| found.and_then(|it| it.get(*key)) != call.expected.get(*key);
             return Err(match call.expected.keys().find(differs) {

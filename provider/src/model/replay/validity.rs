@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::call_log::CallLog;
 use super::fallback::Fallback;
-use crate::model::config::Config;
+use crate::model::config::{Config, Credentials};
 use crate::model::hosts::targets::Targets;
 use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::state::inputs::{EntryState, Input, InputKind, Reading, UsedInputs, is_litter};
@@ -68,14 +68,11 @@ impl Key {
     ) -> Key {
         let Config { run, policy, credentials } = config;
         let ssh = &credentials.ssh;
-        let secrets = json!([
+        let access = json!([
             [&ssh.user, &ssh.private_key_file, &ssh.proxy_jump],
             ssh.extra_args,
             format!("{:?}", ssh.host_key_checking),
-            credentials.vault_passwords.keys().collect::<Vec<_>>(),
-            credentials.secrets(),
-            credentials.secret_vars,
-            digest_of_all(&controller.vault_password_files),
+            secrets(credentials, controller),
         ]);
         let judging = (policy.diff, &policy.ignore_drift, &policy.watch, policy.verbosity);
         let folders = [&files.terraform_folder, &files.working_folder, &files.playbook];
@@ -83,7 +80,7 @@ impl Key {
         Key(BTreeMap::from([
             (KeyPart::ConfigFile, digest_of_all(&controller.config_files)),
             (KeyPart::Requirements, digest(&controller.requirements)),
-            (KeyPart::Credentials, digest([secrets.to_string()])),
+            (KeyPart::Credentials, digest([access.to_string()])),
             (KeyPart::Targets, digest([json!(targets).to_string()])),
             (KeyPart::Environment, digest(settings.flat_map(|(name, value)| [name, value]))),
             (KeyPart::Arguments, digest([json!(run).to_string(), format!("{judging:?}")])),
@@ -119,7 +116,8 @@ impl RecordedInputs {
         Ok(RecordedInputs { files: files.collect(), ..RecordedInputs::default() })
     }
 
-    /// Adds the variables that lookups read, and those that `config_text` has Ansible expand.
+    /// Adds the variables that the check read, and those that Ansible expands in its settings before
+    /// the recorder starts. The settings are in `config_text`, and in variables themselves.
     pub fn with_variables(
         mut self,
         call_log: &CallLog,
@@ -127,7 +125,9 @@ impl RecordedInputs {
         variables: &BTreeMap<String, String>,
     ) -> RecordedInputs {
         let expansion = Regex::new(r"(?-u)\$\{?(\w+)").expect("valid");
-        let expanded = expansion.captures_iter(config_text.as_bytes());
+        let settings = variables.iter().filter(|(name, _)| configures_ansible(name));
+        let texts = settings.map(|(_, value)| value.as_str()).chain([config_text]);
+        let expanded = texts.flat_map(|text| expansion.captures_iter(text.as_bytes()));
         let expanded = expanded.map(|found| String::from_utf8_lossy(&found[1]).into_owned());
         for name in call_log.variables.iter().cloned().chain(expanded) {
             let value = digest(variables.get(&name));
@@ -160,6 +160,17 @@ impl RecordedInputs {
         }
         Ok(())
     }
+}
+
+/// One text with every secret that a recording can hold, or that opens a vault whose values it can.
+pub fn secrets(credentials: &Credentials, controller: &Controller) -> String {
+    let all = json!([
+        credentials.vault_passwords.keys().collect::<Vec<_>>(),
+        credentials.secrets(),
+        credentials.secret_vars,
+        digest_of_all(&controller.vault_password_files),
+    ]);
+    all.to_string()
 }
 
 /// Every input that could change the result of a check. A role counts only by what was read of it.
@@ -208,7 +219,11 @@ fn configures_ansible(variable: &str) -> bool {
 fn changed_since_use(reading: &Reading, check_started: SystemTime, now: SystemTime) -> bool {
     let mut entries = reading.entries.iter();
     match reading.input.kind {
-        InputKind::Found => reading.entries.is_empty(),
+        InputKind::Found => {
+            let mut links = entries.filter(|entry| matches!(entry.state, EntryState::Link(_)));
+            reading.entries.is_empty()
+                || links.any(|link| link.was_written_between(check_started, now))
+        }
         // Ansible makes some empty folders for itself.
         InputKind::Missing => entries.any(|entry| {
             matches!(entry.state, EntryState::File { .. } | EntryState::Folder { is_empty: false })

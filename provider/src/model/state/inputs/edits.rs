@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
-use super::{Entry, EntryState, Input, InputKind, Reading, UsedInputs};
+use super::timeline::{LateWrite, Timeline};
+use super::{Entry, EntryState, FollowedLink, Input, InputKind, Reading, UsedInputs};
 use super::{is_role_part, is_terraform_state};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::FileAccess;
@@ -17,6 +18,9 @@ use crate::model::support::names::Digest;
 
 /// A larger folder gets one digest for all its files, which keeps state small.
 const MOST_FILES_BY_NAME: usize = 2000;
+
+const WRITTEN_PREFIX: &str = "written during the apply: ";
+const REBUILT_PREFIX: &str = "rebuilt: ";
 
 /// From the name of each file that differs from what was applied, to what it is now.
 pub type Edits = BTreeMap<String, FileState>;
@@ -42,7 +46,7 @@ pub struct Dependency {
     pub absolute_path: Option<PathBuf>,
 }
 
-/// It is stored as the text that [`FileState::as_str`] gives.
+/// It is stored as text.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(from = "String", into = "String")]
 pub enum FileState {
@@ -52,14 +56,25 @@ pub enum FileState {
     Unreadable,
     /// What was applied is not known, so any content differs from this.
     EditedDuringApply,
+    /// The same, for a file that only some program of the playbook's can have read. It keeps what
+    /// the file held afterwards, since such a program may also be what wrote it.
+    WrittenDuringApply(Digest),
+    /// Two applies in a row left it written with this content, so the playbook itself makes it.
+    Rebuilt(Digest),
     Gone,
 }
 
 /// What each dependency holds now, in their order.
 pub type Readings<'a> = &'a [(&'a Dependency, Reading)];
 
-/// What the user could edit to change the outcome of the runs.
-pub fn dependencies(used: &UsedInputs, layout: &Layout) -> BTreeSet<Dependency> {
+/// What the user could edit to change the outcome of the runs. `local_requirements` are the paths
+/// that `requirements_file` installs from.
+pub fn dependencies(
+    used: &UsedInputs,
+    local_requirements: Vec<PathBuf>,
+    links: &[FollowedLink],
+    layout: &Layout,
+) -> BTreeSet<Dependency> {
     let written = used.paths(FileAccess::Write);
     let roles = used.paths(FileAccess::Role);
     let reported = used.reported.iter().filter(|file| !file.installed);
@@ -72,10 +87,13 @@ pub fn dependencies(used: &UsedInputs, layout: &Layout) -> BTreeSet<Dependency> 
     let mut named = vec![files.playbook.clone(), files.working_folder.join("ansible.cfg")];
     named.extend(used.config_file.filter(|file| layout.is_in_project(file)).map(Path::to_owned));
     named.extend(files.source_paths.iter().chain(&files.requirements_file).cloned());
+    named.extend(local_requirements);
     let named = named.into_iter().map(|path| Input::new(InputKind::Tree, path));
 
-    let all = reported.chain(named).chain(used.read_early());
-    all.map(|input| Dependency::of(&input, layout)).collect()
+    let inputs: Vec<_> = reported.chain(named).chain(used.read_early()).collect();
+    let links = links.iter().filter(|link| selects_an_input(link, &inputs, layout));
+    let links: Vec<_> = links.map(|link| Input::new(InputKind::Link, &link.path)).collect();
+    inputs.iter().chain(&links).map(|input| Dependency::of(input, layout)).collect()
 }
 
 /// The labels of the tasks that `edits` can have changed. It is `None` if that could be any task.
@@ -121,35 +139,42 @@ impl AppliedInputs {
         new
     }
 
-    /// `runs` are the apply and then its check, if they took place.
+    /// What follows these inputs. `runs` are the apply and then its check, if they took place.
     pub fn after_apply(
+        &self,
         readings: Readings,
         runs: &[&Trace],
         layout: &Layout,
         now: SystemTime,
     ) -> AppliedInputs {
-        let first_reads = runs.first().map(|apply| first_reads(apply)).unwrap_or_default();
-        let items = runs.iter().flat_map(|run| run.outcomes()).flat_map(|outcome| &outcome.items);
-        let managed: BTreeSet<_> = items.filter_map(|item| item.path.as_deref()).collect();
-
-        // A file that was edited after the apply read it has not been applied, unless a task wrote it.
-        let was_edited = |entry: &Entry| {
-            let read = first_reads.get(&*entry.path);
-            read.is_some_and(|read| entry.was_written_between(*read, now))
-                && !managed.iter().any(|path| entry.path.ends_with(path))
+        let timeline = Timeline::of(runs, now);
+        let applied_state = |item: SnapshotItem| {
+            let writes = item.entries.iter().map(|entry| timeline.write_to(entry, item.input));
+            match (writes.max().flatten(), item.state) {
+                (None, state) => (item.name, state),
+                (Some(LateWrite::AfterPossibleUse), FileState::Content(content)) => {
+                    let state = FileState::after_write(content, self.snapshot.get(&item.name));
+                    (item.name, state)
+                }
+                (Some(_), _) => (item.name, FileState::EditedDuringApply),
+            }
         };
         AppliedInputs {
             dependencies: readings.iter().map(|(dependency, _)| (*dependency).clone()).collect(),
-            snapshot: snapshot(readings, layout, was_edited),
+            snapshot: snapshot(readings, layout).into_iter().map(applied_state).collect(),
         }
     }
 
     pub fn edits(&self, readings: Readings, layout: &Layout) -> Edits {
-        let now = snapshot(readings, layout, |_| false);
+        let items = snapshot(readings, layout).into_iter();
+        let now: BTreeMap<_, _> = items.map(|item| (item.name, item.state)).collect();
         let gone = self.snapshot.keys().filter(|name| !now.contains_key(*name));
         let mut edits: Edits = gone.map(|name| (name.clone(), FileState::Gone)).collect();
-        edits
-            .extend(now.into_iter().filter(|(name, state)| self.snapshot.get(name) != Some(state)));
+        for (name, state) in now {
+            if !self.snapshot.get(&name).is_some_and(|applied| applied.stands_for(&state)) {
+                edits.insert(name, state);
+            }
+        }
         edits
     }
 }
@@ -177,11 +202,33 @@ impl FileState {
 
     pub fn as_str(&self) -> &str {
         match self {
-            FileState::Content(digest) => digest,
+            FileState::Content(digest) | FileState::Rebuilt(digest) => digest,
             FileState::Listed => "listed",
             FileState::Unreadable => "unreadable",
-            FileState::EditedDuringApply => "edited during the apply",
+            FileState::EditedDuringApply | FileState::WrittenDuringApply(_) => {
+                "edited during the apply"
+            }
             FileState::Gone => "",
+        }
+    }
+
+    /// The state of a file that holds `content`, and that something wrote during an apply.
+    fn after_write(content: Digest, before: Option<&FileState>) -> FileState {
+        match before {
+            Some(FileState::WrittenDuringApply(earlier) | FileState::Rebuilt(earlier))
+                if *earlier == content =>
+            {
+                FileState::Rebuilt(content)
+            }
+            _ => FileState::WrittenDuringApply(content),
+        }
+    }
+
+    /// Whether a file that was applied in this state is unedited, if it is in the state `now`.
+    fn stands_for(&self, now: &FileState) -> bool {
+        match (self, now) {
+            (FileState::Rebuilt(applied), FileState::Content(content)) => applied == content,
+            _ => self == now,
         }
     }
 }
@@ -189,6 +236,12 @@ impl FileState {
 impl From<String> for FileState {
     fn from(text: String) -> FileState {
         use FileState::{EditedDuringApply, Gone, Listed, Unreadable};
+        if let Some(content) = text.strip_prefix(WRITTEN_PREFIX) {
+            return FileState::WrittenDuringApply(content.to_owned().into());
+        }
+        if let Some(content) = text.strip_prefix(REBUILT_PREFIX) {
+            return FileState::Rebuilt(content.to_owned().into());
+        }
         let mut named = [Listed, Unreadable, EditedDuringApply, Gone].into_iter();
         named.find(|state| state.as_str() == text).unwrap_or(FileState::Content(text.into()))
     }
@@ -196,7 +249,11 @@ impl From<String> for FileState {
 
 impl From<FileState> for String {
     fn from(state: FileState) -> String {
-        state.as_str().to_owned()
+        match state {
+            FileState::WrittenDuringApply(content) => format!("{WRITTEN_PREFIX}{content}"),
+            FileState::Rebuilt(content) => format!("{REBUILT_PREFIX}{content}"),
+            other => other.as_str().to_owned(),
+        }
     }
 }
 
@@ -221,27 +278,35 @@ fn editable(input: Input, roles: &BTreeSet<&Path>, layout: &Layout) -> Option<In
     }
 }
 
+/// Whether pointing the link elsewhere would make a run read other files in place of `inputs`.
+fn selects_an_input(link: &FollowedLink, inputs: &[Input], layout: &Layout) -> bool {
+    // A link such as `/tmp` on macOS only says where this machine keeps the whole checkout.
+    let leads_to_the_checkout = layout.terraform_folder.starts_with(&link.destination);
+    if leads_to_the_checkout || layout.is_excluded(&link.path) {
+        return false;
+    }
+    !layout.belongs_to_the_machine(&link.path)
+        && inputs.iter().any(|input| input.path.starts_with(&link.destination))
+}
+
 fn is_covered_by_role(path: &Path, roles: &BTreeSet<&Path>) -> bool {
     path.ancestors()
         .any(|part| is_role_part(part) && part.parent().is_some_and(|role| roles.contains(role)))
 }
 
-fn first_reads(trace: &Trace) -> BTreeMap<&Path, SystemTime> {
-    let mut times = BTreeMap::new();
-    for file in trace.files.iter().filter(|file| file.how == FileAccess::Read) {
-        times.entry(Path::new(&file.path)).or_insert(UNIX_EPOCH + Duration::from_secs_f64(file.at));
-    }
-    times
+/// What goes under one name in a snapshot: a file, or all of a large folder.
+struct SnapshotItem<'a> {
+    name: String,
+    state: FileState,
+    input: &'a Input,
+    entries: &'a [Entry],
 }
 
-fn snapshot(
-    readings: Readings,
-    layout: &Layout,
-    was_edited: impl Fn(&Entry) -> bool,
-) -> BTreeMap<String, FileState> {
-    let mut snapshot = BTreeMap::new();
-    for (dependency, reading) in readings {
-        let name_of = |entry: &Entry| match entry.path.strip_prefix(&reading.input.path) {
+/// Where a name comes twice, the later item speaks for it.
+fn snapshot<'a>(readings: Readings<'a>, layout: &Layout) -> Vec<SnapshotItem<'a>> {
+    let mut items = Vec::new();
+    for (dependency, Reading { input, entries }) in readings {
+        let name_of = |entry: &Entry| match entry.path.strip_prefix(&input.path) {
             Ok(rest) => {
                 let name: PathBuf = Path::new(&dependency.name).join(rest).components().collect();
                 name.to_string_lossy().into_owned()
@@ -249,17 +314,35 @@ fn snapshot(
             // The matches of a pattern are not under it.
             Err(_) => layout.portable_name(&entry.path),
         };
-        if reading.entries.len() > MOST_FILES_BY_NAME {
-            let parts =
-                reading.entries.iter().flat_map(|it| [name_of(it), FileState::of(it).into()]);
-            snapshot.insert(format!("{}/", dependency.name), FileState::Content(digest(parts)));
+        if entries.len() > MOST_FILES_BY_NAME {
+            let parts = entries.iter().flat_map(|it| [name_of(it), FileState::of(it).into()]);
+            let state = FileState::Content(digest(parts));
+            items.push(SnapshotItem {
+                name: format!("{}/", dependency.name),
+                state,
+                input,
+                entries,
+            });
             continue;
         }
-        for entry in &reading.entries {
-            let state =
-                if was_edited(entry) { FileState::EditedDuringApply } else { FileState::of(entry) };
-            snapshot.insert(name_of(entry), state);
+        for entry in entries {
+            let state = match &entry.state {
+                EntryState::Link(target) => state_of_link(target, layout),
+                _ => FileState::of(entry),
+            };
+            let entries = std::slice::from_ref(entry);
+            items.push(SnapshotItem { name: name_of(entry), state, input, entries });
         }
     }
-    snapshot
+    items
+}
+
+/// An absolute link into the project has another text in each checkout.
+fn state_of_link(target: &Path, layout: &Layout) -> FileState {
+    let text = if target.starts_with(&layout.terraform_folder) {
+        layout.portable_name(target)
+    } else {
+        target.to_string_lossy().into_owned()
+    };
+    FileState::Content(digest(["link", &text]))
 }

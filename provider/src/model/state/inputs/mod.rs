@@ -7,6 +7,7 @@
 
 pub mod edits;
 pub mod layout;
+mod timeline;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -37,6 +38,8 @@ pub enum InputKind {
     Listing,
     /// The names that match a pattern.
     Glob,
+    /// Where a symbolic link points.
+    Link,
     /// The content of a file.
     File,
     /// The content of a file, or of every file under a folder.
@@ -76,7 +79,17 @@ pub enum EntryState {
     Special {
         mode: u32,
     },
+    /// A symbolic link, with the path that it holds.
+    Link(PathBuf),
     BrokenLink,
+}
+
+/// A symbolic link that a run came across. Ansible resolves links before it reads, so only the
+/// paths behind this are reported as read.
+pub struct FollowedLink {
+    pub path: PathBuf,
+    /// Where it leads in the end, through any further links.
+    pub destination: PathBuf,
 }
 
 /// What some runs used.
