@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 import runs
@@ -16,16 +17,37 @@ def root(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(root):
+def in_memory():
+    """A file under `/dev`, where the system has a place for one."""
+    folder = "/dev/shm" if sys.platform == "linux" else None
+    with tempfile.NamedTemporaryFile(dir=folder) as file:
+        yield file.name
+
+
+@pytest.fixture(scope="module")
+def run(root, in_memory):
     (root / "project").mkdir()
     (root / "project/input.txt").write_text("text")
     (root / "app.conf").write_text("port=80\n")
+    (root / "real.conf").write_text("kept\n")
+    (root / "project/blue.txt").touch()
     (root / "gate").touch()
+    probe = {"check_mode": False, "changed_when": False}
     tasks = [
         {"lineinfile": {"path": str(root / "app.conf"), "line": "port=80"}},
         # This module is not one of those that are replayed without a fork.
-        {"wait_for": {"path": str(root / "app.conf"), "timeout": 1}, "check_mode": False},
-        {"stat": {"path": str(root / "app.conf")}},
+        {"wait_for": {"path": str(root / "app.conf"), "timeout": 1}, **probe},
+        {"stat": {"path": str(root / "app.conf")}, "register": "s"},
+        {"name": "Computed", "debug": {"msg": "{{ s.stat['a' ~ 'time'] }} {{ s.stat['mode'] }}"}},
+        {"name": "Hashed", "debug": {"msg": "{{ s.stat | hash('sha1') }}"}},
+        {"lineinfile": {"path": str(root / "real.conf"), "line": "kept"}, "check_mode": False},
+        {"name": "Real command", "command": "true", "check_mode": False},
+        {"name": "Real raw", "raw": "true", "check_mode": False, "changed_when": "1 > 2"},
+        {"name": "Raw probe", "raw": "true", **probe},
+        {"name": "Expand", "debug": {"msg": "{{ lookup('file', playbook_dir ~ '/$COLOUR.txt') }}"}},
+        {"name": "In memory", "debug": {"msg": f"{{{{ lookup('file', '{in_memory}') }}}}"}},
+        {"name": "Clock", "debug": {"msg": "{{ now(in_utc).year }}"}, "vars": {"in_utc": True}},
+        {"name": "No clock", "debug": {"msg": "{{ lipsum }} now()"}, "vars": {"lipsum": 1}},
         {
             "name": "Read inputs",
             "set_fact": {"a": "{{ lookup('file', 'input.txt') }}{{ lookup('env', 'STAGE') }}"},
@@ -36,6 +58,7 @@ def run(root):
     run = runs.check(
         root,
         tasks,
+        environment={"COLOUR": "blue", "JOB_ID": "1", "TMPDIR": "/tmp"},
         record=True,
         gate=str(root / "gate"),
         reach={"known_hosts": [], "known_seconds": 1, "new_seconds": 1},
@@ -60,19 +83,41 @@ def test_the_prologue_and_the_gate_come_before_the_first_task(run, root):
     assert list(listing["entries"]) == [str(root / "app.conf")]
 
 
-def test_local_inputs_are_reported_with_the_task_that_used_them(run, root):
+def test_local_inputs_are_reported_with_the_task_that_used_them(run, root, in_memory):
     reads = {file["path"]: file["task"] for file in run.all("file") if file["how"] == "read"}
     assert reads[str(root / "project/input.txt")] == id_of_task(run, "Read inputs")
     assert reads[str(root / "project/site.yml")] is None
     assert not [path for path in reads if path.startswith(str(root / "run"))]
-    assert run.all("variables") == [{"names": ["STAGE"]}]
+    assert reads[in_memory] == id_of_task(run, "In memory")
 
 
-def test_only_the_filter_without_a_seed_is_a_hazard_of_the_users_tasks(run):
+def test_only_the_variables_that_are_read_by_name_are_reported(run):
+    names = {name for event in run.all("variables") for name in event["names"]}
+    assert names >= {"COLOUR", "STAGE"}
+    assert names.isdisjoint({"JOB_ID", "PATH", "TMPDIR"})
+
+
+def test_only_dice_the_clock_and_real_changes_are_hazards_of_the_users_tasks(run):
     user_tasks = {task["id"] for task in run.all("task")}
     hazards = [each for each in run.all("hazard") if each.get("task") in {None, *user_tasks}]
-    why = "the filter `random` can give another answer each time, unless it is given `seed`"
-    assert hazards == [{"why": why, "host": "node", "task": id_of_task(run, "Roll dice")}]
+    real = "it runs for real and can report a change; if it only reads, set `changed_when: false`"
+    dice = "the filter `random` can give another answer each time, unless it is given `seed`"
+    expected = {
+        "Real command": real,
+        "Real raw": real,
+        "Clock": "the function `now` can give another answer each time",
+        "Roll dice": dice,
+    }
+    assert hazards == [
+        {"why": why, "host": "node", "task": id_of_task(run, name)}
+        for name, why in expected.items()
+    ]
+
+
+def test_a_volatile_key_is_reported_when_its_name_is_computed_or_its_result_is_hashed(run):
+    computed, hashed = (event["keys"] for event in run.all("dumped"))
+    assert computed == ["atime"]
+    assert {"inode", "mtime", "size"} <= set(hashed)
 
 
 def test_a_loop_item_is_in_neither_the_output_nor_the_events(run):
@@ -114,12 +159,21 @@ def test_a_replay_matches_until_the_host_drifts_and_then_stops(run, root, tmp_pa
     calls = [action["module"] for action in actions if "module" in action]
     calls = [call for call in calls if call["module"]["builtin"]]
     names = [call["module"]["name"].rpartition(".")[2] for call in calls]
-    assert names == ["lineinfile", "wait_for", "stat"]
+    assert names == ["lineinfile", "wait_for", "stat", "lineinfile"]
     # The provider drops the volatile keys that the playbook does not name.
     for call in calls:
         call["expected"] = {"": call["expected"][""]}
     expected = [call["expected"] for call in calls]
     assert replay(run, calls, tmp_path) == expected
+
+    # The repair is left to Ansible, which reports it.
+    (root / "real.conf").write_text("")
+    assert replay(run, calls, tmp_path) == [*expected[:3], {}]
+    assert (root / "real.conf").read_text() == ""
+
+    # A module with no check mode cannot say that it would change nothing.
+    on_trial = {**calls[1], "module": {**calls[1]["module"], "needs_trial": True}}
+    assert replay(run, [on_trial], tmp_path) == [{}]
 
     (root / "app.conf").write_text("port=81\n")
     drifted = replay(run, calls, tmp_path)

@@ -51,11 +51,8 @@ _IGNORED_KEYS = ("invocation", "exception")
 
 def digests(module_name: str, output: str) -> dict[str, str] | None:
     """One digest for each volatile key that occurs and one for the rest, or None with no result."""
-    try:
-        # A login script can print other lines before the result, and after it.
-        start = f"\n{output}".index("\n{")
-        result, _ = json.JSONDecoder().raw_decode(output, start)
-    except ValueError:
+    result = parse_result(output)
+    if result is None:
         return None
     result = {key: value for key, value in result.items() if key not in _IGNORED_KEYS}
 
@@ -65,6 +62,16 @@ def digests(module_name: str, output: str) -> dict[str, str] | None:
         result = _move_volatile_values(result, VOLATILE_KEYS[short_name], parts)
     parts[STABLE_PART] = result
     return {key: _digest(value) for key, value in parts.items()}
+
+
+def parse_result(output: str) -> dict[str, Any] | None:
+    try:
+        # A login script can print other lines before the result, and after it.
+        start = f"\n{output}".index("\n{")
+        result: dict[str, Any] = json.JSONDecoder().raw_decode(output, start)[0]
+    except ValueError:
+        return None
+    return result
 
 
 def _move_volatile_values(value: Any, volatile_keys: list[str], moved: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from terraform_ansible.host import apt_state, fingerprint
 from terraform_ansible.host.runner import ModuleRunner, builtin_name
 
 if TYPE_CHECKING:
-    from terraform_ansible.protocol.events import ModuleCall
+    from terraform_ansible.protocol.events import Module, ModuleCall
 
 # Each of these arguments makes `stat` run a program, which gives these keys.
 _SLOW_STAT_ARGUMENTS = {
@@ -41,13 +41,16 @@ def main(bundle: str, calls: str) -> None:
 
 
 def _replay(runner: ModuleRunner, call: ModuleCall) -> dict[str, str]:
-    """Returns a digest for each key that the call expects one for."""
+    """Returns a digest for each key that the call expects one for, or none if it was not run."""
     module = call["module"]
     expected = call["expected"]
     parameters = json.loads(module["parameters"])
     arguments = parameters["ANSIBLE_MODULE_ARGS"]
     if module["apt_state"] and module["apt_state"] == apt_state.digest(arguments):
         return expected
+
+    if module.get("needs_trial") and not _would_change_nothing(runner, module):
+        return {}
 
     if builtin_name(module) == "stat":
         for argument, keys in _SLOW_STAT_ARGUMENTS.items():
@@ -56,3 +59,13 @@ def _replay(runner: ModuleRunner, call: ModuleCall) -> dict[str, str]:
 
     found = fingerprint.digests(module["name"], runner.run(module, parameters)) or {}
     return {key: found.get(key, "") for key in expected}
+
+
+def _would_change_nothing(runner: ModuleRunner, module: Module) -> bool:
+    """Asks the module in check mode. One that has no check mode skips, and so does not say."""
+    parameters = json.loads(module["parameters"])
+    parameters["ANSIBLE_MODULE_ARGS"]["_ansible_check_mode"] = True
+    result = fingerprint.parse_result(runner.run(module, parameters))
+    if result is None:
+        return False
+    return not any(result.get(key) for key in ("changed", "skipped", "failed"))

@@ -23,7 +23,7 @@ from terraform_ansible.protocol.events import (
     ModuleAction,
     ShellAction,
 )
-from terraform_ansible.record import hazards, payload, scans
+from terraform_ansible.record import hazards, payload, real_calls, scans
 from terraform_ansible.record.hazards import NotReplayableError
 
 # These markers differ between two commands that are otherwise the same.
@@ -137,6 +137,8 @@ def _describe_call(
 
     what_ran: ModuleAction | ShellAction
     if module:
+        if real_calls.can_report_change(compat.task_of(action)):
+            module = real_calls.with_trial(module, result["stdout"])
         what_ran = _module_action(module, result)
     else:
         what_ran = _shell_action(line, stdin, result, is_real)

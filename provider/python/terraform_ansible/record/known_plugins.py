@@ -18,8 +18,8 @@ import ansible
 from ansible import constants
 
 from terraform_ansible import compat, hooks
-from terraform_ansible.protocol.channel import emit, settings
-from terraform_ansible.record import hazards
+from terraform_ansible.protocol.channel import settings
+from terraform_ansible.record import hazards, real_calls, scans
 
 _SAFE_ACTIONS = {
     "add_host", "assert", "command", "copy", "debug", "dnf", "fail", "gather_facts", "group_by",
@@ -80,15 +80,26 @@ def load_jinja_plugin(kind: str, load: Any, name: str, *args: Any, **kwargs: Any
     plugin = load(name, *args, **kwargs)
     if plugin is None:
         return None
-    if not compat.file_of_jinja_plugin(plugin).startswith(_ANSIBLE_FOLDER):
-        if not _comes_with_jinja(plugin):
-            hazards.report(f"the {kind} `{name}` is not built in, and could read anything")
-    elif _short_name(name) in _IMPURE_JINJA_PLUGINS and not hasattr(plugin, "terraform_wrapped"):
-        plugin.terraform_wrapped = True
-        function = compat.function_of_jinja_plugin(plugin)
-        wrapped = _reporting_impure_calls(kind, _short_name(name), function)
-        compat.set_function_of_jinja_plugin(plugin, wrapped)
+    if not _is_part_of_ansible(plugin) and not _comes_with_jinja(plugin):
+        hazards.report(f"the {kind} `{name}` is not built in, and could read anything")
+        return plugin
+    short_name = _short_name(name)
+    if short_name in _IMPURE_JINJA_PLUGINS and _is_part_of_ansible(plugin):
+        _wrap_once(plugin, functools.partial(_reporting_impure_calls, kind, short_name))
+    elif short_name in scans.FILTERS_THAT_HIDE_KEYS:
+        _wrap_once(plugin, scans.scanning_input)
     return plugin
+
+
+def _wrap_once(plugin: Any, wrap: Callable[[Any], Callable[..., Any]]) -> None:
+    """The loader can give the same plugin many times."""
+    if not hasattr(plugin, "terraform_wrapped"):
+        plugin.terraform_wrapped = True
+        compat.set_function_of_jinja_plugin(plugin, wrap(compat.function_of_jinja_plugin(plugin)))
+
+
+def _is_part_of_ansible(plugin: Any) -> bool:
+    return compat.file_of_jinja_plugin(plugin).startswith(_ANSIBLE_FOLDER)
 
 
 def _comes_with_jinja(plugin: Any) -> bool:
@@ -123,17 +134,9 @@ def _load_lookup(load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     plugin = load(name, *args, **kwargs)
     if plugin is None or kwargs.get("class_only"):
         return plugin
-    builtin_name = _builtin_name(plugin)
-    if builtin_name not in _SAFE_LOOKUPS:
+    if _builtin_name(plugin) not in _SAFE_LOOKUPS:
         hazards.report(f"the lookup `{name}` can give another answer each time")
-    elif builtin_name == "env":
-        compat.wrap(plugin, "run", _run_env_lookup)
     return plugin
-
-
-def _run_env_lookup(run: Any, terms: Any, *args: Any, **kwargs: Any) -> Any:
-    emit({"variables": {"names": [str(term).split()[0] for term in terms]}})
-    return run(terms, *args, **kwargs)
 
 
 def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> None:
@@ -146,6 +149,7 @@ def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> Non
 def _examine_action(action: Any) -> None:
     name = _builtin_name(action)
     task = compat.task_of(action)
+    real_calls.examine_action(name, task)
     if name in _SAFE_ACTIONS or (name in _ACTIONS_SAFE_IN_CHECK_MODE and task.check_mode):
         return
     hazards.report(f"the action plugin of `{task.action}` could do anything")

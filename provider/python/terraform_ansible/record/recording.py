@@ -9,11 +9,21 @@ import jinja2
 
 from terraform_ansible import hooks
 from terraform_ansible.protocol.channel import emit
-from terraform_ansible.record import calls, hazards, known_plugins, payload, scans
+from terraform_ansible.record import (
+    calls,
+    environment,
+    hazards,
+    jinja_globals,
+    known_plugins,
+    payload,
+    scans,
+)
 
 
 def install() -> None:
     known_plugins.install()
+    jinja_globals.install()
+    environment.install()
     scans.install()
     calls.install()
     hooks.before_stats.append(_finish)

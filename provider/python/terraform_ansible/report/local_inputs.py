@@ -32,12 +32,20 @@ _FOLDER_OF_ACTION = {
     "include_tasks": "tasks",
 }
 
+_KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
+
+# This holds ordinary files, though it is under `/dev`.
+_SHARED_MEMORY = "/dev/shm/"
+
+_ANSIBLE_FOLDER = os.path.join(os.path.dirname(ansible.__file__), "")
+
 _seen: set[tuple[FileAccess, str]] = set()
 
 
 def install() -> None:
     # Finding these folders calls `lstat`, so it has to be done before that is wrapped.
-    _scratch_folders()
+    _private_folders()
+    _fact_cache_folders()
     _installation_folders()
 
     sys.addaudithook(_report_audit_event)
@@ -59,7 +67,7 @@ def report(how: FileAccess, given_path: Any) -> None:
         return
     _seen.add((how, path))
 
-    if f"{path}/".startswith(_scratch_folders()):
+    if _is_scratch(path):
         if how == "read":
             for listener in on_scratch_read:
                 listener(path)
@@ -68,7 +76,7 @@ def report(how: FileAccess, given_path: Any) -> None:
         # This is the temporary folder of a local host.
         return
     installed = f"{path}/".startswith(_installation_folders())
-    if installed and "/ansible_collections" not in path:
+    if installed and "/ansible_collections" not in path and not _is_packaged_data(how, path):
         return
     if "/__pycache__" in path:
         source = _source_of_bytecode(path)
@@ -114,17 +122,39 @@ def _file_of_handler(handler: Any, loader: Any) -> Any:
         return None
 
 
+def _is_scratch(path: str) -> bool:
+    """Whether the run or the system makes what is there, and not the user."""
+    as_folder = f"{path}/"
+    if as_folder.startswith(_private_folders()):
+        return True
+    if as_folder.startswith(_KERNEL_FOLDERS) and not as_folder.startswith(_SHARED_MEMORY):
+        return True
+    # The cache has no subfolders, and it is often put in a folder such as `/tmp`.
+    parent = os.path.join(os.path.dirname(path), "")
+    return as_folder in _fact_cache_folders() or parent in _fact_cache_folders()
+
+
+def _is_packaged_data(how: FileAccess, path: str) -> bool:
+    """A Python package other than Ansible can ship roles, templates and variables."""
+    is_code = path.endswith((".py", ".pyc", ".so", ".zip")) or "-info/" in path
+    return how == "read" and not is_code and not path.startswith(_ANSIBLE_FOLDER)
+
+
 @functools.cache
-def _scratch_folders() -> tuple[str, ...]:
-    """What these hold is made by the run or by the system, and not by the user."""
-    folders = ["/dev", "/proc", "/sys", *settings()["folders"], constants.CACHE_PLUGIN_CONNECTION]
-    return _as_prefixes(os.path.expanduser(folder) for folder in folders if folder)
+def _private_folders() -> tuple[str, ...]:
+    return _as_prefixes(settings()["folders"])
+
+
+@functools.cache
+def _fact_cache_folders() -> tuple[str, ...]:
+    folder = constants.CACHE_PLUGIN_CONNECTION
+    return _as_prefixes([os.path.expanduser(folder)] if folder else [])
 
 
 @functools.cache
 def _installation_folders() -> tuple[str, ...]:
     folders = [
-        os.path.dirname(ansible.__file__),
+        _ANSIBLE_FOLDER,
         sysconfig.get_path("stdlib"),
         site.getusersitepackages(),
         *site.getsitepackages(),
