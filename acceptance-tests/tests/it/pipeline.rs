@@ -69,6 +69,24 @@ fn report_tells_drift_edits_holds_and_blind_spots_in_each_format() {
 }
 
 #[test]
+fn report_counts_only_what_the_plan_refreshed_on_either_cli() {
+    for cli in [tools::default_cli(), "opentofu".to_owned()] {
+        let mut project = Project::local("- debug: {}", "");
+        project.cli = cli;
+        project.write("other.tf", "resource \"terraform_data\" \"other\" {}");
+        project.set_up();
+        let report = |options: &str| {
+            project.write("../plan.json", project.plan(options, 0).json().to_string());
+            provider(&project, "report ../plan.json")
+        };
+        report("-refresh-only").exits(0).has("No drift was found");
+        report("-target=terraform_data.other")
+            .exits(2)
+            .has("ansible_run.app: unknown (not checked");
+    }
+}
+
+#[test]
 fn the_scheduled_drift_script_converges_unless_a_host_would_be_rebuilt() {
     let hosts =
         "hosts = { node1 = { connection = \"local\", instance_id = terraform_data.machine.id } }";

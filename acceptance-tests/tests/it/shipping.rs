@@ -31,6 +31,24 @@ fn install_needs_no_configuration_on_either_cli() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn install_leaves_the_xdg_configuration_of_opentofu_in_force() {
+    let mut project = Project::local(CONFIG, "");
+    project.set("TF_CLI_CONFIG_FILE", "");
+    project.set("XDG_CONFIG_HOME", project.outside("home/config").display());
+    Output::of(project.program(tools::provider()).arg("install")).exits(0);
+    assert!(!project.exists("../home/.terraform.d"));
+
+    project.cli = "opentofu".to_owned();
+    project.run("init").exits(0).has("Installed osdrift/ansible");
+    project.write("../home/config/opentofu/broken.tfrc", "a = {{");
+    project.run("version").has("broken.tfrc");
+
+    project.cli = tools::PINNED_CLI.to_owned();
+    project.run("init").exits(0).has("Installed osdrift/ansible");
+}
+
+#[test]
 fn both_clis_verify_a_release_from_a_registry_and_refuse_a_tampered_one() {
     let release = Project::default();
     let machine = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");

@@ -2,7 +2,7 @@
 
 use provider::model::config::Config;
 use provider::model::hosts::pins;
-use provider::model::hosts::rebuilds::{is_machine_of, rebuilt};
+use provider::model::hosts::rebuilds::{Machines, rebuilt};
 use provider::model::hosts::targets::{Target, Targets};
 use serde_json::{Value as Json, json};
 
@@ -46,7 +46,7 @@ fn a_host_is_rebuilt_when_its_identity_changes_or_is_unknown() {
 fn a_deleted_machine_is_recognised_by_id_name_or_address() {
     let machine =
         json!({"id": "i-1", "name": "web", "image": "x", "network": [{"private_ip": "web.test"}]});
-    let fits = |host| is_machine_of(&machine, &host);
+    let fits = |host| Machines::of(&machine).include(&host);
     assert!(
         fits(json!({"instance_id": "i-1"}))
             && fits(json!({"container": "web"}))
@@ -54,6 +54,7 @@ fn a_deleted_machine_is_recognised_by_id_name_or_address() {
     );
     assert!(
         !fits(json!({}))
-            && !is_machine_of(&json!({"records": ["web.test"]}), &json!({"address": "web.test"}))
+            && !Machines::of(&json!({"records": ["web.test"]}))
+                .include(&json!({"address": "web.test"}))
     );
 }

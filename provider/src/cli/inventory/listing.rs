@@ -104,7 +104,10 @@ impl Listing {
             }
         }
         for (group, variables) in entries(run.variables("group_vars")) {
-            merge(&mut self.json[group]["vars"], variables);
+            // Indexing alone would leave a null there, which Ansible refuses.
+            if entries(variables).next().is_some() {
+                merge(&mut self.json[group]["vars"], variables);
+            }
         }
     }
 
@@ -128,6 +131,18 @@ fn merge(into: &mut Json, variables: &Json) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_group_with_no_variables_has_no_vars() {
+        let inventory = json!({"all": {"children": {"web": {"hosts": {"a": {}}}}}}).to_string();
+        let group_vars = json!({"value": {"web": {}, "db": null}});
+        let instances = [json!({"attributes": {"inventory": inventory, "group_vars": group_vars}})];
+        let state = json!({"resources": [{"type": "ansible_run", "instances": instances}]});
+        let listing = from_state(&state, None).unwrap();
+
+        assert_eq!(listing["web"], json!({"hosts": ["a"], "children": []}));
+        assert_eq!(listing.get("db"), None);
+    }
 
     #[test]
     fn one_name_for_two_machines_is_an_error() {

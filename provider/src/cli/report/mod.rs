@@ -1,8 +1,9 @@
 //! `report` shows the drift in a saved plan, for people, pull requests and scripts.
 //!
-//! `plan` reads Terraform's JSON into a `Summary`, which is also the output of `--format json`.
-//! `outline` words the summary, and `text` and `markdown` lay those words out.
+//! `input` reads Terraform's JSON, and `plan` makes a `Summary` of it, which is also the output of
+//! `--format json`. `outline` words the summary, and `text` and `markdown` lay those words out.
 
+mod input;
 mod markdown;
 mod outline;
 mod plan;
@@ -38,6 +39,9 @@ impl Report {
             .read_input()
             .map_err(|error| format!("cannot read `{}`: {error}", self.file.display()))?;
         let plan = json::parse(&bytes).map_err(|error| {
+            if error.is_data() {
+                return plan::PlanError::NotAPlan.to_string();
+            }
             format!("the input is not JSON ({error}); make it with `terraform show -json PLANFILE`")
         })?;
         let summary = plan::summarize(&plan)?;

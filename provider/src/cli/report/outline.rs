@@ -34,6 +34,8 @@ pub fn headline(summary: &Summary) -> String {
 pub fn status(resource: &ResourceSummary) -> String {
     if resource.checked {
         resource.status.clone()
+    } else if resource.left_out {
+        format!("{} (not checked, since the plan leaves it out, as with -target)", resource.status)
     } else {
         format!("{} (never checked, since on_drift is \"ignore\")", resource.status)
     }

@@ -1,12 +1,13 @@
-//! Reads the output of `terraform show -json PLANFILE`.
+//! Works out from a plan how each `ansible_run` stands.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value as Json, json};
 
+use super::input::{Attributes, Plan, ResourceChange, RunChange, StoredResource};
 use super::summary::{ResourceSummary, Summary};
 use crate::model::drift::observation::NOT_CHECKED;
-use crate::model::hosts::rebuilds::{is_machine_of, rebuilt};
+use crate::model::hosts::rebuilds::{Machines, rebuilt};
 use crate::model::state::assessment::LAST_APPLY;
 use crate::model::support::json::{entries, items, text};
 use crate::model::support::names::HostName;
@@ -22,80 +23,84 @@ pub enum PlanError {
     PlanningFailed,
 }
 
-pub fn summarize(plan: &Json) -> Result<Summary, PlanError> {
+pub fn summarize(plan: &Plan) -> Result<Summary, PlanError> {
     check_is_usable(plan)?;
 
-    let changes_by_address: BTreeMap<String, &Json> = items(&plan["resource_changes"])
-        .filter(|resource| resource["mode"] == "managed")
-        .map(|resource| (text(&resource["address"]), resource))
-        .collect();
-    let deleted: Vec<&Json> = changes_by_address
-        .values()
-        .filter(|resource| resource["type"] != "ansible_run" && is_deleted(resource))
-        .map(|resource| &resource["change"]["before"])
-        .collect();
+    let mut run_changes = BTreeMap::new();
+    let mut deleted = Machines::default();
+    for change in &plan.resource_changes {
+        match change {
+            ResourceChange::Run(run) => _ = run_changes.insert(&run.address, &**run),
+            ResourceChange::Deletion(machines) => deleted.add(machines),
+            ResourceChange::OtherManaged | ResourceChange::DataSource => {}
+        }
+    }
+    let refreshes_everything = is_whole_refresh_only_plan(plan);
+    let changed_by_refresh: BTreeSet<_> =
+        plan.resource_drift.iter().map(|resource| &resource.address).collect();
 
     let mut resources = Vec::new();
-    for stored in refreshed_runs(plan) {
-        let change = match changes_by_address.get(&text(&stored["address"])) {
-            Some(resource) => &resource["change"],
-            None => &Json::Null,
-        };
-        resources.push(summarize_resource(stored, change, &deleted));
+    for stored in plan.prior_state.values.runs() {
+        let change = run_changes.get(&stored.address).copied();
+        let mut resource = summarize_resource(stored, change, &deleted);
+        // An ordinary plan has a change, if only `no-op`, for each resource that it looked at.
+        let was_refreshed = change.is_some()
+            || refreshes_everything
+            || changed_by_refresh.contains(&stored.address);
+        if resource.checked && !was_refreshed {
+            resource.mark_as_left_out();
+        }
+        resources.push(resource);
     }
     Ok(Summary::new(resources))
 }
 
-fn check_is_usable(plan: &Json) -> Result<(), PlanError> {
-    let version = plan["format_version"].as_str().ok_or(PlanError::NotAPlan)?;
+fn check_is_usable(plan: &Plan) -> Result<(), PlanError> {
+    let version = plan.format_version.as_ref().ok_or(PlanError::NotAPlan)?;
     // The JSON of a state has a format version too, but no planned values.
-    if !plan["planned_values"].is_object() {
+    if plan.planned_values.is_none() {
         return Err(PlanError::NotAPlan);
     }
     if !version.starts_with("1.") {
         return Err(PlanError::UnknownFormat(version.to_owned()));
     }
-    if plan["errored"] == true {
+    if plan.errored {
         return Err(PlanError::PlanningFailed);
     }
     Ok(())
 }
 
-/// A replacement counts too, since one of its two actions is `delete`.
-fn is_deleted(resource: &Json) -> bool {
-    items(&resource["change"]["actions"]).any(|action| action == "delete")
+/// The JSON names neither the plan's mode nor its targets, so they are told from what it lacks.
+fn is_whole_refresh_only_plan(plan: &Plan) -> bool {
+    let mut changes = plan.resource_changes.iter();
+    let plans_no_resource = changes.all(|change| matches!(change, ResourceChange::DataSource));
+    let skips_the_outputs =
+        plan.output_changes.is_empty() && !plan.prior_state.values.outputs.is_empty();
+    plans_no_resource && plan.complete.unwrap_or(!skips_the_outputs)
 }
 
-/// The prior state is the refreshed one, and unlike the changes it is in every kind of plan.
-fn refreshed_runs(plan: &Json) -> Vec<&Json> {
-    let mut modules = vec![&plan["prior_state"]["values"]["root_module"]];
-    let mut runs = Vec::new();
-    while let Some(module) = modules.pop() {
-        modules.extend(items(&module["child_modules"]));
-        runs.extend(items(&module["resources"]).filter(|stored| stored["type"] == "ansible_run"));
-    }
-    runs
-}
-
-/// `deleted` has the attributes of every resource of another type that the plan deletes.
-fn summarize_resource(stored: &Json, change: &Json, deleted: &[&Json]) -> ResourceSummary {
-    let refreshed = &stored["values"];
-    let planned = &change["after"];
-    let holds = if planned.is_null() { &refreshed["hold"] } else { &planned["hold"] };
-    let drifted_hosts = items(&refreshed["drifted_hosts"]).map(text);
+fn summarize_resource(
+    stored: &StoredResource,
+    change: Option<&RunChange>,
+    deleted: &Machines,
+) -> ResourceSummary {
+    let refreshed = &stored.values;
+    let planned = change.and_then(|change| change.after.as_ref());
+    let holds = &planned.unwrap_or(refreshed).hold;
+    let drifted_hosts = items(&refreshed.drifted_hosts).map(text);
     let mut resource = ResourceSummary {
-        address: text(&stored["address"]),
-        status: text(&refreshed["status"]),
-        checked: refreshed["on_drift"] != "ignore",
+        address: stored.address.clone(),
+        status: text(&refreshed.status),
+        checked: refreshed.on_drift != "ignore",
         drift: drifted_hosts.map(|host| (host, BTreeMap::new())).collect(),
-        edited_files: items(&refreshed["edited_files"]).map(text).collect(),
+        edited_files: items(&refreshed.edited_files).map(text).collect(),
         holds: entries(holds).map(|(host, hold)| (host.clone(), hold.clone())).collect(),
-        blind_spots: items(&refreshed["unchecked"]).cloned().collect(),
+        blind_spots: items(&refreshed.unchecked).cloned().collect(),
         rebuilt_hosts: rebuilt_hosts(refreshed, change, deleted),
         ..ResourceSummary::default()
     };
 
-    for (host, tasks) in entries(&refreshed["host_state"]) {
+    for (host, tasks) in entries(&refreshed.host_state) {
         for (task, observed) in entries(tasks) {
             let observed = text(observed);
             if task == NOT_CHECKED {
@@ -105,8 +110,8 @@ fn summarize_resource(stored: &Json, change: &Json, deleted: &[&Json]) -> Resour
             } else if let Some(drift) = resource.drift.get_mut(host) {
                 // Only a drifted host's text is a finding. That of another host was left by an
                 // earlier repair, or is explained by the edits.
-                let wanted = planned["host_state"][host][task].as_str().unwrap_or(&observed);
-                drift.insert(task.clone(), difference(&observed, wanted));
+                let wanted = planned.and_then(|planned| planned.host_state[host][task].as_str());
+                drift.insert(task.clone(), difference(&observed, wanted.unwrap_or(&observed)));
             }
         }
     }
@@ -114,14 +119,20 @@ fn summarize_resource(stored: &Json, change: &Json, deleted: &[&Json]) -> Resour
 }
 
 /// A host is rebuilt if the plan changes its identity, or deletes the machine that it stands for.
-fn rebuilt_hosts(refreshed: &Json, change: &Json, deleted: &[&Json]) -> BTreeSet<HostName> {
-    let unknown = &change["after_unknown"]["hosts"];
-    let is_unknown = |host: &str, field: &str| {
-        *unknown == true || unknown[host] == true || unknown[host][field] == true
-    };
-    let mut hosts = rebuilt(&refreshed["hosts"], &change["after"]["hosts"], is_unknown);
+fn rebuilt_hosts(
+    refreshed: &Attributes,
+    change: Option<&RunChange>,
+    deleted: &Machines,
+) -> BTreeSet<HostName> {
+    let mut hosts = BTreeSet::new();
+    if let Some(RunChange { after: Some(planned), unknown_hosts: unknown, .. }) = change {
+        let is_unknown = |host: &str, field: &str| {
+            *unknown == true || unknown[host] == true || unknown[host][field] == true
+        };
+        hosts = rebuilt(&refreshed.hosts, &planned.hosts, is_unknown);
+    }
     for (name, host) in configured_hosts(refreshed) {
-        if deleted.iter().any(|resource| is_machine_of(resource, &host)) {
+        if deleted.include(&host) {
             hosts.insert(name.into());
         }
     }
@@ -129,11 +140,11 @@ fn rebuilt_hosts(refreshed: &Json, change: &Json, deleted: &[&Json]) -> BTreeSet
 }
 
 /// Returns the entries of `hosts`, and in the same form the hosts that only an inventory has.
-fn configured_hosts(refreshed: &Json) -> Vec<(String, Json)> {
-    let declared = &refreshed["hosts"];
+fn configured_hosts(refreshed: &Attributes) -> Vec<(String, Json)> {
+    let declared = &refreshed.hosts;
     let mut hosts: Vec<_> =
         entries(declared).map(|(name, host)| (name.clone(), host.clone())).collect();
-    let inventory: Json = serde_json::from_str(&text(&refreshed["inventory"])).unwrap_or_default();
+    let inventory: Json = serde_json::from_str(&text(&refreshed.inventory)).unwrap_or_default();
     for (name, variables) in entries(&inventory["all"]["hosts"]) {
         if declared[name].is_null() {
             let address = variables["ansible_host"].as_str().unwrap_or(name);
@@ -147,29 +158,72 @@ fn configured_hosts(refreshed: &Json) -> Vec<(String, Json)> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn destroying_a_configured_machine_counts_as_a_rebuild() {
+    /// `more` has the fields of the plan beside its prior state.
+    fn summary(more: Json) -> Result<Summary, PlanError> {
+        let hosts = json!({"web": {"instance_id": "i-1"}, "db": {"address": "10.0.0.5"}});
         let run = json!({
             "address": "ansible_run.a",
             "type": "ansible_run",
-            "values": {"status": "in_sync", "hosts": {"web": {"instance_id": "i-1"}}},
+            "values": {"status": "in_sync", "hosts": hosts},
         });
+        let root_module = json!({"child_modules": [{"resources": [run]}]});
         let mut plan = json!({
             "format_version": "1.2",
             "planned_values": {},
-            "prior_state": {"values": {"root_module": {"child_modules": [{"resources": [run]}]}}},
-            "resource_changes": [{
-                "address": "vm.a",
-                "mode": "managed",
-                "type": "vm",
-                "change": {"actions": ["delete"], "before": {"id": "i-1"}},
-            }],
+            "prior_state": {"values": {"outputs": {"url": {}}, "root_module": root_module}},
         });
-        let summary = summarize(&plan).unwrap();
-        assert!(summary.clean);
-        assert!(summary.rebuilds_a_host());
+        for (name, value) in entries(&more) {
+            plan[name] = value.clone();
+        }
+        summarize(&serde_json::from_value(plan).unwrap())
+    }
 
-        plan["errored"] = true.into();
-        assert_eq!(summarize(&plan).unwrap_err(), PlanError::PlanningFailed);
+    fn change(address: &str, action: &str, before: Json) -> Json {
+        json!({
+            "address": address,
+            "mode": "managed",
+            "type": address.split('.').next(),
+            "change": {"actions": [action], "before": before},
+        })
+    }
+
+    #[test]
+    fn destroying_a_configured_machine_counts_as_a_rebuild() {
+        let mut deposed = change("vm.a", "delete", json!({"id": "i-0"}));
+        deposed["deposed"] = "00000001".into();
+        let cases = [
+            (json!({"id": "i-1"}), vec!["web"]),
+            (json!({"network": [{"ipv4_address": "10.0.0.5/24"}]}), vec!["db"]),
+            (json!({"ip": "10.0.0.50/24", "comment": "10.0.0.5"}), vec![]),
+        ];
+        for (before, expected) in cases {
+            let changes = [change("vm.a", "delete", before), deposed.clone()];
+            let summary = summary(json!({"resource_changes": changes})).unwrap();
+            let rebuilt = summary.resources[0].rebuilt_hosts.iter().map(HostName::as_str);
+            assert_eq!(rebuilt.collect::<Vec<_>>(), expected);
+        }
+    }
+
+    #[test]
+    fn only_a_resource_that_the_plan_refreshed_is_clean() {
+        let own = change("ansible_run.a", "no-op", Json::Null);
+        let other = change("vm.a", "no-op", Json::Null);
+        let cases = [
+            (json!({"resource_changes": [own], "complete": false}), true),
+            (json!({"resource_changes": [other], "output_changes": {"url": {}}}), false),
+            (json!({"complete": true}), true),
+            (json!({"complete": false}), false),
+            (json!({"complete": false, "resource_drift": [own]}), true),
+            (json!({"output_changes": {"url": {}}}), true),
+            (json!({}), false),
+        ];
+        for (plan, is_clean) in cases {
+            assert_eq!(summary(plan.clone()).unwrap().clean, is_clean, "{plan}");
+        }
+    }
+
+    #[test]
+    fn a_plan_that_failed_is_refused() {
+        assert_eq!(summary(json!({"errored": true})).unwrap_err(), PlanError::PlanningFailed);
     }
 }

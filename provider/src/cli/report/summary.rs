@@ -21,8 +21,10 @@ pub struct Summary {
 pub struct ResourceSummary {
     pub address: String,
     pub status: String,
-    /// This is `false` under `on_drift = "ignore"`.
+    /// This is `false` under `on_drift = "ignore"`, and if the resource is left out.
     pub checked: bool,
+    /// The plan did not refresh the resource, as under `-target`.
+    pub left_out: bool,
     /// Each host and task has lines that start with `-` as found, and with `+` as wanted.
     pub drift: BTreeMap<String, BTreeMap<String, String>>,
     pub edited_files: Vec<String>,
@@ -50,8 +52,18 @@ impl Summary {
 }
 
 impl ResourceSummary {
+    /// What is stored is then as old as the last apply, and proves nothing.
+    pub fn mark_as_left_out(&mut self) {
+        self.left_out = true;
+        self.checked = false;
+        if self.status == "in_sync" {
+            self.status = "unknown".to_owned();
+        }
+    }
+
     /// A resource whose checks the user has turned off is always `unknown`, and fails no pipeline.
     pub fn is_clean(&self) -> bool {
-        self.status == "in_sync" || (self.status == "unknown" && !self.checked)
+        let checks_are_off = !self.checked && !self.left_out;
+        self.status == "in_sync" || (self.status == "unknown" && checks_are_off)
     }
 }

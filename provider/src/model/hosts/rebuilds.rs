@@ -30,11 +30,70 @@ pub fn rebuilt(
         .collect()
 }
 
-/// Whether `resource`, the attributes of a resource of any type, is the machine behind `host`.
-pub fn is_machine_of(resource: &Json, host: &Json) -> bool {
-    is_instance_of(resource, host)
-        || is_container_of(resource, host)
-        || has_address_of(resource, host)
+/// The ids, names and addresses by which a host can refer to some resources of any type.
+#[derive(Default)]
+pub struct Machines {
+    ids: BTreeSet<String>,
+    container_names: BTreeSet<String>,
+    addresses: BTreeSet<String>,
+}
+
+impl Machines {
+    /// `resource` has the attributes of one resource.
+    pub fn of(resource: &Json) -> Machines {
+        let attribute = |name: &str| resource[name].as_str().map(String::from);
+        let mut machines = Machines::default();
+        machines.ids.extend(["id", "instance_id"].into_iter().filter_map(attribute));
+        // Many types of resource have a `name`. Containers also have an `image`.
+        if !resource["image"].is_null() {
+            machines.container_names.extend(attribute("name"));
+        }
+        machines.add_addresses("", resource);
+        machines
+    }
+
+    pub fn add(&mut self, others: &Machines) {
+        self.ids.extend(others.ids.iter().cloned());
+        self.container_names.extend(others.container_names.iter().cloned());
+        self.addresses.extend(others.addresses.iter().cloned());
+    }
+
+    /// Whether one of them is the machine behind `host`, an entry of `hosts`.
+    pub fn include(&self, host: &Json) -> bool {
+        host["instance_id"].as_str().is_some_and(|id| self.ids.contains(id))
+            || host["container"].as_str().is_some_and(|container| self.has_container(container))
+            || host["address"].as_str().is_some_and(|address| self.has_address(address))
+    }
+
+    /// `container` can be a name or the start of an id.
+    fn has_container(&self, container: &str) -> bool {
+        let next_id = self.ids.range(container.to_owned()..).next();
+        let has_id = container.len() >= SHORT_ID_LENGTH
+            && next_id.is_some_and(|id| id.starts_with(container));
+        has_id || self.container_names.contains(container)
+    }
+
+    fn has_address(&self, address: &str) -> bool {
+        let address = canonical_address(address);
+        // Any number of machines can be reached through ports on the loopback address.
+        let is_loopback =
+            address == "localhost" || address.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+        !is_loopback && self.addresses.contains(&address)
+    }
+
+    /// Searches `value`, which is that of the attribute `name`, at any depth.
+    fn add_addresses(&mut self, name: &str, value: &Json) {
+        match value {
+            Json::String(text) if name.split('_').any(|word| ADDRESS_WORDS.contains(&word)) => {
+                self.addresses.insert(canonical_address(text));
+            }
+            Json::Array(items) => items.iter().for_each(|item| self.add_addresses(name, item)),
+            Json::Object(entries) => {
+                entries.iter().for_each(|(key, item)| self.add_addresses(key, item));
+            }
+            _ => {}
+        }
+    }
 }
 
 fn is_rebuilt(old: &Json, new: &Json, is_unknown: impl Fn(&str) -> bool) -> bool {
@@ -48,39 +107,11 @@ fn is_rebuilt(old: &Json, new: &Json, is_unknown: impl Fn(&str) -> bool) -> bool
     identities.into_iter().any(|field| is_unknown(field) || changes(field))
 }
 
-fn is_instance_of(resource: &Json, host: &Json) -> bool {
-    let Some(id) = host["instance_id"].as_str() else { return false };
-    resource["id"] == id || resource["instance_id"] == id
-}
-
-/// `container` can be a name or the start of an id.
-fn is_container_of(resource: &Json, host: &Json) -> bool {
-    let Some(container) = host["container"].as_str() else { return false };
-    // Many types of resource have a `name`. Containers also have an `image`.
-    let has_name = resource["name"] == container && !resource["image"].is_null();
-    let has_id = container.len() >= SHORT_ID_LENGTH
-        && resource["id"].as_str().is_some_and(|id| id.starts_with(container));
-    has_name || has_id
-}
-
-fn has_address_of(resource: &Json, host: &Json) -> bool {
-    let Some(address) = host["address"].as_str() else { return false };
-    // Any number of machines can be reached through ports on the loopback address.
-    let is_loopback =
-        address == "localhost" || address.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    !is_loopback && holds_address("", resource, address)
-}
-
-/// Searches `value`, which is that of the attribute `name`, at any depth.
-fn holds_address(name: &str, value: &Json, address: &str) -> bool {
-    match value {
-        Json::String(text) => {
-            text == address && name.split('_').any(|word| ADDRESS_WORDS.contains(&word))
-        }
-        Json::Array(items) => items.iter().any(|item| holds_address(name, item, address)),
-        Json::Object(entries) => {
-            entries.iter().any(|(key, item)| holds_address(key, item, address))
-        }
-        _ => false,
+/// Gives one spelling to an address, which may have a prefix length, and to a name in the DNS.
+fn canonical_address(text: &str) -> String {
+    let without_prefix_length = text.split_once('/').map_or(text, |(address, _)| address);
+    match without_prefix_length.parse::<IpAddr>() {
+        Ok(address) => address.to_string(),
+        Err(_) => text.trim_end_matches('.').to_ascii_lowercase(),
     }
 }

@@ -1,0 +1,153 @@
+//! The parts of `terraform show -json PLANFILE` that a report needs.
+//!
+//! A plan holds each resource several times over. All else is skipped while it is parsed, so it
+//! takes little more memory than its text.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value as Json;
+
+use crate::model::hosts::rebuilds::Machines;
+
+const RUN: &str = "ansible_run";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub format_version: Option<String>,
+    pub planned_values: Option<IgnoredAny>,
+    pub errored: bool,
+    /// This is `false` under `-target`. OpenTofu and Terraform 1.5 do not have it.
+    pub complete: Option<bool>,
+    /// This is the refreshed state, and unlike the changes it is in every kind of plan.
+    pub prior_state: State,
+    pub resource_changes: Vec<ResourceChange>,
+    /// These are the resources that the refresh changed.
+    pub resource_drift: Vec<Addressed>,
+    pub output_changes: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub values: StateValues,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct StateValues {
+    pub outputs: BTreeMap<String, IgnoredAny>,
+    root_module: Module,
+}
+
+#[derive(Deserialize)]
+pub struct Addressed {
+    pub address: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct StoredResource {
+    pub address: String,
+    r#type: String,
+    deposed_key: Option<String>,
+    pub values: Attributes,
+}
+
+/// These are attributes of `ansible_run`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Attributes {
+    pub status: Json,
+    pub on_drift: Json,
+    pub drifted_hosts: Json,
+    pub edited_files: Json,
+    pub hold: Json,
+    pub hosts: Json,
+    pub host_state: Json,
+    pub inventory: Json,
+    pub unchecked: Json,
+}
+
+/// What the plan does to one object. A resource has several while deposed ones await deletion.
+#[derive(Deserialize)]
+#[serde(from = "WholeChange")]
+pub enum ResourceChange {
+    Run(Box<RunChange>),
+    /// A resource of another type is deleted or replaced.
+    Deletion(Machines),
+    OtherManaged,
+    DataSource,
+}
+
+pub struct RunChange {
+    pub address: String,
+    /// This is `None` if the resource is destroyed.
+    pub after: Option<Attributes>,
+    /// This has the form of `hosts`, with `true` for each part that is not known yet.
+    pub unknown_hosts: Json,
+}
+
+impl StateValues {
+    /// A deposed run has been replaced, and only waits to be destroyed.
+    pub fn runs(&self) -> Vec<&StoredResource> {
+        let mut modules = vec![&self.root_module];
+        let mut runs = Vec::new();
+        while let Some(module) = modules.pop() {
+            modules.extend(&module.child_modules);
+            let current = module.resources.iter().filter(|stored| stored.deposed_key.is_none());
+            runs.extend(current.filter(|stored| stored.r#type == RUN));
+        }
+        runs
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Module {
+    resources: Vec<StoredResource>,
+    child_modules: Vec<Module>,
+}
+
+/// Only one of these is in memory at a time.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WholeChange {
+    address: String,
+    mode: String,
+    r#type: String,
+    deposed: Option<String>,
+    change: Change,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Change {
+    actions: Vec<String>,
+    before: Json,
+    after: Option<Attributes>,
+    after_unknown: Json,
+}
+
+impl From<WholeChange> for ResourceChange {
+    fn from(whole: WholeChange) -> ResourceChange {
+        let Change { actions, before, after, after_unknown } = whole.change;
+        let is_run = whole.r#type == RUN;
+        if whole.mode != "managed" {
+            ResourceChange::DataSource
+        } else if is_run && whole.deposed.is_none() {
+            let unknown_hosts = after_unknown["hosts"].clone();
+            ResourceChange::Run(Box::new(RunChange {
+                address: whole.address,
+                after,
+                unknown_hosts,
+            }))
+        } else if !is_run && actions.iter().any(|action| action == "delete") {
+            ResourceChange::Deletion(Machines::of(&before))
+        } else {
+            ResourceChange::OtherManaged
+        }
+    }
+}
