@@ -116,6 +116,8 @@ fn ephemeral_secrets_reach_the_host_and_nothing_else() {
             .starts_with("db is canary-second\nvaulted is canary-vaulted")
     );
     assert!(project.read("run.log").contains("(hidden) (hidden)"));
+    // At this verbosity `ssh` would print the old file, as the module that read it encoded it.
+    assert!(!project.read("run.log").contains(r#""encoding": "base64""#));
     no_file_has(&project, "canary");
     assert_eq!(project.leftovers().len(), 0);
 }
@@ -152,12 +154,15 @@ fn with_diff_what_looks_secret_is_masked_and_no_log_wins() {
   copy: {dest: "{{ root }}/key", content: "-----BEGIN PRIVATE KEY-----\ncanary-new\n-----END PRIVATE KEY-----\n"}
 - {name: Quiet, copy: {dest: "{{ root }}/quiet", content: "canary-new\n"}, no_log: true}
 - {name: Undiffed, copy: {dest: "{{ root }}/undiffed", content: "canary-new\n"}, diff: false}
+- {name: Closed, copy: {dest: "{{ root }}/closed", content: "canary-new\n", mode: "0600"}}
 - {name: Fails, fail: {msg: canary-message}, no_log: true, when: boom is defined}
 "#;
     let mut project = Project::local(tasks, "diff = true\nlog_file = \"run.log\"");
     project.set("TF_LOG_PROVIDER", "info");
     project.apply();
-    for name in ["settings", "key", "quiet", "undiffed"].map(|name| format!("../host/{name}")) {
+    for name in
+        ["settings", "key", "quiet", "undiffed", "closed"].map(|name| format!("../host/{name}"))
+    {
         project.write(&name, project.read(&name).replace("new", "old").replace('1', "2"));
     }
     project
@@ -165,11 +170,88 @@ fn with_diff_what_looks_secret_is_masked_and_no_log_wins() {
         .has("- port = 2")
         .has("password = (hidden) [on the host]")
         .has("(hidden private key)")
+        .has("The lines may be secret. `diff: true` on the task shows them.")
         .lacks("canary");
 
     project.local_resource("diff = true\nlog_file = \"run.log\"\nextra_vars = { boom = true }");
     project.apply_fails().has("The message is hidden by `no_log`.").lacks("canary");
     no_file_has(&project, "canary");
+}
+
+#[test]
+fn each_spelling_that_ansible_gives_a_secret_is_masked() {
+    let filters = [
+        "string",
+        "to_json",
+        "to_json(ensure_ascii=false)",
+        "to_json | to_json",
+        "to_yaml",
+        "to_yaml(width=20)",
+        "to_nice_yaml(width=20)",
+        "pprint",
+        "quote",
+        "quote | quote",
+        "urlencode",
+        "to_json | urlencode",
+        "regex_escape",
+        "regex_escape('posix_basic')",
+        "split | to_json",
+        "b64encode",
+        "b64encode | urlencode",
+        "to_json | b64encode",
+    ];
+    let mut expressions = filters.map(|filter| format!("secret | {filter}")).to_vec();
+    expressions.extend(["a", "ab", "abc"].map(|text| format!("('{text}' ~ secret) | b64encode")));
+    expressions.extend(["{'q': secret} | urlencode", "[secret] | string"].map(String::from));
+    let template: String = expressions.iter().map(|it| format!("<{{{{ {it} }}}}>\n")).collect();
+    let tasks = r#"
+- {template: {src: all.j2, dest: "{{ root }}/all"}}
+- {debug: {msg: "{{ lookup('template', 'all.j2') }}"}}
+- {command: "echo {{ words }}", register: echoed, changed_when: true, notify: "Use {{ login }}"}
+- {debug: {var: echoed}}
+- {set_stats: {data: {address: "{{ ansible_host }}", replicas: "is {{ replicas }}"}}}
+- {fail: {msg: "{{ login }} is not for {{ item }}"}, loop: [admin], when: boom is defined}
+"#;
+    let hosts = "hosts = { node-1 = { connection = \"local\", address = \"127.0.0.1\" } }";
+    let arguments = format!("{hosts}\nlog_file = \"run.log\"\nverbosity = 3\n");
+    let project = Project::local(tasks, &format!("{arguments}diff = true"));
+    let handlers =
+        "  handlers:\n    - {name: \"Use {{ login }}\", fail: {}, when: boom is defined}\n";
+    project.write("site.yml", project.read("site.yml") + handlers);
+    project.write("all.j2", &template);
+    project.provider(
+        r#"secret_vars = {
+          secret   = "canary'a \"canary\\b é😀canary $c.canary+d/e&canary"
+          words    = "canary1 canary2 canary3"
+          login    = "admin-canary"
+          replicas = 1
+        }"#,
+    );
+    project.set_up().lacks("canary");
+    let state = project.state();
+    assert!(state["inventory"].as_str().unwrap().contains(r#""node-1":{"ansible_connection""#));
+    assert!(state["inventory"].as_str().unwrap().contains("127.0.0.1"));
+    assert!(state["outputs"].to_string().contains("127.0.0.1"));
+    assert!(state["outputs"].to_string().contains("is (hidden)"));
+
+    // Base 64 and escapes hide the canary from a search, so what is left of each line is measured.
+    let log = project.read("run.log");
+    let printed = log.lines().find(|line| line.contains(r#""msg": "<"#)).unwrap();
+    let spellings: Vec<_> = printed.split('<').skip(1).collect();
+    assert_eq!(spellings.len(), expressions.len());
+    for (spelling, expression) in spellings.iter().zip(&expressions) {
+        let left = spelling.replacen("(hidden)", "", 1).replace("\\n", "").replace("%22", "");
+        let letters = left.chars().filter(char::is_ascii_alphanumeric).count();
+        assert!(spelling.contains("(hidden)") && letters <= 4, "{expression} gave {spelling}");
+    }
+
+    project.write("../host/all", "");
+    project.changes().has("+ <(hidden)>").lacks("canary");
+
+    project.local_resource(&format!("{arguments}extra_vars = {{ boom = true }}"));
+    project.apply_fails().has("(hidden) is not for (item)").lacks("canary");
+    assert!(!project.read("run.log").contains("canary"));
+    assert!(!project.read("terraform.tfstate").contains("canary"));
 }
 
 #[test]

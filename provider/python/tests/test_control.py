@@ -18,7 +18,7 @@ LOOP_RESULT = {
 
 def test_printed_results_lose_diffs_contents_and_loop_items(settings):
     result = {"diff": "hunter2", "results": [LOOP_RESULT | {"diff": "hunter2"}, "text"]}
-    kept = {"ansible_loop_var": "item", "stdout": "hello (item)", "rc": 1}
+    kept = {"ansible_loop_var": "item", "stdout": "(hidden)", "rc": 1}
     assert output.censored(result) == {"results": [kept, "text"]}
     assert result["results"][0]["item"] == "hunter2"
 

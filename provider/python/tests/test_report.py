@@ -3,7 +3,6 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from ansible.parsing.vault import VaultLib, VaultSecret
 
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.report import callback, diffs, local_inputs, results, text, vault
@@ -66,10 +65,12 @@ def test_a_change_names_its_path_and_no_secret_argument(settings):
     }
 
 
-def test_a_loop_item_is_hidden_in_a_message_unless_content_is_shown(settings):
+def test_a_loop_item_is_marked_in_a_message_unless_content_is_shown(settings):
     item = {"user": "bob", "keys": ["hunter", "hunter22"]}
     result = {"ansible_loop_var": "it", "it": item, "msg": "bob has hunter22"}
-    assert results.describe("failed", task(), result)["message"] == "bob has (item)"
+    assert (
+        results.describe("failed", task(), result)["message"] == "bob has (item:68756e7465723232)"
+    )
     settings["show_content"] = True
     assert results.describe("failed", task(), result)["message"] == "bob has hunter22"
 
@@ -120,18 +121,18 @@ def test_a_long_text_is_cut_between_lines():
         ),
     ],
 )
-def test_each_form_of_diff_gets_its_shape(diff, expected):
+def test_each_form_of_diff_gets_its_shape(settings, diff, expected):
     assert diffs.describe(diff, "/a") == expected
 
 
-def test_a_new_file_in_a_copied_folder_is_named_after_its_source():
+def test_a_new_file_in_a_copied_folder_is_named_after_its_source(settings):
     entry = {"after_header": "/source/new.conf", "after": "x"}
     assert diffs.describe(entry, "/etc/app/")[0]["path"] == "/etc/app/new.conf"
     assert diffs.describe([entry, entry], "/etc/app")[0]["path"] == "/etc/app/new.conf"
     assert diffs.describe(entry, "/etc/app")[0]["path"] == "/etc/app"
 
 
-def test_a_large_file_is_cut_to_the_lines_around_its_change():
+def test_a_large_file_is_cut_to_the_lines_around_its_change(settings):
     before = "".join(f"line {number}\n" for number in range(50_000))
     after = before.replace("line 100\n", "edited\n")
     [diff] = diffs.describe({"before": before, "after": after}, "/a")
@@ -160,13 +161,15 @@ def test_the_values_of_a_vault_are_found(content, expected):
     assert set(vault.values_in(content)) == expected
 
 
-def test_a_vault_is_reported_once_and_a_huge_one_is_a_hazard(emitted):
-    library = VaultLib([("default", VaultSecret(b"password"))])
-    small = library.encrypt("key: value")
-    for encrypted in (small, small, library.encrypt("x" * (1024 * 1024 + 1))):
-        vault._decrypt_and_report(library.decrypt_and_get_vault_id, encrypted)
-    assert emitted("decrypted") == [{"text": "key: value", "values": ["value"]}]
-    assert emitted("hazard") == [{"why": "a vault is larger than 1 MiB"}]
+def test_a_vault_is_reported_once_unless_it_is_large_and_binary(emitted):
+    padding = "x" * 1024 * 1024
+    for plaintext in ("key: value", "key: value", f"key: large\n#{padding}", f"\0{padding}"):
+        vault._decrypt_and_report(lambda content: [content], plaintext.encode())
+    assert emitted("decrypted") == [
+        {"text": "key: value", "values": ["value"]},
+        {"text": f"key: large\n#{padding}", "values": ["large"]},
+    ]
+    assert emitted("hazard") == [{"why": "a binary vault is larger than 1 MiB"}]
 
 
 def test_bytes_that_are_not_utf8_are_escaped_in_an_event(emitted):

@@ -6,12 +6,20 @@ secret on a host is one that it does not know.
 
 from __future__ import annotations
 
+import contextlib
+import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from ansible.utils.display import Display
+
 from terraform_ansible import compat
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.report import text
+from terraform_ansible.report import privacy, text
+
+# This is how the `ssh` connection prints a command's status and output, at `-vvv`.
+_RAW_OUTPUT = re.compile(r"""\((-?\d+), b['"]""")
 
 
 def install() -> None:
@@ -19,6 +27,9 @@ def install() -> None:
     compat.FORMAT_ITEM_LABEL.wrap(_format_item_label)
     compat.FORMAT_RESULT.wrap(_format_censored_result)
     compat.PRINT_EXCEPTION.wrap(_print_exception_if_safe)
+    compat.wrap(Display, "vvv", _print_without_raw_output)
+    compat.wrap(Display, "display", _print_censored_json)
+    privacy.install()
 
 
 def censored(result: Any) -> Any:
@@ -31,6 +42,9 @@ def censored(result: Any) -> Any:
             copy.pop(key, None)
         if "ansible_loop_var" in result:
             _hide_loop_item(copy, result)
+    if isinstance(copy.get("cmd"), list):
+        # With a word on each line, a secret with spaces in it would be masked only in part.
+        copy["cmd"] = " ".join(map(str, copy["cmd"]))
     if isinstance(copy.get("results"), list):
         copy["results"] = [censored(item_result) for item_result in copy["results"]]
     return copy
@@ -42,7 +56,30 @@ def _hide_loop_item(copy: dict[str, Any], result: Mapping[str, Any]) -> None:
     for key in ("msg", "stdout", "stderr"):
         copy.pop(f"{key}_lines", None)
         if isinstance(copy.get(key), str):
-            copy[key] = text.without_loop_item(copy[key], result)
+            copy[key] = text.without_lines_of_loop_item(copy[key], result)
+
+
+def _print_without_raw_output(
+    original: Any, display: Any, msg: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """A module's raw output has its diff, and the files that it read."""
+    if isinstance(msg, str) and (raw := _RAW_OUTPUT.match(msg)):
+        msg = f"rc={raw[1]}"
+    return original(display, msg, *args, **kwargs)
+
+
+def _print_censored_json(original: Any, display: Any, msg: Any, *args: Any, **kwargs: Any) -> Any:
+    """Callbacks such as `ansible.posix.json` format results by themselves."""
+    if isinstance(msg, str) and msg.startswith("{"):
+        with contextlib.suppress(ValueError):
+            document = json.loads(msg, object_hook=_censored_if_result)
+            msg = json.dumps(document, indent=4 if "\n" in msg else None)
+    return original(display, msg, *args, **kwargs)
+
+
+def _censored_if_result(value: dict[str, Any]) -> Any:
+    is_result = isinstance(value.get("changed"), bool) or "ansible_loop_var" in value
+    return censored(value) if is_result else value
 
 
 def _format_no_diff(original: Any, callback: Any, diffs: Any) -> str:

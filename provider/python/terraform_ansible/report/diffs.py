@@ -7,8 +7,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from terraform_ansible.protocol.channel import settings
 from terraform_ansible.protocol.events import Diff
 from terraform_ansible.report import text
+
+# `privacy` adds this key to an entry of a module's diff. It says whether the text may be shown.
+CLEARED = "terraform_cleared"
 
 _LONGEST_SIDE = 256 * 1024
 
@@ -17,16 +21,36 @@ _CONTEXT_LINES = 3
 
 def describe(module_diff: Any, task_path: str | None) -> list[Diff]:
     """`module_diff` is a list, a dictionary, empty or None. `task_path` is what the task names."""
-    entries = module_diff if isinstance(module_diff, list) else [module_diff]
-    entries = [entry for entry in entries if entry]
     described = []
-    for entry in entries:
-        if not isinstance(entry, Mapping):
-            continue
-        path = _path_of(entry, task_path, one_of_many=len(entries) > 1)
+    for entry, path in entries_with_paths(module_diff, task_path):
         if diff := _describe_entry(entry, path):
             described.append(diff)
     return described
+
+
+def path_of(task: Any, result: Mapping[str, Any]) -> str | None:
+    """The path that a task would change."""
+    for source in (result, task.args):
+        for key in ("dest", "path"):
+            path = source.get(key)
+            if path and isinstance(path, str):
+                return str(path)
+    return None
+
+
+def entries_with_paths(module_diff: Any, task_path: str | None) -> list[tuple[Any, str | None]]:
+    entries = module_diff if isinstance(module_diff, list) else [module_diff]
+    entries = [entry for entry in entries if entry]
+    return [
+        (entry, _path_of_entry(entry, task_path, one_of_many=len(entries) > 1))
+        for entry in entries
+        if isinstance(entry, Mapping)
+    ]
+
+
+def has_text(entry: Mapping[str, Any]) -> bool:
+    sides = [entry.get("before"), entry.get("after"), entry.get("prepared")]
+    return any(side and not isinstance(side, Mapping) for side in sides)
 
 
 def _describe_entry(entry: Mapping[str, Any], path: str | None) -> Diff | None:
@@ -39,6 +63,9 @@ def _describe_entry(entry: Mapping[str, Any], path: str | None) -> Diff | None:
             "before": _attributes(before),
             "after": _attributes(after),
         }
+    is_private = settings()["show_content"] and not entry.get(CLEARED)
+    if entry.get("prepared") and is_private:
+        return {"shape": "prepared", "text": "differs"}
     if entry.get("prepared"):
         return {"shape": "prepared", "text": text.shortened(str(entry["prepared"]), _LONGEST_SIDE)}
 
@@ -47,11 +74,16 @@ def _describe_entry(entry: Mapping[str, Any], path: str | None) -> Diff | None:
         digest = None if before is None else _digest(_decoded(before))
         return {"shape": "opaque", "path": path, "binary": is_binary, "digest": digest}
     if before or after:
-        return _describe_content(path, _decoded(before), _decoded(after))
+        diff = _describe_content(path, _decoded(before), _decoded(after))
+        if is_private and diff["shape"] == "content":
+            diff["private"] = True
+        return diff
     return None
 
 
-def _path_of(entry: Mapping[str, Any], task_path: str | None, one_of_many: bool) -> str | None:
+def _path_of_entry(
+    entry: Mapping[str, Any], task_path: str | None, one_of_many: bool
+) -> str | None:
     header = entry.get("before_header")
     if isinstance(header, str) and header:
         return header.removesuffix(" (content)").removesuffix(" (file attributes)")

@@ -30,7 +30,7 @@ def describe(status: Status, task: Any, result: Mapping[str, Any]) -> ItemResult
     if "censored" in result:
         described["censored"] = True
     elif status == "changed":
-        path = _changed_path(task, result)
+        path = diffs.path_of(task, result)
         described["path"] = path
         described["wanted"] = {
             name: text.as_text(task.args[name]) for name in _WANTED if name in task.args
@@ -44,15 +44,6 @@ def describe(status: Status, task: Any, result: Mapping[str, Any]) -> ItemResult
     return described
 
 
-def _changed_path(task: Any, result: Mapping[str, Any]) -> str | None:
-    for source in (result, task.args):
-        for key in ("dest", "path"):
-            path = source.get(key)
-            if path and isinstance(path, str):
-                return str(path)
-    return None
-
-
 def _is_empty_loop(result: Mapping[str, Any]) -> bool:
     return "No items in the list" in (result.get("skipped_reason"), result.get("skip_reason"))
 
@@ -61,5 +52,5 @@ def _message(result: Mapping[str, Any]) -> str:
     parts = [result.get(key) for key in ("msg", "reason", "stderr", "module_stderr")]
     message = "\n".join(str(part).strip() for part in parts if part)
     if not settings()["show_content"]:
-        message = text.without_loop_item(message, result)
+        message = text.with_loop_item_marked(message, result)
     return text.shortened(message, text.LONGEST_MESSAGE)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 LONGEST_MESSAGE = 16 * 1024
@@ -28,13 +29,37 @@ def shortened(text: str, longest: int) -> str:
     return text[:end_of_last_line] + "..."
 
 
-def without_loop_item(text: str, result: Mapping[str, Any]) -> str:
-    """Hides the strings of the item that `result` is for, since items often hold secrets."""
+def with_loop_item_marked(text: str, result: Mapping[str, Any]) -> str:
+    """Marks the strings of the item that `result` is for, since items often hold secrets.
+
+    The provider hides them. Had they been removed here, it would not recognise the rest of a known
+    secret that has one of them as a part.
+    """
+    return _replace_loop_item(text, result, _mark)
+
+
+def without_lines_of_loop_item(text: str, result: Mapping[str, Any]) -> str:
+    """This is for text that others than the provider may read, so a mark would not do.
+
+    The whole line goes, as the item can be a part of a longer secret.
+    """
+    marked = _replace_loop_item(text, result, lambda _: "\0")
+    return "\n".join("(hidden)" if "\0" in line else line for line in marked.split("\n"))
+
+
+def _mark(item: re.Match[str]) -> str:
+    return f"(item:{item[0].encode(errors='replace').hex()})"
+
+
+def _replace_loop_item(
+    text: str, result: Mapping[str, Any], replacement: Callable[[re.Match[str]], str]
+) -> str:
     item = result.get(result.get("ansible_loop_var", ""))
-    for value in sorted(_strings_in(item), key=len, reverse=True):
-        if len(value) >= _SHORTEST_HIDDEN_ITEM:
-            text = text.replace(value, "(item)")
-    return text
+    strings = {each for each in _strings_in(item) if len(each) >= _SHORTEST_HIDDEN_ITEM}
+    found = sorted((each for each in strings if each in text), key=len, reverse=True)
+    if not found:
+        return text
+    return re.sub("|".join(map(re.escape, found)), replacement, text)
 
 
 def _strings_in(value: Any) -> Iterator[str]:

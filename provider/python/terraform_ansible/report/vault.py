@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,13 +15,15 @@ from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
 from terraform_ansible import compat, hooks
-from terraform_ansible.protocol.channel import emit
+from terraform_ansible.protocol.channel import emit, settings
 
-_LARGEST_REPORTED = 1024 * 1024
+# Ansible shows no diff of a binary file, and a large one is an archive and not a password.
+_LARGEST_BINARY = 1024 * 1024
+
+# The loader in C is many times faster, but PyYAML can be built without it.
+_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 _INI_VALUE = re.compile(r"""\w=("[^"\n]*"|'[^'\n]*'|\S+)""")
-
-_reported: set[bytes] = set()
 
 
 def install() -> None:
@@ -37,12 +40,17 @@ def values_in(text: str) -> list[str]:
 def _decrypt_and_report(decrypt: Any, *args: Any, **kwargs: Any) -> Any:
     result = decrypt(*args, **kwargs)
     plaintext = bytes(result[0])
-    if len(plaintext) > _LARGEST_REPORTED:
-        emit({"hazard": {"why": "a vault is larger than 1 MiB"}})
-    elif plaintext not in _reported:
-        _reported.add(plaintext)
+    if len(plaintext) > _LARGEST_BINARY and b"\0" in plaintext:
+        emit({"hazard": {"why": "a binary vault is larger than 1 MiB"}})
+        return result
+
+    # Each worker opens a vault anew, and only through a file can it tell the others.
+    digest = hashlib.sha256(plaintext).hexdigest()
+    reported = Path(settings()["events"]).with_name(f"reported-vault-{digest}")
+    if not reported.exists():
         text = plaintext.decode(errors="surrogateescape")
         emit({"decrypted": {"text": text, "values": values_in(text)}})
+        reported.touch()
     return result
 
 
@@ -62,8 +70,8 @@ def _decrypt_early_files_again(playbook: Any) -> None:
 
 def _yaml_scalars(text: str) -> Iterator[str]:
     try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
-    except yaml.YAMLError:
+        root = yaml.compose(text, Loader=_YAML_LOADER)
+    except (yaml.YAMLError, UnicodeError):
         return
     if not isinstance(root, yaml.MappingNode):
         return

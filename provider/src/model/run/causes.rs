@@ -124,7 +124,7 @@ impl StopCause {
 pub(super) fn stop_message(outcome: &TaskOutcome, mask: &Mask) -> String {
     let message = match StopCause::of(outcome, false) {
         StopCause::HostKey => host_key_message(outcome.message()),
-        _ => without_noise(outcome.message()),
+        _ => without_noise(&mask.text(outcome.message())),
     };
     mask.message(&message)
 }

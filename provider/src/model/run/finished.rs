@@ -121,7 +121,7 @@ impl FinishedRun {
 
     /// Returns the value of the attribute `inventory`, if Ansible got as far as resolving it.
     pub fn inventory(&self) -> Option<Json> {
-        Some(self.mask.json(&published(self.trace.inventory.as_ref()?)))
+        Some(published(&self.mask.inventory(self.trace.inventory.as_ref()?)))
     }
 
     fn lost_a_worker(&self) -> bool {

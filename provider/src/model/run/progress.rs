@@ -12,7 +12,7 @@ use crate::model::run::event::TaskStatus;
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::support::mask::Mask;
 use crate::model::support::names::HostName;
-use crate::model::support::text::{count, list};
+use crate::model::support::text::{count, list, printable};
 
 const SLOWEST_TASKS: usize = 3;
 
@@ -57,11 +57,13 @@ pub fn progress(
             HostEnding::Finished => None,
             // With no failure anywhere, it was the playbook's own `meta: end_play`.
             HostEnding::CutShort if !any_host_failed && host.running.is_none() => None,
-            HostEnding::CutShort => Some(HostStop::after_last_task(host, StopCause::NotReached)),
+            HostEnding::CutShort => {
+                Some(HostStop::after_last_task(host, StopCause::NotReached, mask))
+            }
             HostEnding::Stopped(outcome) => Some(HostStop::at_failed_task(host, outcome, mask)),
             HostEnding::Interrupted => Some(HostStop {
                 task: host.running.as_ref().map(|(task, _started)| task.label()),
-                ..HostStop::after_last_task(host, interruption)
+                ..HostStop::after_last_task(host, interruption, mask)
             }),
         };
         hosts.insert(name.clone(), HostProgress::new(host, stop));
@@ -91,6 +93,10 @@ pub fn outputs(trace: &Trace, mask: &Mask) -> Json {
     let mut outputs = by_host.remove("_run").filter(Json::is_object).unwrap_or(json!({}));
     if !by_host.is_empty() {
         outputs["per_host"] = by_host.into_iter().collect();
+    }
+    let mut mask = mask.clone();
+    if let Some(inventory) = &trace.inventory {
+        mask.spare_hosts(inventory);
     }
     mask.json(&outputs)
 }
@@ -153,10 +159,10 @@ impl HostStop {
         }
     }
 
-    fn after_last_task(host: &HostTrace, cause: StopCause) -> HostStop {
+    fn after_last_task(host: &HostTrace, cause: StopCause, mask: &Mask) -> HostStop {
         HostStop {
             tasks_done: count_tasks(host),
-            handlers_not_run: handlers_not_run(host),
+            handlers_not_run: handlers_not_run(host, mask),
             ..HostStop::before_first_task(cause)
         }
     }
@@ -175,7 +181,7 @@ impl HostStop {
             place: Some(format!("{} ({})", failed.task.place(), failed.task.action)),
             message,
             tasks_done: earlier.count(),
-            handlers_not_run: handlers_not_run(host),
+            handlers_not_run: handlers_not_run(host, mask),
         }
     }
 }
@@ -184,7 +190,8 @@ fn count_tasks(host: &HostTrace) -> usize {
     host.outcomes.iter().filter(|outcome| !outcome.task.handler).count()
 }
 
-fn handlers_not_run(host: &HostTrace) -> BTreeSet<String> {
+/// Unlike labels, these names have had their templates evaluated.
+fn handlers_not_run(host: &HostTrace, mask: &Mask) -> BTreeSet<String> {
     let mut pending = BTreeSet::new();
     for outcome in &host.outcomes {
         if outcome.task.handler && outcome.status != TaskStatus::Unreachable {
@@ -194,5 +201,5 @@ fn handlers_not_run(host: &HostTrace) -> BTreeSet<String> {
             pending.extend(outcome.notify.iter().cloned());
         }
     }
-    pending
+    pending.iter().map(|name| printable(&mask.text(name))).collect()
 }

@@ -53,7 +53,7 @@ pub fn texts(
         let new_line = masked_line(title, new, mask);
         let may_be_shown = shown == ShownValues::All || METADATA.contains(&name);
         // If the new value is a known secret, the old one is likely a secret that is not known.
-        let is_secret = new.is_some_and(|new| mask.find(new).is_some());
+        let is_secret = new.is_some_and(|new| !mask.occurrences(new).is_empty());
         let look_alike = old_line == new_line;
         if may_be_shown && !is_secret && !look_alike {
             observed.push(old_line);

@@ -29,7 +29,11 @@ impl ChangedItem<'_> {
     /// Returns `None` for a diff that shows no difference.
     fn describe(&self, diff: &Diff) -> Option<Finding> {
         match diff {
-            Diff::Content { path, before, after, skipped_lines, .. } => {
+            Diff::Content { path, before, after, private: true, .. } => {
+                let change = ContentChange::new(before, after)?;
+                Some(self.describe_private_content(path.as_deref(), &change))
+            }
+            Diff::Content { path, before, after, skipped_lines, private: false, .. } => {
                 let change = ContentChange::new(before, after)?;
                 Some(self.describe_content(path.as_deref(), &change, *skipped_lines))
             }
@@ -62,6 +66,17 @@ impl ChangedItem<'_> {
         finding
     }
 
+    fn describe_private_content(&self, path: Option<&str>, change: &ContentChange) -> Finding {
+        let summary = change.summary();
+        let mut finding = self.brief_finding(path, &summary, AS_WANTED);
+        if self.disclosure.content {
+            let observed =
+                format!("{summary}\nThe lines may be secret. `diff: true` on the task shows them.");
+            finding.full = Some(DiffTexts::under(&self.subject(path), &observed, AS_WANTED));
+        }
+        finding
+    }
+
     fn describe_attributes(
         &self,
         path: Option<&str>,
@@ -78,9 +93,8 @@ impl ChangedItem<'_> {
     }
 
     fn describe_packages(&self, simulation: &str) -> Option<Finding> {
-        let mask = self.disclosure.mask;
-        let texts = packages::changes(simulation)?;
-        Some(self.brief_finding(None, &mask.text(&texts.observed), &mask.text(&texts.wanted)))
+        let texts = packages::changes(simulation, self.disclosure.mask)?;
+        Some(self.brief_finding(None, &texts.observed, &texts.wanted))
     }
 
     /// The module wrote `text` itself, so it may hold anything and counts as content.

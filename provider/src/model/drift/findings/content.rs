@@ -1,6 +1,6 @@
 //! The changed lines of a file. Terraform shows every line of a text, so the hunks are cut out here.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 use similar::{Algorithm, DiffOp, DiffTag};
@@ -96,13 +96,13 @@ impl<'a> ContentChange<'a> {
         masked_after: &[String],
         mask: &Mask,
     ) {
-        let mut prefixes = Vec::new();
+        let secret_starts = secret_start_in_each(&self.after, mask);
+        let mut prefixes = BTreeSet::new();
         for index in self.added_lines() {
-            let line = self.after[index];
-            let Some(secret_start) = mask.find(line) else { continue };
-            let prefix = &line[..secret_start];
+            let Some(secret_start) = secret_starts[index] else { continue };
+            let prefix = &self.after[index][..secret_start];
             let survives_masking = masked_after[index].starts_with(prefix);
-            prefixes.push(if survives_masking { prefix } else { "" });
+            prefixes.insert(if survives_masking { prefix } else { "" });
         }
         if prefixes.is_empty() {
             return;
@@ -114,6 +114,21 @@ impl<'a> ContentChange<'a> {
             *line = format!("{longest}{HIDDEN}");
         }
     }
+}
+
+/// Returns where the first known secret starts in each line. One that is folded over several lines
+/// starts anew in each of them.
+fn secret_start_in_each(lines: &[&str], mask: &Mask) -> Vec<Option<usize>> {
+    let mut secrets = mask.occurrences(&lines.concat()).into_iter().peekable();
+    let mut starts = Vec::new();
+    let mut line_start = 0;
+    for line in lines {
+        while secrets.next_if(|secret| secret.end <= line_start).is_some() {}
+        let next_start = secrets.peek().map(|secret| secret.start.saturating_sub(line_start));
+        starts.push(next_start.filter(|start| *start < line.len()));
+        line_start += line.len();
+    }
+    starts
 }
 
 fn masked_lines(lines: &[&str], mask: &Mask) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! Reads which packages would change from the output of apt's simulation.
 
 use super::DiffTexts;
+use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
 
 /// A heading in apt's output, and how the packages that are listed under it would change.
@@ -23,7 +24,7 @@ const SECTIONS: [Section; 4] = [
 
 /// Writes a line on each side for each package. The rest of the output is dropped, because it
 /// counts packages that the task does not concern.
-pub fn changes(simulation: &str) -> Option<DiffTexts> {
+pub fn changes(simulation: &str, mask: &Mask) -> Option<DiffTexts> {
     let mut texts = DiffTexts::default();
     let mut current_section = None;
     for line in simulation.lines() {
@@ -32,7 +33,7 @@ pub fn changes(simulation: &str) -> Option<DiffTexts> {
             continue;
         }
         let Some(section) = current_section else { continue };
-        for word in line.split_whitespace() {
+        for word in mask.text(line).split_whitespace() {
             // A star marks a package that would be purged.
             let package = printable(word.trim_end_matches('*'));
             texts.observed += &format!("{package}: {}\n", section.observed);
@@ -52,10 +53,10 @@ mod tests {
                           The following packages will be REMOVED:\n  nano*\n\
                           The following NEW packages will be installed:\n  vim xxd\n\
                           0 upgraded, 2 newly installed, 1 to remove and 7 not upgraded.";
-        let texts = changes(simulation).unwrap();
+        let texts = changes(simulation, &Mask::new([])).unwrap();
 
         assert_eq!(texts.observed, "nano: installed\nvim: not installed\nxxd: not installed\n");
         assert_eq!(texts.wanted, "nano: not installed\nvim: installed\nxxd: installed\n");
-        assert_eq!(changes("0 upgraded, 0 newly installed"), None);
+        assert_eq!(changes("0 upgraded, 0 newly installed", &Mask::new([])), None);
     }
 }

@@ -1,22 +1,33 @@
 //! Hides secrets in text: those that are known, and whatever looks like one.
+//!
+//! Text is masked before anything else trims, cuts or rewrites it, since a part of a secret is not
+//! recognised.
 
+mod hosts;
+mod items;
 mod patterns;
+mod search;
+mod secrets;
+mod view;
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
+use std::fmt;
 use std::ops::Range;
-use std::sync::OnceLock;
 
-use aho_corasick::AhoCorasick;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
 use itertools::Itertools;
 use serde_json::Value as Json;
 
 use self::patterns::{hide_credentials, hide_temporary_paths};
+use self::search::Words;
+use self::secrets::Secrets;
+use self::view::View;
 use crate::model::support::text::{first_lines, printable};
 
 /// This stands in the place of a secret.
 pub const HIDDEN: &str = "(hidden)";
+
+/// This stands in the place of a loop's item.
+const ITEM: &str = "(item)";
 
 /// A shorter secret is hidden only as a whole word, or the secret `1` would garble every number.
 const DISTINCTIVE_LENGTH: usize = 6;
@@ -29,20 +40,25 @@ const MOST_MESSAGE_LINES: usize = 12;
 
 /// The secrets of one run. All text from Ansible or from a host passes through its mask before it
 /// is shown or stored.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Mask {
-    /// Each secret is here in every form that it is looked for in.
-    secrets: BTreeSet<String>,
-    /// The finder is built at first use, and again after a secret is added.
-    finder: OnceLock<AhoCorasick>,
+    secrets: Secrets,
+    /// No part of one of these is hidden.
+    spared: Words,
+}
+
+/// What becomes of a hidden text that has several lines.
+#[derive(Clone, Copy)]
+enum LineBreaks {
+    Hide,
+    Keep,
 }
 
 impl Mask {
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Mask {
-        let placeholders = ANSIBLE_PLACEHOLDERS.map(String::from);
-        let mut mask = Mask { secrets: placeholders.into(), finder: OnceLock::new() };
-        for secret in secrets {
-            mask.add(&secret, 1);
+        let mut mask = Mask { secrets: Secrets::new(), spared: Words::default() };
+        for secret in secrets.into_iter().chain(ANSIBLE_PLACEHOLDERS.map(String::from)) {
+            mask.secrets.add(&secret);
         }
         mask
     }
@@ -51,30 +67,21 @@ impl Mask {
     /// short values are not taken for secrets.
     pub fn add_decrypted(&mut self, text: &str, values: &[String]) {
         for value in values {
-            self.add(value, DISTINCTIVE_LENGTH);
+            self.secrets.add_if_distinctive(value);
         }
-        self.add(text, DISTINCTIVE_LENGTH);
+        self.secrets.add_if_distinctive(text);
     }
 
     /// Hides the known secrets. Secrets that overlap are hidden as one.
     pub fn text(&self, text: &str) -> String {
-        let mut masked = String::new();
-        let mut position = 0;
-        for secret in self.occurrences(text) {
-            if secret.start >= position {
-                masked.push_str(&text[position..secret.start]);
-                masked.push_str(HIDDEN);
-            }
-            position = position.max(secret.end);
-        }
-        masked + &text[position..]
+        self.hide(text, LineBreaks::Hide)
     }
 
     /// Hides the known secrets in every key, string and number.
     pub fn json(&self, value: &Json) -> Json {
         match value {
             Json::String(text) => self.text(text).into(),
-            Json::Number(number) if self.secrets.contains(number.as_str()) => HIDDEN.into(),
+            Json::Number(number) if self.is_secret(number.as_str()) => HIDDEN.into(),
             Json::Array(items) => items.iter().map(|item| self.json(item)).collect(),
             Json::Object(entries) => {
                 entries.iter().map(|(key, item)| (self.text(key), self.json(item))).collect()
@@ -83,29 +90,21 @@ impl Mask {
         }
     }
 
-    /// Hides the known secrets, and whatever looks like a credential, in one line of a longer text.
-    /// The caller keeps `in_private_key` from line to line, and starts it as `false`.
+    /// Hides the known secrets, and whatever looks like a credential, in one line of a stream. The
+    /// caller keeps `in_private_key` from line to line, and starts it as `false`.
     pub fn line(&self, line: &str, in_private_key: &mut bool) -> String {
-        const BEGIN: &str = "-----BEGIN ";
-        let last_end = line.rfind("-----END ");
-        if line.contains("PRIVATE KEY")
-            && let Some((before_key, _)) = line.split_once(BEGIN)
-        {
-            // A key inside a JSON string begins and ends on one line.
-            *in_private_key = last_end.is_none() || last_end < line.rfind(BEGIN);
-            return format!("{}(hidden private key)", self.text(before_key));
-        }
-        if *in_private_key {
-            *in_private_key = last_end.is_none();
-            return HIDDEN.to_owned();
-        }
-        hide_credentials(&self.text(line))
+        let masked =
+            if self.secrets.is_one_part(line) { HIDDEN.to_owned() } else { self.text(line) };
+        hide_by_look(line, &masked, in_private_key)
     }
 
-    /// Applies [`Mask::line`] to all the lines of a text.
+    /// Does the same for all the lines of a text, where a secret may be folded over several.
     pub fn lines<'a>(&self, lines: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+        let lines = lines.into_iter().collect_vec();
+        let masked = self.hide(&lines.join("\n"), LineBreaks::Keep);
         let mut in_private_key = false;
-        lines.into_iter().map(|line| self.line(line, &mut in_private_key)).collect()
+        let pairs = lines.iter().zip(masked.split('\n'));
+        pairs.map(|(line, masked)| hide_by_look(line, masked, &mut in_private_key)).collect()
     }
 
     /// Makes a message from Ansible short, safe to show and the same from run to run.
@@ -115,91 +114,115 @@ impl Mask {
 
     /// Does what [`Mask::message`] does, with another limit on the length.
     pub fn excerpt(&self, message: &str, most_lines: usize) -> String {
-        let lines = message.lines().map(str::trim_end).filter(|line| !line.is_empty());
-        let masked = self.lines(lines);
-        let shown = masked.iter().map(|line| printable(&hide_temporary_paths(line)));
-        first_lines(shown, most_lines)
+        let masked = self.lines(message.lines());
+        let lines = masked.iter().map(|line| line.trim_end()).filter(|line| !line.is_empty());
+        first_lines(lines.map(|line| printable(&hide_temporary_paths(line))), most_lines)
+    }
+
+    /// Whether the whole of `text` is a known secret.
+    pub fn is_secret(&self, text: &str) -> bool {
+        self.occurrences(text).first() == Some(&(0..text.len()))
     }
 
     /// Whether `after` holds a known secret that `before` lacks, as when one was rotated.
     pub fn is_new_in(&self, before: &str, after: &str) -> bool {
-        self.occurrences(after).into_iter().any(|secret| !before.contains(&after[secret]))
+        let old: HashSet<_> = self.secrets.find(before).iter().map(|found| found.string).collect();
+        self.secrets.find(after).iter().any(|found| !old.contains(found.string))
     }
 
-    /// Returns the offset at which the first known secret starts.
-    pub fn find(&self, text: &str) -> Option<usize> {
-        self.occurrences(text).first().map(|secret| secret.start)
-    }
-
-    fn add(&mut self, secret: &str, least_length: usize) {
-        let whole = secret.trim();
-        // Diffs and logs go line by line, so each line of a secret is a secret too. A line such as
-        // `}` or `-----END` gives nothing away.
-        let lines = whole
-            .lines()
-            .map(str::trim)
-            .filter(|line| line.len() >= DISTINCTIVE_LENGTH && !line.starts_with("-----"));
-        for part in lines.chain([whole]) {
-            if part.len() >= least_length {
-                self.add_in_each_form(part);
+    /// Finds the known secrets in `text`, from left to right. Those that overlap count as one.
+    pub fn occurrences(&self, text: &str) -> Vec<Range<usize>> {
+        let found = self.secrets.find(text);
+        let mut ranges = found.into_iter().map(|it| whole_characters(text, it.range)).collect_vec();
+        ranges.sort_unstable_by_key(|range| range.start);
+        if !ranges.is_empty() && !self.spared.is_empty() {
+            self.drop_parts_of_spared_names(text, &mut ranges);
+        }
+        let merged = ranges.into_iter().coalesce(|first, second| {
+            if second.start <= first.end {
+                Ok(first.start..first.end.max(second.end))
+            } else {
+                Err((first, second))
             }
-        }
-        self.finder = OnceLock::new();
+        });
+        merged.collect()
     }
 
-    /// Adds a secret as it is, as it reads inside a JSON string, and in base 64.
-    fn add_in_each_form(&mut self, secret: &str) {
-        self.secrets.insert(secret.to_owned());
-        let quoted = Json::from(secret).to_string();
-        self.secrets.insert(quoted[1..quoted.len() - 1].to_owned());
-        if secret.len() >= DISTINCTIVE_LENGTH {
-            self.secrets.insert(BASE64_STANDARD_NO_PAD.encode(secret));
-        }
+    /// `secrets` is sorted by start.
+    fn drop_parts_of_spared_names(&self, text: &str, secrets: &mut Vec<Range<usize>>) {
+        let mut names = Vec::new();
+        self.spared.find(&View::of(text), &mut names);
+        let mut names = names.into_iter().map(|name| name.range).peekable();
+        let mut furthest = 0..0;
+        secrets.retain(|secret| {
+            while let Some(name) = names.next_if(|name| name.start <= secret.start) {
+                if name.end > furthest.end {
+                    furthest = name;
+                }
+            }
+            secret.end > furthest.end || *secret == furthest
+        });
     }
 
-    /// Finds the known secrets in `text`, from left to right. They may overlap.
-    fn occurrences(&self, text: &str) -> Vec<Range<usize>> {
-        let finder = self
-            .finder
-            .get_or_init(|| AhoCorasick::new(&self.secrets).expect("the secrets fit in a finder"));
-        finder
-            .find_overlapping_iter(text)
-            .map(|found| found.range())
-            .filter(|range| range.len() >= DISTINCTIVE_LENGTH || is_whole_word(text, range))
-            .sorted_unstable_by_key(|range| (range.start, range.end))
-            .collect()
+    fn hide(&self, marked: &str, line_breaks: LineBreaks) -> String {
+        let (text, items) = items::restore(marked);
+        let secrets = self.occurrences(&text).into_iter().map(|range| (range, HIDDEN));
+        let items = items.into_iter().map(|range| (range, ITEM));
+        let places = secrets.merge_by(items, |(secret, _), (item, _)| secret.start <= item.start);
+
+        let mut masked = String::new();
+        let mut position = 0;
+        for (place, replacement) in places {
+            if place.start >= position {
+                masked.extend([&text[position..place.start], replacement]);
+                position = place.start;
+            }
+            let end = position.max(place.end);
+            if let LineBreaks::Keep = line_breaks {
+                for _ in text[position..end].matches('\n') {
+                    masked.extend(["\n", replacement]);
+                }
+            }
+            position = end;
+        }
+        masked + &text[position..]
     }
 }
 
-fn is_whole_word(text: &str, range: &Range<usize>) -> bool {
-    !text[..range.start].ends_with(char::is_alphanumeric)
-        && !text[range.end..].starts_with(char::is_alphanumeric)
+impl fmt::Debug for Mask {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Mask").finish_non_exhaustive()
+    }
+}
+
+/// Hides private keys and credentials in `masked`, which is `line` without the known secrets.
+fn hide_by_look(line: &str, masked: &str, in_private_key: &mut bool) -> String {
+    const BEGIN: &str = "-----BEGIN ";
+    let last_end = line.rfind("-----END ");
+    if line.contains("PRIVATE KEY") && line.contains(BEGIN) {
+        // A key inside a JSON string begins and ends on one line.
+        *in_private_key = last_end.is_none() || last_end < line.rfind(BEGIN);
+        // If the key is a known secret, its start is hidden already.
+        let start = [masked.find(BEGIN), masked.find(HIDDEN)].into_iter().flatten().min();
+        return format!("{}(hidden private key)", &masked[..start.unwrap_or(0)]);
+    }
+    if *in_private_key {
+        *in_private_key = last_end.is_none();
+        return HIDDEN.to_owned();
+    }
+    hide_credentials(masked)
+}
+
+/// A piece of a long secret can start or end inside a character.
+fn whole_characters(text: &str, mut range: Range<usize>) -> Range<usize> {
+    while !text.is_char_boundary(range.start) {
+        range.start -= 1;
+    }
+    while !text.is_char_boundary(range.end) {
+        range.end += 1;
+    }
+    range
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn known_secrets_are_hidden_in_each_form() {
-        let mask =
-            Mask::new(["s3cr\"et-one", "et-one-two", "42", "line one\nline two"].map(Into::into));
-        let cases = [
-            ("x s3cr\"et-one-two y", "x (hidden) y"),
-            (r#"{"v": "s3cr\"et-one"}"#, r#"{"v": "(hidden)"}"#),
-            ("czNjciJldC1vbmU=", "(hidden)="),
-            ("pin 42, port 8042", "pin (hidden), port 8042"),
-            ("  line two", "  (hidden)"),
-        ];
-        for (text, masked) in cases {
-            assert_eq!(mask.text(text), masked);
-        }
-    }
-
-    #[test]
-    fn a_private_key_is_hidden_to_its_last_line() {
-        let lines =
-            ["a", "-----BEGIN EC PRIVATE KEY-----", "Zm9v", "-----END EC PRIVATE KEY-----", "b"];
-        assert_eq!(Mask::new([]).lines(lines), ["a", "(hidden private key)", HIDDEN, HIDDEN, "b"]);
-    }
-}
+mod tests;

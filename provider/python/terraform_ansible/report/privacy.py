@@ -1,0 +1,117 @@
+"""Decides which diffs of files may be shown, under `diff = true`.
+
+This happens in the worker, where the task is still as it was written and the host is at hand. A
+diff that nobody has cleared stays private.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import stat
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.playbook.task import Task
+from ansible.plugins.action.normal import ActionModule as RunModule
+
+from terraform_ansible import compat, worker
+from terraform_ansible.protocol.channel import settings
+from terraform_ansible.report import diffs
+
+_READABLE_BY_OTHERS = stat.S_IRGRP | stat.S_IROTH
+
+_SYMBOLIC_CLAUSE = re.compile(r"([ugoa]*)([-+=])([a-zA-Z]*)")
+
+# A worker runs one task, so this holds for all that it does.
+_has_conditional_no_log = False
+
+
+def install() -> None:
+    if settings()["show_content"]:
+        compat.wrap(Task, "post_validate", _note_conditional_no_log)
+        compat.CREATE_ACTION.wrap(_create_action)
+
+
+def is_for_owner_only(mode: Any) -> bool:
+    """`mode` is a number, octal digits, or symbolic as in `u=rw,go=`."""
+    if isinstance(mode, int):
+        return not mode & _READABLE_BY_OTHERS
+    if re.fullmatch("(0o)?[0-7]+", str(mode)):
+        return is_for_owner_only(int(mode, 8))
+    readers = {"g", "o"}
+    for classes, operator, permissions in _SYMBOLIC_CLAUSE.findall(str(mode)):
+        named = {"g", "o"} if not classes or "a" in classes else set(classes) - {"u"}
+        names_reading = bool(set(permissions) & set("rugo"))
+        if operator == "=" or (operator == "-" and names_reading):
+            readers -= named
+        if operator != "-" and names_reading:
+            readers |= named
+    return not readers
+
+
+def _note_conditional_no_log(evaluate_keywords: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+    """What such a task hides in an apply, it can show in a check."""
+    global _has_conditional_no_log
+    if worker.assignment() and isinstance(task.no_log, str) and "{" in task.no_log:
+        _has_conditional_no_log = True
+    return evaluate_keywords(task, *args, **kwargs)
+
+
+def _create_action(create: Any, action: Any, task: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, task, *args, **kwargs)
+
+    def create_module_runner(other_task: Any) -> Any:
+        return RunModule(other_task, *args, **kwargs)
+
+    compat.wrap(action, "run", functools.partial(_run_and_clear, action, create_module_runner))
+
+
+def _run_and_clear(
+    action: Any, create_module_runner: Callable[[Any], Any], run: Any, *args: Any, **kwargs: Any
+) -> Any:
+    result = run(*args, **kwargs)
+    task = compat.task_of(action)
+    if not task.diff or task.no_log or not isinstance(result, Mapping) or not result.get("changed"):
+        return result
+
+    variables = args[1] if len(args) > 1 else kwargs.get("task_vars")
+    has_modes = not compat.has_windows_shell(compat.connection_of(action))
+
+    def may_be_shown(path: str | None) -> bool:
+        written = task.get_ds()
+        if isinstance(written, Mapping) and written.get("diff") is True:
+            return True
+        if _has_conditional_no_log or is_for_owner_only(task.args.get("mode")):
+            return False
+        if path is None or not has_modes:
+            return True
+        return _others_may_read(create_module_runner(_stat_task(task, path)), variables)
+
+    for entry, path in diffs.entries_with_paths(result.get("diff"), diffs.path_of(task, result)):
+        # An action that another one calls, as `template` calls `copy`, has decided already.
+        if diffs.has_text(entry) and diffs.CLEARED not in entry:
+            entry[diffs.CLEARED] = may_be_shown(path)
+    return result
+
+
+def _stat_task(task: Any, path: str) -> Any:
+    """Most modules do not tell the mode of a file that they would change."""
+    copy = task.copy(exclude_tasks=True)
+    copy.action = "ansible.legacy.stat"
+    copy.async_val = 0
+    copy.args = {
+        "path": path,
+        "follow": True,
+        "get_checksum": False,
+        "get_mime": False,
+        "get_attributes": False,
+    }
+    return copy
+
+
+def _others_may_read(stat_runner: Any, variables: Any) -> bool:
+    file = stat_runner.run(task_vars=variables).get("stat")
+    if file is None:
+        return False
+    return not file["exists"] or not is_for_owner_only(file["mode"])
