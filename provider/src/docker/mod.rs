@@ -11,25 +11,23 @@ use bollard::errors::Error;
 use bollard::query_parameters::InspectContainerOptions;
 use tokio::net::TcpStream;
 
-use crate::model::hosts::targets::Container;
+use self::connection::Endpoint;
+use crate::model::hosts::targets::{Container, EnginePlace};
 
 const ROUTE_PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// A connection to a Docker engine.
 pub struct Engine {
     client: Docker,
-    /// This is the engine's host name, if it is reached over the network.
-    pub remote: Option<String>,
-    /// Whether its containers' own addresses mean nothing on this machine, because the engine runs
-    /// on another machine or in a virtual one.
-    pub is_elsewhere: bool,
+    pub place: EnginePlace,
 }
 
 impl Engine {
-    /// `host` has the form of `DOCKER_HOST`, which is also its default.
+    /// `host` has the form of `DOCKER_HOST`. Its default is the engine that `docker` would use.
     pub async fn connect(host: Option<&str>) -> Result<Engine, String> {
-        let host = host.map_or_else(connection::default_host, String::from);
-        Engine::connect_to(&host)
+        let endpoint = Endpoint::find(host)?;
+        let host = &endpoint.host;
+        Engine::connect_to(&endpoint)
             .await
             .map_err(|error| format!("cannot reach the Docker engine at `{host}`: {error}"))
     }
@@ -45,13 +43,21 @@ impl Engine {
         }
     }
 
-    async fn connect_to(host: &str) -> Result<Engine, Error> {
-        let client = connection::client(host)?.negotiate_version().await?;
+    async fn connect_to(endpoint: &Endpoint) -> Result<Engine, Error> {
+        let client = endpoint.client()?.negotiate_version().await?;
+        if let Some(name) = connection::remote_name(&endpoint.host) {
+            return Ok(Engine { client, place: EnginePlace::Remote(name) });
+        }
         let platform = client.version().await?.platform;
         let is_desktop = platform.is_some_and(|platform| platform.name.contains("Desktop"));
-        let remote = connection::remote_name(host);
-        let is_elsewhere = remote.is_some() || is_desktop || !cfg!(target_os = "linux");
-        Ok(Engine { client, remote, is_elsewhere })
+        if is_desktop || !cfg!(target_os = "linux") {
+            return Ok(Engine { client, place: EnginePlace::VirtualMachine });
+        }
+        let options = client.info().await?.security_options.unwrap_or_default();
+        if options.iter().any(|option| option.contains("name=rootless")) {
+            return Ok(Engine { client, place: EnginePlace::Rootless });
+        }
+        Ok(Engine { client, place: EnginePlace::Here })
     }
 }
 

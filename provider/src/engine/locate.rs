@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::job::Job;
 use crate::docker;
 use crate::model::config::DeclaredHost;
-use crate::model::hosts::targets::{Absence, Target};
+use crate::model::hosts::targets::{Absence, EnginePlace, Target};
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Located;
 use crate::model::support::names::HostName;
@@ -56,16 +56,14 @@ impl Job<'_> {
             Some(found) => found,
         };
 
-        let mut target = Target::container(name, host, &container)?;
-        let published = container.published(host.ssh_port(), docker.remote.as_deref());
-        if let Some((address, port)) = published
-            && !host.uses_docker_connection()
+        let target = Target::container(name, host, &container, &docker.place)?;
+        if let Some(published) = container.published(host.ssh_port(), &docker.place)
+            && let Some(own_address) = &target.container_address
+            && target.address.as_ref() == Some(own_address)
+            && docker.place == EnginePlace::Here
+            && !docker::is_routable(own_address, host.ssh_port()).await
         {
-            let own_address = target.address.as_deref().unwrap_or_default();
-            if docker.is_elsewhere || !docker::is_routable(own_address, host.ssh_port()).await {
-                target.address = Some(address);
-                target.port = Some(port);
-            }
+            return Ok(target.through(published));
         }
         Ok(target)
     }

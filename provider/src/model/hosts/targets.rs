@@ -42,6 +42,18 @@ pub enum Absence {
     LookupFailed(String),
 }
 
+/// Where a container engine runs. Its containers' own addresses mean something on this machine
+/// only if that is `Here`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum EnginePlace {
+    Here,
+    /// Its containers are in a network namespace of the user's.
+    Rootless,
+    VirtualMachine,
+    /// It is on the machine with this name.
+    Remote(String),
+}
+
 /// What Docker says of a container.
 #[derive(Clone, Debug, Default)]
 pub struct Container {
@@ -82,44 +94,62 @@ impl Target {
         }
     }
 
-    /// Makes the target of a running container, which is reached at its own address or by its id.
+    /// Makes the target of a running container. It is reached by its id, at its own address, or at
+    /// its published port if it has no address that means anything on this machine.
     pub fn container(
         name: &str,
         host: &DeclaredHost,
         container: &Container,
+        engine: &EnginePlace,
     ) -> Result<Target, Problem> {
-        let needs_address = !host.uses_docker_connection() || host.network.is_some();
+        let published = container.published(host.ssh_port(), engine);
+        let has_no_address = container.networks.values().all(|network| network.address.is_none());
+        let needs_published_port = *engine != EnginePlace::Here;
+        let can_do_without_address = host.uses_docker_connection()
+            || (has_no_address && (published.is_some() || needs_published_port));
         let container_address = match container.address(name, host) {
             Ok(address) => Some(address),
-            Err(problem) if needs_address => return Err(problem),
-            Err(_) => None,
+            Err(_) if can_do_without_address && host.network.is_none() => None,
+            Err(problem) => return Err(problem),
         };
-        let address = if host.uses_docker_connection() {
-            Some(container.id.clone())
-        } else {
-            container_address.clone()
-        };
-        Ok(Target {
-            address,
+        let target = Target {
+            address: container_address.clone(),
             port: host.port,
             identity: format!("{}{}", container.id, host.instance_id.as_deref().unwrap_or("")),
             container_address,
             absence: None,
-        })
+        };
+        if host.uses_docker_connection() {
+            return Ok(Target { address: Some(container.id.clone()), ..target });
+        }
+        if !needs_published_port && target.address.is_some() {
+            return Ok(target);
+        }
+        match published {
+            Some(published) => Ok(target.through(published)),
+            None => Err(unpublished(name, host)),
+        }
+    }
+
+    /// Returns the same machine, reached at the address and port where its own are published.
+    pub fn through(self, (address, port): (String, u16)) -> Target {
+        Target { address: Some(address), port: Some(port), ..self }
     }
 }
 
 impl Container {
-    /// Returns the address and port at which `port` is published. `engine` is the host name of the
-    /// Docker engine, if that is not on this machine.
-    pub fn published(&self, port: u16, engine: Option<&str>) -> Option<(String, u16)> {
+    /// Returns the address and port at which `port` is published.
+    pub fn published(&self, port: u16, engine: &EnginePlace) -> Option<(String, u16)> {
         let (bound_address, published_port) = self.published.get(&port)?;
+        if let EnginePlace::Remote(name) = engine {
+            return Some((name.clone(), *published_port));
+        }
         let local_address = match bound_address.as_str() {
             "" | "0.0.0.0" => "127.0.0.1",
             "::" => "::1",
             specific => specific,
         };
-        Some((engine.unwrap_or(local_address).to_owned(), *published_port))
+        Some((local_address.to_owned(), *published_port))
     }
 
     /// Returns the container's address on the network that `host` names, or else on its only one.
@@ -167,5 +197,55 @@ impl fmt::Display for Absence {
                 write!(out, "its container cannot be looked up: {error}")
             }
         }
+    }
+}
+
+fn unpublished(name: &str, host: &DeclaredHost) -> Problem {
+    let summary = format!("The container of {name} does not publish port {}", host.ssh_port());
+    let detail = "Its engine is remote, rootless or in a virtual machine, so from here the \
+                  container's own address could be another machine's. Publish the port, or use \
+                  `connection = \"docker\"`.";
+    Problem::new(summary, detail).at(Place::from("hosts").key(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reach(own_address: Option<&str>, is_published: bool, engine: &EnginePlace) -> String {
+        let mut container = Container::default();
+        if let Some(address) = own_address {
+            let network = Network { id: "1".to_owned(), address: Some(address.to_owned()) };
+            container.networks.insert("bridge".to_owned(), network);
+        }
+        if is_published {
+            container.published.insert(22, ("0.0.0.0".to_owned(), 2222));
+        }
+        match Target::container("web", &DeclaredHost::default(), &container, engine) {
+            Ok(target) => format!("{}:{}", target.address.unwrap(), target.port.unwrap_or(22)),
+            Err(problem) => problem.summary,
+        }
+    }
+
+    #[test]
+    fn a_containers_own_address_is_used_only_on_this_machines_network() {
+        let own = Some("172.17.0.2");
+        let remote = EnginePlace::Remote("engine".to_owned());
+        assert_eq!(reach(own, true, &EnginePlace::Here), "172.17.0.2:22");
+        assert_eq!(reach(own, true, &remote), "engine:2222");
+        assert_eq!(reach(own, true, &EnginePlace::Rootless), "127.0.0.1:2222");
+        for engine in [remote, EnginePlace::Rootless, EnginePlace::VirtualMachine] {
+            for address in [own, None] {
+                let error = reach(address, false, &engine);
+                assert_eq!(error, "The container of web does not publish port 22");
+            }
+        }
+    }
+
+    #[test]
+    fn a_container_with_no_address_is_reached_at_its_published_port() {
+        assert_eq!(reach(None, true, &EnginePlace::Rootless), "127.0.0.1:2222");
+        assert_eq!(reach(None, true, &EnginePlace::Here), "127.0.0.1:2222");
+        assert_eq!(reach(None, false, &EnginePlace::Here), "The container of web has no address");
     }
 }
