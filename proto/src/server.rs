@@ -54,7 +54,7 @@ pub async fn serve(provider: impl Provider, folder: &Path) -> Result<(), ServeEr
     let provider = Arc::new(provider);
     // A terminal or a CI runner signals the whole process group. The CLI then waits for the calls
     // under way and saves what they return, so this process must outlive the signal.
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let mut signals = signal(kind)?;
         let provider = provider.clone();
         tokio::spawn(async move {
@@ -63,6 +63,9 @@ pub async fn serve(provider: impl Provider, folder: &Path) -> Result<(), ServeEr
             }
         });
     }
+
+    // Under `nohup` the CLI carries on after a hangup. Otherwise it dies, which is noticed below.
+    let _ignored_hangups = signal(SignalKind::hangup())?;
 
     let shutdown = CancellationToken::new();
     let service = ProviderServer::new(Service::new(provider))

@@ -22,8 +22,11 @@ use crate::model::support::problem::Problem;
 
 const PREFIX: &str = "tf-ansible-";
 
-/// A socket's path holds about 100 bytes, of which `ssh` takes 65, so `TMPDIR` will not do.
-const SHORT_FOLDER: &str = "/tmp";
+/// A socket's path holds about 100 bytes, of which `ssh` takes 65, so `TMPDIR` is the last choice.
+const SHORT_FOLDERS: [&str; 3] = ["/tmp", "/dev/shm", "/var/tmp"];
+
+/// Ansible splits a path at these characters, or expands them.
+const MISREAD_BY_ANSIBLE: [char; 3] = [':', ',', '$'];
 
 /// Dropping it ends the processes that use its folders, and removes them.
 pub struct Workspace {
@@ -43,10 +46,22 @@ pub struct RunFolders {
 impl Workspace {
     pub fn create() -> io::Result<Workspace> {
         let temporary = std::path::absolute(std::env::temp_dir())?;
-        sweep(&temporary);
-        sweep(Path::new(SHORT_FOLDER));
-        let (files, files_lock) = claim(&temporary)?;
-        let (sockets, sockets_lock) = claim(Path::new(SHORT_FOLDER))?;
+        Workspace::create_in(&temporary, &SHORT_FOLDERS.map(Path::new))
+    }
+
+    fn create_in(temporary: &Path, short_folders: &[&Path]) -> io::Result<Workspace> {
+        let name = temporary.to_string_lossy();
+        let mut for_files = short_folders.to_vec();
+        // Without `TMPDIR` this is the first short folder, and the others can stand in for it.
+        if !name.contains(MISREAD_BY_ANSIBLE) && short_folders.first() != Some(&temporary) {
+            for_files = vec![temporary];
+        }
+        let mut for_sockets = short_folders.to_vec();
+        if name.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
+            for_sockets.push(temporary);
+        }
+        let (files, files_lock) = claim_in_first_writable(&for_files)?;
+        let (sockets, sockets_lock) = claim_in_first_writable(&for_sockets)?;
         Ok(Workspace {
             files,
             sockets,
@@ -140,6 +155,18 @@ pub fn cannot_prepare(error: io::Error) -> Problem {
     Problem::new("Cannot prepare the run's private folder", detail)
 }
 
+fn claim_in_first_writable(parents: &[&Path]) -> io::Result<(PathBuf, File)> {
+    let mut first_error = None;
+    for parent in parents {
+        sweep(parent);
+        match claim(parent) {
+            Ok(claimed) => return Ok(claimed),
+            Err(error) => _ = first_error.get_or_insert(error),
+        }
+    }
+    Err(first_error.unwrap_or(io::ErrorKind::NotFound.into()))
+}
+
 /// The folder gets its name only once it is locked, or a sweep could take it in between.
 fn claim(parent: &Path) -> io::Result<(PathBuf, File)> {
     let hidden = format!(".{PREFIX}");
@@ -160,5 +187,31 @@ fn sweep(parent: &Path) {
         if is_private(&path) && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
             cleanup::clear(&[&path]);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folders_go_where_they_can_be_made_and_ansible_can_name_them() {
+        let root = tempfile::tempdir_in("/tmp").unwrap();
+        let [unusable, spare, own, with_colon] =
+            ["unusable", "spare", "own", "a:b"].map(|name| root.path().join(name));
+        // Not even root can make a folder in a file.
+        fs::write(&unusable, "").unwrap();
+        for folder in [&spare, &own, &with_colon] {
+            fs::create_dir(folder).unwrap();
+        }
+        let parents = |temporary: &Path, short_folders: &[&Path]| {
+            let workspace = Workspace::create_in(temporary, short_folders).unwrap();
+            [&workspace.files, &workspace.sockets].map(|it| it.parent().unwrap().to_owned())
+        };
+
+        assert_eq!(parents(&own, &[&unusable, &spare]), [&*own, &*spare]);
+        assert_eq!(parents(&own, &[&unusable]), [&*own, &*own]);
+        assert_eq!(parents(&unusable, &[&unusable, &spare]), [&*spare, &*spare]);
+        assert_eq!(parents(&with_colon, &[&spare]), [&*spare, &*spare]);
     }
 }
