@@ -57,6 +57,33 @@ fn a_second_apply_is_told_who_holds_the_lock_and_outlasts_a_dead_holder() {
     contender(&lab, &[0], "timeouts = { lock = \"60s\" }").apply();
 }
 
+#[test]
+fn an_apply_that_loses_its_lock_stops_and_one_that_is_interrupted_releases_it() {
+    let Some(lab) = Lab::start(1) else { return };
+    let host = &lab.hosts[0];
+    let project = contender(&lab, &[0], "");
+    let enter = || {
+        host.sh("rm -f /tmp/stay; sleep 0.5; rm -rf /tmp/inside; touch /tmp/stay");
+        let running = project.start("apply -auto-approve");
+        wait_until("the apply is inside", 60, || host.has("/tmp/inside"));
+        running
+    };
+    let claims = || host.sh("cat /tmp/.terraform-ansible-lock.* 2>/dev/null || true");
+
+    let running = enter();
+    assert!(claims().contains("site.yml"));
+    running.press_ctrl_c();
+    running.wait().exits(1);
+    assert_eq!(claims(), "");
+
+    let running = enter();
+    host.sh("stem=/tmp/.terraform-ansible-lock; ours=$(echo $stem.*)
+         echo $(($(date +%s) + 100)) a rival >$stem.rival; rm $ours");
+    let output = running.wait().exits(1);
+    output.has("The lock on h0 was lost").has("h0 held by a rival").has("h0 stopped after 0 tasks");
+    assert!(claims().ends_with("a rival") && claims().lines().count() == 1);
+}
+
 /// Stands for WinRM or a network device: it runs no POSIX shell.
 const CONNECTION: &str = r#"
 DOCUMENTATION = "name: appliance"

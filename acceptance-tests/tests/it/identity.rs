@@ -84,6 +84,15 @@ fn a_bastion_by_proxy_jump_or_by_the_users_ssh_config() {
     project.no_changes().has("fast check: no change on inner");
     assert!(inner.has("/etc/app.conf") && !bastion.has("/etc/app.conf"));
 
+    // The user's own `-F` and `-S` apply no less, and cost neither the bastion's key nor its pin.
+    let by_alias = ssh.replace(&bastion.address, "gate");
+    let project = Project::new(SITE, &format!("{hosts}{by_alias}\non_drift = \"ignore\""));
+    let options = "-F ssh.cfg -S shared -o ControlMaster=auto -o ControlPersist=60";
+    project.write("ansible.cfg", format!("[ssh_connection]\nssh_args = {options}\n"));
+    project.write("ssh.cfg", format!("Host gate\n HostName {}\n", bastion.address));
+    project.set_up();
+    assert!(!project.exists("shared"));
+
     let project = Project::new(SITE, &hosts);
     project.write(
         "ansible.cfg",

@@ -3,7 +3,7 @@
 It does four jobs, each in a package of its own:
 
 - `report` tells the provider what happens, after censoring it and capping its size.
-- `control` changes what Ansible does: it adds SSH options and plays, holds the run at a gate,
+- `control` changes what Ansible does: it selects and locks hosts, adds SSH options and plays,
   refuses prompts and censors Ansible's own output.
 - `record` writes a check down for the fast check, and judges which parts cannot be replayed.
 - `host` runs on the hosts, where it lists watched paths and replays recorded calls.

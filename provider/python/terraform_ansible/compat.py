@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ansible import context
 from ansible.release import __version__
 
 # The major and the minor version of ansible-core.
@@ -89,6 +90,7 @@ _TASK_RESULT = "ansible.executor.task_result"
 
 CREATE_ACTION = Method(_ACTION, "ActionBase.__init__")
 RUN_ACTION = Method(_ACTION, "ActionBase.run")
+ADD_INTERNAL_ARGUMENTS = Method(_ACTION, "ActionBase._update_module_args")
 EXECUTE_COMMAND = Method(_ACTION, "ActionBase._low_level_execute_command")
 MAKE_TEMPORARY_FOLDER = Method(_ACTION, "ActionBase._make_tmp_path")
 REMOVE_TEMPORARY_FOLDER = Method(_ACTION, "ActionBase._remove_tmp_path")
@@ -102,6 +104,16 @@ LOAD_FILTER = Method(_LOADER, "filter_loader.get")
 LOAD_LOOKUP = Method(_LOADER, "lookup_loader.get")
 LOAD_TEST = Method(_LOADER, "test_loader.get")
 DECRYPT = Method("ansible.parsing.vault", "VaultLib.decrypt_and_get_vault_id")
+GET_HOSTS = Method("ansible.inventory.manager", "InventoryManager.get_hosts")
+IS_SELECTED_BY_TAGS = Method("ansible.playbook.taggable", "Taggable.evaluate_tags")
+RUN_BATCH = Method("ansible.executor.task_queue_manager", "TaskQueueManager.run")
+
+# The argument that asks a module for a diff.
+DIFF_ARGUMENT = "_ansible_diff"
+
+# The argument of `synchronize` for the `ssh` of `rsync`. It belongs to a collection, so it is not
+# checked at start-up. A module that lacks it refuses to run.
+RSYNC_SSH_ARGUMENT = "_ssh_args"
 
 # The function that the program around each module's code defines and calls.
 MODULE_WRAPPER_FUNCTION = "_ansiballz_main"
@@ -166,11 +178,23 @@ FOR_VAULT = (DECRYPT, InstanceAttribute("ansible.parsing.dataloader", "DataLoade
 
 FOR_SSH_OPTIONS = (SET_CONNECTION_OPTIONS, CREATE_ACTION, _ACTION_TASK, _ACTION_CONNECTION)
 
+FOR_SIDE_CONNECTIONS = (CREATE_ACTION, ADD_INTERNAL_ARGUMENTS, _ACTION_CONNECTION)
+
+FOR_MODULE_DIFFS = (ADD_INTERNAL_ARGUMENTS, WordInSource(_ACTION, "_ansible_diff"), _ACTION_TASK)
+
+FOR_SCOPE = (GET_HOSTS,)
+
+FOR_LOCKS = (RUN_BATCH, RUN_ACTION)
+
+FOR_INTERLOCK = (Name("ansible.context", "CLIARGS"), Name("ansible.context", "CLIArgs"))
+
 FOR_CENSORING = (FORMAT_DIFF, FORMAT_ITEM_LABEL, FORMAT_RESULT, PRINT_EXCEPTION)
 
 FOR_PROMPTS = (RUN_ACTION, _ACTION_TASK)
 
 FOR_PROLOGUE = (
+    IS_SELECTED_BY_TAGS,
+    RUN_BATCH,
     InstanceAttribute("ansible.playbook", "Playbook._entries"),
     InstanceAttribute("ansible.playbook.play", "Play._included_path"),
     _ACTION_CONNECTION,
@@ -273,6 +297,14 @@ def replace_plays(playbook: Any, plays: list[Any]) -> None:
 def copy_playbook_folder(source_play: Any, target_play: Any) -> None:
     """A play from `import_playbook` finds its files and `group_vars` beside its own playbook."""
     target_play._included_path = source_play._included_path
+
+
+def task_to_start_at() -> Any:
+    return context.CLIARGS.get("start_at_task")
+
+
+def start_at_first_task() -> None:
+    context.CLIARGS = context.CLIArgs({**context.CLIARGS, "start_at_task": None})
 
 
 def task_of(action: Any) -> Any:

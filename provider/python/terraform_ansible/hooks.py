@@ -30,6 +30,10 @@ plays_reported: list[Callable[[Any, list[PlayWithHosts]], None]] = []
 # These get each result of the prologue, which the callback itself does not report.
 prologue_result: list[Callable[[Result, ItemResult], None]] = []
 
+# These get the hosts that the prologue has run on since the last call, before any play starts on
+# them. The prologue calls them, so an exception here stops the run.
+hosts_prepared: list[Callable[[list[Any]], None]] = []
+
 # These get one of the user's plays, before each batch of its hosts.
 before_batch: list[Callable[[Any], None]] = []
 

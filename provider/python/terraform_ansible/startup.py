@@ -9,11 +9,22 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ansible.plugins.loader import callback_loader
 from ansible.release import __version__
 
 from terraform_ansible import compat, protocol, worker
-from terraform_ansible.control import gate, output, prologue, prompts, ssh
-from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.control import (
+    interlock,
+    locks,
+    module_diffs,
+    output,
+    prologue,
+    prompts,
+    scope,
+    side_connections,
+    ssh,
+)
+from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
 from terraform_ansible.report import callback, local_inputs, vault
 
@@ -37,6 +48,7 @@ def start() -> None:
 
     features = _usable(_features())
     _restore_environment()
+    callback_loader.add_directory(str(RUN_FOLDER / "plugins/callback"))
     worker.install()
     for feature in features:
         feature.install()
@@ -46,6 +58,11 @@ def _features() -> list[Feature]:
     """Those that this run wants, in the order in which they are installed."""
     features = [
         Feature("the checking of host keys", compat.FOR_SSH_OPTIONS, ssh.install),
+        Feature(
+            "the checking of keys for rsync", compat.FOR_SIDE_CONNECTIONS, side_connections.install
+        ),
+        Feature("the selection of hosts", compat.FOR_SCOPE, scope.install),
+        Feature("a check that only reads", compat.FOR_MODULE_DIFFS, module_diffs.install),
         Feature("the refusal of prompts", compat.FOR_PROMPTS, prompts.install),
         Feature("the report of tasks and results", compat.FOR_EVENTS, callback.install),
         Feature("the masking of vault values", compat.FOR_VAULT, vault.install),
@@ -62,13 +79,14 @@ def _features() -> list[Feature]:
         features.append(
             Feature("the locking and watching of hosts", compat.FOR_PROLOGUE, prologue.install)
         )
-    if settings()["gate"]:
-        features.append(Feature("the wait for locks", (), gate.install))
+    if settings()["lock"]:
+        features.append(Feature("the holding of locks", compat.FOR_LOCKS, locks.install))
     if settings()["record"]:
         # Only this feature reports `recorded`, without which the provider replays nothing.
         features.append(
             Feature("the fast check", compat.FOR_RECORDING, recording.install, is_guard=False)
         )
+    features.append(Feature("the start of tasks", compat.FOR_INTERLOCK, interlock.install))
     return features
 
 

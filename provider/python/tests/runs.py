@@ -13,6 +13,8 @@ import ansible
 
 SOURCE = Path(__file__).parents[1]
 
+INTERLOCK_TASK = "no such task"
+
 
 def default_settings(folder):
     return {
@@ -28,9 +30,12 @@ def default_settings(folder):
             "password_environment": {},
             "first": [],
             "last": [],
+            "jump_config": None,
             "sockets": "/sockets",
         },
-        "gate": None,
+        "interlock_task": INTERLOCK_TASK,
+        "scope": {"only": None, "excluded": []},
+        "lock": None,
         "reach": None,
         "watch": None,
         "become_hosts": [],
@@ -56,8 +61,20 @@ class Run:
         return [event[name] for event in self.events if name in event]
 
 
+NODE = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+
+
 def check(root, tasks, environment=None, **changed_settings):
     """Runs `tasks` in check mode on `node`, which is this machine. `root` is an empty folder."""
+    lay_out(root, [play("all", tasks)], {"all": {"hosts": {"node": NODE}}}, **changed_settings)
+    return finish(root, start(root, ["--check", "--diff"], environment))
+
+
+def play(hosts, tasks):
+    return {"hosts": hosts, "gather_facts": False, "tasks": tasks}
+
+
+def lay_out(root, plays, inventory, **changed_settings):
     folder = root / "run"
     for part in ("plugins", "terraform_ansible"):
         shutil.copytree(SOURCE / part, folder / part)
@@ -66,21 +83,23 @@ def check(root, tasks, environment=None, **changed_settings):
 
     project = root / "project"
     project.mkdir(exist_ok=True)
-    node = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
-    (project / "hosts.json").write_text(json.dumps({"all": {"hosts": {"node": node}}}))
-    play = {"hosts": "all", "gather_facts": False, "tasks": tasks}
-    (project / "site.yml").write_text(json.dumps([play]))
+    (project / "hosts.json").write_text(json.dumps(inventory))
+    (project / "site.yml").write_text(json.dumps(plays))
     (project / "ansible.cfg").touch()
 
+
+def start(root, arguments=(), environment=None):
+    """Starts the playbook that `lay_out` has written."""
+    folder = root / "run"
     program = Path(sys.executable).with_name("ansible-playbook")
-    process = subprocess.run(
-        [program, "--check", "--diff", "--inventory=hosts.json", "site.yml"],
-        cwd=project,
+    own_arguments = [f"--start-at-task={INTERLOCK_TASK}", "--inventory=hosts.json", "site.yml"]
+    return subprocess.Popen(
+        [program, *arguments, *own_arguments],
+        cwd=root / "project",
         env={
             "PATH": os.environ["PATH"],
             "HOME": str(root),
             "LC_ALL": "C.UTF-8",
-            "ANSIBLE_CALLBACK_PLUGINS": str(folder / "plugins/callback"),
             "ANSIBLE_VARS_PLUGINS": str(folder / "plugins/vars"),
             "ANSIBLE_LOCAL_TEMP": str(folder / "tmp"),
             "ANSIBLE_REMOTE_TMP": str(root / "remote"),
@@ -91,9 +110,15 @@ def check(root, tasks, environment=None, **changed_settings):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=120,
     )
-    return Run(process.returncode, process.stdout, read_events(folder / "events"))
+
+
+def finish(root, process):
+    try:
+        output, _ = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    return Run(process.returncode, output, read_events(root / "run/events"))
 
 
 def ansible_with_renamed(root, names):

@@ -81,7 +81,7 @@ def test_each_private_name_in_compat_and_on_hosts_is_declared():
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Call) and ast.unparse(node.func) in vars(compat):
             declared |= private_names(ast.unparse(node))
-    declared.add(compat.MODULE_WRAPPER_FUNCTION)
+    declared.update([compat.MODULE_WRAPPER_FUNCTION, compat.RSYNC_SSH_ARGUMENT])
     # This is the prefix of many names, and if it changed it would only cause needless comparisons.
     declared.add("_ansible_")
     for file in [PACKAGE / "compat.py", *(PACKAGE / "host").rglob("*.py")]:
@@ -89,7 +89,7 @@ def test_each_private_name_in_compat_and_on_hosts_is_declared():
 
 
 def test_each_declared_name_is_checked_for_some_feature(settings):
-    settings.update(record=True, prologue_only=True)
+    settings.update(record=True, prologue_only=True, lock={"token": "any"})
     needed = {name for feature in startup._features() for name in feature.needs}
     declared = {name for name in vars(compat).values() if isinstance(name, compat.Name)}
     assert needed == declared | set(CHECKED)

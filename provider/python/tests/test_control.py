@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from terraform_ansible.control import output, reach, ssh
+from terraform_ansible.control import output, reach, side_connections, ssh
 
 LOOP_RESULT = {
     "ansible_loop_var": "item",
@@ -68,7 +68,59 @@ def test_no_two_hosts_share_a_master(ssh_settings):
 
 def test_a_user_can_do_without_masters_and_with_a_password_of_their_own(ssh_settings):
     connection = Connection(ssh_common_args="-oControlPath=none", password="own")
-    assert arguments_for("db", connection) == ["unpinned", "first", "-oControlPath=none", "last"]
+    assert arguments_for("db", connection) == [
+        "unpinned",
+        "-o",
+        "ControlPath=none",
+        "first",
+        "-oControlPath=none",
+        "last",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("-S /shared -C", ["-C"]),
+        ("-CS/shared -o SendEnv=-S", ["-C", "-o", "SendEnv=-S"]),
+        ("-i -Skey -F own.cfg", ["-i", "-Skey", "-F", "own.cfg"]),
+    ],
+)
+def test_the_users_control_socket_is_dropped(ssh_settings, given, kept):
+    arguments = arguments_for("web", Connection(ssh_args=given, ssh_extra_args="-S /shared"))
+    assert arguments[2].startswith("ControlPath=/sockets/")
+    assert arguments[5:-1] == kept
+
+
+def test_the_users_config_file_goes_inside_the_one_for_jump_hosts(ssh_settings, settings, tmp_path):
+    (tmp_path / "jump").write_text("Pinned yes\nInclude a\nMatch all\nInclude b\nDefault 1\n")
+    (tmp_path / "own").write_text("Host gate")
+    settings["ssh"]["jump_config"] = str(tmp_path / "jump")
+
+    assert arguments_for("web", Connection())[-3:] == ["-F", str(tmp_path / "jump"), "last"]
+    arguments = arguments_for("web", Connection(ssh_common_args=f"-F {tmp_path}/own"))
+    assert arguments.count("-F") == 1
+    with open(arguments[arguments.index("-F") + 1]) as used:
+        assert used.read() == "Pinned yes\nHost gate\nDefault 1\n"
+
+
+def test_a_folder_too_long_for_a_socket_means_no_masters(ssh_settings, settings):
+    settings["ssh"]["sockets"] = "/long" * 10
+    assert arguments_for("web", Connection())[2] == "ControlPath=none"
+
+
+@pytest.mark.parametrize(
+    ("path", "machine"),
+    [
+        ("ops@web:/srv", "web"),
+        ("web:a@b:c", "web"),
+        ("[ops@::1]:/srv", "::1"),
+        ("/srv/a:b", None),
+        ("rsync://web/srv", None),
+    ],
+)
+def test_the_machine_in_a_path_of_rsync(path, machine):
+    assert side_connections.remote_machine(path) == machine
 
 
 def test_other_connections_are_left_alone(ssh_settings):

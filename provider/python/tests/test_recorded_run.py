@@ -31,7 +31,6 @@ def run(root, in_memory):
     (root / "app.conf").write_text("port=80\n")
     (root / "real.conf").write_text("kept\n")
     (root / "project/blue.txt").touch()
-    (root / "gate").touch()
     probe = {"check_mode": False, "changed_when": False}
     tasks = [
         {"lineinfile": {"path": str(root / "app.conf"), "line": "port=80"}},
@@ -60,7 +59,6 @@ def run(root, in_memory):
         tasks,
         environment={"COLOUR": "blue", "JOB_ID": "1", "TMPDIR": "/tmp"},
         record=True,
-        gate=str(root / "gate"),
         reach={"known_hosts": [], "known_seconds": 1, "new_seconds": 1},
         watch={"paths": [str(root / "app.conf")], "salt": "salt"},
     )
@@ -73,12 +71,13 @@ def id_of_task(run, name):
     return next(task["id"] for task in run.all("task") if task["name"] == name)
 
 
-def test_the_prologue_and_the_gate_come_before_the_first_task(run, root):
-    order = ["hello", "inventory", "play", "reached", "watched", "gate", "batch"]
+def test_the_prologue_comes_before_the_first_task(run, root):
+    order = ["hello", "inventory", "play", "reached", "watched", "batch"]
     assert [name for name in run.names() if name in order] == order
     assert run.names().index("batch") < run.names().index("task")
     assert run.names()[-2:] == ["recorded", "stats"]
-    assert run.all("reached")[0]["posix"]
+    assert run.all("reached") == [{"host": "node"}]
+    assert "terraform_reach" not in json.dumps(run.all("hazard"))
     listing = run.all("watched")[0]["listings"][str(root / "app.conf")]
     assert list(listing["entries"]) == [str(root / "app.conf")]
 

@@ -41,7 +41,7 @@ pub trait Executor: Send + Sync {
     ) -> Result<PathBuf, Problem>;
 
     /// Runs a plan until it ends, runs out of time or is stopped. Nothing of the run is left
-    /// afterwards but its locks. An error means that no task ran.
+    /// afterwards but the locks that it keeps on its hosts. An error means that no task ran.
     async fn run(
         &self,
         plan: &RunPlan,
@@ -62,20 +62,6 @@ pub struct RunExit {
     pub pins: Pins,
     /// What the plan's markers meant.
     pub locations: Locations,
-    pub locks: Locks,
-}
-
-/// The locks that a run took on its hosts. If they are dropped, they run out by themselves.
-#[derive(Default)]
-pub struct Locks {
-    pub held: Option<Box<dyn HeldLocks>>,
-    /// Names the hosts that could not be locked.
-    pub warning: Option<Problem>,
-}
-
-#[async_trait]
-pub trait HeldLocks: Send + Sync {
-    async fn release(self: Box<Self>);
 }
 
 /// For an executor that sees the provider's files, and reaches the hosts without Ansible.
@@ -98,12 +84,4 @@ pub trait Replayer: Send + Sync {
 pub trait Connections: Send + Sync {
     /// Runs one host's recorded calls again. `bundle` is the modules' code.
     async fn replay(&self, script: &Script, bundle: &str, limit: Duration) -> ReplayResult;
-}
-
-impl Locks {
-    pub async fn release(self) {
-        if let Some(held) = self.held {
-            held.release().await;
-        }
-    }
 }

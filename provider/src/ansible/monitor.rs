@@ -10,7 +10,7 @@ use std::time::{Instant, SystemTime};
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::executor::{Locks, RunExit};
+use super::executor::RunExit;
 use super::plan::{Purpose, RunRequest};
 use crate::model::run::event::Event;
 use crate::model::run::finished::FinishedRun;
@@ -35,7 +35,7 @@ pub struct Monitor {
     in_private_key: [bool; 2],
     narrator: Option<Narrator>,
     last_narrated: Option<String>,
-    at_gate: bool,
+    has_started_a_play: bool,
     ended_early: bool,
     started_at: SystemTime,
     started: Instant,
@@ -63,7 +63,7 @@ impl Monitor {
             in_private_key: [false; 2],
             narrator: narrator.cloned(),
             last_narrated: None,
-            at_gate: false,
+            has_started_a_play: false,
             ended_early: false,
             started_at: SystemTime::now(),
             started: Instant::now(),
@@ -79,8 +79,15 @@ impl Monitor {
         let Some(event) = self.trace.parse(line) else { return };
         match &event {
             Event::Decrypted { text, values } => self.mask.add_decrypted(text, values),
+            // A run that is ended early still releases its locks.
+            Event::Lock(step) => {
+                if let Some(line) = step.narration() {
+                    self.log(&line);
+                    self.narrate(line);
+                }
+            }
             _ if self.ended_early => return,
-            Event::Gate {} => self.at_gate = true,
+            Event::Batch { .. } => self.has_started_a_play = true,
             Event::Waiting { host } => self.narrate(format!("waiting for {host} to answer")),
             Event::Start { task, .. } if self.narrator.is_some() => {
                 let label = self.trace.task(task).map(|task| task.label()).unwrap_or_default();
@@ -110,7 +117,7 @@ impl Monitor {
     }
 
     /// Tells the user what the run is doing, unless that is what they were told last.
-    pub fn narrate(&mut self, line: String) {
+    fn narrate(&mut self, line: String) {
         if let Some(narrator) = &self.narrator
             && self.last_narrated.as_ref() != Some(&line)
         {
@@ -125,21 +132,17 @@ impl Monitor {
         self.log("The run was ended early.");
     }
 
-    pub fn events_are_incomplete(&mut self, why: &str) {
-        self.trace.broken = Some(why.to_owned());
-    }
-
-    /// Whether Ansible has reached the hosts, and waits for leave to start the first play.
-    pub fn is_at_gate(&self) -> bool {
-        self.at_gate
+    /// Whether the waits for hosts and for locks are over.
+    pub fn has_started_a_play(&self) -> bool {
+        self.has_started_a_play
     }
 
     pub fn trace(&self) -> &Trace {
         &self.trace
     }
 
-    pub fn finish(self, exit: RunExit) -> (FinishedRun, Locks) {
-        let run = FinishedRun {
+    pub fn finish(self, exit: RunExit) -> FinishedRun {
+        FinishedRun {
             end: exit.end,
             trace: self.trace,
             mask: self.mask,
@@ -148,8 +151,7 @@ impl Monitor {
             locations: exit.locations,
             started: self.started_at,
             duration: self.started.elapsed(),
-        };
-        (run, exit.locks)
+        }
     }
 
     fn log(&mut self, line: &str) {

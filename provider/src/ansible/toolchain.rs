@@ -9,6 +9,9 @@ use serde_json::Value as Json;
 use crate::model::config::RunArguments;
 use crate::model::state::inputs::layout::ProjectFiles;
 
+/// This variable decides the order of Python's sets.
+pub const HASH_SEED: &str = "PYTHONHASHSEED";
+
 /// How Ansible is started, which decides the configuration that it finds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Launch {
@@ -34,7 +37,7 @@ pub struct Toolchain {
     pub settings: BTreeMap<String, Setting>,
     /// The text of `ansible.cfg`. The dump leaves out the settings of connection plugins.
     pub config_text: String,
-    /// The `ANSIBLE_` variables that Ansible finds in its environment.
+    /// The `ANSIBLE_` variables that Ansible finds in its environment, and [`HASH_SEED`].
     pub variables: BTreeMap<String, String>,
 }
 

@@ -2,6 +2,7 @@
 
 use super::fast::FastCheck;
 use super::job::Job;
+use super::locks::AfterPlaybook;
 use super::runner::{Applied, Runner};
 use super::{Engine, Narrator};
 use crate::ansible::plan::Purpose;
@@ -59,8 +60,9 @@ impl Job<'_> {
             Err(problem) => return (private, ApplyOutcome::failed(problem)),
         };
 
-        let Applied { mut outcome, run, pins, locks } =
-            runner.apply(&selection, &private, narrator).await;
+        let after = AfterPlaybook::of(&self.config.policy, &selection);
+        let Applied { mut outcome, run, pins, claims } =
+            runner.apply(&selection, &private, after, narrator).await;
         let mut private = private.with_pins(pins).after_playbook(
             run.as_ref(),
             &outcome,
@@ -80,7 +82,8 @@ impl Job<'_> {
                 &private,
             ));
         }
-        locks.release().await;
+        let lost_lock = runner.end_locks(claims, check.as_ref(), &selection, &private).await;
+        outcome = outcome.with_lock_conflict(lost_lock);
 
         if outcome.succeeded() {
             let runs: Vec<_> = run.iter().chain(&check).map(|run| &run.trace).collect();
@@ -125,7 +128,7 @@ impl Runner<'_> {
         let policy = &self.job.config.policy;
         let fast = FastCheck::open(self.job, &selection.targets, &private).await;
         let purpose = FastCheck::purpose(fast.as_ref());
-        let Ok(check) = self.check(purpose, scope, &private, &private.pins).await else {
+        let Ok(check) = self.check_after_apply(apply, purpose, scope, &private).await else {
             return (private, None);
         };
         let private = private.with_pins(Some(check.pins.clone()));

@@ -6,6 +6,7 @@ mod files;
 mod inputs;
 mod job;
 mod locate;
+mod locks;
 mod preview;
 mod refresh;
 mod runner;

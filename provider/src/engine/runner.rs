@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::SemaphorePermit;
+use tokio_util::sync::CancellationToken;
 
 use super::Narrator;
 use super::job::Job;
-use crate::ansible::executor::Locks;
+use super::locks::{AfterPlaybook, LockOwner};
 use crate::ansible::monitor::Monitor;
 use crate::ansible::plan::{Purpose, RunPlan, RunRequest};
 use crate::ansible::toolchain::Toolchain;
@@ -16,6 +17,7 @@ use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
 use crate::model::run::finished::{FinishedRun, ProcessEnd};
 use crate::model::run::forks;
+use crate::model::run::locks::{self, Claims};
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
@@ -30,6 +32,8 @@ pub struct Runner<'a> {
     argument: &'static str,
     requirements: Option<PathBuf>,
     forks: u32,
+    /// It is `None` under `lock = false`.
+    lock_owner: Option<LockOwner>,
     /// These are held until all the runs are over, so a holder of locks never waits for forks.
     _reserved_forks: Option<SemaphorePermit<'a>>,
 }
@@ -42,8 +46,8 @@ pub struct Applied {
     pub run: Option<FinishedRun>,
     /// The keys that Ansible ended with, if it ran at all.
     pub pins: Option<Pins>,
-    /// They are still held.
-    pub locks: Locks,
+    /// If they were kept, they need [`Runner::end_locks`].
+    pub claims: Claims,
 }
 
 impl Job<'_> {
@@ -67,6 +71,7 @@ impl Job<'_> {
             let forks = forks::for_ansible(&self.config, toolchain.forks(), max_forks);
             Ok(Runner {
                 job: self,
+                lock_owner: self.config.policy.lock.0.then(|| LockOwner::new(&playbook)),
                 toolchain,
                 targets,
                 playbook,
@@ -95,23 +100,34 @@ impl Runner<'_> {
         &self,
         selection: &Selection,
         private: &PrivateState,
+        after: AfterPlaybook,
         narrator: &Narrator,
     ) -> Applied {
         let policy = &self.job.config.policy;
         let Some(scope) = &selection.present else {
             return ApplyOutcome::of(None, &selection.absent, policy).into();
         };
-        let request = self.request(Purpose::Apply, scope, private, &private.pins);
-        let (run, mut locks) = match self.run(&request, Some(narrator)).await {
-            Ok(finished) => finished,
+        let mut request = self.request(Purpose::Apply, scope, private, &private.pins);
+        request.lock =
+            self.lock_owner.as_ref().map(|owner| owner.for_first_run(policy.timeouts.lock, after));
+        let run = match self.run(&request, Some(narrator), &self.job.engine.stop).await {
+            Ok(run) => run,
             Err(problem) => return ApplyOutcome::failed(problem).into(),
         };
         let pins = Some(run.pins.clone());
+        let claims = run.trace.locks.claims;
+        let conflict = locks::conflict(&run.trace);
+        let warning = locks::warning(&run.trace);
         let (outcome, run) = match self.unless_refused(run).await {
             Ok(run) => (ApplyOutcome::of(Some(&run), &selection.absent, policy), Some(run)),
             Err(problem) => (ApplyOutcome::failed(problem), None),
         };
-        Applied { outcome: outcome.with_warnings(locks.warning.take()), run, pins, locks }
+        Applied {
+            outcome: outcome.with_lock_conflict(conflict).with_warnings(warning),
+            run,
+            pins,
+            claims,
+        }
     }
 
     /// Runs in check mode, which takes no lock.
@@ -122,8 +138,47 @@ impl Runner<'_> {
         private: &PrivateState,
         pins: &Pins,
     ) -> Result<FinishedRun, Problem> {
-        let (run, _no_locks) = self.run(&self.request(purpose, scope, private, pins), None).await?;
-        Ok(run)
+        self.run(&self.request(purpose, scope, private, pins), None, &self.job.engine.stop).await
+    }
+
+    /// Runs in check mode under the locks that `apply` has kept, and releases them.
+    pub async fn check_after_apply(
+        &self,
+        apply: &FinishedRun,
+        purpose: Purpose,
+        scope: &Scope,
+        private: &PrivateState,
+    ) -> Result<FinishedRun, Problem> {
+        let mut request = self.request(purpose, scope, private, &private.pins);
+        if apply.trace.locks.claims != Claims::NeverMade {
+            request.lock = self.lock_owner.as_ref().map(LockOwner::for_last_run);
+        }
+        self.run(&request, None, &self.job.engine.stop).await
+    }
+
+    /// Releases the playbook's `claims`, if it kept them and no `check` got as far as to do that.
+    /// Returns the error for a lock that was lost after the playbook.
+    pub async fn end_locks(
+        &self,
+        claims: Claims,
+        check: Option<&FinishedRun>,
+        selection: &Selection,
+        private: &PrivateState,
+    ) -> Option<Problem> {
+        if let Some(check) = check
+            && check.trace.locks.claims != Claims::NeverMade
+        {
+            return locks::conflict(&check.trace);
+        }
+        if claims != Claims::Kept {
+            return None;
+        }
+        let scope = selection.present.as_ref()?;
+        let mut request = self.request(Purpose::ReleaseLocks, scope, private, &private.pins);
+        request.lock = self.lock_owner.as_ref().map(LockOwner::for_last_run);
+        // An interrupted apply releases its locks too. If this fails, they run out by themselves.
+        let _ = self.run(&request, None, &CancellationToken::new()).await;
+        None
     }
 
     /// Passes a run on, unless it never got to the hosts.
@@ -143,10 +198,11 @@ impl Runner<'_> {
         &self,
         request: &RunRequest<'_>,
         narrator: Option<&Narrator>,
-    ) -> Result<(FinishedRun, Locks), Problem> {
+        stop: &CancellationToken,
+    ) -> Result<FinishedRun, Problem> {
         let engine = self.job.engine;
         let mut monitor = Monitor::open(request, narrator)?;
-        let exit = engine.executor.run(&RunPlan::new(request), &mut monitor, &engine.stop).await?;
+        let exit = engine.executor.run(&RunPlan::new(request), &mut monitor, stop).await?;
         Ok(monitor.finish(exit))
     }
 
@@ -169,6 +225,7 @@ impl Runner<'_> {
             private,
             pins,
             forks: self.forks,
+            lock: None,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Destroy, and the action: a playbook with no check after it and nothing to remember.
 
 use super::job::Job;
+use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
 use crate::model::config::Config;
 use crate::model::run::outcome::ApplyOutcome;
@@ -51,8 +52,6 @@ impl Job<'_> {
             return Ok(ApplyOutcome::of(None, &selection.absent, &self.config.policy));
         }
         let runner = self.runner_for(playbook, argument, &selection.targets).await?;
-        let applied = runner.apply(&selection, private, narrator).await;
-        applied.locks.release().await;
-        Ok(applied.outcome)
+        Ok(runner.apply(&selection, private, AfterPlaybook::Nothing, narrator).await.outcome)
     }
 }

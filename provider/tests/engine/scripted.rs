@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use provider::ansible::executor::{Connections, Executor, HeldLocks, Locks, Replayer, RunExit};
+use provider::ansible::executor::{Connections, Executor, Replayer, RunExit};
 use provider::ansible::monitor::Monitor;
 use provider::ansible::plan::access::AccessPlan;
 use provider::ansible::plan::{Purpose, RunPlan};
@@ -17,7 +17,7 @@ use provider::model::run::finished::ProcessEnd;
 use provider::model::run::locations::Locations;
 use provider::model::support::mask::Mask;
 use provider::model::support::problem::Problem;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Default)]
@@ -81,9 +81,13 @@ impl Executor for Scripted {
         };
         let run = RenderedRun::of(plan, &locations);
         let mut stage = self.stage();
-        let stream = stage.streams.pop_front();
+        let settings: Json = serde_json::from_str(&run.files["/files/settings.json"]).unwrap();
+        let stream = match plan.purpose {
+            Purpose::ReleaseLocks => Some(Vec::new()),
+            _ => stage.streams.pop_front(),
+        };
         let stream = stream.unwrap_or_else(|| panic!("an unexpected run: {:?}", plan.purpose));
-        for event in stream.into_iter().filter_map(|event| run.within_limit(event)) {
+        for event in stream.into_iter().filter_map(|event| within(&settings["scope"], event)) {
             monitor.event(event.to_string().as_bytes());
         }
         let hosts: Vec<_> = monitor.trace().hosts.keys().map(|name| name.as_str()).collect();
@@ -93,24 +97,20 @@ impl Executor for Scripted {
 
         let pins = run.files["/sockets/known_hosts"].lines().map(Into::into).collect();
         stage.runs.push(run);
-        let held = plan.lock.as_ref().map(|_| Box::new(self.clone()) as Box<dyn HeldLocks>);
-        Ok(RunExit {
-            end: ProcessEnd::Exited(0),
-            pins,
-            locations,
-            locks: Locks { held, warning: None },
-        })
+        if !settings["lock"].is_null() {
+            let succeeded = monitor.trace().is_complete() && !monitor.trace().has_stopped_hosts();
+            let mut step = "kept";
+            if !succeeded || settings["lock"]["keeps_on_success"] == false {
+                step = "released";
+                stage.history.push("release".to_owned());
+            }
+            monitor.event(json!({"lock": {"step": step}}).to_string().as_bytes());
+        }
+        Ok(RunExit { end: ProcessEnd::Exited(0), pins, locations })
     }
 
     fn replayer(&self) -> Option<&dyn Replayer> {
         Some(self)
-    }
-}
-
-#[async_trait]
-impl HeldLocks for Scripted {
-    async fn release(self: Box<Self>) {
-        self.stage().history.push("release".to_owned());
     }
 }
 
@@ -152,23 +152,24 @@ impl RenderedRun {
                 .collect(),
         }
     }
+}
 
-    /// Leaves the hosts that `--limit` excludes out of an event, as Ansible would have.
-    fn within_limit(&self, mut event: Json) -> Option<Json> {
-        let Some(limit) = self.files.get("/files/limit") else { return Some(event) };
-        let has = |pattern: &str| limit.lines().any(|line| line == pattern);
-        let includes = |host: &str| (has("all") || has(host)) && !has(&format!("!{host}"));
-        let (name, fields) = event.as_object_mut()?.iter_mut().next()?;
-        if fields["host"].as_str().is_some_and(|host| !includes(host)) {
-            return None;
-        }
-        for list in ["hosts", "play_hosts"] {
-            match fields.get_mut(list) {
-                Some(Json::Array(hosts)) => hosts.retain(|host| includes(host.as_str().unwrap())),
-                Some(Json::Object(hosts)) if name == "stats" => hosts.retain(|it, _| includes(it)),
-                _ => {}
-            }
-        }
-        Some(event)
+/// Leaves the hosts that are not in `scope` out of an event, as the plugins would have.
+fn within(scope: &Json, mut event: Json) -> Option<Json> {
+    let lists = |key: &str, host: &str| Some(scope[key].as_array()?.contains(&json!(host)));
+    let includes = |host: &str| {
+        lists("only", host).unwrap_or(true) && !lists("excluded", host).unwrap_or(false)
+    };
+    let (name, fields) = event.as_object_mut()?.iter_mut().next()?;
+    if fields["host"].as_str().is_some_and(|host| !includes(host)) {
+        return None;
     }
+    for list in ["hosts", "play_hosts"] {
+        match fields.get_mut(list) {
+            Some(Json::Array(hosts)) => hosts.retain(|host| includes(host.as_str().unwrap())),
+            Some(Json::Object(hosts)) if name == "stats" => hosts.retain(|it, _| includes(it)),
+            _ => {}
+        }
+    }
+    Some(event)
 }

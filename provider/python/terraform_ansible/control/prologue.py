@@ -13,7 +13,7 @@ from ansible.playbook.play import Play
 from ansible.plugins.loader import action_loader, module_loader
 
 from terraform_ansible import compat, hooks
-from terraform_ansible.control import reach
+from terraform_ansible.control import reach, scope
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.protocol.events import ItemResult
 
@@ -33,32 +33,88 @@ _INHERITED_KEYWORDS = (
     "become_flags",
 )
 
+# Each of these overrides a default that `ansible.cfg` can set for all tasks.
+_TASK_KEYWORDS = {"ignore_errors": True, "no_log": False, "timeout": 0}
+
+_user_play_ids: set[str] = set()
+_current_play_id: str | None = None
+
+_prepared_names: set[str] = set()
+# The hooks have yet to be told of these hosts.
+_newly_prepared: list[Any] = []
+
 
 def install() -> None:
     action_loader.add_directory(str(RUN_FOLDER / "plugins/action"))
     module_loader.add_directory(str(RUN_FOLDER / "terraform_ansible/host/modules"))
+    compat.IS_SELECTED_BY_TAGS.wrap(_is_selected_by_tags)
+    compat.RUN_BATCH.wrap(_prepare_and_run_batch)
     hooks.plays_reported.append(_insert_plays)
     hooks.prologue_result.append(_report_listings)
+    if settings()["prologue_only"]:
+        hooks.before_stats.append(_announce_prepared_hosts)
 
 
 def _insert_plays(playbook: Any, user_plays: list[hooks.PlayWithHosts]) -> None:
-    """Each host is prepared once, in the way that its first play would reach it."""
     reach.start_clock()
-    become_hosts = set(settings()["become_hosts"])
-    prepared: set[str] = set()
     plays = []
     for user_play in user_plays:
-        names = [host.name for host in user_play.hosts if not host.implicit]
-        names = [name for name in names if name not in prepared]
-        prepared.update(names)
-        for become in (False, True):
-            hosts = [name for name in names if (name in become_hosts) == become]
-            tasks = _tasks(become)
-            if hosts and tasks:
-                plays.append(_play_like(user_play.play, hosts, tasks))
+        _user_play_ids.add(compat.id_of(user_play.play))
+        plays.extend(_plays_that_prepare(user_play.hosts, user_play.play))
     if not settings()["prologue_only"]:
         plays.extend(playbook.get_plays())
     compat.replace_plays(playbook, plays)
+
+
+def _prepare_and_run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
+    """A play can have hosts that were not known at the start, as those from `add_host`."""
+    global _current_play_id
+    if compat.id_of(play) not in _user_play_ids:
+        return run(queue_manager, play)
+
+    hosts = compat.inventory_of(play).get_hosts(play.hosts)
+    if settings()["lock"] and _current_play_id not in (None, compat.id_of(play)):
+        # An earlier play may have started a host that did not answer.
+        silent = [host.name for host in hosts if reach.contact_with(host.name) is None]
+        _prepared_names.difference_update(silent)
+    _current_play_id = compat.id_of(play)
+
+    for late_play in _plays_that_prepare(hosts, play):
+        run(queue_manager, late_play)
+    _announce_prepared_hosts()
+    return run(queue_manager, play)
+
+
+def _plays_that_prepare(hosts: list[Any], user_play: Any) -> list[Any]:
+    """Each host is prepared once, in the way that its first play would reach it."""
+    hosts = [host for host in hosts if host.name not in _prepared_names]
+    if not hosts:
+        return []
+    _prepared_names.update(host.name for host in hosts)
+    _newly_prepared.extend(hosts)
+
+    become_hosts = set(settings()["become_hosts"])
+    plays = []
+    for become in (False, True):
+        alike = [host for host in hosts if (host.name in become_hosts) == become]
+        tasks = _tasks(become)
+        if alike and tasks:
+            plays.append(_play_like(user_play, alike, tasks))
+    return plays
+
+
+def _announce_prepared_hosts() -> None:
+    hosts = _newly_prepared.copy()
+    _newly_prepared.clear()
+    for hook in hooks.hosts_prepared:
+        hook(hosts)
+
+
+def _is_selected_by_tags(original: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+    """No tag would do, since even `always` can be skipped."""
+    if getattr(task, "action", None) in (_REACH_ACTION, _WATCH_MODULE):
+        return True
+    return original(task, *args, **kwargs)
 
 
 def _tasks(become: bool) -> list[dict[str, Any]]:
@@ -73,15 +129,15 @@ def _tasks(become: bool) -> list[dict[str, Any]]:
         if become:
             task.update(become=True, become_user="root")
         tasks.append(task)
-    return [{**task, "ignore_errors": True, "tags": ["always"]} for task in tasks]
+    return [{**task, **_TASK_KEYWORDS} for task in tasks]
 
 
-def _play_like(user_play: Any, hosts: list[str], tasks: list[dict[str, Any]]) -> Any:
+def _play_like(user_play: Any, hosts: list[Any], tasks: list[dict[str, Any]]) -> Any:
     written = user_play.get_ds()
     keywords = {key: written[key] for key in _INHERITED_KEYWORDS if key in written}
     keywords.update(
         name=_PLAY_NAME,
-        hosts=hosts,
+        hosts=scope.alias_for(hosts),
         gather_facts=False,
         strategy="linear",
         any_errors_fatal=False,

@@ -1,16 +1,19 @@
-"""Waits for a host, and reports the command line that runs a shell command on it."""
+"""Waits for a host, and finds the command line that runs a shell command on it."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 import re
 import time
-from typing import Any
+from pathlib import Path
+from typing import Any, TypedDict
 
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from terraform_ansible import compat, worker
-from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 
 # This is valid in `sh`, `cmd` and PowerShell, and needs no Python on the host.
 PROBE = "echo terraform"
@@ -25,6 +28,14 @@ _LONGEST_LOGIN_SECONDS = 15
 _clock_started = 0.0
 
 
+class Contact(TypedDict):
+    """What is known of a host that has answered."""
+
+    posix: bool
+    # With a shell command added as its last argument, this runs that command on the host.
+    route: list[str] | None
+
+
 class ReachAction(ActionBase):
     def run(self, tmp: Any = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -32,7 +43,7 @@ class ReachAction(ActionBase):
         host = worker.required_assignment().host
         if getattr(connection, "force_persistence", False):
             # This is a network device, which has no shell to probe.
-            emit({"reached": {"host": host, "posix": False, "route": None}})
+            _report(host, {"posix": False, "route": None})
             return {}
         if _wait_and_report(connection, host):
             return {}
@@ -43,6 +54,15 @@ def start_clock() -> None:
     """All hosts share one start, or each wave of forks would add its own wait."""
     global _clock_started
     _clock_started = time.monotonic()
+
+
+def contact_with(host: str) -> Contact | None:
+    """It is None unless the host has answered."""
+    try:
+        contact: Contact = json.loads(_contact_file(host).read_text())
+    except FileNotFoundError:
+        return None
+    return contact
 
 
 def route_of_probe(command_lines: list[list[str]]) -> list[str] | None:
@@ -79,8 +99,18 @@ def _wait_and_report(connection: Any, host: str) -> bool:
             time.sleep(pause)
 
     posix = not compat.has_windows_shell(connection) and b"terraform" in output
-    emit({"reached": {"host": host, "posix": posix, "route": route_of_probe(command_lines)}})
+    _report(host, {"posix": posix, "route": route_of_probe(command_lines)})
     return True
+
+
+def _report(host: str, contact: Contact) -> None:
+    """The main process gets the contact in a file, since Ansible censors a task's result."""
+    _contact_file(host).write_text(json.dumps(contact))
+    emit({"reached": {"host": host}})
+
+
+def _contact_file(host: str) -> Path:
+    return RUN_FOLDER / f"contact-{hashlib.sha256(host.encode()).hexdigest()}.json"
 
 
 def _seconds_to_wait(host: str) -> int:

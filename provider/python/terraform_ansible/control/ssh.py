@@ -2,7 +2,8 @@
 
 Options from the environment or from flags would replace those of `ansible.cfg`, and lose to host
 variables. So they are added after Ansible has resolved its own. `ssh` keeps the first value that it
-gets for an option: what must hold goes first, and defaults go last.
+gets for an option: what must hold goes first, and defaults go last. The flags `-S` and `-F` are
+exceptions to that rule, and so are taken out of the user's options.
 """
 
 from __future__ import annotations
@@ -11,15 +12,88 @@ import hashlib
 import os
 import re
 import shlex
+from pathlib import Path
 from typing import Any
 
 from terraform_ansible import compat
 from terraform_ansible.protocol.channel import settings
 
+# These are the settings of Ansible's connection that hold arguments for OpenSSH.
+_USER_SETTINGS = (
+    "ssh_args",
+    "ssh_common_args",
+    "ssh_extra_args",
+    "scp_extra_args",
+    "sftp_extra_args",
+)
+
+# This matches any flags of `ssh` that take no value, then one that does, then that value.
+_FLAG_WITH_VALUE = re.compile(r"-([46AaCfGgKkMNnqsTtVvXxYy]*)([BbcDEeFIiJLlmOoPpQRSWw])(.*)", re.S)
+
+# macOS allows 103 bytes. `%C` grows by 38 of them, and `ssh` adds 17 while it makes the socket.
+_LONGEST_CONTROL_PATH = 48
+
+
+class UserOptions:
+    """Some of the user's arguments for OpenSSH, less those that would override ours."""
+
+    def __init__(self, text: str, is_for_ssh: bool = True) -> None:
+        self.text = text
+        self.config_file: str | None = None
+        self.forbids_masters = re.search(r"controlpath[= ]+none", text, re.IGNORECASE) is not None
+        if "S" not in text and "F" not in text:
+            return
+
+        kept = []
+        words = iter(shlex.split(text))
+        for word in words:
+            match = _FLAG_WITH_VALUE.fullmatch(word)
+            # To `scp` and `sftp`, `-S` names a program, and other letters differ too.
+            if match is None or not (is_for_ssh or match[2] == "F"):
+                kept.append(word)
+                continue
+            plain_flags, flag, attached_value = match.groups()
+            value = attached_value or next(words, "")
+            if flag == "S":
+                self.forbids_masters |= value == "none"
+            elif flag == "F" and settings()["ssh"]["jump_config"]:
+                self.config_file = value
+            else:
+                kept += [word] if attached_value else [word, value]
+                continue
+            if plain_flags:
+                kept.append(f"-{plain_flags}")
+        self.text = shlex.join(kept)
+
 
 def install() -> None:
     compat.SET_CONNECTION_OPTIONS.wrap(set_options)
     compat.CREATE_ACTION.wrap(_create_action)
+
+
+def overriding_options(host: str, users: list[UserOptions], uses_own_password: bool) -> list[str]:
+    """The arguments that go before all of the user's, on a connection to `host`."""
+    ours = settings()["ssh"]
+    extra = UserOptions(shlex.join(ours["first"]))
+    users = [extra, *users]
+    options = list(ours["hosts"].get(host, ours["other_hosts"]))
+
+    # A master from another run, or for another name, would skip the check of the host's key.
+    socket_name = hashlib.sha256(host.encode()).hexdigest()[:8]
+    control_path = f"{ours['sockets']}/{socket_name}%C"
+    is_too_long = len(os.fsencode(control_path)) > _LONGEST_CONTROL_PATH
+    if is_too_long or any(each.forbids_masters for each in users):
+        control_path = "none"
+    options += ["-o", f"ControlPath={control_path}"]
+
+    if not uses_own_password:
+        options += ours["password"]
+    options += shlex.split(extra.text)
+    if jump_config := ours["jump_config"]:
+        if users_files := [each.config_file for each in users if each.config_file]:
+            jump_config = _jump_config_around(users_files[-1], jump_config)
+        options += ["-F", jump_config]
+    return options
 
 
 def is_openssh(connection: Any) -> bool:
@@ -44,10 +118,11 @@ def set_options(
     if not is_openssh(connection):
         return
     # The user's options are kept, so that ours can be added again for another host.
-    connection.terraform_user_options = (
-        connection.get_option("ssh_args") or "",
-        connection.get_option("ssh_common_args") or "",
-    )
+    connection.terraform_user_options = {
+        name: UserOptions(connection.get_option(name) or "", is_for_ssh=name.startswith("ssh_"))
+        for name in _USER_SETTINGS
+        if connection.has_option(name)
+    }
     variables = var_options or {}
     _add_options(connection, str(variables.get("inventory_hostname")))
 
@@ -65,15 +140,32 @@ def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> Non
 
 
 def _add_options(connection: Any, host: str) -> None:
-    ours = settings()["ssh"]
-    user_args, user_common_args = connection.terraform_user_options
-    first = list(ours["hosts"].get(host, ours["other_hosts"]))
-    if not re.search(r"controlpath[= ]+none", f"{user_args} {user_common_args}", re.IGNORECASE):
-        # A master from another run, or for another name, would skip the check of the host's key.
-        socket_name = hashlib.sha256(host.encode()).hexdigest()[:8]
-        first += ["-o", f"ControlPath={ours['sockets']}/{socket_name}%C"]
-    if not has_own_password(connection):
-        first += ours["password"]
-    first += ours["first"]
-    connection.set_option("ssh_args", f"{shlex.join(first)} {user_args}")
-    connection.set_option("ssh_common_args", f"{user_common_args} {shlex.join(ours['last'])}")
+    users: dict[str, UserOptions] = connection.terraform_user_options
+    first = overriding_options(host, list(users.values()), has_own_password(connection))
+    last = settings()["ssh"]["last"]
+    texts = {name: options.text for name, options in users.items()}
+    texts["ssh_args"] = f"{shlex.join(first)} {texts['ssh_args']}"
+    texts["ssh_common_args"] = f"{texts['ssh_common_args']} {shlex.join(last)}"
+    for name, text in texts.items():
+        connection.set_option(name, text)
+
+
+def _jump_config_around(users_file: str, our_file: str) -> str:
+    """Returns a copy of our file for jump hosts, with the user's in place of the usual ones."""
+    name = hashlib.sha256(users_file.encode()).hexdigest()[:8]
+    path = Path(f"{our_file}-{name}")
+    if path.exists():
+        return str(path)
+
+    # `Include` would refuse a file that the group can write to, which `-F` accepts.
+    users_text = b""
+    if users_file != "none":
+        # Opened by descriptor, it is no more a local input than it is when `ssh` reads it.
+        with open(os.open(users_file, os.O_RDONLY), "rb") as file:
+            users_text = file.read()
+    head, *_, tail = re.split(rb"(?m)^Include .*$", Path(our_file).read_bytes())
+    # Other workers may be making the same file.
+    unfinished = Path(f"{path}.{os.getpid()}")
+    unfinished.write_bytes(head + users_text + tail)
+    unfinished.replace(path)
+    return str(path)

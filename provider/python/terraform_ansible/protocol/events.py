@@ -24,7 +24,7 @@ class Event(TypedDict, total=False):
     waiting: Waiting
     reached: Reached
     watched: Watched
-    gate: NoFields
+    lock: LockStep
     batch: Batch
     aborted: NoFields
     task: Task
@@ -98,9 +98,63 @@ class Waiting(TypedDict):
 
 class Reached(TypedDict):
     host: str
-    posix: bool
-    # With a shell command added as its last argument, this runs that command on the host.
-    route: list[str] | None
+
+
+UnlockedReason = Literal["silent", "no_route", "unwritable", "private_tmp"]
+
+
+class LocksClaiming(TypedDict):
+    """From here on the run may have claims on hosts, until they are kept or released."""
+
+    step: Literal["claiming"]
+
+
+class LocksWaiting(TypedDict):
+    step: Literal["waiting"]
+    # Each host that another apply holds, and how that apply describes itself.
+    holders: dict[str, str]
+
+
+class LocksRefused(TypedDict):
+    """The run has waited this long, and exits."""
+
+    step: Literal["refused"]
+    holders: dict[str, str]
+    seconds: float
+
+
+class LocksClaimed(TypedDict):
+    step: Literal["claimed"]
+    locked: list[str]
+    unlocked: dict[str, UnlockedReason]
+
+
+class LocksLost(TypedDict):
+    """Another apply has claimed hosts that this run had locked, so the run stops."""
+
+    step: Literal["lost"]
+    holders: dict[str, str]
+
+
+class LocksKept(TypedDict):
+    """The claims stay for the next run."""
+
+    step: Literal["kept"]
+
+
+class LocksReleased(TypedDict):
+    step: Literal["released"]
+
+
+LockStep = (
+    LocksClaiming
+    | LocksWaiting
+    | LocksRefused
+    | LocksClaimed
+    | LocksLost
+    | LocksKept
+    | LocksReleased
+)
 
 
 class Watched(TypedDict):

@@ -17,8 +17,10 @@ class Settings(TypedDict):
     # Whether file contents and loop items may be shown.
     show_content: bool
     ssh: SshSettings
-    # The first of the user's plays waits until this file exists.
-    gate: str | None
+    # The task that Ansible was told to start at, so that it runs nothing without these plugins.
+    interlock_task: str
+    scope: ScopeSettings
+    lock: LockSettings | None
     reach: ReachSettings | None
     watch: WatchSettings | None
     # The hosts on which watched paths are listed as root.
@@ -40,8 +42,31 @@ class SshSettings(TypedDict):
     first: list[str]
     # The user's own options override these.
     last: list[str]
+    # The file for `-F`, if the provider names a jump host.
+    jump_config: str | None
     # The folder for the sockets of SSH masters.
     sockets: str
+
+
+class ScopeSettings(TypedDict):
+    """The names of the hosts that the run may touch, within the user's own limit."""
+
+    # If this is set, every other host is left out.
+    only: list[str] | None
+    excluded: list[str]
+
+
+class LockSettings(TypedDict):
+    # All the runs of one apply have the same token.
+    token: str
+    # What a contender is told.
+    holder: str
+    # How long to wait for another holder.
+    patience_seconds: float
+    # Whether the run before this one has left its locks to it.
+    resumes: bool
+    # Whether another run follows this one, unless it fails.
+    keeps_on_success: bool
 
 
 class ReachSettings(TypedDict):

@@ -18,6 +18,7 @@ import ansible
 from ansible import constants
 
 from terraform_ansible import compat, hooks
+from terraform_ansible.control.reach import ReachAction
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.record import hazards, real_calls, scans
 
@@ -147,6 +148,9 @@ def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> Non
 
 
 def _examine_action(action: Any) -> None:
+    if isinstance(action, ReachAction):
+        # The check after an apply has this for its locks, which no replay takes.
+        return
     name = _builtin_name(action)
     task = compat.task_of(action)
     real_calls.examine_action(name, task)

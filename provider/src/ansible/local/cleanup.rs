@@ -23,7 +23,7 @@ pub fn clear(folders: &[&Path]) {
     }
 }
 
-/// Kills each Ansible and `ssh` process that was started on `folders`, and all below them.
+/// Kills each Ansible, lock keeper and `ssh` that was started on `folders`, and all below them.
 ///
 /// A process group will not do: workers and SSH masters start sessions of their own. Nor will
 /// ancestry, since a master's parent exits.
@@ -54,7 +54,7 @@ pub fn end_users_of(folders: &[&Path]) {
 fn uses(process: &Process, prefixes: &[String]) -> bool {
     let is_ssh = process.name().to_string_lossy().starts_with("ssh");
     process.cmd().iter().map(|argument| argument.to_string_lossy()).any(|argument| {
-        (is_ssh || argument.starts_with("--inventory="))
+        (is_ssh || argument.starts_with("--inventory=") || argument.ends_with("/lock_keeper.py"))
             && prefixes.iter().any(|prefix| argument.contains(prefix))
     })
 }

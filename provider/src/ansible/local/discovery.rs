@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::process::{self, Command, Environment};
 use crate::ansible::paths::absolute;
-use crate::ansible::toolchain::{Launch, Release, Setting, Toolchain};
+use crate::ansible::toolchain::{HASH_SEED, Launch, Release, Setting, Toolchain};
 use crate::model::run::finished::too_old;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
@@ -85,7 +85,7 @@ pub async fn toolchain(
         config_text: String::new(),
         variables: process::as_text(&ansible.environment),
     };
-    toolchain.variables.retain(|name, _| name.starts_with("ANSIBLE_"));
+    toolchain.variables.retain(|name, _| name.starts_with("ANSIBLE_") || name == HASH_SEED);
     if let Some(Ok(bytes)) = toolchain.config_file().map(std::fs::read) {
         toolchain.config_text = String::from_utf8_lossy(&bytes).into_owned();
     }

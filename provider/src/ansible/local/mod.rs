@@ -5,7 +5,6 @@ mod cleanup;
 mod discovery;
 mod galaxy;
 pub mod guard;
-mod locks;
 mod process;
 mod replay;
 mod supervisor;
@@ -24,7 +23,7 @@ use self::process::Command;
 use self::replay::LocalConnections;
 use self::supervisor::Supervisor;
 pub use self::workspace::Workspace;
-use super::executor::{Connections, Executor, Locks, Replayer, RunExit};
+use super::executor::{Connections, Executor, Replayer, RunExit};
 use super::monitor::Monitor;
 use super::plan::RunPlan;
 use super::plan::access::AccessPlan;
@@ -84,22 +83,12 @@ impl Executor for LocalExecutor {
     ) -> Result<RunExit, Problem> {
         let ansible = self.ansible(&plan.launch)?;
         let folders = block_in_place(|| self.workspace.prepare_run(&plan.files))?;
-        let mut supervisor = Supervisor::start(&ansible, plan, &folders, monitor, stop)?;
-
-        let mut claims = None;
-        if let Some(limit) = plan.reach_limit
-            && let Some(monitor) = supervisor.run_to_gate(limit).await
-            && let Some(lock) = &plan.lock
-        {
-            let ssh = folders.with_access(ansible, &plan.access);
-            claims = Some(locks::acquire(lock, &ssh, monitor, stop).await?);
-        }
-        let end = supervisor.run_to_end(plan.time_limit).await;
+        let supervisor = Supervisor::start(&ansible, plan, &folders, monitor, stop)?;
+        let end = supervisor.run_to_end(plan).await;
         Ok(RunExit {
             end,
             pins: folders.read_pins(&plan.access),
             locations: folders.locations.clone(),
-            locks: claims.map_or_else(Locks::default, |claims| claims.keep_with(folders)),
         })
     }
 

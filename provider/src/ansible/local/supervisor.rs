@@ -17,9 +17,10 @@ use super::discovery::cannot_run;
 use super::process::{Child, Command, PIPE_GRACE};
 use super::workspace::{RunFolders, cannot_prepare};
 use crate::ansible::monitor::{Monitor, Stream};
-use crate::ansible::plan::{EVENTS, GATE, RunPlan};
+use crate::ansible::plan::{EVENTS, RunPlan};
 use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::private;
+use crate::model::run::locks::Claims;
 use crate::model::support::problem::Problem;
 
 /// The event file is read this often.
@@ -27,6 +28,9 @@ const POLL: Duration = Duration::from_millis(20);
 
 /// How long Ansible gets to end its workers by itself.
 const TERMINATION_GRACE: Duration = Duration::from_secs(2);
+
+/// How long the keeper of the locks gets to release them, once Ansible is gone.
+const RELEASE_GRACE: Duration = Duration::from_secs(4);
 
 pub struct Supervisor<'a> {
     child: Child,
@@ -78,19 +82,15 @@ impl<'a> Supervisor<'a> {
         })
     }
 
-    /// Runs until Ansible has reached the hosts and waits to start. It is `None` if Ansible ended.
-    pub async fn run_to_gate(&mut self, limit: Duration) -> Option<&mut Monitor> {
-        self.supervise(limit, Monitor::is_at_gate).await;
-        if self.end.is_none() { Some(self.monitor) } else { None }
-    }
-
-    /// Opens the gate, and runs to the end.
-    pub async fn run_to_end(mut self, limit: Duration) -> ProcessEnd {
-        if self.folders.write(&private(GATE), "").is_err() {
-            self.monitor.events_are_incomplete("the private folder is gone or full");
-            self.terminate(ProcessEnd::Cancelled).await;
+    pub async fn run_to_end(mut self, plan: &RunPlan) -> ProcessEnd {
+        if let Some(limit) = plan.start_limit {
+            self.supervise(limit, Monitor::has_started_a_play).await;
         }
-        self.supervise(limit, |_| false).await;
+        self.supervise(plan.time_limit, |_| false).await;
+        self.wait_for_release_of_locks().await;
+        if !matches!(self.end, Some(ProcessEnd::Exited(_))) {
+            self.end_workers();
+        }
 
         let rest_of_output = async {
             while self.stdout.is_open() || self.stderr.is_open() {
@@ -112,6 +112,13 @@ impl<'a> Supervisor<'a> {
             } else {
                 self.wait_for_news().await;
             }
+        }
+    }
+
+    async fn wait_for_release_of_locks(&mut self) {
+        let deadline = Instant::now() + RELEASE_GRACE;
+        while self.monitor.trace().locks.claims == Claims::Held && Instant::now() < deadline {
+            self.wait_for_news().await;
         }
     }
 
@@ -137,7 +144,6 @@ impl<'a> Supervisor<'a> {
     fn note_exit(&mut self, status: Option<ExitStatus>) {
         if let Some(signal) = status.and_then(|status| status.signal()) {
             self.end = Some(ProcessEnd::Killed(signal));
-            self.end_workers();
         } else {
             self.end = Some(ProcessEnd::Exited(status.and_then(|it| it.code()).unwrap_or(-1)));
         }
@@ -149,7 +155,6 @@ impl<'a> Supervisor<'a> {
         self.child.signal_group(Signal::TERM);
         let _ = tokio::time::timeout(TERMINATION_GRACE, self.child.wait()).await;
         self.child.signal_group(Signal::KILL);
-        self.end_workers();
         self.end = Some(why);
     }
 

@@ -5,9 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::access::AccessPlan;
-use super::{Content, Purpose, RunRequest};
+use super::{Content, INTERLOCK_TASK, Purpose, RunRequest};
 use crate::model::config::Config;
-use crate::model::hosts::inventory;
+use crate::model::hosts::{inventory, scope};
 use crate::model::run::locations::{local, private};
 
 #[derive(Default)]
@@ -26,6 +26,7 @@ pub fn command_line(request: &RunRequest, access: &AccessPlan) -> CommandLine {
         line.flag("--check");
         line.flag("--diff");
     }
+    line.option("--start-at-task=", INTERLOCK_TASK);
     line.option("--forks=", request.forks.to_string());
     for _ in 0..request.config.policy.verbosity {
         line.flag("-v");
@@ -63,7 +64,7 @@ impl CommandLine {
         for tag in &run.skip_tags {
             self.option("--skip-tags=", tag);
         }
-        let patterns = request.scope.patterns(&run.limit);
+        let patterns = scope::limit_patterns(&run.limit);
         if patterns.is_empty() {
             return;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use super::RunRequest;
-use crate::ansible::toolchain::Toolchain;
+use crate::ansible::toolchain::{HASH_SEED, Toolchain};
 use crate::model::run::locations::{local, private};
 
 const TURNED_ON: [&str; 4] = [
@@ -59,16 +59,15 @@ pub fn for_run(request: &RunRequest) -> BTreeMap<String, OsString> {
 /// runs Ansible does not inherit them.
 pub fn for_startup(toolchain: &Toolchain) -> BTreeMap<String, OsString> {
     // Setting a plugin path replaces the user's own, so theirs are repeated.
-    let after_the_users = |setting: &str, folder: &str| {
-        let mut paths = toolchain.list(setting);
-        paths.push(private(folder));
-        paths.join(":")
-    };
-    let callbacks = after_the_users("DEFAULT_CALLBACK_PLUGIN_PATH", "plugins/callback");
-    let variables = [
-        ("ANSIBLE_CALLBACK_PLUGINS", callbacks),
-        ("ANSIBLE_VARS_PLUGINS", after_the_users("DEFAULT_VARS_PLUGIN_PATH", "plugins/vars")),
+    let mut plugin_paths = toolchain.list("DEFAULT_VARS_PLUGIN_PATH");
+    plugin_paths.push(private("plugins/vars"));
+    let mut variables = vec![
+        ("ANSIBLE_VARS_PLUGINS", plugin_paths.join(":")),
         ("ANSIBLE_LOCAL_TEMP", private("tmp")),
     ];
-    variables.map(|(name, value)| (name.to_owned(), value.into())).into()
+    if toolchain.variables.get(HASH_SEED).is_none_or(String::is_empty) {
+        // Filters such as `union` would otherwise give another order in each run.
+        variables.push((HASH_SEED, "0".to_owned()));
+    }
+    variables.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
 }

@@ -23,15 +23,21 @@ use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::escape_config_path;
 use crate::model::hosts::targets::Targets;
 use crate::model::run::locations::{self, Locations, private};
-use crate::model::run::settings::{ReachSettings, Settings, SshSettings, WatchSettings};
+use crate::model::run::settings::{
+    LockSettings, ReachSettings, ScopeSettings, Settings, SshSettings, WatchSettings,
+};
 use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::state::private::PrivateState;
 
 /// The file in the private folder that events are appended to.
 pub const EVENTS: &str = "events";
 
-/// The first play of an apply waits for this file in the private folder.
-pub const GATE: &str = "gate";
+/// Ansible is told to start at this task, which no playbook has, and the plugins take that back.
+/// So no task runs unless they have loaded, whatever kept them from it.
+const INTERLOCK_TASK: &str = "(none until the Terraform provider has loaded its plugins)";
+
+/// Locks run out by themselves, so their release is not worth a long wait.
+const RELEASE_TIME_LIMIT: Duration = Duration::from_secs(15);
 
 /// A host that was there before is either up or down. Only a new one is worth a long wait.
 const KNOWN_HOST_WAIT: Duration = Duration::from_secs(15);
@@ -52,6 +58,7 @@ pub struct RunRequest<'a> {
     /// The keys to trust. An earlier run may have added to those of `private`.
     pub pins: &'a Pins,
     pub forks: u32,
+    pub lock: Option<LockSettings>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +69,8 @@ pub enum Purpose {
     RecordedCheck,
     /// The watched paths are listed, and none of the playbook runs.
     ListWatchedPaths,
+    /// The locks that an earlier run has kept are released, and none of the playbook runs.
+    ReleaseLocks,
 }
 
 /// It has no `Debug`, since it holds every secret.
@@ -77,19 +86,10 @@ pub struct RunPlan {
     pub access: AccessPlan,
     /// The paths on the provider's machine that the arguments name.
     pub local_paths: Vec<PathBuf>,
-    /// How long the run may take to reach its hosts, if it waits for them first.
-    pub reach_limit: Option<Duration>,
+    /// How long the run may take to reach and lock its hosts, if it waits for that first.
+    pub start_limit: Option<Duration>,
     /// How long the playbook may take.
     pub time_limit: Duration,
-    pub lock: Option<LockPlan>,
-}
-
-/// The hosts are to be locked before the first task, and stay so after the run.
-pub struct LockPlan {
-    /// How long to wait for another holder.
-    pub patience: Duration,
-    /// A contender is told which playbook it is waiting for.
-    pub playbook: PathBuf,
 }
 
 /// The content of a file, which says how the markers in it are filled in.
@@ -120,7 +120,11 @@ impl RunPlan {
         let mut environment = environment::for_run(request);
         environment.extend(startup_variables);
         let timeouts = policy.timeouts;
-        let lock = LockPlan { patience: timeouts.lock, playbook: request.playbook.to_owned() };
+        let time_limit = match request.purpose {
+            Purpose::Apply => timeouts.apply,
+            Purpose::Check | Purpose::RecordedCheck | Purpose::ListWatchedPaths => timeouts.check,
+            Purpose::ReleaseLocks => RELEASE_TIME_LIMIT,
+        };
         RunPlan {
             purpose: request.purpose,
             launch: request.toolchain.launch.clone(),
@@ -129,9 +133,8 @@ impl RunPlan {
             files,
             access,
             local_paths: command_line.local_paths,
-            reach_limit: is_apply.then_some(timeouts.connect + timeouts.apply),
-            time_limit: if is_apply { timeouts.apply } else { timeouts.check },
-            lock: (is_apply && policy.lock.0).then_some(lock),
+            start_limit: is_apply.then_some(timeouts.connect + timeouts.lock + timeouts.apply),
+            time_limit,
         }
     }
 }
@@ -169,22 +172,31 @@ fn settings<'a>(
             sockets: locations::SOCKETS.to_owned(),
             password_environment: access.environment.clone(),
         },
-        gate: None,
+        interlock_task: INTERLOCK_TASK.to_owned(),
+        scope: ScopeSettings {
+            only: request.scope.only.clone(),
+            excluded: request.scope.except.clone(),
+        },
+        lock: request.lock.clone(),
         reach: None,
         watch: None,
         become_hosts: Default::default(),
-        prologue_only: request.purpose == Purpose::ListWatchedPaths,
+        prologue_only: matches!(request.purpose, Purpose::ListWatchedPaths | Purpose::ReleaseLocks),
         record: request.purpose == Purpose::RecordedCheck,
     };
     if request.purpose == Purpose::Apply {
         let wait = policy.timeouts.connect;
-        settings.gate = Some(private(GATE));
         settings.reach = Some(ReachSettings {
             known_hosts: request.private.known_hosts(request.targets),
             known_seconds: wait.min(KNOWN_HOST_WAIT).as_secs(),
             new_seconds: wait.as_secs(),
         });
-    } else if !policy.watch.is_empty() {
+    } else if request.lock.is_some() {
+        // The run needs a route to each host, and the run before it has done the waiting.
+        settings.reach = Some(ReachSettings::default());
+    }
+    let lists_paths = !matches!(request.purpose, Purpose::Apply | Purpose::ReleaseLocks);
+    if lists_paths && !policy.watch.is_empty() {
         let salt = request.private.salt();
         settings.watch = Some(WatchSettings { paths: policy.watch.clone(), salt });
         settings.become_hosts = request.private.escalating_hosts();

@@ -1,4 +1,4 @@
-//! Which hosts a run may touch, and how to say so to Ansible.
+//! Which hosts a run may touch.
 
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
@@ -22,28 +22,11 @@ impl Scope {
     pub fn is_everything(&self) -> bool {
         *self == Scope::default()
     }
-
-    /// Returns the patterns for `--limit`. There are none if no host is left out.
-    pub fn patterns(&self, limit: &[String]) -> Vec<String> {
-        let mut patterns: Vec<String> = match &self.only {
-            Some(hosts) => hosts.iter().map(|host| exact_pattern(host)).collect(),
-            None => limit.iter().flat_map(|entry| split_patterns(entry)).collect(),
-        };
-        if patterns.is_empty() && !self.except.is_empty() {
-            // Under any limit, the implicit localhost takes part only if it is named.
-            patterns.extend(["all", "localhost"].map(String::from));
-        }
-        patterns.extend(self.except.iter().map(|host| format!("!{}", exact_pattern(host))));
-        patterns
-    }
 }
 
-/// Returns a pattern for exactly this host. A name from the user's own inventory can be anything.
-fn exact_pattern(host: &str) -> String {
-    if host.chars().all(|c| c.is_alphanumeric() || "._-".contains(c)) {
-        return host.to_owned();
-    }
-    format!("~{}$", regex::escape(host))
+/// Returns the patterns in the user's `limit`, one to an element.
+pub fn limit_patterns(limit: &[String]) -> Vec<String> {
+    limit.iter().flat_map(|entry| split_patterns(entry)).collect()
 }
 
 /// Splits one entry of `limit` as Ansible would. Ansible splits on colons only in text that has no
@@ -72,15 +55,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_scope_narrows_the_users_limit() {
-        let set = |names: &[&str]| names.iter().map(|name| HostName::from(*name)).collect();
+    fn a_limit_is_split_as_ansible_would_split_each_entry() {
         let limit = ["web:&prod".to_owned(), "db[0:2]".to_owned(), "::1".to_owned()];
-        let held = Scope { only: None, except: set(&["web1"]) };
-        let drifted = Scope { only: Some(set(&["web2", "odd*"])), except: set(&[]) };
-
-        assert!(Scope::default().patterns(&[]).is_empty());
-        assert_eq!(held.patterns(&[]), ["all", "localhost", "!web1"]);
-        assert_eq!(held.patterns(&limit), ["web", "&prod", "db[0:2]", "::1", "!web1"]);
-        assert_eq!(drifted.patterns(&limit), [r"~odd\*$", "web2"]);
+        assert_eq!(limit_patterns(&limit), ["web", "&prod", "db[0:2]", "::1"]);
     }
 }

@@ -30,17 +30,24 @@ pub struct Options {
     pub first: Vec<String>,
     /// These come after the user's own options, which override them.
     pub last: Vec<String>,
+    /// This is the file for `-F`, if there is a jump host. Its connection inherits no `-o`.
+    pub jump_config: Option<String>,
 }
 
 /// With these, the connection to a frozen host ends after 15 to 20 seconds.
 const KEEP_ALIVE: [&str; 2] = ["ServerAliveInterval=5", "ServerAliveCountMax=3"];
 
+const KEYS_BEFORE_PASSWORD: &str =
+    "PreferredAuthentications=publickey,password,keyboard-interactive";
+
+const ONE_PASSWORD_PROMPT: &str = "NumberOfPasswordPrompts=1";
+
 const PASSWORD_LOGIN: [&str; 5] = [
     "BatchMode=no",
     "PasswordAuthentication=yes",
     "KbdInteractiveAuthentication=yes",
-    "PreferredAuthentications=publickey,password,keyboard-interactive",
-    "NumberOfPasswordPrompts=1",
+    KEYS_BEFORE_PASSWORD,
+    ONE_PASSWORD_PROMPT,
 ];
 
 pub fn options(
@@ -62,8 +69,9 @@ pub fn options(
         hosts: hosts.collect(),
         other_hosts: keys.for_other_hosts(),
         password: if ssh.password.is_some() { arguments(&PASSWORD_LOGIN) } else { Vec::new() },
-        first: overriding_arguments(ssh, files),
+        first: overriding_arguments(ssh),
         last: arguments(&KEEP_ALIVE),
+        jump_config: ssh.proxy_jump.as_ref().map(|_| files.jump_config.to_owned()),
     }
 }
 
@@ -84,6 +92,11 @@ pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
         }
     }
     lines.extend(identity.as_deref());
+    if ssh.password.is_some() {
+        // There is one answer to give, and each wrong one brings a ban nearer.
+        lines.extend([KEYS_BEFORE_PASSWORD, ONE_PASSWORD_PROMPT]);
+    }
+    // A plugin puts the file from the user's own `-F` in place of the includes.
     lines.extend(["Include ~/.ssh/config", "Match all", "Include /etc/ssh/ssh_config"]);
     // The first value of an option counts, so what follows the includes is only a default.
     lines.extend(["Match all", "ConnectTimeout 10"]);
@@ -136,13 +149,11 @@ impl KeyChecks<'_> {
     }
 }
 
-fn overriding_arguments(ssh: &Ssh, files: &Files) -> Vec<String> {
+fn overriding_arguments(ssh: &Ssh) -> Vec<String> {
     // Either of these would otherwise write to a `known_hosts` file behind our back.
     let mut all = arguments(&["UpdateHostKeys=no", "CheckHostIP=no"]);
     all.extend(ssh.extra_args.iter().flatten().cloned());
     if let Some(jump) = &ssh.proxy_jump {
-        // The connection to a jump host inherits `-F`, but no `-o`.
-        all.extend(["-F".to_owned(), files.jump_config.to_owned()]);
         all.extend(arguments(&[&format!("ProxyJump={jump}")]));
     }
     if ssh.has_private_key() {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::locks::LockStep;
 use crate::model::replay::call_log::{CallEvent, Hazard, Recorded};
 use crate::model::support::names::{Digest, HostName, TaskId};
 
@@ -41,11 +42,9 @@ pub enum Event {
     Waiting {
         host: HostName,
     },
-    /// `route`, with a shell command added as its last argument, runs that command on the host.
+    /// The host has answered, before any play started on it.
     Reached {
         host: HostName,
-        posix: bool,
-        route: Option<Vec<String>>,
     },
     /// The watched paths were listed. If that failed, `result` tells why.
     Watched {
@@ -54,8 +53,7 @@ pub enum Event {
         result: ItemResult,
         listings: Option<BTreeMap<String, Listing>>,
     },
-    /// Ansible waits for leave to start the first play.
-    Gate {},
+    Lock(LockStep),
     /// A play starts on `hosts`, which under `serial` are some of `play_hosts`.
     Batch {
         play: usize,

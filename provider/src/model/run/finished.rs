@@ -11,6 +11,7 @@ use crate::model::hosts::pins::Pins;
 use crate::model::run::causes::StopCause;
 use crate::model::run::compatibility;
 use crate::model::run::locations::Locations;
+use crate::model::run::locks::{self, Claims};
 use crate::model::run::rejection::{Spellings, rejection};
 use crate::model::run::trace::Trace;
 use crate::model::support::mask::Mask;
@@ -56,6 +57,9 @@ impl FinishedRun {
     /// Says why Ansible did not get to its end, supposing that it did not. `timeout` is the field
     /// of `timeouts` that applied to the run.
     pub fn interruption(&self, timeout: &str) -> (StopCause, String) {
+        if let Some(conflict) = locks::conflict(&self.trace) {
+            return (StopCause::Cancelled, conflict.detail);
+        }
         match (self.end, &self.trace.broken) {
             (ProcessEnd::TimedOut(limit), _) => {
                 let limit = duration(limit);
@@ -99,8 +103,20 @@ impl FinishedRun {
         if !self.trace.prompts.is_empty() {
             return Some(unanswered_prompts(&self.trace.prompts).at(playbook));
         }
-        if self.started_a_task() || !matches!(self.end, ProcessEnd::Exited(_)) {
+        if self.started_a_task() {
             return None;
+        }
+        if let Some(problem) = locks::conflict(&self.trace) {
+            return Some(problem);
+        }
+        if self.end == ProcessEnd::Cancelled && self.trace.locks.claims != Claims::NeverMade {
+            return Some(cancelled());
+        }
+        if !matches!(self.end, ProcessEnd::Exited(_)) {
+            return None;
+        }
+        if self.trace.ansible.is_none() && self.end == ProcessEnd::Exited(0) {
+            return Some(plugins_not_loaded());
         }
         if !self.trace.is_complete() {
             // The process exited by itself, so no timeout is named.
@@ -195,6 +211,13 @@ fn starts_a_complaint(line: &str) -> bool {
     let is_telling_warning =
         line.starts_with("[WARNING]") && contains_any(line, &["Failed to parse", "NOT installed"]);
     is_error || is_telling_warning
+}
+
+fn plugins_not_loaded() -> Problem {
+    let detail = "They guard each run, so no task ran. If `ansible_playbook` is a wrapper, it has \
+                  to pass all its arguments on, and may add to `ANSIBLE_VARS_PLUGINS` but not \
+                  replace it.";
+    Problem::new("Ansible did not load the provider's plugins", detail)
 }
 
 fn unanswered_prompts(variables: &[String]) -> Problem {

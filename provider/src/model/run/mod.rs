@@ -8,6 +8,7 @@ pub mod failure;
 pub mod finished;
 pub mod forks;
 pub mod locations;
+pub mod locks;
 pub mod modules;
 pub mod outcome;
 pub mod progress;

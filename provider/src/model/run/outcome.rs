@@ -63,6 +63,20 @@ impl ApplyOutcome {
         self
     }
 
+    /// Makes a conflict over a lock the error. It is the cause of any error that there already is.
+    pub fn with_lock_conflict(mut self, conflict: Option<Problem>) -> ApplyOutcome {
+        let Some(mut conflict) = conflict else { return self };
+        if let Some(error) = self.error.take() {
+            // The error of an interrupted run gives the conflict, and then each host's progress.
+            if error.detail.starts_with(&conflict.detail) {
+                conflict.detail = error.detail;
+            } else {
+                conflict.detail += &format!("\n\n{}\n\n{}", error.summary, error.detail);
+            }
+        }
+        ApplyOutcome { error: Some(conflict), ..self }
+    }
+
     pub fn succeeded(&self) -> bool {
         self.error.is_none()
     }

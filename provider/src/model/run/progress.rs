@@ -169,7 +169,7 @@ impl HostStop {
 
     /// `failed` is one of the outcomes of `host`. Tasks in an `always` block can follow it.
     fn at_failed_task(host: &HostTrace, failed: &TaskOutcome, mask: &Mask) -> HostStop {
-        let host_answered = host.answered() || host.reached.is_some();
+        let host_answered = host.answered() || host.reached;
         let earlier = host.outcomes.iter().take_while(|outcome| !std::ptr::eq(*outcome, failed));
         let mut message = stop_message(failed, mask);
         if message.is_empty() {

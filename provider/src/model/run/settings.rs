@@ -23,8 +23,10 @@ pub struct Settings {
     /// Whether loop items and file contents may be shown.
     pub show_content: bool,
     pub ssh: SshSettings,
-    /// The first play waits until this file exists.
-    pub gate: Option<String>,
+    /// Ansible is told to start at this task, which no playbook has. The plugins take that back.
+    pub interlock_task: String,
+    pub scope: ScopeSettings,
+    pub lock: Option<LockSettings>,
     pub reach: Option<ReachSettings>,
     pub watch: Option<WatchSettings>,
     /// The hosts on which the watched paths are listed as root.
@@ -45,8 +47,33 @@ pub struct SshSettings {
     pub password_environment: BTreeMap<String, String>,
 }
 
-/// How long to wait for each host before the first play.
+/// The hosts that the run may touch, within the user's `limit`. These are names, not patterns.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ScopeSettings {
+    /// If this is set, every other host is left out.
+    pub only: Option<BTreeSet<HostName>>,
+    pub excluded: BTreeSet<HostName>,
+}
+
+/// The run locks each host before a play starts on it.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct LockSettings {
+    /// All the runs of one apply have the same token.
+    pub token: String,
+    /// What a contender is told.
+    pub holder: String,
+    /// How long to wait for another holder.
+    pub patience_seconds: f64,
+    /// Whether the run before this one has left its locks to it.
+    pub resumes: bool,
+    /// Whether another run follows this one, unless it fails.
+    pub keeps_on_success: bool,
+}
+
+/// How long to wait for each host before the first play.
+#[derive(Clone, Debug, Default, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ReachSettings {
     pub known_hosts: BTreeSet<HostName>,

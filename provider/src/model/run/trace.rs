@@ -8,6 +8,7 @@ use super::event::{
     self, Event, FileAccess, FileUse, Inventory, ItemResult, Listing, MissingNames, Stats, Task,
     TaskResult, TaskStatus,
 };
+use super::locks::LockTrace;
 use crate::model::replay::call_log::CallLog;
 use crate::model::support::digest::digest;
 use crate::model::support::names::{HostName, TaskId, TaskKey};
@@ -30,6 +31,7 @@ pub struct Trace {
     pub lookups: BTreeMap<TaskId, BTreeSet<String>>,
     pub files: Vec<FileUse>,
     pub call_log: CallLog,
+    pub locks: LockTrace,
     /// Only a run that got to its end has these.
     pub stats: Option<Stats>,
     /// The hosts of a batch that Ansible stopped as a whole.
@@ -58,17 +60,10 @@ pub struct HostTrace {
     pub running: Option<(Arc<Task>, f64)>,
     /// The listings of the watched paths, or the result that tells why there are none.
     pub watched: Option<Result<BTreeMap<String, Listing>, ItemResult>>,
-    pub reached: Option<Reached>,
+    /// Whether it answered before any play started on it.
+    pub reached: bool,
     conditions_held: HashSet<TaskId>,
     occurrences: HashMap<String, usize>,
-}
-
-/// The host answered before the first play.
-#[derive(Clone, Debug)]
-pub struct Reached {
-    pub posix: bool,
-    /// See [`Event::Reached`].
-    pub route: Option<Vec<String>>,
 }
 
 /// How one task ended on one host.
@@ -127,9 +122,8 @@ impl Trace {
                 self.current_batch = hosts;
             }
             Event::Aborted {} => self.aborted.extend(self.current_batch.iter().cloned()),
-            Event::Reached { host, posix, route } => {
-                self.host(host).reached = Some(Reached { posix, route });
-            }
+            Event::Reached { host } => self.host(host).reached = true,
+            Event::Lock(step) => self.locks.record(step, &self.hosts),
             Event::Watched { host, result, listings } => {
                 self.host(host).watched = Some(listings.ok_or(result));
             }
@@ -166,7 +160,7 @@ impl Trace {
             Event::Decrypted { text, .. } => {
                 self.call_log.decrypted.insert(text);
             }
-            Event::Waiting { .. } | Event::Gate {} | Event::Lookup { task: None, .. } => {}
+            Event::Waiting { .. } | Event::Lookup { task: None, .. } => {}
         }
     }
 

@@ -1,0 +1,109 @@
+"""Keeps two applies off one host, whatever state or machine they come from.
+
+This is the side inside Ansible. It passes the hosts that the prologue has reached to `lock_keeper`,
+and lets no play start on them until they are locked.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import subprocess
+import sys
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from terraform_ansible import compat, hooks
+from terraform_ansible.control import reach
+from terraform_ansible.control.lock_keeper import Order
+from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
+from terraform_ansible.protocol.events import UnlockedReason
+
+_keeper: subprocess.Popen[bytes] | None = None
+
+_last_batch_failed = False
+
+
+def install() -> None:
+    hooks.hosts_prepared.append(_claim)
+    hooks.before_stats.append(_keep_or_release)
+    compat.RUN_BATCH.wrap(_note_failure)
+    compat.RUN_ACTION.wrap(_fail_without_keeper)
+
+
+def _claim(hosts: list[Any]) -> None:
+    """Exits if the locks cannot be had. The keeper has then reported why."""
+    routes: dict[str, list[str]] = {}
+    unlocked: dict[str, UnlockedReason] = {}
+    for host in hosts:
+        if host.implicit:
+            # Unrelated playbooks all use the implicit localhost, and would wait for each other.
+            continue
+        contact = reach.contact_with(host.name)
+        if contact is None:
+            unlocked[host.name] = "silent"
+        elif contact["posix"] and contact["route"] is None:
+            unlocked[host.name] = "no_route"
+        elif contact["posix"] and contact["route"] is not None:
+            routes[host.name] = contact["route"]
+    if not routes and not unlocked:
+        return
+    keeper = _keeper or _start_keeper()
+    if not _order(keeper, {"claim": routes, "unlocked": unlocked}):
+        os._exit(os.EX_TEMPFAIL)
+
+
+def _keep_or_release() -> None:
+    lock = settings()["lock"]
+    if _keeper is None or lock is None:
+        return
+    if lock["keeps_on_success"] and not _last_batch_failed:
+        _order(_keeper, {"keep": True})
+    else:
+        _order(_keeper, {"release": True})
+    _keeper.wait()
+
+
+def _start_keeper() -> subprocess.Popen[bytes]:
+    global _keeper
+    emit({"lock": {"step": "claiming"}})
+    program = [sys.executable, "-S", str(RUN_FOLDER / "plugins/lock_keeper.py"), str(os.getpid())]
+    # In a session of its own, it outlives a signal to Ansible's group long enough to release.
+    _keeper = subprocess.Popen(
+        program,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=sys.stderr,
+        start_new_session=True,
+    )
+    return _keeper
+
+
+def _order(keeper: subprocess.Popen[bytes], order: Order) -> bool:
+    """Waits until the order is carried out, and returns whether the keeper is still there."""
+    assert keeper.stdin and keeper.stdout
+    with contextlib.suppress(BrokenPipeError):
+        keeper.stdin.write(f"{json.dumps(order)}\n".encode())
+        keeper.stdin.flush()
+    return bool(keeper.stdout.readline())
+
+
+def _note_failure(run: Any, *args: Any, **kwargs: Any) -> Any:
+    """A failed host stays failed in later batches, so the last one tells of the whole run."""
+    global _last_batch_failed
+    status = run(*args, **kwargs)
+    _last_batch_failed = status != 0
+    return status
+
+
+def _fail_without_keeper(run: Any, *args: Any, **kwargs: Any) -> Any:
+    """While a task runs no answer is due, so the keeper's pipe is readable only at its end."""
+    if _keeper and _keeper.stdout:
+        pipe = select.poll()
+        pipe.register(_keeper.stdout, select.POLLIN)
+        if pipe.poll(0):
+            raise AnsibleError("The locks on the hosts are no longer held, so no task may start.")
+    return run(*args, **kwargs)

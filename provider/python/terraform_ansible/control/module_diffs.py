@@ -1,0 +1,53 @@
+"""Keeps a check from writing anything that plain `--check` would not.
+
+Checks run with `--diff`, and a module can change its host to make a diff: `git` fetches, and
+rewrites the remote's URL for that. So only the modules that are known just to read are asked for
+one. Any other is asked if its task has `diff: true`, as it would be under plain `--check`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from terraform_ansible import compat
+
+_MODULES_BY_COLLECTION = {
+    "ansible.builtin": """
+        apt apt_repository assemble blockinfile copy cron deb822_repository debconf file
+        known_hosts lineinfile replace unarchive yum_repository
+    """,
+    "ansible.posix": "authorized_key mount sysctl",
+    "ansible.windows": "win_copy win_file win_regedit",
+    "community.crypto": """
+        openssh_keypair openssl_csr openssl_privatekey openssl_publickey x509_certificate
+    """,
+    "community.docker": "docker_container docker_network docker_volume",
+    "community.general": """
+        alternatives git_config ini_file interfaces_file pacman pam_limits timezone xml zypper
+    """,
+    "community.windows": "win_lineinfile",
+}
+
+
+def install() -> None:
+    compat.ADD_INTERNAL_ARGUMENTS.wrap(_withhold_request_for_diff)
+
+
+def only_reads_for_diff(module: str) -> bool:
+    """`module` is the name that the task or its action gives, with or without a collection."""
+    collection, _, name = module.rpartition(".")
+    if collection in ("", "ansible.legacy"):
+        return any(name in names.split() for names in _MODULES_BY_COLLECTION.values())
+    return name in _MODULES_BY_COLLECTION.get(collection, "").split()
+
+
+def _withhold_request_for_diff(
+    original: Any, action: Any, module_name: str, module_args: Any, *args: Any, **kwargs: Any
+) -> None:
+    original(action, module_name, module_args, *args, **kwargs)
+    task = compat.task_of(action)
+    written = task.get_ds()
+    task_decides = isinstance(written, Mapping) and "diff" in written
+    if task.check_mode and not task_decides and not only_reads_for_diff(module_name):
+        module_args[compat.DIFF_ARGUMENT] = False

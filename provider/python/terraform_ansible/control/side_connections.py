@@ -1,0 +1,76 @@
+"""Checks the host's key for actions that go round Ansible's connection to it.
+
+`synchronize` is the usual one. It runs `rsync` on the controller, with an `ssh` that accepts any
+key.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from terraform_ansible import compat
+from terraform_ansible.control import reach, ssh
+from terraform_ansible.protocol.channel import settings
+from terraform_ansible.record import hazards
+
+# `rsync` takes `[user@]machine:path` for a remote path, with brackets around an IPv6 address.
+_REMOTE_PATH = re.compile(r"\[(?:[^]]*@)?([^]]+)\]:|(?:[^/:]*@)?([^/:]+):(?!//)")
+
+
+def install() -> None:
+    compat.CREATE_ACTION.wrap(_remember_connection)
+    compat.ADD_INTERNAL_ARGUMENTS.wrap(_check_key_first)
+
+
+def remote_machine(path: str) -> str | None:
+    match = _REMOTE_PATH.match(path)
+    return match and (match[1] or match[2])
+
+
+def _remember_connection(original: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    original(action, *args, **kwargs)
+    action.terraform_connection = compat.connection_of(action)
+
+
+def _check_key_first(
+    original: Any,
+    action: Any,
+    module_name: str,
+    module_args: Any,
+    task_vars: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> None:
+    original(action, module_name, module_args, task_vars, *args, **kwargs)
+    given = action.terraform_connection
+    used = compat.connection_of(action)
+    if used is not given and ssh.is_openssh(given):
+        # With the wrong key this raises what any other task would.
+        given.exec_command(reach.PROBE, sudoable=False)
+        _refuse_replay()
+    if module_name.rpartition(".")[2] == "synchronize" and used.transport == "local":
+        _add_options_to_rsync(module_args, task_vars)
+
+
+def _add_options_to_rsync(module_args: Any, task_vars: Mapping[str, Any]) -> None:
+    machines = [remote_machine(str(module_args.get(key))) for key in ("src", "dest")]
+    machine = machines[0] or machines[1]
+    if machine is None:
+        return
+    host = str(task_vars["inventory_hostname"])
+    address = task_vars["hostvars"][host].get("ansible_host", host)
+    name = host if machine == address else machine
+    users = ssh.UserOptions(module_args.get(compat.RSYNC_SSH_ARGUMENT) or "")
+    # Unless it is told to verify, the module puts options of its own before these.
+    module_args["verify_host"] = True
+    first = ssh.overriding_options(name, [users], uses_own_password=False)
+    module_args[compat.RSYNC_SSH_ARGUMENT] = f"{shlex.join(first)} {users.text}"
+    _refuse_replay()
+
+
+def _refuse_replay() -> None:
+    if settings()["record"]:
+        hazards.report("it makes an SSH connection of its own")

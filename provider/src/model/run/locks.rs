@@ -1,0 +1,177 @@
+//! What a run reports of its locks, and what the user is told of them.
+//!
+//! The run itself claims, renews and releases them. See `control/locks.py`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde::Deserialize;
+
+use super::trace::{HostTrace, Trace};
+use crate::model::support::names::HostName;
+use crate::model::support::problem::{Place, Problem};
+use crate::model::support::text::{duration, list, printable};
+
+/// Each host that another apply holds, and how that apply describes itself.
+pub type Holders = BTreeMap<HostName, String>;
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(tag = "step", rename_all = "snake_case")]
+pub enum LockStep {
+    /// From here on the run may have claims on hosts, until they are kept or released.
+    Claiming,
+    Waiting {
+        holders: Holders,
+    },
+    /// The run has waited this long, and exits.
+    Refused {
+        holders: Holders,
+        seconds: f64,
+    },
+    /// It comes again for hosts that join the run later.
+    Claimed {
+        locked: Vec<HostName>,
+        unlocked: BTreeMap<HostName, UnlockedReason>,
+    },
+    /// Another apply has claimed hosts that this run had locked, so the run stops.
+    Lost {
+        holders: Holders,
+    },
+    /// The claims stay for the next run.
+    Kept,
+    Released,
+}
+
+/// Why a POSIX host has no lock that every other apply would see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum UnlockedReason {
+    Silent,
+    NoRoute,
+    Unwritable,
+    PrivateTmp,
+}
+
+#[derive(Debug, Default)]
+pub struct LockTrace {
+    pub claims: Claims,
+    unlocked: BTreeMap<HostName, UnlockedReason>,
+    refused: Option<(Holders, Duration)>,
+    lost: Holders,
+}
+
+/// What has become of a run's claims.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Claims {
+    #[default]
+    NeverMade,
+    Held,
+    Kept,
+    Released,
+}
+
+impl LockStep {
+    /// The line that tells a waiting user of this step, if it is worth one.
+    pub fn narration(&self) -> Option<String> {
+        match self {
+            LockStep::Waiting { holders } => {
+                Some(format!("waiting for a lock: {}", describe(holders)))
+            }
+            LockStep::Claimed { unlocked, .. } if !unlocked.is_empty() => {
+                Some(format!("running without a lock on {}", list(unlocked.keys())))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl LockTrace {
+    pub(super) fn record(&mut self, step: LockStep, hosts: &BTreeMap<HostName, HostTrace>) {
+        match step {
+            LockStep::Claiming => self.claims = Claims::Held,
+            LockStep::Kept => self.claims = Claims::Kept,
+            LockStep::Released => self.claims = Claims::Released,
+            LockStep::Waiting { .. } => {}
+            LockStep::Refused { holders, seconds } => {
+                self.refused =
+                    Some((holders, Duration::try_from_secs_f64(seconds).unwrap_or_default()));
+            }
+            LockStep::Lost { holders } => self.lost.extend(holders),
+            LockStep::Claimed { locked, unlocked } => {
+                for name in locked {
+                    // A late lock is as good as any, if no task has run on the host yet.
+                    if !hosts.get(&name).is_some_and(HostTrace::answered) {
+                        self.unlocked.remove(&name);
+                    }
+                }
+                self.unlocked.extend(unlocked);
+            }
+        }
+    }
+}
+
+impl UnlockedReason {
+    fn explanation(self) -> &'static str {
+        match self {
+            UnlockedReason::Silent => "it did not answer",
+            UnlockedReason::NoRoute => "its connection plugin cannot be reused",
+            UnlockedReason::Unwritable => "`/tmp` is not writable there",
+            UnlockedReason::PrivateTmp => {
+                "this login has a `/tmp` of its own, so an apply by another user would not see it"
+            }
+        }
+    }
+}
+
+/// The error for a run that another apply kept off a host, or took a host from.
+pub fn conflict(trace: &Trace) -> Option<Problem> {
+    let locks = &trace.locks;
+    if !locks.lost.is_empty() {
+        let summary = format!("The lock on {} was lost", list(locks.lost.keys()));
+        let detail = format!(
+            "This apply's claim was removed or ran out, as in a reboot, and another apply made \
+             its own: {}.\n\nThis apply has stopped, but the two may have overlapped. Apply again \
+             when the other is through.",
+            describe(&locks.lost)
+        );
+        return Some(Problem::new(summary, detail));
+    }
+
+    let (holders, patience) = locks.refused.as_ref()?;
+    let progress = if trace.has_results() { "No task ran there" } else { "No task ran" };
+    let detail = format!(
+        "After {}: {}.\n\n{progress}. Apply again when that is through, or raise \
+         `timeouts.lock`. A dead holder's lock frees itself within a minute.",
+        duration(*patience),
+        describe(holders)
+    );
+    let summary = format!("Another apply holds the lock on {}", list(holders.keys()));
+    Some(Problem::new(summary, detail).at(Place::from("timeouts").field("lock")))
+}
+
+/// Names the hosts that the run worked on without a lock.
+pub fn warning(trace: &Trace) -> Option<Problem> {
+    // A host that never answers is reported as that, and nothing ran on it.
+    let was_used =
+        |name: &HostName| trace.hosts.get(name).is_some_and(|host| host.reached || host.answered());
+    let unlocked = trace.locks.unlocked.iter().filter(|(name, _)| was_used(name)).collect_vec();
+    let (first, reason) = unlocked.first()?;
+    let names = list(unlocked.iter().map(|(name, _)| name));
+    let detail =
+        format!("On {first}, {}. Set `lock = false` if no lock is needed.", reason.explanation());
+    Some(Problem::new(format!("Running without a lock on {names}"), detail))
+}
+
+fn describe(holders: &Holders) -> String {
+    let mut hosts_by_holder = BTreeMap::<&str, Vec<&HostName>>::new();
+    for (name, holder) in holders {
+        hosts_by_holder.entry(holder).or_default().push(name);
+    }
+    hosts_by_holder
+        .iter()
+        .map(|(holder, hosts)| format!("{} held by {}", list(hosts), printable(holder)))
+        .join("; ")
+}
