@@ -2,6 +2,9 @@
 //!
 //! This is the longest test. Tests start in the order of their names, so this one starts early.
 
+use std::time::Duration;
+
+use acceptance_tests::process::Running;
 use acceptance_tests::{Lab, Plan, Project};
 use serde_json::Value as Json;
 
@@ -113,4 +116,28 @@ fn both_paths_give_the_same_verdict_after_any_change() {
         std::fs::write(&recording, &clean).unwrap();
         project.no_changes().has(REPLAYED);
     }
+}
+
+#[test]
+#[ignore = "slow; `make test-matrix TESTS='--ignored workload'` runs it"]
+fn the_flat_workload_is_replayed() {
+    assert_is_replayed("base-server");
+}
+
+#[test]
+#[ignore = "slow; `make test-matrix TESTS='--ignored workload'` runs it"]
+fn the_workload_of_roles_is_replayed() {
+    assert_is_replayed("role-server");
+}
+
+/// A hazard that is too wide costs only speed, so no test of a verdict would notice it.
+fn assert_is_replayed(workload: &str) {
+    let Some(lab) = Lab::start(1) else { return };
+    let mut project = logging(Project::default());
+    project.copy(&format!("acceptance-tests/playbooks/{workload}"));
+    project.resource(&lab.arguments());
+    let mut apply = project.command("apply -auto-approve");
+    Running::start_with_limit(&mut apply, Duration::from_secs(900)).wait().exits(0);
+    project.set("JOB_ID", 2);
+    project.no_changes().has(REPLAYED).lacks(FULL);
 }
