@@ -103,6 +103,12 @@ SET_CONNECTION_OPTIONS = Method(_CONNECTION, "ConnectionBase.set_options")
 LOAD_FILTER = Method(_LOADER, "filter_loader.get")
 LOAD_LOOKUP = Method(_LOADER, "lookup_loader.get")
 LOAD_TEST = Method(_LOADER, "test_loader.get")
+RUN_TASK = Method("ansible.executor.task_executor", "TaskExecutor.run")
+RUN_META = Method("ansible.plugins.strategy", "StrategyBase._execute_meta")
+RESOLVE_VARIABLE = Method("jinja2.runtime", "Context.resolve_or_missing")
+READ_HOST_VARIABLE = Method("ansible.vars.hostvars", "HostVarsVars.__getitem__")
+ACCEPT_KEYWORD = Method("ansible.playbook.base", "FieldAttributeBase.get_validated_value")
+COUNT_RESULT = Method("ansible.executor.stats", "AggregateStats.increment")
 DECRYPT = Method("ansible.parsing.vault", "VaultLib.decrypt_and_get_vault_id")
 GET_HOSTS = Method("ansible.inventory.manager", "InventoryManager.get_hosts")
 IS_SELECTED_BY_TAGS = Method("ansible.playbook.taggable", "Taggable.evaluate_tags")
@@ -120,6 +126,7 @@ MODULE_WRAPPER_FUNCTION = "_ansiballz_main"
 
 _ACTION_TASK = InstanceAttribute(_ACTION, "ActionBase._task")
 _ACTION_CONNECTION = InstanceAttribute(_ACTION, "ActionBase._connection")
+_EXECUTOR_TASK = InstanceAttribute("ansible.executor.task_executor", "TaskExecutor._task")
 _FREE_FORM_ARGUMENT = WordInSource("ansible.parsing.mod_args", "_raw_params")
 _WINDOWS_SHELL = (
     InstanceAttribute(_CONNECTION, "ConnectionBase._shell"),
@@ -129,6 +136,7 @@ _WINDOWS_SHELL = (
 _RESULT_PARTS: tuple[Name, ...]
 _MODULE_START: tuple[Name, ...]
 if ANSIBLE_RELEASE >= (2, 19):
+    EVALUATE_TEMPLATE = Method("ansible._internal._templating._engine", "TemplateEngine.template")
     _RESULT_PARTS = (
         Name(_TASK_RESULT, "CallbackTaskResult.host"),
         Name(_TASK_RESULT, "CallbackTaskResult.task"),
@@ -138,6 +146,7 @@ if ANSIBLE_RELEASE >= (2, 19):
         WordInSource("ansible.module_utils._internal._ansiballz._loader", "run_module"),
     )
 else:
+    EVALUATE_TEMPLATE = Method("ansible.template", "Templar.template")
     _RESULT_PARTS = (
         InstanceAttribute(_TASK_RESULT, "TaskResult._host"),
         InstanceAttribute(_TASK_RESULT, "TaskResult._task"),
@@ -147,6 +156,13 @@ else:
         Name("ansible.module_utils.basic", "_ANSIBLE_ARGS"),
         WordInSource("ansible.module_utils.common.respawn", "_module_fqn"),
         WordInSource("ansible.module_utils.common.respawn", "_modlib_path"),
+    )
+
+# From 2.22, Ansible masks secrets in a result before any callback gets it, even in its keys.
+_MASKS_KEYS = ANSIBLE_RELEASE >= (2, 22)
+if _MASKS_KEYS:
+    _RESULT_PARTS += (
+        InstanceAttribute(_TASK_RESULT, "CallbackTaskResult._CallbackTaskResult__utr"),
     )
 
 # The code in `host` cannot import this module. It uses the controller's `module_utils`, which
@@ -165,9 +181,25 @@ FOR_EVENTS = (
     InstanceAttribute("ansible.vars.manager", "VariableManager._inventory"),
     _FREE_FORM_ARGUMENT,
     _ACTION_TASK,
+    InstanceAttribute("ansible.playbook.task", "Task._parent"),
     RUN_ACTION,
     LOAD_LOOKUP,
+    COUNT_RESULT,
 )
+
+FOR_DATAFLOW = (
+    RUN_TASK,
+    RUN_META,
+    CREATE_ACTION,
+    RESOLVE_VARIABLE,
+    READ_HOST_VARIABLE,
+    LOAD_LOOKUP,
+    EVALUATE_TEMPLATE,
+    ACCEPT_KEYWORD,
+    _EXECUTOR_TASK,
+)
+
+FOR_PROBES = (RUN_TASK, _EXECUTOR_TASK)
 
 FOR_LOCAL_INPUTS = (
     InstanceAttribute("ansible.playbook.role", "Role._role_path"),
@@ -255,17 +287,52 @@ class Result:
     host: str
     task: Any
     values: Mapping[str, Any]
+    # These come from the result itself, since `no_log` and masking can hide its values.
+    is_changed: bool
+    is_unreachable: bool
 
 
 def unpack_result(result: Any) -> Result:
     if ANSIBLE_RELEASE >= (2, 19):
-        return Result(result.host.name, result.task, result.result)
-    return Result(result._host.name, result._task, result._result)
+        host, task, values = result.host, result.task, result.result
+    else:
+        host, task, values = result._host, result._task, result._result
+    if _MASKS_KEYS:
+        whole = result._CallbackTaskResult__utr
+        is_censored = task.no_log or whole.no_log
+        unmasked = whole.as_result_dict(for_callback=True, censor_callback_result=is_censored)
+        values = _with_keys_of(unmasked, values)
+    return Result(host.name, task, values, bool(result.is_changed()), bool(result.is_unreachable()))
+
+
+def _with_keys_of(unmasked: Any, masked: Any) -> Any:
+    """The values stay masked. A secret such as `a` would leave no key that could be looked up."""
+    if isinstance(unmasked, list) and isinstance(masked, list):
+        return [_with_keys_of(*pair) for pair in zip(unmasked, masked, strict=False)]
+    if not isinstance(unmasked, Mapping) or not isinstance(masked, Mapping):
+        return masked
+    changed_keys = (key for key in masked if key not in unmasked)
+    restored = {}
+    for key, value in unmasked.items():
+        masked_key = key if key in masked else next(changed_keys, None)
+        restored[key] = _with_keys_of(value, masked.get(masked_key))
+    return restored
+
+
+def was_skipped(strategy_result: Any) -> bool:
+    """This takes a result as a strategy has it, which is not what a callback gets."""
+    if hasattr(strategy_result, "utr"):
+        return bool(strategy_result.utr.skipped)
+    return bool(strategy_result.is_skipped())
 
 
 def id_of(play_or_task: Any) -> str:
     """An id that copies share, and that differs from run to run."""
     return str(play_or_task._uuid)
+
+
+def parent_of(task_or_block: Any) -> Any:
+    return task_or_block._parent
 
 
 def role_of(task: Any) -> Any:
@@ -307,8 +374,8 @@ def start_at_first_task() -> None:
     context.CLIARGS = context.CLIArgs({**context.CLIARGS, "start_at_task": None})
 
 
-def task_of(action: Any) -> Any:
-    return action._task
+def task_of(action_or_executor: Any) -> Any:
+    return action_or_executor._task
 
 
 def connection_of(action: Any) -> Any:

@@ -18,6 +18,7 @@ from terraform_ansible.control import (
     locks,
     module_diffs,
     output,
+    probes,
     prologue,
     prompts,
     scope,
@@ -26,7 +27,7 @@ from terraform_ansible.control import (
 )
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
-from terraform_ansible.report import callback, local_inputs, vault
+from terraform_ansible.report import callback, dataflow, local_inputs, vault
 
 _OLDEST_ANSIBLE = (2, 17)
 
@@ -65,6 +66,7 @@ def _features() -> list[Feature]:
         Feature("a check that only reads", compat.FOR_MODULE_DIFFS, module_diffs.install),
         Feature("the refusal of prompts", compat.FOR_PROMPTS, prompts.install),
         Feature("the report of tasks and results", compat.FOR_EVENTS, callback.install),
+        Feature("the tracking of variables", compat.FOR_DATAFLOW, dataflow.install),
         Feature("the masking of vault values", compat.FOR_VAULT, vault.install),
         Feature("the censoring of Ansible's output", compat.FOR_CENSORING, output.install),
         Feature("the tracking of local files", compat.FOR_LOCAL_INPUTS, local_inputs.install),
@@ -81,6 +83,8 @@ def _features() -> list[Feature]:
         )
     if settings()["lock"]:
         features.append(Feature("the holding of locks", compat.FOR_LOCKS, locks.install))
+    if settings()["probes"]:
+        features.append(Feature("the running of probes", compat.FOR_PROBES, probes.install))
     if settings()["record"]:
         # Only this feature reports `recorded`, without which the provider replays nothing.
         features.append(

@@ -41,6 +41,7 @@ def default_settings(folder):
         "become_hosts": [],
         "prologue_only": False,
         "record": False,
+        "probes": [],
     }
 
 

@@ -11,6 +11,8 @@ Status = Literal["ok", "changed", "skipped", "failed", "unreachable"]
 
 FileAccess = Literal["read", "write", "list", "glob", "role", "found", "missing"]
 
+ExitScope = Literal["role", "host", "batch"]
+
 
 class Event(TypedDict, total=False):
     """An event is an object with one key, which is its name."""
@@ -31,7 +33,9 @@ class Event(TypedDict, total=False):
     start: Start
     acted: Acted
     lookup: Lookup
+    evaluated: Evaluated
     result: TaskResult
+    exit: Exit
     file: FileUse
     decrypted: Decrypted
     stats: Stats
@@ -173,7 +177,7 @@ class ListingError(TypedDict):
 
 
 class Batch(TypedDict):
-    """A play starts on `hosts`, which under `serial` are some of `play_hosts`."""
+    """A play starts on `hosts`, which under `serial` are some. Its first batch has `play_hosts`."""
 
     play: int
     hosts: list[str]
@@ -196,7 +200,15 @@ class Task(TypedDict):
     arguments: list[str]
     registers: list[str]
     when: str
-    ends_play: bool
+    # Whether it has a literal `changed_when: false`.
+    never_changes: bool
+    # Whether it really runs in this check, because of `probes`.
+    probe: bool
+    notifies: list[str]
+    # See `report.structure.Position`.
+    includes: list[str]
+    rescued_by: list[str]
+    rescues: list[str]
 
 
 class Start(TypedDict):
@@ -215,6 +227,31 @@ class Acted(TypedDict):
 class Lookup(TypedDict):
     name: str
     task: str | None
+
+
+class Evaluated(TypedDict):
+    """What a worker saw of its task. The task's result follows."""
+
+    host: str
+    task: str
+    # The names of the variables that it read.
+    reads: list[str]
+    # The names of the facts and variables that it set, apart from what it registers.
+    facts: list[str]
+    # Whether other hosts get those too.
+    shared: bool
+    # Whether the module reported a change, whatever `changed_when` made of that.
+    module_changed: bool
+    module_did_not_start: bool
+
+
+class Exit(TypedDict):
+    """A `meta` task ended a role, a host's play or a whole batch."""
+
+    host: str
+    task: str
+    scope: ExitScope
+    reads: list[str]
 
 
 class TaskResult(TypedDict):
@@ -316,6 +353,11 @@ class Stats(TypedDict):
 
 
 class Tally(TypedDict):
+    """Ansible's own counts of the results of the user's plays."""
+
+    ok: int
+    changed: int
+    skipped: int
     failures: int
     unreachable: int
     rescued: int

@@ -29,6 +29,8 @@ class Settings(TypedDict):
     prologue_only: bool
     # Whether this check is recorded for the fast check.
     record: bool
+    # Globs on the names of the tasks that really run in this check.
+    probes: list[str]
 
 
 class SshSettings(TypedDict):

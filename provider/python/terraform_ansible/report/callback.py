@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+from ansible.playbook.handler import Handler
 from ansible.plugins.callback import CallbackBase
 
 from terraform_ansible import compat, hooks, worker
+from terraform_ansible.control import probes
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import ItemResult, Status, Tally
-from terraform_ansible.report import inventory, local_inputs, results, tasks
+from terraform_ansible.report import inventory, local_inputs, results, structure, tasks
 
 Parameters = ParamSpec("Parameters")
 
@@ -45,7 +49,13 @@ class EventCallback(CallbackBase):
         super().__init__()
         self._user_play_ids: list[str] = []
         self._in_prologue = False
+        self._play: Any = None
+        self._started_play_ids: set[str] = set()
         self._reported_task_ids: set[str] = set()
+        self._reported_block_ids: set[str] = set()
+        self._reported_handler_blocks = 0
+        # By the name of the count and of the host, what the prologue added to Ansible's stats.
+        self._prologue_counts: Counter[tuple[str, str]] = Counter()
         # The results of a loop's items wait here for the result of the whole loop.
         self._item_results: dict[worker.Assignment, list[ItemResult]] = {}
 
@@ -54,6 +64,7 @@ class EventCallback(CallbackBase):
         for on_loaded in hooks.playbook_loaded:
             on_loaded(playbook)
 
+        compat.COUNT_RESULT.wrap(self._note_prologue_count)
         plays = playbook.get_plays()
         emit({"inventory": inventory.describe(compat.inventory_of(plays[0]))})
         self._user_play_ids = [compat.id_of(play) for play in plays]
@@ -78,9 +89,14 @@ class EventCallback(CallbackBase):
 
         index = self._user_play_ids.index(compat.id_of(play))
         batch_hosts = _names(compat.inventory_of(play).get_hosts(play.hosts))
-        play_hosts = _names(inventory.hosts_of(play))
+        # Repeating them for each batch would be quadratic under `serial: 1`.
+        is_first_batch = compat.id_of(play) not in self._started_play_ids
+        play_hosts = _names(inventory.hosts_of(play)) if is_first_batch else []
+        self._started_play_ids.add(compat.id_of(play))
         emit({"batch": {"play": index, "hosts": batch_hosts, "play_hosts": play_hosts}})
         local_inputs.report_handler_files(play)
+        self._play = play
+        self._reported_handler_blocks = 0
 
     @reports_failure
     def v2_playbook_on_no_hosts_remaining(self) -> None:
@@ -130,25 +146,59 @@ class EventCallback(CallbackBase):
     def v2_playbook_on_stats(self, stats: Any) -> None:
         for hook in hooks.before_stats:
             hook()
-        tallies = {host: _tally(stats.summarize(host)) for host in stats.processed}
-        emit({"stats": {"hosts": tallies, "published": stats.custom}})
+        tallies = {host: self._tally(host, stats.summarize(host)) for host in stats.processed}
+        # JSON has no infinity and no NaN, so those become text.
+        published = json.dumps(stats.custom, default=str, skipkeys=True)
+        emit({"stats": {"hosts": tallies, "published": json.loads(published, parse_constant=str)}})
+
+    def _note_prologue_count(self, increment: Any, stats: Any, what: str, host: str) -> None:
+        increment(stats, what, host)
+        if self._in_prologue:
+            self._prologue_counts[what, host] += 1
+
+    def _tally(self, host: str, summary: dict[str, int]) -> Tally:
+        return {
+            "ok": summary["ok"] - self._prologue_counts["ok", host],
+            "changed": summary["changed"] - self._prologue_counts["changed", host],
+            "skipped": summary["skipped"] - self._prologue_counts["skipped", host],
+            "failures": summary["failures"],
+            "unreachable": summary["unreachable"],
+            "rescued": summary["rescued"],
+        }
 
     def _report_task(self, task: Any) -> None:
+        """Also reports the tasks that this one decides about, which may never be reached."""
+        self._describe(task)
+        # An `include_role` adds its handlers to the play.
+        new_handlers = self._play.handlers[self._reported_handler_blocks :]
+        self._reported_handler_blocks += len(new_handlers)
+        self._describe_all(new_handlers)
+
+    def _describe_all(self, entries: list[Any]) -> None:
+        for task in structure.tasks_in(entries):
+            if isinstance(task, Handler) or structure.is_selected(task, self._play):
+                self._describe(task)
+
+    def _describe(self, task: Any) -> None:
         if compat.id_of(task) in self._reported_task_ids:
             return
         self._reported_task_ids.add(compat.id_of(task))
-        emit({"task": tasks.describe(task)})
+        emit({"task": tasks.describe(task, probes.is_probe(task))})
         if role := compat.role_of(task):
             local_inputs.report_role(role)
+        for block in structure.blocks_with_rescue(task):
+            if compat.id_of(block) not in self._reported_block_ids:
+                self._reported_block_ids.add(compat.id_of(block))
+                self._describe_all([*block.block, *block.rescue])
 
     def _keep_item_result(self, status: Status, result: compat.Result) -> None:
         assignment = worker.Assignment(result.host, compat.id_of(result.task))
-        item_result = results.describe(status, result.task, result.values)
+        item_result = results.describe(_final(status, result), result.task, result.values)
         self._item_results.setdefault(assignment, []).append(item_result)
 
     def _report_result(self, status: Status, result: compat.Result, ignored: bool = False) -> None:
         task = result.task
-        whole = results.describe(status, task, result.values)
+        whole = results.describe(_final(status, result), task, result.values)
         if self._in_prologue:
             for hook in hooks.prologue_result:
                 hook(result, whole)
@@ -179,12 +229,13 @@ def _names(hosts: list[Any]) -> list[str]:
     return [host.name for host in hosts]
 
 
-def _tally(summary: dict[str, int]) -> Tally:
-    return {
-        "failures": summary["failures"],
-        "unreachable": summary["unreachable"],
-        "rescued": summary["rescued"],
-    }
+def _final(status: Status, result: compat.Result) -> Status:
+    """`status` is what the callback's name says, which is the same for a change as for none."""
+    if result.is_unreachable:
+        return "unreachable"
+    if status == "ok" and result.is_changed:
+        return "changed"
+    return status
 
 
 def _report_no_log_action(run: Any, action: Any, *args: Any, **kwargs: Any) -> Any:

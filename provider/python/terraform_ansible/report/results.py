@@ -14,11 +14,7 @@ _WANTED = ("name", "state", "enabled", "masked", "uid", "gid", "group", "groups"
 
 
 def describe(status: Status, task: Any, result: Mapping[str, Any]) -> ItemResult:
-    """`result` is that of one item, or of a whole task. `status` is the callback's word for it."""
-    if result.get("unreachable"):
-        status = "unreachable"
-    elif status == "ok" and result.get("changed"):
-        status = "changed"
+    """`result` is that of one item, or of a whole task."""
     described: ItemResult = {
         "status": status,
         "for_real": task.check_mode is False,

@@ -9,17 +9,17 @@ from ansible.playbook.handler import Handler
 
 from terraform_ansible import compat
 from terraform_ansible.protocol.events import Task
+from terraform_ansible.report import structure
 
 
-def describe(task: Any) -> Task:
-    written = task.get_ds()
-    name = written.get("name") if isinstance(written, Mapping) else task.name
-    file, _, line = (task.get_path() or "").rpartition(":")
+def describe(task: Any, is_probe: bool) -> Task:
+    position = structure.position_of(task)
+    file, _, line = structure.place_of(task).rpartition(":")
     is_handler = isinstance(task, Handler)
     role = compat.role_of(task)
     return {
         "id": compat.id_of(task),
-        "name": str(name or ""),
+        "name": written_name(task),
         "action": str(task.action),
         "role": role.get_name() if role else None,
         "file": file,
@@ -29,8 +29,25 @@ def describe(task: Any) -> Task:
         "arguments": sorted(map(str, task.args)),
         "registers": as_list(task.register),
         "when": " and ".join(map(str, task.when or [])),
-        "ends_play": _ends_play(task),
+        "never_changes": never_changes(task),
+        "probe": is_probe,
+        "notifies": as_list(task.notify),
+        "includes": position.includes,
+        "rescued_by": position.rescued_by,
+        "rescues": position.rescues,
     }
+
+
+def written_name(task: Any) -> str:
+    written = task.get_ds()
+    name = written.get("name") if isinstance(written, Mapping) else task.name
+    return str(name or "")
+
+
+def never_changes(task: Any) -> bool:
+    """Whether it has a literal `changed_when: false`. Several conditions must all hold."""
+    conditions = task.changed_when if isinstance(task.changed_when, list) else [task.changed_when]
+    return any(str(condition).strip() in ("False", "false") for condition in conditions)
 
 
 def short_action(task: Any) -> str:
@@ -45,12 +62,6 @@ def as_list(keyword: Any) -> list[str]:
     if isinstance(keyword, str):
         return [keyword]
     return list(map(str, keyword))
-
-
-def _ends_play(task: Any) -> bool:
-    if short_action(task) != "meta":
-        return False
-    return str(compat.free_form_argument(task)).startswith("end_")
 
 
 def _names_that_notify(handler: Any) -> list[str]:

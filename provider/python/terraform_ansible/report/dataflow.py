@@ -1,0 +1,198 @@
+"""Reports which variables each task reads and writes on each host.
+
+The provider follows a made-up value through them, from a task that check mode skips to every task
+that depends on it. The text of a task cannot tell, since variables are evaluated lazily, and
+templates and `lookup('vars')` can name any.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from terraform_ansible import compat, worker
+from terraform_ansible.protocol.channel import emit
+from terraform_ansible.protocol.events import ExitScope
+from terraform_ansible.report import tasks
+
+# These keywords say how a task is shown or what follows its failure, and not what it does.
+_KEYWORDS_WITHOUT_EFFECT = ("name", "no_log", "diff", "ignore_errors", "ignore_unreachable")
+
+# Before 2.19, Ansible answers such a template without Jinja if the value is a number or a boolean.
+_SINGLE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+
+# A shell exits with this when it cannot find the program, which for a module is Python.
+_COMMAND_NOT_FOUND = 127
+
+_EXIT_SCOPES: dict[str, ExitScope] = {
+    "end_role": "role",
+    "end_host": "host",
+    "end_batch": "batch",
+    "end_play": "batch",
+}
+
+
+@dataclass
+class _Evaluation:
+    """What has been seen of one task on one host."""
+
+    task: Any
+    reads: list[str] = field(default_factory=list)
+    facts: set[str] = field(default_factory=set)
+    module_changed: bool = False
+    module_did_not_start: bool = False
+    # Once the action has run, the names that it registers hold its own result.
+    own_results: list[str] = field(default_factory=list)
+    # An action can run another, as `template` runs `copy`. Only the outermost gives the result.
+    actions_running: int = 0
+    # The template that was evaluated last, and where in `reads` its names start.
+    last_template: tuple[Any, int] = (None, 0)
+
+
+_current: _Evaluation | None = None
+
+
+def install() -> None:
+    compat.RUN_TASK.wrap(_observe_task)
+    compat.RUN_META.wrap(_observe_meta)
+    compat.CREATE_ACTION.wrap(_observe_new_action)
+    compat.RESOLVE_VARIABLE.wrap(_note_variable)
+    compat.READ_HOST_VARIABLE.wrap(_note_variable)
+    compat.LOAD_LOOKUP.wrap(_observe_lookup)
+    compat.EVALUATE_TEMPLATE.wrap(_observe_template)
+    compat.ACCEPT_KEYWORD.wrap(_forget_reads_without_effect)
+
+
+@contextlib.contextmanager
+def _evaluating(task: Any) -> Iterator[_Evaluation]:
+    global _current
+    _current = _Evaluation(task)
+    try:
+        yield _current
+    finally:
+        _current = None
+
+
+def _observe_task(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
+    """This runs in the worker, and reports before the result is sent to the callback."""
+    assignment = worker.required_assignment()
+    task = compat.task_of(executor)
+    with _evaluating(task) as seen:
+        result = run(executor, *args, **kwargs)
+    emit(
+        {
+            "evaluated": {
+                "host": assignment.host,
+                "task": assignment.task,
+                "reads": sorted(set(seen.reads)),
+                "facts": sorted(seen.facts),
+                "shared": bool(task.run_once or task.delegate_facts),
+                "module_changed": seen.module_changed,
+                "module_did_not_start": seen.module_did_not_start,
+            }
+        }
+    )
+    return result
+
+
+def _observe_meta(run: Any, strategy: Any, task: Any, context: Any, plan: Any, host: Any) -> Any:
+    """A `meta` task has no worker, and no callback unless it is skipped."""
+    with _evaluating(task) as seen:
+        results = run(strategy, task, context, plan, host)
+    scope = _EXIT_SCOPES.get(str(compat.free_form_argument(task)))
+    if scope and not compat.was_skipped(results[0]):
+        reads = sorted(set(seen.reads))
+        emit(
+            {
+                "exit": {
+                    "host": host.name,
+                    "task": compat.id_of(task),
+                    "scope": scope,
+                    "reads": reads,
+                }
+            }
+        )
+    return results
+
+
+def _observe_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, *args, **kwargs)
+    compat.wrap(action, "run", _observe_action)
+
+
+def _observe_action(run: Any, *args: Any, **kwargs: Any) -> Any:
+    """Sees the result before `changed_when` and `no_log` have had their say."""
+    seen = _current
+    if seen is None:
+        return run(*args, **kwargs)
+    seen.actions_running += 1
+    try:
+        result = run(*args, **kwargs)
+    finally:
+        seen.actions_running -= 1
+    if seen.actions_running == 0 and isinstance(result, Mapping):
+        seen.own_results = tasks.as_list(seen.task.register)
+        seen.facts.update(_fact_names(result, seen.task))
+        seen.module_changed |= bool(result.get("changed"))
+        if "module_stdout" in result and result.get("rc") == _COMMAND_NOT_FOUND:
+            seen.module_did_not_start = True
+    return result
+
+
+def _fact_names(result: Mapping[str, Any], task: Any) -> set[str]:
+    # The first module on a host reports where Python is, even if it is skipped.
+    facts = result.get("ansible_facts") or {}
+    names = {str(name) for name in facts if not str(name).startswith("discovered_interpreter_")}
+    sets_variables = tasks.short_action(task) in ("set_fact", "include_vars")
+    if names and (not sets_variables or "cacheable" in task.args):
+        names.add("ansible_facts")
+    return names
+
+
+def _note(name: Any) -> None:
+    if _current is not None and name not in _current.own_results:
+        _current.reads.append(str(name))
+
+
+def _note_variable(resolve: Any, variables: Any, name: str) -> Any:
+    _note(name)
+    return resolve(variables, name)
+
+
+def _observe_lookup(load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    plugin = load(name, *args, **kwargs)
+    if plugin and name.rpartition(".")[2] == "vars" and not kwargs.get("class_only"):
+        compat.wrap(plugin, "run", _note_terms)
+    return plugin
+
+
+def _note_terms(run: Any, terms: Any, *args: Any, **kwargs: Any) -> Any:
+    for term in terms:
+        _note(term)
+    return run(terms, *args, **kwargs)
+
+
+def _observe_template(evaluate: Any, templar: Any, variable: Any, *args: Any, **kwargs: Any) -> Any:
+    seen = _current
+    if seen is None or not isinstance(variable, str):
+        return evaluate(templar, variable, *args, **kwargs)
+    start = len(seen.reads)
+    if single := _SINGLE_VARIABLE.fullmatch(variable):
+        _note(single[1])
+    try:
+        return evaluate(templar, variable, *args, **kwargs)
+    finally:
+        seen.last_template = (variable, start)
+
+
+def _forget_reads_without_effect(accept: Any, owner: Any, keyword: str, *args: Any) -> Any:
+    """Ansible calls this straight after it has evaluated a keyword, which still has its text."""
+    if _current is not None and keyword in _KEYWORDS_WITHOUT_EFFECT:
+        template, start = _current.last_template
+        if template is not None and template == getattr(owner, keyword):
+            del _current.reads[start:]
+        _current.last_template = (None, 0)
+    return accept(owner, keyword, *args)
