@@ -3,7 +3,7 @@
 INSTALL = python3 scripts/install_tools.py
 LINT_TOOLS = lint actionlint
 UNIT_TOOLS = ansible-2.17 ansible-2.19
-TEST_TOOLS = $(UNIT_TOOLS) terraform opentofu providers collections ansible-too-old
+TEST_TOOLS = $(UNIT_TOOLS) ansible-2.22 terraform opentofu providers collections ansible-too-old
 
 # Cargo picks the features of dependencies by the packages and targets that it is asked for. Every
 # command here asks for the whole workspace with its tests, so the dependencies are compiled once.
@@ -45,9 +45,9 @@ ifeq ($(TESTS),)
 endif
 
 # The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each.
-test-matrix: TESTS = adoption:: agreement:: check_mode:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: secrets:: values::
+test-matrix: TESTS = adoption:: agreement:: check_mode:: coverage:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: secrets:: values::
 test-matrix: build
-	$(INSTALL) $(TEST_TOOLS) terraform-1.5 ansible-2.22
+	$(INSTALL) $(TEST_TOOLS) terraform-1.5
 	.tools/ansible-2.22/bin/python -m pytest
 	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT)
 	TEST_CLI=opentofu TEST_ANSIBLE=ansible-2.22 $(ACCEPT)

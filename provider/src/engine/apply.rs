@@ -1,5 +1,7 @@
 //! Apply: runs the playbook, and learns what later checks are judged against.
 
+use std::collections::BTreeMap;
+
 use super::fast::FastCheck;
 use super::job::Job;
 use super::locks::AfterPlaybook;
@@ -7,6 +9,7 @@ use super::runner::{Applied, Runner};
 use super::{Engine, Narrator};
 use crate::ansible::plan::Purpose;
 use crate::model::config::Config;
+use crate::model::drift::observation::Unknown;
 use crate::model::drift::{baseline, verdict};
 use crate::model::hosts::scope::Scope;
 use crate::model::replay::recording::Completeness;
@@ -15,6 +18,7 @@ use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::decision::PlannedAction;
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 use crate::random;
 
@@ -33,7 +37,8 @@ impl Engine {
         let private = private.at_start_of_apply(&job.config, random::hex(KEY_BYTES));
         let (private, outcome) = match action {
             PlannedAction::Save => (private, ApplyOutcome::default()),
-            PlannedAction::ListWatchedPaths => job.accept_watched_paths(private).await,
+            PlannedAction::ListWatchedPaths => job.look(Purpose::ListWatchedPaths, private).await,
+            PlannedAction::TryProbes => job.look(Purpose::Check, private).await,
             PlannedAction::Repair(scope) | PlannedAction::Deploy(scope) => {
                 job.converge(scope, private, narrator).await
             }
@@ -75,10 +80,11 @@ impl Job<'_> {
             && baseline::is_needed(&outcome, &self.config.policy)
         {
             let _ = narrator.send("checking what the playbook reports once applied".to_owned());
-            (private, check) = runner.learn_baseline(run, &selection, present, private).await;
+            (private, check, outcome.unknown_hosts) =
+                runner.learn_baseline(run, &selection, present, private).await;
             outcome.warnings.extend(baseline::warn_if_missing(
                 &run.trace,
-                check.as_ref(),
+                &outcome.unknown_hosts,
                 &private,
             ));
         }
@@ -93,50 +99,58 @@ impl Job<'_> {
         (private, outcome)
     }
 
-    /// A failure is only a warning, since the next refresh reports a path that has no listing.
-    async fn accept_watched_paths(&self, private: PrivateState) -> (PrivateState, ApplyOutcome) {
-        match self.list_watched_paths(&private).await {
-            Ok(Some(run)) => {
-                let private = private.after_listing_watched_paths(&run, &self.config.policy);
-                (private.with_pins(Some(run.pins)), ApplyOutcome::default())
-            }
-            Ok(None) => (private, ApplyOutcome::default()),
-            Err(problem) => (private, ApplyOutcome::default().with_warnings([problem])),
+    /// Looks at the hosts for new `watch` or `probes`. A failure is only a warning, since the next
+    /// refresh reports whatever is then missing.
+    async fn look(&self, purpose: Purpose, private: PrivateState) -> (PrivateState, ApplyOutcome) {
+        let policy = &self.config.policy;
+        let run = match self.check_all_hosts(purpose, &private).await {
+            Ok(Some(run)) => run,
+            Ok(None) => return (private, ApplyOutcome::default()),
+            Err(problem) => return (private, ApplyOutcome::default().with_warnings([problem])),
+        };
+        let mut private = private.after_listing_watched_paths(&run, policy);
+        if purpose == Purpose::Check {
+            private = private.after_trying_probes(&run, policy);
         }
+        (private.with_pins(Some(run.pins)), ApplyOutcome::default())
     }
 
-    async fn list_watched_paths(
+    async fn check_all_hosts(
         &self,
+        purpose: Purpose,
         private: &PrivateState,
     ) -> Result<Option<FinishedRun>, Problem> {
         let selection = Selection::for_check(&self.config, self.locate(private).await, private);
         let Some(scope) = &selection.present else { return Ok(None) };
         let runner = self.runner(&selection.targets).await?;
-        runner.check(Purpose::ListWatchedPaths, scope, private, &private.pins).await.map(Some)
+        runner.check(purpose, scope, private, &private.pins).await.map(Some)
     }
 }
 
 impl Runner<'_> {
-    /// Runs the check that follows an apply. What it reports is the baseline, and is not drift.
+    /// Runs the check that follows an apply to `applied`. What it reports there is the baseline, and is
+    /// not drift. The last value has the hosts that it could not judge.
     async fn learn_baseline(
         &self,
         apply: &FinishedRun,
         selection: &Selection,
-        scope: &Scope,
+        applied: &Scope,
         private: PrivateState,
-    ) -> (PrivateState, Option<FinishedRun>) {
+    ) -> (PrivateState, Option<FinishedRun>, BTreeMap<HostName, Unknown>) {
         let policy = &self.job.config.policy;
+        let scope = &selection.for_baseline(applied, &apply.trace, &private);
         let fast = FastCheck::open(self.job, &selection.targets, &private).await;
         let purpose = FastCheck::purpose(fast.as_ref());
-        let Ok(check) = self.check_after_apply(apply, purpose, scope, &private).await else {
-            return (private, None);
+        let check = match self.check_after_apply(apply, purpose, scope, &private).await {
+            Ok(check) => check,
+            Err(problem) => return (private, None, baseline::all_unknown(&apply.trace, &problem)),
         };
         let private = private.with_pins(Some(check.pins.clone()));
-        let private = private.after_baseline_check(&apply.trace, &check, scope, policy);
+        let private = private.after_baseline_check(&apply.trace, &check, applied, policy);
+        let verdict = verdict::judge(&check, scope, &private, policy);
         if let Some(mut fast) = fast {
-            let verdict = verdict::judge(&check, scope, &private, policy);
             fast.record(self, &check, &verdict, scope, &private, Completeness::of(scope));
         }
-        (private, Some(check))
+        (private, Some(check), verdict.unknown_hosts(applied))
     }
 }

@@ -14,13 +14,15 @@ fn change(kind: FindingKind, task: &str) -> Finding {
     Finding::new(kind, task, Some("/etc/a"), DiffTexts::under("/etc/a", "found", "wanted"))
 }
 
+fn judged() -> HostObservation {
+    serde_json::from_value(json!({"result": {"judged": {"check": 1}}})).unwrap()
+}
+
 /// `drifted` has drifted, and `dead` cannot be reached.
 fn troubled() -> PrivateState {
     let mut private = PrivateState::default();
     let findings = vec![change(FindingKind::Change, "Write")];
-    private
-        .observation
-        .insert("drifted", HostObservation { findings, ..HostObservation::default() });
+    private.observation.insert("drifted", HostObservation { findings, ..judged() });
     private.observation.insert("dead", HostObservation::unknown("refused"));
     private
 }
@@ -102,10 +104,7 @@ fn a_host_that_was_held_through_a_deploy_gets_it_afterwards() {
 #[test]
 fn a_stopped_check_cannot_be_ignored() {
     let policy = config(json!({"ignore_drift": [{"task": "*"}]})).policy;
-    let view = HostObservation {
-        findings: vec![change(FindingKind::Stop, "Write")],
-        ..HostObservation::default()
-    };
+    let view = HostObservation { findings: vec![change(FindingKind::Stop, "Write")], ..judged() };
     assert!(view.is_drifted("a", &policy));
 }
 
@@ -115,10 +114,7 @@ fn state_stays_small_however_much_has_drifted() {
     for host in 0..1000 {
         let findings =
             (0..200).map(|task| change(FindingKind::Change, &format!("Task {task}"))).collect();
-        observation.insert(
-            &format!("host{host}"),
-            HostObservation { findings, ..HostObservation::default() },
-        );
+        observation.insert(&format!("host{host}"), HostObservation { findings, ..judged() });
     }
     observation.trim(&policy);
 
@@ -130,8 +126,8 @@ fn state_stays_small_however_much_has_drifted() {
 #[test]
 fn private_state_from_a_newer_release_is_not_guessed_at() {
     assert_eq!(
-        PrivateState::decode(br#"{"version": 2, "memory": []}"#),
-        Err(DecodeError::Newer(2))
+        PrivateState::decode(br#"{"version": 3, "memory": []}"#),
+        Err(DecodeError::Newer(3))
     );
     assert!(matches!(PrivateState::decode(b"{"), Err(DecodeError::Damaged(_))));
 }

@@ -14,7 +14,8 @@ use serde_json::json;
 fn replayable(release: &str, action: &str, age: i64) -> Result<(), String> {
     let task = json!({
         "id": "1", "name": "Only", "action": action, "file": "site.yml", "line": 1, "handler": false,
-        "answers_to": [], "arguments": [], "registers": [], "when": "", "ends_play": false,
+        "answers_to": [], "arguments": [], "registers": [], "when": "", "never_changes": false,
+    "probe": false, "notifies": [], "includes": [], "rescued_by": [], "rescues": [],
     });
     let events = [
         json!({"hello": {"version": 1, "ansible": release}}),
@@ -27,9 +28,12 @@ fn replayable(release: &str, action: &str, age: i64) -> Result<(), String> {
     for event in events {
         trace.record(serde_json::from_str(&event.to_string()).unwrap());
     }
+    let mut verdict = Verdict::default();
+    let clean = serde_json::from_value(json!({"result": {"judged": {"check": 1}}})).unwrap();
+    verdict.observation.insert("node1", clean);
     let check = RecordedCheck {
         trace: &trace,
-        verdict: &Verdict::default(),
+        verdict: &verdict,
         scope: &Scope::default(),
         completeness: Completeness::AllHosts,
         locations: &Default::default(),

@@ -45,7 +45,11 @@ fn run(lines: &[String]) -> FinishedRun {
 
 /// As an apply and the check after it leave it.
 fn applied(release: &str) -> PrivateState {
-    let [apply, check] = ["apply", "baseline"].map(|name| run(&lines(release, name)));
+    applied_by(release, ["apply", "baseline"])
+}
+
+fn applied_by(release: &str, runs: [&str; 2]) -> PrivateState {
+    let [apply, check] = runs.map(|name| run(&lines(release, name)));
     assert!(apply.trace.ansible.as_ref().unwrap().starts_with(release));
     let all = Scope::default();
     PrivateState::default()
@@ -73,7 +77,7 @@ fn what_the_check_after_an_apply_reports_is_unchecked_and_not_drift() {
             (BlindSpotReason::NeverSettles, "Always changed"),
             (BlindSpotReason::Skipped, "Probe"),
             (BlindSpotReason::Skipped, "Quiet"),
-            (BlindSpotReason::DependsOnSkipped, "Hidden fix"),
+            (BlindSpotReason::DependsOnRoot, "Hidden fix"),
         ];
         assert_eq!(
             (status(&private), &unchecked[..]),
@@ -158,4 +162,83 @@ fn a_failed_apply_tells_each_hosts_cause() {
             problem.detail
         );
     }
+}
+
+#[test]
+fn doubt_reaches_each_task_that_depends_on_a_root_and_no_other() {
+    let expected = [
+        ("Changes", None),
+        ("Insist", Some("Probe")),
+        ("Listed after an exit", Some("Probe")),
+        ("Listed by a fact that was never set", Some("Probe")),
+        ("Listed by an included fact", Some("Probe")),
+        ("Listed by check mode", Some("Mode")),
+        ("Listed by way of a fact", Some("Probe")),
+        ("Listed exit", Some("Probe")),
+        ("Listed handler of a change", Some("Changes")),
+        ("Listed handler of a skipped task", Some("Skipped in a block")),
+        ("Listed in an include", Some("Probe")),
+        ("Listed include", Some("Probe")),
+        ("Listed loop", Some("Probe")),
+        ("Listed rescue that never ran", Some("Skipped in a block")),
+        ("Listed rescue that ran", Some("Probe")),
+        ("Listed rest of a block", Some("Probe")),
+        ("Probe", None),
+        ("Real", None),
+        ("Skipped in a block", None),
+    ];
+    for release in RELEASES {
+        let private = applied_by(release, ["coverage-apply", "coverage-baseline"]);
+        let mut listed: Vec<_> = private
+            .blind_spots
+            .iter()
+            .map(|it| (&*it.task, it.root.as_ref().map(|root| &*root.task)))
+            .collect();
+        listed.sort();
+        assert_eq!(listed, expected, "{release}");
+
+        let check = run(&lines(release, "coverage-baseline"));
+        let verdict = judge(&check, &Scope::default(), &private, &Policy::default());
+        assert!(verdict.observation.hosts["node1"].is_clean("node1", &Policy::default()));
+        assert!(verdict.blind_spots.is_empty(), "{release}: {:?}", verdict.blind_spots);
+    }
+}
+
+#[test]
+fn a_result_that_is_lost_or_misread_makes_its_host_unknown() {
+    for release in RELEASES {
+        let private = applied(release);
+        let whole = lines(release, "drifted");
+        let of_a_task =
+            |line: &str| line.starts_with("{\"result\"") || line.starts_with("{\"evaluated\"");
+        for index in (0..whole.len()).filter(|index| of_a_task(&whole[*index])) {
+            let mut lacking = whole.clone();
+            lacking.remove(index);
+            let seen = refreshed(private.clone(), &lacking).observation;
+            assert_eq!(seen.unknown().count(), 1, "{release}: {}", whole[index]);
+        }
+
+        let misread: Vec<_> = whole
+            .iter()
+            .map(|line| line.replace("\"status\": \"changed\"", "\"status\": \"ok\""))
+            .collect();
+        let seen = assess(&Policy::default(), &refreshed(private, &misread));
+        assert_eq!(seen.status, ResourceStatus::Unknown);
+        let why = &seen.texts["node1"]["(not checked)"].observed;
+        assert_eq!(why, "Ansible counted changed tasks other than those it reported");
+    }
+}
+
+#[test]
+fn a_host_that_nothing_has_looked_at_is_not_clean() {
+    assert_eq!(status(&applied("2.19")), ResourceStatus::Unknown);
+}
+
+#[test]
+fn a_watched_path_that_a_check_did_not_read_is_listed() {
+    let policy = Policy { watch: vec!["/etc/app".to_owned()], ..Policy::default() };
+    let check = run(&lines("2.19", "baseline"));
+    let verdict = judge(&check, &Scope::default(), &applied("2.19"), &policy);
+    let listed: Vec<_> = verdict.blind_spots.iter().map(|it| (it.reason, &*it.task)).collect();
+    assert_eq!(listed, [(BlindSpotReason::WatchFailed, "watch: /etc/app")]);
 }

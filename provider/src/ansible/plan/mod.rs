@@ -183,6 +183,7 @@ fn settings<'a>(
         become_hosts: Default::default(),
         prologue_only: matches!(request.purpose, Purpose::ListWatchedPaths | Purpose::ReleaseLocks),
         record: request.purpose == Purpose::RecordedCheck,
+        probes: if request.purpose == Purpose::Apply { Vec::new() } else { policy.probes.clone() },
     };
     if request.purpose == Purpose::Apply {
         let wait = policy.timeouts.connect;

@@ -21,6 +21,7 @@ pub struct Policy {
     pub on_drift: Reaction,
     pub on_unreachable: Reaction,
     pub ignore_drift: Vec<IgnoreRule>,
+    pub probes: Vec<String>,
     pub hold: BTreeMap<HostName, Hold>,
     pub watch: Vec<String>,
     pub remediate: Remediate,

@@ -1,11 +1,14 @@
 //! Learns, from the check that follows an apply, what the playbook reports on a host that is right.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::blind_spots::{BlindSpot, BlindSpotReason};
+use super::coverage::{self, HostCoverage};
+use super::observation::Unknown;
 use super::signals::{Signal, SignalKind, signals};
+use super::{earlier_rule, watch};
 use crate::model::config::{Policy, Reaction};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::causes::StopCause;
@@ -13,7 +16,7 @@ use crate::model::run::endings::HostEnding;
 use crate::model::run::event::{Listing, TaskStatus};
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::outcome::ApplyOutcome;
-use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
+use crate::model::run::trace::{HostTrace, Trace};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::{Digest, HostName};
 use crate::model::support::problem::Problem;
@@ -22,11 +25,13 @@ use crate::model::support::text::list;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Baseline {
-    /// The marks of the signals that are habits of the playbook. See [`Signal::mark`].
+    /// The marks of the signals that are habits of the playbook. See [`Signal::marks`].
     pub marks: BTreeSet<Digest>,
     /// No check gets through this host, so applying again would not help.
     #[serde(rename = "out_of_reach")]
     pub check_is_cut_short: bool,
+    /// Every task of the apply was accounted for. Otherwise the earlier rule judges the host.
+    pub has_coverage: bool,
 }
 
 #[derive(Debug, Default)]
@@ -41,107 +46,167 @@ pub fn is_needed(apply: &ApplyOutcome, policy: &Policy) -> bool {
     apply.succeeded() && policy.on_drift != Reaction::Ignore
 }
 
-pub fn learn(apply: &Trace, check: &Trace, scope: &Scope) -> LearnedBaselines {
+/// Learns for the hosts in `scope`. The check may have had more.
+pub fn learn(
+    apply: &Trace,
+    check: &FinishedRun,
+    scope: &Scope,
+    policy: &Policy,
+    salt: &str,
+) -> LearnedBaselines {
     let mut learned = LearnedBaselines::default();
-    if !check.is_complete() {
-        return learned;
-    }
+    let trace = &check.trace;
+    let coverage = coverage::account(trace, Some(apply));
     let nothing = HostTrace::default();
     // An example is a host that `add_host` adds only outside check mode.
-    let only_applied = apply.hosts.keys().filter(|name| !check.hosts.contains_key(*name));
+    let only_applied = apply.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
     let only_applied = only_applied.map(|name| (name, &nothing, HostEnding::CutShort));
-    let any_was_lost = check.endings().any(|(_, _, ending)| was_lost(ending));
 
-    for (name, checked, ending) in check.endings().chain(only_applied) {
-        let cut_short = matches!(ending, HostEnding::CutShort);
-        // A connection that failed this once is no habit of the playbook.
-        if !scope.includes(name) || was_lost(ending) || (cut_short && any_was_lost) {
+    for (name, checked, ending) in usable_hosts(trace, trace.endings().chain(only_applied)) {
+        if !scope.includes(name) {
             continue;
         }
-        let applied = apply.hosts.get(name).unwrap_or(&nothing);
-        let marks = learned.add_habits(applied, &signals(check, checked, ending));
-        if !matches!(ending, HostEnding::Finished) {
-            for outcome in not_reached(applied, checked) {
-                learned.add_blind_spot(BlindSpotReason::NotReached, &outcome.label);
-            }
-        }
-        for (path, listing) in checked.watched.iter().flatten().flatten() {
-            if let Listing::Error(_) = listing {
-                learned.add_blind_spot(BlindSpotReason::WatchFailed, &format!("watch: {path}"));
-            }
-        }
-        learned.baselines.insert(name.clone(), Baseline { marks, check_is_cut_short: cut_short });
-    }
+        let applied = apply.hosts.get(name).unwrap_or(&nothing).outcomes.iter();
+        let failed = applied.filter(|outcome| outcome.status == TaskStatus::Failed);
+        let failed_in_apply: HashSet<_> = failed.map(|outcome| &outcome.key).collect();
 
-    // A `meta` task has no result, so one that ends the check early gives no signal.
-    for task in check.tasks() {
-        let ends_early_in_check = task.ends_play && task.condition_names("ansible_check_mode");
-        if ends_early_in_check {
-            learned.add_blind_spot(BlindSpotReason::AvoidsCheckMode, &task.label());
+        let mut baseline = Baseline {
+            marks: BTreeSet::new(),
+            check_is_cut_short: matches!(ending, HostEnding::CutShort),
+            has_coverage: true,
+        };
+        let mut listed = unread_watched_paths(checked, policy, check);
+        for signal in signals(trace, checked, ending) {
+            let fails_anyway = failed_in_apply.contains(&signal.outcome.key);
+            listed.extend(blind_spot_of_habit(&signal, fails_anyway, &coverage[name]));
+            baseline.add(&signal, salt);
         }
+        learned.blind_spots.extend(coverage[name].complete(listed));
+        learned.baselines.insert(name.clone(), baseline);
     }
     learned
 }
 
-/// The warning for hosts that were applied to and got no baseline, if there are any.
+/// Learns again after a change of `probes`, with no apply to vouch for the hosts. So a signal is a
+/// habit only if it was one before, or if a probe that is gone explains it.
+pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> LearnedBaselines {
+    let mut learned = LearnedBaselines::default();
+    let trace = &check.trace;
+    let salt = private.salt();
+    let coverage = coverage::account(trace, None);
+    let failing =
+        private.blind_spots.iter().filter(|it| it.reason == BlindSpotReason::FailsInCheck);
+    let failed_only_in_check: HashSet<_> = failing.map(|it| &it.task).collect();
+
+    for (name, checked, ending) in usable_hosts(trace, trace.endings()) {
+        let Some(earlier) = private.baseline(name) else { continue };
+        let mut baseline = Baseline { marks: BTreeSet::new(), ..earlier.clone() };
+        let mut listed = unread_watched_paths(checked, policy, check);
+        for signal in signals(trace, checked, ending) {
+            let outcome = signal.outcome;
+            let is_in_doubt = coverage[name].root_of(outcome).is_some();
+            let could_be_a_probe = signal.kind == SignalKind::Skipped && outcome.task.never_changes;
+            let is_never_drift = matches!(signal.kind, SignalKind::BlindSpot(_));
+            if earlier.has(&signal, &salt) || is_in_doubt || could_be_a_probe || is_never_drift {
+                let fails_anyway = !is_in_doubt && !failed_only_in_check.contains(&outcome.label);
+                listed.extend(blind_spot_of_habit(&signal, fails_anyway, &coverage[name]));
+                baseline.add(&signal, &salt);
+            }
+        }
+        learned.blind_spots.extend(coverage[name].complete(listed));
+        learned.baselines.insert(name.clone(), baseline);
+    }
+    learned.keep_what_only_the_apply_saw(&private.blind_spots, trace);
+    learned
+}
+
+/// For when `problem` kept the check after an apply from starting.
+pub fn all_unknown(apply: &Trace, problem: &Problem) -> BTreeMap<HostName, Unknown> {
+    let why = format!("{}.\n{}", problem.summary, problem.detail);
+    let unknown = Unknown { why, since_apply: false };
+    apply.hosts.keys().map(|name| (name.clone(), unknown.clone())).collect()
+}
+
+/// The warning for hosts that were applied to and got no baseline, if there are any. `why` has the
+/// reasons for which the check could not judge hosts.
 pub fn warn_if_missing(
     apply: &Trace,
-    check: Option<&FinishedRun>,
+    why: &BTreeMap<HostName, Unknown>,
     private: &PrivateState,
 ) -> Option<Problem> {
     let lacks_one =
         |name: &&HostName| private.hosts.get(*name).is_some_and(|host| host.baseline.is_none());
     let hosts: Vec<_> = apply.hosts.keys().filter(lacks_one).collect();
-    if hosts.is_empty() {
-        return None;
-    }
-    let why = match check {
-        Some(check) if !check.trace.is_complete() => check.interruption("check").1,
-        _ => "It could not look at them.".to_owned(),
-    };
-    let summary = format!("The check after the apply did not finish on {}", list(hosts));
+    let first = hosts.first()?;
+    let why = why.get(*first).map_or("It could not look at them.", |unknown| &unknown.why);
     let detail = format!(
         "{why}\n\nThe playbook was applied. Until a later apply's check gets through, tasks that \
          always report a change show as drift there."
     );
-    Some(Problem::new(summary, detail))
+    Some(Problem::new(
+        format!("The check after the apply did not finish on {}", list(hosts)),
+        detail,
+    ))
+}
+
+/// Lists each entry of `watch` that the check did not read on the host.
+pub(super) fn unread_watched_paths(
+    host: &HostTrace,
+    policy: &Policy,
+    check: &FinishedRun,
+) -> BTreeSet<BlindSpot> {
+    let listings = watch::listings(host, &policy.watch, &check.mask).unwrap_or_default();
+    let is_read = |path: &&String| matches!(listings.get(*path), Some(Listing::Entries(_)));
+    let unread = policy.watch.iter().filter(|path| !is_read(path));
+    unread
+        .map(|path| BlindSpot::new(BlindSpotReason::WatchFailed, &format!("watch: {path}")))
+        .collect()
+}
+
+impl Baseline {
+    pub fn has(&self, signal: &Signal, salt: &str) -> bool {
+        self.marks_of(signal, salt).iter().any(|mark| self.marks.contains(mark))
+    }
+
+    fn add(&mut self, signal: &Signal, salt: &str) {
+        if !matches!(signal.kind, SignalKind::Handler | SignalKind::BlindSpot(_)) {
+            self.marks.extend(self.marks_of(signal, salt));
+        }
+    }
+
+    fn marks_of(&self, signal: &Signal, salt: &str) -> Vec<Digest> {
+        if self.has_coverage { signal.marks(salt) } else { vec![earlier_rule::mark(signal)] }
+    }
 }
 
 impl LearnedBaselines {
-    /// Lists the blind spots among one host's signals, and returns the marks of its habits.
-    fn add_habits(&mut self, applied: &HostTrace, signals: &[Signal]) -> BTreeSet<Digest> {
-        let failed = applied.outcomes.iter().filter(|it| it.status == TaskStatus::Failed);
-        let failed_in_apply: BTreeSet<_> = failed.map(|outcome| &outcome.key).collect();
-        let mut marks = BTreeSet::new();
-        for signal in signals {
-            let reason = match signal.kind {
-                SignalKind::Handler => continue,
-                SignalKind::BlindSpot(reason) => {
-                    self.add_blind_spot(reason, &signal.outcome.label);
-                    continue;
-                }
-                // It is listed already, as a task that really runs.
-                SignalKind::Changed if signal.item.for_real => None,
-                SignalKind::Changed if signal.contents().next().is_some() => {
-                    Some(BlindSpotReason::NeverSettlesFile)
-                }
-                SignalKind::Changed => Some(BlindSpotReason::NeverSettles),
-                SignalKind::Skipped => Some(BlindSpotReason::Skipped),
-                SignalKind::Failed if failed_in_apply.contains(&signal.outcome.key) => None,
-                SignalKind::Failed | SignalKind::Fatal => Some(BlindSpotReason::FailsInCheck),
-                SignalKind::Unreachable => Some(BlindSpotReason::Unreachable),
-            };
-            if let Some(reason) = reason {
-                self.add_blind_spot(reason, &signal.outcome.label);
-            }
-            marks.insert(signal.mark());
-        }
-        marks
+    /// A task that no check reaches stays listed for as long as its root does.
+    fn keep_what_only_the_apply_saw(&mut self, earlier: &BTreeSet<BlindSpot>, check: &Trace) {
+        let listed: HashSet<_> = self.blind_spots.iter().map(|it| it.task.clone()).collect();
+        let reached: HashSet<_> = check.outcomes().map(|outcome| &outcome.label).collect();
+        let probes = check.outcomes().filter(|outcome| outcome.task.probe);
+        let probes: HashSet<_> = probes.map(|outcome| &outcome.label).collect();
+        let still_holds = |it: &&BlindSpot| {
+            let has_lost_its_root =
+                it.root.as_ref().is_some_and(|root| probes.contains(&root.task));
+            !listed.contains(&it.task) && !reached.contains(&it.task) && !has_lost_its_root
+        };
+        self.blind_spots.extend(earlier.iter().filter(still_holds).cloned());
     }
+}
 
-    fn add_blind_spot(&mut self, reason: BlindSpotReason, task: &str) {
-        self.blind_spots.insert(BlindSpot { reason, task: task.to_owned() });
-    }
+/// Leaves out the hosts of which a check can teach nothing.
+fn usable_hosts<'a>(
+    check: &Trace,
+    hosts: impl Iterator<Item = (&'a HostName, &'a HostTrace, HostEnding<'a>)>,
+) -> impl Iterator<Item = (&'a HostName, &'a HostTrace, HostEnding<'a>)> {
+    let is_complete = check.is_complete();
+    let any_was_lost = check.endings().any(|(_, _, ending)| was_lost(ending));
+    hosts.filter(move |(_, _, ending)| {
+        // A connection that failed this once is no habit of the playbook.
+        let was_cut_short_by_a_loss = any_was_lost && matches!(ending, HostEnding::CutShort);
+        is_complete && !was_lost(*ending) && !was_cut_short_by_a_loss
+    })
 }
 
 /// Whether it was the way to the host that failed, and not a task.
@@ -149,14 +214,25 @@ fn was_lost(ending: HostEnding) -> bool {
     matches!(ending, HostEnding::Stopped(stop) if !StopCause::of(stop, false).is_the_playbooks())
 }
 
-/// The tasks that ran in the apply after the one at which the check stopped.
-fn not_reached<'a>(applied: &'a HostTrace, checked: &HostTrace) -> Vec<&'a TaskOutcome> {
-    let seen: BTreeSet<_> = checked.outcomes.iter().map(|outcome| &outcome.key).collect();
-    let fatal = checked.outcomes.iter().rfind(|it| it.status == TaskStatus::Failed && !it.ignored);
-    let stop = fatal.and_then(|fatal| applied.outcomes.iter().position(|it| it.key == fatal.key));
-    let later = applied.outcomes.iter().skip(stop.unwrap_or(0));
-    later
-        .filter(|outcome| !seen.contains(&outcome.key) && outcome.status != TaskStatus::Skipped)
-        .filter(|outcome| !outcome.task.handler && !outcome.task.is_local())
-        .collect()
+/// A task that `fails_anyway` does so in an apply too, so the check tells the truth of it.
+fn blind_spot_of_habit(
+    signal: &Signal,
+    fails_anyway: bool,
+    coverage: &HostCoverage,
+) -> Option<BlindSpot> {
+    let reason = match signal.kind {
+        SignalKind::Handler => return None,
+        SignalKind::BlindSpot(reason) => reason,
+        // It is listed already, as a task that really runs.
+        SignalKind::Changed if signal.item.for_real => return None,
+        SignalKind::Changed if signal.contents().next().is_some() => {
+            BlindSpotReason::NeverSettlesFile
+        }
+        SignalKind::Changed => BlindSpotReason::NeverSettles,
+        SignalKind::Skipped | SignalKind::WouldRun => BlindSpotReason::Skipped,
+        SignalKind::Failed if fails_anyway => return None,
+        SignalKind::Failed | SignalKind::Fatal => BlindSpotReason::FailsInCheck,
+        SignalKind::Unreachable => BlindSpotReason::Unreachable,
+    };
+    Some(signal.blind_spot(reason).with_root(coverage.root_of(signal.outcome)))
 }

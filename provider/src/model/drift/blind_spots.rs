@@ -1,11 +1,23 @@
 //! What a check cannot vouch for, and how to mend that.
 
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+
+use crate::model::run::event::Task;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct BlindSpot {
     pub reason: BlindSpotReason,
+    /// The task's label.
     pub task: String,
+    /// The task that the trouble starts at, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<Root>,
+    /// The entry of `probes` that would make the task itself run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -19,17 +31,113 @@ pub enum BlindSpotReason {
     NeverSettlesFile,
     Skipped,
     AvoidsCheckMode,
-    DependsOnSkipped,
+    /// What it does, or whether it runs, depends on its root.
+    #[serde(rename = "depends_on_skipped")]
+    DependsOnRoot,
+    HidesChange,
     Unreachable,
     WatchFailed,
 }
 
+/// A task that goes differently in a check than in an apply, and so casts doubt on others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Root {
+    pub task: String,
+    pub kind: RootKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RootKind {
+    /// Check mode made up its result. `probe` is the entry of `probes` that would make it run.
+    Skipped {
+        probe: Option<String>,
+    },
+    ReadsCheckMode,
+    Fails,
+    /// It reports a change, so its handlers run whether or not they have work to do.
+    Notifies,
+}
+
+impl BlindSpot {
+    pub fn new(reason: BlindSpotReason, task: &str) -> BlindSpot {
+        BlindSpot { reason, task: task.to_owned(), root: None, probe: None }
+    }
+
+    /// For a task that has no fault of its own but to depend on `root`.
+    pub fn depending_on(root: &Root, task: &str) -> BlindSpot {
+        if root.task == task && root.kind == RootKind::ReadsCheckMode {
+            return BlindSpot::new(BlindSpotReason::AvoidsCheckMode, task);
+        }
+        BlindSpot::new(BlindSpotReason::DependsOnRoot, task).with_root(Some(root))
+    }
+
+    pub fn with_root(self, root: Option<&Root>) -> BlindSpot {
+        let root = root.filter(|root| root.task != self.task).cloned();
+        BlindSpot { root, ..self }
+    }
+
+    /// Says why it is listed, in words that follow the task's name.
+    pub fn reason_text(&self) -> String {
+        let own = self.reason.text();
+        let Some(Root { task, kind }) = &self.root else { return own.to_owned() };
+        match (self.reason, kind) {
+            (BlindSpotReason::DependsOnRoot, RootKind::Skipped { .. }) => {
+                format!("depends on \"{task}\", a task that check mode skips")
+            }
+            (BlindSpotReason::DependsOnRoot, RootKind::ReadsCheckMode) => {
+                format!("depends on \"{task}\", which reads `ansible_check_mode`")
+            }
+            (BlindSpotReason::DependsOnRoot, RootKind::Fails) => {
+                format!("depends on \"{task}\", which does not pass in a check")
+            }
+            (BlindSpotReason::DependsOnRoot, RootKind::Notifies) => {
+                format!("depends on \"{task}\", which reports a change and notifies a handler")
+            }
+            (BlindSpotReason::NotReached, _) => format!("{own}, \"{task}\""),
+            _ => format!("{own}, and depends on \"{task}\""),
+        }
+    }
+
+    pub fn hint(&self) -> String {
+        let probes: BTreeSet<_> = self.probes().collect();
+        match probes_hint(&probes) {
+            Some(hint) => hint,
+            None => self.hint_without_probes().to_owned(),
+        }
+    }
+
+    pub fn hint_without_probes(&self) -> &'static str {
+        match (self.reason, self.root.as_ref().map(|root| &root.kind)) {
+            (BlindSpotReason::DependsOnRoot, Some(RootKind::ReadsCheckMode)) => {
+                BlindSpotReason::AvoidsCheckMode.hint()
+            }
+            (BlindSpotReason::DependsOnRoot, Some(RootKind::Fails)) => {
+                BlindSpotReason::NotReached.hint()
+            }
+            (BlindSpotReason::DependsOnRoot, Some(RootKind::Notifies)) => {
+                "Give that task an exact `changed_when`, or make the handler a task."
+            }
+            (reason, _) => reason.hint(),
+        }
+    }
+
+    /// The entries of `probes` that would help.
+    pub fn probes(&self) -> impl Iterator<Item = &str> {
+        let of_root = match self.root.as_ref().map(|root| &root.kind) {
+            Some(RootKind::Skipped { probe }) => probe.as_deref(),
+            _ => None,
+        };
+        self.probe.as_deref().into_iter().chain(of_root)
+    }
+}
+
 impl BlindSpotReason {
-    pub fn text(self) -> &'static str {
+    fn text(self) -> &'static str {
         self.wording().0
     }
 
-    pub fn hint(self) -> &'static str {
+    fn hint(self) -> &'static str {
         self.wording().1
     }
 
@@ -68,9 +176,13 @@ impl BlindSpotReason {
                 "has a condition on `ansible_check_mode`",
                 "Remove the condition if the task works in check mode.",
             ),
-            BlindSpotReason::DependsOnSkipped => (
+            BlindSpotReason::DependsOnRoot => (
                 "has a condition on the result of a task that check mode skips",
                 "Give that task `check_mode: false` if it only reads.",
+            ),
+            BlindSpotReason::HidesChange => (
+                "would change something, which its `changed_when` hides",
+                "Remove `changed_when`, so that the change shows as drift.",
             ),
             BlindSpotReason::Unreachable => (
                 "cannot connect, which `ignore_unreachable` hides",
@@ -81,5 +193,36 @@ impl BlindSpotReason {
                 "Watch a path with at most 5,000 entries that the playbook's user can read.",
             ),
         }
+    }
+}
+
+/// The entry of `probes` for a task, if it could be a probe and is none yet.
+pub fn probe_for(task: &Task) -> Option<String> {
+    (task.never_changes && !task.probe).then(|| task.label())
+}
+
+/// Gives the line to paste, if there is anything to put in it.
+pub fn probes_hint(probes: &BTreeSet<&str>) -> Option<String> {
+    let subject = match probes.len() {
+        0 => return None,
+        1 => "this task only reads",
+        _ => "these tasks only read",
+    };
+    let entries = probes.iter().map(|probe| hcl_string(probe)).join(", ");
+    Some(format!("If {subject}, add to the resource: probes = [{entries}]"))
+}
+
+fn hcl_string(text: &str) -> String {
+    serde_json::Value::from(text).to_string().replace("${", "$${").replace("%{", "%%{")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_line_to_paste_is_valid_whatever_the_task_is_called() {
+        let hint = probes_hint(&["Say \"${x}\" \\ %{y}"].into()).unwrap();
+        assert!(hint.ends_with(r#"probes = ["Say \"$${x}\" \\ %%{y}"]"#), "{hint}");
     }
 }

@@ -2,6 +2,9 @@
 
 pub mod baseline;
 pub mod blind_spots;
+pub mod coverage;
+mod earlier_rule;
+pub mod evidence;
 pub mod findings;
 pub mod observation;
 pub mod signals;

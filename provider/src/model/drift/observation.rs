@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::config::Policy;
+use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use crate::model::support::names::HostName;
 use crate::model::support::text::count;
@@ -31,19 +32,33 @@ const MOST_BYTES_FOR_ALL_HOSTS: usize = 256 << 10;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Observation {
-    /// A clean host has no entry.
+    /// A host with no entry has not been looked at.
     pub hosts: BTreeMap<HostName, HostObservation>,
     /// This says why there was no check at all.
     pub failure: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
+/// It has no default, so that nothing can pass for clean by being left out.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct HostObservation {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
     /// This counts the findings of drift that were cut to keep state small.
+    #[serde(default)]
     pub omitted: usize,
-    pub unknown: Option<Unknown>,
+    pub result: HostResult,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HostResult {
+    /// Its findings and the blind spots are all that there is to say.
+    Judged(Evidence),
+    Unknown(Unknown),
+    /// It was not contacted, since the playbook has never run on this machine.
+    NewMachine,
+    /// It was applied to, and no play has it now, as when a dynamic inventory has dropped it.
+    NoLongerTargeted,
 }
 
 /// The check did not get through a host, so the host may have drift that was not found.
@@ -61,11 +76,23 @@ impl Observation {
         Observation { hosts: BTreeMap::new(), failure: Some(why) }
     }
 
-    /// Stores what was seen of a host, unless there is nothing to tell.
     pub fn insert(&mut self, name: &str, host: HostObservation) {
-        if host != HostObservation::default() {
-            self.hosts.insert(name.into(), host);
-        }
+        self.hosts.insert(name.into(), host);
+    }
+
+    /// Whether each of the `expected` hosts, and any other that was seen, is accounted for.
+    pub fn covers<'a>(&self, mut expected: impl Iterator<Item = &'a HostName>) -> bool {
+        let is_accounted_for = |host: &HostObservation| {
+            matches!(host.result, HostResult::Judged(_) | HostResult::NoLongerTargeted)
+        };
+        self.failure.is_none()
+            && expected.all(|name| self.hosts.contains_key(name))
+            && self.hosts.values().all(is_accounted_for)
+    }
+
+    pub fn no_longer_targeted(&self) -> impl Iterator<Item = &HostName> {
+        let hosts = self.hosts.iter();
+        hosts.filter(|(_, host)| host.result == HostResult::NoLongerTargeted).map(|(name, _)| name)
     }
 
     pub fn drifted(&self, policy: &Policy) -> BTreeSet<HostName> {
@@ -74,7 +101,7 @@ impl Observation {
     }
 
     pub fn unknown(&self) -> impl Iterator<Item = (&HostName, &Unknown)> {
-        self.hosts.iter().filter_map(|(name, host)| Some((name, host.unknown.as_ref()?)))
+        self.hosts.iter().filter_map(|(name, host)| Some((name, host.why_unknown()?)))
     }
 
     /// Whether every host was looked at, and is the machine that the playbook ran on.
@@ -135,20 +162,29 @@ impl Observation {
 
 impl HostObservation {
     pub fn unknown(why: impl Into<String>) -> HostObservation {
-        let unknown = Unknown { why: why.into(), since_apply: false };
-        HostObservation { unknown: Some(unknown), ..HostObservation::default() }
+        HostResult::Unknown(Unknown { why: why.into(), since_apply: false }).into()
     }
 
     pub fn new_machine(why: &str) -> HostObservation {
-        HostObservation { findings: vec![Finding::new_machine(why)], ..HostObservation::default() }
+        HostObservation {
+            findings: vec![Finding::new_machine(why)],
+            ..HostResult::NewMachine.into()
+        }
+    }
+
+    pub fn why_unknown(&self) -> Option<&Unknown> {
+        match &self.result {
+            HostResult::Unknown(unknown) => Some(unknown),
+            _ => None,
+        }
+    }
+
+    pub fn is_clean(&self, name: &str, policy: &Policy) -> bool {
+        matches!(self.result, HostResult::Judged(_)) && !self.is_drifted(name, policy)
     }
 
     /// Returns the findings that count as drift under `policy`. `name` is that of this host.
-    pub fn drift<'a>(
-        &'a self,
-        name: &'a str,
-        policy: &'a Policy,
-    ) -> impl Iterator<Item = &'a Finding> {
+    pub fn drift<'a>(&'a self, name: &str, policy: &Policy) -> impl Iterator<Item = &'a Finding> {
         self.findings.iter().filter(move |finding| is_drift(finding, name, policy))
     }
 
@@ -189,7 +225,7 @@ impl HostObservation {
         if self.omitted > 0 {
             tasks.insert(NOT_SHOWN.to_owned(), note(count(self.omitted, "more finding")));
         }
-        if let Some(unknown) = &self.unknown {
+        if let Some(unknown) = self.why_unknown() {
             tasks.insert(NOT_CHECKED.to_owned(), note(unknown.why.clone()));
         }
         tasks
@@ -204,6 +240,12 @@ impl HostObservation {
             shown.extend(of_kind(FindingKind::Consequence));
         }
         shown
+    }
+}
+
+impl From<HostResult> for HostObservation {
+    fn from(result: HostResult) -> HostObservation {
+        HostObservation { findings: Vec::new(), omitted: 0, result }
     }
 }
 

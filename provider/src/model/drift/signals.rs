@@ -1,11 +1,11 @@
 //! A signal is anything in a check of one host that is not a plain "ok".
 //!
-//! The same signal can be drift or a habit of the playbook. Its mark tells which: the marks seen
+//! The same signal can be drift or a habit of the playbook. Its marks tell which: the marks seen
 //! straight after an apply are the baseline.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
-use super::blind_spots::BlindSpotReason;
+use super::blind_spots::{BlindSpot, BlindSpotReason, probe_for};
 use super::findings::changed_attributes;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::{Diff, ItemResult, Task, TaskStatus};
@@ -19,7 +19,9 @@ pub struct Signal<'a> {
     pub outcome: &'a TaskOutcome,
     pub item: &'a ItemResult,
     /// The position of `item` in its loop.
-    position: usize,
+    pub(super) position: usize,
+    /// How many items before it gave the same signal. A loop's order can differ from run to run.
+    repetition: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub enum SignalKind {
     Changed,
     /// Check mode cannot run the task.
     Skipped,
+    /// A command would run, and its `changed_when` makes nothing of that for want of its output.
+    WouldRun,
     /// The task failed, and the play went on.
     Failed,
     /// The task failed, and the play did not go on.
@@ -39,34 +43,32 @@ pub enum SignalKind {
 
 pub fn signals<'a>(trace: &Trace, host: &'a HostTrace, ending: HostEnding<'a>) -> Vec<Signal<'a>> {
     let mut signals = Vec::new();
-    // These hold a made-up result, because the task that registers them was skipped.
-    let mut unreliable_vars = BTreeSet::new();
     for outcome in &host.outcomes {
         let task = &*outcome.task;
         let is_fatal = matches!(ending, HostEnding::Stopped(stop) if std::ptr::eq(stop, outcome));
-        let mut result_is_made_up = false;
+        let mut repetitions = HashMap::new();
         for (position, item) in outcome.items.iter().enumerate() {
-            let mut add = |kind| signals.push(Signal { kind, outcome, item, position });
-            let kind = match item.status {
+            let mut kinds = Vec::from_iter(match item.status {
                 TaskStatus::Failed if is_fatal => Some(SignalKind::Fatal),
-                _ => kind_of(outcome, item, &unreliable_vars),
-            };
-            if let Some(kind) = kind {
-                result_is_made_up |= kind.makes_up_a_result();
-                add(kind);
+                _ => kind_of(outcome, item),
+            });
+            if item.for_real
+                && item.status != TaskStatus::Skipped
+                && !task.is_local()
+                && !task.probe
+            {
+                kinds.push(SignalKind::BlindSpot(BlindSpotReason::RunsForReal));
             }
-            if item.for_real && item.status != TaskStatus::Skipped && !task.is_local() {
-                add(SignalKind::BlindSpot(BlindSpotReason::RunsForReal));
+            if position == 0 {
+                kinds.extend(hidden_change(outcome));
+                if has_lookup_with_effects(trace, task) {
+                    kinds.push(SignalKind::BlindSpot(BlindSpotReason::LookupRunsForReal));
+                }
             }
-            if position == 0 && has_lookup_with_effects(trace, task) {
-                add(SignalKind::BlindSpot(BlindSpotReason::LookupRunsForReal));
-            }
-        }
-        for variable in &task.registers {
-            if result_is_made_up {
-                unreliable_vars.insert(variable.as_str());
-            } else {
-                unreliable_vars.remove(variable.as_str());
+            for kind in kinds {
+                let count = repetitions.entry((kind.tag(), &item.path)).or_insert(0);
+                signals.push(Signal { kind, outcome, item, position, repetition: *count });
+                *count += 1;
             }
         }
     }
@@ -74,33 +76,22 @@ pub fn signals<'a>(trace: &Trace, host: &'a HostTrace, ending: HostEnding<'a>) -
 }
 
 impl Signal<'_> {
-    /// For a change the mark covers what is on the host, and not what the task wants there. So a
-    /// file that holds a timestamp keeps its mark until someone edits it.
-    pub fn mark(&self) -> Digest {
-        let tag = match self.kind {
-            SignalKind::Changed => "changed",
-            SignalKind::Skipped => "skipped",
-            SignalKind::Failed => "failed",
-            SignalKind::Fatal => "fatal",
-            SignalKind::Unreachable => "unreachable",
-            SignalKind::Handler | SignalKind::BlindSpot(_) => "",
-        };
-        let mut parts =
-            vec![tag.to_owned(), self.outcome.key.to_string(), self.position.to_string()];
-        for diff in &self.item.diffs {
-            match diff {
-                Diff::Content { digest, .. } | Diff::Opaque { digest: Some(digest), .. } => {
-                    parts.push(digest.to_string());
-                }
-                Diff::Attributes { before, after, .. } => {
-                    for (name, on_host, _) in changed_attributes(before, after) {
-                        parts.push(format!("{name}={}", on_host.map_or("", String::as_str)));
-                    }
-                }
-                Diff::Opaque { digest: None, .. } | Diff::Prepared { .. } => {}
-            }
+    /// The signal is a habit if a baseline has any of these. `salt` keeps a guessable line of a file
+    /// from being found out from state.
+    ///
+    /// For a change they cover what is on the host, and not what the task wants there. So a file that
+    /// holds a timestamp keeps its marks until someone edits it. The second covers only the lines
+    /// that the task would replace, since another playbook may keep another part of the same file.
+    pub fn marks(&self, salt: &str) -> Vec<Digest> {
+        let path = self.item.path.as_deref().unwrap_or_default();
+        let start = [salt, self.kind.tag(), &self.outcome.key, path, &self.repetition.to_string()];
+        let mark = |rest: Vec<String>| digest(start.map(String::from).into_iter().chain(rest));
+
+        let mut marks = vec![mark(what_is_on_the_host(self.item))];
+        if self.contents().next().is_some() {
+            marks.push(mark(what_would_be_replaced(self.item)));
         }
-        digest(parts)
+        marks
     }
 
     /// The text of each file that would change, before and after.
@@ -110,30 +101,87 @@ impl Signal<'_> {
             _ => None,
         })
     }
-}
 
-impl SignalKind {
-    fn makes_up_a_result(self) -> bool {
-        use BlindSpotReason::{AvoidsCheckMode, DependsOnSkipped};
-        matches!(
-            self,
-            SignalKind::Skipped | SignalKind::BlindSpot(AvoidsCheckMode | DependsOnSkipped)
-        )
+    pub fn blind_spot(&self, reason: BlindSpotReason) -> BlindSpot {
+        let mut blind_spot = BlindSpot::new(reason, &self.outcome.label);
+        if matches!(reason, BlindSpotReason::Skipped | BlindSpotReason::RunsForReal) {
+            blind_spot.probe = probe_for(&self.outcome.task);
+        }
+        blind_spot
     }
 }
 
-fn kind_of(
-    outcome: &TaskOutcome,
-    item: &ItemResult,
-    unreliable_vars: &BTreeSet<&str>,
-) -> Option<SignalKind> {
+impl SignalKind {
+    /// State holds digests of these words.
+    pub(super) fn tag(self) -> &'static str {
+        match self {
+            SignalKind::Changed => "changed",
+            SignalKind::Skipped => "skipped",
+            SignalKind::WouldRun => "would run",
+            SignalKind::Failed => "failed",
+            SignalKind::Fatal => "fatal",
+            SignalKind::Unreachable => "unreachable",
+            SignalKind::Handler | SignalKind::BlindSpot(_) => "",
+        }
+    }
+}
+
+/// Whether check mode made up what the task registers.
+pub fn has_made_up_result(outcome: &TaskOutcome) -> bool {
+    let is_skipped = |item: &ItemResult| {
+        item.status == TaskStatus::Skipped
+            && !skipped_by_condition(outcome, item)
+            && !outcome.task.was_already_done(item)
+    };
+    outcome.items.iter().any(is_skipped)
+        || (outcome.task.runs_a_command() && only_pretended(outcome))
+}
+
+pub fn skipped_by_condition(outcome: &TaskOutcome, item: &ItemResult) -> bool {
+    item.by_condition
+        || outcome.task.module() == "meta"
+        || (item.censored && !outcome.condition_held)
+}
+
+/// State holds digests of these texts.
+pub(super) fn what_is_on_the_host(item: &ItemResult) -> Vec<String> {
+    item.diffs.iter().flat_map(observed_parts).collect()
+}
+
+fn what_would_be_replaced(item: &ItemResult) -> Vec<String> {
+    let parts = |diff: &Diff| {
+        let Diff::Content { before, after, .. } = diff else { return observed_parts(diff) };
+        let mut before: Vec<_> = before.split_inclusive('\n').collect();
+        let mut after: Vec<_> = after.split_inclusive('\n').collect();
+        while before.last().is_some() && before.last() == after.last() {
+            before.pop();
+            after.pop();
+        }
+        let equal = before.iter().zip(&after).take_while(|(old, new)| old == new).count();
+        // The number of new lines tells a line that someone removed.
+        vec![before[equal..].concat(), (after.len() - equal).to_string()]
+    };
+    item.diffs.iter().flat_map(parts).collect()
+}
+
+fn observed_parts(diff: &Diff) -> Vec<String> {
+    match diff {
+        Diff::Content { digest, .. } | Diff::Opaque { digest: Some(digest), .. } => {
+            vec![digest.to_string()]
+        }
+        Diff::Attributes { before, after, .. } => changed_attributes(before, after)
+            .map(|(name, on_host, _)| format!("{name}={}", on_host.map_or("", String::as_str)))
+            .collect(),
+        Diff::Opaque { digest: None, .. } | Diff::Prepared { .. } => Vec::new(),
+    }
+}
+
+fn kind_of(outcome: &TaskOutcome, item: &ItemResult) -> Option<SignalKind> {
     let task = &outcome.task;
     match item.status {
         TaskStatus::Unreachable => Some(SignalKind::Unreachable),
         TaskStatus::Failed => Some(SignalKind::Failed),
-        TaskStatus::Skipped if skipped_by_condition(outcome, item) => {
-            unreliable_condition(task, unreliable_vars).map(SignalKind::BlindSpot)
-        }
+        TaskStatus::Skipped if skipped_by_condition(outcome, item) => None,
         _ if task.handler => Some(SignalKind::Handler),
         TaskStatus::Skipped if !task.was_already_done(item) => Some(SignalKind::Skipped),
         TaskStatus::Changed if !task.is_housekeeping() => Some(SignalKind::Changed),
@@ -141,23 +189,23 @@ fn kind_of(
     }
 }
 
-fn skipped_by_condition(outcome: &TaskOutcome, item: &ItemResult) -> bool {
-    item.by_condition
-        || outcome.task.module() == "meta"
-        || (item.censored && !outcome.condition_held)
+/// The signal of a task whose module would change something, and which reports that it would not.
+fn hidden_change(outcome: &TaskOutcome) -> Option<SignalKind> {
+    let task = &outcome.task;
+    let is_hidden = outcome.status == TaskStatus::Ok && only_pretended(outcome);
+    if !is_hidden || task.handler || task.is_local() || task.is_housekeeping() {
+        None
+    } else if task.runs_a_command() {
+        Some(SignalKind::WouldRun)
+    } else {
+        Some(SignalKind::BlindSpot(BlindSpotReason::HidesChange))
+    }
 }
 
-fn unreliable_condition(task: &Task, unreliable_vars: &BTreeSet<&str>) -> Option<BlindSpotReason> {
-    // Nothing is missed when such a task does not run.
-    if task.handler || matches!(task.module(), "debug" | "meta" | "pause") {
-        None
-    } else if task.condition_names("ansible_check_mode") {
-        Some(BlindSpotReason::AvoidsCheckMode)
-    } else if unreliable_vars.iter().any(|variable| task.condition_names(variable)) {
-        Some(BlindSpotReason::DependsOnSkipped)
-    } else {
-        None
-    }
+/// Whether the module reported a change that check mode kept it from making.
+fn only_pretended(outcome: &TaskOutcome) -> bool {
+    let ran_for_real = outcome.task.probe || outcome.items.iter().any(|item| item.for_real);
+    outcome.evaluation.module_changed && !ran_for_real
 }
 
 fn has_lookup_with_effects(trace: &Trace, task: &Task) -> bool {

@@ -1,20 +1,23 @@
-//! Judges a check against the baseline.
+//! Judges a check against the baseline. Each host that was expected gets a result of its own.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::baseline::Baseline;
+use super::baseline::{Baseline, unread_watched_paths};
 use super::blind_spots::{BlindSpot, BlindSpotReason};
+use super::coverage::{self, HostCoverage};
+use super::evidence::Evidence;
 use super::findings::{Disclosure, Finding};
-use super::observation::{HostObservation, Observation, Unknown};
+use super::observation::{HostObservation, HostResult, Observation, Unknown};
 use super::signals::{Signal, SignalKind, signals};
-use super::watch;
+use super::{earlier_rule, watch};
 use crate::model::config::Policy;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::causes::StopCause;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::finished::FinishedRun;
-use crate::model::run::trace::HostTrace;
+use crate::model::run::trace::{HostTrace, TaskOutcome};
 use crate::model::state::private::{AppliedHost, PrivateState};
+use crate::model::support::names::HostName;
 
 const NOT_REACHED: &str = "the check ended before it was through with this host";
 
@@ -33,23 +36,47 @@ pub fn judge(
     policy: &Policy,
 ) -> Verdict {
     let trace = &check.trace;
+    let coverage = coverage::account(trace, None);
+    let salt = private.salt();
+    let listed: HashSet<_> = private.blind_spots.iter().map(|it| &it.task).collect();
+
     let mut verdict = Verdict::default();
     for (name, host, ending) in trace.endings() {
-        let judge = HostJudge::new(check, policy, private.hosts.get(name));
-        let (seen, blind_spots) = judge.judge(host, ending);
+        let applied = private.hosts.get(name);
+        let baseline = private.baseline(name);
+        let judge = HostJudge {
+            check,
+            policy,
+            salt: &salt,
+            applied,
+            baseline,
+            coverage: &coverage[name],
+            findings: Vec::new(),
+            unknown: None,
+            blind_spots: BTreeSet::new(),
+        };
+        let (seen, mut blind_spots) = judge.judge(name, host, ending);
+        if baseline.is_some_and(|baseline| !baseline.has_coverage) {
+            blind_spots.retain(|it| !private.blind_spots.contains(it));
+        } else if seen.is_drifted(name, policy) {
+            // Nobody takes the host for clean, and most of these would go with the repair.
+            blind_spots.clear();
+        } else {
+            blind_spots.retain(|it| !listed.contains(&it.task));
+        }
+        verdict.blind_spots.extend(blind_spots);
         verdict.observation.insert(name, seen);
-        verdict.blind_spots.extend(blind_spots.difference(&private.blind_spots).cloned());
     }
 
     // After an orderly run, a host that no play targets has left the inventory.
     let was_orderly = trace.is_complete() && !trace.has_stopped_hosts();
     let unseen = private.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
     for name in unseen.filter(|name| scope.includes(name)) {
-        let unknown = not_reached(private.baseline(name));
-        if unknown.since_apply || !was_orderly {
-            let seen = HostObservation { unknown: Some(unknown), ..HostObservation::default() };
-            verdict.observation.insert(name, seen);
-        }
+        let result = match not_reached(private.baseline(name)) {
+            unknown if unknown.since_apply || !was_orderly => HostResult::Unknown(unknown),
+            _ => HostResult::NoLongerTargeted,
+        };
+        verdict.observation.insert(name, result.into());
     }
     if !trace.is_complete() && verdict.observation.unknown().next().is_none() {
         verdict.observation.failure = Some(check.interruption("check").1);
@@ -57,42 +84,61 @@ pub fn judge(
     verdict
 }
 
+impl Verdict {
+    /// The hosts in `scope` that could not be judged, with the reasons.
+    pub fn unknown_hosts(&self, scope: &Scope) -> BTreeMap<HostName, Unknown> {
+        let unknown = self.observation.unknown().filter(|(name, _)| scope.includes(name));
+        unknown.map(|(name, unknown)| (name.clone(), unknown.clone())).collect()
+    }
+}
+
 struct HostJudge<'a> {
     check: &'a FinishedRun,
     policy: &'a Policy,
+    salt: &'a str,
     applied: Option<&'a AppliedHost>,
     baseline: Option<&'a Baseline>,
-    seen: HostObservation,
+    coverage: &'a HostCoverage,
+    findings: Vec<Finding>,
+    unknown: Option<Unknown>,
     blind_spots: BTreeSet<BlindSpot>,
 }
 
-impl<'a> HostJudge<'a> {
-    fn new(check: &'a FinishedRun, policy: &'a Policy, applied: Option<&'a AppliedHost>) -> Self {
-        HostJudge {
-            check,
-            policy,
-            applied,
-            baseline: applied.and_then(|host| host.baseline.as_ref()),
-            seen: HostObservation::default(),
-            blind_spots: BTreeSet::new(),
-        }
-    }
-
+impl HostJudge<'_> {
     fn judge(
         mut self,
+        name: &HostName,
         host: &HostTrace,
         ending: HostEnding,
     ) -> (HostObservation, BTreeSet<BlindSpot>) {
+        let trace = &self.check.trace;
         self.judge_ending(host, ending);
-        for signal in signals(&self.check.trace, host, ending) {
-            self.judge_signal(&signal);
+        let signals = signals(trace, host, ending);
+        for signal in &signals {
+            self.judge_signal(signal);
         }
-        self.seen.findings.dedup();
+        self.findings.dedup();
         match self.applied {
             Some(applied) => self.judge_watched_paths(host, applied),
-            None => self.add(Finding::new_machine("the playbook has not run here yet")),
+            None => self.findings.push(Finding::new_machine("the playbook has not run here yet")),
         }
-        (self.seen, self.blind_spots)
+
+        let mut blind_spots = std::mem::take(&mut self.blind_spots);
+        if self.uses_earlier_rule() {
+            blind_spots.extend(earlier_rule::blind_spots(host, &signals));
+        } else {
+            blind_spots = self.coverage.complete(blind_spots);
+        }
+        let result = match (self.unknown, Evidence::of_check(trace, name, host)) {
+            (Some(unknown), _) => HostResult::Unknown(unknown),
+            (None, Ok(evidence)) => HostResult::Judged(evidence),
+            (None, Err(why)) => HostResult::Unknown(Unknown { why, since_apply: false }),
+        };
+        (HostObservation { findings: self.findings, omitted: 0, result }, blind_spots)
+    }
+
+    fn uses_earlier_rule(&self) -> bool {
+        self.baseline.is_some_and(|baseline| !baseline.has_coverage)
     }
 
     fn judge_ending(&mut self, host: &HostTrace, ending: HostEnding) {
@@ -103,7 +149,7 @@ impl<'a> HostJudge<'a> {
                 StopCause::TaskFailure if self.check.trace.is_complete() => {}
                 cause => self.cannot_tell(cause.explain(outcome, &self.check.mask)),
             },
-            HostEnding::CutShort => self.seen.unknown = Some(not_reached(self.baseline)),
+            HostEnding::CutShort => self.unknown = Some(not_reached(self.baseline)),
             HostEnding::Interrupted => self.cannot_tell(self.check.interruption("check").1),
         }
     }
@@ -111,8 +157,7 @@ impl<'a> HostJudge<'a> {
     fn judge_signal(&mut self, signal: &Signal) {
         let mask = &self.check.mask;
         let outcome = signal.outcome;
-        let is_habit =
-            self.baseline.is_some_and(|baseline| baseline.marks.contains(&signal.mark()));
+        let is_habit = self.baseline.is_some_and(|baseline| baseline.has(signal, self.salt));
         match signal.kind {
             SignalKind::Changed => {
                 // A mark covers only what is on the host, so it would hide a rotated secret.
@@ -120,46 +165,85 @@ impl<'a> HostJudge<'a> {
                     || signal.contents().any(|(old, new)| mask.is_new_in(old, new));
                 if !is_habit || has_new_secret() {
                     let disclosure = Disclosure { mask, content: self.policy.diff };
-                    self.seen.findings.extend(Finding::changes(outcome, signal.item, disclosure));
+                    self.findings.extend(Finding::changes(outcome, signal.item, disclosure));
                 }
             }
             _ if is_habit => {}
-            SignalKind::Skipped if self.baseline.is_some() => self.add(Finding::would_run(outcome)),
-            SignalKind::Skipped => self.list(BlindSpotReason::Skipped, signal),
-            SignalKind::Failed => self.list(BlindSpotReason::FailsInCheck, signal),
-            SignalKind::Fatal if self.seen.unknown.is_none() => {
-                self.add(Finding::stop(outcome, mask))
-            }
-            SignalKind::Fatal => {}
+            SignalKind::WouldRun | SignalKind::BlindSpot(BlindSpotReason::HidesChange)
+                if self.uses_earlier_rule() => {}
+            SignalKind::Skipped | SignalKind::WouldRun => match self.baseline {
+                Some(_) => self.findings.push(Finding::would_run(outcome)),
+                None => self.list(BlindSpotReason::Skipped, signal),
+            },
+            SignalKind::Failed | SignalKind::Fatal => self.judge_new_failure(signal),
             SignalKind::Unreachable => {
                 self.cannot_tell(StopCause::of(outcome, true).explain(outcome, mask));
             }
-            SignalKind::Handler => self.add(Finding::consequence(outcome)),
+            SignalKind::Handler => self.findings.push(Finding::consequence(outcome)),
             SignalKind::BlindSpot(reason) => self.list(reason, signal),
+        }
+    }
+
+    /// A task that did not fail after the apply fails now, whatever the playbook makes of that.
+    fn judge_new_failure(&mut self, signal: &Signal) {
+        let outcome = signal.outcome;
+        let mask = &self.check.mask;
+        if !self.uses_earlier_rule()
+            && let Some(why) = self.why_no_module_can_run(outcome)
+        {
+            return self.cannot_tell(why);
+        }
+        if signal.kind == SignalKind::Fatal {
+            if self.unknown.is_none() {
+                self.findings.push(Finding::stop(outcome, mask));
+            }
+        } else if self.baseline.is_none() || self.uses_earlier_rule() || outcome.task.handler {
+            self.list(BlindSpotReason::FailsInCheck, signal);
+        } else {
+            self.findings.push(Finding::survived_failure(outcome, mask));
+        }
+    }
+
+    /// Such a failure says nothing of what the task manages.
+    fn why_no_module_can_run(&self, outcome: &TaskOutcome) -> Option<String> {
+        let mask = &self.check.mask;
+        match StopCause::of(outcome, true) {
+            StopCause::TaskFailure if outcome.evaluation.module_did_not_start => {
+                Some(format!("Python did not start there: {}", mask.message(outcome.message())))
+            }
+            StopCause::TaskFailure => None,
+            cause => Some(cause.explain(outcome, mask)),
         }
     }
 
     fn judge_watched_paths(&mut self, host: &HostTrace, applied: &AppliedHost) {
         let mask = &self.check.mask;
         let paths = &self.policy.watch;
+        // The earlier release did not list every host, and an upgrade alone must plan no run.
+        if self.uses_earlier_rule() && applied.watched.is_empty() {
+            return;
+        }
         if let Some(now) = watch::listings(host, paths, mask) {
-            self.seen.findings.extend(watch::findings(&applied.watched, &now, mask));
+            self.findings.extend(watch::findings(&applied.watched, &now, mask));
         } else if paths.iter().any(|path| applied.watched.contains_key(path)) {
             self.cannot_tell("its watched paths could not be listed".to_owned());
         }
-    }
-
-    fn add(&mut self, finding: Finding) {
-        self.seen.findings.push(finding);
+        if self.unknown.is_none() && !self.uses_earlier_rule() {
+            self.blind_spots.extend(unread_watched_paths(host, self.policy, self.check));
+        }
     }
 
     fn list(&mut self, reason: BlindSpotReason, signal: &Signal) {
-        self.blind_spots.insert(BlindSpot { reason, task: signal.outcome.label.clone() });
+        self.blind_spots.insert(if self.uses_earlier_rule() {
+            BlindSpot::new(reason, &signal.outcome.label)
+        } else {
+            signal.blind_spot(reason).with_root(self.coverage.root_of(signal.outcome))
+        });
     }
 
     /// The first reason stands, since the later ones follow from it.
     fn cannot_tell(&mut self, why: String) {
-        self.seen.unknown.get_or_insert(Unknown { why, since_apply: false });
+        self.unknown.get_or_insert(Unknown { why, since_apply: false });
     }
 }
 

@@ -44,7 +44,7 @@ pub struct RecordedHost {
     judged_against: Digest,
     pub bundle: Digest,
     pub script: Script,
-    /// The findings that `ignore_drift` covers.
+    /// The evidence, and the findings that `ignore_drift` covers.
     pub observation: HostObservation,
 }
 
@@ -96,8 +96,7 @@ impl Recording {
 
         let observations = &check.verdict.observation.hosts;
         let is_clean = |name: &HostName| {
-            let seen = observations.get(name);
-            seen.is_none_or(|seen| seen.unknown.is_none() && !seen.is_drifted(name, policy))
+            observations.get(name).is_some_and(|seen| seen.is_clean(name, policy))
         };
         let all_are_clean = check.scope.is_everything() && observations.keys().all(is_clean);
         let others_allow = self.needs_other_hosts.is_none() || all_are_clean;
@@ -120,7 +119,7 @@ impl Recording {
                     judged_against: stored_for(name, private),
                     bundle: bundle.clone(),
                     script: Script::of(check, name),
-                    observation: observations.get(name).cloned().unwrap_or_default(),
+                    observation: observations[name].clone(),
                 }),
             };
             self.hosts.insert(name.clone(), recorded);

@@ -74,7 +74,8 @@ impl Key {
             format!("{:?}", ssh.host_key_checking),
             secrets(credentials, controller),
         ]);
-        let judging = (policy.diff, &policy.ignore_drift, &policy.watch, policy.verbosity);
+        let judging =
+            (policy.diff, &policy.ignore_drift, &policy.probes, &policy.watch, policy.verbosity);
         let folders = [&files.terraform_folder, &files.working_folder, &files.playbook];
         let settings = controller.variables.iter().filter(|(name, _)| configures_ansible(name));
         Key(BTreeMap::from([

@@ -54,7 +54,7 @@ pub enum Event {
         listings: Option<BTreeMap<String, Listing>>,
     },
     Lock(LockStep),
-    /// A play starts on `hosts`, which under `serial` are some of `play_hosts`.
+    /// A play starts on `hosts`, which under `serial` are some. Its first batch has `play_hosts`.
     Batch {
         play: usize,
         hosts: Vec<HostName>,
@@ -78,7 +78,9 @@ pub enum Event {
         name: String,
         task: Option<TaskId>,
     },
+    Evaluated(Evaluated),
     Result(TaskResult),
+    Exit(Exit),
     File(FileUse),
     /// A vault was opened. `values` are the scalars in its `text`.
     Decrypted {
@@ -155,8 +157,65 @@ pub struct Task {
     pub arguments: Vec<String>,
     pub registers: Vec<String>,
     pub when: String,
-    /// It is a `meta` task that ends a play, a batch, a role or a host.
-    pub ends_play: bool,
+    /// It has a literal `changed_when: false`.
+    pub never_changes: bool,
+    /// It really runs in this check, because of `probes`.
+    pub probe: bool,
+    pub notifies: Vec<String>,
+    /// The places of the includes that loaded it, from the innermost on.
+    pub includes: Vec<String>,
+    /// The blocks whose `rescue` runs if it fails, from the innermost on. Each is named by the place
+    /// of the first task of its `rescue`.
+    pub rescued_by: Vec<String>,
+    /// The blocks whose `rescue` it is part of.
+    pub rescues: Vec<String>,
+    /// The index of its play, which the trace fills in.
+    #[serde(skip)]
+    pub play: usize,
+}
+
+/// What a worker saw of its task. The task's result follows.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Evaluated {
+    pub host: HostName,
+    pub task: TaskId,
+    #[serde(flatten)]
+    pub evaluation: Evaluation,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Evaluation {
+    /// The names of the variables that it read.
+    pub reads: Vec<String>,
+    /// The names of the facts and variables that it set, apart from what it registers.
+    pub facts: Vec<String>,
+    /// Other hosts get those too, as under `run_once` or `delegate_facts`.
+    pub shared: bool,
+    /// The module reported a change, whatever `changed_when` made of that.
+    pub module_changed: bool,
+    /// The host has no Python to run the module with.
+    pub module_did_not_start: bool,
+}
+
+/// A `meta` task ended a role, a host's play or a whole batch.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Exit {
+    pub host: HostName,
+    pub task: TaskId,
+    pub scope: ExitScope,
+    pub reads: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum ExitScope {
+    Role,
+    Host,
+    Batch,
 }
 
 #[derive(Debug, Deserialize)]
@@ -269,10 +328,13 @@ pub struct Stats {
     pub published: BTreeMap<String, Json>,
 }
 
-/// Ansible's own counts for one host.
+/// Ansible's own counts of one host's results in the user's plays.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Tally {
+    pub ok: usize,
+    pub changed: usize,
+    pub skipped: usize,
     pub failures: usize,
     pub unreachable: usize,
     pub rescued: usize,

@@ -39,6 +39,27 @@ impl Task {
         PACKAGE_MANAGERS.contains(&self.module())
     }
 
+    pub fn is_include(&self) -> bool {
+        matches!(self.module(), "include_tasks" | "include_role")
+    }
+
+    /// Whether nothing is missed if it does not run, or runs on made-up values.
+    pub fn is_only_for_show(&self) -> bool {
+        matches!(self.module(), "debug" | "meta" | "pause")
+    }
+
+    /// Whether it runs a program, so that check mode can only make up its output.
+    pub fn runs_a_command(&self) -> bool {
+        matches!(self.module(), "command" | "shell" | "script" | "win_command" | "win_shell")
+    }
+
+    /// The variables that it would set, as far as its text tells.
+    pub fn declared_variables(&self) -> impl Iterator<Item = &String> {
+        let sets_arguments = matches!(self.module(), "set_fact" | "add_host");
+        let arguments = if sets_arguments { self.arguments.as_slice() } else { &[] };
+        self.registers.iter().chain(arguments)
+    }
+
     pub fn changes_inventory(&self) -> bool {
         matches!(self.module(), "add_host" | "group_by")
     }
@@ -60,12 +81,6 @@ impl Task {
         }
         let phrases = ["matching creates option", "matching removes option", "skipped, since"];
         self.is_local() || phrases.iter().any(|phrase| item.message.contains(phrase))
-    }
-
-    /// Whether its condition names `variable`.
-    pub fn condition_names(&self, variable: &str) -> bool {
-        let mut words = self.when.split(|c: char| !c.is_alphanumeric() && c != '_');
-        words.any(|word| word == variable)
     }
 
     fn has_argument(&self, names: &[&str]) -> bool {

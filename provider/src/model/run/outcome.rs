@@ -10,6 +10,7 @@ use super::finished::FinishedRun;
 use super::progress::{self, HostProgress};
 use super::{compatibility, failure};
 use crate::model::config::{Policy, Reaction};
+use crate::model::drift::observation::Unknown;
 use crate::model::hosts::targets::Absence;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
@@ -19,6 +20,8 @@ use crate::model::support::text::list;
 pub struct ApplyOutcome {
     /// It is `None` if the operation stopped before it got to the hosts, or had nothing to run.
     pub last_run: Option<LastRun>,
+    /// The hosts that were applied to, and that the check after it could not judge.
+    pub unknown_hosts: BTreeMap<HostName, Unknown>,
     pub warnings: Vec<Problem>,
     pub error: Option<Problem>,
 }
@@ -51,6 +54,7 @@ impl ApplyOutcome {
             error: failure::unfinished(&last_run.hosts, interruption.as_ref(), log_file),
             warnings: run.map(|run| compatibility::warnings(&run.trace)).unwrap_or_default(),
             last_run: Some(last_run),
+            unknown_hosts: BTreeMap::new(),
         }
     }
 

@@ -35,6 +35,8 @@ pub struct Settings {
     pub prologue_only: bool,
     /// The check's calls are reported, so that they can be replayed.
     pub record: bool,
+    /// Globs on the names of the tasks that really run in this check.
+    pub probes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]

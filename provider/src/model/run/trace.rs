@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::event::{
-    self, Event, FileAccess, FileUse, Inventory, ItemResult, Listing, MissingNames, Stats, Task,
-    TaskResult, TaskStatus,
+    self, Evaluation, Event, ExitScope, FileAccess, FileUse, Inventory, ItemResult, Listing,
+    MissingNames, Stats, Task, TaskResult, TaskStatus,
 };
 use super::locks::LockTrace;
 use crate::model::replay::call_log::CallLog;
@@ -41,7 +41,10 @@ pub struct Trace {
     /// The playbook's folder. A task is identified by its place relative to this.
     root: PathBuf,
     tasks: HashMap<TaskId, Arc<Task>>,
+    current_play: usize,
     current_batch: Vec<HostName>,
+    /// This counts outcomes and exits, to keep their order across hosts.
+    steps_so_far: usize,
     files_seen: BTreeSet<(FileAccess, String, Option<TaskId>)>,
 }
 
@@ -56,13 +59,18 @@ pub struct Play {
 #[derive(Debug, Default)]
 pub struct HostTrace {
     pub outcomes: Vec<TaskOutcome>,
+    pub exits: Vec<TakenExit>,
     /// The task under way, and when it started.
     pub running: Option<(Arc<Task>, f64)>,
     /// The listings of the watched paths, or the result that tells why there are none.
     pub watched: Option<Result<BTreeMap<String, Listing>, ItemResult>>,
     /// Whether it answered before any play started on it.
     pub reached: bool,
+    /// A worker gave a result, and did not say which variables it read.
+    pub lacks_an_evaluation: bool,
     conditions_held: HashSet<TaskId>,
+    /// That of the task under way.
+    evaluation: Option<Evaluation>,
     occurrences: HashMap<String, usize>,
 }
 
@@ -82,6 +90,20 @@ pub struct TaskOutcome {
     pub condition_held: bool,
     pub notify: Vec<String>,
     pub seconds: f64,
+    pub evaluation: Evaluation,
+    /// Its place among the outcomes and exits of all hosts.
+    pub sequence: usize,
+}
+
+/// A `meta` task that made Ansible pass over some of a host's tasks.
+#[derive(Debug)]
+pub struct TakenExit {
+    pub task: Arc<Task>,
+    pub scope: ExitScope,
+    pub reads: Vec<String>,
+    /// The host whose variables its condition read. It can end a batch for others too.
+    pub evaluated_on: HostName,
+    pub sequence: usize,
 }
 
 impl Trace {
@@ -119,6 +141,7 @@ impl Trace {
                 if let Some(play) = self.plays.get_mut(play) {
                     play.started_on.get_or_insert_default().extend(hosts.iter().cloned());
                 }
+                self.current_play = play;
                 self.current_batch = hosts;
             }
             Event::Aborted {} => self.aborted.extend(self.current_batch.iter().cloned()),
@@ -129,6 +152,10 @@ impl Trace {
             }
             Event::Task(mut task) => {
                 task.file = self.relative(&task.file);
+                for include in &mut task.includes {
+                    *include = self.relative(include);
+                }
+                task.play = self.current_play;
                 self.changes_inventory |= task.changes_inventory();
                 self.tasks.insert(task.id.clone(), Arc::new(task));
             }
@@ -141,10 +168,9 @@ impl Trace {
             Event::Lookup { name, task: Some(task) } => {
                 self.lookups.entry(task).or_default().insert(name);
             }
-            Event::Result(result) => match self.tasks.get(&result.task).cloned() {
-                Some(task) => self.host(result.host.clone()).add_outcome(task, result),
-                None => self.broken = Some("a result came for an unknown task".to_owned()),
-            },
+            Event::Evaluated(seen) => self.host(seen.host).evaluation = Some(seen.evaluation),
+            Event::Result(result) => self.add_outcome(result),
+            Event::Exit(exit) => self.add_exit(exit),
             Event::File(file) => {
                 // Each worker reports anew what it uses.
                 if self.files_seen.insert((file.how, file.path.clone(), file.task.clone())) {
@@ -192,6 +218,52 @@ impl Trace {
         tallies.any(|tally| tally.failures + tally.unreachable > 0)
     }
 
+    /// Whether what runs on one host can depend on which other hosts are in the run.
+    pub fn hosts_depend_on_each_other(&self) -> bool {
+        let tells_of_others = |name: &String| {
+            name == "hostvars" || name.starts_with("ansible_play_") || name == "play_hosts"
+        };
+        let mut evaluations = self.outcomes().map(|outcome| &outcome.evaluation);
+        evaluations.any(|it| it.shared || it.reads.iter().any(tells_of_others))
+    }
+
+    fn add_outcome(&mut self, result: TaskResult) {
+        let Some(task) = self.known_task(&result.task) else { return };
+        let sequence = self.next_sequence();
+        self.host(result.host.clone()).add_outcome(task, result, sequence);
+    }
+
+    fn add_exit(&mut self, exit: event::Exit) {
+        let Some(task) = self.known_task(&exit.task) else { return };
+        let hosts = match exit.scope {
+            ExitScope::Batch => self.current_batch.clone(),
+            ExitScope::Role | ExitScope::Host => vec![exit.host.clone()],
+        };
+        for name in hosts {
+            let taken = TakenExit {
+                task: task.clone(),
+                scope: exit.scope,
+                reads: exit.reads.clone(),
+                evaluated_on: exit.host.clone(),
+                sequence: self.next_sequence(),
+            };
+            self.host(name).exits.push(taken);
+        }
+    }
+
+    fn known_task(&mut self, id: &TaskId) -> Option<Arc<Task>> {
+        let task = self.tasks.get(id).cloned();
+        if task.is_none() {
+            self.broken = Some("a result came for an unknown task".to_owned());
+        }
+        task
+    }
+
+    fn next_sequence(&mut self) -> usize {
+        self.steps_so_far += 1;
+        self.steps_so_far
+    }
+
     fn host(&mut self, name: HostName) -> &mut HostTrace {
         self.hosts.entry(name).or_default()
     }
@@ -233,8 +305,11 @@ impl HostTrace {
         items.any(|item| item.r#become && item.status != TaskStatus::Skipped)
     }
 
-    fn add_outcome(&mut self, task: Arc<Task>, result: TaskResult) {
-        let identity = format!("{}:{} {} {}", task.file, task.line, task.action, task.name);
+    fn add_outcome(&mut self, task: Arc<Task>, result: TaskResult, sequence: usize) {
+        // Only a task that was started has a worker, and Ansible fails some results by itself.
+        let evaluation = self.evaluation.take();
+        self.lacks_an_evaluation |= evaluation.is_none() && self.running.is_some();
+        let identity = task.identity();
         let occurrence = self.count_occurrence(&identity);
         let key = TaskKey::from(&*digest([identity, occurrence.to_string()]));
         let label = match self.count_occurrence(&task.label()) {
@@ -251,6 +326,8 @@ impl HostTrace {
             condition_held: self.conditions_held.remove(&task.id),
             notify: result.notify,
             seconds: self.running.take().map_or(0.0, |(_, started)| result.at - started),
+            evaluation: evaluation.unwrap_or_default(),
+            sequence,
             task,
         });
     }
@@ -287,6 +364,11 @@ impl Task {
             Some(role) => format!("{role} : {name}"),
             None => name,
         }
+    }
+
+    /// This is the same in every run of a playbook that has not been edited. State holds digests of it.
+    pub fn identity(&self) -> String {
+        format!("{} {} {}", self.place(), self.action, self.name)
     }
 
     pub fn place(&self) -> String {

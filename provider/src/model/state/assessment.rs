@@ -39,7 +39,7 @@ pub fn assess(policy: &Policy, private: &PrivateState) -> Assessment {
         ResourceStatus::Outdated
     } else if !drifted.is_empty() {
         ResourceStatus::Drifted
-    } else if !is_checked || seen.failure.is_some() || seen.unknown().next().is_some() {
+    } else if !is_checked || !seen.covers(private.hosts.keys()) {
         ResourceStatus::Unknown
     } else {
         ResourceStatus::InSync

@@ -13,6 +13,9 @@ pub enum PlannedAction {
     Save,
     /// Store them, and list the newly watched paths.
     ListWatchedPaths,
+    /// Store them, and check once with the new `probes`, to learn what is still a blind spot. That
+    /// lists newly watched paths too.
+    TryProbes,
     /// Run the same playbook again, where it is needed.
     Repair(Scope),
     /// Run something that the hosts have not had in full. Those left out fall behind.
@@ -29,7 +32,11 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> PlannedActi
         return PlannedAction::Repair(scope);
     }
     let watches_more = policy.watch.iter().any(|path| !old.policy.watch.contains(path));
-    if watches_more && policy.on_drift != Reaction::Ignore {
+    if policy.on_drift == Reaction::Ignore {
+        PlannedAction::Save
+    } else if policy.probes != old.policy.probes {
+        PlannedAction::TryProbes
+    } else if watches_more {
         PlannedAction::ListWatchedPaths
     } else {
         PlannedAction::Save
@@ -52,7 +59,9 @@ impl PlannedAction {
     /// The hosts that the playbook runs on, if it runs.
     pub fn scope(&self) -> Option<&Scope> {
         match self {
-            PlannedAction::Save | PlannedAction::ListWatchedPaths => None,
+            PlannedAction::Save | PlannedAction::ListWatchedPaths | PlannedAction::TryProbes => {
+                None
+            }
             PlannedAction::Repair(scope) | PlannedAction::Deploy(scope) => Some(scope),
         }
     }

@@ -8,3 +8,4 @@ pub mod private;
 pub mod refresh;
 pub mod selection;
 pub mod transitions;
+mod upgrade;

@@ -73,15 +73,18 @@ pub fn forecast(
         }
         _ => PlannedHostState::Observed,
     };
+    let has_same_probes = new.policy.probes == old.policy.probes;
     let unknown_attributes: &[&str] = match action {
-        PlannedAction::Save | PlannedAction::ListWatchedPaths => &[],
+        PlannedAction::Save if new.policy == old.policy => &[],
+        PlannedAction::Save | PlannedAction::ListWatchedPaths => &["details"],
+        PlannedAction::TryProbes => &["details", "unchecked"],
         // Plain drift is mended on the same machines by the same tasks. Keeping the others known
         // keeps the plan down to the drift.
-        PlannedAction::Repair(_) if private.observation.is_plain_drift() => {
-            &["last_run", "outputs"]
+        PlannedAction::Repair(_) if has_same_probes && private.observation.is_plain_drift() => {
+            &["details", "last_run", "outputs"]
         }
         PlannedAction::Repair(_) | PlannedAction::Deploy(_) => {
-            &["last_run", "outputs", "inventory", "unchecked", "pinned_keys"]
+            &["details", "last_run", "outputs", "inventory", "unchecked", "pinned_keys"]
         }
     };
     Forecast { private: settled, assessment, host_state, unknown_attributes }

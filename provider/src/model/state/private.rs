@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use super::inputs::edits::{AppliedInputs, Edits};
+use super::upgrade;
 use crate::model::drift::baseline::Baseline;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::{ALL_HOSTS, Observation};
@@ -14,7 +16,7 @@ use crate::model::hosts::targets::Targets;
 use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -82,6 +84,10 @@ impl PrivateState {
         if outline.version > VERSION {
             return Err(DecodeError::Newer(outline.version));
         }
+        if outline.version == 1 {
+            let earlier: Versioned<Json> = serde_json::from_slice(bytes).map_err(damaged)?;
+            return upgrade::from_version_1(earlier.content).map_err(damaged);
+        }
         let whole: Versioned<PrivateState> = serde_json::from_slice(bytes).map_err(damaged)?;
         Ok(whole.content)
     }
@@ -93,8 +99,7 @@ impl PrivateState {
 
     /// Stands in for a private state that was lost, which counts as a failed apply. `pinned_keys`
     /// is the attribute of that name.
-    pub fn salvaged(pinned_keys: &str) -> PrivateState {
-        let why = "The provider was stopped before it could tell how far it got.";
+    pub fn salvaged(pinned_keys: &str, why: &str) -> PrivateState {
         PrivateState {
             pins: pinned_keys.lines().map(Into::into).collect(),
             failure: Some([(ALL_HOSTS.into(), why.to_owned())].into()),
@@ -128,6 +133,11 @@ impl PrivateState {
 
     pub fn baseline(&self, host: &str) -> Option<&Baseline> {
         self.hosts.get(host)?.baseline.as_ref()
+    }
+
+    /// The hosts whose baseline is from private state 1.
+    pub fn hosts_without_coverage(&self) -> impl Iterator<Item = &HostName> {
+        self.hosts.keys().filter(|name| self.baseline(name).is_some_and(|it| !it.has_coverage))
     }
 
     /// What the attribute `unchecked` lists.

@@ -7,6 +7,7 @@ use super::private::PrivateState;
 use crate::model::config::{Config, Reaction};
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::{Absence, Target, Targets};
+use crate::model::run::trace::Trace;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 
@@ -88,6 +89,19 @@ impl Selection {
             targets: located.targets,
             new,
         }
+    }
+
+    /// The hosts for the check that follows an apply to `applied`. Where hosts depend on each other, as
+    /// under `run_once`, only a check of all of them reports what a refresh will. Those that the
+    /// refresh could not reach are not waited for again.
+    pub fn for_baseline(&self, applied: &Scope, apply: &Trace, private: &PrivateState) -> Scope {
+        if !apply.hosts_depend_on_each_other() {
+            return applied.clone();
+        }
+        let absent = self.targets.iter().filter(|(_, target)| target.absence.is_some());
+        let unknown = private.observation.unknown().map(|(name, _)| name);
+        let left_out = absent.map(|(name, _)| name).chain(unknown);
+        Scope { only: None, except: left_out.filter(|it| !applied.includes(it)).cloned().collect() }
     }
 
     fn within(

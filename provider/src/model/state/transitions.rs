@@ -12,7 +12,9 @@ use super::inputs::edits::{AppliedInputs, Edits};
 use super::private::{AppliedHost, PrivateState};
 use super::refresh::RefreshResult;
 use crate::model::config::{Config, HostKeyChecking, Policy};
-use crate::model::drift::observation::{ALL_HOSTS, Observation};
+use crate::model::drift::baseline::LearnedBaselines;
+use crate::model::drift::evidence::Evidence;
+use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Unknown};
 use crate::model::drift::{baseline, watch};
 use crate::model::hosts::pins::{self, Pins};
 use crate::model::hosts::scope::Scope;
@@ -22,6 +24,7 @@ use crate::model::run::failure;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::run::trace::{HostTrace, Trace};
+use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 
 impl PrivateState {
@@ -106,32 +109,34 @@ impl PrivateState {
         }
     }
 
-    /// Learns the baselines from the check that follows an apply, and accepts the watched paths as
-    /// it saw them. `scope` is what both ran on.
+    /// Learns the baselines of the hosts in `scope` from the check that follows an apply to them, and
+    /// accepts their watched paths as it saw them.
     pub fn after_baseline_check(
-        mut self,
+        self,
         apply: &Trace,
         check: &FinishedRun,
         scope: &Scope,
         policy: &Policy,
     ) -> PrivateState {
-        let learned = baseline::learn(apply, &check.trace, scope);
+        let learned = baseline::learn(apply, check, scope, policy, &self.salt());
         // A check of some hosts says nothing of the blind spots of the others.
-        if scope.is_everything() && !learned.baselines.is_empty() {
-            self.blind_spots.clear();
-            self.new_blind_spots.clear();
-        }
-        self.blind_spots.extend(learned.blind_spots);
-        for (name, baseline) in learned.baselines {
-            self.hosts.entry(name).or_default().baseline = Some(baseline);
-        }
-        for (name, seen) in &check.trace.hosts {
-            if let Some(host) = self.hosts.get_mut(name) {
+        let is_whole = scope.is_everything() && !learned.baselines.is_empty();
+        let mut state =
+            if is_whole { self.without_blind_spots() } else { self }.with_learned(learned);
+        for (name, seen) in check.trace.hosts.iter().filter(|(name, _)| scope.includes(name)) {
+            if let Some(host) = state.hosts.get_mut(name) {
                 host.watched =
                     watch::listings(seen, &policy.watch, &check.mask).unwrap_or_default();
             }
         }
-        self
+        state
+    }
+
+    /// Brings baselines and blind spots up to date with a check that had new `probes`.
+    pub fn after_trying_probes(self, check: &FinishedRun, policy: &Policy) -> PrivateState {
+        let learned = baseline::relearn(check, &self, policy);
+        let is_whole = self.hosts.keys().all(|name| learned.baselines.contains_key(name));
+        if is_whole { self.without_blind_spots() } else { self }.with_learned(learned)
     }
 
     /// Accepts the newly watched paths. Those watched before keep their listing, and so their drift.
@@ -163,7 +168,7 @@ impl PrivateState {
         outcome: &ApplyOutcome,
     ) -> PrivateState {
         match &outcome.error {
-            None => self.after_success(action, policy),
+            None => self.after_success(action, policy).with_unknown_hosts(&outcome.unknown_hosts),
             Some(error) => self.after_failure(outcome, error),
         }
     }
@@ -176,10 +181,34 @@ impl PrivateState {
             self.edits.clear();
             self.observation.failure = None;
             self.observation.hosts.retain(|name, _| !scope.includes(name));
+            for name in self.hosts.keys().filter(|name| scope.includes(name)) {
+                self.observation.insert(name, HostResult::Judged(Evidence::of_apply()).into());
+            }
             self.behind.retain(|name| !scope.includes(name));
         }
         if let PlannedAction::Deploy(scope) = action {
             self.behind.extend(scope.except.iter().cloned());
+        }
+        self
+    }
+
+    fn without_blind_spots(mut self) -> PrivateState {
+        self.blind_spots.clear();
+        self.new_blind_spots.clear();
+        self
+    }
+
+    fn with_learned(mut self, learned: LearnedBaselines) -> PrivateState {
+        self.blind_spots.extend(learned.blind_spots);
+        for (name, baseline) in learned.baselines {
+            self.hosts.entry(name).or_default().baseline = Some(baseline);
+        }
+        self
+    }
+
+    fn with_unknown_hosts(mut self, hosts: &BTreeMap<HostName, Unknown>) -> PrivateState {
+        for (name, unknown) in hosts {
+            self.observation.insert(name, HostResult::Unknown(unknown.clone()).into());
         }
         self
     }

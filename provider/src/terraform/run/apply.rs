@@ -3,7 +3,7 @@
 use proto::{Change, Instance, InstanceResponse, Value};
 use serde_json::json;
 
-use super::{RunResource, attributes, notices, terminal};
+use super::{RunResource, attributes, details, notices, terminal};
 use crate::model::config::Policy;
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::assessment::assess;
@@ -38,8 +38,10 @@ impl RunResource {
         let actual = actual_attributes(prior, &new.policy, &private, &outcome);
         let state = self.within_plan(change, &actual, &outcome);
         let unchecked = state.get("unchecked");
-        let has_run = outcome.succeeded() && action.scope().is_some();
-        if has_run && unchecked == actual.get("unchecked") && unchecked != prior.get("unchecked") {
+        if outcome.succeeded()
+            && unchecked == actual.get("unchecked")
+            && unchecked != prior.get("unchecked")
+        {
             outcome.warnings.splice(..0, notices::blind_spots(&new, &private));
         }
         let instance = Instance { state, private: private.encode() };
@@ -93,8 +95,12 @@ fn actual_attributes(
     actual.set("pinned_keys", attributes::pinned_keys(private));
     actual.set("id", prior.get("id").as_str().unwrap_or(&random::hex(8)).into());
 
+    let last_run =
+        outcome.last_run.as_ref().map_or(prior.get("last_run").clone(), attributes::last_run);
+    actual.set("details", details::details(policy, private, &last_run));
+    actual.set("last_run", last_run);
+
     let Some(run) = &outcome.last_run else { return actual };
-    actual.set("last_run", attributes::last_run(run));
     if let Some(inventory) = &run.inventory {
         actual.set("inventory", attributes::inventory(inventory));
     }

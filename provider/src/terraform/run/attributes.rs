@@ -51,8 +51,8 @@ pub fn blind_spots(private: &PrivateState) -> Value {
     let entries = private.all_blind_spots().into_iter().map(|blind_spot| {
         json!({
             "task": blind_spot.task,
-            "reason": blind_spot.reason.text(),
-            "hint": blind_spot.reason.hint(),
+            "reason": blind_spot.reason_text(),
+            "hint": blind_spot.hint(),
         })
     });
     Value::from_plain(&entries.collect())

@@ -4,6 +4,7 @@ mod adopt;
 mod apply;
 mod attributes;
 mod command;
+mod details;
 mod notices;
 mod plan;
 mod read;
@@ -23,7 +24,7 @@ use super::arguments;
 use super::diagnostics::{error, warning};
 use super::provider::ProviderContext;
 use crate::model::config::Config;
-use crate::model::state::private::PrivateState;
+use crate::model::state::private::{DecodeError, PrivateState};
 use crate::model::support::problem::Problem;
 
 pub(super) struct RunResource {
@@ -118,18 +119,27 @@ impl RunResource {
     }
 }
 
+/// Private state that is lost or damaged must block neither a repair nor `destroy`.
 fn private_state(instance: &Instance) -> Result<PrivateState, Problem> {
+    let pinned_keys = instance.state.get("pinned_keys").as_str().unwrap_or_default();
     // Terraform drops private state if the provider dies during an update.
     let was_applied = !instance.state.get("playbook").is_null();
     if was_applied && instance.private.is_empty() {
-        let pinned_keys = instance.state.get("pinned_keys").as_str().unwrap_or_default();
-        return Ok(PrivateState::salvaged(pinned_keys));
+        let why = "The provider was stopped before it could tell how far it got.";
+        return Ok(PrivateState::salvaged(pinned_keys, why));
     }
-    PrivateState::decode(&instance.private).map_err(|why| {
-        let detail = format!(
-            "The provider cannot use the resource's private state: {why}. Use the release that \
-             wrote it, or start afresh with `terraform state rm` and an apply."
-        );
-        Problem::new("Unreadable private state", detail)
-    })
+    match PrivateState::decode(&instance.private) {
+        Ok(private) => Ok(private),
+        Err(DecodeError::Damaged(_)) => {
+            let why = "The resource's private state is damaged. The next apply writes it anew.";
+            Ok(PrivateState::salvaged(pinned_keys, why))
+        }
+        Err(why @ DecodeError::Newer(_)) => {
+            let detail = format!(
+                "The provider cannot use the resource's private state: {why}. Use the release that \
+                 wrote it, or start afresh with `terraform state rm` and an apply."
+            );
+            Err(Problem::new("Unreadable private state", detail))
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::config::{Config, Hold, Reaction};
+use crate::model::drift::blind_spots::probes_hint;
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
 use crate::model::state::assessment::Assessment;
@@ -24,6 +25,8 @@ pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment)
         warnings.push(Problem::new(format!("Could not check {}", playbook_name(config)), why));
     }
     warnings.extend(unknown_hosts(config, &private.observation));
+    warnings.extend(dropped_hosts(config, private));
+    warnings.extend(earlier_rule(config, private));
     warnings.extend(holds(config, private, assessment));
     warnings.extend(drift_left_alone(config, private, assessment));
     warnings
@@ -31,21 +34,31 @@ pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment)
 
 /// Lists the tasks that a check cannot judge, grouped by the reason.
 pub fn blind_spots(config: &Config, private: &PrivateState) -> Option<Problem> {
-    let mut tasks_by_reason = BTreeMap::<_, Vec<_>>::new();
-    for blind_spot in private.all_blind_spots() {
-        tasks_by_reason.entry(blind_spot.reason).or_default().push(&blind_spot.task);
+    let blind_spots = private.all_blind_spots();
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for blind_spot in &blind_spots {
+        let wording =
+            (blind_spot.reason, blind_spot.reason_text(), blind_spot.hint_without_probes());
+        groups.entry(wording).or_default().push(&blind_spot.task);
     }
-    if tasks_by_reason.is_empty() {
+    if groups.is_empty() {
         return None;
     }
 
-    let distinct_tasks: BTreeSet<_> = tasks_by_reason.values().flatten().collect();
+    let distinct_tasks: BTreeSet<_> = groups.values().flatten().collect();
     let task_count = count(distinct_tasks.len(), "task");
     let summary = format!("A plan cannot vouch for {task_count} of {}", playbook_name(config));
     let mut detail = String::new();
-    for (reason, tasks) in &tasks_by_reason {
+    for ((_, reason, hint), tasks) in groups.iter().take(MOST_REASONS) {
         let tasks = indent(&first_lines(tasks, MOST_TASKS_PER_REASON), "  - ");
-        detail += &format!("Each of these {}:\n{tasks}\n{}\n\n", reason.text(), reason.hint());
+        detail += &format!("Each of these {reason}:\n{tasks}\n{hint}\n\n");
+    }
+    if groups.len() > MOST_REASONS {
+        detail += &format!("... and {}\n\n", count(groups.len() - MOST_REASONS, "more reason"));
+    }
+    if let Some(hint) = probes_hint(&blind_spots.iter().flat_map(|it| it.probes()).collect()) {
+        // Terraform wraps any line that is not indented, which would break a name.
+        detail += &format!("{}\n\n", hint.replacen(": probes", ":\n  probes", 1));
     }
     detail += "They are listed in `unchecked`. This warning returns when that list changes.";
     Some(Problem::new(summary, detail))
@@ -130,6 +143,30 @@ fn unknown_hosts(config: &Config, observation: &Observation) -> Option<Problem> 
     let summary = format!("Could not check {} against {}", list(all_hosts), playbook_name(config));
     let reasons = hosts_by_reason.iter().map(|(why, hosts)| format!("{}: {why}", list(hosts)));
     Some(Problem::new(summary, first_lines(reasons, MOST_REASONS)))
+}
+
+/// An edit of the inventory or the playbook is in the plan already, and explains such hosts.
+fn dropped_hosts(config: &Config, private: &PrivateState) -> Option<Problem> {
+    let hosts = list(private.observation.no_longer_targeted());
+    if hosts.is_empty() || !private.edits.is_empty() {
+        return None;
+    }
+    let detail = "The last apply ran there, and no play has them now, so they were not checked. If \
+                  that is not intended, look at the inventory. The next run forgets them.";
+    Some(Problem::new(format!("{} no longer targets {hosts}", playbook_name(config)), detail))
+}
+
+fn earlier_rule(config: &Config, private: &PrivateState) -> Option<Problem> {
+    let hosts = list(private.hosts_without_coverage());
+    if hosts.is_empty() || config.policy.on_drift == Reaction::Ignore {
+        return None;
+    }
+    let summary = format!("{} was last applied by an earlier release", playbook_name(config));
+    let detail = format!(
+        "Until the playbook next runs on {hosts}, checks go by that release's rule, which can miss \
+         a task that depends on one that check mode skips. A change of `triggers` runs it."
+    );
+    Some(Problem::new(summary, detail))
 }
 
 /// A hold is worth a warning only if its host needs a run.

@@ -2,7 +2,7 @@
 
 use proto::{Instance, InstanceResponse};
 
-use super::{RunResource, attributes, notices};
+use super::{RunResource, attributes, details, notices};
 use crate::model::state::assessment::assess;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
@@ -27,11 +27,13 @@ impl RunResource {
         let mut state = current.state.clone();
         attributes::set_assessment(&mut state, &now, &private);
         // A repair leaves its wanted text here. Clearing that would count as a change.
-        if now != before {
+        // An apply keeps to its plan, and so cannot store why it failed to check a host.
+        if now != before || private.observation.unknown().next().is_some() {
             state.set("host_state", attributes::host_state(&now, None));
         }
         state.set("unchecked", attributes::blind_spots(&private));
         state.set("pinned_keys", attributes::pinned_keys(&private));
+        state.set("details", details::details(&config.policy, &private, state.get("last_run")));
         if let Some(inventory) = &refreshed.inventory {
             state.set("inventory", attributes::inventory(inventory));
         }

@@ -70,6 +70,12 @@ pub fn policy() -> Vec<Attribute> {
             "By host name. A held host is checked and reported, but left out of applies.",
         ),
         strings(
+            "probes",
+            "Globs on task names, as in `ignore_drift`. A matching task with a literal \
+             `changed_when: false` really runs in checks and is no blind spot: you vouch that it \
+             only reads.",
+        ),
+        strings(
             "watch",
             "Paths or globs on the hosts. What was added, removed or changed under them since the \
              last apply is drift. An apply accepts it, and does not undo it.",
@@ -156,6 +162,13 @@ fn computed() -> Vec<Attribute> {
             Type::String,
             "The pinned SSH host keys. They are no secret, and are marked sensitive only to keep \
              plans short.",
+        )
+        .sensitive(),
+        Attribute::computed(
+            "details",
+            Type::String,
+            "Versioned JSON with each host's result and findings, the blind spots with their roots, \
+             and the last run. It is marked sensitive only to keep plans short.",
         )
         .sensitive(),
         Attribute::computed(

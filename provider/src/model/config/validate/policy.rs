@@ -24,6 +24,9 @@ pub fn check(validator: &mut Validator, root: &Argument) {
         let is_absolute = |text: &str| text.starts_with(['/', '~']);
         validator.require_text(&path, "Invalid watched path", rule, is_absolute);
     }
+    for glob in root.field("probes").items() {
+        validator.require_not_blank(&glob);
+    }
     for entry in root.field("ignore_drift").items() {
         if entry.value.as_object().is_some_and(|fields| fields.is_empty()) {
             let rule = "needs `task`, `path` or `host`; as it is, it would hide all drift";

@@ -89,6 +89,23 @@ impl Finding {
         Finding::new(FindingKind::Stop, &outcome.label, None, texts)
     }
 
+    /// Makes the finding for a task that fails now, and whose failure the playbook gets past.
+    pub fn survived_failure(outcome: &TaskOutcome, mask: &Mask) -> Finding {
+        let (kind, sequel) = if outcome.ignored {
+            (FindingKind::Change, "The playbook ignores this failure.")
+        } else {
+            (FindingKind::Stop, "A `rescue` took over, so the rest of its block was not checked.")
+        };
+        let observed = format!("{}\n{sequel}", mask.message(outcome.message()));
+        let wanted = "the task passes, as it did after the last apply";
+        Finding::new(
+            kind,
+            &outcome.label,
+            None,
+            DiffTexts::under(&outcome.task.place(), &observed, wanted),
+        )
+    }
+
     /// Makes the finding for a task that check mode cannot run, and that its condition used to skip.
     pub fn would_run(outcome: &TaskOutcome) -> Finding {
         let observed = "this task would now run, though it was skipped after the last apply";

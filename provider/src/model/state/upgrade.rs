@@ -1,0 +1,50 @@
+//! Reads the private state of earlier releases.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::private::PrivateState;
+use crate::model::drift::evidence::Evidence;
+use crate::model::drift::findings::Finding;
+use crate::model::drift::observation::{HostObservation, HostResult, Observation, Unknown};
+use crate::model::support::names::HostName;
+
+/// In version 1 a host was clean if it had no entry here.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ObservationOfVersion1 {
+    hosts: BTreeMap<HostName, HostOfVersion1>,
+    failure: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HostOfVersion1 {
+    findings: Vec<Finding>,
+    omitted: usize,
+    unknown: Option<Unknown>,
+}
+
+/// Only the observation has another form now. The baselines stay as they are, with no coverage.
+pub fn from_version_1(mut stored: Json) -> Result<PrivateState, serde_json::Error> {
+    let observation = stored.as_object_mut().and_then(|fields| fields.remove("observation"));
+    let mut earlier = match observation {
+        Some(observation) => ObservationOfVersion1::deserialize(observation)?,
+        None => ObservationOfVersion1::default(),
+    };
+    let state = PrivateState::deserialize(stored)?;
+    for name in state.hosts.keys() {
+        earlier.hosts.entry(name.clone()).or_default();
+    }
+    let hosts = earlier.hosts.into_iter().map(|(name, host)| {
+        let result = match host.unknown {
+            Some(unknown) => HostResult::Unknown(unknown),
+            None => HostResult::Judged(Evidence::of_earlier_release()),
+        };
+        (name, HostObservation { findings: host.findings, omitted: host.omitted, result })
+    });
+    let observation = Observation { hosts: hosts.collect(), failure: earlier.failure };
+    Ok(PrivateState { observation, ..state })
+}

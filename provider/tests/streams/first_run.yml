@@ -1,0 +1,1 @@
+- {name: Judged on the first run, file: {path: "{{ root }}/installed", state: touch}}

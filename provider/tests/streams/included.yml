@@ -1,0 +1,2 @@
+- {name: Listed in an include, ping: {}}
+- {name: Set in the include, set_fact: {from_include: true}}
