@@ -117,10 +117,11 @@ impl Runner<'_> {
         let run = self.check(FastCheck::purpose(fast.as_ref()), &rest, private, pins).await?;
         let run = self.unless_refused(run).await?;
         let verdict = verdict::judge(&run, &rest, private, &self.job.config.policy);
-        let needs_other_hosts = fast.as_mut().is_some_and(|fast| {
+        let reads_other_hosts = fast.as_mut().is_some_and(|fast| {
             fast.record(self, &run, &verdict, &rest, private, replayed.completeness())
                 .needs_other_hosts
         });
+        let needs_other_hosts = reads_other_hosts || verdict.has_hosts_not_reached();
         Ok(FullCheck { run, verdict, needs_other_hosts })
     }
 }

@@ -85,6 +85,12 @@ pub fn judge(
 }
 
 impl Verdict {
+    /// Ansible ends a playbook when all hosts of a play have failed. With more hosts in the check,
+    /// it might have gone on.
+    pub fn has_hosts_not_reached(&self) -> bool {
+        self.observation.unknown().any(|(_, it)| it.why == NOT_REACHED && !it.since_apply)
+    }
+
     /// The hosts in `scope` that could not be judged, with the reasons.
     pub fn unknown_hosts(&self, scope: &Scope) -> BTreeMap<HostName, Unknown> {
         let unknown = self.observation.unknown().filter(|(name, _)| scope.includes(name));
