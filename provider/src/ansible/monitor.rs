@@ -86,6 +86,7 @@ impl Monitor {
                     self.narrate(line);
                 }
             }
+            Event::Inventory(inventory) => self.mask.spare_hosts(inventory),
             _ if self.ended_early => return,
             Event::Batch { .. } => self.has_started_a_play = true,
             Event::Waiting { host } => self.narrate(format!("waiting for {host} to answer")),
