@@ -45,7 +45,7 @@ ifeq ($(TESTS),)
 endif
 
 # The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each.
-test-matrix: TESTS = adoption:: agreement:: check_mode:: coverage:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: secrets:: values::
+test-matrix: TESTS = adoption:: agreement:: check_mode:: coverage:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: inputs:: secrets:: values::
 test-matrix: build
 	$(INSTALL) $(TEST_TOOLS) terraform-1.5
 	.tools/ansible-2.22/bin/python -m pytest

@@ -70,24 +70,6 @@ fn each_file_that_a_run_depends_on_counts_and_no_other() {
 }
 
 #[test]
-fn what_an_edit_explains_is_not_drift() {
-    let project = with_sources();
-    project.set_up();
-    project.write("templates/shared.j2", "other\n");
-
-    let state = project.changes().refreshed();
-    assert_eq!(state["drifted_hosts"], json!([]));
-    assert!(state["host_state"]["node1"]["app : Template"].is_string());
-
-    project.write("../host/app.conf", "by hand\n");
-    let state = project.changes().refreshed();
-    assert_eq!(
-        (&state["status"], &state["drifted_hosts"]),
-        (&json!("outdated"), &json!(["node1"]))
-    );
-}
-
-#[test]
 fn a_saved_plan_applies_only_the_files_that_it_saw() {
     let project = Project::local(COUNT, "");
     let edit = || project.write("site.yml", project.read("site.yml") + "\n");

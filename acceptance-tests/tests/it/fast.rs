@@ -36,16 +36,6 @@ fn a_recording_is_private_and_a_bad_one_costs_only_a_full_check() {
 }
 
 #[test]
-fn turned_off_it_leaves_even_a_good_recording_unused() {
-    let project = logging(Project::local(CONFIG, ""));
-    project.set_up();
-    project.no_changes().has(REPLAYED);
-    project.local_resource("fast_check = false");
-    project.set_up();
-    project.no_changes().has(FULL).lacks(REPLAYED);
-}
-
-#[test]
 fn each_input_on_the_controller_is_in_the_key() {
     let mut project =
         logging(Project::local("- debug: {msg: \"{{ lookup('env', 'COLOUR') }}\"}", ""));

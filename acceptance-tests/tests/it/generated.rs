@@ -36,7 +36,6 @@ enum Notice {
 
 /// `SEEDS=20..40` picks other playbooks.
 #[test]
-#[ignore = "the verdict does not yet account for every task"]
 fn an_edit_that_a_real_run_undoes_is_drift_or_its_task_is_listed() {
     // One case that ties hosts together would keep all the others from being replayed.
     let (tied, independent): (Vec<_>, Vec<_>) =

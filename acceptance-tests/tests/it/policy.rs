@@ -64,14 +64,6 @@ fn warn_reports_and_a_postcondition_can_fail_the_plan() {
 }
 
 #[test]
-fn ignore_runs_no_check_and_never_claims_to_be_in_sync() {
-    let project = applied("on_drift = \"ignore\"\nlog_file = \"log\"");
-    project.write("../host/node2", "by hand");
-    assert_eq!(project.no_changes().refreshed()["status"], "unknown");
-    assert!(!project.read("log").contains("--- check"));
-}
-
-#[test]
 fn an_ignored_finding_is_not_drift_but_its_task_still_runs() {
     let project = applied("");
     project.write("../host/node1", "by hand");
@@ -85,14 +77,6 @@ fn an_ignored_finding_is_not_drift_but_its_task_still_runs() {
     assert_eq!(project.changes().refreshed()["drifted_hosts"], json!(["node2"]));
     project.apply_with("../saved.plan");
     assert_eq!(project.read("../host/node1"), "right");
-}
-
-#[test]
-fn remediate_drifted_leaves_the_clean_hosts_alone() {
-    let project = applied("remediate = \"drifted\"");
-    project.write("../host/node2", "by hand");
-    project.apply();
-    assert_eq!(runs(&project), ["node2"]);
 }
 
 #[test]

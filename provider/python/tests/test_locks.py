@@ -90,7 +90,12 @@ def test_a_login_with_a_tmp_of_its_own_is_noticed(machine, tmp_path, root, first
 def start(root, machine, plays, hosts, arguments=(), **lock):
     """Starts a run that renews its locks many times a second."""
     root.mkdir(exist_ok=True)
-    defaults = {"patience_seconds": 0, "resumes": False, "keeps_on_success": False}
+    defaults = {
+        "patience_seconds": 0,
+        "resumes": False,
+        "keeps_on_success": False,
+        "only_hosts": None,
+    }
     runs.lay_out(
         root,
         plays,
@@ -137,6 +142,14 @@ def test_twelve_names_of_one_machine_stay_locked_until_the_last_run_fails(tmp_pa
     process = start(last, machine, plays, hosts, resumes=True, keeps_on_success=True)
     assert steps(runs.finish(last, process)) == ["claiming", "released"]
     assert machine.claims() == []
+
+
+def test_a_host_that_the_apply_left_out_gets_no_lock_from_its_check(tmp_path, machine):
+    plays = [runs.play("all", [{"debug": {}}])]
+    lock = {"resumes": True, "keeps_on_success": True, "only_hosts": ["applied"]}
+    process = start(tmp_path, machine, plays, {"applied": {}, "held": {}}, **lock)
+    assert steps(runs.finish(tmp_path, process)) == ["claiming", "kept"]
+    assert len(machine.claims()) == 1
 
 
 @pytest.mark.parametrize("ending", ["lost", "terminated", "keeper killed"])

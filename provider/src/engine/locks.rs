@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::model::config::{Policy, Reaction};
 use crate::model::run::settings::LockSettings;
+use crate::model::run::trace::Trace;
 use crate::model::state::selection::Selection;
 use crate::model::support::text::printable;
 use crate::random;
@@ -60,6 +61,12 @@ impl LockOwner {
         }
     }
 
+    /// The settings for the check after `apply`, which may read hosts that the apply left out.
+    pub fn for_check_after(&self, apply: &Trace) -> LockSettings {
+        let only_hosts = Some(apply.hosts.keys().cloned().collect());
+        LockSettings { only_hosts, ..self.for_last_run() }
+    }
+
     /// The settings for a run that takes the locks over, and releases them however it ends.
     pub fn for_last_run(&self) -> LockSettings {
         LockSettings {
@@ -68,6 +75,7 @@ impl LockOwner {
             patience_seconds: 0.0,
             resumes: true,
             keeps_on_success: false,
+            only_hosts: None,
         }
     }
 }

@@ -151,7 +151,7 @@ impl Runner<'_> {
     ) -> Result<FinishedRun, Problem> {
         let mut request = self.request(purpose, scope, private, &private.pins);
         if apply.trace.locks.claims != Claims::NeverMade {
-            request.lock = self.lock_owner.as_ref().map(LockOwner::for_last_run);
+            request.lock = self.lock_owner.as_ref().map(|it| it.for_check_after(&apply.trace));
         }
         self.run(&request, None, &self.job.engine.stop).await
     }

@@ -62,6 +62,7 @@ fn one_token_covers_the_playbook_and_its_check_and_no_plan_locks() {
     assert_eq!(playbook["token"], check["token"]);
     assert!(playbook["resumes"] == false && playbook["keeps_on_success"] == true, "{playbook}");
     assert!(check["resumes"] == true && check["keeps_on_success"] == false, "{check}");
+    assert_eq!(check["only_hosts"], json!(["node1", "node2"]));
     assert_eq!(plan, Json::Null);
 }
 

@@ -44,6 +44,10 @@ fn answers(resource: &Resource, host: &str, result: ReplayResult) {
     resource.executor.stage().replays.insert(host.to_owned(), result);
 }
 
+fn kind_of(event: &Json) -> &str {
+    event.as_object().and_then(|fields| fields.keys().next()).unwrap()
+}
+
 fn differs() -> ReplayResult {
     ReplayResult::NeedsAnsible(Fallback::AnswerDiffers("Install the settings".to_owned()))
 }
@@ -92,6 +96,26 @@ fn a_dependency_that_only_the_partial_check_shows_brings_back_the_clean_hosts() 
     resource.expect(&["drifted"]);
     resource.refresh();
     assert_eq!(resource.history()[2..], ["Check on node1", "Check on node1 node2"]);
+}
+
+#[test]
+fn a_partial_check_that_ends_the_playbook_brings_back_the_clean_hosts() {
+    let mut resource = with_recording(json!({}), "", &[]);
+    answers(&resource, "node1", differs());
+    let mut broken_off = recorded(&resource, "drifted", &[]);
+    broken_off.retain(|event| !["batch", "start", "evaluated", "result"].contains(&kind_of(event)));
+    resource.expect_events(broken_off);
+    resource.expect(&["drifted"]);
+    assert_eq!(Vec::from_iter(resource.refresh().drifted), ["node1"]);
+    assert_eq!(resource.history()[2..], ["Check on node1", "Check on node1 node2"]);
+}
+
+#[test]
+fn turned_off_it_leaves_even_a_good_recording_unused() {
+    let mut resource = with_recording(json!({}), "", &[]);
+    resource.configure(json!({"fast_check": false}));
+    assert_eq!(resource.apply().error, None);
+    assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
 }
 
 #[test]

@@ -38,10 +38,7 @@ def _claim(hosts: list[Any]) -> None:
     """Exits if the locks cannot be had. The keeper has then reported why."""
     routes: dict[str, list[str]] = {}
     unlocked: dict[str, UnlockedReason] = {}
-    for host in hosts:
-        if host.implicit:
-            # Unrelated playbooks all use the implicit localhost, and would wait for each other.
-            continue
+    for host in filter(_needs_lock, hosts):
         contact = reach.contact_with(host.name)
         if contact is None:
             unlocked[host.name] = "silent"
@@ -54,6 +51,14 @@ def _claim(hosts: list[Any]) -> None:
     keeper = _keeper or _start_keeper()
     if not _order(keeper, {"claim": routes, "unlocked": unlocked}):
         os._exit(os.EX_TEMPFAIL)
+
+
+def _needs_lock(host: Any) -> bool:
+    lock = settings()["lock"]
+    # Unrelated playbooks all use the implicit localhost, and would wait for each other.
+    if lock is None or host.implicit:
+        return False
+    return lock["only_hosts"] is None or host.name in lock["only_hosts"]
 
 
 def _keep_or_release() -> None:

@@ -433,7 +433,7 @@ class Hazard(_RequiredOfHazard, total=False):
 
 
 class EnvironmentVariables(TypedDict):
-    """The `env` lookup read these."""
+    """The check read these by name."""
 
     names: list[str]
 

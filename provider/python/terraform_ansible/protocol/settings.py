@@ -69,6 +69,8 @@ class LockSettings(TypedDict):
     resumes: bool
     # Whether another run follows this one, unless it fails.
     keeps_on_success: bool
+    # If it is set, the run's other hosts are only read, and get no lock.
+    only_hosts: list[str] | None
 
 
 class ReachSettings(TypedDict):

@@ -72,6 +72,8 @@ pub struct LockSettings {
     pub resumes: bool,
     /// Whether another run follows this one, unless it fails.
     pub keeps_on_success: bool,
+    /// If it is set, the run's other hosts are only read, and get no lock.
+    pub only_hosts: Option<BTreeSet<HostName>>,
 }
 
 /// How long to wait for each host before the first play.

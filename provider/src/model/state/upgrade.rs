@@ -48,3 +48,28 @@ pub fn from_version_1(mut stored: Json) -> Result<PrivateState, serde_json::Erro
     let observation = Observation { hosts: hosts.collect(), failure: earlier.failure };
     Ok(PrivateState { observation, ..state })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_host_keeps_its_result_and_gains_no_coverage() {
+        let applied = json!({"baseline": {"marks": ["00"], "out_of_reach": false}});
+        let unknown = json!({"unknown": {"why": "no answer", "since_apply": false}});
+        let content = json!({
+            "hosts": {"clean": applied, "dead": applied},
+            "observation": {"hosts": {"dead": unknown}},
+        });
+        let stored = json!({"version": 1, "memory": content});
+        let state = PrivateState::decode(stored.to_string().as_bytes()).unwrap();
+
+        let result_of = |name: &str| &state.observation.hosts[name].result;
+        assert_eq!(result_of("clean"), &HostResult::Judged(Evidence::of_earlier_release()));
+        assert!(matches!(result_of("dead"), HostResult::Unknown(it) if it.why == "no answer"));
+        assert_eq!(state.hosts_without_coverage().count(), 2);
+        assert_eq!(PrivateState::decode(&state.encode()).unwrap(), state);
+    }
+}
