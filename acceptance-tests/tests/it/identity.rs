@@ -112,6 +112,24 @@ fn a_bastion_by_proxy_jump_or_by_the_users_ssh_config() {
 }
 
 #[test]
+fn a_bastion_is_sent_the_password_once_for_each_connection() {
+    let Some(lab) = Lab::start(1) else { return };
+    let bastion = &lab.hosts[0];
+    let arguments = format!(
+        "hosts = {{ inner = {{ address = \"127.0.0.1\" }} }}
+         timeouts = {{ connect = \"1s\" }}
+         ssh = {{ user = \"guarded\", password = \"wrong\", proxy_jump = \"guarded@{}\" }}",
+        bastion.address
+    );
+    Project::new("- {hosts: all, gather_facts: false, tasks: [raw: id]}", &arguments).apply_fails();
+
+    // Each line has the client's port, and so differs from those of other connections.
+    let attempts = bastion.sh("grep 'Failed password' /var/log/sshd.log | sort | uniq -c");
+    assert!(!attempts.is_empty());
+    assert!(attempts.lines().all(|line| line.trim().starts_with("1 ")), "{attempts}");
+}
+
+#[test]
 fn an_agent_logs_in_and_a_missing_sudo_password_fails_at_once() {
     let Some(lab) = Lab::start(1) else { return };
     let hosts = lab.hosts_with(|host| format!("address = {:?}, user = \"guarded\"", host.address));

@@ -91,7 +91,7 @@ def start(root, machine, plays, hosts, arguments=(), **lock):
     """Starts a run that renews its locks many times a second."""
     root.mkdir(exist_ok=True)
     defaults = {
-        "patience_seconds": 0,
+        "patience_milliseconds": 0,
         "resumes": False,
         "keeps_on_success": False,
         "only_hosts": None,

@@ -54,7 +54,7 @@ impl LockOwner {
     /// The settings for the playbook's own run, which waits this long for another holder.
     pub fn for_first_run(&self, patience: Duration, after: AfterPlaybook) -> LockSettings {
         LockSettings {
-            patience_seconds: patience.as_secs_f64(),
+            patience_milliseconds: patience.as_millis() as u64,
             resumes: false,
             keeps_on_success: after == AfterPlaybook::Check,
             ..self.for_last_run()
@@ -72,7 +72,7 @@ impl LockOwner {
         LockSettings {
             token: self.token.clone(),
             holder: self.description.clone(),
-            patience_seconds: 0.0,
+            patience_milliseconds: 0,
             resumes: true,
             keeps_on_success: false,
             only_hosts: None,

@@ -109,8 +109,8 @@ class Keeper:
 
     def _claim_all_or_none(self, routes: dict[str, list[str]]) -> dict[str, str]:
         """A contender that waits holds none of these hosts, so no two wait for each other."""
-        patience = self._lock["patience_seconds"]
-        deadline = time.monotonic() + patience
+        patience = self._lock["patience_milliseconds"]
+        deadline = time.monotonic() + patience / 1000
         while True:
             self._routes.update(routes)
             answers = self._ask("claim", routes, _CLAIM_TIME_LIMIT)
@@ -121,7 +121,7 @@ class Keeper:
             for host in routes:
                 del self._routes[host]
             if time.monotonic() >= deadline:
-                emit({"lock": {"step": "refused", "holders": holders, "seconds": patience}})
+                emit({"lock": {"step": "refused", "holders": holders, "milliseconds": patience}})
                 raise RunEndedError
             emit({"lock": {"step": "waiting", "holders": holders}})
             # Unequal pauses part two contenders that each got some of the hosts.

@@ -124,7 +124,7 @@ class LocksRefused(TypedDict):
 
     step: Literal["refused"]
     holders: dict[str, str]
-    seconds: float
+    milliseconds: int
 
 
 class LocksClaimed(TypedDict):

@@ -64,7 +64,7 @@ class LockSettings(TypedDict):
     # What a contender is told.
     holder: str
     # How long to wait for another holder.
-    patience_seconds: float
+    patience_milliseconds: int
     # Whether the run before this one has left its locks to it.
     resumes: bool
     # Whether another run follows this one, unless it fails.

@@ -28,7 +28,7 @@ pub enum LockStep {
     /// The run has waited this long, and exits.
     Refused {
         holders: Holders,
-        seconds: f64,
+        milliseconds: u64,
     },
     /// It comes again for hosts that join the run later.
     Claimed {
@@ -95,9 +95,8 @@ impl LockTrace {
             LockStep::Kept => self.claims = Claims::Kept,
             LockStep::Released => self.claims = Claims::Released,
             LockStep::Waiting { .. } => {}
-            LockStep::Refused { holders, seconds } => {
-                self.refused =
-                    Some((holders, Duration::try_from_secs_f64(seconds).unwrap_or_default()));
+            LockStep::Refused { holders, milliseconds } => {
+                self.refused = Some((holders, Duration::from_millis(milliseconds)));
             }
             LockStep::Lost { holders } => self.lost.extend(holders),
             LockStep::Claimed { locked, unlocked } => {
@@ -126,7 +125,7 @@ impl UnlockedReason {
     }
 }
 
-/// The error for a run that another apply kept off a host, or took a host from.
+/// The error for a run that could not get a lock, or lost one.
 pub fn conflict(trace: &Trace) -> Option<Problem> {
     let locks = &trace.locks;
     if !locks.lost.is_empty() {
@@ -138,6 +137,11 @@ pub fn conflict(trace: &Trace) -> Option<Problem> {
             describe(&locks.lost)
         );
         return Some(Problem::new(summary, detail));
+    }
+
+    if locks.claims == Claims::Held && trace.stats.is_some() {
+        let detail = "The process that renews them was killed, so no more tasks were started.";
+        return Some(Problem::new("The locks on the hosts were lost", detail));
     }
 
     let (holders, patience) = locks.refused.as_ref()?;
@@ -174,4 +178,61 @@ fn describe(holders: &Holders) -> String {
         .iter()
         .map(|(holder, hosts)| format!("{} held by {}", list(hosts), printable(holder)))
         .join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+
+    fn trace_of(events: &[Json]) -> Trace {
+        let mut trace = Trace::default();
+        for event in events {
+            let event = trace.parse(event.to_string().as_bytes()).unwrap();
+            trace.record(event);
+        }
+        trace
+    }
+
+    #[test]
+    fn the_warning_names_the_hosts_that_were_used_without_a_lock() {
+        let unlocked = json!({"down": "silent", "late": "silent", "own": "private_tmp"});
+        let trace = trace_of(&[
+            json!({"reached": {"host": "own"}}),
+            json!({"lock": {"step": "claimed", "locked": [], "unlocked": unlocked}}),
+            json!({"reached": {"host": "late"}}),
+            json!({"lock": {"step": "claimed", "locked": ["late"], "unlocked": {}}}),
+        ]);
+
+        let warning = warning(&trace).unwrap();
+        assert_eq!(warning.summary, "Running without a lock on own");
+        assert!(warning.detail.starts_with("On own, this login has a `/tmp` of its own"));
+    }
+
+    #[test]
+    fn a_refusal_names_the_holder_and_the_wait() {
+        let holders = json!({"a": "ops", "b": "ops"});
+        let refused =
+            json!({"lock": {"step": "refused", "holders": holders, "milliseconds": 2000}});
+
+        let error = conflict(&trace_of(&[refused])).unwrap();
+        assert_eq!(error.summary, "Another apply holds the lock on a and b");
+        assert!(
+            error.detail.contains(": a and b held by ops.\n\nNo task ran."),
+            "{}",
+            error.detail
+        );
+    }
+
+    #[test]
+    fn a_run_that_ends_with_claims_unaccounted_for_has_lost_them() {
+        let claiming = json!({"lock": {"step": "claiming"}});
+        let kept = json!({"lock": {"step": "kept"}});
+        let stats = json!({"stats": {"hosts": {}, "published": {}}});
+
+        assert_eq!(conflict(&trace_of(&[claiming.clone(), kept, stats.clone()])), None);
+        let error = conflict(&trace_of(&[claiming, stats])).unwrap();
+        assert_eq!(error.summary, "The locks on the hosts were lost");
+    }
 }

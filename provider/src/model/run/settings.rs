@@ -67,7 +67,7 @@ pub struct LockSettings {
     /// What a contender is told.
     pub holder: String,
     /// How long to wait for another holder.
-    pub patience_seconds: f64,
+    pub patience_milliseconds: u64,
     /// Whether the run before this one has left its locks to it.
     pub resumes: bool,
     /// Whether another run follows this one, unless it fails.
