@@ -199,7 +199,7 @@ def test_a_host_that_joins_late_is_named_first_and_then_locked(tmp_path, machine
     ssh.chmod(0o755)
     hosts = {"slow": {"ansible_connection": "ssh", "ansible_ssh_executable": str(ssh)}}
     boot = [{"raw": f"touch {tmp_path}/up"}, {"add_host": {"name": "added"}}]
-    count = {"raw": f"ls {machine.folder} >{tmp_path}/seen", "run_once": True}
+    count = {"raw": f"ls {machine.folder}/lock.* >{tmp_path}/seen", "run_once": True}
     plays = [runs.play("localhost", boot), runs.play("all", [count])]
     run = runs.finish(tmp_path, start(tmp_path, machine, plays, hosts))
 
