@@ -107,6 +107,14 @@ impl PrivateState {
         }
     }
 
+    /// An apply makes the key before it can fail, so only a salvaged state has a failure and no key.
+    pub fn why_salvaged(&self) -> Option<&str> {
+        if self.key().is_some() {
+            return None;
+        }
+        self.failure.as_ref()?.get(ALL_HOSTS).map(String::as_str)
+    }
+
     /// The resource's random secret, which its first apply makes. It salts the digests of watched
     /// files and encrypts recordings.
     pub fn key(&self) -> Option<&str> {

@@ -24,6 +24,10 @@ pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment)
     if let Some(why) = &private.observation.failure {
         warnings.push(Problem::new(format!("Could not check {}", playbook_name(config)), why));
     }
+    if let Some(why) = private.why_salvaged() {
+        let summary = format!("Nothing is known of the last apply of {}", playbook_name(config));
+        warnings.push(Problem::new(summary, why));
+    }
     warnings.extend(unknown_hosts(config, &private.observation));
     warnings.extend(dropped_hosts(config, private));
     warnings.extend(earlier_rule(config, private));
