@@ -58,7 +58,7 @@ mod tests {
     #[test]
     fn a_host_keeps_its_result_and_gains_no_coverage() {
         let applied = json!({"baseline": {"marks": ["00"], "out_of_reach": false}});
-        let unknown = json!({"unknown": {"why": "no answer", "since_apply": false}});
+        let unknown = json!({"unknown": {"why": "no answer", "standing": false}});
         let content = json!({
             "hosts": {"clean": applied, "dead": applied},
             "observation": {"hosts": {"dead": unknown}},
