@@ -2,8 +2,8 @@
 
 INSTALL = python3 scripts/install_tools.py
 LINT_TOOLS = lint actionlint
-UNIT_TOOLS = ansible-2.17 ansible-2.19
-TEST_TOOLS = $(UNIT_TOOLS) ansible-2.22 terraform opentofu providers collections ansible-too-old
+UNIT_TOOLS = ansible-2.19
+TEST_TOOLS = $(UNIT_TOOLS) ansible-2.17 ansible-2.22 terraform opentofu providers collections ansible-too-old
 
 # Cargo picks the features of dependencies by the packages and targets that it is asked for. Every
 # command here asks for the whole workspace with its tests, so the dependencies are compiled once.
@@ -33,6 +33,9 @@ demo-docker: build
 
 test: build test-unit
 	$(INSTALL) $(TEST_TOOLS)
+ifeq ($(TESTS),)
+	.tools/ansible-2.17/bin/python -m pytest -n auto --dist loadfile
+endif
 	$(ACCEPT)
 
 # The tests that need neither Terraform nor Docker. TESTS names Rust tests, so it leaves out pytest.
@@ -40,8 +43,7 @@ test-unit:
 	$(CARGO_TEST) --exclude acceptance-tests -- $(TESTS)
 ifeq ($(TESTS),)
 	$(INSTALL) $(UNIT_TOOLS)
-	.tools/ansible-2.17/bin/python -m pytest
-	.tools/ansible-2.19/bin/python -m pytest
+	.tools/ansible-2.19/bin/python -m pytest -n auto --dist loadfile
 endif
 
 # The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each.

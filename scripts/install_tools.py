@@ -35,12 +35,12 @@ CONDA = {
 }
 
 # The tests of the provider's Python run once with each Ansible.
-PYTEST = "pytest==8.4.2"
+PYTEST = ["pytest==8.4.2", "pytest-xdist==3.8.0"]
 
 PYPI = {
-    "ansible-2.17": ["ansible-core==2.17.14", "passlib==1.7.4", PYTEST],
-    "ansible-2.19": ["ansible-core==2.19.15", "passlib==1.7.4", PYTEST],
-    "ansible-2.22": ["ansible-core==2.22.0", "passlib==1.7.4", PYTEST],
+    "ansible-2.17": ["ansible-core==2.17.14", "passlib==1.7.4", *PYTEST],
+    "ansible-2.19": ["ansible-core==2.19.15", "passlib==1.7.4", *PYTEST],
+    "ansible-2.22": ["ansible-core==2.22.0", "passlib==1.7.4", *PYTEST],
     "ansible-too-old": ["ansible-core==2.16.14"],
     "lint": ["ruff==0.14.0", "mypy==1.18.2"],
 }
