@@ -108,6 +108,9 @@ RUN_META = Method("ansible.plugins.strategy", "StrategyBase._execute_meta")
 RESOLVE_VARIABLE = Method("jinja2.runtime", "Context.resolve_or_missing")
 READ_HOST_VARIABLE = Method("ansible.vars.hostvars", "HostVarsVars.__getitem__")
 ACCEPT_KEYWORD = Method("ansible.playbook.base", "FieldAttributeBase.get_validated_value")
+FINISH_TASK = Method("ansible.playbook.task", "Task.post_validate")
+PRINT = Method("ansible.utils.display", "Display.display")
+PRINT_VERBOSE = Method("ansible.utils.display", "Display.vvv")
 COUNT_RESULT = Method("ansible.executor.stats", "AggregateStats.increment")
 DECRYPT = Method("ansible.parsing.vault", "VaultLib.decrypt_and_get_vault_id")
 GET_HOSTS = Method("ansible.inventory.manager", "InventoryManager.get_hosts")
@@ -172,6 +175,7 @@ _USED_ON_HOSTS = (
     Name("ansible.module_utils.common.warnings", "_global_warnings"),
     Name("ansible.module_utils.common.warnings", "_global_deprecations"),
     WordInSource(_ACTION, "_ansible_tmpdir"),
+    WordInSource(_ACTION, "_ansible_check_mode"),
 )
 
 FOR_EVENTS = (
@@ -220,7 +224,19 @@ FOR_LOCKS = (RUN_BATCH, RUN_ACTION)
 
 FOR_INTERLOCK = (Name("ansible.context", "CLIARGS"), Name("ansible.context", "CLIArgs"))
 
-FOR_CENSORING = (FORMAT_DIFF, FORMAT_ITEM_LABEL, FORMAT_RESULT, PRINT_EXCEPTION)
+FOR_CENSORING = (
+    FORMAT_DIFF,
+    FORMAT_ITEM_LABEL,
+    FORMAT_RESULT,
+    PRINT_EXCEPTION,
+    PRINT,
+    PRINT_VERBOSE,
+    FINISH_TASK,
+    CREATE_ACTION,
+    _ACTION_TASK,
+    _ACTION_CONNECTION,
+    *_WINDOWS_SHELL,
+)
 
 FOR_PROMPTS = (RUN_ACTION, _ACTION_TASK)
 
@@ -234,6 +250,7 @@ FOR_PROLOGUE = (
 )
 
 FOR_RECORDING = (
+    RESOLVE_VARIABLE,
     CREATE_ACTION,
     EXECUTE_COMMAND,
     MAKE_TEMPORARY_FOLDER,

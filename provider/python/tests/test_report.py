@@ -23,7 +23,7 @@ def sha256(content):
     [
         ("ok", {"msg": "secret", "diff": {"before": "a"}}, {"status": "ok"}),
         (
-            "ok",
+            "changed",
             {"changed": True, "censored": "", "dest": "/a"},
             {"status": "changed", "censored": True},
         ),
@@ -34,7 +34,7 @@ def sha256(content):
             {"status": "failed", "message": "a\nb"},
         ),
         (
-            "failed",
+            "unreachable",
             {"unreachable": True, "msg": "gone"},
             {"status": "unreachable", "message": "gone"},
         ),
@@ -56,7 +56,9 @@ def test_a_result_keeps_only_what_its_status_needs(settings, status, result, exp
 def test_a_change_names_its_path_and_no_secret_argument(settings):
     arguments = {"path": "/a", "groups": ["x", "y"], "enabled": True, "password": "secret"}
     changed = task(args=arguments, check_mode=False, become=True, diff=False)
-    assert results.describe("ok", changed, {"changed": True, "diff": {"before": "secret"}}) == {
+    assert results.describe(
+        "changed", changed, {"changed": True, "diff": {"before": "secret"}}
+    ) == {
         "status": "changed",
         "for_real": True,
         "become": True,

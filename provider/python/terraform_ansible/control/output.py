@@ -12,8 +12,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.utils.display import Display
-
 from terraform_ansible import compat
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import privacy, text
@@ -27,8 +25,8 @@ def install() -> None:
     compat.FORMAT_ITEM_LABEL.wrap(_format_item_label)
     compat.FORMAT_RESULT.wrap(_format_censored_result)
     compat.PRINT_EXCEPTION.wrap(_print_exception_if_safe)
-    compat.wrap(Display, "vvv", _print_without_raw_output)
-    compat.wrap(Display, "display", _print_censored_json)
+    compat.PRINT_VERBOSE.wrap(_print_without_raw_output)
+    compat.PRINT.wrap(_print_censored_json)
     privacy.install()
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from jinja2.runtime import Context
-
 from terraform_ansible import compat
 from terraform_ansible.record import hazards
 
@@ -15,7 +13,7 @@ _UNREPEATABLE_FUNCTIONS = {"now", "lipsum"}
 
 def install() -> None:
     # A template gets every name through this method, whatever it then does with the value.
-    compat.wrap(Context, "resolve_or_missing", _resolve_and_report)
+    compat.RESOLVE_VARIABLE.wrap(_resolve_and_report)
 
 
 def _resolve_and_report(resolve: Any, context: Any, key: str) -> Any:

@@ -12,7 +12,6 @@ import stat
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ansible.playbook.task import Task
 from ansible.plugins.action.normal import ActionModule as RunModule
 
 from terraform_ansible import compat, worker
@@ -29,7 +28,7 @@ _has_conditional_no_log = False
 
 def install() -> None:
     if settings()["show_content"]:
-        compat.wrap(Task, "post_validate", _note_conditional_no_log)
+        compat.FINISH_TASK.wrap(_note_conditional_no_log)
         compat.CREATE_ACTION.wrap(_create_action)
 
 
