@@ -130,6 +130,33 @@ fn a_bastion_is_sent_the_password_once_for_each_connection() {
 }
 
 #[test]
+fn a_bastion_with_a_login_of_its_own_is_never_sent_that_of_the_hosts() {
+    let Some(lab) = Lab::start(2) else { return };
+    let [bastion, inner] = &lab.hosts[..] else { unreachable!() };
+    bastion.sh("echo guarded:canary-of-the-bastion | chpasswd");
+    inner.sh(": >/etc/ssh/authorized_keys");
+    let project = |login: &str| {
+        let arguments = format!(
+            "hosts = {{ inner = {{ address = {:?} }} }}
+             on_drift = \"ignore\"
+             ssh = {{
+               user = \"guarded\", password = \"canary-login-password\"
+               proxy_jump = \"guarded@{}\", {login}
+             }}",
+            inner.container, bastion.address
+        );
+        Project::new("- {hosts: all, gather_facts: false, tasks: [raw: id]}", &arguments)
+    };
+
+    project("proxy_password = \"canary-of-the-bastion\"").set_up().lacks("canary");
+    project(&format!("proxy_private_key = file({:?})", lab.key_file())).set_up();
+    let log = bastion.sh("cat /var/log/sshd.log");
+    assert!(log.contains("Accepted password") && log.contains("Accepted publickey"), "{log}");
+    assert!(!log.contains("Failed password"), "{log}");
+    assert!(!inner.sh("cat /var/log/sshd.log").contains("Failed password"));
+}
+
+#[test]
 fn an_agent_logs_in_and_a_missing_sudo_password_fails_at_once() {
     let Some(lab) = Lab::start(1) else { return };
     let hosts = lab.hosts_with(|host| format!("address = {:?}, user = \"guarded\"", host.address));

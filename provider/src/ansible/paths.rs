@@ -47,6 +47,7 @@ impl Paths {
             source_paths: each(&run.source_paths),
             requirements_file: optional(&run.requirements_file),
             private_key_file: optional(&credentials.ssh.private_key_file),
+            proxy_private_key_file: optional(&credentials.ssh.proxy_private_key_file),
             vault_password_files: each(&credentials.vault_password_files),
             log_file: optional(&policy.log_file),
         }
@@ -88,6 +89,9 @@ impl Paths {
         }
         if let Some(path) = &credentials.ssh.private_key_file {
             self.existing(path, "private key", Place::from("ssh").field("private_key_file"))?;
+        }
+        if let Some(path) = &credentials.ssh.proxy_private_key_file {
+            self.existing(path, "private key", Place::from("ssh").field("proxy_private_key_file"))?;
         }
         let lists = [
             ("inventory_files", "inventory", run.inventory_files()),

@@ -41,7 +41,10 @@ fn secrets_are_in_files_and_every_path_is_the_executors_to_fill_in() {
 
     let holders = run.files.iter().filter(|(_, text)| text.contains("canary-"));
     let holders: Vec<_> = holders.map(|(path, _)| path.trim_start_matches("/files/")).collect();
-    assert_eq!(holders, ["inventory.json", "key", "password", "variables.json", "vault-0"]);
+    assert_eq!(
+        holders,
+        ["inventory.json", "key", "password", "proxy_password", "variables.json", "vault-0"]
+    );
 
     let settings: Json = serde_json::from_str(&run.files["/files/settings.json"]).unwrap();
     assert_eq!(settings["events"], "/files/events");

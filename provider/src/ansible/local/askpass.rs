@@ -1,14 +1,34 @@
 //! The provider's own program as `ssh`'s askpass.
 
-use std::{fs, io};
+use std::os::unix::process::parent_id;
+use std::{env, fs, io};
 
-use crate::ansible::plan::access::PASSWORD_FILE_VARIABLE;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use crate::ansible::plan::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
 
 /// The answer to `prompt`, if it is `ssh` that runs this program. Only a password is ever given.
 pub fn answer(prompt: Option<&str>) -> Option<io::Result<String>> {
-    let file = std::env::var_os(PASSWORD_FILE_VARIABLE)?;
-    Some(match prompt {
-        Some(prompt) if prompt.to_lowercase().contains("password") => fs::read_to_string(file),
+    let for_host = env::var_os(PASSWORD_FILE_VARIABLE);
+    let for_proxy = env::var_os(PROXY_PASSWORD_FILE_VARIABLE);
+    if for_host.is_none() && for_proxy.is_none() {
+        return None;
+    }
+    let asks_for_password = prompt.is_some_and(|text| text.to_lowercase().contains("password"));
+    let file = if is_asked_for_a_jump_host() { for_proxy } else { for_host };
+    Some(match file {
+        Some(file) if asks_for_password => fs::read_to_string(file),
         _ => Err(io::Error::other("nobody can answer this prompt under Terraform")),
     })
+}
+
+/// `ssh` reaches a jump host with another `ssh`, which has `-W`. The prompt could not be trusted to
+/// tell the two apart, since the server can write it.
+fn is_asked_for_a_jump_host() -> bool {
+    let id = Pid::from_u32(parent_id());
+    let mut system = System::new();
+    let command_line = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, command_line);
+    let Some(ssh) = system.process(id) else { return false };
+    ssh.cmd().iter().any(|word| word == "-W")
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use itertools::Itertools;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::Content;
 use crate::model::config::Config;
@@ -14,8 +14,9 @@ use crate::model::hosts::targets::Targets;
 use crate::model::run::locations::{ASKPASS, SOCKETS, local, private};
 use crate::model::state::inputs::layout::ProjectFiles;
 
-/// This variable names the password's file, for the program that `ssh` asks.
+/// These variables name the passwords' files, for the program that `ssh` asks.
 pub const PASSWORD_FILE_VARIABLE: &str = "TERRAFORM_ANSIBLE_ASKPASS";
+pub const PROXY_PASSWORD_FILE_VARIABLE: &str = "TERRAFORM_ANSIBLE_ASKPASS_PROXY";
 
 pub struct AccessPlan {
     pub options: Options,
@@ -24,7 +25,7 @@ pub struct AccessPlan {
     /// The one of them to read back at the end, since `ssh` adds new keys to it.
     pub known_hosts_file: String,
     pub key_file: Option<OsString>,
-    /// The variables for each `ssh` that may have to give `ssh.password`.
+    /// The variables for each `ssh` that may have to give a password.
     pub environment: BTreeMap<String, String>,
 }
 
@@ -40,18 +41,26 @@ impl AccessPlan {
 
         let mut key_file = project.private_key_file.as_deref().map(local);
         if let Some(key) = &login.private_key {
-            // `ssh` rejects a key that lacks its last newline, or has those of Windows.
-            let text = key.expose_secret().trim().lines().map(str::trim).join("\n") + "\n";
-            files.insert(private("key"), Content::exact(text));
+            files.insert(private("key"), key_content(key));
             key_file = Some(private("key").into());
+        }
+        let mut proxy_key_file = project.proxy_private_key_file.as_deref().map(local);
+        if let Some(key) = &login.proxy_private_key {
+            files.insert(private("proxy_key"), key_content(key));
+            proxy_key_file = Some(private("proxy_key").into());
         }
 
         let mut environment = BTreeMap::new();
-        if let Some(password) = &login.password {
-            files.insert(private("password"), Content::Exact(password.clone()));
+        let passwords = [
+            (login.password.as_ref(), "password", PASSWORD_FILE_VARIABLE),
+            (login.password_for_proxy(), "proxy_password", PROXY_PASSWORD_FILE_VARIABLE),
+        ];
+        for (password, file, variable) in passwords {
+            let Some(password) = password else { continue };
+            files.insert(private(file), Content::Exact(password.clone()));
             environment.insert("SSH_ASKPASS".to_owned(), ASKPASS.to_owned());
             environment.insert("SSH_ASKPASS_REQUIRE".to_owned(), "force".to_owned());
-            environment.insert(PASSWORD_FILE_VARIABLE.to_owned(), private("password"));
+            environment.insert(variable.to_owned(), private(file));
         }
 
         let known_hosts_file = format!("{SOCKETS}/known_hosts");
@@ -59,7 +68,8 @@ impl AccessPlan {
         let ssh_files = ssh::Files { known_hosts: &known_hosts_file, jump_config: &jump_file };
         let trusted = pins::known_hosts(&config.run, targets, pins);
         let options = ssh::options(&config.run, targets, login, &trusted, &ssh_files);
-        let key_path = key_file.as_ref().map(|path| path.to_string_lossy());
+        let key_path =
+            proxy_key_file.as_ref().or(key_file.as_ref()).map(|path| path.to_string_lossy());
         let jump_config = ssh::jump_config(login, key_path.as_deref(), &ssh_files);
         let known_hosts: String = trusted.iter().map(|line| format!("{line}\n")).collect();
         files.insert(jump_file, Content::SshConfig(jump_config));
@@ -67,4 +77,9 @@ impl AccessPlan {
 
         AccessPlan { options, files, known_hosts_file, key_file, environment }
     }
+}
+
+/// `ssh` rejects a key that lacks its last newline, or has those of Windows.
+fn key_content(key: &SecretString) -> Content {
+    Content::exact(key.expose_secret().trim().lines().map(str::trim).join("\n") + "\n")
 }

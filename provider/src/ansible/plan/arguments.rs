@@ -84,6 +84,7 @@ impl CommandLine {
             self.option("--private-key=", path);
         }
         self.local_paths.extend(request.files.private_key_file.clone());
+        self.local_paths.extend(request.files.proxy_private_key_file.clone());
         for (index, (id, password)) in credentials.vault_passwords.iter().enumerate() {
             let content = Content::Exact(password.clone());
             self.file_option(&format!("--vault-id={id}@"), &format!("vault-{index}"), content);

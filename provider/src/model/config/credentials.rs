@@ -26,6 +26,9 @@ pub struct Ssh {
     pub private_key_file: Option<String>,
     pub password: Option<SecretString>,
     pub proxy_jump: Option<String>,
+    pub proxy_private_key: Option<SecretString>,
+    pub proxy_private_key_file: Option<String>,
+    pub proxy_password: Option<SecretString>,
     pub extra_args: Option<Vec<String>>,
     pub host_key_checking: Option<HostKeyChecking>,
 }
@@ -59,9 +62,11 @@ impl Credentials {
 
     /// Lists every value that must not be shown.
     pub fn secrets(&self) -> Vec<String> {
+        let ssh = &self.ssh;
         let mut secrets: Vec<String> =
-            [&self.ssh.private_key, &self.ssh.password, &self.become_password]
+            [&ssh.private_key, &ssh.password, &ssh.proxy_private_key, &ssh.proxy_password]
                 .into_iter()
+                .chain([&self.become_password])
                 .flatten()
                 .chain(self.vault_passwords.values())
                 .map(|secret| secret.expose_secret().to_owned())
@@ -86,15 +91,31 @@ impl Ssh {
         self.private_key.is_some() || self.private_key_file.is_some()
     }
 
+    pub fn has_proxy_private_key(&self) -> bool {
+        self.proxy_private_key.is_some() || self.proxy_private_key_file.is_some()
+    }
+
+    /// The password for jump hosts. One with a key of its own is never sent that of the hosts.
+    pub fn password_for_proxy(&self) -> Option<&SecretString> {
+        if self.proxy_password.is_some() || self.has_proxy_private_key() {
+            return self.proxy_password.as_ref();
+        }
+        self.password.as_ref()
+    }
+
     fn or(self, defaults: Ssh) -> Ssh {
         // The two ways to give a key are one setting, so both come from the same side.
         let key_source = if self.has_private_key() { &self } else { &defaults };
+        let proxy_key_source = if self.has_proxy_private_key() { &self } else { &defaults };
         Ssh {
+            proxy_private_key: proxy_key_source.proxy_private_key.clone(),
+            proxy_private_key_file: proxy_key_source.proxy_private_key_file.clone(),
             private_key: key_source.private_key.clone(),
             private_key_file: key_source.private_key_file.clone(),
             user: self.user.or(defaults.user),
             password: self.password.or(defaults.password),
             proxy_jump: self.proxy_jump.or(defaults.proxy_jump),
+            proxy_password: self.proxy_password.or(defaults.proxy_password),
             extra_args: self.extra_args.or(defaults.extra_args),
             host_key_checking: self.host_key_checking.or(defaults.host_key_checking),
         }

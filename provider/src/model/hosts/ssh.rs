@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::model::config::{DeclaredHost, HostKeyChecking, RunArguments, Ssh};
@@ -76,6 +77,7 @@ pub fn options(
 }
 
 /// Writes the configuration for connections to jump hosts, which includes the user's own.
+/// `key_file` is the key for them.
 pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
     // New keys go to the first file. The second is how the user accepts a rebuilt jump host.
     let known_hosts = format!("UserKnownHostsFile {} ~/.ssh/known_hosts", files.known_hosts);
@@ -91,17 +93,39 @@ pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
             lines.extend(["StrictHostKeyChecking no", "UserKnownHostsFile /dev/null"]);
         }
     }
+    // The connection to the host reads this file too, and must not get a login of the jump hosts' own.
+    let jump_hosts = ssh.proxy_jump.iter().flat_map(|list| list.split(',')).map(name_of_jump_host);
+    let section = format!("Host {}", jump_hosts.format(" "));
+    if ssh.has_proxy_private_key() || ssh.proxy_password.is_some() {
+        lines.push(&section);
+    }
     lines.extend(identity.as_deref());
-    if ssh.password.is_some() {
+    if ssh.has_proxy_private_key() {
+        lines.push("IdentitiesOnly yes");
+    }
+    if ssh.password_for_proxy().is_some() {
         // There is one answer to give, and each wrong one brings a ban nearer.
         lines.extend([KEYS_BEFORE_PASSWORD, ONE_PASSWORD_PROMPT]);
+    } else if ssh.has_proxy_private_key() {
+        lines.push("BatchMode yes");
     }
+    lines.push("Match all");
     // A plugin puts the file from the user's own `-F` in place of the includes.
     lines.extend(["Include ~/.ssh/config", "Match all", "Include /etc/ssh/ssh_config"]);
     // The first value of an option counts, so what follows the includes is only a default.
     lines.extend(["Match all", "ConnectTimeout 10"]);
     lines.extend(KEEP_ALIVE);
     lines.join("\n") + "\n"
+}
+
+/// Takes `[user@]host[:port]`, where an IPv6 address stands in brackets.
+fn name_of_jump_host(hop: &str) -> &str {
+    let address = hop.rsplit('@').next().unwrap_or(hop);
+    let mut parts = match address.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']'),
+        None => address.split(':'),
+    };
+    parts.next().unwrap_or(address)
 }
 
 /// Decides how the key of each host is checked.
@@ -171,4 +195,24 @@ fn arguments(options: &[&str]) -> Vec<String> {
 /// Escapes a path for use between double quotes in a configuration file of `ssh`.
 pub fn escape_config_path(path: &str) -> String {
     path.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_for_jump_hosts_is_for_them_alone_and_keeps_the_password_from_them() {
+        let ssh = Ssh {
+            proxy_jump: Some("ops@gate:2222,[::1]:22,inner".into()),
+            proxy_private_key_file: Some("gate.key".into()),
+            password: Some("of the hosts".into()),
+            ..Ssh::default()
+        };
+        let files = Files { known_hosts: "/known", jump_config: "/jump" };
+        let section = "Host gate ::1 inner\nIdentityFile \"/gate.key\"\nIdentitiesOnly yes\n\
+                       BatchMode yes\nMatch all\n";
+        assert!(jump_config(&ssh, Some("/gate.key"), &files).contains(section));
+        assert!(ssh.password_for_proxy().is_none());
+    }
 }

@@ -69,7 +69,7 @@ impl Key {
         let Config { run, policy, credentials } = config;
         let ssh = &credentials.ssh;
         let access = json!([
-            [&ssh.user, &ssh.private_key_file, &ssh.proxy_jump],
+            [&ssh.user, &ssh.private_key_file, &ssh.proxy_jump, &ssh.proxy_private_key_file],
             ssh.extra_args,
             format!("{:?}", ssh.host_key_checking),
             secrets(credentials, controller),

@@ -105,6 +105,15 @@ pub fn credentials() -> Vec<Attribute> {
         string("password", "Login password. Needs OpenSSH 8.4 or later, and no `sshpass`.")
             .sensitive(),
         string("proxy_jump", "Bastion, as `[user@]host[:port]`. Join several with commas."),
+        string("proxy_private_key", "Text of a key for `proxy_jump`. Default: the hosts' key.")
+            .sensitive(),
+        string("proxy_private_key_file", "Path of such a key."),
+        string(
+            "proxy_password",
+            "Password for the bastion. Default: `password`, unless the bastion has a key of its \
+             own. It is not used on the way to a host with `ansible_password`.",
+        )
+        .sensitive(),
         strings("extra_args", "More arguments for `ssh`, one to an element."),
         string(
             "host_key_checking",

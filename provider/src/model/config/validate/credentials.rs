@@ -5,7 +5,9 @@ use super::validator::{Argument, Validator, is_word};
 pub fn check(validator: &mut Validator, root: &Argument) {
     let ssh = root.field("ssh");
     check_ssh(validator, &ssh);
-    for password in [ssh.field("password"), root.field("become_password")] {
+    for password in
+        [ssh.field("password"), ssh.field("proxy_password"), root.field("become_password")]
+    {
         let is_one_line = |text: &str| !text.contains('\n');
         validator.require_text(&password, "Invalid password", "must be one line", is_one_line);
     }
@@ -19,23 +21,33 @@ pub fn check(validator: &mut Validator, root: &Argument) {
 }
 
 fn check_ssh(validator: &mut Validator, ssh: &Argument) {
-    let private_key = ssh.field("private_key");
-    let private_key_file = ssh.field("private_key_file");
-
     validator.require_user_name(&ssh.field("user"));
-    validator.require_not_blank(&private_key_file);
     validator.require_one_of(&ssh.field("host_key_checking"), &["pin", "strict", "off"]);
-
-    let rule = "must be the text of a private key; give a path in `private_key_file`";
-    let is_private_key = |text: &str| text.contains("PRIVATE KEY-----");
-    validator.require_text(&private_key, "Invalid private key", rule, is_private_key);
-    if private_key.is_set() && private_key_file.is_set() {
-        let rule = "sets both `private_key` and `private_key_file`";
-        validator.reject(ssh, "Conflicting arguments", rule);
-    }
+    check_private_key(validator, ssh, "private_key", "private_key_file");
+    check_private_key(validator, ssh, "proxy_private_key", "proxy_private_key_file");
 
     let rule = "must be `[user@]host[:port]`, or several of those joined by commas";
     validator.require_text(&ssh.field("proxy_jump"), "Invalid jump host", rule, is_jump_list);
+}
+
+/// `name` is the argument for the key's text, and `file_name` the one for its path.
+fn check_private_key(
+    validator: &mut Validator,
+    ssh: &Argument,
+    name: &'static str,
+    file_name: &'static str,
+) {
+    let text = ssh.field(name);
+    let file = ssh.field(file_name);
+    validator.require_not_blank(&file);
+
+    let rule = format!("must be the text of a private key; give a path in `{file_name}`");
+    let is_private_key = |text: &str| text.contains("PRIVATE KEY-----");
+    validator.require_text(&text, "Invalid private key", &rule, is_private_key);
+    if text.is_set() && file.is_set() {
+        let rule = format!("sets both `{name}` and `{file_name}`");
+        validator.reject(ssh, "Conflicting arguments", &rule);
+    }
 }
 
 /// An IPv6 address in the list stands in brackets.

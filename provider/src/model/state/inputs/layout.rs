@@ -29,6 +29,7 @@ pub struct ProjectFiles {
     pub source_paths: Vec<PathBuf>,
     pub requirements_file: Option<PathBuf>,
     pub private_key_file: Option<PathBuf>,
+    pub proxy_private_key_file: Option<PathBuf>,
     pub vault_password_files: Vec<PathBuf>,
     pub log_file: Option<PathBuf>,
 }
@@ -48,6 +49,7 @@ impl Layout {
         project.extend(files.playbook.parent().map(Path::to_owned));
         let mut excluded = vec![cache_dir];
         excluded.extend(files.log_file.iter().chain(&files.private_key_file).cloned());
+        excluded.extend(files.proxy_private_key_file.clone());
         excluded.extend(files.vault_password_files.iter().cloned());
         Layout { terraform_folder: files.terraform_folder.clone(), home, project, excluded }
     }
