@@ -15,9 +15,6 @@ fn the_locks_are_held_through_the_check_and_the_next_plan_is_empty() {
     let after_apply = resource.private.clone();
     assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
     assert_eq!(resource.plan(), PlannedAction::Save);
-    // The refresh has put its own evidence in place of the apply's, and has changed nothing else.
-    assert_ne!(resource.private.observation, after_apply.observation);
-    resource.private.observation = after_apply.observation.clone();
     assert_eq!(resource.private, after_apply);
 }
 

@@ -15,7 +15,7 @@ fn change(kind: FindingKind, task: &str) -> Finding {
 }
 
 fn judged() -> HostObservation {
-    serde_json::from_value(json!({"result": {"judged": {"check": 1}}})).unwrap()
+    serde_json::from_value(json!({"result": {"judged": null}})).unwrap()
 }
 
 /// `drifted` has drifted, and `dead` cannot be reached.

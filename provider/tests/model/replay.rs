@@ -29,7 +29,7 @@ fn replayable(release: &str, action: &str, age: i64) -> Result<(), String> {
         trace.record(serde_json::from_str(&event.to_string()).unwrap());
     }
     let mut verdict = Verdict::default();
-    let clean = serde_json::from_value(json!({"result": {"judged": {"check": 1}}})).unwrap();
+    let clean = serde_json::from_value(json!({"result": {"judged": null}})).unwrap();
     verdict.observation.insert("node1", clean);
     let check = RecordedCheck {
         trace: &trace,

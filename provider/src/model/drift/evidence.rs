@@ -5,20 +5,10 @@ use serde::{Deserialize, Serialize};
 use crate::model::run::event::{Tally, TaskStatus};
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 
+/// It does not say where it came from. A refresh that finds what the apply left must store the same
+/// private state, or `plan -refresh-only -detailed-exitcode` would report a change.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(transparent)]
-pub struct Evidence(Source);
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Source {
-    /// A check gave this many results, and Ansible's own counts bear them out.
-    Check(usize),
-    /// The playbook has just run there, or is about to.
-    Apply,
-    /// The release that wrote private state 1 found no fault, and stored nothing more.
-    EarlierRelease,
-}
+pub struct Evidence(());
 
 impl Evidence {
     /// Fails, with the reason, unless the events of the host are all that Ansible saw there.
@@ -33,16 +23,18 @@ impl Evidence {
         let tally = stats.hosts.get(name).copied().unwrap_or_default();
         match disagreement(host, tally) {
             Some(what) => Err(format!("Ansible counted {what} tasks other than those it reported")),
-            None => Ok(Evidence(Source::Check(host.outcomes.len()))),
+            None => Ok(Evidence(())),
         }
     }
 
+    /// The playbook has just run there, or is about to.
     pub(in crate::model) fn of_apply() -> Evidence {
-        Evidence(Source::Apply)
+        Evidence(())
     }
 
+    /// The release that wrote private state 1 found no fault, and stored nothing more.
     pub(in crate::model) fn of_earlier_release() -> Evidence {
-        Evidence(Source::EarlierRelease)
+        Evidence(())
     }
 }
 
