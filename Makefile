@@ -13,7 +13,18 @@ CARGO_TEST = cargo test --locked --workspace
 THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(TESTS)
 
-.PHONY: build tools demo demo-docker test test-unit test-matrix test-generated lint bench docs contract streams release-fixtures dist
+# These cost the most CPU, nearly all of it in containers. `make test` leaves them to `make test-slow`,
+# unless TESTS is given.
+SLOW_TESTS = agreement::both_paths \
+	check_mode::always_changed check_mode::blank_host check_mode::diff_shapes check_mode::flow \
+	check_mode::skip_kinds check_mode::stale_apt_cache \
+	docker::a_stopped docker::several_networks docker::the_docker_connection \
+	drift::on_opentofu examples::docker_lab examples::ssh \
+	failures::a_check_that failures::a_removed_host failures::a_timeout failures::ansible_is_killed \
+	failures::apply_waits failures::frozen failures::no_orphans \
+	identity::a_bastion_by shipping::both_clis
+
+.PHONY: build tools demo demo-docker test test-slow test-unit test-matrix test-generated lint bench docs contract streams release-fixtures dist
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -35,7 +46,14 @@ test: build test-unit
 	$(INSTALL) $(TEST_TOOLS)
 ifeq ($(TESTS),)
 	.tools/ansible-2.17/bin/python -m pytest -n auto --dist loadfile
+	$(ACCEPT) $(addprefix --skip=,$(SLOW_TESTS))
+else
+	$(ACCEPT)
 endif
+
+test-slow: TESTS = $(SLOW_TESTS)
+test-slow: build
+	$(INSTALL) $(TEST_TOOLS)
 	$(ACCEPT)
 
 # The tests that need neither Terraform nor Docker. TESTS names Rust tests, so it leaves out pytest.
