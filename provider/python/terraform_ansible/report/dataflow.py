@@ -98,17 +98,22 @@ def _observe_task(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _observe_meta(run: Any, strategy: Any, task: Any, context: Any, plan: Any, host: Any) -> Any:
-    """A `meta` task has no worker, and no callback unless it is skipped."""
+def _observe_meta(
+    run: Any, strategy: Any, task: Any, play_context: Any, iterator: Any, target_host: Any
+) -> Any:
+    """A `meta` task has no worker, and no callback unless it is skipped.
+
+    The parameters have Ansible's names, since the `free` strategy passes one by keyword.
+    """
     with _evaluating(task) as seen:
-        results = run(strategy, task, context, plan, host)
+        results = run(strategy, task, play_context, iterator, target_host)
     scope = _EXIT_SCOPES.get(str(compat.free_form_argument(task)))
     if scope and not compat.was_skipped(results[0]):
         reads = sorted(set(seen.reads))
         emit(
             {
                 "exit": {
-                    "host": host.name,
+                    "host": target_host.name,
                     "task": compat.id_of(task),
                     "scope": scope,
                     "reads": reads,
