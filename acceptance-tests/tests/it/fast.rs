@@ -250,5 +250,5 @@ fn a_host_that_no_check_reaches_keeps_the_status_unknown() {
 fn nothing_is_recorded_if_an_input_changes_during_the_check() {
     let tasks = "- {raw: \"echo >>{{ playbook_dir }}/group_vars/all/root.yml\", check_mode: false}";
     let output = logging(Project::local(tasks, "")).run("apply -auto-approve").exits(0);
-    output.has("nothing recorded:").has("root.yml` changed during the check");
+    output.has("nothing recorded:").has("group_vars/all` changed during the check");
 }

@@ -124,6 +124,11 @@ DIFF_ARGUMENT = "_ansible_diff"
 # checked at start-up. A module that lacks it refuses to run.
 RSYNC_SSH_ARGUMENT = "_ssh_args"
 
+# The environment variables that configure Ansible start with these. If one changed, replays would
+# only be rarer, and the same goes for the name of the module in which Python has `Mapping.get`.
+SETTING_PREFIXES = ("ANSIBLE_", "_ANSIBLE_")
+MODULE_OF_MAPPING = "_collections_abc"
+
 # The function that the program around each module's code defines and calls.
 MODULE_WRAPPER_FUNCTION = "_ansiballz_main"
 

@@ -16,7 +16,7 @@ from terraform_ansible import compat
 from terraform_ansible.protocol.channel import emit
 
 # A read passes through these modules on its way from the code that wants the value.
-_MODULES_THAT_PASS_READS_ON = {"os", "collections.abc", "_collections_abc", compat.__name__}
+_MODULES_THAT_PASS_READS_ON = {"os", "collections.abc", compat.MODULE_OF_MAPPING, compat.__name__}
 
 # These look for a program, a temporary folder or the terminal's width. No value reaches a task that
 # way, and `PATH` and `TMPDIR` often differ from one job to the next.
@@ -58,7 +58,7 @@ def _read_and_report(read: Any, environment: Any, name: Any) -> Any:
 
 def _report(name: str, caller: FrameType) -> None:
     # Ansible asks for hundreds of its own settings, which are all in the recording's key.
-    if name in _reported or name.startswith(("ANSIBLE_", "_ANSIBLE_")):
+    if name in _reported or name.startswith(compat.SETTING_PREFIXES):
         return
     while caller.f_back and caller.f_globals.get("__name__") in _MODULES_THAT_PASS_READS_ON:
         caller = caller.f_back
