@@ -205,7 +205,8 @@ impl HostJudge<'_> {
             }
         } else if self.baseline.is_none() || self.uses_earlier_rule() || outcome.task.handler {
             self.list(BlindSpotReason::FailsInCheck, signal);
-        } else {
+        } else if self.unknown.is_none() {
+            // On a host that was lost, the loss may be all that made the task fail.
             self.findings.push(Finding::survived_failure(outcome, mask));
         }
     }
