@@ -235,7 +235,7 @@ fn ctrl_c_ends_a_replay_and_all_its_processes() {
 #[test]
 fn a_host_that_no_check_reaches_keeps_the_status_unknown() {
     let project = Project::local(
-        "- {add_host: {name: late, groups: added}, when: not ansible_check_mode}",
+        "- {add_host: {name: late, groups: added, ansible_host: 127.0.0.1, ansible_port: 1}, when: not ansible_check_mode}",
         "",
     );
     project.write(

@@ -79,6 +79,8 @@ def _prepare_and_run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
         _prepared_names.difference_update(silent)
     _current_play_id = compat.id_of(play)
 
+    # A playbook that adds or starts a host waits for it by itself, if it connects to it at all.
+    reach.stop_waiting()
     for late_play in _plays_that_prepare(hosts, play):
         run(queue_manager, late_play)
     _announce_prepared_hosts()

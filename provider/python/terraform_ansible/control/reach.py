@@ -56,6 +56,12 @@ def start_clock() -> None:
     _clock_started = time.monotonic()
 
 
+def stop_waiting() -> None:
+    """From here on each host gets one attempt."""
+    global _clock_started
+    _clock_started = float("-inf")
+
+
 def contact_with(host: str) -> Contact | None:
     """It is None unless the host has answered."""
     try:
