@@ -88,8 +88,13 @@ fn state_from_the_oldest_terraform_opens_whole() {
 
     // The baseline and the sources came through, or this plan would have changes.
     let refreshed = project.no_changes().refreshed();
-    for name in ["id", "status", "unchecked", "last_run", "inventory", "hold", "hosts", "ssh"] {
+    for name in ["id", "status", "unchecked", "last_run", "inventory", "hold", "hosts"] {
         assert_eq!(refreshed[name], stored[name], "{name}");
+    }
+    // Arguments that were added to `ssh` since then are null, as indexing gives for those that were not stored.
+    let (stored_ssh, refreshed_ssh) = (stored["ssh"].as_object().unwrap(), refreshed["ssh"].as_object().unwrap());
+    for name in stored_ssh.keys().chain(refreshed_ssh.keys()) {
+        assert_eq!(refreshed_ssh[name], stored["ssh"][name], "ssh.{name}");
     }
     project.write("site.yml", project.read("site.yml") + "\n");
     assert_eq!(project.changes().refreshed()["edited_files"], json!(["site.yml"]));
