@@ -69,6 +69,7 @@ def ensure(name: str) -> Path:
     shutil.rmtree(prefix, ignore_errors=True)
     if name in CONDA:
         run(ensure("rattler") / "bin/python", __file__, "--conda", name)
+        compile_standard_library(prefix)
     elif name in UNPACKED:
         pip(ensure("rattler"), "--no-deps", "--no-compile", "--ignore-requires-python",
             "--target", prefix, *PINS[name])  # fmt: skip
@@ -97,6 +98,12 @@ async def install_from_conda(name: str) -> None:
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, TOOLS / name, cache_dir=cache / "packages", show_progress=False)
+
+
+def compile_standard_library(prefix: Path) -> None:
+    """Unpacking makes its bytecode stale, and `PYTHONDONTWRITEBYTECODE` would keep it so."""
+    for library in prefix.glob("lib/python3.??"):
+        run(prefix / "bin/python", "-m", "compileall", "-q", "-x", "/tests?/", library)
 
 
 def pip(environment: Path, *arguments: str | Path) -> None:
