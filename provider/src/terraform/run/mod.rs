@@ -7,6 +7,7 @@ mod command;
 mod details;
 mod notices;
 mod plan;
+mod preview;
 mod read;
 pub mod schema;
 mod terminal;

@@ -112,21 +112,6 @@ pub fn rebuild(hosts: &BTreeSet<HostName>) -> Option<Problem> {
     Some(Problem::new(format!("About to be rebuilt: {}", list(hosts)), detail).at("hosts"))
 }
 
-/// Tells what a check with the new arguments found. `id` keeps the previews of resources that share
-/// a playbook from being folded into one.
-pub fn preview(config: &Config, observation: &Observation, id: Option<&str>) -> Problem {
-    let found = differences(&observation.texts(&config.policy));
-    let detail = if found.is_empty() {
-        "A check with the new arguments finds nothing to change. The playbook runs all the same."
-            .to_owned()
-    } else {
-        format!("A check with the new arguments finds:\n\n{found}")
-    };
-    let playbook = playbook_name(config);
-    let id = printable(id.unwrap_or_default());
-    Problem::new(format!("Preview of {playbook} with the new arguments (id {id})"), detail)
-}
-
 /// Terraform does not tell a provider a resource's address, so messages name its playbook.
 pub fn playbook_name(config: &Config) -> String {
     printable(config.run.playbook.trim_start_matches("./"))
@@ -228,7 +213,7 @@ fn drift_left_alone(
 }
 
 /// Draws the difference of each task. Hosts that differ in the same way are shown together.
-fn differences<'a>(
+pub fn differences<'a>(
     hosts: impl IntoIterator<Item = (&'a HostName, &'a BTreeMap<String, DiffTexts>)>,
 ) -> String {
     let mut hosts_by_text = BTreeMap::<String, Vec<_>>::new();

@@ -2,7 +2,7 @@
 
 use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
-use super::{RunResource, attributes, command, notices, schema};
+use super::{RunResource, attributes, command, notices, preview, schema};
 use crate::model::config::Config;
 use crate::model::hosts::rebuilds::rebuilt;
 use crate::model::state::decision::{PlannedAction, all_but_held, decide};
@@ -142,7 +142,7 @@ impl Planner<'_> {
         let all_is_known = wanted.is_known() && configured.unknown_arguments.is_empty();
         if all_is_known && plan::wants_preview(&self.old, &self.new) {
             let seen = configured.engine.preview(&self.new, &self.private).await;
-            warnings.push(notices::preview(&self.new, &seen, prior.state.get("id").as_str()));
+            warnings.push(preview::warning(&self.new, &seen, prior.state.get("id").as_str()));
         }
         Ok(warnings)
     }
