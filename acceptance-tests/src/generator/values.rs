@@ -176,7 +176,9 @@ impl Composer {
                 let right = self.variable_file(&name, "one");
                 let wrong = self.variable_file(&name, "none");
                 let choice = format!("'{right}' if {} else '{wrong}'", value.true_condition());
-                let task = self.task("choose variables").with("include_vars", template_of(&choice));
+                // In the free form, Ansible would take the `==` for the start of an option.
+                let arguments = json!({"file": template_of(&choice)});
+                let task = self.task("choose variables").with("include_vars", arguments);
                 self.expect_unlisted(&task, value.evidence);
                 tasks.push(task);
                 name
