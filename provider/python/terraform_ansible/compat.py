@@ -87,6 +87,9 @@ _CALLBACK = "ansible.plugins.callback"
 _CONNECTION = "ansible.plugins.connection"
 _LOADER = "ansible.plugins.loader"
 _TASK_RESULT = "ansible.executor.task_result"
+_STRATEGY = "ansible.plugins.strategy"
+_HOSTVARS = "ansible.vars.hostvars"
+_QUEUE_MANAGER = "ansible.executor.task_queue_manager"
 
 CREATE_ACTION = Method(_ACTION, "ActionBase.__init__")
 RUN_ACTION = Method(_ACTION, "ActionBase.run")
@@ -104,9 +107,20 @@ LOAD_FILTER = Method(_LOADER, "filter_loader.get")
 LOAD_LOOKUP = Method(_LOADER, "lookup_loader.get")
 LOAD_TEST = Method(_LOADER, "test_loader.get")
 RUN_TASK = Method("ansible.executor.task_executor", "TaskExecutor.run")
-RUN_META = Method("ansible.plugins.strategy", "StrategyBase._execute_meta")
+RUN_META = Method(_STRATEGY, "StrategyBase._execute_meta")
+QUEUE_TASK = Method(_STRATEGY, "StrategyBase._queue_task")
+PROCESS_RESULTS = Method(_STRATEGY, "StrategyBase._process_pending_results")
+GET_HOSTS_LEFT = Method(_STRATEGY, "StrategyBase.get_hosts_left")
+MAKE_BATCHES = Method(
+    "ansible.executor.playbook_executor", "PlaybookExecutor._get_serialized_batches"
+)
 RESOLVE_VARIABLE = Method("jinja2.runtime", "Context.resolve_or_missing")
-READ_HOST_VARIABLE = Method("ansible.vars.hostvars", "HostVarsVars.__getitem__")
+READ_HOST = Method(_HOSTVARS, "HostVars.__getitem__")
+LIST_HOSTS = Method(_HOSTVARS, "HostVars.__iter__")
+READ_HOST_VARIABLE = Method(_HOSTVARS, "HostVarsVars.__getitem__")
+TEST_HOST_VARIABLE = Method(_HOSTVARS, "HostVarsVars.__contains__")
+LIST_HOST_VARIABLES = Method(_HOSTVARS, "HostVarsVars.__iter__")
+READ_INVENTORY_VARIABLES = Method("ansible.vars.manager", "get_vars_from_inventory_sources")
 ACCEPT_KEYWORD = Method("ansible.playbook.base", "FieldAttributeBase.get_validated_value")
 FINISH_TASK = Method("ansible.playbook.task", "Task.post_validate")
 PRINT = Method("ansible.utils.display", "Display.display")
@@ -115,7 +129,7 @@ COUNT_RESULT = Method("ansible.executor.stats", "AggregateStats.increment")
 DECRYPT = Method("ansible.parsing.vault", "VaultLib.decrypt_and_get_vault_id")
 GET_HOSTS = Method("ansible.inventory.manager", "InventoryManager.get_hosts")
 IS_SELECTED_BY_TAGS = Method("ansible.playbook.taggable", "Taggable.evaluate_tags")
-RUN_BATCH = Method("ansible.executor.task_queue_manager", "TaskQueueManager.run")
+RUN_BATCH = Method(_QUEUE_MANAGER, "TaskQueueManager.run")
 
 # The argument that asks a module for a diff.
 DIFF_ARGUMENT = "_ansible_diff"
@@ -135,6 +149,8 @@ MODULE_WRAPPER_FUNCTION = "_ansiballz_main"
 _ACTION_TASK = InstanceAttribute(_ACTION, "ActionBase._task")
 _ACTION_CONNECTION = InstanceAttribute(_ACTION, "ActionBase._connection")
 _EXECUTOR_TASK = InstanceAttribute("ansible.executor.task_executor", "TaskExecutor._task")
+_RUNS_ON_CONTROLLER = Name(_CONNECTION, "NetworkConnectionBase._remote_is_local")
+_HOSTS_OF_BATCH = InstanceAttribute(_STRATEGY, "StrategyBase._hosts_cache")
 _FREE_FORM_ARGUMENT = WordInSource("ansible.parsing.mod_args", "_raw_params")
 _WINDOWS_SHELL = (
     InstanceAttribute(_CONNECTION, "ConnectionBase._shell"),
@@ -145,6 +161,10 @@ _RESULT_PARTS: tuple[Name, ...]
 _MODULE_START: tuple[Name, ...]
 if ANSIBLE_RELEASE >= (2, 19):
     EVALUATE_TEMPLATE = Method("ansible._internal._templating._engine", "TemplateEngine.template")
+    GET_ITEM = Method("ansible._internal._templating._jinja_bits", "AnsibleEnvironment.getitem")
+    GET_ATTRIBUTE = Method(
+        "ansible._internal._templating._jinja_bits", "AnsibleEnvironment.getattr"
+    )
     _RESULT_PARTS = (
         Name(_TASK_RESULT, "CallbackTaskResult.host"),
         Name(_TASK_RESULT, "CallbackTaskResult.task"),
@@ -155,6 +175,8 @@ if ANSIBLE_RELEASE >= (2, 19):
     )
 else:
     EVALUATE_TEMPLATE = Method("ansible.template", "Templar.template")
+    GET_ITEM = Method("ansible.template", "AnsibleEnvironment.getitem")
+    GET_ATTRIBUTE = Method("ansible.template", "AnsibleEnvironment.getattr")
     _RESULT_PARTS = (
         InstanceAttribute(_TASK_RESULT, "TaskResult._host"),
         InstanceAttribute(_TASK_RESULT, "TaskResult._task"),
@@ -206,7 +228,36 @@ FOR_DATAFLOW = (
     EVALUATE_TEMPLATE,
     ACCEPT_KEYWORD,
     _EXECUTOR_TASK,
+    READ_HOST,
+    LIST_HOSTS,
+    TEST_HOST_VARIABLE,
+    LIST_HOST_VARIABLES,
+    GET_ITEM,
+    GET_ATTRIBUTE,
+    InstanceAttribute(_HOSTVARS, "HostVarsVars._vars"),
 )
+
+FOR_CHANGES = (
+    CREATE_ACTION,
+    EXECUTE_COMMAND,
+    InstanceAttribute(_ACTION, "ActionBase._templar"),
+    _RUNS_ON_CONTROLLER,
+)
+
+FOR_SPARED_FAILURES = (
+    RUN_BATCH,
+    PROCESS_RESULTS,
+    _HOSTS_OF_BATCH,
+    InstanceAttribute(_STRATEGY, "StrategyBase._tqm"),
+    InstanceAttribute(_QUEUE_MANAGER, "TaskQueueManager._failed_hosts"),
+    InstanceAttribute(_QUEUE_MANAGER, "TaskQueueManager._unreachable_hosts"),
+)
+
+FOR_MISSING_VALUES = (CREATE_ACTION, _ACTION_TASK)
+
+FOR_BYSTANDERS = (RUN_TASK, QUEUE_TASK, GET_HOSTS_LEFT, MAKE_BATCHES, RUN_META, _HOSTS_OF_BATCH)
+
+FOR_VARS_DIRECTORIES = (READ_INVENTORY_VARIABLES,)
 
 FOR_PROBES = (RUN_TASK, _EXECUTOR_TASK)
 
@@ -267,7 +318,7 @@ FOR_RECORDING = (
     _ACTION_TASK,
     _ACTION_CONNECTION,
     *_WINDOWS_SHELL,
-    Name(_CONNECTION, "NetworkConnectionBase._remote_is_local"),
+    _RUNS_ON_CONTROLLER,
     InstanceAttribute("ansible.plugins", "AnsibleJinja2Plugin._function"),
     WordInSource(_LOADER, "_original_path"),
     WordInSource("ansible.executor.module_common", MODULE_WRAPPER_FUNCTION),
@@ -348,6 +399,53 @@ def was_skipped(strategy_result: Any) -> bool:
     return bool(strategy_result.is_skipped())
 
 
+@dataclass(frozen=True)
+class Ending:
+    """How a task ended on a host, as a strategy has it."""
+
+    host: str
+    task: Any
+    has_failed: bool
+    is_unreachable: bool
+
+
+def ending_of(result: Any) -> Ending:
+    if hasattr(result, "utr"):
+        return Ending(result.host.name, result.task, result.utr.failed, result.utr.unreachable)
+    if ANSIBLE_RELEASE >= (2, 19):
+        host, task = result.host, result.task
+    else:
+        host, task = result._host, result._task
+    return Ending(host.name, task, result.is_failed(), result.is_unreachable())
+
+
+def batch_of(strategy: Any) -> list[str]:
+    names: list[str] = strategy._hosts_cache
+    return names
+
+
+def queue_manager_of(strategy: Any) -> Any:
+    return strategy._tqm
+
+
+def stopped_hosts(queue_manager: Any) -> tuple[dict[str, bool], dict[str, bool]]:
+    """Ansible's own lists of the hosts that have failed, and of those that are unreachable."""
+    return queue_manager._failed_hosts, queue_manager._unreachable_hosts
+
+
+def unevaluated(variables_of_host: Any) -> Any:
+    """This takes an entry of `hostvars`."""
+    return variables_of_host._vars
+
+
+def templar_of(action: Any) -> Any:
+    return action._templar
+
+
+def run_on_host(action: Any, script: str) -> Any:
+    return action._low_level_execute_command(script)
+
+
 def id_of(play_or_task: Any) -> str:
     """An id that copies share, and that differs from run to run."""
     return str(play_or_task._uuid)
@@ -392,8 +490,9 @@ def task_to_start_at() -> Any:
     return context.CLIARGS.get("start_at_task")
 
 
-def start_at_first_task() -> None:
-    context.CLIARGS = context.CLIArgs({**context.CLIARGS, "start_at_task": None})
+def set_option(name: str, value: Any) -> None:
+    """Changes what this process takes to have been on Ansible's command line."""
+    context.CLIARGS = context.CLIArgs({**context.CLIARGS, name: value})
 
 
 def task_of(action_or_executor: Any) -> Any:

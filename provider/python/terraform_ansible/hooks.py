@@ -1,7 +1,7 @@
 """The moments of a run at which a feature can act.
 
 A feature appends a function to a list here when it is installed, and the callback calls them in
-that order, in Ansible's main process. So the callback need not know which features are on.
+that order. So the callback need not know which features are on.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from terraform_ansible.compat import Result
-from terraform_ansible.protocol.events import ItemResult
+from terraform_ansible.protocol.events import Evaluated, ItemResult
 
 
 @dataclass(frozen=True)
@@ -39,3 +39,14 @@ before_batch: list[Callable[[Any], None]] = []
 
 # These run before the last event.
 before_stats: list[Callable[[], None]] = []
+
+# Those above are called in Ansible's main process, and those below in a worker.
+
+# These get another host, the name of a variable that the task reads of it, and whether it is set.
+value_read: list[Callable[[str, str, bool], None]] = []
+
+# These learn that the task reads a list of the play's hosts, and whether that omits stopped ones.
+play_hosts_read: list[Callable[[bool], None]] = []
+
+# These get the task and all that was seen of it.
+task_evaluated: list[Callable[[Any, Evaluated], None]] = []

@@ -14,8 +14,10 @@ from ansible.release import __version__
 
 from terraform_ansible import compat, protocol, worker
 from terraform_ansible.control import (
+    bystanders,
     interlock,
     locks,
+    missing_values,
     module_diffs,
     output,
     probes,
@@ -23,11 +25,13 @@ from terraform_ansible.control import (
     prompts,
     scope,
     side_connections,
+    spared_failures,
     ssh,
+    vars_directories,
 )
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
-from terraform_ansible.report import callback, dataflow, local_inputs, vault
+from terraform_ansible.report import callback, changes, dataflow, local_inputs, vault
 
 _OLDEST_ANSIBLE = (2, 17)
 
@@ -67,6 +71,12 @@ def _features() -> list[Feature]:
         Feature("the refusal of prompts", compat.FOR_PROMPTS, prompts.install),
         Feature("the report of tasks and results", compat.FOR_EVENTS, callback.install),
         Feature("the tracking of variables", compat.FOR_DATAFLOW, dataflow.install),
+        Feature("the details of changes", compat.FOR_CHANGES, changes.install, is_guard=False),
+        Feature(
+            "the guard on other hosts' values", compat.FOR_MISSING_VALUES, missing_values.install
+        ),
+        Feature("a run past dead hosts", compat.FOR_SPARED_FAILURES, spared_failures.install),
+        Feature("`vars_directories`", compat.FOR_VARS_DIRECTORIES, vars_directories.install),
         Feature("the masking of vault values", compat.FOR_VAULT, vault.install),
         Feature("the censoring of Ansible's output", compat.FOR_CENSORING, output.install),
         Feature("the tracking of local files", compat.FOR_LOCAL_INPUTS, local_inputs.install),
@@ -83,7 +93,11 @@ def _features() -> list[Feature]:
         )
     if settings()["lock"]:
         features.append(Feature("the holding of locks", compat.FOR_LOCKS, locks.install))
-    if settings()["probes"]:
+    if settings()["left_out"]:
+        features.append(
+            Feature("the leaving out of hosts", compat.FOR_BYSTANDERS, bystanders.install)
+        )
+    elif settings()["probes"]:
         features.append(Feature("the running of probes", compat.FOR_PROBES, probes.install))
     if settings()["record"]:
         # Only this feature reports `recorded`, without which the provider replays nothing.

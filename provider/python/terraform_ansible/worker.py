@@ -61,10 +61,13 @@ def collect_command_lines() -> Iterator[list[list[str]]]:
     """Gives a list that gains the command line of each process that is started meanwhile."""
     global _command_lines
     outer = _command_lines
-    _command_lines = []
+    own: list[list[str]] = []
+    _command_lines = own
     try:
-        yield _command_lines
+        yield own
     finally:
+        if outer is not None:
+            outer.extend(own)
         _command_lines = outer
 
 

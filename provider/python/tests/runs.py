@@ -35,6 +35,8 @@ def default_settings(folder):
         },
         "interlock_task": INTERLOCK_TASK,
         "scope": {"only": None, "excluded": []},
+        "left_out": None,
+        "vars_directories": [],
         "lock": None,
         "reach": None,
         "watch": None,

@@ -90,7 +90,7 @@ def test_each_private_name_in_compat_and_on_hosts_is_declared():
 
 
 def test_each_declared_name_is_checked_for_some_feature(settings):
-    settings.update(record=True, prologue_only=True, lock={"token": "any"})
+    settings.update(record=True, prologue_only=True, lock={"token": "any"}, left_out={"held": []})
     needed = {name for feature in startup._features() for name in feature.needs}
     declared = {name for name in vars(compat).values() if isinstance(name, compat.Name)}
     assert needed == declared | set(CHECKED)
@@ -126,12 +126,12 @@ def tasks_that_write(file):
 
 
 def test_without_a_name_for_recording_the_check_runs_and_nothing_is_recorded(tmp_path):
-    environment = runs.ansible_with_renamed(tmp_path, ["_transfer_file", "_remote_is_local"])
+    environment = runs.ansible_with_renamed(tmp_path, ["_transfer_file", "_remove_tmp_path"])
     run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, record=True)
 
     assert run.exit_code == 0, run.output
     assert run.names()[:2] == ["hello", "missing_names"]
-    names = ["ActionBase._transfer_file", "NetworkConnectionBase._remote_is_local"]
+    names = ["ActionBase._remove_tmp_path", "ActionBase._transfer_file"]
     assert run.all("missing_names") == [
         {"feature": "the fast check", "guard": False, "names": names}
     ]

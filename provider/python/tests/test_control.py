@@ -38,6 +38,7 @@ class Connection:
         self.has_option = self.options.__contains__
         self.get_option = self.options.get
         self.set_option = self.options.__setitem__
+        self.exec_command = print
 
 
 def arguments_for(host, connection):

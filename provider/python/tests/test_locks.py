@@ -94,6 +94,7 @@ def start(root, machine, plays, hosts, arguments=(), **lock):
         "patience_milliseconds": 0,
         "resumes": False,
         "keeps_on_success": False,
+        "keeps_on_failure": False,
         "only_hosts": None,
     }
     runs.lay_out(

@@ -12,9 +12,11 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::executor::RunExit;
 use super::plan::{Purpose, RunRequest};
+use crate::model::hosts::scope::Scope;
 use crate::model::run::event::Event;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::trace::Trace;
+use crate::model::run::warnings::WarningReader;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -30,7 +32,10 @@ pub struct Monitor {
     /// The playbook's file name, which tells apart the lines of runs that share a log.
     label: String,
     log_file: Option<File>,
+    /// The run's other hosts are bystanders, of which the trace has nothing.
+    scope: Scope,
     errors: VecDeque<String>,
+    warnings: WarningReader,
     /// For each [`Stream`], whether its last line was inside a private key.
     in_private_key: [bool; 2],
     narrator: Option<Narrator>,
@@ -54,12 +59,17 @@ impl Monitor {
             Problem::new("Cannot write the log file", format!("{error}.")).at("log_file")
         })?;
         let playbook = request.playbook;
+        let label = playbook.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let first_name = request.private.inputs.first_playbook_name.as_ref();
+        let trace = Trace::new(playbook.parent().unwrap_or(playbook).to_owned());
         let mut monitor = Monitor {
-            trace: Trace::new(playbook.parent().unwrap_or(playbook).to_owned()),
+            trace: trace.with_renamed_playbook(&label, first_name),
             mask: Mask::new(request.config.credentials.secrets()),
-            label: playbook.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            label,
             log_file,
+            scope: request.scope.clone(),
             errors: VecDeque::new(),
+            warnings: WarningReader::default(),
             in_private_key: [false; 2],
             narrator: narrator.cloned(),
             last_narrated: None,
@@ -76,7 +86,9 @@ impl Monitor {
 
     /// Takes one line of the event stream.
     pub fn event(&mut self, line: &[u8]) {
-        let Some(event) = self.trace.parse(line) else { return };
+        let Some(event) = self.trace.parse(line).and_then(|it| it.within(&self.scope)) else {
+            return;
+        };
         match &event {
             Event::Decrypted { text, values } => self.mask.add_decrypted(text, values),
             // A run that is ended early still releases its locks.
@@ -110,6 +122,7 @@ impl Monitor {
         let line = self.mask.line(String::from_utf8_lossy(line).trim_end(), in_private_key);
         self.log(&line);
         if stream == Stream::Stderr {
+            self.warnings.read(&line);
             if self.errors.len() == KEPT_ERROR_LINES {
                 self.errors.pop_front();
             }
@@ -144,6 +157,7 @@ impl Monitor {
 
     pub fn finish(self, exit: RunExit) -> FinishedRun {
         FinishedRun {
+            warnings: self.warnings.finish(|word| self.trace.hosts.contains_key(word)),
             end: exit.end,
             trace: self.trace,
             mask: self.mask,

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::model::config::{Config, RunArguments};
+use crate::model::state::inputs::edits::VARIABLE_FOLDERS;
 use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::support::problem::{Place, Problem};
 
@@ -44,6 +45,7 @@ impl Paths {
             playbook: self.resolve(&run.playbook),
             inventory_files: each(run.inventory_files()),
             vars_files: each(&run.vars_files),
+            vars_directories: each(&run.vars_directories),
             source_paths: each(&run.source_paths),
             requirements_file: optional(&run.requirements_file),
             private_key_file: optional(&credentials.ssh.private_key_file),
@@ -97,13 +99,16 @@ impl Paths {
             ("inventory_files", "inventory", run.inventory_files()),
             ("vars_files", "variable file", &run.vars_files),
             ("vault_password_files", "vault password file", &credentials.vault_password_files),
+            ("vars_directories", "folder of variables", &run.vars_directories),
             ("source_paths", "source path", &run.source_paths),
         ];
         for (argument, what, paths) in lists {
             for (index, path) in paths.iter().enumerate() {
                 let place = Place::from(argument).index(index);
                 let path = self.existing(path, what, place.clone())?;
-                if matches!(argument, "inventory_files" | "vars_files") {
+                if argument == "vars_directories" {
+                    verify_vars_directory(&path).map_err(|problem| problem.at(place))?;
+                } else if matches!(argument, "inventory_files" | "vars_files") {
                     verify_encoding(&path).map_err(|problem| problem.at(place))?;
                 }
             }
@@ -135,6 +140,18 @@ pub fn absolute(base: &Path, path: &str) -> PathBuf {
 /// Makes a folder, and those above it, that only this user can enter.
 pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Ansible would pass over a folder that has no variables, and apply the roles' defaults.
+fn verify_vars_directory(folder: &Path) -> Result<(), Problem> {
+    if VARIABLE_FOLDERS.iter().any(|name| folder.join(name).is_dir()) {
+        return Ok(());
+    }
+    let detail = format!(
+        "`{}` has neither `group_vars` nor `host_vars`. Name the folder that holds them.",
+        folder.display()
+    );
+    Err(Problem::new("No variables in the folder", detail))
 }
 
 /// Ansible's INI parser takes a byte order mark for part of the first host's name.

@@ -77,7 +77,8 @@ impl Toolchain {
 
     /// The user's own inventories: those of `run`, or if it names no host, those of `ansible.cfg`.
     pub fn inventories(&self, run: &RunArguments, files: &ProjectFiles) -> Vec<PathBuf> {
-        let names_no_host = run.hosts.is_none() && run.inventory_files.is_none();
+        let names_no_host =
+            run.hosts.is_none() && run.inventory_files.is_none() && run.inventory_content.is_none();
         let configured = self.settings.get("DEFAULT_HOST_LIST");
         if names_no_host && configured.is_some_and(|setting| setting.origin != "default") {
             return self.list("DEFAULT_HOST_LIST").iter().map(Into::into).collect();

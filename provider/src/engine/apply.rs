@@ -8,12 +8,14 @@ use super::locks::AfterPlaybook;
 use super::runner::{Applied, Runner};
 use super::{Engine, Narrator};
 use crate::ansible::plan::Purpose;
-use crate::model::config::Config;
+use crate::model::config::{Config, StalePlan};
 use crate::model::drift::observation::Unknown;
-use crate::model::drift::{baseline, verdict};
+use crate::model::drift::{baseline, stale, verdict};
+use crate::model::hosts::replacements::Created;
 use crate::model::hosts::scope::Scope;
 use crate::model::replay::recording::Completeness;
 use crate::model::run::finished::FinishedRun;
+use crate::model::run::locks;
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::decision::PlannedAction;
 use crate::model::state::private::PrivateState;
@@ -34,28 +36,37 @@ impl Engine {
         narrator: &Narrator,
     ) -> (PrivateState, ApplyOutcome) {
         let job = Job::new(self, config);
+        let is_new = private.key().is_none();
         let private = private.at_start_of_apply(&job.config, random::hex(KEY_BYTES));
         let (private, outcome) = match action {
             PlannedAction::Save => (private, ApplyOutcome::default()),
+            PlannedAction::SaveUnchecked => {
+                (private, job.verify_files().err().map(ApplyOutcome::refused).unwrap_or_default())
+            }
             PlannedAction::ListWatchedPaths => job.look(Purpose::ListWatchedPaths, private).await,
             PlannedAction::TryProbes => job.look(Purpose::Check, private).await,
             PlannedAction::Repair(scope) | PlannedAction::Deploy(scope) => {
-                job.converge(scope, private, narrator).await
+                job.converge(action, scope, private, narrator).await
             }
         };
-        (private.at_end_of_apply(action, &config.policy, &outcome), outcome)
+        let private = private.at_end_of_apply(action, &config.policy, &outcome);
+        if is_new && outcome.succeeded() {
+            self.created.lock().expect("no holder panics").push(Created::new(config, &private));
+        }
+        (private, outcome.with_ansible_warnings_shown(&config.run))
     }
 }
 
 impl Job<'_> {
     async fn converge(
         &self,
+        action: &PlannedAction,
         scope: &Scope,
         private: PrivateState,
         narrator: &Narrator,
     ) -> (PrivateState, ApplyOutcome) {
         let located = self.locate(&private).await;
-        let selection = match Selection::for_apply(&self.config, located, &private, scope) {
+        let selection = match Selection::for_apply(&self.config, located, &private, action, scope) {
             Ok(selection) => selection,
             Err(problem) => return (private, ApplyOutcome::failed(problem)),
         };
@@ -65,9 +76,21 @@ impl Job<'_> {
             Err(problem) => return (private, ApplyOutcome::failed(problem)),
         };
 
+        let is_repair = matches!(action, PlannedAction::Repair(_));
+        if is_repair && self.config.policy.on_stale_plan == StalePlan::Fail {
+            let _ = narrator.send("checking for drift that arose after the plan".to_owned());
+            if let Err(problem) = runner.verify_plan(&selection, &private).await {
+                return (private, ApplyOutcome::refused(problem));
+            }
+        }
+
         let after = AfterPlaybook::of(&self.config.policy, &selection);
         let Applied { mut outcome, run, pins, claims } =
             runner.apply(&selection, &private, after, narrator).await;
+        let mut recap = Vec::new();
+        if is_repair && let Some(run) = &run {
+            recap = stale::report_of_repair(run, &outcome, &self.config, &private);
+        }
         let mut private = private.with_pins(pins).after_playbook(
             run.as_ref(),
             &outcome,
@@ -89,7 +112,10 @@ impl Job<'_> {
             ));
         }
         let lost_lock = runner.end_locks(claims, check.as_ref(), &selection, &private).await;
-        outcome = outcome.with_lock_conflict(lost_lock);
+        outcome = outcome.with_lock_conflict(lost_lock).with_warnings(recap);
+        if let Some(check) = &check {
+            outcome.ansible_warnings.extend(&check.warnings);
+        }
 
         if outcome.succeeded() {
             let runs: Vec<_> = run.iter().chain(&check).map(|run| &run.trace).collect();
@@ -128,6 +154,29 @@ impl Job<'_> {
 }
 
 impl Runner<'_> {
+    /// Fails if the hosts have drift that the plan did not show. Otherwise they stay locked.
+    async fn verify_plan(
+        &self,
+        selection: &Selection,
+        private: &PrivateState,
+    ) -> Result<(), Problem> {
+        let Some(applied) = &selection.present else { return Ok(()) };
+        let policy = &self.job.config.policy;
+        let scope = selection.all_but_down(applied, private);
+        let check = self.check_before_apply(applied, &scope, private).await?;
+        let claims = check.trace.locks.claims;
+        let problem = match self.unless_refused(check).await {
+            Ok(check) => locks::conflict(&check.trace).or_else(|| {
+                let now = verdict::judge(&check, &scope, private, policy).observation;
+                stale::refusal(&private.observation, now, applied, policy)
+            }),
+            Err(problem) => Some(problem),
+        };
+        let Some(problem) = problem else { return Ok(()) };
+        self.end_locks(claims, None, selection, private).await;
+        Err(problem)
+    }
+
     /// Runs the check that follows an apply to `applied`. What it reports there is the baseline, and is
     /// not drift. The last value has the hosts that it could not judge.
     async fn learn_baseline(

@@ -22,10 +22,6 @@ use crate::model::state::plan::PlaybookFile;
 use crate::model::support::problem::Problem;
 
 impl Engine {
-    pub fn edits(&self, config: &Config, applied: &AppliedInputs) -> Edits {
-        Job::new(self, config).edits(applied)
-    }
-
     pub fn playbook_file(&self, config: &Config) -> Result<PlaybookFile, Problem> {
         let job = Job::new(self, config);
         let path = job.paths.playbook(&config.run.playbook, "playbook")?;
@@ -45,7 +41,13 @@ impl Engine {
 impl Job<'_> {
     pub fn edits(&self, applied: &AppliedInputs) -> Edits {
         let layout = self.layout();
-        applied.edits(&read_all(&applied.dependencies, &layout), &layout)
+        let mut edits = applied.edits(&read_all(&applied.dependencies, &layout), &layout);
+        // In a fresh checkout, Terraform may be about to make these again with the same content.
+        let generated = self.files.inventory_files.iter().chain(&self.files.vars_files);
+        for path in generated.filter(|path| !path.exists()) {
+            edits.remove(&layout.portable_name(path));
+        }
+        edits
     }
 
     fn local_requirements(&self) -> Vec<PathBuf> {

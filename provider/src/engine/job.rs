@@ -37,6 +37,12 @@ impl<'a> Job<'a> {
         Layout::new(&self.files, std::env::home_dir(), self.engine.cache_dir.clone())
     }
 
+    /// Fails if a file that the arguments name cannot be used.
+    pub fn verify_files(&self) -> Result<(), Problem> {
+        self.paths.playbook(&self.config.run.playbook, "playbook")?;
+        self.paths.verify(&self.config)
+    }
+
     /// Finding one costs a start of Ansible, so jobs with the same launch share it.
     pub async fn toolchain(&self) -> Result<Arc<Toolchain>, Problem> {
         let engine = self.engine;

@@ -1,5 +1,6 @@
 //! The locks of one apply, which each of its runs hands on to the next.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use crate::model::config::{Policy, Reaction};
 use crate::model::run::settings::LockSettings;
 use crate::model::run::trace::Trace;
 use crate::model::state::selection::Selection;
+use crate::model::support::names::HostName;
 use crate::model::support::text::printable;
 use crate::random;
 
@@ -61,6 +63,15 @@ impl LockOwner {
         }
     }
 
+    /// The settings for a check before the playbook, which reads other hosts too.
+    pub fn for_check_before(&self, patience: Duration, hosts: BTreeSet<HostName>) -> LockSettings {
+        LockSettings {
+            only_hosts: Some(hosts),
+            keeps_on_failure: true,
+            ..self.for_first_run(patience, AfterPlaybook::Check)
+        }
+    }
+
     /// The settings for the check after `apply`, which may read hosts that the apply left out.
     pub fn for_check_after(&self, apply: &Trace) -> LockSettings {
         let only_hosts = Some(apply.hosts.keys().cloned().collect());
@@ -75,6 +86,7 @@ impl LockOwner {
             patience_milliseconds: 0,
             resumes: true,
             keeps_on_success: false,
+            keeps_on_failure: false,
             only_hosts: None,
         }
     }

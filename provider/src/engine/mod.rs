@@ -1,6 +1,7 @@
 //! The operations on a resource. Each is a short sequence: look, ask `model`, act.
 
 mod apply;
+mod checkout;
 mod fast;
 mod files;
 mod inputs;
@@ -30,6 +31,7 @@ use crate::ansible::paths::absolute;
 use crate::ansible::toolchain::{Launch, Toolchain};
 use crate::docker;
 use crate::model::config::{Credentials, ProviderConfig};
+use crate::model::hosts::replacements::Created;
 use crate::model::run::finished::cancelled;
 use crate::model::support::problem::Problem;
 
@@ -53,6 +55,7 @@ pub struct Engine {
     forks: Option<Semaphore>,
     toolchains: Mutex<HashMap<Launch, Arc<OnceCell<Arc<Toolchain>>>>>,
     docker: OnceCell<Result<docker::Engine, String>>,
+    created: Mutex<Vec<Created>>,
 }
 
 impl Engine {
@@ -73,6 +76,7 @@ impl Engine {
             stop,
             toolchains: Mutex::default(),
             docker: OnceCell::new(),
+            created: Mutex::default(),
         }
     }
 

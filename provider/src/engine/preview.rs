@@ -20,7 +20,7 @@ impl Engine {
         let private = private.clone().without_removed_hosts(&selection.targets);
         let result = job.check_selection(&selection, &private).await;
         let result = result.unwrap_or_else(|problem| RefreshResult::failed(&problem));
-        result.into_preview(&selection, &config.policy)
+        result.into_preview(&selection, &config.policy, &private)
     }
 }
 

@@ -44,12 +44,14 @@ impl Engine {
         obstacle: Option<&str>,
     ) -> Refreshed {
         let now = Timestamp::now();
-        let job = Job::new(self, config);
-        let edits = job.edits(&private.inputs);
+        let job = Job::new(self, &self.in_this_checkout(config, &private.inputs));
+        let edits = self.edits(config, &private.inputs);
         let mut result = match without_check(&config.policy, &private, obstacle) {
             Some(result) => result,
             None => job.look_at_hosts(&private, &edits).await,
         };
+        let playbook = config.run.playbook_name();
+        result.warnings.extend(result.ansible_warnings.besides(&private.shown_warnings, &playbook));
         Refreshed {
             inventory: result.inventory.take(),
             warnings: std::mem::take(&mut result.warnings),
@@ -60,6 +62,9 @@ impl Engine {
 
 impl Job<'_> {
     async fn look_at_hosts(&self, private: &PrivateState, edits: &Edits) -> RefreshResult {
+        if let Err(problem) = self.verify_files() {
+            return RefreshResult::without_file(&problem);
+        }
         let selection = Selection::for_check(&self.config, self.locate(private).await, private);
         let result = match &selection.present {
             Some(scope) => self.replay_then_check(&selection.targets, scope, private, edits).await,
@@ -121,7 +126,7 @@ impl Runner<'_> {
             fast.record(self, &run, &verdict, &rest, private, replayed.completeness())
                 .needs_other_hosts
         });
-        let needs_other_hosts = reads_other_hosts || verdict.has_hosts_not_reached();
+        let needs_other_hosts = reads_other_hosts || verdict.lacks_other_hosts();
         Ok(FullCheck { run, verdict, needs_other_hosts })
     }
 }

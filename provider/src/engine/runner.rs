@@ -108,6 +108,7 @@ impl Runner<'_> {
             return ApplyOutcome::of(None, &selection.absent, policy).into();
         };
         let mut request = self.request(Purpose::Apply, scope, private, &private.pins);
+        request.has_bystanders = selection.has_bystanders;
         request.lock =
             self.lock_owner.as_ref().map(|owner| owner.for_first_run(policy.timeouts.lock, after));
         let run = match self.run(&request, Some(narrator), &self.job.engine.stop).await {
@@ -118,12 +119,15 @@ impl Runner<'_> {
         let claims = run.trace.locks.claims;
         let conflict = locks::conflict(&run.trace);
         let warning = locks::warning(&run.trace);
+        let ansible_warnings = run.warnings.clone();
         let (outcome, run) = match self.unless_refused(run).await {
             Ok(run) => (ApplyOutcome::of(Some(&run), &selection.absent, policy), Some(run)),
             Err(problem) => (ApplyOutcome::failed(problem), None),
         };
         Applied {
-            outcome: outcome.with_lock_conflict(conflict).with_warnings(warning),
+            outcome: ApplyOutcome { ansible_warnings, ..outcome }
+                .with_lock_conflict(conflict)
+                .with_warnings(warning),
             run,
             pins,
             claims,
@@ -139,6 +143,21 @@ impl Runner<'_> {
         pins: &Pins,
     ) -> Result<FinishedRun, Problem> {
         self.run(&self.request(purpose, scope, private, pins), None, &self.job.engine.stop).await
+    }
+
+    /// Locks the hosts in `applied`, and checks `scope`. It keeps the locks for the playbook.
+    pub async fn check_before_apply(
+        &self,
+        applied: &Scope,
+        scope: &Scope,
+        private: &PrivateState,
+    ) -> Result<FinishedRun, Problem> {
+        let mut request = self.request(Purpose::Check, scope, private, &private.pins);
+        let known = private.hosts.keys().chain(self.targets.keys());
+        let hosts = known.filter(|name| applied.includes(name)).cloned().collect();
+        let patience = self.job.config.policy.timeouts.lock;
+        request.lock = self.lock_owner.as_ref().map(|it| it.for_check_before(patience, hosts));
+        self.run(&request, None, &self.job.engine.stop).await
     }
 
     /// Runs in check mode under the locks that `apply` has kept, and releases them.
@@ -225,6 +244,7 @@ impl Runner<'_> {
             private,
             pins,
             forks: self.forks,
+            has_bystanders: false,
             lock: None,
         }
     }

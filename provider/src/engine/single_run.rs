@@ -4,6 +4,8 @@ use super::job::Job;
 use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
 use crate::model::config::Config;
+use crate::model::hosts::needs::Hosts;
+use crate::model::hosts::replacements;
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
@@ -16,6 +18,11 @@ impl Engine {
         private: &PrivateState,
         narrator: &Narrator,
     ) -> ApplyOutcome {
+        let replaced: Hosts = {
+            let created = self.created.lock().expect("no holder panics");
+            created.iter().flat_map(|new| new.replaces(config, private)).collect()
+        };
+        let config = &self.in_this_checkout(config, &private.inputs);
         let Some(playbook) = &config.policy.destroy_playbook else {
             return ApplyOutcome::default();
         };
@@ -23,15 +30,18 @@ impl Engine {
         // The tags select among the tasks of the other playbook.
         job.config.run.tags.clear();
         job.config.run.skip_tags.clear();
-        let outcome = job.run_once(playbook, "destroy_playbook", private, narrator).await;
-        outcome.unwrap_or_else(ApplyOutcome::failed).for_destroy(&config.policy)
+        let outcome =
+            job.run_once(playbook, "destroy_playbook", private, &replaced, narrator).await;
+        let outcome = outcome.unwrap_or_else(ApplyOutcome::failed).for_destroy(&config.policy);
+        outcome.with_warnings(replacements::warning(&replaced))
     }
 
     pub async fn run_action(&self, config: &Config, narrator: &Narrator) -> ApplyOutcome {
         let job = Job::new(self, config);
         let nothing_stored = PrivateState::default();
-        let outcome =
-            job.run_once(&config.run.playbook, "playbook", &nothing_stored, narrator).await;
+        let outcome = job
+            .run_once(&config.run.playbook, "playbook", &nothing_stored, &Hosts::new(), narrator)
+            .await;
         outcome.unwrap_or_else(ApplyOutcome::failed)
     }
 }
@@ -43,15 +53,17 @@ impl Job<'_> {
         playbook: &str,
         argument: &'static str,
         private: &PrivateState,
+        spared: &Hosts,
         narrator: &Narrator,
     ) -> Result<ApplyOutcome, Problem> {
         let selection =
-            Selection::for_single_run(&self.config, self.locate(private).await, private)?;
+            Selection::for_single_run(&self.config, self.locate(private).await, private, spared)?;
         // With no host left, neither Ansible nor the playbook has to be there.
         if selection.present.is_none() {
             return Ok(ApplyOutcome::of(None, &selection.absent, &self.config.policy));
         }
         let runner = self.runner_for(playbook, argument, &selection.targets).await?;
-        Ok(runner.apply(&selection, private, AfterPlaybook::Nothing, narrator).await.outcome)
+        let applied = runner.apply(&selection, private, AfterPlaybook::Nothing, narrator).await;
+        Ok(applied.outcome.with_ansible_warnings_shown(&self.config.run))
     }
 }

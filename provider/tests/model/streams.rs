@@ -32,6 +32,7 @@ fn run(lines: &[String]) -> FinishedRun {
         }
     }
     FinishedRun {
+        warnings: Default::default(),
         end: ProcessEnd::Exited(0),
         trace,
         mask: Mask::new([]),

@@ -19,4 +19,4 @@ def install() -> None:
 
 def _start_at_first_task(playbook: Any, user_plays: list[hooks.PlayWithHosts]) -> None:
     if compat.task_to_start_at() == settings()["interlock_task"]:
-        compat.start_at_first_task()
+        compat.set_option("start_at_task", None)

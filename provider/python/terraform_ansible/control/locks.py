@@ -65,7 +65,7 @@ def _keep_or_release() -> None:
     lock = settings()["lock"]
     if _keeper is None or lock is None:
         return
-    if lock["keeps_on_success"] and not _last_batch_failed:
+    if lock["keeps_on_failure" if _last_batch_failed else "keeps_on_success"]:
         _order(_keeper, {"keep": True})
     else:
         _order(_keeper, {"release": True})

@@ -90,6 +90,7 @@ def _prepare_and_run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
 def _plays_that_prepare(hosts: list[Any], user_play: Any) -> list[Any]:
     """Each host is prepared once, in the way that its first play would reach it."""
     hosts = [host for host in hosts if host.name not in _prepared_names]
+    hosts = [host for host in hosts if not scope.is_bystander(host.name)]
     if not hosts:
         return []
     _prepared_names.update(host.name for host in hosts)

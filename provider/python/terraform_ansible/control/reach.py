@@ -13,6 +13,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from terraform_ansible import compat, worker
+from terraform_ansible.control import bastion
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 
 # This is valid in `sh`, `cmd` and PowerShell, and needs no Python on the host.
@@ -93,7 +94,7 @@ def _wait_and_report(connection: Any, host: str) -> bool:
                 _, output, _ = connection.exec_command(PROBE, sudoable=False)
             break
         except AnsibleConnectionFailure as error:
-            if "Host key verification failed" in str(error):
+            if "Host key verification failed" in str(error) or bastion.REFUSED in str(error):
                 return False
             pause = _RETRY_SECONDS
             if re.search("Permission denied|authentication fail", str(error)):

@@ -6,6 +6,8 @@ the characters that patterns are made of.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from terraform_ansible import compat, hooks
@@ -17,17 +19,59 @@ _inventory: Any = None
 _only: frozenset[str] | None = None
 _excluded: frozenset[str] = frozenset()
 
+# It is None unless the hosts outside the scope are bystanders. Those that it names are not.
+_down: frozenset[str] | None = None
+
+_applies_scope = True
+
 _hosts_by_alias: dict[str, list[Any]] = {}
 
 
 def install() -> None:
-    global _only, _excluded
+    global _only, _excluded, _down
     scope = settings()["scope"]
     if scope["only"] is not None:
         _only = frozenset(scope["only"])
     _excluded = frozenset(scope["excluded"])
+    left_out = settings()["left_out"]
+    if left_out and left_out["take_part"]:
+        _down = frozenset(left_out["down"])
     compat.GET_HOSTS.wrap(_get_hosts)
     hooks.playbook_loaded.append(_remember_inventory)
+
+
+def has_bystanders() -> bool:
+    return _down is not None
+
+
+def is_bystander(host: str) -> bool:
+    """Whether the host is outside the scope, and takes part in check mode. See `bystanders`."""
+    return _down is not None and not _is_in_scope(host) and host not in _down
+
+
+def is_excluded(host: str) -> bool:
+    """Whether no play has the host, whatever its pattern."""
+    return not _is_in_scope(host) and not is_bystander(host)
+
+
+@contextlib.contextmanager
+def without_bystanders() -> Iterator[None]:
+    global _down
+    down, _down = _down, None
+    try:
+        yield
+    finally:
+        _down = down
+
+
+def hosts_before_scope(play: Any) -> list[str]:
+    """The hosts that `play` would have in a run that leaves none out."""
+    global _applies_scope
+    _applies_scope = False
+    try:
+        return [host.name for host in _inventory.get_hosts(play.hosts, ignore_restrictions=True)]
+    finally:
+        _applies_scope = True
 
 
 def alias_for(hosts: list[Any]) -> str:
@@ -35,6 +79,10 @@ def alias_for(hosts: list[Any]) -> str:
     alias = f"terraform-prologue-{len(_hosts_by_alias)}"
     _hosts_by_alias[alias] = hosts
     return alias
+
+
+def _is_in_scope(host: str) -> bool:
+    return (_only is None or host in _only) and host not in _excluded
 
 
 def _remember_inventory(playbook: Any) -> None:
@@ -56,10 +104,7 @@ def _get_hosts(
         return list(_hosts_by_alias[first])
 
     hosts = original(inventory, pattern, ignore_limits, *args, **kwargs)
-    if ignore_limits or inventory is not _inventory:
+    leaves_out_none = _only is None and not _excluded
+    if ignore_limits or inventory is not _inventory or leaves_out_none or not _applies_scope:
         return hosts
-    if _only is not None:
-        hosts = [host for host in hosts if host.name in _only]
-    if _excluded:
-        hosts = [host for host in hosts if host.name not in _excluded]
-    return hosts
+    return [host for host in hosts if not is_excluded(host.name)]

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from terraform_ansible import compat
+from terraform_ansible.control import bastion
 from terraform_ansible.protocol.channel import settings
 
 # These are the settings of Ansible's connection that hold arguments for OpenSSH.
@@ -117,6 +118,8 @@ def set_options(
     original(connection, task_keys=task_keys, var_options=var_options, direct=direct)
     if not is_openssh(connection):
         return
+    if settings()["ssh"]["jump_config"] and not hasattr(connection, "terraform_user_options"):
+        bastion.explain_failures_of(connection)
     # The user's options are kept, so that ours can be added again for another host.
     connection.terraform_user_options = {
         name: UserOptions(connection.get_option(name) or "", is_for_ssh=name.startswith("ssh_"))

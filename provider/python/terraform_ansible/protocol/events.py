@@ -243,6 +243,19 @@ class Evaluated(TypedDict):
     # Whether the module reported a change, whatever `changed_when` made of that.
     module_changed: bool
     module_did_not_start: bool
+    other_hosts: OtherHosts
+
+
+class OtherHosts(TypedDict):
+    """What a task used of other hosts than its own."""
+
+    # By host, each variable that it read there, and whether that was set.
+    values: dict[str, dict[str, bool]]
+    # The groups whose members it read.
+    groups: list[str]
+    delegates: list[str]
+    # Whether it read a list of its play's hosts.
+    play_hosts: bool
 
 
 class Exit(TypedDict):
@@ -284,6 +297,17 @@ class ItemResult(_RequiredOfItemResult, total=False):
     # Arguments such as `name` and `state`.
     wanted: dict[str, str]
     diffs: list[Diff]
+    # The task's name, with its templates filled in.
+    title: str
+    differences: list[Difference]
+
+
+class Difference(TypedDict):
+    """One way in which an account, a group, a service or a package is not as wanted."""
+
+    name: str
+    observed: str
+    wanted: str
 
 
 class _RequiredOfContentDiff(TypedDict):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 
 class Settings(TypedDict):
@@ -20,6 +20,9 @@ class Settings(TypedDict):
     # The task that Ansible was told to start at, so that it runs nothing without these plugins.
     interlock_task: str
     scope: ScopeSettings
+    # Only a run that changes the hosts has these.
+    left_out: LeftOutSettings | None
+    vars_directories: list[str]
     lock: LockSettings | None
     reach: ReachSettings | None
     watch: WatchSettings | None
@@ -58,6 +61,18 @@ class ScopeSettings(TypedDict):
     excluded: list[str]
 
 
+class LeftOutSettings(TypedDict):
+    """What an apply does about the hosts outside its scope."""
+
+    # Whether they are bystanders, apart from those that are `down`.
+    take_part: bool
+    down: list[str]
+    # No change may be delegated to these.
+    held: list[str]
+    # By host, what it takes to get each variable that other hosts are known to read.
+    values: dict[str, dict[str, Literal["inventory", "unseen", "check", "apply"]]]
+
+
 class LockSettings(TypedDict):
     # All the runs of one apply have the same token.
     token: str
@@ -69,6 +84,8 @@ class LockSettings(TypedDict):
     resumes: bool
     # Whether another run follows this one, unless it fails.
     keeps_on_success: bool
+    # Whether one follows even then, as after a check that drift has failed.
+    keeps_on_failure: bool
     # If it is set, the run's other hosts are only read, and get no lock.
     only_hosts: list[str] | None
 

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, hooks, worker
 from terraform_ansible.protocol.channel import emit
-from terraform_ansible.protocol.events import ExitScope
-from terraform_ansible.report import tasks
+from terraform_ansible.protocol.events import Evaluated, ExitScope
+from terraform_ansible.report import other_hosts, tasks
 
 # These keywords say how a task is shown or what follows its failure, and not what it does.
 _KEYWORDS_WITHOUT_EFFECT = ("name", "no_log", "diff", "ignore_errors", "ignore_unreachable")
@@ -64,16 +64,32 @@ def install() -> None:
     compat.LOAD_LOOKUP.wrap(_observe_lookup)
     compat.EVALUATE_TEMPLATE.wrap(_observe_template)
     compat.ACCEPT_KEYWORD.wrap(_forget_reads_without_effect)
+    other_hosts.install()
+
+
+def reads_so_far() -> list[str]:
+    return _current.reads if _current else []
+
+
+def is_inside_an_action() -> bool:
+    return _current is not None and _current.actions_running > 0
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """What is read meanwhile does not count as read by the task."""
+    with _evaluating(None):
+        yield
 
 
 @contextlib.contextmanager
 def _evaluating(task: Any) -> Iterator[_Evaluation]:
     global _current
-    _current = _Evaluation(task)
+    outer, _current = _current, _Evaluation(task)
     try:
         yield _current
     finally:
-        _current = None
+        _current = outer
 
 
 def _observe_task(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -82,19 +98,19 @@ def _observe_task(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
     task = compat.task_of(executor)
     with _evaluating(task) as seen:
         result = run(executor, *args, **kwargs)
-    emit(
-        {
-            "evaluated": {
-                "host": assignment.host,
-                "task": assignment.task,
-                "reads": sorted(set(seen.reads)),
-                "facts": sorted(seen.facts),
-                "shared": bool(task.run_once or task.delegate_facts),
-                "module_changed": seen.module_changed,
-                "module_did_not_start": seen.module_did_not_start,
-            }
-        }
-    )
+    evaluated: Evaluated = {
+        "host": assignment.host,
+        "task": assignment.task,
+        "reads": sorted(set(seen.reads)),
+        "facts": sorted(seen.facts),
+        "shared": bool(task.run_once or task.delegate_facts),
+        "module_changed": seen.module_changed,
+        "module_did_not_start": seen.module_did_not_start,
+        "other_hosts": other_hosts.describe(),
+    }
+    emit({"evaluated": evaluated})
+    for hook in hooks.task_evaluated:
+        hook(task, evaluated)
     return result
 
 
@@ -108,7 +124,7 @@ def _observe_meta(
     with _evaluating(task) as seen:
         results = run(strategy, task, play_context, iterator, target_host)
     scope = _EXIT_SCOPES.get(str(compat.free_form_argument(task)))
-    if scope and not compat.was_skipped(results[0]):
+    if scope and results and not compat.was_skipped(results[0]):
         reads = sorted(set(seen.reads))
         emit(
             {
@@ -126,6 +142,8 @@ def _observe_meta(
 def _observe_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
     create(action, *args, **kwargs)
     compat.wrap(action, "run", _observe_action)
+    if worker.assignment():
+        other_hosts.note_delegation(compat.task_of(action))
 
 
 def _observe_action(run: Any, *args: Any, **kwargs: Any) -> Any:
@@ -187,6 +205,7 @@ def _observe_template(evaluate: Any, templar: Any, variable: Any, *args: Any, **
     start = len(seen.reads)
     if single := _SINGLE_VARIABLE.fullmatch(variable):
         _note(single[1])
+        other_hosts.note_value_in(templar.available_variables, single[1])
     try:
         return evaluate(templar, variable, *args, **kwargs)
     finally:

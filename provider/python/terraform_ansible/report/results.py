@@ -10,7 +10,17 @@ from terraform_ansible.protocol.events import ItemResult, Status
 from terraform_ansible.report import diffs, text
 
 # These arguments say what a package, a service or an account should be. None is a secret.
-_WANTED = ("name", "state", "enabled", "masked", "uid", "gid", "group", "groups", "shell", "home")
+_WANTED = ("state", "enabled", "masked", "uid", "gid", "group", "groups", "shell", "home")
+
+# A module names what it manages with one of these arguments.
+_NAMES = ("name", "db", "database", "pkg", "package", "unit", "service", "user")
+
+# `changes` adds these keys to a result.
+TITLE = "terraform_title"
+DIFFERENCES = "terraform_differences"
+
+# A command gives its reason last.
+_LAST_LINES = 4
 
 
 def describe(status: Status, task: Any, result: Mapping[str, Any]) -> ItemResult:
@@ -31,22 +41,54 @@ def describe(status: Status, task: Any, result: Mapping[str, Any]) -> ItemResult
         described["wanted"] = {
             name: text.as_text(task.args[name]) for name in _WANTED if name in task.args
         }
+        if name := name_of_object(task):
+            described["wanted"]["name"] = name
+        if TITLE in result:
+            described["title"] = str(result[TITLE])
+        if DIFFERENCES in result:
+            described["differences"] = result[DIFFERENCES]
         if task.diff:
             described["diffs"] = diffs.describe(result.get("diff"), path)
     elif status == "skipped" and ("false_condition" in result or _is_empty_loop(result)):
         described["by_condition"] = True
     else:
-        described["message"] = _message(result)
+        described["message"] = _message(status, result)
     return described
+
+
+def name_of_object(task: Any) -> str:
+    """It is empty if the task's arguments name nothing."""
+    return next((text.as_text(task.args[key]) for key in _NAMES if task.args.get(key)), "")
 
 
 def _is_empty_loop(result: Mapping[str, Any]) -> bool:
     return "No items in the list" in (result.get("skipped_reason"), result.get("skip_reason"))
 
 
-def _message(result: Mapping[str, Any]) -> str:
+def _message(status: Status, result: Mapping[str, Any]) -> str:
     parts = [result.get(key) for key in ("msg", "reason", "stderr", "module_stderr")]
+    if status == "failed" and "rc" in result and "stdout" in result:
+        parts = [
+            _about_exit(result),
+            _last_lines(result["stdout"]),
+            _last_lines(result.get("stderr")),
+        ]
     message = "\n".join(str(part).strip() for part in parts if part)
     if not settings()["show_content"]:
         message = text.with_loop_item_marked(message, result)
     return text.shortened(message, text.LONGEST_MESSAGE)
+
+
+def _about_exit(result: Mapping[str, Any]) -> str:
+    message = str(result.get("msg") or "")
+    status = f"The command exited with status {result['rc']}."
+    return status if not message or "non-zero return code" in message else f"{message}\n{status}"
+
+
+def _last_lines(output: Any) -> str:
+    """A private key is masked only if its first line is there."""
+    lines = str(output or "").strip().splitlines()
+    start = max(len(lines) - _LAST_LINES, 0)
+    earlier = [line for line in lines[:start] if "PRIVATE KEY-----" in line]
+    open_key = earlier[-1:] if earlier and "BEGIN" in earlier[-1] else []
+    return "\n".join([*(["..."] if start else []), *open_key, *lines[start:]])

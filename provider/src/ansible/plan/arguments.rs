@@ -46,6 +46,12 @@ impl CommandLine {
         for path in request.toolchain.inventories(run, request.files) {
             self.local_option("--inventory=", &path);
         }
+        for (index, text) in run.inventory_content().iter().enumerate() {
+            // Ansible's INI parser takes a byte order mark for part of the first host's name.
+            let content = Content::exact(text.trim_start_matches('\u{feff}'));
+            self.file_option("--inventory=", &inventory::inline_inventory_name(index), content);
+        }
+        self.local_paths.extend(request.files.vars_directories.iter().cloned());
         let hosts = inventory::inventory(run, request.targets, credentials);
         self.file_option("--inventory=", "inventory.json", Content::exact(hosts.to_string()));
 

@@ -24,10 +24,12 @@ use crate::model::hosts::ssh::escape_config_path;
 use crate::model::hosts::targets::Targets;
 use crate::model::run::locations::{self, Locations, private};
 use crate::model::run::settings::{
-    LockSettings, ReachSettings, ScopeSettings, Settings, SshSettings, WatchSettings,
+    LeftOutSettings, LockSettings, ReachSettings, ScopeSettings, Settings, SshSettings,
+    WatchSettings,
 };
 use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::state::private::PrivateState;
+use crate::model::state::{decision, selection};
 
 /// The file in the private folder that events are appended to.
 pub const EVENTS: &str = "events";
@@ -58,6 +60,8 @@ pub struct RunRequest<'a> {
     /// The keys to trust. An earlier run may have added to those of `private`.
     pub pins: &'a Pins,
     pub forks: u32,
+    /// Whether the hosts that an apply leaves out take part in it, in check mode.
+    pub has_bystanders: bool,
     pub lock: Option<LockSettings>,
 }
 
@@ -104,7 +108,8 @@ pub enum Content {
 impl RunPlan {
     pub fn new(request: &RunRequest) -> RunPlan {
         let policy = &request.config.policy;
-        let is_apply = request.purpose == Purpose::Apply;
+        let claims_locks = request.lock.as_ref().is_some_and(|lock| !lock.resumes);
+        let waits_first = request.purpose == Purpose::Apply || claims_locks;
         let access = AccessPlan::new(request.config, request.files, request.targets, request.pins);
         let command_line = arguments::command_line(request, &access);
         let startup_variables = environment::for_startup(request.toolchain);
@@ -133,7 +138,7 @@ impl RunPlan {
             files,
             access,
             local_paths: command_line.local_paths,
-            start_limit: is_apply.then_some(timeouts.connect + timeouts.lock + timeouts.apply),
+            start_limit: waits_first.then_some(timeouts.connect + timeouts.lock + time_limit),
             time_limit,
         }
     }
@@ -161,6 +166,7 @@ fn settings<'a>(
     let policy = &request.config.policy;
     let value_before =
         |name: &String| (name.clone(), request.toolchain.variables.get(name).cloned());
+    let as_text = |path: &PathBuf| locations::local(path).to_string_lossy().into_owned();
     let mut settings = Settings {
         events: private(EVENTS),
         folders: locations::PARENTS.map(Into::into).into(),
@@ -177,15 +183,23 @@ fn settings<'a>(
             only: request.scope.only.clone(),
             excluded: request.scope.except.clone(),
         },
+        left_out: None,
+        vars_directories: request.files.vars_directories.iter().map(as_text).collect(),
         lock: request.lock.clone(),
         reach: None,
         watch: None,
         become_hosts: Default::default(),
         prologue_only: matches!(request.purpose, Purpose::ListWatchedPaths | Purpose::ReleaseLocks),
         record: request.purpose == Purpose::RecordedCheck,
-        probes: if request.purpose == Purpose::Apply { Vec::new() } else { policy.probes.clone() },
+        probes: policy.probes.clone(),
     };
     if request.purpose == Purpose::Apply {
+        settings.left_out = Some(LeftOutSettings {
+            take_part: request.has_bystanders,
+            down: selection::down(request.targets, request.private),
+            held: decision::held(policy, request.private),
+            values: request.private.needs.sources.clone(),
+        });
         let wait = policy.timeouts.connect;
         settings.reach = Some(ReachSettings {
             known_hosts: request.private.known_hosts(request.targets),

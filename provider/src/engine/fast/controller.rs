@@ -13,6 +13,7 @@ use crate::ansible::{plugins, requirements};
 use crate::engine::files;
 use crate::engine::job::Job;
 use crate::engine::runner::Runner;
+use crate::model::config::RunArguments;
 use crate::model::replay::call_log::CallLog;
 use crate::model::replay::mentions::{MentionFinder, Mentions};
 use crate::model::replay::validity::{self, Controller, RecordedInputs};
@@ -59,7 +60,7 @@ pub fn gather(
     let call_log = &check.trace.call_log;
     let used = runner.used_inputs(&[&check.trace]);
     let readings: Vec<_> = validity::inputs(&used, call_log).iter().map(files::read).collect();
-    let mentions = find_mentions(&readings, &used.inventories, call_log);
+    let mentions = find_mentions(&readings, &used.inventories, &runner.job.config.run, call_log);
 
     let inputs = RecordedInputs::of(&readings, check.started, SystemTime::now()).map(|inputs| {
         let config_text = &runner.toolchain.config_text;
@@ -78,8 +79,17 @@ fn config_files(working_folder: &Path, variables: &BTreeMap<String, String>) -> 
     named.into_iter().chain(usual.map(|path| absolute(working_folder, path))).collect()
 }
 
-fn find_mentions(readings: &[Reading], inventories: &[PathBuf], call_log: &CallLog) -> Mentions {
+fn find_mentions(
+    readings: &[Reading],
+    inventories: &[PathBuf],
+    run: &RunArguments,
+    call_log: &CallLog,
+) -> Mentions {
     let mut finder = MentionFinder::new(call_log);
+    for text in run.inventory_content() {
+        finder.read_inventory(Path::new("inventory_content"), 0, text.as_bytes());
+        finder.read("`inventory_content`", text.as_bytes());
+    }
     for Reading { input, entries } in readings {
         if !matches!(input.kind, InputKind::File | InputKind::Tree) {
             continue;

@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use crate::model::support::names::HostName;
+use crate::model::support::path;
+use crate::model::support::text::printable;
 
 /// Ansible variables, by name.
 pub type Variables = Map<String, Json>;
 
-/// A change to any of these arguments runs the playbook again.
+/// A change to any of these arguments runs the playbook again, unless only a path is new.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct RunArguments {
@@ -22,7 +24,9 @@ pub struct RunArguments {
     pub group_children: BTreeMap<String, Vec<String>>,
     pub extra_vars: Variables,
     pub inventory_files: Option<Vec<String>>,
+    pub inventory_content: Option<Vec<String>>,
     pub vars_files: Vec<String>,
+    pub vars_directories: Vec<String>,
     pub tags: Vec<String>,
     pub skip_tags: Vec<String>,
     pub limit: Vec<String>,
@@ -60,8 +64,42 @@ impl RunArguments {
         !self.playbook.is_empty()
     }
 
+    /// Terraform does not tell a provider a resource's address, so messages name its playbook.
+    pub fn playbook_name(&self) -> String {
+        printable(&path::short(&self.playbook))
+    }
+
     pub fn inventory_files(&self) -> &[String] {
         self.inventory_files.as_deref().unwrap_or_default()
+    }
+
+    pub fn inventory_content(&self) -> &[String] {
+        self.inventory_content.as_deref().unwrap_or_default()
+    }
+
+    /// The paths whose content goes into a run, in the order of `ProjectFiles::inputs`.
+    pub fn input_paths(&self) -> impl Iterator<Item = &str> {
+        let lists =
+            [self.inventory_files(), &self.vars_files, &self.vars_directories, &self.source_paths];
+        let paths = [&self.playbook].into_iter().chain(lists.into_iter().flatten());
+        paths.chain(&self.requirements_file).map(String::as_str)
+    }
+
+    /// Whether `other` would run the same, if its files hold the same.
+    pub fn is_same_but_for_paths(&self, other: &RunArguments) -> bool {
+        let without_paths = |run: &RunArguments| {
+            let mut run = RunArguments { working_directory: None, ..run.clone() };
+            run.paths_mut().for_each(String::clear);
+            run
+        };
+        self.has_playbook() == other.has_playbook() && without_paths(self) == without_paths(other)
+    }
+
+    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let lists = [&mut self.vars_files, &mut self.vars_directories, &mut self.source_paths];
+        let lists = lists.into_iter().chain(&mut self.inventory_files).flatten();
+        let optional = [&mut self.requirements_file, &mut self.working_directory];
+        lists.chain(optional.into_iter().flatten()).chain([&mut self.playbook])
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 pub use self::arguments::{DeclaredHost, RunArguments, Variables};
 pub use self::credentials::{Credentials, HostKeyChecking, Ssh};
 pub use self::policy::{
-    Hold, IgnoreRule, OnByDefault, Policy, Reaction, Remediate, Timeouts, parse_duration,
+    Hold, IgnoreRule, OnByDefault, Policy, Reaction, Remediate, StalePlan, Timeouts, parse_duration,
 };
 pub use self::provider::ProviderConfig;
 
@@ -32,5 +32,18 @@ impl Config {
             policy: Policy::deserialize(arguments)?,
             credentials: Credentials::deserialize(arguments)?,
         })
+    }
+
+    /// Every argument that is a local path.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let Config { run, policy, credentials } = self;
+        let Credentials { ssh, vault_password_files, .. } = credentials;
+        let optional = [
+            &mut policy.destroy_playbook,
+            &mut policy.log_file,
+            &mut ssh.private_key_file,
+            &mut ssh.proxy_private_key_file,
+        ];
+        run.paths_mut().chain(optional.into_iter().flatten()).chain(vault_password_files)
     }
 }

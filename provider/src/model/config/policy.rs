@@ -18,8 +18,10 @@ const ONE_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 #[serde(default)]
 pub struct Policy {
     pub diff: bool,
+    pub brief: bool,
     pub on_drift: Reaction,
     pub on_unreachable: Reaction,
+    pub on_stale_plan: StalePlan,
     pub ignore_drift: Vec<IgnoreRule>,
     pub probes: Vec<String>,
     pub hold: BTreeMap<HostName, Hold>,
@@ -46,6 +48,15 @@ pub enum Reaction {
     Update,
     Warn,
     Ignore,
+}
+
+/// What a repair does about drift that arose after its plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StalePlan {
+    #[default]
+    Warn,
+    Fail,
 }
 
 /// Which hosts the repair of drift runs on.

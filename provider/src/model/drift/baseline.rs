@@ -11,7 +11,6 @@ use super::signals::{Signal, SignalKind, signals};
 use super::{earlier_rule, watch};
 use crate::model::config::{Policy, Reaction};
 use crate::model::hosts::scope::Scope;
-use crate::model::run::causes::StopCause;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::{Listing, TaskStatus};
 use crate::model::run::finished::FinishedRun;
@@ -123,7 +122,7 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
 /// For when `problem` kept the check after an apply from starting.
 pub fn all_unknown(apply: &Trace, problem: &Problem) -> BTreeMap<HostName, Unknown> {
     let why = format!("{}.\n{}", problem.summary, problem.detail);
-    let unknown = Unknown { why, since_apply: false };
+    let unknown = Unknown::new(why);
     apply.hosts.keys().map(|name| (name.clone(), unknown.clone())).collect()
 }
 
@@ -201,17 +200,12 @@ fn usable_hosts<'a>(
     hosts: impl Iterator<Item = (&'a HostName, &'a HostTrace, HostEnding<'a>)>,
 ) -> impl Iterator<Item = (&'a HostName, &'a HostTrace, HostEnding<'a>)> {
     let is_complete = check.is_complete();
-    let any_was_lost = check.endings().any(|(_, _, ending)| was_lost(ending));
+    let any_was_lost = check.endings().any(|(_, _, ending)| ending.is_a_loss());
     hosts.filter(move |(_, _, ending)| {
         // A connection that failed this once is no habit of the playbook.
         let was_cut_short_by_a_loss = any_was_lost && matches!(ending, HostEnding::CutShort);
-        is_complete && !was_lost(*ending) && !was_cut_short_by_a_loss
+        is_complete && !ending.is_a_loss() && !was_cut_short_by_a_loss
     })
-}
-
-/// Whether it was the way to the host that failed, and not a task.
-fn was_lost(ending: HostEnding) -> bool {
-    matches!(ending, HostEnding::Stopped(stop) if !StopCause::of(stop, false).is_the_playbooks())
 }
 
 /// A task that `fails_anyway` does so in an apply too, so the check tells the truth of it.

@@ -8,5 +8,6 @@ pub mod evidence;
 pub mod findings;
 pub mod observation;
 pub mod signals;
+pub mod stale;
 pub mod verdict;
 pub mod watch;

@@ -36,6 +36,17 @@ pub struct Observation {
     pub hosts: BTreeMap<HostName, HostObservation>,
     /// This says why there was no check at all.
     pub failure: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<Obstacle>,
+}
+
+/// Something on the controller that kept a check from the hosts, and that a plan has to mind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    /// A file that the stored arguments name is not in this checkout, which says nothing of the hosts.
+    MissingFile,
+    LockedVault,
 }
 
 /// It has no default, so that nothing can pass for clean by being left out.
@@ -68,12 +79,37 @@ pub struct Unknown {
     /// Whether it was the same straight after the last apply. If so, another apply would not help.
     #[serde(rename = "standing")]
     pub since_apply: bool,
+    #[serde(default, skip_serializing_if = "UnknownCause::is_the_hosts_own")]
+    pub cause: UnknownCause,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UnknownCause {
+    #[default]
+    TheHostsOwn,
+    /// Ansible ended the playbook because of other hosts.
+    NotReached,
+    /// It cannot be checked without a host that was not.
+    UnmetNeed,
+}
+
+impl Unknown {
+    pub fn new(why: String) -> Unknown {
+        Unknown { why, since_apply: false, cause: UnknownCause::TheHostsOwn }
+    }
+}
+
+impl UnknownCause {
+    fn is_the_hosts_own(&self) -> bool {
+        *self == UnknownCause::TheHostsOwn
+    }
 }
 
 impl Observation {
     /// Makes the observation of a check that could not run.
     pub fn failed(why: String) -> Observation {
-        Observation { hosts: BTreeMap::new(), failure: Some(why) }
+        Observation { failure: Some(why), ..Observation::default() }
     }
 
     pub fn insert(&mut self, name: &str, host: HostObservation) {
@@ -104,11 +140,25 @@ impl Observation {
         self.hosts.iter().filter_map(|(name, host)| Some((name, host.why_unknown()?)))
     }
 
+    /// The hosts that could give a run nothing: they could not be used, or are new machines.
+    pub fn down(&self) -> BTreeSet<HostName> {
+        let is_down = |host: &HostObservation| match &host.result {
+            HostResult::Unknown(unknown) => {
+                !unknown.since_apply && unknown.cause.is_the_hosts_own()
+            }
+            result => *result == HostResult::NewMachine,
+        };
+        self.hosts.iter().filter(|(_, host)| is_down(host)).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn has_new_machine(&self) -> bool {
+        let mut findings = self.hosts.values().flat_map(|host| &host.findings);
+        findings.any(|finding| finding.kind == FindingKind::NewMachine)
+    }
+
     /// Whether every host was looked at, and is the machine that the playbook ran on.
     pub fn is_plain_drift(&self) -> bool {
-        let mut findings = self.hosts.values().flat_map(|host| &host.findings);
-        let has_new_machine = findings.any(|finding| finding.kind == FindingKind::NewMachine);
-        self.failure.is_none() && self.unknown().next().is_none() && !has_new_machine
+        self.failure.is_none() && self.unknown().next().is_none() && !self.has_new_machine()
     }
 
     /// Puts changes down to edits of the playbook's files, so that they do not count as drift.
@@ -162,7 +212,7 @@ impl Observation {
 
 impl HostObservation {
     pub fn unknown(why: impl Into<String>) -> HostObservation {
-        HostResult::Unknown(Unknown { why: why.into(), since_apply: false }).into()
+        HostResult::Unknown(Unknown::new(why.into())).into()
     }
 
     pub fn new_machine(why: &str) -> HostObservation {
@@ -219,7 +269,7 @@ impl HostObservation {
     fn texts(&self, name: &str, policy: &Policy) -> BTreeMap<String, DiffTexts> {
         let mut tasks = BTreeMap::<String, DiffTexts>::new();
         for finding in self.shown_findings(name, policy) {
-            tasks.entry(finding.task.clone()).or_default().append(finding.texts(policy.diff));
+            tasks.entry(finding.title().to_owned()).or_default().append(finding.texts(policy.diff));
         }
         let note = |observed: String| DiffTexts { observed, wanted: String::new() };
         if self.omitted > 0 {

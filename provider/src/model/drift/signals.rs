@@ -87,7 +87,10 @@ impl Signal<'_> {
         let start = [salt, self.kind.tag(), &self.outcome.key, path, &self.repetition.to_string()];
         let mark = |rest: Vec<String>| digest(start.map(String::from).into_iter().chain(rest));
 
-        let mut marks = vec![mark(what_is_on_the_host(self.item))];
+        let differences =
+            self.item.differences.iter().map(|it| format!("{}={}", it.name, it.observed));
+        let on_the_host = what_is_on_the_host(self.item).into_iter().chain(differences);
+        let mut marks = vec![mark(on_the_host.collect())];
         if self.contents().next().is_some() {
             marks.push(mark(what_would_be_replaced(self.item)));
         }

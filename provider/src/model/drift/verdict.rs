@@ -7,15 +7,18 @@ use super::blind_spots::{BlindSpot, BlindSpotReason};
 use super::coverage::{self, HostCoverage};
 use super::evidence::Evidence;
 use super::findings::{Disclosure, Finding};
-use super::observation::{HostObservation, HostResult, Observation, Unknown};
+use super::observation::{
+    HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
+};
 use super::signals::{Signal, SignalKind, signals};
 use super::{earlier_rule, watch};
 use crate::model::config::Policy;
+use crate::model::hosts::needs::{Needs, Unavailable};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::causes::StopCause;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::finished::FinishedRun;
-use crate::model::run::trace::{HostTrace, TaskOutcome};
+use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::state::private::{AppliedHost, PrivateState};
 use crate::model::support::names::HostName;
 
@@ -26,6 +29,8 @@ pub struct Verdict {
     pub observation: Observation,
     /// The blind spots that the last apply did not find.
     pub blind_spots: BTreeSet<BlindSpot>,
+    /// The stored needs, with what the check showed of them. It is `None` if Ansible did not run.
+    pub needs: Option<Needs>,
 }
 
 /// `scope` selects the hosts that the check was meant to cover.
@@ -40,8 +45,25 @@ pub fn judge(
     let salt = private.salt();
     let listed: HashSet<_> = private.blind_spots.iter().map(|it| &it.task).collect();
 
-    let mut verdict = Verdict::default();
+    let needs = private.needs.clone().with_check(trace, &coverage, scope.is_everything());
+    let unmet = needs.unmet(&unavailable(trace, scope));
+
+    let mut verdict = Verdict { needs: Some(needs), ..Verdict::default() };
     for (name, host, ending) in trace.endings() {
+        if let HostEnding::Stopped(stop) = ending
+            && StopCause::of(stop, true) == StopCause::Vault
+        {
+            verdict.observation.obstacle = Some(Obstacle::LockedVault);
+        }
+        if let Some(need) = unmet.get(name)
+            && !was_itself_lost(ending)
+        {
+            // What the check found there may be no more than the lack of that host.
+            let unknown =
+                Unknown { cause: UnknownCause::UnmetNeed, ..Unknown::new(need.to_string()) };
+            verdict.observation.insert(name, HostResult::Unknown(unknown).into());
+            continue;
+        }
         let applied = private.hosts.get(name);
         let baseline = private.baseline(name);
         let judge = HostJudge {
@@ -85,10 +107,11 @@ pub fn judge(
 }
 
 impl Verdict {
-    /// Ansible ends a playbook when all hosts of a play have failed. With more hosts in the check,
-    /// it might have gone on.
-    pub fn has_hosts_not_reached(&self) -> bool {
-        self.observation.unknown().any(|(_, it)| it.why == NOT_REACHED && !it.since_apply)
+    /// Whether a check with more hosts might have judged more of these. Ansible ends a playbook when
+    /// all hosts of a play have failed.
+    pub fn lacks_other_hosts(&self) -> bool {
+        let mut unknown = self.observation.unknown();
+        unknown.any(|(_, it)| it.cause != UnknownCause::TheHostsOwn && !it.since_apply)
     }
 
     /// The hosts in `scope` that could not be judged, with the reasons.
@@ -123,7 +146,8 @@ impl HostJudge<'_> {
         for signal in &signals {
             self.judge_signal(signal);
         }
-        self.findings.dedup();
+        self.findings
+            .dedup_by(|next, first| *first == Finding { mark: first.mark.clone(), ..next.clone() });
         match self.applied {
             Some(applied) => self.judge_watched_paths(host, applied),
             None => self.findings.push(Finding::new_machine("the playbook has not run here yet")),
@@ -138,7 +162,7 @@ impl HostJudge<'_> {
         let result = match (self.unknown, Evidence::of_check(trace, name, host)) {
             (Some(unknown), _) => HostResult::Unknown(unknown),
             (None, Ok(evidence)) => HostResult::Judged(evidence),
-            (None, Err(why)) => HostResult::Unknown(Unknown { why, since_apply: false }),
+            (None, Err(why)) => HostResult::Unknown(Unknown::new(why)),
         };
         (HostObservation { findings: self.findings, omitted: 0, result }, blind_spots)
     }
@@ -171,7 +195,9 @@ impl HostJudge<'_> {
                     || signal.contents().any(|(old, new)| mask.is_new_in(old, new));
                 if !is_habit || has_new_secret() {
                     let disclosure = Disclosure { mask, content: self.policy.diff };
-                    self.findings.extend(Finding::changes(outcome, signal.item, disclosure));
+                    let mark = signal.marks(self.salt).into_iter().next();
+                    let findings = Finding::changes(outcome, signal.item, disclosure).into_iter();
+                    self.findings.extend(findings.map(|it| Finding { mark: mark.clone(), ..it }));
                 }
             }
             _ if is_habit => {}
@@ -250,11 +276,26 @@ impl HostJudge<'_> {
 
     /// The first reason stands, since the later ones follow from it.
     fn cannot_tell(&mut self, why: String) {
-        self.unknown.get_or_insert(Unknown { why, since_apply: false });
+        self.unknown.get_or_insert(Unknown::new(why));
     }
 }
 
 fn not_reached(baseline: Option<&Baseline>) -> Unknown {
     let since_apply = baseline.is_some_and(|baseline| baseline.check_is_cut_short);
-    Unknown { why: NOT_REACHED.to_owned(), since_apply }
+    Unknown { why: NOT_REACHED.to_owned(), since_apply, cause: UnknownCause::NotReached }
+}
+
+fn unavailable(check: &Trace, scope: &Scope) -> Unavailable {
+    let lost = check.endings().filter(|(_, _, ending)| was_itself_lost(*ending));
+    let listed = check.inventory.iter().flat_map(|inventory| inventory.hosts.keys());
+    Unavailable {
+        down: lost.map(|(name, ..)| name.clone()).collect(),
+        excluded: listed.filter(|name| !scope.includes(name)).cloned().collect(),
+        held: BTreeSet::new(),
+    }
+}
+
+/// Ansible also counts a host as lost if the one that it delegates to is.
+fn was_itself_lost(ending: HostEnding) -> bool {
+    ending.is_a_loss() && !matches!(ending, HostEnding::Stopped(stop) if stop.delegated)
 }

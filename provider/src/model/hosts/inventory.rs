@@ -9,6 +9,12 @@ use crate::model::run::event::{Group, Inventory};
 
 const INTERPRETER: &str = "ansible_python_interpreter";
 
+/// The name of the private file for an entry of `inventory_content`. It has no extension, so Ansible
+/// tries its parsers for both YAML and INI.
+pub fn inline_inventory_name(index: usize) -> String {
+    format!("inventory_content-{index}")
+}
+
 /// Builds the declared hosts' inventory for Ansible's `yaml` plugin, which also reads JSON.
 pub fn inventory(run: &RunArguments, targets: &Targets, credentials: &Credentials) -> Json {
     let mut groups = json!({"all": {"hosts": {}}});

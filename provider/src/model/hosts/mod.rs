@@ -1,8 +1,11 @@
 //! Which machines a run goes to, and how they are reached and recognised.
 
 pub mod inventory;
+pub mod membership;
+pub mod needs;
 pub mod pins;
 pub mod rebuilds;
+pub mod replacements;
 pub mod scope;
 pub mod ssh;
 pub mod targets;

@@ -17,6 +17,9 @@ pub enum StopCause {
     /// The host answered at first.
     ConnectionLost,
     Authentication,
+    /// It was the bastion that refused the login.
+    Bastion,
+    Vault,
     BecomePassword,
     HostKey,
     NoConnectionPlugin,
@@ -36,6 +39,14 @@ const LOGIN_REFUSED: [&str; 4] = [
     "authentication fail",
     "Invalid/incorrect",
 ];
+
+/// The provider's own plugin says this.
+const BASTION_REFUSED: &str = "The bastion refused the login";
+
+pub const VAULT_LOCKED: [&str; 3] = ["Decryption failed", "no vault secrets", "undecryptable"];
+
+pub const VAULT_HINT: &str = "Check `vault_passwords` and `vault_password_files`. Until the vault \
+                              opens, the apply will fail too.";
 
 const BECOME_REFUSED: [&str; 5] = [
     "Missing sudo password",
@@ -58,6 +69,8 @@ impl StopCause {
             cause_of_failure(message)
         } else if message.contains("Host key verification failed") {
             StopCause::HostKey
+        } else if message.contains(BASTION_REFUSED) {
+            StopCause::Bastion
         } else if contains_any(message, &LOGIN_REFUSED) {
             StopCause::Authentication
         } else if host_answered {
@@ -77,7 +90,10 @@ impl StopCause {
             StopCause::TaskFailure => "task failure",
             StopCause::Unreachable => "unreachable",
             StopCause::ConnectionLost => "connection lost",
-            StopCause::Authentication | StopCause::BecomePassword => "authentication",
+            StopCause::Authentication | StopCause::Bastion | StopCause::BecomePassword => {
+                "authentication"
+            }
+            StopCause::Vault => "vault",
             StopCause::HostKey => "host key",
             StopCause::NoConnectionPlugin => "missing connection plugin",
             StopCause::Timeout => "timeout",
@@ -94,6 +110,12 @@ impl StopCause {
             StopCause::Authentication => Some(
                 "Check `ssh.user`, and `ssh.private_key`, `ssh.private_key_file` or `ssh.password`.",
             ),
+            StopCause::Bastion => Some(
+                "Check the user in `ssh.proxy_jump`. The bastion gets the hosts' key or password, \
+                 unless it has its own in `ssh.proxy_private_key`, `ssh.proxy_private_key_file` or \
+                 `ssh.proxy_password`.",
+            ),
+            StopCause::Vault => Some(VAULT_HINT),
             StopCause::BecomePassword => {
                 Some("Set `become_password` to the password that `become` needs there.")
             }
@@ -138,6 +160,8 @@ fn cause_of_failure(message: &str) -> StopCause {
         StopCause::BecomePassword
     } else if first_line.contains("connection plugin") && first_line.contains("not found") {
         StopCause::NoConnectionPlugin
+    } else if contains_any(first_line, &VAULT_LOCKED) {
+        StopCause::Vault
     } else {
         StopCause::TaskFailure
     }

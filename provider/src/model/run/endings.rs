@@ -1,5 +1,6 @@
 //! How a run ended for each host.
 
+use super::causes::StopCause;
 use super::event::{Tally, TaskStatus};
 use super::trace::{HostTrace, Play, TaskOutcome, Trace};
 use crate::model::support::names::HostName;
@@ -13,6 +14,13 @@ pub enum HostEnding<'a> {
     CutShort,
     /// Ansible itself did not get to the end.
     Interrupted,
+}
+
+impl HostEnding<'_> {
+    /// Whether it was the way to the host that failed, and not a task.
+    pub fn is_a_loss(self) -> bool {
+        matches!(self, HostEnding::Stopped(stop) if !StopCause::of(stop, false).is_the_playbooks())
+    }
 }
 
 impl Trace {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::locks::LockStep;
+use crate::model::hosts::scope::Scope;
 use crate::model::replay::call_log::{CallEvent, Hazard, Recorded};
 use crate::model::support::names::{Digest, HostName, TaskId};
 
@@ -104,6 +105,28 @@ pub enum Event {
     Recorded(Recorded),
 }
 
+impl Event {
+    /// Leaves out what concerns other hosts than those in `scope`, which are bystanders.
+    pub fn within(mut self, scope: &Scope) -> Option<Event> {
+        let keep = |hosts: &mut Vec<HostName>| hosts.retain(|host| scope.includes(host));
+        match &mut self {
+            Event::Play { hosts, .. } => keep(hosts),
+            Event::Batch { hosts, play_hosts, .. } => {
+                keep(hosts);
+                keep(play_hosts);
+            }
+            Event::Stats(stats) => stats.hosts.retain(|host, _| scope.includes(host)),
+            Event::Start { host, .. }
+            | Event::Acted { host, .. }
+            | Event::Evaluated(Evaluated { host, .. })
+            | Event::Result(TaskResult { host, .. })
+            | Event::Exit(Exit { host, .. }) => return scope.includes(host).then_some(self),
+            _ => {}
+        }
+        Some(self)
+    }
+}
+
 /// This release of Ansible lacks private names that a part of the plugins needs.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -172,6 +195,9 @@ pub struct Task {
     /// The index of its play, which the trace fills in.
     #[serde(skip)]
     pub play: usize,
+    /// The trace also fills in the name that its file first had, if that was renamed.
+    #[serde(skip)]
+    pub first_file: Option<String>,
 }
 
 /// What a worker saw of its task. The task's result follows.
@@ -197,6 +223,20 @@ pub struct Evaluation {
     pub module_changed: bool,
     /// The host has no Python to run the module with.
     pub module_did_not_start: bool,
+    pub other_hosts: OtherHosts,
+}
+
+/// What a task used of other hosts than its own.
+#[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct OtherHosts {
+    /// By host, each variable that it read there, and whether that was set.
+    pub values: BTreeMap<HostName, BTreeMap<String, bool>>,
+    /// The groups whose members it read.
+    pub groups: Vec<String>,
+    pub delegates: Vec<HostName>,
+    /// It read a list of its play's hosts.
+    pub play_hosts: bool,
 }
 
 /// A `meta` task ended a role, a host's play or a whole batch.
@@ -264,6 +304,18 @@ pub struct ItemResult {
     /// Arguments such as `name` and `state`, which say what the task wants.
     pub wanted: BTreeMap<String, String>,
     pub diffs: Vec<Diff>,
+    /// The task's name with its templates filled in. It is empty if it has none.
+    pub title: String,
+    pub differences: Vec<Difference>,
+}
+
+/// One way in which an account, a group, a service or a package is not as wanted.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Difference {
+    pub name: String,
+    pub observed: String,
+    pub wanted: String,
 }
 
 /// A `digest` is that of the whole file on the host.

@@ -77,7 +77,7 @@ impl Failure<'_> {
             if !title_names_the_hosts {
                 lines.push(format!("On {}:", list(names)));
             }
-            if fault.cause.is_the_playbooks() {
+            if fault.cause.is_the_playbooks() || fault.cause == StopCause::Vault {
                 lines.extend(fault.place.map(String::from));
             }
             lines.push(fault.message.to_owned());
@@ -159,6 +159,8 @@ fn title_for(cause: StopCause, task: Option<&str>, hosts: &str) -> String {
         StopCause::Unreachable => format!("Cannot reach {hosts}"),
         StopCause::ConnectionLost => format!("Lost the connection to {hosts}"),
         StopCause::Authentication => format!("Cannot log in to {hosts}"),
+        StopCause::Bastion => format!("Cannot log in to the bastion on the way to {hosts}"),
+        StopCause::Vault => format!("Ansible cannot open a vault for {hosts}"),
         StopCause::BecomePassword => format!("Cannot become another user on {hosts}"),
         StopCause::HostKey => format!("The SSH host key of {hosts} is not the expected one"),
         StopCause::NoConnectionPlugin => {

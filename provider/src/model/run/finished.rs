@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
+use regex::Regex;
 use serde_json::Value as Json;
 
 use crate::model::config::RunArguments;
@@ -14,6 +15,7 @@ use crate::model::run::locations::Locations;
 use crate::model::run::locks::{self, Claims};
 use crate::model::run::rejection::{Spellings, rejection};
 use crate::model::run::trace::Trace;
+use crate::model::run::warnings::AnsibleWarnings;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{contains_any, duration, list, printable, strip_prefixes};
@@ -32,6 +34,7 @@ pub struct FinishedRun {
     pub mask: Mask,
     /// These are the last lines of standard error, masked.
     pub errors: Vec<String>,
+    pub warnings: AnsibleWarnings,
     /// These are the keys that it started with, and those that `ssh` added on first contact.
     pub pins: Pins,
     /// These say where its private folders were.
@@ -195,13 +198,27 @@ pub fn too_old(version: &str) -> Option<Problem> {
 
 /// Returns the part of Ansible's standard error that tells why it gave up.
 pub fn complaint<'a>(lines: impl Iterator<Item = &'a str>) -> String {
-    let lines = lines.collect_vec();
-    let first = lines.iter().position(|line| starts_a_complaint(line)).unwrap_or(0);
-    lines[first..]
+    let lines = without_python_warnings(lines);
+    let first = lines.iter().position(|line| starts_a_complaint(line));
+    // With no such line, whatever follows Ansible's last warning is the best that there is.
+    let is_warning = |line: &&str| line.starts_with('[') && line.contains("WARNING]");
+    let after_warnings = || lines.iter().rposition(is_warning).map_or(0, |last| last + 1);
+    lines[first.unwrap_or_else(after_warnings)..]
         .iter()
         .map(|line| strip_prefixes(line, &["ERROR! ", "[ERROR]: ", "[WARNING]: "]))
         .filter(|line| !line.starts_with("<<< caused by"))
         .join("\n")
+}
+
+/// Python prints a warning as `FILE:LINE: KindWarning: TEXT`, and then indents the line of code.
+fn without_python_warnings<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let warning = Regex::new(r"^\S.*:\d+: \w*Warning: ").expect("the pattern is valid");
+    let mut is_inside_one = false;
+    let is_kept = |line: &&str| {
+        is_inside_one = warning.is_match(line) || (is_inside_one && line.starts_with(' '));
+        !is_inside_one
+    };
+    lines.filter(is_kept).collect()
 }
 
 fn starts_a_complaint(line: &str) -> bool {
@@ -256,5 +273,13 @@ mod tests {
             "[ERROR]: No inventory",
         ];
         assert_eq!(complaint(errors.into_iter()), "Failed to parse hosts.ini\nNo inventory");
+    }
+
+    #[test]
+    fn an_unrelated_warning_is_not_taken_for_the_cause() {
+        let warnings = "/lib/pkey.py:82: CryptographyDeprecationWarning: old\n  cipher = TripleDES\n\
+                        [WARNING]: log file at /x is not writeable";
+        assert_eq!(complaint(warnings.lines()), "");
+        assert_eq!(complaint(warnings.lines().chain(["no such option"])), "no such option");
     }
 }

@@ -12,6 +12,8 @@ pub mod locks;
 pub mod modules;
 pub mod outcome;
 pub mod progress;
+pub mod recap;
 pub mod rejection;
 pub mod settings;
 pub mod trace;
+pub mod warnings;

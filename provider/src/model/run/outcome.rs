@@ -1,6 +1,6 @@
 //! What an operation that runs a playbook for real has to tell: an apply, a destroy or an action.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value as Json;
@@ -8,8 +8,9 @@ use serde_json::Value as Json;
 use super::causes::StopCause;
 use super::finished::FinishedRun;
 use super::progress::{self, HostProgress};
+use super::warnings::AnsibleWarnings;
 use super::{compatibility, failure};
-use crate::model::config::{Policy, Reaction};
+use crate::model::config::{Policy, Reaction, RunArguments};
 use crate::model::drift::observation::Unknown;
 use crate::model::hosts::targets::Absence;
 use crate::model::support::names::HostName;
@@ -23,7 +24,10 @@ pub struct ApplyOutcome {
     /// The hosts that were applied to, and that the check after it could not judge.
     pub unknown_hosts: BTreeMap<HostName, Unknown>,
     pub warnings: Vec<Problem>,
+    pub ansible_warnings: AnsibleWarnings,
     pub error: Option<Problem>,
+    /// The error came before anything was run, and the resource stands as it did.
+    pub is_refusal: bool,
 }
 
 #[derive(Debug, Default)]
@@ -54,12 +58,23 @@ impl ApplyOutcome {
             error: failure::unfinished(&last_run.hosts, interruption.as_ref(), log_file),
             warnings: run.map(|run| compatibility::warnings(&run.trace)).unwrap_or_default(),
             last_run: Some(last_run),
-            unknown_hosts: BTreeMap::new(),
+            ..ApplyOutcome::default()
         }
     }
 
     pub fn failed(problem: Problem) -> ApplyOutcome {
         ApplyOutcome { error: Some(problem), ..ApplyOutcome::default() }
+    }
+
+    pub fn refused(problem: Problem) -> ApplyOutcome {
+        ApplyOutcome { is_refusal: true, ..ApplyOutcome::failed(problem) }
+    }
+
+    /// Turns Ansible's own warnings, of all the operation's runs, into one of the provider's.
+    pub fn with_ansible_warnings_shown(mut self, run: &RunArguments) -> ApplyOutcome {
+        let warning = self.ansible_warnings.besides(&BTreeSet::new(), &run.playbook_name());
+        self.warnings.splice(..0, warning);
+        self
     }
 
     pub fn with_warnings(mut self, warnings: impl IntoIterator<Item = Problem>) -> ApplyOutcome {

@@ -3,12 +3,16 @@
 
 use regex::Regex;
 
+use super::causes::VAULT_LOCKED;
 use crate::model::config::RunArguments;
+use crate::model::hosts::inventory::inline_inventory_name;
 use crate::model::support::problem::{Place, Problem};
 use crate::model::support::text::list;
 
 /// A function from a path in an argument to the absolute paths that Ansible may print for it.
 pub type Spellings<'a> = &'a dyn Fn(&str) -> Vec<String>;
+
+pub const CANNOT_OPEN_VAULT: &str = "Ansible cannot open a vault";
 
 /// The inventory plugins are the first to load variable files, so a fault in such a file comes
 /// wrapped in these complaints about the inventory.
@@ -28,17 +32,21 @@ pub fn rejection(
 ) -> Problem {
     let says = |phrase: &str| contains_ignoring_whitespace(&message, phrase);
 
-    if says("no vault secrets") || says("Decryption failed") {
-        return Problem::new("Ansible cannot open a vault", message).at("vault_passwords");
+    if VAULT_LOCKED.into_iter().any(says) {
+        return Problem::new(CANNOT_OPEN_VAULT, message).at("vault_passwords");
     }
     if let Some(problem) = unreadable_variable_file(&message, &run.vars_files, paths) {
         return problem;
     }
     if says("Completely failed to parse inventory") {
-        let mut place = Place::from("inventory_files");
-        if let Some(index) = first_file_named_in(&message, run.inventory_files(), paths) {
-            place = place.index(index);
-        }
+        let mut inline = (0..run.inventory_content().len()).rev();
+        let place = match first_file_named_in(&message, run.inventory_files(), paths) {
+            Some(index) => Place::from("inventory_files").index(index),
+            None => match inline.find(|index| says(&inline_inventory_name(*index))) {
+                Some(index) => Place::from("inventory_content").index(index),
+                None => Place::from("inventory_files"),
+            },
+        };
         return Problem::new("Ansible cannot parse the inventory", message).at(place);
     }
     if says("leaves us with no hosts") {

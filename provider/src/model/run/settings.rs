@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use crate::model::hosts::needs::Sources;
 use crate::model::hosts::ssh::Options;
 use crate::model::support::names::{Digest, HostName};
 
@@ -26,6 +27,9 @@ pub struct Settings {
     /// Ansible is told to start at this task, which no playbook has. The plugins take that back.
     pub interlock_task: String,
     pub scope: ScopeSettings,
+    /// Only a run that changes the hosts has these.
+    pub left_out: Option<LeftOutSettings>,
+    pub vars_directories: Vec<String>,
     pub lock: Option<LockSettings>,
     pub reach: Option<ReachSettings>,
     pub watch: Option<WatchSettings>,
@@ -58,6 +62,18 @@ pub struct ScopeSettings {
     pub excluded: BTreeSet<HostName>,
 }
 
+/// What an apply does about the hosts outside its scope.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct LeftOutSettings {
+    /// They are bystanders, apart from those that are `down`.
+    pub take_part: bool,
+    pub down: BTreeSet<HostName>,
+    /// No change may be delegated to these.
+    pub held: BTreeSet<HostName>,
+    pub values: Sources,
+}
+
 /// The run locks each host before a play starts on it.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -72,6 +88,8 @@ pub struct LockSettings {
     pub resumes: bool,
     /// Whether another run follows this one, unless it fails.
     pub keeps_on_success: bool,
+    /// Whether one follows even then, as after a check that drift has failed.
+    pub keeps_on_failure: bool,
     /// If it is set, the run's other hosts are only read, and get no lock.
     pub only_hosts: Option<BTreeSet<HostName>>,
 }

@@ -11,6 +11,7 @@ use super::event::{
 use super::locks::LockTrace;
 use crate::model::replay::call_log::CallLog;
 use crate::model::support::digest::digest;
+use crate::model::support::mask::Mask;
 use crate::model::support::names::{HostName, TaskId, TaskKey};
 use crate::model::support::text::printable;
 
@@ -37,9 +38,11 @@ pub struct Trace {
     /// The hosts of a batch that Ansible stopped as a whole.
     pub(super) aborted: BTreeSet<HostName>,
     /// Whether a task adds hosts or groups, so that a later play's hosts are not known in advance.
-    pub(super) changes_inventory: bool,
+    pub changes_inventory: bool,
     /// The playbook's folder. A task is identified by its place relative to this.
     root: PathBuf,
+    /// The present and the first name of the playbook's file, if they differ.
+    renamed: Option<(String, String)>,
     tasks: HashMap<TaskId, Arc<Task>>,
     current_play: usize,
     current_batch: Vec<HostName>,
@@ -111,6 +114,11 @@ impl Trace {
         Trace { root: playbook_folder, ..Trace::default() }
     }
 
+    /// The tasks in the file `name` keep the identity that they had in `first_name`.
+    pub fn with_renamed_playbook(self, name: &str, first_name: Option<&String>) -> Trace {
+        Trace { renamed: first_name.map(|first| (name.to_owned(), first.clone())), ..self }
+    }
+
     /// Reads one line of the event stream. A line that makes no sense breaks the whole trace.
     pub fn parse(&mut self, line: &[u8]) -> Option<Event> {
         match serde_json::from_slice(line) {
@@ -156,6 +164,11 @@ impl Trace {
                     *include = self.relative(include);
                 }
                 task.play = self.current_play;
+                if let Some((name, first_name)) = &self.renamed
+                    && task.file == *name
+                {
+                    task.first_file = Some(first_name.clone());
+                }
                 self.changes_inventory |= task.changes_inventory();
                 self.tasks.insert(task.id.clone(), Arc::new(task));
             }
@@ -206,6 +219,10 @@ impl Trace {
     /// The outcomes on all the hosts.
     pub fn outcomes(&self) -> impl Iterator<Item = &TaskOutcome> {
         self.hosts.values().flat_map(|host| &host.outcomes)
+    }
+
+    pub fn hosts_of_play(&self, task: &Task) -> impl Iterator<Item = &HostName> {
+        self.plays.get(task.play).into_iter().flat_map(|play| &play.hosts)
     }
 
     pub fn has_results(&self) -> bool {
@@ -340,6 +357,14 @@ impl HostTrace {
 }
 
 impl TaskOutcome {
+    /// The label with the templates in the task's name filled in for `item`, if it has any.
+    pub fn title_of(&self, item: &ItemResult, mask: &Mask) -> Option<String> {
+        if item.title.trim().is_empty() {
+            return None;
+        }
+        Some(self.task.with_role(printable(&mask.text(item.title.trim()))))
+    }
+
     /// What the first item that failed has to say.
     pub fn message(&self) -> &str {
         let failed = |item: &&ItemResult| {
@@ -360,18 +385,23 @@ impl Task {
             "" => format!("{} at {}", self.module(), self.place()),
             name => printable(name),
         };
-        match &self.role {
-            Some(role) => format!("{role} : {name}"),
-            None => name,
-        }
+        self.with_role(name)
     }
 
     /// This is the same in every run of a playbook that has not been edited. State holds digests of it.
     pub fn identity(&self) -> String {
-        format!("{} {} {}", self.place(), self.action, self.name)
+        let file = self.first_file.as_ref().unwrap_or(&self.file);
+        format!("{file}:{} {} {}", self.line, self.action, self.name)
     }
 
     pub fn place(&self) -> String {
         format!("{}:{}", self.file, self.line)
+    }
+
+    fn with_role(&self, name: String) -> String {
+        match &self.role {
+            Some(role) => format!("{role} : {name}"),
+            None => name,
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::decision::held;
+use super::decision::deploy_scope;
 use super::private::PrivateState;
 use crate::model::config::{Policy, Reaction};
 use crate::model::drift::findings::DiffTexts;
@@ -33,9 +33,11 @@ pub fn assess(policy: &Policy, private: &PrivateState) -> Assessment {
     let seen = if is_checked { &private.observation } else { &Observation::default() };
     let drifted = seen.drifted(policy);
 
+    let is_behind = || !private.behind.is_subset(&deploy_scope(policy, private).except);
+
     let status = if private.failure.is_some() {
         ResourceStatus::Failed
-    } else if !private.edits.is_empty() || !private.behind.is_subset(&held(policy, private)) {
+    } else if !private.edits.is_empty() || is_behind() {
         ResourceStatus::Outdated
     } else if !drifted.is_empty() {
         ResourceStatus::Drifted

@@ -1,9 +1,11 @@
 //! What a plan does about new arguments, and about what the refresh saw.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::private::PrivateState;
 use crate::model::config::{Config, Hold, Policy, Reaction, Remediate};
+use crate::model::drift::observation::Obstacle;
+use crate::model::hosts::needs::{Hosts, Unavailable, UnmetNeed};
 use crate::model::hosts::scope::Scope;
 use crate::model::support::names::HostName;
 
@@ -11,6 +13,8 @@ use crate::model::support::names::HostName;
 pub enum PlannedAction {
     /// Store the arguments.
     Save,
+    /// Store them, though no host was checked for want of a local file. The next plan checks.
+    SaveUnchecked,
     /// Store them, and list the newly watched paths.
     ListWatchedPaths,
     /// Store them, and check once with the new `probes`, to learn what is still a blind spot. That
@@ -22,11 +26,13 @@ pub enum PlannedAction {
     Deploy(Scope),
 }
 
-/// `private` comes from the refresh, which went by the policy of `old`.
+/// `private` comes from the refresh, which went by the policy of `old`. Its edits are those of the
+/// files that `new` names.
 pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> PlannedAction {
     let policy = &new.policy;
-    if old.run != new.run || !private.edits.is_empty() || private.failure.is_some() {
-        return PlannedAction::Deploy(all_but_held(policy, private));
+    let is_same_run = old.run.is_same_but_for_paths(&new.run) && private.edits.is_empty();
+    if !is_same_run || private.failure.is_some() {
+        return PlannedAction::Deploy(deploy_scope(policy, private));
     }
     if let Some(scope) = repair_scope(policy, private) {
         return PlannedAction::Repair(scope);
@@ -38,6 +44,8 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> PlannedActi
         PlannedAction::TryProbes
     } else if watches_more {
         PlannedAction::ListWatchedPaths
+    } else if private.observation.obstacle == Some(Obstacle::MissingFile) {
+        PlannedAction::SaveUnchecked
     } else {
         PlannedAction::Save
     }
@@ -51,17 +59,49 @@ pub fn held(policy: &Policy, private: &PrivateState) -> BTreeSet<HostName> {
     in_force.map(|(name, _)| name.clone()).collect()
 }
 
-pub fn all_but_held(policy: &Policy, private: &PrivateState) -> Scope {
-    Scope { only: None, except: held(policy, private) }
+/// A deploy goes to all hosts but the held ones, and those that cannot do without them.
+pub fn deploy_scope(policy: &Policy, private: &PrivateState) -> Scope {
+    let mut except = held(policy, private);
+    except.extend(unmet_needs(&except, policy, private).into_keys());
+    Scope { only: None, except }
+}
+
+/// The hosts that `action` leaves out for the sake of others, and that would have had a run.
+pub fn left_out(
+    action: &PlannedAction,
+    policy: &Policy,
+    private: &PrivateState,
+) -> BTreeMap<HostName, UnmetNeed> {
+    let passed_over = match action {
+        PlannedAction::Deploy(_) => held(policy, private),
+        _ => passed_over_by_repair(policy, private),
+    };
+    let mut unmet = unmet_needs(&passed_over, policy, private);
+    if action.scope().is_none_or(|scope| scope.only.is_some()) {
+        let needed = in_need_of_repair(policy, private);
+        unmet.retain(|name, _| needed.contains(name));
+    }
+    unmet
+}
+
+/// The hosts that a repair of the drifted ones also runs on, since they need its real values.
+pub fn suppliers(action: &PlannedAction, policy: &Policy, private: &PrivateState) -> Hosts {
+    match action {
+        PlannedAction::Repair(Scope { only: Some(hosts), .. }) => {
+            hosts - &in_need_of_repair(policy, private)
+        }
+        _ => Hosts::new(),
+    }
 }
 
 impl PlannedAction {
     /// The hosts that the playbook runs on, if it runs.
     pub fn scope(&self) -> Option<&Scope> {
         match self {
-            PlannedAction::Save | PlannedAction::ListWatchedPaths | PlannedAction::TryProbes => {
-                None
-            }
+            PlannedAction::Save
+            | PlannedAction::SaveUnchecked
+            | PlannedAction::ListWatchedPaths
+            | PlannedAction::TryProbes => None,
             PlannedAction::Repair(scope) | PlannedAction::Deploy(scope) => Some(scope),
         }
     }
@@ -70,31 +110,61 @@ impl PlannedAction {
 /// Where the unchanged playbook has to run again, if anywhere.
 fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
     let seen = &private.observation;
-    let is_checked = policy.on_drift != Reaction::Ignore;
-    let retries_unknown = is_checked && policy.on_unreachable == Reaction::Update;
-    let newly_unknown = seen.unknown().filter(|(_, unknown)| !unknown.since_apply);
-    let newly_unknown = newly_unknown.map(|(name, _)| name.clone());
+    let mut except = passed_over_by_repair(policy, private);
+    except.extend(unmet_needs(&except, policy, private).into_keys());
+    let needed = &in_need_of_repair(policy, private) - &except;
 
-    let mut needed = private.behind.clone();
-    let mut except = held(policy, private);
-    if policy.on_drift == Reaction::Update {
-        needed.extend(seen.drifted(policy));
-    }
-    if retries_unknown {
-        needed.extend(newly_unknown);
-    } else if is_checked {
-        // One dead host must not fail the repair of the others.
-        except.extend(newly_unknown.filter(|name| !needed.contains(name)));
-    }
-    needed.retain(|name| !except.contains(name));
-
-    if retries_unknown && seen.failure.is_some() {
+    let could_not_check = seen.failure.is_some() && seen.obstacle != Some(Obstacle::MissingFile);
+    if retries_unknown(policy) && could_not_check {
         Some(Scope { only: None, except })
     } else if needed.is_empty() {
         None
     } else if policy.remediate == Remediate::Drifted || policy.on_drift != Reaction::Update {
-        Some(Scope { only: Some(needed), except: BTreeSet::new() })
+        let hosts = &private.needs.with_suppliers(needed) - &except;
+        Some(Scope { only: Some(hosts), except: BTreeSet::new() })
     } else {
         Some(Scope { only: None, except })
     }
+}
+
+fn in_need_of_repair(policy: &Policy, private: &PrivateState) -> Hosts {
+    let mut needed = private.behind.clone();
+    if policy.on_drift == Reaction::Update {
+        needed.extend(private.observation.drifted(policy));
+    }
+    if retries_unknown(policy) {
+        needed.extend(newly_unknown(private));
+    }
+    needed
+}
+
+fn passed_over_by_repair(policy: &Policy, private: &PrivateState) -> Hosts {
+    let mut hosts = held(policy, private);
+    if policy.on_drift != Reaction::Ignore {
+        // One dead host must not fail the repair of the others.
+        hosts.extend(&newly_unknown(private) - &in_need_of_repair(policy, private));
+    }
+    hosts
+}
+
+fn unmet_needs(
+    passed_over: &Hosts,
+    policy: &Policy,
+    private: &PrivateState,
+) -> BTreeMap<HostName, UnmetNeed> {
+    if passed_over.is_empty() {
+        return BTreeMap::new();
+    }
+    let down = passed_over & &private.observation.down();
+    let unavailable = Unavailable { down, held: held(policy, private), ..Unavailable::default() };
+    private.needs.unmet(&unavailable)
+}
+
+fn retries_unknown(policy: &Policy) -> bool {
+    policy.on_drift != Reaction::Ignore && policy.on_unreachable == Reaction::Update
+}
+
+fn newly_unknown(private: &PrivateState) -> Hosts {
+    let unknown = private.observation.unknown().filter(|(_, unknown)| !unknown.since_apply);
+    unknown.map(|(name, _)| name.clone()).collect()
 }

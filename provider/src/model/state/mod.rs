@@ -3,6 +3,7 @@
 pub mod assessment;
 pub mod decision;
 pub mod inputs;
+pub mod outputs;
 pub mod plan;
 pub mod private;
 pub mod refresh;

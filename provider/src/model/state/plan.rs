@@ -10,7 +10,8 @@ use super::assessment::{Assessment, assess};
 use super::decision::PlannedAction;
 use super::inputs::edits::{Edits, FileState};
 use super::private::PrivateState;
-use crate::model::config::{Config, Reaction};
+use crate::model::config::{Config, Policy, Reaction};
+use crate::model::drift::observation::Obstacle;
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 use crate::model::support::problem::Problem;
@@ -22,7 +23,7 @@ pub struct Forecast {
     pub assessment: Assessment,
     pub host_state: PlannedHostState,
     /// The attributes that only the apply can tell.
-    pub unknown_attributes: &'static [&'static str],
+    pub unknown_attributes: Vec<&'static str>,
 }
 
 pub enum PlannedHostState {
@@ -67,27 +68,60 @@ pub fn forecast(
     let hides_content = old.policy.diff && !new.policy.diff;
     let host_state = match action.scope() {
         // What the refresh wanted holds only for the arguments that it had.
-        Some(_) if new.run == old.run => PlannedHostState::Repaired(assess(&new.policy, private)),
+        Some(_) if new.run.is_same_but_for_paths(&old.run) => {
+            PlannedHostState::Repaired(assess(&new.policy, private))
+        }
         None if !hides_content && assessment.texts == assess(&old.policy, private).texts => {
             PlannedHostState::Kept
         }
         _ => PlannedHostState::Observed,
     };
-    let has_same_probes = new.policy.probes == old.policy.probes;
-    let unknown_attributes: &[&str] = match action {
-        PlannedAction::Save if new.policy == old.policy => &[],
-        PlannedAction::Save | PlannedAction::ListWatchedPaths => &["details"],
-        PlannedAction::TryProbes => &["details", "unchecked"],
+    let unknown_attributes = unknown_attributes(&old.policy, &new.policy, action, private);
+    Forecast { private: settled, assessment, host_state, unknown_attributes }
+}
+
+fn unknown_attributes(
+    old: &Policy,
+    new: &Policy,
+    action: &PlannedAction,
+    private: &PrivateState,
+) -> Vec<&'static str> {
+    let seen = &private.observation;
+    let mut names = match action {
+        // This keeps the plan from passing for one with nothing to report.
+        PlannedAction::SaveUnchecked if new.on_unreachable == Reaction::Update => vec!["details"],
+        PlannedAction::Save | PlannedAction::SaveUnchecked if new == old => vec![],
+        PlannedAction::Save | PlannedAction::SaveUnchecked | PlannedAction::ListWatchedPaths => {
+            vec!["details"]
+        }
+        PlannedAction::TryProbes => vec!["details", "unchecked"],
         // Plain drift is mended on the same machines by the same tasks. Keeping the others known
         // keeps the plan down to the drift.
-        PlannedAction::Repair(_) if has_same_probes && private.observation.is_plain_drift() => {
-            &["details", "last_run", "outputs"]
+        PlannedAction::Repair(_) if new.probes == old.probes && seen.is_plain_drift() => {
+            vec!["details", "last_run"]
         }
         PlannedAction::Repair(_) | PlannedAction::Deploy(_) => {
-            &["details", "last_run", "outputs", "inventory", "unchecked", "pinned_keys"]
+            vec!["details", "last_run", "unchecked", "pinned_keys"]
         }
     };
-    Forecast { private: settled, assessment, host_state, unknown_attributes }
+    if let Some(scope) = action.scope() {
+        let is_first_run_somewhere = matches!(action, PlannedAction::Deploy(_))
+            || seen.has_new_machine()
+            || private.behind.iter().any(|name| scope.includes(name));
+        if is_first_run_somewhere {
+            names.push("inventory");
+        }
+        if is_first_run_somewhere || private.outputs.vary {
+            names.push("outputs");
+        }
+        if seen.obstacle == Some(Obstacle::LockedVault) {
+            names.push("status");
+        }
+    }
+    if old.brief && !new.brief {
+        names.extend(["last_run", "unchecked"]);
+    }
+    names
 }
 
 /// The value of `source_digest` for a deploy. A first plan has no refresh to compare files with, so
@@ -150,6 +184,7 @@ pub fn edits_without_refresh(
 }
 
 /// Whether a plan should check what the new arguments would do.
-pub fn wants_preview(old: &Config, new: &Config) -> bool {
-    old.run != new.run && new.policy.on_drift != Reaction::Ignore
+pub fn wants_preview(old: &Config, new: &Config, action: &PlannedAction) -> bool {
+    let is_deploy = matches!(action, PlannedAction::Deploy(_));
+    is_deploy && old.run != new.run && new.policy.on_drift != Reaction::Ignore
 }

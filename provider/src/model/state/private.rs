@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::inputs::edits::{AppliedInputs, Edits};
+use super::outputs::OutputHistory;
 use super::upgrade;
 use crate::model::drift::baseline::Baseline;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::{ALL_HOSTS, Observation};
 use crate::model::drift::watch::Listings;
+use crate::model::hosts::needs::Needs;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::targets::Targets;
 use crate::model::support::digest::digest;
@@ -36,6 +38,10 @@ pub struct PrivateState {
     pub inputs: AppliedInputs,
     /// The blind spots that the check after the last apply found.
     pub blind_spots: BTreeSet<BlindSpot>,
+    pub needs: Needs,
+    pub outputs: OutputHistory,
+    /// The digests of Ansible's warnings in the last apply, which a refresh does not repeat.
+    pub shown_warnings: BTreeSet<Digest>,
 
     // The rest is what the last refresh saw.
     pub observation: Observation,

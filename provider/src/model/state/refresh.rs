@@ -2,19 +2,23 @@
 
 use serde_json::Value as Json;
 
+use super::decision::deploy_scope;
 use super::inputs::edits::{Edits, affected_tasks};
 use super::inputs::layout::Layout;
 use super::private::PrivateState;
 use super::selection::Selection;
 use crate::model::config::{Policy, Reaction};
 use crate::model::drift::findings::FindingKind;
-use crate::model::drift::observation::{HostObservation, Observation};
+use crate::model::drift::observation::{HostObservation, Observation, Obstacle};
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::targets::Absence;
 use crate::model::replay::routing::Replayed;
+use crate::model::run::causes::VAULT_HINT;
 use crate::model::run::compatibility;
 use crate::model::run::finished::FinishedRun;
+use crate::model::run::rejection::CANNOT_OPEN_VAULT;
+use crate::model::run::warnings::AnsibleWarnings;
 use crate::model::support::problem::Problem;
 
 /// What looking at the hosts gave.
@@ -26,6 +30,7 @@ pub struct RefreshResult {
     /// The inventory, if Ansible resolved it.
     pub inventory: Option<Json>,
     pub warnings: Vec<Problem>,
+    pub ansible_warnings: AnsibleWarnings,
 }
 
 /// The result of a refresh that contacts no host, if this is one. `obstacle` is a reason from
@@ -62,7 +67,13 @@ impl RefreshResult {
             inventory = None;
         }
         let warnings = compatibility::warnings(&check.trace);
-        RefreshResult { verdict, pins: Some(check.pins), inventory, warnings }
+        RefreshResult {
+            verdict,
+            pins: Some(check.pins),
+            inventory,
+            warnings,
+            ansible_warnings: check.warnings,
+        }
     }
 
     pub fn with_replayed(self, replayed: Replayed, private: &PrivateState) -> RefreshResult {
@@ -70,7 +81,16 @@ impl RefreshResult {
     }
 
     pub fn failed(problem: &Problem) -> RefreshResult {
-        RefreshResult::not_checked(format!("{}.\n{}", problem.summary, problem.detail))
+        let why = format!("{}.\n{}", problem.summary, problem.detail);
+        if problem.summary != CANNOT_OPEN_VAULT {
+            return RefreshResult::not_checked(why);
+        }
+        RefreshResult::not_checked(format!("{why}\n{VAULT_HINT}")).behind(Obstacle::LockedVault)
+    }
+
+    /// `problem` is that a file which the arguments name cannot be used.
+    pub fn without_file(problem: &Problem) -> RefreshResult {
+        RefreshResult::failed(problem).behind(Obstacle::MissingFile)
     }
 
     /// Adds what is to be said of the hosts that were not contacted.
@@ -86,7 +106,14 @@ impl RefreshResult {
     }
 
     /// What an apply of the new arguments would change.
-    pub fn into_preview(mut self, selection: &Selection, policy: &Policy) -> Observation {
+    pub fn into_preview(
+        mut self,
+        selection: &Selection,
+        policy: &Policy,
+        private: &PrivateState,
+    ) -> Observation {
+        let scope = deploy_scope(policy, private);
+        self.verdict.observation.hosts.retain(|name, _| scope.includes(name));
         // That the playbook has not run on a host is no news when it is about to.
         for host in self.verdict.observation.hosts.values_mut() {
             host.findings.retain(|finding| finding.kind != FindingKind::NewMachine);
@@ -100,6 +127,11 @@ impl RefreshResult {
         }
         seen.trim(policy);
         seen
+    }
+
+    fn behind(mut self, obstacle: Obstacle) -> RefreshResult {
+        self.verdict.observation.obstacle = Some(obstacle);
+        self
     }
 
     fn not_checked(why: String) -> RefreshResult {

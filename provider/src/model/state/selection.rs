@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::decision::all_but_held;
+use super::decision::{PlannedAction, held};
 use super::private::PrivateState;
 use crate::model::config::{Config, Reaction};
 use crate::model::hosts::scope::Scope;
@@ -28,6 +28,8 @@ pub struct Selection {
     pub absent: BTreeMap<HostName, Absence>,
     /// The machines that a preview leaves alone, since they are new to the resource.
     pub new: BTreeSet<HostName>,
+    /// Whether the hosts that an apply leaves out take part in it, in check mode.
+    pub has_bystanders: bool,
 }
 
 impl Selection {
@@ -37,24 +39,31 @@ impl Selection {
         Selection::within(&Scope::default(), config, targets, private)
     }
 
-    /// Fails if a host in `scope` could not be looked up.
+    /// `scope` is that of `action`. It fails if a host in there could not be looked up.
     pub fn for_apply(
         config: &Config,
         located: Located,
         private: &PrivateState,
+        action: &PlannedAction,
         scope: &Scope,
     ) -> Result<Selection, Problem> {
-        match located.failures.into_iter().find(|(name, _)| scope.includes(name)) {
-            Some((_, problem)) => Err(problem),
-            None => Ok(Selection::within(scope, config, located.targets, private)),
+        if let Some((_, problem)) = located.failures.into_iter().find(|(it, _)| scope.includes(it))
+        {
+            return Err(problem);
         }
+        let mut selection = Selection::within(scope, config, located.targets, private);
+        // What a deploy runs may need anything.
+        let is_repair = matches!(action, PlannedAction::Repair(_));
+        selection.has_bystanders &= !(is_repair && private.needs.are_independent);
+        Ok(selection)
     }
 
-    /// For a destroy or an action, neither of which is remembered.
+    /// For a destroy or an action, neither of which is remembered. It leaves out the `spared` hosts.
     pub fn for_single_run(
         config: &Config,
         located: Located,
         private: &PrivateState,
+        spared: &BTreeSet<HostName>,
     ) -> Result<Selection, Problem> {
         if let Some(problem) = located.failures.into_values().next()
             && config.policy.on_unreachable != Reaction::Warn
@@ -62,7 +71,7 @@ impl Selection {
             return Err(problem);
         }
         let targets = with_recreated_absent(config, located.targets, private);
-        let scope = all_but_held(&config.policy, private);
+        let scope = Scope { only: None, except: &held(&config.policy, private) | spared };
         let mut selection = Selection::within(&scope, config, targets, private);
         // A machine that is gone has nothing left to undo.
         selection.absent.retain(|name, absence| {
@@ -75,19 +84,21 @@ impl Selection {
     /// A machine that is new to the resource is not contacted, since whatever answers at its address
     /// now need not be it. After an import or a move no machine is known, so all are contacted.
     pub fn for_preview(config: &Config, located: Located, private: &PrivateState) -> Selection {
-        let mut scope = all_but_held(&config.policy, private);
+        // Held hosts are checked too, since the others may read their values.
+        let held = held(&config.policy, private);
+        let mut scope = Scope::default();
         let mut new = BTreeSet::new();
         if !private.hosts.is_empty() {
             let known = private.known_hosts(&located.targets);
-            let declared = located.targets.keys().filter(|name| scope.includes(name));
-            new.extend(declared.filter(|name| !known.contains(*name)).cloned());
+            scope.except.extend(located.targets.keys().filter(|it| !known.contains(*it)).cloned());
+            new = &scope.except - &held;
         }
-        scope.except.extend(new.iter().cloned());
         Selection {
             present: present(&scope, &located.targets, private),
             absent: absent(&Scope::default(), config, &located.targets, private),
             targets: located.targets,
             new,
+            has_bystanders: false,
         }
     }
 
@@ -95,13 +106,17 @@ impl Selection {
     /// under `run_once`, only a check of all of them reports what a refresh will. Those that the
     /// refresh could not reach are not waited for again.
     pub fn for_baseline(&self, applied: &Scope, apply: &Trace, private: &PrivateState) -> Scope {
-        if !apply.hosts_depend_on_each_other() {
+        if !apply.hosts_depend_on_each_other() && !apply.changes_inventory {
             return applied.clone();
         }
-        let absent = self.targets.iter().filter(|(_, target)| target.absence.is_some());
-        let unknown = private.observation.unknown().map(|(name, _)| name);
-        let left_out = absent.map(|(name, _)| name).chain(unknown);
-        Scope { only: None, except: left_out.filter(|it| !applied.includes(it)).cloned().collect() }
+        self.all_but_down(applied, private)
+    }
+
+    /// The hosts in `applied`, and all others that can take part in a run.
+    pub fn all_but_down(&self, applied: &Scope, private: &PrivateState) -> Scope {
+        let mut except = down(&self.targets, private);
+        except.retain(|name| !applied.includes(name));
+        Scope { only: None, except }
     }
 
     fn within(
@@ -115,8 +130,15 @@ impl Selection {
             absent: absent(scope, config, &targets, private),
             targets,
             new: BTreeSet::new(),
+            has_bystanders: !scope.is_everything(),
         }
     }
+}
+
+/// The hosts that are not to be contacted or waited for, unless a run is meant for them.
+pub fn down(targets: &Targets, private: &PrivateState) -> BTreeSet<HostName> {
+    let absent = targets.iter().filter(|(_, target)| target.absence.is_some());
+    absent.map(|(name, _)| name.clone()).chain(private.observation.down()).collect()
 }
 
 fn with_recreated_absent(config: &Config, mut targets: Targets, private: &PrivateState) -> Targets {

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use serde_json::Value as Json;
 
 use super::decision::PlannedAction;
 use super::inputs::edits::{AppliedInputs, Edits};
@@ -14,8 +15,9 @@ use super::refresh::RefreshResult;
 use crate::model::config::{Config, HostKeyChecking, Policy};
 use crate::model::drift::baseline::LearnedBaselines;
 use crate::model::drift::evidence::Evidence;
-use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Unknown};
-use crate::model::drift::{baseline, watch};
+use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Obstacle, Unknown};
+use crate::model::drift::{baseline, coverage, watch};
+use crate::model::hosts::needs::Needs;
 use crate::model::hosts::pins::{self, Pins};
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
@@ -38,6 +40,9 @@ impl PrivateState {
         let mut state = self.at_time(policy, now).with_pins(result.pins).with_edits(edits);
         state.observation = result.verdict.observation;
         state.observation.trim(policy);
+        if let Some(needs) = result.verdict.needs {
+            state.needs = needs;
+        }
         // The tasks of an edited playbook are listed once it has been applied.
         if state.edits.is_empty() && state.failure.is_none() {
             state.new_blind_spots = result.verdict.blind_spots;
@@ -54,6 +59,19 @@ impl PrivateState {
 
     pub fn with_edits(self, edits: Edits) -> PrivateState {
         PrivateState { edits, ..self }
+    }
+
+    /// For a plan whose arguments have new paths. `edits` are those of the files there.
+    pub fn with_edits_at_new_paths(mut self, edits: Edits) -> PrivateState {
+        // The check has run other files, and has put its findings down to those.
+        if edits.is_empty() && !self.edits.is_empty() && self.observation.failure.is_none() {
+            let why = "The files at the stored paths are not those that were applied.".to_owned();
+            self.observation = Observation::failed(why);
+        }
+        if edits.is_empty() && !self.edits.is_empty() {
+            self.observation.obstacle = Some(Obstacle::MissingFile);
+        }
+        self.with_edits(edits)
     }
 
     /// `pins` are the keys that a run ended with. There are none if no run took place.
@@ -119,10 +137,17 @@ impl PrivateState {
         policy: &Policy,
     ) -> PrivateState {
         let learned = baseline::learn(apply, check, scope, policy, &self.salt());
+        let needs = if scope.is_everything() {
+            Needs::of_whole_apply(apply)
+        } else {
+            self.needs.clone().with_apply(apply)
+        };
         // A check of some hosts says nothing of the blind spots of the others.
         let is_whole = scope.is_everything() && !learned.baselines.is_empty();
         let mut state =
             if is_whole { self.without_blind_spots() } else { self }.with_learned(learned);
+        state.needs = needs;
+        state = state.with_needs_of(check, scope);
         for (name, seen) in check.trace.hosts.iter().filter(|(name, _)| scope.includes(name)) {
             if let Some(host) = state.hosts.get_mut(name) {
                 host.watched =
@@ -136,7 +161,11 @@ impl PrivateState {
     pub fn after_trying_probes(self, check: &FinishedRun, policy: &Policy) -> PrivateState {
         let learned = baseline::relearn(check, &self, policy);
         let is_whole = self.hosts.keys().all(|name| learned.baselines.contains_key(name));
-        if is_whole { self.without_blind_spots() } else { self }.with_learned(learned)
+        let state = if is_whole { self.without_blind_spots() } else { self };
+        // A probe can make a value one that a bystander gives.
+        let checked =
+            Scope { only: Some(check.trace.hosts.keys().cloned().collect()), ..Scope::default() };
+        state.with_learned(learned).with_needs_of(check, &checked)
     }
 
     /// Accepts the newly watched paths. Those watched before keep their listing, and so their drift.
@@ -162,15 +191,26 @@ impl PrivateState {
     }
 
     pub fn at_end_of_apply(
-        self,
+        mut self,
         action: &PlannedAction,
         policy: &Policy,
         outcome: &ApplyOutcome,
     ) -> PrivateState {
+        if outcome.last_run.is_some() {
+            self.shown_warnings = outcome.ansible_warnings.digests();
+        }
         match &outcome.error {
+            Some(_) if outcome.is_refusal => self,
             None => self.after_success(action, policy).with_unknown_hosts(&outcome.unknown_hosts),
             Some(error) => self.after_failure(outcome, error),
         }
+    }
+
+    /// `unplanned` are the outputs, if the attribute had to keep others to hold to the plan.
+    pub fn with_outputs(mut self, unplanned: Option<Json>) -> PrivateState {
+        self.outputs.vary |= unplanned.is_some();
+        self.outputs.unplanned = unplanned;
+        self
     }
 
     /// A plan also goes through this one, to tell what the attributes will be.
@@ -180,6 +220,7 @@ impl PrivateState {
             self.failure = None;
             self.edits.clear();
             self.observation.failure = None;
+            self.observation.obstacle = None;
             self.observation.hosts.retain(|name, _| !scope.includes(name));
             for name in self.hosts.keys().filter(|name| scope.includes(name)) {
                 self.observation.insert(name, HostResult::Judged(Evidence::of_apply()).into());
@@ -189,6 +230,12 @@ impl PrivateState {
         if let PlannedAction::Deploy(scope) = action {
             self.behind.extend(scope.except.iter().cloned());
         }
+        self
+    }
+
+    fn with_needs_of(mut self, check: &FinishedRun, scope: &Scope) -> PrivateState {
+        let coverage = coverage::account(&check.trace, None);
+        self.needs = self.needs.with_check(&check.trace, &coverage, scope.is_everything());
         self
     }
 

@@ -45,7 +45,8 @@ pub fn from_version_1(mut stored: Json) -> Result<PrivateState, serde_json::Erro
         };
         (name, HostObservation { findings: host.findings, omitted: host.omitted, result })
     });
-    let observation = Observation { hosts: hosts.collect(), failure: earlier.failure };
+    let observation =
+        Observation { hosts: hosts.collect(), failure: earlier.failure, obstacle: None };
     Ok(PrivateState { observation, ..state })
 }
 

@@ -4,5 +4,6 @@ pub mod digest;
 pub mod json;
 pub mod mask;
 pub mod names;
+pub mod path;
 pub mod problem;
 pub mod text;

@@ -38,8 +38,8 @@ pub fn playbook_and_hosts() -> Vec<Attribute> {
             "hosts",
             Nesting::Map,
             host,
-            "Hosts by inventory name. With neither this nor `inventory_files`, the inventory of \
-             `ansible.cfg` is used.",
+            "Hosts by inventory name. With none of this, `inventory_files` and \
+             `inventory_content`, the inventory of `ansible.cfg` is used.",
         ),
         dynamic("host_vars", "Variables by host name."),
         dynamic("group_vars", "Variables by group name."),
@@ -56,6 +56,16 @@ pub fn playbook_and_hosts() -> Vec<Attribute> {
         strings(
             "inventory_files",
             "Inventories of your own: files, folders, scripts or plugin settings.",
+        ),
+        strings(
+            "inventory_content",
+            "Inventories as text, in INI, YAML or JSON, so that no file need be generated. As in a \
+             file, their values are evaluated as Jinja.",
+        ),
+        strings(
+            "vars_directories",
+            "Folders whose `group_vars/` and `host_vars/` apply, as they would beside an inventory. \
+             A later one overrides an earlier.",
         ),
         strings("vars_files", "Variable files, vaulted or not. `extra_vars` overrides them."),
         strings("tags", "Run only the tasks with these tags."),

@@ -1,13 +1,14 @@
 //! Create, Update and Delete.
 
 use proto::{Change, Instance, InstanceResponse, Value};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::{RunResource, attributes, details, notices, terminal};
 use crate::model::config::Policy;
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::assessment::assess;
-use crate::model::state::decision::decide;
+use crate::model::state::decision::{PlannedAction, decide};
+use crate::model::state::outputs;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::random;
@@ -27,7 +28,8 @@ impl RunResource {
         }
         let action = decide(&old, &new, &private);
         let engine = self.provider.engine()?;
-        let (private, mut outcome) =
+        let listed_before = attributes::blind_spots(&private);
+        let (mut private, mut outcome) =
             engine.apply(&new, private, &action, &terminal::narrator(&new)).await;
         if prior.is_null() && !outcome.succeeded() {
             // Any state at all would be tainted, and so destroyed before the retry.
@@ -35,13 +37,26 @@ impl RunResource {
             return Ok(InstanceResponse { instance: Instance::default(), diagnostics });
         }
 
-        let actual = actual_attributes(prior, &new.policy, &private, &outcome);
-        let state = self.within_plan(change, &actual, &outcome);
-        let unchecked = state.get("unchecked");
-        if outcome.succeeded()
-            && unchecked == actual.get("unchecked")
-            && unchecked != prior.get("unchecked")
-        {
+        let mut actual = actual_attributes(prior, &new.policy, &private, &outcome);
+        if outcome.succeeded() {
+            let outputs = outputs_after(prior, &action, &private, &outcome);
+            actual.set("outputs", Value::dynamic(&outputs));
+            let planned = change.wanted.get("outputs");
+            let is_unplanned =
+                planned.is_known() && !outputs::are_same(&planned.to_plain(), &outputs);
+            if is_unplanned {
+                outcome.warnings.insert(0, notices::unplanned_outputs(&new));
+            }
+            private = private.with_outputs(is_unplanned.then_some(outputs));
+        }
+        let mut state = self.within_plan(change, &actual, &outcome);
+        attributes::shorten(&mut state, &new.policy);
+
+        // If the plan fixed the attribute, the next refresh stores the new list and shows it.
+        let listed = actual.get("unchecked");
+        let is_stored = new.policy.brief || state.get("unchecked") == listed;
+        let before = if old.policy.brief { &listed_before } else { prior.get("unchecked") };
+        if outcome.succeeded() && is_stored && listed != before {
             outcome.warnings.splice(..0, notices::blind_spots(&new, &private));
         }
         let instance = Instance { state, private: private.encode() };
@@ -95,19 +110,34 @@ fn actual_attributes(
     actual.set("pinned_keys", attributes::pinned_keys(private));
     actual.set("id", prior.get("id").as_str().unwrap_or(&random::hex(8)).into());
 
-    let last_run =
-        outcome.last_run.as_ref().map_or(prior.get("last_run").clone(), attributes::last_run);
+    let last_run = outcome
+        .last_run
+        .as_ref()
+        .map_or_else(|| attributes::stored_last_run(prior), attributes::last_run);
     actual.set("details", details::details(policy, private, &last_run));
     actual.set("last_run", last_run);
 
-    let Some(run) = &outcome.last_run else { return actual };
-    if let Some(inventory) = &run.inventory {
+    if let Some(inventory) = outcome.last_run.as_ref().and_then(|run| run.inventory.as_ref()) {
         actual.set("inventory", attributes::inventory(inventory));
     }
-    if let Some(outputs) = &run.outputs
-        && outcome.succeeded()
-    {
-        actual.set("outputs", Value::dynamic(outputs));
-    }
     actual
+}
+
+/// What has been published once `action` has succeeded.
+fn outputs_after(
+    prior: &Value,
+    action: &PlannedAction,
+    private: &PrivateState,
+    outcome: &ApplyOutcome,
+) -> Json {
+    let earlier = match (&private.outputs.unplanned, prior.get("outputs")) {
+        (Some(unplanned), _) => unplanned.clone(),
+        (None, stored) if stored.is_null() => json!({}),
+        (None, stored) => stored.to_plain(),
+    };
+    let published = outcome.last_run.as_ref().and_then(|run| run.outputs.as_ref());
+    match (published, action.scope()) {
+        (Some(published), Some(scope)) => outputs::merged(&earlier, published, scope),
+        _ => earlier,
+    }
 }

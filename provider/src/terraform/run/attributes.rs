@@ -5,6 +5,7 @@ use std::time::Duration;
 use proto::Value;
 use serde_json::{Value as Json, json};
 
+use crate::model::config::Policy;
 use crate::model::run::outcome::LastRun;
 use crate::model::state::assessment::Assessment;
 use crate::model::state::private::PrivateState;
@@ -56,6 +57,24 @@ pub fn blind_spots(private: &PrivateState) -> Value {
         })
     });
     Value::from_plain(&entries.collect())
+}
+
+/// Leaves out the attributes that `brief` does without.
+pub fn shorten(state: &mut Value, policy: &Policy) {
+    if policy.brief {
+        state.set("last_run", Value::Null);
+        state.set("unchecked", Value::Null);
+    }
+}
+
+/// The last run as `state` has it, which under `brief` is only in `details`.
+pub fn stored_last_run(state: &Value) -> Value {
+    let attribute = state.get("last_run");
+    let details = state.get("details").as_str().filter(|_| attribute.is_null());
+    match details.and_then(|text| serde_json::from_str::<Json>(text).ok()) {
+        Some(details) => Value::from_plain(&details["last_run"]),
+        None => attribute.clone(),
+    }
 }
 
 pub fn pinned_keys(private: &PrivateState) -> Value {

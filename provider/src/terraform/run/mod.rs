@@ -5,6 +5,7 @@ mod apply;
 mod attributes;
 mod command;
 mod details;
+mod host_notices;
 mod notices;
 mod plan;
 mod preview;

@@ -64,7 +64,9 @@ pub fn blind_spots(config: &Config, private: &PrivateState) -> Option<Problem> {
         // Terraform wraps any line that is not indented, which would break a name.
         detail += &format!("{}\n\n", hint.replacen(": probes", ":\n  probes", 1));
     }
-    detail += "They are listed in `unchecked`. This warning returns when that list changes.";
+    let attribute = if config.policy.brief { "details" } else { "unchecked" };
+    detail +=
+        &format!("They are listed in `{attribute}`. This warning returns when that list changes.");
     Some(Problem::new(summary, detail))
 }
 
@@ -103,6 +105,22 @@ pub fn idle_holds(config: &Config, private: &PrivateState) -> Option<Problem> {
     Some(Problem::new(format!("`hold` names {names}"), detail).at("hold"))
 }
 
+/// For a plan that only saves its arguments, since a local file was missing.
+pub fn nothing_checked(config: &Config) -> Problem {
+    let detail = "The refresh could not use the files of the last apply. This plan saves any new \
+                  paths and runs nothing, and the next one checks the hosts.";
+    Problem::new(format!("No host was checked against {}", playbook_name(config)), detail)
+}
+
+pub fn unplanned_outputs(config: &Config) -> Problem {
+    let detail = "The plan promised that `outputs` would stay as it is, so the next plan carries the \
+                  new values. From now on, the plan of a repair shows `outputs` as unknown.";
+    Problem::new(
+        format!("The repair with {} published other outputs", playbook_name(config)),
+        detail,
+    )
+}
+
 pub fn rebuild(hosts: &BTreeSet<HostName>) -> Option<Problem> {
     if hosts.is_empty() {
         return None;
@@ -112,9 +130,8 @@ pub fn rebuild(hosts: &BTreeSet<HostName>) -> Option<Problem> {
     Some(Problem::new(format!("About to be rebuilt: {}", list(hosts)), detail).at("hosts"))
 }
 
-/// Terraform does not tell a provider a resource's address, so messages name its playbook.
 pub fn playbook_name(config: &Config) -> String {
-    printable(config.run.playbook.trim_start_matches("./"))
+    config.run.playbook_name()
 }
 
 fn unknown_hosts(config: &Config, observation: &Observation) -> Option<Problem> {

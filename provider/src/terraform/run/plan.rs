@@ -2,10 +2,10 @@
 
 use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
-use super::{RunResource, attributes, command, notices, preview, schema};
+use super::{RunResource, attributes, command, host_notices, notices, preview, schema};
 use crate::model::config::Config;
 use crate::model::hosts::rebuilds::rebuilt;
-use crate::model::state::decision::{PlannedAction, all_but_held, decide};
+use crate::model::state::decision::{PlannedAction, decide, deploy_scope};
 use crate::model::state::inputs::edits::Edits;
 use crate::model::state::plan::{self, PlannedDigest, PlannedHostState};
 use crate::model::state::private::PrivateState;
@@ -29,12 +29,25 @@ impl RunResource {
         let was_refreshed = self.refreshed.lock().expect("no holder panics").contains(id);
 
         let mut warnings = Vec::new();
-        if !was_refreshed && !change.prior.state.is_null() {
+        // An unknown argument reads as unset, and is followed when the plan is repeated.
+        let may_follow = all_known(&change.wanted, &schema::run()) && old.run.has_playbook();
+        let has_new_paths =
+            may_follow && old.run != new.run && old.run.is_same_but_for_paths(&new.run);
+        if has_new_paths {
+            let began = (!was_refreshed).then(|| command::times(self.provider.started).began);
+            let edits =
+                self.provider.engine()?.edits_at_new_paths(&old, &new, &private.inputs, began);
+            private = private.with_edits_at_new_paths(edits);
+        } else if !was_refreshed && !change.prior.state.is_null() {
             let edits = self.edits_without_refresh(&old, &private)?;
             if edits != private.edits {
                 warnings.extend(notices::edits(&old, &edits));
             }
             private = private.with_edits(edits);
+        }
+        if may_follow && old.run.is_same_but_for_paths(&new.run) {
+            let inputs = self.provider.engine()?.moved_inputs(&old, &new, &private.inputs);
+            private = private.with_inputs(inputs);
         }
         let planner = Planner { resource: self, change, old, new, private };
         let state = planner.state()?;
@@ -75,17 +88,25 @@ impl Planner<'_> {
         if prior.state.is_null() {
             state = self.with_unknown(state, |name| matches!(name, "id" | "status"));
         }
+        if wanted.get("brief").is_known() {
+            attributes::shorten(&mut state, &self.new.policy);
+        }
         Ok(state)
     }
 
     /// An unknown argument may turn out to have its old value. Only what holds either way can be
     /// promised.
     fn state_with_unknown_arguments(&self) -> Result<Value, Problem> {
-        let deploy = PlannedAction::Deploy(all_but_held(&self.new.policy, &self.private));
+        let deploy = PlannedAction::Deploy(deploy_scope(&self.new.policy, &self.private));
         let if_changed = self.state_after(&deploy, &self.new)?;
         let same = Config { run: self.old.run.clone(), ..self.new.clone() };
         let if_same = self.state_after(&decide(&self.old, &same, &self.private), &same)?;
-        Ok(self.with_unknown(if_changed.clone(), |name| if_changed.get(name) != if_same.get(name)))
+        // A new path may also lead to the files that were applied, which the refresh did not find.
+        let may_be_found = !self.private.edits.is_empty() && !locates_playbook(&self.change.wanted);
+        let is_open = |name: &str| {
+            (may_be_found && name != "id") || if_changed.get(name) != if_same.get(name)
+        };
+        Ok(self.with_unknown(if_changed.clone(), is_open))
     }
 
     /// The planned state if `action` is what takes the resource to `config`.
@@ -102,6 +123,9 @@ impl Planner<'_> {
             PlannedHostState::Repaired(before) => {
                 state.set("host_state", attributes::host_state(after, Some(before)));
             }
+        }
+        if let Some(outputs) = &self.private.outputs.unplanned {
+            state.set("outputs", Value::dynamic(outputs));
         }
         if let PlannedAction::Deploy(_) = action {
             state.set("source_digest", self.source_digest(config)?);
@@ -139,8 +163,19 @@ impl Planner<'_> {
 
         let mut warnings = Vec::from_iter(notices::rebuild(&rebuilt));
         warnings.extend(notices::idle_holds(&self.new, &self.private));
+        let action = decide(&self.old, &self.new, &self.private);
+        if all_known(wanted, &schema::policy()) {
+            warnings.extend(host_notices::left_out(&self.new, &action, &self.private));
+            warnings.extend(host_notices::suppliers(&self.new, &action, &self.private));
+        }
+        if !matches!(hosts, Value::Unknown) {
+            warnings.extend(host_notices::dependents(&self.old, &self.new, &self.private));
+        }
+        if action == PlannedAction::SaveUnchecked {
+            warnings.push(notices::nothing_checked(&self.new));
+        }
         let all_is_known = wanted.is_known() && configured.unknown_arguments.is_empty();
-        if all_is_known && plan::wants_preview(&self.old, &self.new) {
+        if all_is_known && plan::wants_preview(&self.old, &self.new, &action) {
             let seen = configured.engine.preview(&self.new, &self.private).await;
             warnings.push(preview::warning(&self.new, &seen, prior.state.get("id").as_str()));
         }

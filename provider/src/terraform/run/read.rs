@@ -20,6 +20,10 @@ impl RunResource {
         let configured = self.provider.configured()?;
         let obstacle = obstacle(&configured.unknown_arguments);
         let before = assess(&config.policy, &private);
+        let mut listed = current.state.get("unchecked").clone();
+        if config.policy.brief {
+            listed = attributes::blind_spots(&private);
+        }
         let refreshed = configured.engine.refresh(&config, private, obstacle.as_deref()).await;
         let private = refreshed.private;
         let now = assess(&config.policy, &private);
@@ -33,16 +37,18 @@ impl RunResource {
         }
         state.set("unchecked", attributes::blind_spots(&private));
         state.set("pinned_keys", attributes::pinned_keys(&private));
-        state.set("details", details::details(&config.policy, &private, state.get("last_run")));
+        let last_run = attributes::stored_last_run(&state);
+        state.set("details", details::details(&config.policy, &private, &last_run));
         if let Some(inventory) = &refreshed.inventory {
             state.set("inventory", attributes::inventory(inventory));
         }
 
         let mut warnings = notices::refresh(&config, &private, &now);
-        if state.get("unchecked") != current.state.get("unchecked") {
+        if state.get("unchecked") != &listed {
             warnings.extend(notices::blind_spots(&config, &private));
         }
         warnings.extend(refreshed.warnings);
+        attributes::shorten(&mut state, &config.policy);
         let instance = Instance { state, private: private.encode() };
         Ok(InstanceResponse { instance, diagnostics: warnings.into_iter().map(warning).collect() })
     }

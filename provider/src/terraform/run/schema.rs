@@ -18,7 +18,7 @@ pub fn schema() -> Schema {
     }
 }
 
-/// A change to one of these arguments runs the playbook.
+/// A change to one of these arguments runs the playbook, unless only a path is new.
 pub fn run() -> Vec<Attribute> {
     let own = vec![
         dynamic("triggers", "Any value. A change runs the playbook."),
@@ -47,6 +47,11 @@ pub fn policy() -> Vec<Attribute> {
             "`true` shows and stores changed lines of files, masked as far as possible. Default: \
              `false`, which shows path, kind of change and line counts.",
         ),
+        boolean(
+            "brief",
+            "`true` leaves `last_run` and `unchecked` null, so that a plan shows little but the \
+             drift. Both are still in `details`, warnings and `report`.",
+        ),
         string(
             "on_drift",
             "`update` (the default) plans a run. `warn` reports and plans nothing. `ignore` runs no \
@@ -56,6 +61,11 @@ pub fn policy() -> Vec<Attribute> {
             "on_unreachable",
             "For a host that cannot be checked: `update` (the default) plans a run, and `warn` \
              reports and plans nothing.",
+        ),
+        string(
+            "on_stale_plan",
+            "For drift that arose after the plan of a repair: `warn` (the default) names it once the \
+             apply has undone it. `fail` checks under the lock first, and then runs nothing.",
         ),
         nested(
             "ignore_drift",
@@ -142,7 +152,7 @@ fn computed() -> Vec<Attribute> {
             "outputs",
             Type::Dynamic,
             "What the last apply published with `set_stats`, with known secrets masked. Values set \
-             with `per_host` are under that key, by host.",
+             with `per_host` are under that key, by host. It stays known across a repair.",
         ),
         Attribute::computed(
             "inventory",

@@ -20,6 +20,8 @@ use crate::model::support::problem::Problem;
 
 const MOST_FORKS: u64 = 10_000;
 
+const OTHER_INVENTORIES: [&str; 2] = ["inventory_files", "inventory_content"];
+
 /// Validates the arguments of a resource. `is_known` tells whether the argument of a given name is
 /// known in full.
 pub fn resource(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Problem> {
@@ -32,7 +34,10 @@ pub fn resource(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Proble
     run::check_tags_and_limit(&mut validator, &root);
     policy::check(&mut validator, &root);
     credentials::check(&mut validator, &root);
-    if is_known("hosts") && is_known("inventory_files") && declares_every_host(&root) {
+    if is_known("hosts")
+        && OTHER_INVENTORIES.into_iter().all(is_known)
+        && declares_every_host(&root)
+    {
         hosts::check_references(&mut validator, &root);
     }
     validator.into_problems()
@@ -51,5 +56,6 @@ pub fn provider(arguments: &Json) -> Vec<Problem> {
 
 /// Whether `hosts` is the whole inventory.
 fn declares_every_host(root: &Argument) -> bool {
-    root.field("hosts").is_set() && root.field("inventory_files").items().next().is_none()
+    let is_empty = |name| root.field(name).items().next().is_none();
+    root.field("hosts").is_set() && OTHER_INVENTORIES.into_iter().all(is_empty)
 }

@@ -9,6 +9,7 @@ use crate::model::config::parse_duration;
 pub fn check(validator: &mut Validator, root: &Argument) {
     validator.require_one_of(&root.field("on_drift"), &["update", "warn", "ignore"]);
     validator.require_one_of(&root.field("on_unreachable"), &["update", "warn"]);
+    validator.require_one_of(&root.field("on_stale_plan"), &["warn", "fail"]);
     validator.require_one_of(&root.field("remediate"), &["all", "drifted"]);
     validator.require_integer(&root.field("forks"), 1..=MOST_FORKS);
     validator.require_integer(&root.field("verbosity"), 0..=6);

@@ -12,8 +12,8 @@ const SINGLE_PATHS: [&str; 7] = [
     "cache_dir",
 ];
 
-const LISTS_OF_PATHS: [&str; 4] =
-    ["inventory_files", "vars_files", "source_paths", "vault_password_files"];
+const LISTS_OF_PATHS: [&str; 5] =
+    ["inventory_files", "vars_files", "vars_directories", "source_paths", "vault_password_files"];
 
 pub fn check_paths(validator: &mut Validator, root: &Argument) {
     for name in SINGLE_PATHS {

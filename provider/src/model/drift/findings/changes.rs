@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::attributes::{self, Attributes, ShownValues};
 use super::content::ContentChange;
 use super::{AS_WANTED, DiffTexts, Disclosure, Finding, FindingKind, packages};
-use crate::model::run::event::{Diff, ItemResult, Task};
+use crate::model::run::event::{Diff, Difference, ItemResult, Task};
 use crate::model::run::trace::TaskOutcome;
 use crate::model::support::text::printable;
 
@@ -99,7 +99,7 @@ impl ChangedItem<'_> {
 
     /// The module wrote `text` itself, so it may hold anything and counts as content.
     fn describe_prepared(&self, text: &str) -> Finding {
-        let subject = self.subject(None);
+        let subject = self.subject(self.item.path.as_deref());
         let brief = DiffTexts::under(&subject, "differs", AS_WANTED);
         let mut finding = self.finding(self.item.path.as_deref(), brief);
         if self.disclosure.content {
@@ -110,10 +110,41 @@ impl ChangedItem<'_> {
     }
 
     fn describe_without_diff(&self) -> Finding {
+        let path = self.item.path.as_deref();
+        if !self.item.differences.is_empty() {
+            let side = |value: fn(&Difference) -> &String| {
+                let differences = self.item.differences.iter();
+                differences
+                    .map(|it| self.safe_line(&format!("{}: {}", it.name, value(it))))
+                    .join("\n")
+            };
+            return self.brief_finding(path, &side(|it| &it.observed), &side(|it| &it.wanted));
+        }
+        if let Some((observed, wanted)) = self.presence() {
+            return self.brief_finding(path, observed, wanted);
+        }
         let observed = if self.item.censored { "differs (hidden by `no_log`)" } else { "differs" };
         let wanted = self.wanted_state();
-        let wanted = wanted.as_deref().unwrap_or(AS_WANTED);
-        self.brief_finding(self.item.path.as_deref(), observed, wanted)
+        self.brief_finding(path, observed, wanted.as_deref().unwrap_or(AS_WANTED))
+    }
+
+    /// What is so now and what is wanted, if the task asks for nothing but that its object be there.
+    fn presence(&self) -> Option<(&'static str, &'static str)> {
+        let task = &self.outcome.task;
+        let is_database = task.module().ends_with("_db");
+        let says_how_to_connect = |name: &String| name.starts_with("login_") || name == "port";
+        // One is the name, and `state` is the other.
+        let others = task.arguments.iter().filter(|it| *it != "state" && !says_how_to_connect(it));
+        let has_only_a_name = others.count() == 1 && self.item.wanted.contains_key("name");
+        match self.item.wanted.get("state").map(String::as_str) {
+            Some("absent") => Some(("state: present", "state: absent")),
+            Some("present") if has_only_a_name => Some(("state: absent", "state: present")),
+            None if has_only_a_name && is_database => Some(("state: absent", "state: present")),
+            Some("present") | None if is_database => {
+                Some(("absent, or with other settings", "present, as the playbook wants"))
+            }
+            _ => None,
+        }
     }
 
     fn brief_finding(&self, path: Option<&str>, observed: &str, wanted: &str) -> Finding {
@@ -122,7 +153,10 @@ impl ChangedItem<'_> {
 
     fn finding(&self, path: Option<&str>, brief: DiffTexts) -> Finding {
         let path = path.map(|path| self.disclosure.mask.text(path));
-        Finding::new(FindingKind::Change, &self.outcome.label, path.as_deref(), brief)
+        Finding {
+            title: self.outcome.title_of(self.item, self.disclosure.mask),
+            ..Finding::new(FindingKind::Change, &self.outcome.label, path.as_deref(), brief)
+        }
     }
 
     /// Names what would change: by its path, or as in `service nginx`, or by the task's place.
@@ -130,9 +164,9 @@ impl ChangedItem<'_> {
         if let Some(path) = path {
             return self.safe_line(path);
         }
-        if let Some(noun) = managed_noun(&self.outcome.task)
-            && let Some(name) = self.item.wanted.get("name")
-        {
+        if let Some(name) = self.item.wanted.get("name") {
+            let task = &self.outcome.task;
+            let noun = managed_noun(task).unwrap_or(task.module());
             return self.safe_line(&format!("{noun} {name}"));
         }
         self.outcome.task.place()
@@ -163,7 +197,7 @@ impl ChangedItem<'_> {
     }
 }
 
-/// Says what a task manages. Only the modules whose `name` and `state` are no secret have a noun.
+/// Says what a task manages. These are the modules whose arguments `ItemResult::wanted` explains.
 fn managed_noun(task: &Task) -> Option<&'static str> {
     if task.manages_packages() {
         return Some("package");

@@ -12,13 +12,20 @@ use self::changes::ChangedItem;
 use crate::model::run::event::ItemResult;
 use crate::model::run::trace::TaskOutcome;
 use crate::model::support::mask::Mask;
+use crate::model::support::names::Digest;
 use crate::model::support::text::first_lines;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Finding {
     pub kind: FindingKind,
-    /// The finding is shown under this label.
+    /// The label of its task, which rules of `ignore_drift` are matched against.
     pub task: String,
+    /// The label with its templates filled in, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// A digest of what is on the host, which tells two edits apart that read the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Digest>,
     /// This is the path on the host, masked. Rules of `ignore_drift` are matched against it.
     pub path: Option<String>,
     /// These texts hold no content of a file.
@@ -67,7 +74,8 @@ const AS_WANTED: &str = "as the playbook wants";
 
 impl Finding {
     pub fn new(kind: FindingKind, task: &str, path: Option<&str>, brief: DiffTexts) -> Finding {
-        Finding { kind, task: task.to_owned(), path: path.map(String::from), brief, full: None }
+        let path = path.map(String::from);
+        Finding { kind, task: task.to_owned(), title: None, mark: None, path, brief, full: None }
     }
 
     /// Makes one finding for each thing that `item`, one of the results in `outcome`, would change.
@@ -124,6 +132,20 @@ impl Finding {
         let wanted = "configured by the playbook".to_owned();
         let texts = DiffTexts { observed: why.to_owned(), wanted };
         Finding::new(FindingKind::NewMachine, "(whole host)", None, texts)
+    }
+
+    /// The finding is shown under this.
+    pub fn title(&self) -> &str {
+        self.title.as_ref().unwrap_or(&self.task)
+    }
+
+    /// Whether a later check has found the same. The message of a failure can differ each time.
+    pub fn is_same_drift(&self, later: &Finding) -> bool {
+        let is_same_there = match &self.mark {
+            Some(mark) => later.mark.as_ref() == Some(mark),
+            None => self.path.is_none() || self.brief.observed == later.brief.observed,
+        };
+        self.task == later.task && self.path == later.path && is_same_there
     }
 
     /// Returns the fullest texts that may be shown.

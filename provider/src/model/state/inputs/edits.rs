@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::Layout;
+use super::layout::{Layout, ProjectFiles};
 use super::timeline::{LateWrite, Timeline};
 use super::{Entry, EntryState, FollowedLink, Input, InputKind, Reading, UsedInputs};
 use super::{is_role_part, is_terraform_state};
@@ -18,6 +18,9 @@ use crate::model::support::names::Digest;
 
 /// A larger folder gets one digest for all its files, which keeps state small.
 const MOST_FILES_BY_NAME: usize = 2000;
+
+/// Ansible reads these beside an inventory.
+pub const VARIABLE_FOLDERS: [&str; 2] = ["group_vars", "host_vars"];
 
 const WRITTEN_PREFIX: &str = "written during the apply: ";
 const REBUILT_PREFIX: &str = "rebuilt: ";
@@ -32,6 +35,10 @@ pub struct AppliedInputs {
     pub dependencies: BTreeSet<Dependency>,
     /// What they held, by the name of each file. An absent file has no entry.
     pub snapshot: BTreeMap<String, FileState>,
+    /// The Terraform folder that the names, and the stored arguments, start from.
+    pub folder: Option<PathBuf>,
+    /// If the playbook's file was renamed, this is the name under which baselines know its tasks.
+    pub first_playbook_name: Option<String>,
 }
 
 /// An [`Input`] under a name that holds in another checkout.
@@ -162,7 +169,26 @@ impl AppliedInputs {
         AppliedInputs {
             dependencies: readings.iter().map(|(dependency, _)| (*dependency).clone()).collect(),
             snapshot: snapshot(readings, layout).into_iter().map(applied_state).collect(),
+            folder: Some(layout.terraform_folder.clone()),
+            first_playbook_name: self.first_playbook_name.clone(),
         }
+    }
+
+    /// Adds what `files` would make a run read, so that whatever of it was not applied is an edit.
+    pub fn with_named_inputs(mut self, files: &ProjectFiles, layout: &Layout) -> AppliedInputs {
+        let inventories = files.inventory_files.iter().filter_map(|path| path.parent());
+        let is_new = |folder: &&Path| {
+            let name = layout.portable_name(&folder.join(VARIABLE_FOLDERS[0]));
+            !self.dependencies.iter().any(|it| Path::new(&it.name).starts_with(&name))
+        };
+        let folders = inventories.chain(files.vars_directories.iter().map(PathBuf::as_path));
+        let variables =
+            folders.filter(is_new).flat_map(|it| VARIABLE_FOLDERS.map(|name| it.join(name)));
+        let named = files.inputs().filter(|path| !files.vars_directories.contains(path)).cloned();
+        let trees = named.chain(variables).map(|path| Input::new(InputKind::Tree, path));
+        let new: Vec<_> = trees.map(|input| Dependency::of(&input, layout)).collect();
+        self.dependencies.extend(new);
+        self
     }
 
     pub fn edits(&self, readings: Readings, layout: &Layout) -> Edits {

@@ -26,6 +26,7 @@ pub struct ProjectFiles {
     pub playbook: PathBuf,
     pub inventory_files: Vec<PathBuf>,
     pub vars_files: Vec<PathBuf>,
+    pub vars_directories: Vec<PathBuf>,
     pub source_paths: Vec<PathBuf>,
     pub requirements_file: Option<PathBuf>,
     pub private_key_file: Option<PathBuf>,
@@ -37,16 +38,29 @@ pub struct ProjectFiles {
 pub struct Layout {
     pub terraform_folder: PathBuf,
     home: Option<PathBuf>,
-    /// Terraform's folder, the working folder, and those of the playbook and the inventories.
+    /// Terraform's folder, the working folder, and those of the playbook, inventories and variables.
     project: Vec<PathBuf>,
     /// Credentials, and what the provider itself writes.
     excluded: Vec<PathBuf>,
+}
+
+impl ProjectFiles {
+    /// The paths whose content goes into a run, in the order of `RunArguments::input_paths`.
+    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        let lists =
+            [&self.inventory_files, &self.vars_files, &self.vars_directories, &self.source_paths];
+        [&self.playbook]
+            .into_iter()
+            .chain(lists.into_iter().flatten())
+            .chain(&self.requirements_file)
+    }
 }
 
 impl Layout {
     pub fn new(files: &ProjectFiles, home: Option<PathBuf>, cache_dir: PathBuf) -> Layout {
         let mut project = vec![files.terraform_folder.clone(), files.working_folder.clone()];
         project.extend(files.playbook.parent().map(Path::to_owned));
+        project.extend(files.vars_directories.iter().cloned());
         let mut excluded = vec![cache_dir];
         excluded.extend(files.log_file.iter().chain(&files.private_key_file).cloned());
         excluded.extend(files.proxy_private_key_file.clone());

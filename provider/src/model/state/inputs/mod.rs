@@ -7,6 +7,7 @@
 
 pub mod edits;
 pub mod layout;
+pub mod moves;
 mod timeline;
 
 use std::collections::BTreeSet;

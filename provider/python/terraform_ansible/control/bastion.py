@@ -1,0 +1,71 @@
+"""Finds out why a connection through a bastion failed.
+
+With `ControlPersist`, `ssh` discards the errors of the `ssh` that it starts for the bastion. All
+that is left is "Connection closed by UNKNOWN", whether the bastion refused or the host is down.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import subprocess
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+
+from terraform_ansible import compat, worker
+from terraform_ansible.protocol.channel import RUN_FOLDER
+
+# The provider looks for these words.
+REFUSED = "The bastion refused the login"
+
+_PROXY_ENDED = re.compile("UNKNOWN port 65535|kex_exchange_identification")
+_LOGIN_REFUSED = re.compile("Permission denied|Too many authentication failures")
+
+_TIME_LIMIT = 15
+
+# All hosts have the same bastion, and each refused login brings a ban nearer.
+_REFUSAL_FILE = RUN_FOLDER / "bastion-refusal"
+
+
+def explain_failures_of(connection: Any) -> None:
+    compat.wrap(connection, "exec_command", _execute_or_explain)
+
+
+def _execute_or_explain(execute: Any, *args: Any, **kwargs: Any) -> Any:
+    with worker.collect_command_lines() as command_lines:
+        try:
+            return execute(*args, **kwargs)
+        except AnsibleConnectionFailure as error:
+            if not command_lines or not _PROXY_ENDED.search(str(error)):
+                raise
+            message = str(error)
+    if not _LOGIN_REFUSED.search(message):
+        message = _errors_without_master(command_lines[-1]) or message
+    # Had the host itself refused, the bastion's `ssh` would not have ended first.
+    refusals = [line for line in message.splitlines() if _LOGIN_REFUSED.search(line)]
+    if refusals and _PROXY_ENDED.search(message):
+        _REFUSAL_FILE.write_text(message)
+        message = f"{REFUSED}: {refusals[-1].rpartition('via ssh: ')[2]}"
+    raise AnsibleConnectionFailure(message)
+
+
+def _errors_without_master(command_line: list[str]) -> str | None:
+    with contextlib.suppress(FileNotFoundError):
+        if refusal := _REFUSAL_FILE.read_text():
+            return refusal
+    program, *arguments, _remote_command = command_line
+    if program == "sshpass":
+        return None
+    try:
+        attempt = subprocess.run(
+            [program, "-o", "ControlPersist=no", "-o", "ControlMaster=no", *arguments, "exit"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIME_LIMIT,
+        )
+    except subprocess.TimeoutExpired:
+        return None
+    if attempt.returncode == 0:
+        return None
+    return f"Failed to connect to the host via ssh: {attempt.stderr.decode(errors='replace')}"

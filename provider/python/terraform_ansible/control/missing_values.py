@@ -1,0 +1,155 @@
+"""Fails a task of an apply that reads a value which a dead or left-out host has not really given.
+
+The plan leaves out the hosts that are known to need such a value. This is for the needs that no
+earlier run has shown, where a template would otherwise drop the host, or use a default.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from terraform_ansible import compat, hooks, worker
+from terraform_ansible.control import scope
+from terraform_ansible.protocol.channel import RUN_FOLDER, settings
+from terraform_ansible.protocol.events import Evaluated
+from terraform_ansible.report import dataflow, tasks
+
+# The hosts that were lost in this run, and the bystanders that failed.
+_stopped: set[str] = set()
+
+_play: Any = None
+
+# These two are of the task of this worker.
+_refusal: str | None = None
+_has_made_up_result = False
+
+
+def install() -> None:
+    hooks.value_read.append(_check_value)
+    if settings()["left_out"]:
+        hooks.before_batch.append(_remember_play)
+        hooks.play_hosts_read.append(_check_play_hosts)
+        hooks.task_evaluated.append(_note_made_up_values)
+        compat.CREATE_ACTION.wrap(_guard_new_action)
+
+
+def note_whether_stopped(host: str, has_stopped: bool) -> None:
+    if has_stopped:
+        _stopped.add(host)
+    else:
+        _stopped.discard(host)
+
+
+def has_lacked_a_value(host: str) -> bool:
+    """Whether a task of this check has looked there for a value of a host that is not in it."""
+    return _file_of(host, "lacked").exists()
+
+
+def _remember_play(play: Any) -> None:
+    global _play
+    _play = play
+
+
+def _check_value(host: str, name: str, is_present: bool) -> None:
+    is_excluded = scope.is_excluded(host)
+    is_silent = is_excluded or host in _stopped
+    left_out = settings()["left_out"]
+    if not left_out:
+        if is_silent and not is_present:
+            _file_of(worker.required_assignment().host, "lacked").touch()
+        return
+
+    source = left_out["values"].get(host, {}).get(name)
+    # The inventory can hold a default for what a task sets.
+    lacks_it = not is_present or (is_excluded and source is not None)
+    if is_silent and lacks_it and source != "inventory":
+        why = "is left out of this run" if is_excluded else "has dropped out of this run"
+        _refuse(f"`{name}` of {host}, which {why}")
+    elif scope.is_bystander(host) and (source == "apply" or name in _made_up_names(host)):
+        _refuse(f"`{name}` of {host}, which is left out of this run, and a check cannot give that")
+
+
+def _check_play_hosts(omits_stopped_hosts: bool) -> None:
+    for host in scope.hosts_before_scope(_play):
+        if scope.is_excluded(host) or (omits_stopped_hosts and host in _stopped):
+            _refuse(f"the list of the play's hosts, from which {host} is missing")
+
+
+def _refuse(what: str) -> None:
+    global _refusal, _has_made_up_result
+    if scope.is_bystander(worker.required_assignment().host):
+        _has_made_up_result = True
+        return
+    _refusal = f"This task needs {what}."
+    raise AnsibleError(_refusal)
+
+
+def _guard_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, *args, **kwargs)
+    if worker.assignment():
+        compat.wrap(action, "run", functools.partial(_run_action, compat.task_of(action)))
+
+
+def _run_action(task: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
+    global _has_made_up_result
+    # A template can swallow the error.
+    if _refusal:
+        raise AnsibleError(_refusal)
+    host = worker.required_assignment().host
+    if not scope.is_bystander(host):
+        return run(*args, **kwargs)
+    if tasks.short_action(task) == "set_stats" and _is_made_up(host, dataflow.reads_so_far()):
+        return {"skipped": True}
+    try:
+        result = run(*args, **kwargs)
+    except Exception:
+        _has_made_up_result = True
+        raise
+    if isinstance(result, Mapping) and task.check_mode:
+        has_pretended_a_command = result.get("changed") and "rc" in result
+        _has_made_up_result |= bool(result.get("skipped") or has_pretended_a_command)
+    return result
+
+
+def _is_made_up(host: str, reads: list[str]) -> bool:
+    unreliable = {"ansible_check_mode", *_made_up_names(host)}
+    return _has_made_up_result or not unreliable.isdisjoint(reads)
+
+
+def _note_made_up_values(task: Any, evaluated: Evaluated) -> None:
+    host = evaluated["host"]
+    if not scope.is_bystander(host):
+        return
+    names = {*tasks.as_list(task.register), *evaluated["facts"]}
+    known = _made_up_names(host)
+    if _is_made_up(host, evaluated["reads"]):
+        if tasks.short_action(task) == "set_fact":
+            names.update(map(str, task.args))
+        made_up = known | names
+    else:
+        made_up = known - names
+    if made_up != known:
+        # Other workers may be reading the file.
+        unfinished = _file_of(host, "unfinished")
+        unfinished.write_text(json.dumps(sorted(made_up)))
+        unfinished.replace(_file_of(host, "made-up"))
+
+
+@functools.cache
+def _made_up_names(host: str) -> frozenset[str]:
+    """Only workers call this, so each has a cache of its own."""
+    try:
+        return frozenset(json.loads(_file_of(host, "made-up").read_text()))
+    except FileNotFoundError:
+        return frozenset()
+
+
+def _file_of(host: str, kind: str) -> Path:
+    return RUN_FOLDER / f"{kind}-{hashlib.sha256(host.encode()).hexdigest()}"

@@ -1,0 +1,93 @@
+"""Keeps some hosts' failures from ending the playbook for the others.
+
+Ansible stops when all hosts of a batch have failed, and under `any_errors_fatal` when one has. An
+apply must not stop for a bystander. A check must not stop for a dead host, nor for one that fails
+for want of it. Such a host still takes no further part, and its results are still reported.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from terraform_ansible import compat
+from terraform_ansible.control import missing_values, scope
+from terraform_ansible.protocol.channel import emit, settings
+
+# These hosts are taken out of Ansible's lists whenever it counts those.
+_failed: set[str] = set()
+_unreachable: set[str] = set()
+
+_spared: set[str] = set()
+_with_own_failure: set[str] = set()
+
+
+def install() -> None:
+    compat.RUN_BATCH.wrap(_run_batch)
+    compat.PROCESS_RESULTS.wrap(_process_results)
+
+
+def _is_spared(ending: compat.Ending) -> bool:
+    if settings()["left_out"]:
+        return scope.is_bystander(ending.host)
+    # It ran for all the hosts, so none of them has had the task.
+    if ending.task.run_once:
+        return False
+    return ending.is_unreachable or missing_values.has_lacked_a_value(ending.host)
+
+
+def _process_results(process: Any, strategy: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
+    results = process(strategy, iterator, *args, **kwargs)
+    failed, unreachable = compat.stopped_hosts(compat.queue_manager_of(strategy))
+    counted = []
+    for result in results:
+        ending = compat.ending_of(result)
+        host = ending.host
+        went_wrong = ending.has_failed or ending.is_unreachable
+        if went_wrong:
+            _with_own_failure.add(host)
+        if went_wrong and _is_spared(ending):
+            _spared.add(host)
+        else:
+            counted.append(result)
+        has_stopped = host in unreachable or (scope.is_bystander(host) and host in failed)
+        missing_values.note_whether_stopped(host, has_stopped)
+    for host in _spared.intersection(failed):
+        del failed[host]
+    if counted and iterator.batch_size > 1 and scope.has_bystanders():
+        # `max_fail_percentage` is a share of this number.
+        real = [name for name in compat.batch_of(strategy) if not scope.is_bystander(name)]
+        iterator.batch_size = max(len(real), 1)
+    return counted
+
+
+def _run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
+    failed, unreachable = compat.stopped_hosts(queue_manager)
+    stopped_before = {*failed, *unreachable}
+    failed.update(dict.fromkeys(_failed, True))
+    unreachable.update(dict.fromkeys(_unreachable, True))
+    batch = [host.name for host in compat.inventory_of(play).get_hosts(play.hosts)]
+    try:
+        status = run(queue_manager, play)
+    finally:
+        # Ansible has replaced its list of failed hosts.
+        failed, unreachable = compat.stopped_hosts(queue_manager)
+        _hide_spared(failed, _failed)
+        _hide_spared(unreachable, _unreachable)
+
+    stopped = {*failed, *unreachable}
+    real = {name for name in batch if not scope.is_bystander(name)}
+    if (real & stopped) - stopped_before - _with_own_failure:
+        # No callback tells that `any_errors_fatal` or `run_once` has stopped the other hosts.
+        emit({"aborted": {}})
+    if real and len(real) < len(batch) and real <= stopped - stopped_before:
+        return status | queue_manager.RUN_FAILED_BREAK_PLAY
+    if _spared and not stopped:
+        return status & queue_manager.RUN_FAILED_BREAK_PLAY
+    return status
+
+
+def _hide_spared(listed: dict[str, bool], hidden: set[str]) -> None:
+    hidden.clear()
+    hidden.update(host for host in listed if host in _spared or scope.is_bystander(host))
+    for host in hidden:
+        del listed[host]

@@ -1,0 +1,53 @@
+"""Applies the `group_vars` and `host_vars` of more folders, as if each held an inventory."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ansible import context
+from ansible.plugins.loader import vars_loader
+from ansible.utils.display import Display
+from ansible.utils.vars import combine_vars
+
+from terraform_ansible import compat, hooks
+from terraform_ansible.protocol.channel import settings
+
+
+def install() -> None:
+    hooks.playbook_loaded.append(_warn_of_unused_variables)
+    if settings()["vars_directories"]:
+        compat.READ_INVENTORY_VARIABLES.wrap(_add_variables)
+
+
+def _add_variables(read: Any, loader: Any, sources: Any, entities: Any, stage: Any) -> Any:
+    variables = read(loader, sources, entities, stage)
+    plugin = vars_loader.get("ansible.builtin.host_group_vars")
+    for folder in settings()["vars_directories"]:
+        variables = combine_vars(variables, plugin.get_vars(loader, folder, entities))
+    return variables
+
+
+def _warn_of_unused_variables(playbook: Any) -> None:
+    """An imported play sees the variables beside its own file, and not those beside the first."""
+    folder = _folder_of(context.CLIARGS["args"][0])
+    if all(
+        _folder_of(play.get_path().rpartition(":")[0]) == folder for play in playbook.get_plays()
+    ):
+        return
+    in_use = [*context.CLIARGS["inventory"], *settings()["vars_directories"]]
+    if any(folder in (os.path.realpath(path), _folder_of(path)) for path in in_use):
+        return
+    # Unlike `stat`, this does not make a missing folder an input of the run.
+    unused = [
+        name for name in ("group_vars", "host_vars") if os.access(f"{folder}/{name}", os.F_OK)
+    ]
+    if unused:
+        Display().warning(
+            f"The plays that the playbook imports from other folders do not get the variables in "
+            f"{' and '.join(unused)} beside it. Add its folder to `vars_directories`."
+        )
+
+
+def _folder_of(path: str) -> str:
+    return os.path.realpath(os.path.dirname(path))

@@ -1,0 +1,77 @@
+"""Adds to a result that reports a change what only its worker can find out."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from typing import Any
+
+from terraform_ansible import compat, worker
+from terraform_ansible.protocol.channel import settings
+from terraform_ansible.report import dataflow, diffs, objects, results, tasks
+
+_TEMPLATE = re.compile(r"\{\{.*?\}\}", re.S)
+
+# To evaluate these once more could have effects.
+_LOOKUP = re.compile(r"\b(lookup|query|q)\s*\(")
+
+
+def install() -> None:
+    compat.CREATE_ACTION.wrap(_extend_new_action)
+
+
+def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, *args, **kwargs)
+    # An action that another one runs gives no result of its own.
+    if worker.assignment() and not dataflow.is_inside_an_action():
+        compat.wrap(action, "run", functools.partial(_run_and_describe, action))
+
+
+def _run_and_describe(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
+    task = compat.task_of(action)
+    # An action can take arguments out.
+    arguments = dict(task.args)
+    result = run(*args, **kwargs)
+    if not isinstance(result, dict) or not result.get("changed") or task.no_log:
+        return result
+    # The change is reported all the same.
+    with contextlib.suppress(Exception):
+        if title := _title(action, result):
+            result[results.TITLE] = title
+        if task.check_mode and not settings()["left_out"] and _has_posix_shell(action):
+            ask = functools.partial(_ask, action)
+            if found := objects.differences(tasks.short_action(task), arguments, result, ask):
+                result[results.DIFFERENCES] = found
+    return result
+
+
+def _title(action: Any, result: dict[str, Any]) -> str | None:
+    """The task's name with its templates filled in, as far as their values may be shown."""
+    task = compat.task_of(action)
+    written = tasks.written_name(task)
+    if not _TEMPLATE.search(written) or _LOOKUP.search(written):
+        return None
+    with dataflow.unobserved():
+        filled = str(compat.templar_of(action).template(task.get_ds()["name"]))
+    literals = _TEMPLATE.split(written)
+    match = re.fullmatch("(.*?)".join(map(re.escape, literals)), filled, re.S)
+    if match is None:
+        return None
+    # The finding names these anyway. Any other value could be a secret.
+    shown = f"{diffs.path_of(task, result)}\n{results.name_of_object(task)}"
+    values = [
+        value if settings()["show_content"] or value in shown else "..." for value in match.groups()
+    ]
+    return "".join(literal + value for literal, value in zip(literals, [*values, ""], strict=True))
+
+
+def _has_posix_shell(action: Any) -> bool:
+    connection = compat.connection_of(action)
+    return not (
+        compat.has_windows_shell(connection) or compat.runs_modules_on_controller(connection)
+    )
+
+
+def _ask(action: Any, script: str) -> str:
+    return "\n".join(compat.run_on_host(action, script)["stdout"].strip().splitlines())

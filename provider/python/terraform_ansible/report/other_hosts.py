@@ -1,0 +1,168 @@
+"""Notes what a task takes from other hosts: their variables, their names, or their services.
+
+From that the provider learns which hosts cannot do without which.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from jinja2.utils import missing
+
+from terraform_ansible import compat, hooks, worker
+from terraform_ansible.protocol.events import OtherHosts
+
+_FACTS = "ansible_facts"
+
+_HOSTS_STILL_IN_PLAY = ("ansible_play_hosts", "play_hosts")
+
+
+@dataclass
+class _Uses:
+    values: dict[str, dict[str, bool]] = field(default_factory=dict)
+    groups: set[str] = field(default_factory=set)
+    delegates: set[str] = field(default_factory=set)
+    play_hosts: bool = False
+    has_asked_hostvars: bool = False
+    # What `groups` has resolved to. Each template gets an object of its own.
+    group_lists: list[Any] = field(default_factory=list)
+
+
+# A worker has one task, so this starts empty in each.
+_uses = _Uses()
+
+_play: Any = None
+_names_by_address: dict[str, list[str]] = {}
+
+
+def install() -> None:
+    compat.READ_HOST.wrap(_label_variables)
+    compat.READ_HOST_VARIABLE.wrap(_note_named_value)
+    compat.TEST_HOST_VARIABLE.wrap(_note_named_value)
+    compat.LIST_HOST_VARIABLES.wrap(_note_all_values)
+    compat.LIST_HOSTS.wrap(_note_all_hosts)
+    compat.RESOLVE_VARIABLE.wrap(_note_resolved_value)
+    hooks.playbook_loaded.append(_index_addresses)
+    hooks.before_batch.append(_remember_play)
+
+
+def describe() -> OtherHosts:
+    """What the task of this worker has used."""
+    has_unknown_use_of_groups = bool(_uses.group_lists) and not _uses.groups
+    return {
+        "values": _uses.values,
+        "groups": ["all"] if has_unknown_use_of_groups else sorted(_uses.groups),
+        "delegates": sorted(_uses.delegates),
+        "play_hosts": _uses.play_hosts,
+    }
+
+
+def delegate_of(task: Any) -> str | None:
+    """The inventory name of the other host that `task` runs on, which it may give by address."""
+    if not task.delegate_to:
+        return None
+    name = str(task.delegate_to)
+    if len(names := _names_by_address.get(name, [])) == 1:
+        name = names[0]
+    return name if name != worker.required_assignment().host else None
+
+
+def note_delegation(task: Any) -> None:
+    if delegate := delegate_of(task):
+        _uses.delegates.add(delegate)
+
+
+def note_value_in(variables: Mapping[str, Any], name: str) -> None:
+    """`variables` are all those of some host, as Ansible holds them."""
+    if _uses.has_asked_hostvars and name in variables:
+        _note_value(variables.get("inventory_hostname"), name, is_present=True)
+
+
+def _index_addresses(playbook: Any) -> None:
+    hosts = compat.inventory_of(playbook.get_plays()[0]).hosts
+    for name, host in hosts.items():
+        address = host.vars.get("ansible_host")
+        # A loopback address in `delegate_to` means the controller.
+        if isinstance(address, str) and address not in (*hosts, "127.0.0.1", "::1", "localhost"):
+            _names_by_address.setdefault(address, []).append(name)
+
+
+def _remember_play(play: Any) -> None:
+    global _play
+    _play = play
+
+
+def _note_value(host: Any, name: str, is_present: bool) -> None:
+    assignment = worker.assignment()
+    if assignment is None or not isinstance(host, str) or host == assignment.host:
+        return
+    _uses.values.setdefault(host, {})[str(name)] = is_present
+    for hook in hooks.value_read:
+        hook(host, str(name), is_present)
+
+
+def _label_variables(read: Any, hostvars: Any, host: Any) -> Any:
+    variables = read(hostvars, host)
+    if isinstance(variables, Mapping) and worker.assignment():
+        _uses.has_asked_hostvars = True
+        vars(variables)["terraform_host"] = host
+    return variables
+
+
+def _note_named_value(read: Any, variables: Any, name: Any) -> Any:
+    unevaluated = compat.unevaluated(variables)
+    is_present = bool(unevaluated.get(name)) if name == _FACTS else name in unevaluated
+    _note_value(vars(variables).get("terraform_host"), name, is_present)
+    return read(variables, name)
+
+
+def _note_all_values(iterate: Any, variables: Any) -> Any:
+    """What is missing cannot be named, so the facts stand for it."""
+    _note_named_value(lambda *_: None, variables, _FACTS)
+    return iterate(variables)
+
+
+def _note_all_hosts(iterate: Any, hostvars: Any) -> Any:
+    if worker.assignment():
+        _uses.groups.add("all")
+    return iterate(hostvars)
+
+
+def _note_resolved_value(resolve: Any, context: Any, name: str) -> Any:
+    value = resolve(context, name)
+    if worker.assignment() is None:
+        return value
+    if name == "groups":
+        _watch_groups(value)
+    elif _names_hosts_of_play(name):
+        _uses.play_hosts = True
+        for hook in hooks.play_hosts_read:
+            hook(name != "ansible_play_hosts_all")
+    elif _uses.has_asked_hostvars:
+        # Another host's variable can be a template, which is evaluated with that host's variables.
+        is_present = value is not missing and (name != _FACTS or bool(value))
+        _note_value(resolve(context, "inventory_hostname"), name, is_present)
+    return value
+
+
+def _names_hosts_of_play(name: str) -> bool:
+    if name == "ansible_play_batch":
+        return not _play.serial
+    return name in (*_HOSTS_STILL_IN_PLAY, "ansible_play_hosts_all")
+
+
+def _watch_groups(groups: Any) -> None:
+    # Every template pays for these two wrappers, so only a worker that needs them gets them.
+    if not _uses.group_lists:
+        compat.GET_ITEM.wrap(_note_group)
+        compat.GET_ATTRIBUTE.wrap(_note_group)
+    _uses.group_lists.append(groups)
+
+
+def _note_group(get: Any, environment: Any, container: Any, key: Any) -> Any:
+    if any(container is groups for groups in _uses.group_lists):
+        is_method = hasattr(dict, str(key))
+        _uses.groups.add("all" if is_method else str(key))
+    return get(environment, container, key)

@@ -1,0 +1,71 @@
+//! Finds the files of the last apply in this checkout, which need not be the one that it was made in.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::Engine;
+use super::job::Job;
+use crate::ansible::paths::absolute;
+use crate::model::config::Config;
+use crate::model::state::inputs::edits::{AppliedInputs, Edits, FileState};
+
+impl Engine {
+    /// Stored arguments, with each absolute path that has moved along with Terraform's folder.
+    pub(super) fn in_this_checkout(&self, stored: &Config, inputs: &AppliedInputs) -> Config {
+        let mut config = stored.clone();
+        let here = &self.terraform_folder;
+        let Some(then) = inputs.folder_of_apply(&stored.run).filter(|then| then != here) else {
+            return config;
+        };
+        for argument in config.paths_mut() {
+            let path = Path::new(argument);
+            let Some(relative) = pathdiff::diff_paths(path, &then).filter(|_| path.is_absolute())
+            else {
+                continue;
+            };
+            let moved = absolute(here, &relative.to_string_lossy());
+            if moved.exists() || (path.starts_with(&then) && !path.exists()) {
+                *argument = moved.to_string_lossy().into_owned();
+            }
+        }
+        config
+    }
+
+    /// The inputs of the last apply, which had the arguments `stored`, at the paths of `new`.
+    pub fn moved_inputs(
+        &self,
+        stored: &Config,
+        new: &Config,
+        inputs: &AppliedInputs,
+    ) -> AppliedInputs {
+        inputs.moved(&stored.run, &Job::new(self, new).files, Path::exists).inputs
+    }
+
+    /// What differs from the last apply, by the arguments that it had.
+    pub fn edits(&self, stored: &Config, inputs: &AppliedInputs) -> Edits {
+        let config = self.in_this_checkout(stored, inputs);
+        Job::new(self, &config).edits(&self.moved_inputs(stored, &config, inputs))
+    }
+
+    /// The same, by the paths of `new`. A file at a new path that is not there, or was not before
+    /// `began`, may come to hold anything.
+    pub fn edits_at_new_paths(
+        &self,
+        stored: &Config,
+        new: &Config,
+        inputs: &AppliedInputs,
+        began: Option<SystemTime>,
+    ) -> Edits {
+        let job = Job::new(self, new);
+        let moved = inputs.moved(&stored.run, &job.files, Path::exists);
+        let mut edits = job.edits(&moved.inputs.with_named_inputs(&job.files, &job.layout()));
+        let is_late = |name: &str| began.is_some_and(|began| self.last_written(name) > Some(began));
+        edits.retain(|name, _| !is_late(name));
+        for name in moved.new_names {
+            if is_late(&name) || !absolute(&self.terraform_folder, &name).exists() {
+                edits.insert(name, FileState::Gone);
+            }
+        }
+        edits
+    }
+}

@@ -1,0 +1,144 @@
+//! Drift that arose after the plan of a repair, and so was not reviewed.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use super::findings::{Finding, FindingKind};
+use super::observation::{HostObservation, HostResult, Observation};
+use crate::model::config::{Config, Policy};
+use crate::model::hosts::scope::Scope;
+use crate::model::run::finished::FinishedRun;
+use crate::model::run::outcome::ApplyOutcome;
+use crate::model::run::recap::{self, Change, describe_by_host};
+use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
+
+/// The error if `now`, a check just before the repair, has drift in `scope` that the plan lacks.
+pub fn refusal(
+    planned: &Observation,
+    mut now: Observation,
+    scope: &Scope,
+    policy: &Policy,
+) -> Option<Problem> {
+    now.trim(policy);
+    let mut news = BTreeMap::new();
+    for (name, seen) in now.hosts.iter().filter(|(name, _)| scope.includes(name)) {
+        let lines = news_of_host(name, planned.hosts.get(name), seen, policy);
+        if !lines.is_empty() {
+            news.insert(name, lines);
+        }
+    }
+    let (summary, found) = match now.failure {
+        Some(why) => ("The plan could not be checked again".to_owned(), why),
+        None if news.is_empty() => return None,
+        None => (format!("The plan is stale on {}", list(news.keys())), describe_by_host(news)),
+    };
+    let detail = format!(
+        "{found}\n\nThe plan did not show this, and `on_stale_plan` is \"fail\", so nothing was run. \
+         Make a new plan."
+    );
+    Some(Problem::new(summary, detail))
+}
+
+/// The warnings with which a repair ends. `planned` is the private state that its plan was made from.
+pub fn report_of_repair(
+    repair: &FinishedRun,
+    outcome: &ApplyOutcome,
+    config: &Config,
+    planned: &PrivateState,
+) -> Vec<Problem> {
+    let changes = recap::changes(repair);
+    let mut warnings = Vec::from_iter(unplanned(&changes, planned, &config.policy));
+    if outcome.succeeded() {
+        warnings.push(recap::recap(&changes, &config.run.playbook_name()));
+    }
+    warnings
+}
+
+/// The warning for the `changes` that the plan did not show.
+fn unplanned(
+    changes: &BTreeMap<&HostName, Vec<Change>>,
+    planned: &PrivateState,
+    policy: &Policy,
+) -> Option<Problem> {
+    let listed: HashSet<_> = planned.all_blind_spots().into_iter().map(|it| &it.task).collect();
+    let mut news = BTreeMap::new();
+    for (name, changes) in changes {
+        let Some(seen) = planned.observation.hosts.get(*name) else { continue };
+        if !tells_every_change(seen) || planned.behind.contains(*name) {
+            continue;
+        }
+        let is_news = |change: &&Change| {
+            let is_ignored = || {
+                let path = change.path.as_deref();
+                policy.ignore_drift.iter().any(|rule| rule.matches(name, &change.task, path))
+            };
+            let was_shown = seen.findings.iter().any(|finding| foretells(finding, change));
+            !(change.is_handler || was_shown || listed.contains(&change.task) || is_ignored())
+        };
+        let lines: Vec<_> = changes.iter().filter(is_news).map(Change::to_string).collect();
+        if !lines.is_empty() {
+            news.insert(*name, lines);
+        }
+    }
+    if news.is_empty() {
+        return None;
+    }
+    let summary = format!("The apply changed more than its plan showed on {}", list(news.keys()));
+    let detail = format!(
+        "{}\n\nThis is drift that arose after the plan, or it follows from the other changes. With \
+         `on_stale_plan = \"fail\"`, a repair checks again first, and stops at new drift.",
+        describe_by_host(news)
+    );
+    Some(Problem::new(summary, detail))
+}
+
+fn news_of_host(
+    name: &HostName,
+    planned: Option<&HostObservation>,
+    now: &HostObservation,
+    policy: &Policy,
+) -> Vec<String> {
+    let shown = planned.map_or(&[][..], |planned| &planned.findings);
+    // The plan said that the whole playbook would run there.
+    if shown.iter().any(|finding| finding.kind == FindingKind::NewMachine) {
+        return Vec::new();
+    }
+    let is_new = |finding: &&Finding| !shown.iter().any(|shown| shown.is_same_drift(finding));
+    let describe = |finding: &Finding| match &finding.path {
+        Some(path) => format!("{} ({path})", finding.title()),
+        None => finding.title().to_owned(),
+    };
+    let mut lines: Vec<_> = now.drift(name, policy).filter(is_new).map(describe).collect();
+    if now.omitted > planned.map_or(0, |planned| planned.omitted) {
+        lines.push("more findings than can be shown".to_owned());
+    }
+    if let Some(unknown) = now.why_unknown()
+        && planned.is_some_and(|planned| planned.why_unknown().is_none())
+    {
+        lines.push(format!("not checked: {}", unknown.why));
+    }
+    lines
+}
+
+fn tells_every_change(seen: &HostObservation) -> bool {
+    let hides_others =
+        |it: &Finding| matches!(it.kind, FindingKind::Stop | FindingKind::NewMachine);
+    matches!(seen.result, HostResult::Judged(_))
+        && seen.omitted == 0
+        && !seen.findings.iter().any(hides_others)
+}
+
+fn foretells(finding: &Finding, change: &Change) -> bool {
+    // A task that is given a folder reports the files in it.
+    let is_same_object = match (&finding.path, &change.path) {
+        (Some(found), Some(changed)) => {
+            let (found, changed) = (Path::new(found), Path::new(changed));
+            found.starts_with(changed) || changed.starts_with(found)
+        }
+        _ => true,
+    };
+    finding.task == change.task && is_same_object
+}

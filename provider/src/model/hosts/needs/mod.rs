@@ -1,0 +1,181 @@
+//! Which hosts cannot do without which, as runs have shown.
+//!
+//! A host that an apply leaves out still takes part as a *bystander*, in check mode. So a need stands
+//! in the way only if its host is down, or if it takes a real run there.
+
+mod learn;
+mod sources;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+pub use self::sources::{Source, Sources};
+use crate::model::support::names::HostName;
+
+pub type Hosts = BTreeSet<HostName>;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Needs {
+    /// Each need with the hosts that have it. In a large fleet, most hosts have the same.
+    needs: Vec<(Need, Hosts)>,
+    pub sources: Sources,
+    /// By group, the hosts whose tasks read who is in it.
+    group_readers: BTreeMap<String, Hosts>,
+    /// An apply to all hosts has shown that none supplies anything, so repairs need no bystanders.
+    pub are_independent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+struct Need {
+    /// The label of the task.
+    task: String,
+    kind: NeedKind,
+    /// It may name the needy host itself, so that peers who read each other have the same need.
+    on: Hosts,
+    /// A check can tell that such a need is gone. Only an apply can tell that of the others.
+    seen_in_check: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum NeedKind {
+    /// The task reads these variables there.
+    Values(BTreeSet<String>),
+    /// It reads a list of hosts that a host is in only if it takes part in the run.
+    Presence,
+    Delegation {
+        changes: bool,
+    },
+}
+
+/// The hosts that a run has to do without.
+#[derive(Default)]
+pub struct Unavailable {
+    /// They take no part at all.
+    pub down: Hosts,
+    /// They take no part either, but tasks can be delegated to them.
+    pub excluded: Hosts,
+    pub held: Hosts,
+}
+
+/// Why a host cannot be run, or checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnmetNeed {
+    pub on: HostName,
+    task: String,
+    shortfall: Shortfall,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Shortfall {
+    Value(String),
+    RealValue(String),
+    Presence,
+    Delegate,
+    HeldDelegate,
+}
+
+impl Needs {
+    /// The hosts that cannot do without those that are `unavailable`, or without each other's real run.
+    pub fn unmet(&self, unavailable: &Unavailable) -> BTreeMap<HostName, UnmetNeed> {
+        let mut unmet = BTreeMap::new();
+        loop {
+            let known = unmet.len();
+            for (need, hosts) in &self.needs {
+                let shortfall = |on: &HostName| {
+                    let is_left_out = unavailable.held.contains(on) || unmet.contains_key(on);
+                    let shortfall = self.shortfall(need, on, unavailable, is_left_out)?;
+                    Some(UnmetNeed { on: on.clone(), task: need.task.clone(), shortfall })
+                };
+                // One of the two can be the needy host itself.
+                let causes = need.on.iter().filter_map(shortfall).take(2).collect_vec();
+                for host in hosts.iter().filter(|host| !unavailable.held.contains(*host)) {
+                    if let Some(cause) = causes.iter().find(|cause| cause.on != *host) {
+                        unmet.entry(host.clone()).or_insert(cause.clone());
+                    }
+                }
+            }
+            if unmet.len() == known {
+                return unmet;
+            }
+        }
+    }
+
+    /// `hosts`, and those whose real run they need.
+    pub fn with_suppliers(&self, mut hosts: Hosts) -> Hosts {
+        loop {
+            let known = hosts.len();
+            for (need, needy) in &self.needs {
+                if !needy.is_disjoint(&hosts) {
+                    let suppliers = need.on.iter().filter(|on| self.real_value(need, on).is_some());
+                    hosts.extend(suppliers.cloned());
+                }
+            }
+            if hosts.len() == known {
+                return hosts;
+            }
+        }
+    }
+
+    /// The other hosts whose tasks are likely to go differently once `host` is added or removed.
+    /// `groups` are all those that it is in.
+    pub fn dependents_of(&self, host: &HostName, groups: &BTreeSet<&str>) -> Hosts {
+        let readers = groups.iter().filter_map(|group| self.group_readers.get(*group));
+        let needy = self.needs.iter().filter(|(need, _)| need.on.contains(host));
+        let all = readers.chain(needy.map(|(_, hosts)| hosts)).flatten();
+        all.filter(|other| *other != host).cloned().collect()
+    }
+
+    fn shortfall(
+        &self,
+        need: &Need,
+        on: &HostName,
+        unavailable: &Unavailable,
+        is_left_out: bool,
+    ) -> Option<Shortfall> {
+        let is_down = unavailable.down.contains(on);
+        let takes_no_part = is_down || unavailable.excluded.contains(on);
+        match &need.kind {
+            NeedKind::Values(names) if takes_no_part => {
+                let comes_from_a_task =
+                    |name: &&String| self.sources.of(on, name).is_some_and(Source::is_a_task);
+                names.iter().find(comes_from_a_task).cloned().map(Shortfall::Value)
+            }
+            NeedKind::Values(_) if is_left_out => {
+                self.real_value(need, on).cloned().map(Shortfall::RealValue)
+            }
+            NeedKind::Presence if takes_no_part => Some(Shortfall::Presence),
+            NeedKind::Delegation { .. } if is_down => Some(Shortfall::Delegate),
+            NeedKind::Delegation { changes: true } if unavailable.held.contains(on) => {
+                Some(Shortfall::HeldDelegate)
+            }
+            _ => None,
+        }
+    }
+
+    /// A variable of `need` that only a real run gives on that host.
+    fn real_value<'a>(&self, need: &'a Need, on: &HostName) -> Option<&'a String> {
+        let NeedKind::Values(names) = &need.kind else { return None };
+        names.iter().find(|name| self.sources.of(on, name) == Some(Source::Apply))
+    }
+}
+
+impl fmt::Display for UnmetNeed {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let UnmetNeed { on, task, shortfall } = self;
+        write!(out, "it depends on {on}: \"{task}\" ")?;
+        match shortfall {
+            Shortfall::Value(name) => write!(out, "reads `{name}` there, and {on} gave no values"),
+            Shortfall::RealValue(name) => {
+                write!(out, "reads `{name}` there, which takes a real run, and {on} is left out")
+            }
+            Shortfall::Presence => write!(out, "reads a list of hosts that {on} is missing from"),
+            Shortfall::Delegate => write!(out, "is delegated there, and {on} cannot be used"),
+            Shortfall::HeldDelegate => write!(out, "delegates a change there, and {on} is held"),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What it takes to get each variable that one host reads of another.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::drift::coverage::HostCoverage;
+use crate::model::drift::signals::has_made_up_result;
+use crate::model::run::endings::HostEnding;
+use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
+use crate::model::support::names::HostName;
+
+/// By the host that has it, and by its name.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(transparent)]
+pub struct Sources(BTreeMap<HostName, BTreeMap<String, Source>>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    // No task sets it, so it is the same whether or not its host takes part.
+    Inventory,
+    // It was not set, and its host was not there to tell whether a task would set it.
+    Unseen,
+    Check,
+    Apply,
+}
+
+impl Source {
+    pub fn is_a_task(self) -> bool {
+        self != Source::Inventory
+    }
+}
+
+impl Sources {
+    pub fn of(&self, host: &str, name: &str) -> Option<Source> {
+        self.0.get(host)?.get(name).copied()
+    }
+
+    /// What an apply sets takes an apply, until a check shows that it gives the same.
+    pub(super) fn learn_from_apply(&mut self, apply: &Trace) {
+        self.add_names_read(apply);
+        for (host, sources) in &mut self.0 {
+            let Some(applied) = apply.hosts.get(host) else { continue };
+            let set: HashSet<_> = applied.outcomes.iter().flat_map(names_set_by).collect();
+            for (name, source) in sources {
+                *source = if set.contains(name) { Source::Apply } else { Source::Inventory };
+            }
+        }
+    }
+
+    pub(super) fn learn_from_check(
+        &mut self,
+        check: &Trace,
+        coverage: &BTreeMap<&HostName, HostCoverage>,
+    ) {
+        self.add_names_read(check);
+        let shared = check.outcomes().filter(|outcome| outcome.evaluation.shared);
+        let shared: HashSet<_> = shared.flat_map(names_set_by).collect();
+        for (host, checked, ending) in check.endings() {
+            let Some(sources) = self.0.get_mut(host) else { continue };
+            if ending.is_a_loss() {
+                continue;
+            }
+            let given = names_given(check, checked, &coverage[host]);
+            let has_finished = matches!(ending, HostEnding::Finished);
+            for (name, source) in sources {
+                *source = match (given.get(name), *source) {
+                    (Some(given), _) => *given,
+                    (None, _) if shared.contains(name) => Source::Check,
+                    (None, Source::Check | Source::Unseen) if has_finished => Source::Inventory,
+                    // As a bystander, the host would not get that far either.
+                    (None, Source::Check) => Source::Apply,
+                    (None, earlier) => earlier,
+                };
+            }
+        }
+    }
+
+    fn add_names_read(&mut self, run: &Trace) {
+        let reads = run.outcomes().flat_map(|outcome| &outcome.evaluation.other_hosts.values);
+        for (host, names) in reads {
+            let sources = self.0.entry(host.clone()).or_default();
+            for (name, is_set) in names {
+                let guess = if *is_set { Source::Inventory } else { Source::Unseen };
+                sources.entry(name.clone()).or_insert(guess);
+            }
+        }
+    }
+}
+
+pub(super) fn names_set_by(outcome: &TaskOutcome) -> impl Iterator<Item = &String> {
+    outcome.task.declared_variables().chain(&outcome.evaluation.facts)
+}
+
+/// The variables that the host's tasks set, and whether it would really give each as a bystander.
+fn names_given<'a>(
+    check: &Trace,
+    host: &'a HostTrace,
+    coverage: &HostCoverage,
+) -> HashMap<&'a String, Source> {
+    let mut given = HashMap::new();
+    for outcome in &host.outcomes {
+        let task = &outcome.task;
+        // A bystander runs nothing for real that could write.
+        let is_withheld = task.runs_a_command()
+            && !task.never_changes
+            && outcome.items.iter().any(|item| item.for_real);
+        let mut reads = outcome.evaluation.reads.iter();
+        let is_made_up = is_withheld
+            || has_made_up_result(outcome)
+            || coverage.root_of(outcome).is_some()
+            || reads.any(|name| given.get(name) == Some(&Source::Apply));
+        // Under `run_once`, another host of the play would run it.
+        let has_stand_in = outcome.evaluation.shared && check.hosts_of_play(task).count() > 1;
+        for name in names_set_by(outcome) {
+            if is_made_up && !has_stand_in {
+                given.insert(name, Source::Apply);
+            } else {
+                given.entry(name).or_insert(Source::Check);
+            }
+        }
+    }
+    given
+}

@@ -1,0 +1,74 @@
+//! The machines that a teardown must leave alone, since its resource's replacement has set them up.
+//!
+//! Under `create_before_destroy` the old instance is destroyed last. Terraform does not say which
+//! instance replaces which, so a new one with the same playbook or teardown is taken for it.
+
+use std::collections::BTreeSet;
+
+use super::needs::Hosts;
+use crate::model::config::Config;
+use crate::model::state::private::PrivateState;
+use crate::model::support::names::HostName;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
+
+/// A resource that this process has created.
+pub struct Created {
+    playbook: String,
+    destroy_playbook: Option<String>,
+    machines: BTreeSet<Machine>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Machine {
+    Identified(String),
+    Named(HostName),
+}
+
+impl Created {
+    pub fn new(config: &Config, private: &PrivateState) -> Created {
+        Created {
+            playbook: config.run.playbook.clone(),
+            destroy_playbook: config.policy.destroy_playbook.clone(),
+            machines: machines(config, private).map(|(_, machine)| machine).collect(),
+        }
+    }
+
+    /// The hosts of the resource that is being destroyed on which this one replaces it.
+    pub fn replaces(&self, config: &Config, private: &PrivateState) -> Hosts {
+        if self.playbook != config.run.playbook
+            && self.destroy_playbook != config.policy.destroy_playbook
+        {
+            return Hosts::new();
+        }
+        let shared = machines(config, private).filter(|(_, it)| self.machines.contains(it));
+        shared.map(|(name, _)| name.clone()).collect()
+    }
+}
+
+/// Tells that the teardown left out the `replaced` hosts, if there are any.
+pub fn warning(replaced: &Hosts) -> Option<Problem> {
+    if replaced.is_empty() {
+        return None;
+    }
+    let detail = "This apply has just run the resource's replacement there, and the teardown would \
+                  have undone that.";
+    Some(Problem::new(format!("`destroy_playbook` was skipped on {}", list(replaced)), detail))
+}
+
+fn machines<'a>(
+    config: &'a Config,
+    private: &'a PrivateState,
+) -> impl Iterator<Item = (&'a HostName, Machine)> {
+    private.hosts.iter().map(|(name, applied)| {
+        let declared = config.run.hosts.as_ref().and_then(|hosts| hosts.get(name));
+        // With none of these, its name is all that says where it is.
+        let is_identified = declared.is_some_and(|it| {
+            it.address.is_some() || it.instance_id.is_some() || it.container.is_some()
+        });
+        match &applied.identity {
+            Some(identity) if is_identified => (name, Machine::Identified(identity.clone())),
+            _ => (name, Machine::Named(name.clone())),
+        }
+    })
+}

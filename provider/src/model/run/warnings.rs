@@ -1,0 +1,92 @@
+//! Ansible's own warnings, which it prints to standard error.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use crate::model::support::digest::digest;
+use crate::model::support::names::Digest;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::{count, printable};
+
+const PREFIXES: [&str; 2] = ["[WARNING]: ", "[DEPRECATION WARNING]: "];
+
+/// The provider's own errors tell these, where they matter. The last only says how to silence others.
+const NO_NEWS: [&str; 6] = [
+    "provided hosts list is empty",
+    "No inventory was parsed",
+    "Failed to parse",
+    "Unable to parse",
+    "* Failed to parse",
+    "Deprecation warnings can be disabled by setting",
+];
+
+const MOST_KEPT: usize = 100;
+const MOST_SHOWN: usize = 10;
+
+/// Takes the lines of standard error as they come.
+#[derive(Debug, Default)]
+pub struct WarningReader {
+    texts: Vec<String>,
+    /// Before 2.19, Ansible wraps a warning over several lines.
+    is_inside_one: bool,
+}
+
+/// Each is known by a digest that is the same for all the hosts that it is given for.
+#[derive(Clone, Debug, Default)]
+pub struct AnsibleWarnings(BTreeMap<Digest, String>);
+
+impl WarningReader {
+    /// `line` is masked.
+    pub fn read(&mut self, line: &str) {
+        if let Some(text) = PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix)) {
+            self.is_inside_one = self.texts.len() < MOST_KEPT;
+            if self.is_inside_one {
+                self.texts.push(text.to_owned());
+            }
+        } else if line.is_empty() || line.starts_with(['[', '/']) || line.starts_with("ERROR") {
+            self.is_inside_one = false;
+        } else if self.is_inside_one
+            && let Some(text) = self.texts.last_mut()
+        {
+            *text += &format!(" {line}");
+        }
+    }
+
+    pub fn finish(self, is_host: impl Fn(&str) -> bool) -> AnsibleWarnings {
+        let mut warnings = BTreeMap::new();
+        for text in self.texts.into_iter().sorted() {
+            let text = text.split_whitespace().join(" ");
+            if NO_NEWS.iter().any(|phrase| text.starts_with(phrase)) {
+                continue;
+            }
+            let words = text.split([' ', '\'', '"']).filter(|word| !is_host(word));
+            warnings.entry(digest(words)).or_insert(text);
+        }
+        AnsibleWarnings(warnings)
+    }
+}
+
+impl AnsibleWarnings {
+    pub fn extend(&mut self, other: &AnsibleWarnings) {
+        self.0.extend(other.0.clone());
+    }
+
+    pub fn digests(&self) -> BTreeSet<Digest> {
+        self.0.keys().cloned().collect()
+    }
+
+    /// One warning for all those that are not in `shown`, if there are any.
+    pub fn besides(&self, shown: &BTreeSet<Digest>, playbook: &str) -> Option<Problem> {
+        let new = self.0.iter().filter(|(digest, _)| !shown.contains(*digest));
+        let mut texts = new.map(|(_, text)| printable(text)).sorted().collect_vec();
+        if texts.is_empty() {
+            return None;
+        }
+        if texts.len() > MOST_SHOWN {
+            let rest = texts.drain(MOST_SHOWN..).count();
+            texts.push(format!("... and {}", count(rest, "more warning")));
+        }
+        Some(Problem::new(format!("Ansible warns about {playbook}"), texts.join("\n\n")))
+    }
+}

@@ -1,0 +1,140 @@
+//! Follows the inputs of the last apply to another checkout, or to new paths in the arguments. It is
+//! then their content that decides whether the playbook runs.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::InputKind;
+use super::edits::{AppliedInputs, Dependency, VARIABLE_FOLDERS};
+use super::layout::ProjectFiles;
+use crate::model::config::RunArguments;
+use crate::model::support::path::normalized;
+
+const CONFIG_FILE: &str = "ansible.cfg";
+
+/// Both are absolute, as if the last apply had been made in the present Terraform folder.
+struct Move {
+    from: PathBuf,
+    to: PathBuf,
+}
+
+/// The inputs under their new names.
+pub struct MovedInputs {
+    pub inputs: AppliedInputs,
+    /// The new names of the files that arguments name, and that have moved.
+    pub new_names: Vec<String>,
+}
+
+impl AppliedInputs {
+    /// Terraform's folder at the last apply. Release 0.1.0 did not store it, but the playbook's
+    /// absolute path and its name among the inputs tell as much of it as matters.
+    pub fn folder_of_apply(&self, applied: &RunArguments) -> Option<PathBuf> {
+        let playbook = normalized(Path::new(&applied.playbook));
+        if self.folder.is_some() || playbook.is_relative() {
+            return self.folder.clone();
+        }
+        let trees = self.dependencies.iter().filter(|it| it.kind == InputKind::Tree);
+        trees.map(|it| Path::new(&it.name)).find_map(|name| {
+            let ups = name.components().take_while(|part| *part == Component::ParentDir).count();
+            let below: PathBuf = name.components().skip(ups).collect();
+            let common = playbook.ancestors().nth(below.components().count())?;
+            playbook
+                .ends_with(&below)
+                .then(|| (0..ups).fold(common.to_owned(), |it, _| it.join("_")))
+        })
+    }
+
+    /// `applied` are the arguments of the last apply, and `files` is where their files are now.
+    pub fn moved(
+        &self,
+        applied: &RunArguments,
+        files: &ProjectFiles,
+        exists: impl Fn(&Path) -> bool,
+    ) -> MovedInputs {
+        let here = &files.terraform_folder;
+        let then = self.folder_of_apply(applied).unwrap_or(here.clone());
+        let path_of = |name: &str| normalized(&here.join(name));
+        let as_if_here =
+            |path: PathBuf| normalized(&here.join(relative(&normalized(&path), &then)));
+        let working_folder = then.join(applied.working_directory.as_deref().unwrap_or("."));
+        let is_input = |path: &PathBuf| {
+            // Of a folder in `vars_directories`, only these parts are.
+            let spellings = [path.clone(), path.join(VARIABLE_FOLDERS[0])];
+            self.dependencies.iter().any(|it| spellings.contains(&path_of(&it.name)))
+        };
+        let find = |(argument, now): (&str, &PathBuf)| {
+            let places = [&then, &working_folder].map(|base| as_if_here(base.join(argument)));
+            // With no such input, it is under the home folder, or the apply did not get that far.
+            let from = places.into_iter().find(is_input).unwrap_or(now.clone());
+            Move { from, to: now.clone() }
+        };
+
+        let mut named: Vec<_> = applied.input_paths().zip(files.inputs()).map(find).collect();
+        let new_names = named.iter().filter(|it| it.from != it.to).map(|it| relative(&it.to, here));
+        let new_names = new_names.collect();
+        let config_file = as_if_here(working_folder.join(CONFIG_FILE));
+        named.push(Move { from: config_file, to: files.working_folder.join(CONFIG_FILE) });
+
+        let mut inputs = self.clone();
+        inputs.folder = Some(here.clone());
+        if named.iter().all(|it| it.from == it.to) {
+            return MovedInputs { inputs, new_names };
+        }
+        let playbook = &named[0];
+        if playbook.from.file_name() != playbook.to.file_name() {
+            let name = playbook.from.file_name().unwrap_or_default().to_string_lossy();
+            inputs.first_playbook_name.get_or_insert(name.into_owned());
+        }
+        let moves = self.with_neighbours(named, files, exists);
+        let rename = |name: &String| match destination(&path_of(name), &moves) {
+            Some(path) if !name.starts_with('~') => relative(&path, here),
+            _ => name.clone(),
+        };
+        let moved = |it: &Dependency| Dependency { name: rename(&it.name), ..it.clone() };
+        inputs.dependencies = self.dependencies.iter().map(moved).collect();
+        inputs.snapshot =
+            self.snapshot.iter().map(|(name, it)| (rename(name), it.clone())).collect();
+        MovedInputs { inputs, new_names }
+    }
+
+    /// Adds what Ansible finds from the files in `named`, of which the first is the playbook.
+    fn with_neighbours(
+        &self,
+        mut moves: Vec<Move>,
+        files: &ProjectFiles,
+        exists: impl Fn(&Path) -> bool,
+    ) -> Vec<Move> {
+        let folder = |path: &Path| path.parent().unwrap_or(path).to_owned();
+        let leads_to_others = |it: &&Move| {
+            it.to == files.playbook
+                || it.to.ends_with(CONFIG_FILE)
+                || files.inventory_files.contains(&it.to)
+        };
+        let folders = moves.iter().filter(leads_to_others);
+        let folders: Vec<_> =
+            folders.map(|it| Move { from: folder(&it.from), to: folder(&it.to) }).collect();
+
+        // What is outside these folders, as `../roles`, may have moved along or not.
+        let playbook = &folders[0];
+        for dependency in &self.dependencies {
+            let from = normalized(&files.terraform_folder.join(&dependency.name));
+            let to = normalized(&playbook.to.join(relative(&from, &playbook.from)));
+            if !from.starts_with(&playbook.from) && !exists(&from) && exists(&to) {
+                moves.push(Move { from, to });
+            }
+        }
+        moves.extend(folders);
+        moves
+    }
+}
+
+/// The most exact of the moves decides, and among equals the first.
+fn destination(path: &Path, moves: &[Move]) -> Option<PathBuf> {
+    let covering = moves.iter().rev().filter(|it| path.starts_with(&it.from));
+    let chosen = covering.max_by_key(|it| it.from.components().count())?;
+    let rest = path.strip_prefix(&chosen.from).ok()?;
+    (chosen.from != chosen.to).then(|| normalized(&chosen.to.join(rest)))
+}
+
+fn relative(path: &Path, base: &Path) -> String {
+    pathdiff::diff_paths(path, base).unwrap_or(path.to_owned()).to_string_lossy().into_owned()
+}

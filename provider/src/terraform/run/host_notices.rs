@@ -1,0 +1,67 @@
+//! The wording of a plan's warnings about hosts that depend on each other.
+
+use std::collections::BTreeSet;
+
+use crate::model::config::Config;
+use crate::model::hosts::membership::{self, Membership};
+use crate::model::state::decision::{self, PlannedAction};
+use crate::model::state::private::PrivateState;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::{first_lines, list};
+
+const MOST_LINES: usize = 20;
+
+/// Says why `action` leaves out hosts that are not held.
+pub fn left_out(
+    config: &Config,
+    action: &PlannedAction,
+    private: &PrivateState,
+) -> Option<Problem> {
+    let hosts = decision::left_out(action, &config.policy, private);
+    if hosts.is_empty() {
+        return None;
+    }
+    let summary = format!("{} leaves out {}", config.run.playbook_name(), list(hosts.keys()));
+    let reasons = hosts.iter().map(|(host, need)| format!("{host}: {need}."));
+    Some(Problem::new(summary, first_lines(reasons, MOST_LINES)))
+}
+
+/// Says why a repair of the drifted hosts runs on others too.
+pub fn suppliers(
+    config: &Config,
+    action: &PlannedAction,
+    private: &PrivateState,
+) -> Option<Problem> {
+    let hosts = decision::suppliers(action, &config.policy, private);
+    if hosts.is_empty() {
+        return None;
+    }
+    let summary = format!("{} also runs on {}", config.run.playbook_name(), list(hosts));
+    let detail = "The hosts that are repaired read values there that only a real run gives. If the \
+                  tasks that give them only read, put those in `probes`.";
+    Some(Problem::new(summary, detail))
+}
+
+/// Names the hosts that depend on those that are added or removed.
+pub fn dependents(old: &Config, new: &Config, private: &PrivateState) -> Option<Problem> {
+    let changes = membership::dependents(&old.run, &new.run, &private.needs);
+    if changes.is_empty() {
+        return None;
+    }
+    let lines = changes.iter().map(|((change, dependents), hosts)| {
+        let verb = if dependents.len() == 1 { "depends" } else { "depend" };
+        let what = match change {
+            Membership::Added => "new",
+            Membership::Removed => "removed",
+            Membership::Regrouped => "in other groups",
+        };
+        format!("{} {verb} on {} ({what}).", list(dependents), list(hosts))
+    });
+    let all: BTreeSet<_> = changes.keys().flat_map(|(_, hosts)| hosts).collect();
+    let summary = format!("The change of `hosts` also affects {}", list(all));
+    let detail = format!(
+        "{}\n\nTheir tasks read those hosts' values or groups, so the apply can change them too.",
+        first_lines(lines, MOST_LINES)
+    );
+    Some(Problem::new(summary, detail).at("hosts"))
+}
