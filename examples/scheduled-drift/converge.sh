@@ -1,8 +1,9 @@
 #!/bin/sh
-# Plans, reports, and applies that plan only if there is drift and no host would be rebuilt.
+# Plans, reports, and applies that plan only if there is drift and the plan does nothing but repair it.
 # Run it in an initialised root module. It writes the report to standard output, as Markdown.
 #
-# Exits 0 if the hosts were or are now in sync, 3 if a host would be rebuilt, and 1 on an error.
+# Exits 0 if there was no drift or the plan was applied, 3 if a host would be rebuilt, 4 if the plan
+# does more than repair drift, and 1 on an error.
 set -eu
 
 cli=${TERRAFORM:-terraform}
@@ -16,7 +17,7 @@ trap 'rm -rf "$work"' EXIT
 "$cli" show -json "$work/plan" >"$work/plan.json"
 
 status=0
-"$provider" report --format markdown --forbid-rebuild "$work/plan.json" || status=$?
+"$provider" report --format markdown --forbid-rebuild --repairs-only "$work/plan.json" || status=$?
 case $status in
   0) ;;
   2)
@@ -26,6 +27,10 @@ case $status in
   3)
     printf '\nNot applied: a host would be rebuilt.\n'
     exit 3
+    ;;
+  4)
+    printf '\nNot applied: the plan does more than repair drift. Review and apply it yourself.\n'
+    exit 4
     ;;
   *) exit 1 ;;
 esac

@@ -34,6 +34,8 @@ jobs:
           key: ansible-${{ github.run_id }}
           restore-keys: ansible-
       - run: terraform init -input=false
-      - run: ./converge.sh >>"$GITHUB_STEP_SUMMARY"
+      # The job fails and applies nothing if the plan does more than repair drift. The summary says why.
+      - name: Repair drift
+        run: ./converge.sh >>"$GITHUB_STEP_SUMMARY"
         env:
           TF_VAR_ssh_private_key: ${{ secrets.SSH_PRIVATE_KEY }}

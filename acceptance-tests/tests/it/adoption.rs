@@ -92,7 +92,8 @@ fn state_from_the_oldest_terraform_opens_whole() {
         assert_eq!(refreshed[name], stored[name], "{name}");
     }
     // Arguments that were added to `ssh` since then are null, as indexing gives for those that were not stored.
-    let (stored_ssh, refreshed_ssh) = (stored["ssh"].as_object().unwrap(), refreshed["ssh"].as_object().unwrap());
+    let (stored_ssh, refreshed_ssh) =
+        (stored["ssh"].as_object().unwrap(), refreshed["ssh"].as_object().unwrap());
     for name in stored_ssh.keys().chain(refreshed_ssh.keys()) {
         assert_eq!(refreshed_ssh[name], stored["ssh"][name], "ssh.{name}");
     }

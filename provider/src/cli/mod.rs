@@ -51,6 +51,7 @@ enum ExitStatus {
     Error = 1,
     NotInSync = 2,
     ForbiddenRebuild = 3,
+    MoreThanRepairs = 4,
 }
 
 pub fn run(arguments: Vec<OsString>) -> ExitCode {

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
+use super::arguments::ArgumentChanges;
 use crate::model::hosts::rebuilds::Machines;
 
 const RUN: &str = "ansible_run";
@@ -19,6 +20,8 @@ pub struct Plan {
     pub format_version: Option<String>,
     pub planned_values: Option<IgnoredAny>,
     pub errored: bool,
+    /// This is when planning began, cut to a whole second.
+    pub timestamp: Option<String>,
     /// This is `false` under `-target`. OpenTofu and Terraform 1.5 do not have it.
     pub complete: Option<bool>,
     /// This is the refreshed state, and unlike the changes it is in every kind of plan.
@@ -27,6 +30,7 @@ pub struct Plan {
     /// These are the resources that the refresh changed.
     pub resource_drift: Vec<Addressed>,
     pub output_changes: BTreeMap<String, IgnoredAny>,
+    pub action_invocations: Vec<Addressed>,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,12 +73,23 @@ pub struct Attributes {
     pub host_state: Json,
     pub inventory: Json,
     pub unchecked: Json,
+    pub details: Json,
 }
 
 /// What the plan does to one object. A resource has several while deposed ones await deletion.
 #[derive(Deserialize)]
 #[serde(from = "WholeChange")]
-pub enum ResourceChange {
+pub struct ResourceChange {
+    pub address: String,
+    /// These are Terraform's words, such as `no-op`, or `delete` and `create` for a replacement.
+    pub actions: Vec<String>,
+    pub moved_from: Option<String>,
+    pub is_imported: bool,
+    pub is_deposed: bool,
+    pub kind: ChangeKind,
+}
+
+pub enum ChangeKind {
     Run(Box<RunChange>),
     /// A resource of another type is deleted or replaced.
     Deletion(Machines),
@@ -83,11 +98,16 @@ pub enum ResourceChange {
 }
 
 pub struct RunChange {
-    pub address: String,
+    /// This is `None` if the resource is created.
+    pub before: Option<Attributes>,
     /// This is `None` if the resource is destroyed.
     pub after: Option<Attributes>,
     /// This has the form of `hosts`, with `true` for each part that is not known yet.
     pub unknown_hosts: Json,
+    pub arguments: ArgumentChanges,
+    /// This is `false` if the apply only stores the arguments, or only repairs plain drift.
+    pub may_deploy: bool,
+    pub has_new_source_digest: bool,
 }
 
 impl StateValues {
@@ -116,6 +136,7 @@ struct Module {
 #[serde(default)]
 struct WholeChange {
     address: String,
+    previous_address: Option<String>,
     mode: String,
     r#type: String,
     deposed: Option<String>,
@@ -127,27 +148,46 @@ struct WholeChange {
 struct Change {
     actions: Vec<String>,
     before: Json,
-    after: Option<Attributes>,
+    after: Json,
     after_unknown: Json,
+    importing: Option<IgnoredAny>,
 }
 
 impl From<WholeChange> for ResourceChange {
     fn from(whole: WholeChange) -> ResourceChange {
-        let Change { actions, before, after, after_unknown } = whole.change;
+        let change = whole.change;
         let is_run = whole.r#type == RUN;
-        if whole.mode != "managed" {
-            ResourceChange::DataSource
+        let kind = if whole.mode != "managed" {
+            ChangeKind::DataSource
         } else if is_run && whole.deposed.is_none() {
-            let unknown_hosts = after_unknown["hosts"].clone();
-            ResourceChange::Run(Box::new(RunChange {
-                address: whole.address,
-                after,
-                unknown_hosts,
-            }))
-        } else if !is_run && actions.iter().any(|action| action == "delete") {
-            ResourceChange::Deletion(Machines::of(&before))
+            ChangeKind::Run(Box::new(RunChange::of(&change)))
+        } else if !is_run && change.actions.iter().any(|action| action == "delete") {
+            ChangeKind::Deletion(Machines::of(&change.before))
         } else {
-            ResourceChange::OtherManaged
+            ChangeKind::OtherManaged
+        };
+        ResourceChange {
+            address: whole.address,
+            actions: change.actions,
+            moved_from: whole.previous_address,
+            is_imported: change.importing.is_some(),
+            is_deposed: whole.deposed.is_some(),
+            kind,
+        }
+    }
+}
+
+impl RunChange {
+    fn of(change: &Change) -> RunChange {
+        let Change { before, after, after_unknown, .. } = change;
+        RunChange {
+            before: Attributes::deserialize(before).ok(),
+            after: Attributes::deserialize(after).ok(),
+            unknown_hosts: after_unknown["hosts"].clone(),
+            arguments: ArgumentChanges::between(before, after, after_unknown),
+            // A deploy can meet new machines, so no plan of one promises the host keys.
+            may_deploy: after_unknown["pinned_keys"] == true,
+            has_new_source_digest: before["source_digest"] != after["source_digest"],
         }
     }
 }

@@ -2,23 +2,31 @@
 //!
 //! All text from the plan goes into code spans and blocks, where it cannot be markup or a mention.
 
-use super::outline::{self, SectionEntry};
-use super::summary::Summary;
+use super::outline::{Outline, Section, SectionEntry};
 use crate::model::support::text::{indent, printable};
 
-pub fn render(summary: &Summary) -> String {
-    let mut paragraphs = vec!["## Ansible drift".to_owned(), outline::headline(summary)];
-    for resource in &summary.resources {
+pub fn render(outline: &Outline) -> String {
+    let mut paragraphs = vec!["## Ansible drift".to_owned(), outline.headline.clone()];
+    if let Some(section) = &outline.other_changes {
+        paragraphs.extend(section_paragraphs(section));
+    }
+    for resource in &outline.resources {
         let address = code_span(&resource.address);
-        let status = code_span(&outline::status(resource));
+        let status = code_span(&resource.status);
         paragraphs.push(format!("### {address}: {status}"));
-        for section in outline::sections(resource) {
-            let items: Vec<_> = section.entries.iter().map(list_item).collect();
-            paragraphs.push(format!("**{}**", section.heading));
-            paragraphs.push(items.join("\n"));
-        }
+        paragraphs.extend(resource.sections.iter().flat_map(section_paragraphs));
     }
     paragraphs.join("\n\n") + "\n"
+}
+
+fn section_paragraphs(section: &Section) -> Vec<String> {
+    let mut paragraphs = vec![format!("**{}**", section.heading)];
+    paragraphs.extend(section.notes.iter().map(|note| note.to_string()));
+    if !section.entries.is_empty() {
+        let items: Vec<_> = section.entries.iter().map(list_item).collect();
+        paragraphs.push(items.join("\n"));
+    }
+    paragraphs
 }
 
 fn list_item(entry: &SectionEntry) -> String {

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value as Json, json};
 
-use super::input::{Attributes, Plan, ResourceChange, RunChange, StoredResource};
-use super::summary::{ResourceSummary, Summary};
-use crate::model::drift::observation::NOT_CHECKED;
+use super::input::{Attributes, ChangeKind, Plan, RunChange, StoredResource};
+use super::plan_log::Previews;
+use super::summary::{NoPreview, ResourceSummary, Summary};
+use super::{findings, other_changes};
 use crate::model::hosts::rebuilds::{Machines, rebuilt};
-use crate::model::state::assessment::LAST_APPLY;
 use crate::model::support::json::{entries, items, text};
 use crate::model::support::names::HostName;
-use crate::model::support::text::difference;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PlanError {
@@ -23,16 +22,17 @@ pub enum PlanError {
     PlanningFailed,
 }
 
-pub fn summarize(plan: &Plan) -> Result<Summary, PlanError> {
+/// `previews` is `None` if the user gave no log of the plan.
+pub fn summarize(plan: &Plan, previews: Option<&Previews>) -> Result<Summary, PlanError> {
     check_is_usable(plan)?;
 
     let mut run_changes = BTreeMap::new();
     let mut deleted = Machines::default();
     for change in &plan.resource_changes {
-        match change {
-            ResourceChange::Run(run) => _ = run_changes.insert(&run.address, &**run),
-            ResourceChange::Deletion(machines) => deleted.add(machines),
-            ResourceChange::OtherManaged | ResourceChange::DataSource => {}
+        match &change.kind {
+            ChangeKind::Run(run) => _ = run_changes.insert(&change.address, &**run),
+            ChangeKind::Deletion(machines) => deleted.add(machines),
+            ChangeKind::OtherManaged | ChangeKind::DataSource => {}
         }
     }
     let refreshes_everything = is_whole_refresh_only_plan(plan);
@@ -41,8 +41,11 @@ pub fn summarize(plan: &Plan) -> Result<Summary, PlanError> {
 
     let mut resources = Vec::new();
     for stored in plan.prior_state.values.runs() {
-        let change = run_changes.get(&stored.address).copied();
+        let change = run_changes.remove(&stored.address);
         let mut resource = summarize_resource(stored, change, &deleted);
+        if let Some(change) = change {
+            add_argument_changes(&mut resource, change, previews);
+        }
         // An ordinary plan has a change, if only `no-op`, for each resource that it looked at.
         let was_refreshed = change.is_some()
             || refreshes_everything
@@ -52,7 +55,10 @@ pub fn summarize(plan: &Plan) -> Result<Summary, PlanError> {
         }
         resources.push(resource);
     }
-    Ok(Summary::new(resources))
+    // The changes that are left have no resource in the state.
+    let created = run_changes.into_iter().filter(|(_, change)| change.after.is_some());
+    let new_resources = created.map(|(address, _)| address.clone()).collect();
+    Ok(Summary::new(resources, new_resources, other_changes::of(plan)))
 }
 
 fn check_is_usable(plan: &Plan) -> Result<(), PlanError> {
@@ -73,7 +79,7 @@ fn check_is_usable(plan: &Plan) -> Result<(), PlanError> {
 /// The JSON names neither the plan's mode nor its targets, so they are told from what it lacks.
 fn is_whole_refresh_only_plan(plan: &Plan) -> bool {
     let mut changes = plan.resource_changes.iter();
-    let plans_no_resource = changes.all(|change| matches!(change, ResourceChange::DataSource));
+    let plans_no_resource = changes.all(|change| matches!(change.kind, ChangeKind::DataSource));
     let skips_the_outputs =
         plan.output_changes.is_empty() && !plan.prior_state.values.outputs.is_empty();
     plans_no_resource && plan.complete.unwrap_or(!skips_the_outputs)
@@ -95,27 +101,36 @@ fn summarize_resource(
         drift: drifted_hosts.map(|host| (host, BTreeMap::new())).collect(),
         edited_files: items(&refreshed.edited_files).map(text).collect(),
         holds: entries(holds).map(|(host, hold)| (host.clone(), hold.clone())).collect(),
-        blind_spots: items(&refreshed.unchecked).cloned().collect(),
         rebuilt_hosts: rebuilt_hosts(refreshed, change, deleted),
         ..ResourceSummary::default()
     };
-
-    for (host, tasks) in entries(&refreshed.host_state) {
-        for (task, observed) in entries(tasks) {
-            let observed = text(observed);
-            if task == NOT_CHECKED {
-                resource.unknown_hosts.insert(host.clone(), observed);
-            } else if task == LAST_APPLY {
-                resource.failed_hosts.insert(host.clone(), observed);
-            } else if let Some(drift) = resource.drift.get_mut(host) {
-                // Only a drifted host's text is a finding. That of another host was left by an
-                // earlier repair, or is explained by the edits.
-                let wanted = planned.and_then(|planned| planned.host_state[host][task].as_str());
-                drift.insert(task.clone(), difference(&observed, wanted.unwrap_or(&observed)));
-            }
-        }
-    }
+    findings::add(&mut resource, refreshed, planned);
     resource
+}
+
+fn add_argument_changes(
+    resource: &mut ResourceSummary,
+    change: &RunChange,
+    previews: Option<&Previews>,
+) {
+    if change.arguments.changed.is_empty() {
+        return;
+    }
+    resource.changed_arguments = change.arguments.changed.clone();
+    resource.unknown_arguments = change.arguments.unknown.clone();
+    resource.preview = previews.and_then(|previews| previews.get(&resource.address)).cloned();
+    if resource.preview.is_some() || !change.may_deploy {
+        return;
+    }
+    resource.why_no_preview = Some(if !change.arguments.unknown.is_empty() {
+        NoPreview::UnknownArguments
+    } else if change.after.as_ref().is_some_and(|planned| planned.on_drift == "ignore") {
+        NoPreview::ChecksOff
+    } else if previews.is_none() {
+        NoPreview::NoPlanLog
+    } else {
+        NoPreview::NotInPlanLog
+    });
 }
 
 /// A host is rebuilt if the plan changes its identity, or deletes the machine that it stands for.
@@ -175,7 +190,7 @@ mod tests {
         for (name, value) in entries(&more) {
             plan[name] = value.clone();
         }
-        summarize(&serde_json::from_value(plan).unwrap())
+        summarize(&serde_json::from_value(plan).unwrap(), None)
     }
 
     fn change(address: &str, action: &str, before: Json) -> Json {

@@ -4,16 +4,33 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::model::support::names::HostName;
 
+/// Each host and task has lines that start with `-` as found, and with `+` as wanted.
+pub type Differences = BTreeMap<String, BTreeMap<String, String>>;
+
 #[derive(Debug, Serialize)]
 pub struct Summary {
     pub format_version: u32,
+    /// This is about the hosts as the refresh found them, whatever the plan goes on to change.
     pub clean: bool,
     pub resources: Vec<ResourceSummary>,
+    /// The plan creates an `ansible_run` at each of these addresses. Nothing has checked its hosts.
+    pub new_resources: Vec<String>,
+    pub other_changes: Vec<OtherChange>,
+}
+
+/// Something that the plan does, and that is no repair of drift.
+#[derive(Debug, Serialize)]
+pub struct OtherChange {
+    pub address: String,
+    /// These are verbs, such as `move` and `update`.
+    pub actions: Vec<String>,
+    /// These tell people more, such as why the update of an `ansible_run` is no repair.
+    pub reasons: Vec<String>,
 }
 
 /// How one `ansible_run` stood after the plan's refresh.
@@ -25,8 +42,7 @@ pub struct ResourceSummary {
     pub checked: bool,
     /// The plan did not refresh the resource, as under `-target`.
     pub left_out: bool,
-    /// Each host and task has lines that start with `-` as found, and with `+` as wanted.
-    pub drift: BTreeMap<String, BTreeMap<String, String>>,
+    pub drift: Differences,
     pub edited_files: Vec<String>,
     /// Each host has the reason why it was not checked.
     pub unknown_hosts: BTreeMap<String, String>,
@@ -34,16 +50,51 @@ pub struct ResourceSummary {
     pub failed_hosts: BTreeMap<String, String>,
     pub holds: BTreeMap<String, Json>,
     #[serde(rename = "unchecked")]
-    pub blind_spots: Vec<Json>,
+    pub blind_spots: Vec<BlindSpot>,
     /// The plan would destroy or recreate these hosts, which Ansible has configured.
     pub rebuilt_hosts: BTreeSet<HostName>,
+    /// A run of the edited files would make these changes. Drift that they could explain is here too.
+    pub edit_effects: Differences,
+    /// On each host, the changes of `drift` and `edit_effects` would notify these handlers.
+    pub handlers: BTreeMap<String, Vec<String>>,
+    /// The last apply ran on these hosts, and no play has them now.
+    pub untargeted_hosts: Vec<String>,
+    /// These are names only, since a value could be a secret.
+    pub changed_arguments: BTreeSet<String>,
+    /// These are the changed arguments whose new value only the apply will tell.
+    pub unknown_arguments: BTreeSet<String>,
+    /// This is the text of the plan's warning on what the changed arguments would do.
+    pub preview: Option<String>,
+    /// This is set if the changed arguments may run the playbook, and there is no `preview`.
+    pub why_no_preview: Option<NoPreview>,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct BlindSpot {
+    pub hint: String,
+    pub reason: String,
+    pub task: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoPreview {
+    UnknownArguments,
+    ChecksOff,
+    NoPlanLog,
+    NotInPlanLog,
 }
 
 impl Summary {
-    pub fn new(mut resources: Vec<ResourceSummary>) -> Summary {
+    pub fn new(
+        mut resources: Vec<ResourceSummary>,
+        new_resources: Vec<String>,
+        other_changes: Vec<OtherChange>,
+    ) -> Summary {
         resources.sort_by(|left, right| left.address.cmp(&right.address));
         let clean = resources.iter().all(ResourceSummary::is_clean);
-        Summary { format_version: 1, clean, resources }
+        Summary { format_version: 1, clean, resources, new_resources, other_changes }
     }
 
     pub fn rebuilds_a_host(&self) -> bool {

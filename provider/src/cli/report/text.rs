@@ -1,21 +1,28 @@
 //! Lays a report out for a terminal. No control character from the plan is passed on.
 
-use super::outline;
-use super::summary::Summary;
-use crate::model::support::text::printable;
+use super::outline::{Outline, Section};
+use crate::model::support::text::{indent, printable};
 
-pub fn render(summary: &Summary) -> String {
-    let mut lines = vec![outline::headline(summary)];
-    for resource in &summary.resources {
+pub fn render(outline: &Outline) -> String {
+    let mut lines = vec![outline.headline.clone()];
+    if let Some(section) = &outline.other_changes {
         lines.push(String::new());
-        lines.push(printable(&format!("{}: {}", resource.address, outline::status(resource))));
-        for section in outline::sections(resource) {
-            lines.push(format!("  {}:", section.heading));
-            for entry in section.entries {
-                lines.push(format!("    {}", printable(&entry.title)));
-                lines.extend(entry.body.lines().map(|line| format!("      {}", printable(line))));
-            }
-        }
+        lines.push(section_text(section));
+    }
+    for resource in &outline.resources {
+        lines.push(String::new());
+        lines.push(printable(&format!("{}: {}", resource.address, resource.status)));
+        lines.extend(resource.sections.iter().map(|section| indent(&section_text(section), "  ")));
     }
     lines.join("\n") + "\n"
+}
+
+fn section_text(section: &Section) -> String {
+    let mut lines = vec![format!("{}:", section.heading)];
+    lines.extend(section.notes.iter().map(|note| format!("  {note}")));
+    for entry in &section.entries {
+        lines.push(format!("  {}", printable(&entry.title)));
+        lines.extend(entry.body.lines().map(|line| format!("    {}", printable(line))));
+    }
+    lines.join("\n")
 }

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use crate::model::config::{Policy, Reaction};
 use crate::model::drift::blind_spots::BlindSpot;
-use crate::model::drift::findings::Finding;
+use crate::model::drift::findings::{Finding, FindingKind};
 use crate::model::drift::observation::{HostObservation, HostResult};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
@@ -19,6 +19,10 @@ const VERSION: u32 = 1;
 struct Details<'a> {
     version: u32,
     hosts: BTreeMap<&'a HostName, HostDetails<'a>>,
+    /// This says why there was no check at all.
+    check_failure: Option<&'a str>,
+    /// Each host that the last apply did not finish on has the place where it stopped.
+    failed_hosts: BTreeMap<&'a HostName, &'a String>,
     blind_spots: Vec<BlindSpotDetails<'a>>,
     last_run: Json,
 }
@@ -30,6 +34,10 @@ struct HostDetails<'a> {
     reason: Option<&'a str>,
     findings: Vec<FindingDetails<'a>>,
     omitted_findings: usize,
+    /// Edited files could explain these changes, so they do not count as drift.
+    edit_findings: Vec<FindingDetails<'a>>,
+    /// The changes of both lists would notify these handlers.
+    handlers: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -53,14 +61,17 @@ struct BlindSpotDetails<'a> {
 pub fn details(policy: &Policy, private: &PrivateState, last_run: &Value) -> Value {
     let observation = &private.observation;
     let names = private.hosts.keys().chain(observation.hosts.keys());
+    let is_checked = policy.on_drift != Reaction::Ignore;
     let host = |name: &HostName| match observation.hosts.get(name) {
-        _ if policy.on_drift == Reaction::Ignore => not_checked("`on_drift` is \"ignore\""),
+        _ if !is_checked => not_checked("`on_drift` is \"ignore\""),
         Some(seen) => host_details(name, seen, policy),
         None => not_checked(observation.failure.as_deref().unwrap_or("no check has run yet")),
     };
     let details = Details {
         version: VERSION,
         hosts: names.map(|name| (name, host(name))).collect(),
+        check_failure: if is_checked { observation.failure.as_deref() } else { None },
+        failed_hosts: private.failure.iter().flatten().collect(),
         blind_spots: private.all_blind_spots().into_iter().map(blind_spot_details).collect(),
         last_run: last_run.to_plain(),
     };
@@ -89,7 +100,24 @@ fn host_details<'a>(name: &str, seen: &'a HostObservation, policy: &Policy) -> H
         reason: seen.why_unknown().map(|unknown| unknown.why.as_str()),
         findings: seen.drift(name, policy).map(finding).collect(),
         omitted_findings: seen.omitted,
+        edit_findings: of_kind(seen, FindingKind::Edit).map(finding).collect(),
+        handlers: handlers(name, seen, policy),
     }
+}
+
+/// As in a plan, handlers are left out if `ignore_drift` hides every change that could notify them.
+fn handlers<'a>(name: &str, seen: &'a HostObservation, policy: &Policy) -> Vec<&'a str> {
+    let has_change = seen.drift(name, policy).any(|finding| finding.kind == FindingKind::Change);
+    if !has_change && of_kind(seen, FindingKind::Edit).next().is_none() {
+        return Vec::new();
+    }
+    of_kind(seen, FindingKind::Consequence)
+        .map(|handler| handler.task.strip_prefix("Handler: ").unwrap_or(&handler.task))
+        .collect()
+}
+
+fn of_kind(seen: &HostObservation, kind: FindingKind) -> impl Iterator<Item = &Finding> {
+    seen.findings.iter().filter(move |finding| finding.kind == kind)
 }
 
 fn not_checked(why: &str) -> HostDetails<'_> {
@@ -98,6 +126,8 @@ fn not_checked(why: &str) -> HostDetails<'_> {
         reason: Some(why),
         findings: Vec::new(),
         omitted_findings: 0,
+        edit_findings: Vec::new(),
+        handlers: Vec::new(),
     }
 }
 

@@ -1,4 +1,7 @@
 //! The warning that previews new arguments.
+//!
+//! No saved plan holds a warning, so `report --plan-log` reads this one from Terraform's log.
+//! `cli/report/plan_log.rs` knows it by its summary, and `cli/report/preview.rs` knows its layout.
 
 use super::notices::{differences, playbook_name};
 use crate::model::config::Config;

@@ -1,0 +1,124 @@
+//! Reads what the refresh found on the hosts of one `ansible_run`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::input::Attributes;
+use super::summary::{BlindSpot, ResourceSummary};
+use crate::model::drift::findings::DiffTexts;
+use crate::model::drift::observation::{ALL_HOSTS, NOT_CHECKED};
+use crate::model::state::assessment::LAST_APPLY;
+use crate::model::support::json::{entries, text};
+use crate::model::support::text::{count, difference};
+
+const DETAILS_VERSION: u32 = 1;
+
+/// In `drift`, this stands for a task, under a host with findings that were cut.
+const NOT_SHOWN: &str = "(not shown)";
+
+/// These are the parts of the attribute `details` that a report needs.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    version: u32,
+    hosts: BTreeMap<String, HostDetails>,
+    check_failure: Option<String>,
+    failed_hosts: BTreeMap<String, String>,
+    blind_spots: Vec<BlindSpot>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HostDetails {
+    result: String,
+    reason: Option<String>,
+    findings: Vec<FindingDetails>,
+    omitted_findings: usize,
+    edit_findings: Vec<FindingDetails>,
+    handlers: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct FindingDetails {
+    task: String,
+    observed: String,
+    wanted: String,
+}
+
+/// `resource` already has its edited files, and an empty entry of `drift` for each drifted host.
+pub fn add(resource: &mut ResourceSummary, refreshed: &Attributes, planned: Option<&Attributes>) {
+    match serde_json::from_str::<Details>(&text(&refreshed.details)) {
+        Ok(details) if details.version == DETAILS_VERSION => add_from_details(resource, details),
+        // Release 0.1.0 has no `details`, and a later one may have another version of it.
+        _ => add_from_other_attributes(resource, refreshed, planned),
+    }
+}
+
+fn add_from_details(resource: &mut ResourceSummary, details: Details) {
+    resource.blind_spots = details.blind_spots;
+    resource.failed_hosts = details.failed_hosts;
+    // With checks off, every host has the same reason, which the resource's status gives once.
+    if !resource.checked {
+        return;
+    }
+    for (name, host) in details.hosts {
+        if let Some(drift) = resource.drift.get_mut(&name) {
+            *drift = by_task(host.findings);
+            if host.omitted_findings > 0 {
+                drift.insert(NOT_SHOWN.to_owned(), count(host.omitted_findings, "more finding"));
+            }
+        }
+        if !host.edit_findings.is_empty() {
+            resource.edit_effects.insert(name.clone(), by_task(host.edit_findings));
+        }
+        if !host.handlers.is_empty() {
+            resource.handlers.insert(name.clone(), host.handlers);
+        }
+        if host.result == "no_longer_targeted" {
+            resource.untargeted_hosts.push(name);
+        } else if host.reason != details.check_failure {
+            resource.unknown_hosts.extend(host.reason.map(|reason| (name, reason)));
+        }
+    }
+    if let Some(why) = details.check_failure {
+        resource.unknown_hosts.insert(ALL_HOSTS.to_owned(), why);
+    }
+}
+
+fn by_task(findings: Vec<FindingDetails>) -> BTreeMap<String, String> {
+    let mut tasks = BTreeMap::<String, DiffTexts>::new();
+    for FindingDetails { task, observed, wanted } in findings {
+        tasks.entry(task).or_default().append(&DiffTexts { observed, wanted });
+    }
+    tasks
+        .into_iter()
+        .map(|(task, texts)| (task, difference(&texts.observed, &texts.wanted)))
+        .collect()
+}
+
+/// `host_state` does not say which changes the edits explain, so on a drifted host all are drift.
+fn add_from_other_attributes(
+    resource: &mut ResourceSummary,
+    refreshed: &Attributes,
+    planned: Option<&Attributes>,
+) {
+    resource.blind_spots = Vec::deserialize(&refreshed.unchecked).unwrap_or_default();
+    for (host, tasks) in entries(&refreshed.host_state) {
+        for (task, observed) in entries(tasks) {
+            let observed = text(observed);
+            let wanted = planned.and_then(|planned| planned.host_state[host][task].as_str());
+            let lines = difference(&observed, wanted.unwrap_or(&observed));
+            if task == NOT_CHECKED {
+                resource.unknown_hosts.insert(host.clone(), observed);
+            } else if task == LAST_APPLY {
+                resource.failed_hosts.insert(host.clone(), observed);
+            } else if let Some(drift) = resource.drift.get_mut(host) {
+                drift.insert(task.clone(), lines);
+            } else if !resource.edited_files.is_empty() {
+                // With no edits, the text of such a host is only what an earlier repair left.
+                resource.edit_effects.entry(host.clone()).or_default().insert(task.clone(), lines);
+            }
+        }
+    }
+}

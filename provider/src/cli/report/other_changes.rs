@@ -1,0 +1,83 @@
+//! Finds all that a plan does besides repairing drift.
+//!
+//! Reads of data sources and new values of outputs change no object, and do not count.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::input::{ChangeKind, Plan, ResourceChange, RunChange};
+use super::summary::OtherChange;
+use crate::model::support::json::{items, text};
+use crate::model::support::text::list;
+
+pub fn of(plan: &Plan) -> Vec<OtherChange> {
+    let mut changes = plan.resource_changes.iter().filter_map(of_resource).collect_vec();
+    // Several resources can trigger the same action.
+    let invoked: BTreeSet<_> = plan.action_invocations.iter().map(|it| &it.address).collect();
+    changes.extend(invoked.into_iter().map(|address| OtherChange {
+        address: address.clone(),
+        actions: vec!["invoke".to_owned()],
+        reasons: Vec::new(),
+    }));
+    changes
+}
+
+fn of_resource(change: &ResourceChange) -> Option<OtherChange> {
+    let mut actions = Vec::new();
+    let mut reasons = Vec::new();
+    if change.is_imported {
+        actions.push("import");
+    }
+    if let Some(address) = &change.moved_from {
+        actions.push("move");
+        reasons.push(format!("moved from {address}"));
+    }
+    if change.is_deposed {
+        reasons.push("a deposed object, left by an earlier replacement".to_owned());
+    }
+
+    let planned = change.actions.iter().map(String::as_str).collect_vec();
+    match (&change.kind, planned.as_slice()) {
+        (ChangeKind::DataSource, _) => return None,
+        (_, ["no-op"]) => {}
+        (ChangeKind::Run(run), ["update"]) => {
+            let why = why_no_repair(run);
+            if !why.is_empty() {
+                actions.push("update");
+                reasons.extend(why);
+            }
+        }
+        (_, ["delete", "create"] | ["create", "delete"]) => actions.push("replace"),
+        // This includes any verb that a later Terraform adds.
+        (_, verbs) => actions.extend(verbs),
+    }
+    if actions.is_empty() {
+        return None;
+    }
+    let actions = actions.into_iter().map(String::from).collect();
+    Some(OtherChange { address: change.address.clone(), actions, reasons })
+}
+
+/// A repair runs what the hosts have already had in full. It has none of these reasons.
+fn why_no_repair(run: &RunChange) -> Vec<String> {
+    let mut reasons = Vec::new();
+    if !run.arguments.changed.is_empty() {
+        reasons.push(format!("changed arguments: {}", list(&run.arguments.changed)));
+    }
+    let Some(refreshed) = &run.before else { return reasons };
+    let edited_files = list(items(&refreshed.edited_files).map(text));
+    if !edited_files.is_empty() {
+        reasons.push(format!("edited files: {edited_files}"));
+    } else if refreshed.status == "outdated" {
+        reasons.push("a host has not had the latest playbook and arguments".to_owned());
+    }
+    if refreshed.status == "failed" {
+        reasons.push("the last apply did not finish".to_owned());
+    }
+    // In a plan with no refresh, edits show in nothing else.
+    if reasons.is_empty() && run.has_new_source_digest {
+        reasons.push("the playbook's files changed".to_owned());
+    }
+    reasons
+}

@@ -1,0 +1,97 @@
+//! Takes the previews of changed arguments from the output of `terraform plan -json`.
+//!
+//! That output has one JSON message on each line. A CI system may put text of its own before each
+//! line and between them, and may keep several commands in one log.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+/// Terraform and OpenTofu both begin every message so.
+const START_OF_MESSAGE: &str = "{\"@level\"";
+
+/// The text of each preview, by the address of its resource.
+pub type Previews = BTreeMap<String, String>;
+
+/// Each text goes after the name of the log.
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("has none of Terraform's JSON messages, which are UTF-8 with one on each line")]
+    NoMessages,
+    #[error("has a message on line {0} that is cut short or damaged")]
+    DamagedMessage(usize),
+    #[error("is not from the command that made this plan at {0}")]
+    OtherPlan(Timestamp),
+}
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(rename = "@timestamp")]
+    timestamp: Option<String>,
+    r#type: Option<String>,
+    diagnostic: Option<Diagnostic>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Diagnostic {
+    summary: String,
+    detail: String,
+    address: String,
+}
+
+/// `planned_at` is the plan's own time. The log of any other command could preview other values of
+/// the same arguments, and nothing else would give that away.
+pub fn previews(log: &str, planned_at: Option<Timestamp>) -> Result<Previews, LogError> {
+    let messages = messages(log)?;
+    let mut commands: Vec<_> = messages.chunk_by(|_, next| !next.starts_a_command()).collect();
+    if let Some(planned_at) = planned_at {
+        commands.retain(|command| may_have_run_at(command, planned_at));
+        if commands.is_empty() {
+            return Err(LogError::OtherPlan(planned_at));
+        }
+    }
+    let diagnostics = commands.into_iter().flatten().filter_map(|it| it.diagnostic.as_ref());
+    let previews = diagnostics.filter(|diagnostic| diagnostic.is_preview());
+    Ok(previews.map(|preview| (preview.address.clone(), preview.detail.clone())).collect())
+}
+
+fn messages(log: &str) -> Result<Vec<Message>, LogError> {
+    let mut messages = Vec::new();
+    for (index, line) in log.lines().enumerate() {
+        let Some(start) = line.find(START_OF_MESSAGE) else { continue };
+        // This stops at the end of the message, and so lets a colour code follow it.
+        let message = Message::deserialize(&mut serde_json::Deserializer::from_str(&line[start..]));
+        messages.push(message.map_err(|_| LogError::DamagedMessage(index + 1))?);
+    }
+    if messages.is_empty() {
+        return Err(LogError::NoMessages);
+    }
+    Ok(messages)
+}
+
+/// A log whose first lines were dropped does not tell when its command began.
+fn may_have_run_at(command: &[Message], time: Timestamp) -> bool {
+    let began = command.first().filter(|first| first.starts_a_command()).and_then(Message::second);
+    let ended = command.last().and_then(Message::second);
+    began.is_none_or(|began| began <= time.as_second())
+        && ended.is_none_or(|ended| time.as_second() <= ended)
+}
+
+impl Message {
+    fn starts_a_command(&self) -> bool {
+        self.r#type.as_deref() == Some("version")
+    }
+
+    fn second(&self) -> Option<i64> {
+        let time: Timestamp = self.timestamp.as_ref()?.parse().ok()?;
+        Some(time.as_second())
+    }
+}
+
+impl Diagnostic {
+    fn is_preview(&self) -> bool {
+        self.summary.starts_with("Preview of ") && self.summary.contains(" with the new arguments")
+    }
+}
