@@ -60,10 +60,12 @@ pub fn previews(log: &str, planned_at: Option<Timestamp>) -> Result<Previews, Lo
 fn messages(log: &str) -> Result<Vec<Message>, LogError> {
     let mut messages = Vec::new();
     for (index, line) in log.lines().enumerate() {
-        let Some(start) = line.find(START_OF_MESSAGE) else { continue };
-        // This stops at the end of the message, and so lets a colour code follow it.
-        let message = Message::deserialize(&mut serde_json::Deserializer::from_str(&line[start..]));
-        messages.push(message.map_err(|_| LogError::DamagedMessage(index + 1))?);
+        for (start, _) in line.match_indices(START_OF_MESSAGE) {
+            // The parser stops at the end of the message, so a colour code or another may follow.
+            let mut parser = serde_json::Deserializer::from_str(&line[start..]);
+            let message = Message::deserialize(&mut parser);
+            messages.push(message.map_err(|_| LogError::DamagedMessage(index + 1))?);
+        }
     }
     if messages.is_empty() {
         return Err(LogError::NoMessages);

@@ -1,0 +1,8 @@
+//! `report`, as the built binary, on plans that are written here. The acceptance tests in
+//! `pipeline.rs` give it real ones.
+
+mod arguments;
+mod findings;
+mod plan;
+mod plan_log;
+mod repairs_only;
