@@ -7,6 +7,22 @@ use serde_json::json;
 
 use crate::{CONFIG, COUNT, SITE};
 
+/// It is skipped until a variable is set, which keeps the runs before that short.
+const ON_STAGING: &str = r#"
+- name: Mark staging
+  copy: {dest: "{{ root }}/mark", content: "{{ app_env }}\n"}
+  when: app_env is defined
+"#;
+
+const CHECK_BLOCK: &str = r#"
+check "drift" {
+  assert {
+    condition     = ansible_run.app.status == "in_sync"
+    error_message = "The hosts are not in sync."
+  }
+}
+"#;
+
 fn provider(project: &Project, arguments: &str) -> Output {
     Output::of(project.program(tools::provider()).args(arguments.split_whitespace()))
 }
@@ -60,7 +76,16 @@ fn report_tells_drift_edits_holds_and_blind_spots_in_each_format() {
         (&json!(false), &json!("incident"))
     );
 
+    // Any change could come from the edited playbook, so the hand edit is no longer called drift.
     project.local_resource(hosts);
+    project.write("site.yml", project.read("site.yml") + "# A comment\n");
+    report(&project, 2, "--repairs-only")
+        .exits(4)
+        .has("ansible_run.app: update edited files: site.yml")
+        .has("Edited since the last apply: site.yml With the edited files:")
+        .has("node2: Install `app` @all <b>")
+        .has("- ``` + environment=production");
+
     project.write("site.yml", "- broken");
     report(&project, 2, "")
         .exits(2)
@@ -69,9 +94,9 @@ fn report_tells_drift_edits_holds_and_blind_spots_in_each_format() {
 }
 
 #[test]
-fn report_counts_only_what_the_plan_refreshed_on_either_cli() {
+fn report_counts_only_what_the_plan_refreshed_and_reads_its_log_on_either_cli() {
     for cli in [tools::default_cli(), "opentofu".to_owned()] {
-        let mut project = Project::local("- debug: {}", "");
+        let mut project = Project::local(ON_STAGING, "diff = true");
         project.cli = cli;
         project.write("other.tf", "resource \"terraform_data\" \"other\" {}");
         project.set_up();
@@ -83,11 +108,27 @@ fn report_counts_only_what_the_plan_refreshed_on_either_cli() {
         report("-target=terraform_data.other")
             .exits(2)
             .has("ansible_run.app: unknown (not checked");
+
+        project.local_resource("diff = true\nextra_vars = { app_env = \"staging\" }");
+        let moved = "moved {\nfrom = terraform_data.other\nto = terraform_data.new\n}";
+        project.write("other.tf", format!("resource \"terraform_data\" \"new\" {{}}\n{moved}"));
+        let mut plan = project.plan("-json", 2);
+        project.write("../plan.log", &plan.stdout);
+        project.write("../plan.json", plan.json().to_string());
+        provider(&project, "report ../plan.json --plan-log ../plan.log")
+            .exits(0)
+            .lacks("No drift was found")
+            .has("Changed arguments: extra_vars With the new arguments: node1: Mark staging")
+            .has("+ staging");
+        provider(&project, "report ../plan.json --repairs-only")
+            .exits(4)
+            .has("ansible_run.app: update changed arguments: extra_vars")
+            .has("terraform_data.new: move moved from terraform_data.other");
     }
 }
 
 #[test]
-fn the_scheduled_drift_script_converges_unless_a_host_would_be_rebuilt() {
+fn the_scheduled_drift_script_converges_only_if_the_plan_does_nothing_but_repair() {
     let hosts =
         "hosts = { node1 = { connection = \"local\", instance_id = terraform_data.machine.id } }";
     let project = Project::local(&[CONFIG, COUNT].concat(), hosts);
@@ -105,6 +146,7 @@ fn the_scheduled_drift_script_converges_unless_a_host_would_be_rebuilt() {
         )
     };
     machine(1);
+    project.write("other.tf", "resource \"terraform_data\" \"other\" {}");
     project.set_up();
     converge().exits(0).has("No drift was found").lacks("was applied");
 
@@ -114,11 +156,36 @@ fn the_scheduled_drift_script_converges_unless_a_host_would_be_rebuilt() {
         .exits(3)
         .has("**Would be destroyed or recreated** - `node1`")
         .has("About to be rebuilt: node1");
-    assert_eq!(project.read("../host/runs"), "node1\n");
 
     machine(1);
+    let other = project.read("other.tf");
+    project.write("other.tf", "");
+    converge()
+        .exits(4)
+        .has("**Beyond repairs** - `terraform_data.other: delete` ###")
+        .has("**Drift** - `node1: Install app.conf`")
+        .has("Not applied");
+    assert_eq!(project.read("../host/runs"), "node1\n");
+    project.run("state list").exits(0).has("terraform_data.other");
+
+    project.write("other.tf", other);
     converge().exits(0).has("The plan was applied.");
     project.no_changes();
+}
+
+#[test]
+fn a_check_block_sees_drift_only_in_a_plan_that_does_not_repair_it() {
+    // `changed_when` drifts with a file, and spares the test the cost of a module.
+    let task = "- {name: Look, debug: {}, changed_when: \"(root ~ '/stray') is exists\"}";
+    let project = Project::local(task, "");
+    project.write("check.tf", CHECK_BLOCK);
+    project.set_up().lacks("The hosts are not in sync.");
+
+    project.write("../host/stray", "");
+    project.changes().has("\"drifted\" -> \"in_sync\"").lacks("The hosts are not in sync.");
+    project.run("plan -refresh-only").exits(0).has("The hosts are not in sync.");
+    project.local_resource("on_drift = \"warn\"");
+    project.run("plan").exits(0).has("The hosts are not in sync.");
 }
 
 #[test]
