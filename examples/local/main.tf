@@ -11,4 +11,5 @@ resource "ansible_run" "app" {
   hosts      = { node1 = { connection = "local" } }
   extra_vars = { app_env = "production" }
   diff       = true
+  brief      = true
 }

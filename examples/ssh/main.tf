@@ -29,5 +29,6 @@ resource "ansible_run" "app" {
   hosts      = { for name, address in var.addresses : name => { address = address, groups = ["web"] } }
   extra_vars = { app_env = "production" }
   diff       = true
+  brief      = true
   watch      = ["/etc/ssh/sshd_config.d"]
 }

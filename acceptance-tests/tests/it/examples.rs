@@ -1,4 +1,4 @@
-//! Each folder in `examples`. `action.rs` and `pipeline.rs` run the other two.
+//! Each folder in `examples`. `action.rs`, `pipeline.rs` and `web_stack.rs` run the others.
 
 use std::process::Command;
 
@@ -20,7 +20,7 @@ fn every_example_has_a_test() {
         .map(|it| it.unwrap().file_name())
         .collect();
     names.sort();
-    assert_eq!(names, ["action", "docker-lab", "local", "scheduled-drift", "ssh"]);
+    assert_eq!(names, ["action", "docker-lab", "local", "scheduled-drift", "ssh", "web-stack"]);
 }
 
 #[test]

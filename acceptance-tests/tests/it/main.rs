@@ -4,8 +4,10 @@ mod action;
 mod adoption;
 mod agreement;
 mod check_mode;
+mod checkouts;
 mod concurrency;
 mod coverage;
+mod dependent_hosts;
 mod docker;
 mod drift;
 mod edits;
@@ -21,13 +23,16 @@ mod inputs;
 mod outputs;
 mod pipeline;
 mod policy;
+mod readable;
 mod released_schema;
 mod released_state;
+mod repairs;
 mod requirements;
 mod secrets;
 mod shipping;
 mod streams;
 mod values;
+mod web_stack;
 
 /// A task for [`acceptance_tests::Project::local`] that manages `../host/app.conf`.
 const CONFIG: &str = r#"

@@ -89,7 +89,7 @@ fn host_details<'a>(name: &str, seen: &'a HostObservation, policy: &Policy) -> H
         let texts = finding.texts(policy.diff);
         let path = finding.path.as_deref();
         FindingDetails {
-            task: &finding.task,
+            task: finding.title(),
             path,
             observed: &texts.observed,
             wanted: &texts.wanted,
