@@ -58,4 +58,5 @@ resource "ansible_run" "app" {
   ssh        = { user = "ansible", private_key = tls_private_key.lab.private_key_openssh }
   extra_vars = { app_env = "production" }
   diff       = true
+  brief      = true
 }

@@ -67,6 +67,13 @@ pub fn is_saved_plan(path: &Path) -> bool {
         && [b"tfplan", b"tfstat"].iter().any(|name| start.ends_with(*name))
 }
 
+pub fn is_vault(path: &Path) -> bool {
+    let mut start = [0; 14];
+    path.is_file()
+        && fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"$ANSIBLE_VAULT"
+}
+
 fn entry(path: PathBuf, state: EntryState) -> Entry {
     Entry { modified: modified(&path), path, state }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use itertools::Itertools;
 use tokio::task::block_in_place;
 
 use super::job::Job;
@@ -14,6 +15,7 @@ use crate::ansible::requirements;
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::FileAccess;
+use crate::model::run::rejection::CANNOT_OPEN_VAULT;
 use crate::model::run::trace::Trace;
 use crate::model::state::inputs::edits::{self, AppliedInputs, Dependency, Edits, FileState};
 use crate::model::state::inputs::layout::Layout;
@@ -68,6 +70,27 @@ impl Runner<'_> {
             config_file: self.toolchain.config_file(),
             search_paths: self.toolchain.search_paths(),
         }
+    }
+
+    /// From 2.19, Ansible does not say which file it could not decrypt.
+    pub fn with_vault_named(&self, mut problem: Problem, run: &Trace) -> Problem {
+        if problem.summary != CANNOT_OPEN_VAULT {
+            return problem;
+        }
+        let used = self.used_inputs(&[run]);
+        let last_read = run.files.iter().rfind(|file| file.how == FileAccess::Read);
+        // Ansible opens some before the plugins are loaded, and stops at the first that fails.
+        let suspects = match last_read {
+            Some(file) => vec![PathBuf::from(&file.path)],
+            None => used.read_early().map(|input| input.path).collect(),
+        };
+        let layout = self.job.layout();
+        let vaults = suspects.iter().filter(|path| block_in_place(|| files::is_vault(path)));
+        let names = vaults.map(|path| format!("`{}`", layout.portable_name(path))).join(" or ");
+        if !names.is_empty() {
+            problem.detail += &format!("\nThe vault is {names}.");
+        }
+        problem
     }
 
     /// What the `runs` of an apply to `scope` depended on.

@@ -208,7 +208,7 @@ impl Runner<'_> {
             job.engine.executor.release(&job.launch, &run.mask).await?;
         }
         match run.refusal(&job.config.run, self.argument, &|path| job.paths.spellings(path)) {
-            Some(problem) => Err(problem),
+            Some(problem) => Err(self.with_vault_named(problem, &run.trace)),
             None => Ok(run),
         }
     }

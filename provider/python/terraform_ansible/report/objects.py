@@ -13,6 +13,8 @@ from terraform_ansible.protocol.events import Difference
 # This runs a shell script on the host, and returns its output.
 Ask = Callable[[str], str]
 
+_PASSWORD_AGES = ("password_expire_min", "password_expire_max", "password_expire_warn")
+
 _INSTALLED = (
     'dpkg-query -W -f "\\${Status}" "$name" | grep -q "ok installed" '
     '|| rpm -q "$name" || apk info -e "$name" || pacman -Q "$name"'
@@ -53,6 +55,11 @@ def _of_user(name: str, arguments: Mapping[str, Any], ask: Ask) -> dict[str, tup
     _, _, uid, gid, comment, home, shell = entry.split(":", 6)
     now = {"uid": uid, "comment": comment, "home": home, "shell": shell}
     now["group"] = gid if str(arguments.get("group")).isdigit() else group
+    if any(arguments.get(key) is not None for key in _PASSWORD_AGES):
+        # The hash stays on the host.
+        ages = ask(f"getent shadow {name} | cut -d: -f4-6").split(":")
+        if len(ages) == len(_PASSWORD_AGES):
+            now.update(zip(_PASSWORD_AGES, ages, strict=True))
     pairs = {key: (now[key], str(arguments[key])) for key in now if arguments.get(key) is not None}
     if arguments.get("groups") is not None:
         joined = set(all_groups.split()) - {group}

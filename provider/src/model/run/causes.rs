@@ -133,7 +133,10 @@ impl StopCause {
 
     /// Says why a check could not look at a host.
     pub fn explain(self, outcome: &TaskOutcome, mask: &Mask) -> String {
-        let explanation = format!("{}: {}", self.name(), stop_message(outcome, mask));
+        let mut explanation = format!("{}: {}", self.name(), stop_message(outcome, mask));
+        if self == StopCause::Vault {
+            explanation += &format!("\nIt is read by the task at {}.", outcome.task.place());
+        }
         match self.hint() {
             Some(hint) => format!("{explanation}\n{hint}"),
             None => explanation,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::{AS_WANTED, DiffTexts};
 use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
@@ -47,7 +49,12 @@ pub fn texts(
 ) -> Option<DiffTexts> {
     let mut observed = Vec::new();
     let mut wanted = Vec::new();
-    for (name, old, new) in changed_attributes(before, after) {
+    let mut changed = changed_attributes(before, after).collect_vec();
+    if changed.len() > 1 {
+        // `state: touch` always differs, and is no news beside another change.
+        changed.retain(|(name, _, new)| !(*name == "state" && new.is_some_and(|it| it == "touch")));
+    }
+    for (name, old, new) in changed {
         let title = if name == "src" { "link to" } else { name };
         let old_line = masked_line(title, old, mask);
         let new_line = masked_line(title, new, mask);
