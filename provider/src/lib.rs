@@ -8,5 +8,6 @@ pub mod docker;
 pub mod engine;
 pub mod log;
 pub mod model;
+mod parent;
 mod random;
 pub mod terraform;

@@ -2,6 +2,8 @@
 
 mod decision;
 mod hosts;
+mod moves;
+mod needs;
 mod plan;
 mod replay;
 mod streams;

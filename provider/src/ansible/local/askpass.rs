@@ -1,11 +1,9 @@
 //! The provider's own program as `ssh`'s askpass.
 
-use std::os::unix::process::parent_id;
 use std::{env, fs, io};
 
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
-
 use crate::ansible::plan::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
+use crate::parent;
 
 /// The answer to `prompt`, if it is `ssh` that runs this program. Only a password is ever given.
 pub fn answer(prompt: Option<&str>) -> Option<io::Result<String>> {
@@ -25,10 +23,5 @@ pub fn answer(prompt: Option<&str>) -> Option<io::Result<String>> {
 /// `ssh` reaches a jump host with another `ssh`, which has `-W`. The prompt could not be trusted to
 /// tell the two apart, since the server can write it.
 fn is_asked_for_a_jump_host() -> bool {
-    let id = Pid::from_u32(parent_id());
-    let mut system = System::new();
-    let command_line = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, command_line);
-    let Some(ssh) = system.process(id) else { return false };
-    ssh.cmd().iter().any(|word| word == "-W")
+    parent::command_line().iter().any(|word| word == "-W")
 }

@@ -14,6 +14,8 @@ use crate::model::support::text::list;
 
 /// A resource that this process has created.
 pub struct Created {
+    /// The key in its private state, which tells it from the resource that is being destroyed.
+    key: Option<String>,
     playbook: String,
     destroy_playbook: Option<String>,
     machines: BTreeSet<Machine>,
@@ -28,6 +30,7 @@ enum Machine {
 impl Created {
     pub fn new(config: &Config, private: &PrivateState) -> Created {
         Created {
+            key: private.key().map(String::from),
             playbook: config.run.playbook.clone(),
             destroy_playbook: config.policy.destroy_playbook.clone(),
             machines: machines(config, private).map(|(_, machine)| machine).collect(),
@@ -36,9 +39,9 @@ impl Created {
 
     /// The hosts of the resource that is being destroyed on which this one replaces it.
     pub fn replaces(&self, config: &Config, private: &PrivateState) -> Hosts {
-        if self.playbook != config.run.playbook
-            && self.destroy_playbook != config.policy.destroy_playbook
-        {
+        let is_alike = self.playbook == config.run.playbook
+            || self.destroy_playbook == config.policy.destroy_playbook;
+        if !is_alike || self.key.as_deref() == private.key() {
             return Hosts::new();
         }
         let shared = machines(config, private).filter(|(_, it)| self.machines.contains(it));

@@ -90,3 +90,21 @@ impl AnsibleWarnings {
         Some(Problem::new(format!("Ansible warns about {playbook}"), texts.join("\n\n")))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_warning_shows_once_whatever_its_wrapping_and_its_host() {
+        let errors = "[WARNING]: Host 'b' is using\nanother Python.\n[WARNING]: Host 'a' is using another Python.\n\n\
+                      /lib/x.py:1: UserWarning: unrelated\n[WARNING]: Failed to parse hosts\n[ERROR]: The end\n";
+        let mut reader = WarningReader::default();
+        errors.lines().for_each(|line| reader.read(line));
+        let warnings = reader.finish(|word| ["a", "b"].contains(&word));
+
+        let shown = warnings.besides(&BTreeSet::new(), "site.yml").unwrap();
+        assert_eq!(shown.detail, "Host 'a' is using another Python.");
+        assert_eq!(warnings.besides(&warnings.digests(), "site.yml"), None);
+    }
+}

@@ -1,14 +1,14 @@
 //! What can be seen of the Terraform command that started this process.
 
 use std::ffi::OsString;
-use std::os::unix::process::parent_id;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::Process;
 
 use crate::engine::is_saved_plan;
 use crate::model::state::plan::CommandTimes;
+use crate::parent;
 
 /// Process start times are coarse, and Terraform writes no file this early.
 const MARGIN: Duration = Duration::from_millis(40);
@@ -17,18 +17,12 @@ const MARGIN: Duration = Duration::from_millis(40);
 const HEAD_START: Duration = Duration::from_secs(5);
 
 pub fn times(provider_started: SystemTime) -> CommandTimes {
-    let id = Pid::from_u32(parent_id());
-    let mut system = System::new();
-    let command_line = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, command_line);
-    let terraform = system.process(id);
-
-    let began = match terraform.and_then(start_time) {
+    let began = match parent::inspect(start_time).flatten() {
         // An interactive apply waits at its prompt, long after Terraform itself started.
         Some(started) => (started + MARGIN).max(provider_started - HEAD_START),
         None => provider_started,
     };
-    CommandTimes { began, plan_saved: terraform.and_then(|it| when_plan_was_saved(it.cmd())) }
+    CommandTimes { began, plan_saved: when_plan_was_saved(&parent::command_line()) }
 }
 
 fn when_plan_was_saved(command_line: &[OsString]) -> Option<SystemTime> {
