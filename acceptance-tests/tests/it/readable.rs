@@ -37,6 +37,10 @@ fn the_readme_shows_the_whole_of_a_brief_plan() {
     assert!(state["last_run"].is_null() && state["unchecked"].is_null());
     assert_eq!(details["last_run"]["hosts"]["web1"]["changed"], 1);
     project.plan("-refresh-only", 0);
+
+    project.write("main.tf", project.read("main.tf").replace("brief = true", ""));
+    project.run("apply -auto-approve -refresh=false").exits(0);
+    assert_eq!(project.state()["last_run"], details["last_run"]);
 }
 
 #[test]

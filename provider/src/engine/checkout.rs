@@ -60,7 +60,7 @@ impl Engine {
         let moved = inputs.moved(&stored.run, &job.files, Path::exists);
         let mut edits = job.edits(&moved.inputs.with_named_inputs(&job.files, &job.layout()));
         let is_late = |name: &str| began.is_some_and(|began| self.last_written(name) > Some(began));
-        edits.retain(|name, _| !is_late(name));
+        edits.retain(|name, state| *state == FileState::Gone || !is_late(name));
         for name in moved.new_names {
             if is_late(&name) || !absolute(&self.terraform_folder, &name).exists() {
                 edits.insert(name, FileState::Gone);

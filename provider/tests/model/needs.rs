@@ -190,6 +190,24 @@ fn a_repair_of_the_drifted_hosts_takes_along_those_whose_real_run_they_need() {
 }
 
 #[test]
+fn a_host_that_waits_for_another_is_left_out_only_along_with_it() {
+    let waiting =
+        json!({"result": {"unknown": {"why": "", "standing": false, "cause": "unmet_need"}}});
+    let config = Config::parse(&json!({"on_unreachable": "warn"})).unwrap();
+    let left_out = |db: HostObservation| {
+        let mut private = PrivateState::default();
+        private.needs = learned(&[sets("db", "stat", &["port"]), reads("lb", "db", "port")]);
+        private.behind = hosts(&["app"]);
+        private.observation.insert("db", db);
+        private.observation.insert("lb", serde_json::from_value(waiting.clone()).unwrap());
+        decide(&config, &config, &private).scope().unwrap().except.clone()
+    };
+
+    assert_eq!(left_out(HostObservation::unknown("refused")), hosts(&["db", "lb"]));
+    assert_eq!(left_out(HostObservation::new_machine("recreated")), hosts(&[]));
+}
+
+#[test]
 fn only_a_host_in_a_group_that_is_read_has_dependents() {
     let needs = learned(&[uses("lb", "template", json!({"groups": ["web"]}))]);
     let arguments = |hosts: Json| {

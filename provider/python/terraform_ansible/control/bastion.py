@@ -14,17 +14,17 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 
 from terraform_ansible import compat, worker
-from terraform_ansible.protocol.channel import RUN_FOLDER
+from terraform_ansible.protocol.channel import RUN_FOLDER, settings
 
 # The provider looks for these words.
 REFUSED = "The bastion refused the login"
 
-_PROXY_ENDED = re.compile("UNKNOWN port 65535|kex_exchange_identification")
+_PROXY_ENDED = re.compile("UNKNOWN port 65535")
 _LOGIN_REFUSED = re.compile("Permission denied|Too many authentication failures")
 
 _TIME_LIMIT = 15
 
-# All hosts have the same bastion, and each refused login brings a ban nearer.
+# With `ssh.proxy_jump` all hosts have the same bastion, and each refusal brings a ban nearer.
 _REFUSAL_FILE = RUN_FOLDER / "bastion-refusal"
 
 
@@ -45,7 +45,8 @@ def _execute_or_explain(execute: Any, *args: Any, **kwargs: Any) -> Any:
     # Had the host itself refused, the bastion's `ssh` would not have ended first.
     refusals = [line for line in message.splitlines() if _LOGIN_REFUSED.search(line)]
     if refusals and _PROXY_ENDED.search(message):
-        _REFUSAL_FILE.write_text(message)
+        if settings()["ssh"]["jump_config"]:
+            _REFUSAL_FILE.write_text(message)
         message = f"{REFUSED}: {refusals[-1].rpartition('via ssh: ')[2]}"
     raise AnsibleConnectionFailure(message)
 

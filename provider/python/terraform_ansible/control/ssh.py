@@ -118,7 +118,7 @@ def set_options(
     original(connection, task_keys=task_keys, var_options=var_options, direct=direct)
     if not is_openssh(connection):
         return
-    if settings()["ssh"]["jump_config"] and not hasattr(connection, "terraform_user_options"):
+    if not hasattr(connection, "terraform_user_options"):
         bastion.explain_failures_of(connection)
     # The user's options are kept, so that ours can be added again for another host.
     connection.terraform_user_options = {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::private::PrivateState;
 use crate::model::config::{Config, Hold, Policy, Reaction, Remediate};
-use crate::model::drift::observation::Obstacle;
+use crate::model::drift::observation::{Obstacle, Unknown, UnknownCause};
 use crate::model::hosts::needs::{Hosts, Unavailable, UnmetNeed};
 use crate::model::hosts::scope::Scope;
 use crate::model::support::names::HostName;
@@ -133,7 +133,7 @@ fn in_need_of_repair(policy: &Policy, private: &PrivateState) -> Hosts {
         needed.extend(private.observation.drifted(policy));
     }
     if retries_unknown(policy) {
-        needed.extend(newly_unknown(private));
+        needed.extend(newly_unknown(private).map(|(name, _)| name.clone()));
     }
     needed
 }
@@ -142,7 +142,10 @@ fn passed_over_by_repair(policy: &Policy, private: &PrivateState) -> Hosts {
     let mut hosts = held(policy, private);
     if policy.on_drift != Reaction::Ignore {
         // One dead host must not fail the repair of the others.
-        hosts.extend(&newly_unknown(private) - &in_need_of_repair(policy, private));
+        // A host with an unmet need is left out only if the host that it needs is.
+        let unknown = newly_unknown(private).filter(|(_, it)| it.cause != UnknownCause::UnmetNeed);
+        let needed = in_need_of_repair(policy, private);
+        hosts.extend(unknown.map(|(name, _)| name.clone()).filter(|name| !needed.contains(name)));
     }
     hosts
 }
@@ -164,7 +167,6 @@ fn retries_unknown(policy: &Policy) -> bool {
     policy.on_drift != Reaction::Ignore && policy.on_unreachable == Reaction::Update
 }
 
-fn newly_unknown(private: &PrivateState) -> Hosts {
-    let unknown = private.observation.unknown().filter(|(_, unknown)| !unknown.since_apply);
-    unknown.map(|(name, _)| name.clone()).collect()
+fn newly_unknown(private: &PrivateState) -> impl Iterator<Item = (&HostName, &Unknown)> {
+    private.observation.unknown().filter(|(_, unknown)| !unknown.since_apply)
 }

@@ -57,9 +57,10 @@ impl AppliedInputs {
             |path: PathBuf| normalized(&here.join(relative(&normalized(&path), &then)));
         let working_folder = then.join(applied.working_directory.as_deref().unwrap_or("."));
         let is_input = |path: &PathBuf| {
-            // Of a folder in `vars_directories`, only these parts are.
-            let spellings = [path.clone(), path.join(VARIABLE_FOLDERS[0])];
-            self.dependencies.iter().any(|it| spellings.contains(&path_of(&it.name)))
+            // Of a folder in `vars_directories`, only what is in these is.
+            let variables = VARIABLE_FOLDERS.map(|name| path.join(name));
+            let mut inputs = self.dependencies.iter().map(|it| path_of(&it.name));
+            inputs.any(|it| it == *path || variables.iter().any(|folder| it.starts_with(folder)))
         };
         let find = |(argument, now): (&str, &PathBuf)| {
             let places = [&then, &working_folder].map(|base| as_if_here(base.join(argument)));
