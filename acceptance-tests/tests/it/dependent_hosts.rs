@@ -63,7 +63,12 @@ fn a_held_or_clean_host_stays_in_the_balancer_and_new_hosts_are_announced() {
     configure(&project, "[1, 2]", HOLD);
     edit(&project, "app1");
     edit(&project, "app2");
-    project.set_up().has("site.yml repaired app2").lacks("leaves out");
+    project
+        .set_up()
+        .has("app1 is held")
+        .has("site.yml repaired app2")
+        .has("It left out app1.")
+        .lacks("leaves out");
     assert_eq!(project.read("../host/members"), MEMBERS);
     assert_eq!(project.read("../host/app1.conf"), "by hand\n");
     assert_eq!(project.state()["last_run"]["hosts"]["app1"], json!(null));

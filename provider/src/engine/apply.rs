@@ -89,7 +89,7 @@ impl Job<'_> {
             runner.apply(&selection, &private, after, narrator).await;
         let mut recap = Vec::new();
         if is_repair && let Some(run) = &run {
-            recap = stale::report_of_repair(run, &outcome, &self.config, &private);
+            recap = stale::report_of_repair(run, &outcome, &self.config, scope, &private);
         }
         let mut private = private.with_pins(pins).after_playbook(
             run.as_ref(),

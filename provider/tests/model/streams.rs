@@ -100,7 +100,25 @@ fn a_hand_edit_reads_the_same_on_every_release() {
         assert_eq!(texts.observed, "@@ /project/host/node1.conf:1 @@\nenvironment=maintenance");
         assert_eq!(texts.wanted, "@@ /project/host/node1.conf:1 @@\nenvironment=production");
         assert_eq!(PrivateState::decode(&private.encode()).unwrap(), private);
+
+        let brief = assess(&Policy { brief: true, ..Policy::default() }, &private).texts;
+        assert_eq!(Vec::from_iter(brief["node1"].keys()), ["(handlers)", "Install the settings"]);
+        assert_eq!(brief["node1"]["(handlers)"].wanted, "Reload");
     }
+}
+
+#[test]
+fn a_handler_that_never_ran_is_named_though_another_of_its_topic_did() {
+    let mut lines = lines("2.19", "failed");
+    let position = lines.iter().position(|line| line.contains("\"handler\": true")).unwrap();
+    let mut listener: serde_json::Value = serde_json::from_str(&lines[position]).unwrap();
+    listener["task"]["id"] = "another".into();
+    listener["task"]["name"] = "Enable".into();
+    listener["task"]["answers_to"] = ["Enable", "Reload"].into();
+    lines.insert(position, listener.to_string());
+
+    let hosts = progress(&run(&lines).trace, StopCause::Cancelled, &Mask::new([]));
+    assert_eq!(Vec::from_iter(&hosts["node1"].stop.as_ref().unwrap().handlers_not_run), ["Enable"]);
 }
 
 #[test]

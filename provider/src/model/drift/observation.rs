@@ -25,6 +25,9 @@ pub const NOT_CHECKED: &str = "(not checked)";
 /// In [`HostTexts`], this stands for a task, under a host with findings that were cut.
 const NOT_SHOWN: &str = "(not shown)";
 
+/// Under `brief`, this one entry has the handlers that would run, in their order.
+const HANDLERS: &str = "(handlers)";
+
 const MOST_FINDINGS_PER_HOST: usize = 100;
 const MOST_FINDINGS_PER_TASK: usize = 20;
 const MOST_BYTES_FOR_ALL_HOSTS: usize = 256 << 10;
@@ -268,7 +271,15 @@ impl HostObservation {
 
     fn texts(&self, name: &str, policy: &Policy) -> BTreeMap<String, DiffTexts> {
         let mut tasks = BTreeMap::<String, DiffTexts>::new();
-        for finding in self.shown_findings(name, policy) {
+        let mut shown = self.shown_findings(name, policy);
+        if policy.brief {
+            let handlers = shown.extract_if(.., |it| it.kind == FindingKind::Consequence);
+            let wanted = handlers.filter_map(Finding::handler).unique().join(", then ");
+            if !wanted.is_empty() {
+                tasks.insert(HANDLERS.to_owned(), DiffTexts { observed: String::new(), wanted });
+            }
+        }
+        for finding in shown {
             tasks.entry(finding.title().to_owned()).or_default().append(finding.texts(policy.diff));
         }
         let note = |observed: String| DiffTexts { observed, wanted: String::new() };

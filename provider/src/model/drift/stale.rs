@@ -47,12 +47,13 @@ pub fn report_of_repair(
     repair: &FinishedRun,
     outcome: &ApplyOutcome,
     config: &Config,
+    scope: &Scope,
     planned: &PrivateState,
 ) -> Vec<Problem> {
     let changes = recap::changes(repair);
     let mut warnings = Vec::from_iter(unplanned(&changes, planned, &config.policy));
     if outcome.succeeded() {
-        warnings.push(recap::recap(&changes, &config.run.playbook_name()));
+        warnings.push(recap::recap(&changes, &config.run.playbook_name(), scope));
     }
     warnings
 }

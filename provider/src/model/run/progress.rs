@@ -58,12 +58,14 @@ pub fn progress(
             // With no failure anywhere, it was the playbook's own `meta: end_play`.
             HostEnding::CutShort if !any_host_failed && host.running.is_none() => None,
             HostEnding::CutShort => {
-                Some(HostStop::after_last_task(host, StopCause::NotReached, mask))
+                Some(HostStop::after_last_task(trace, host, StopCause::NotReached, mask))
             }
-            HostEnding::Stopped(outcome) => Some(HostStop::at_failed_task(host, outcome, mask)),
+            HostEnding::Stopped(outcome) => {
+                Some(HostStop::at_failed_task(trace, host, outcome, mask))
+            }
             HostEnding::Interrupted => Some(HostStop {
                 task: host.running.as_ref().map(|(task, _started)| task.label()),
-                ..HostStop::after_last_task(host, interruption, mask)
+                ..HostStop::after_last_task(trace, host, interruption, mask)
             }),
         };
         hosts.insert(name.clone(), HostProgress::new(host, stop));
@@ -159,16 +161,21 @@ impl HostStop {
         }
     }
 
-    fn after_last_task(host: &HostTrace, cause: StopCause, mask: &Mask) -> HostStop {
+    fn after_last_task(trace: &Trace, host: &HostTrace, cause: StopCause, mask: &Mask) -> HostStop {
         HostStop {
             tasks_done: count_tasks(host),
-            handlers_not_run: handlers_not_run(host, mask),
+            handlers_not_run: handlers_not_run(trace, host, mask),
             ..HostStop::before_first_task(cause)
         }
     }
 
     /// `failed` is one of the outcomes of `host`. Tasks in an `always` block can follow it.
-    fn at_failed_task(host: &HostTrace, failed: &TaskOutcome, mask: &Mask) -> HostStop {
+    fn at_failed_task(
+        trace: &Trace,
+        host: &HostTrace,
+        failed: &TaskOutcome,
+        mask: &Mask,
+    ) -> HostStop {
         let host_answered = host.answered() || host.reached;
         let earlier = host.outcomes.iter().take_while(|outcome| !std::ptr::eq(*outcome, failed));
         let mut message = stop_message(failed, mask);
@@ -181,7 +188,7 @@ impl HostStop {
             place: Some(format!("{} ({})", failed.task.place(), failed.task.action)),
             message,
             tasks_done: earlier.count(),
-            handlers_not_run: handlers_not_run(host, mask),
+            handlers_not_run: handlers_not_run(trace, host, mask),
         }
     }
 }
@@ -191,14 +198,22 @@ fn count_tasks(host: &HostTrace) -> usize {
 }
 
 /// Unlike labels, these names have had their templates evaluated.
-fn handlers_not_run(host: &HostTrace, mask: &Mask) -> BTreeSet<String> {
+fn handlers_not_run(trace: &Trace, host: &HostTrace, mask: &Mask) -> BTreeSet<String> {
     let mut pending = BTreeSet::new();
     for outcome in &host.outcomes {
         if outcome.task.handler && outcome.status != TaskStatus::Unreachable {
             pending.retain(|name| !outcome.task.answers_to.contains(name));
         }
-        if outcome.status == TaskStatus::Changed {
-            pending.extend(outcome.notify.iter().cloned());
+        for notified in outcome.notify.iter().filter(|_| outcome.status == TaskStatus::Changed) {
+            let of_play = trace.tasks().filter(|task| task.play == outcome.task.play);
+            let listeners = of_play.filter(|task| task.answers_to.contains(notified));
+            let names: BTreeSet<_> = listeners.map(|handler| handler.name.clone()).collect();
+            // Of the handlers that listen to one topic, some can have run.
+            if names.len() > 1 {
+                pending.extend(names.into_iter().filter(|name| !name.is_empty()));
+            } else {
+                pending.insert(notified.clone());
+            }
         }
     }
     pending.iter().map(|name| printable(&mask.text(name))).collect()

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::event::{ItemResult, TaskStatus};
 use super::finished::FinishedRun;
 use super::trace::TaskOutcome;
+use crate::model::hosts::scope::Scope;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
@@ -41,7 +42,15 @@ pub fn changes(apply: &FinishedRun) -> BTreeMap<&HostName, Vec<Change>> {
 }
 
 /// A provider has no other way than a warning to say something at the end of an apply.
-pub fn recap(changes: &BTreeMap<&HostName, Vec<Change>>, playbook: &str) -> Problem {
+pub fn recap(changes: &BTreeMap<&HostName, Vec<Change>>, playbook: &str, scope: &Scope) -> Problem {
+    let mut recap = recap_of_changes(changes, playbook);
+    if !scope.except.is_empty() {
+        recap.detail += &format!("\n\nIt left out {}.", list(&scope.except));
+    }
+    recap
+}
+
+fn recap_of_changes(changes: &BTreeMap<&HostName, Vec<Change>>, playbook: &str) -> Problem {
     if changes.is_empty() {
         return Problem::new(format!("{playbook} changed nothing"), "It ran to its end.");
     }

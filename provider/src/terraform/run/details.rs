@@ -111,9 +111,7 @@ fn handlers<'a>(name: &str, seen: &'a HostObservation, policy: &Policy) -> Vec<&
     if !has_change && of_kind(seen, FindingKind::Edit).next().is_none() {
         return Vec::new();
     }
-    of_kind(seen, FindingKind::Consequence)
-        .map(|handler| handler.task.strip_prefix("Handler: ").unwrap_or(&handler.task))
-        .collect()
+    of_kind(seen, FindingKind::Consequence).filter_map(Finding::handler).collect()
 }
 
 fn of_kind(seen: &HostObservation, kind: FindingKind) -> impl Iterator<Item = &Finding> {

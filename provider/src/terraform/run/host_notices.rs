@@ -23,7 +23,8 @@ pub fn left_out(
     }
     let summary = format!("{} leaves out {}", config.run.playbook_name(), list(hosts.keys()));
     let reasons = hosts.iter().map(|(host, need)| format!("{host}: {need}."));
-    Some(Problem::new(summary, first_lines(reasons, MOST_LINES)))
+    let reasons = first_lines(reasons, MOST_LINES);
+    Some(Problem::new(summary, format!("{reasons}\n\nNo apply runs there until that has changed.")))
 }
 
 /// Says why a repair of the drifted hosts runs on others too.
@@ -60,7 +61,7 @@ pub fn dependents(old: &Config, new: &Config, private: &PrivateState) -> Option<
     let all: BTreeSet<_> = changes.keys().flat_map(|(_, hosts)| hosts).collect();
     let summary = format!("The change of `hosts` also affects {}", list(all));
     let detail = format!(
-        "{}\n\nTheir tasks read those hosts' values or groups, so the apply can change them too.",
+        "{}\n\nThe apply can change a host whose tasks read such values or groups.",
         first_lines(lines, MOST_LINES)
     );
     Some(Problem::new(summary, detail).at("hosts"))

@@ -6,7 +6,7 @@ use crate::model::config::{Config, Hold, Reaction};
 use crate::model::drift::blind_spots::probes_hint;
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
-use crate::model::state::assessment::Assessment;
+use crate::model::state::assessment::{Assessment, assess};
 use crate::model::state::decision;
 use crate::model::state::inputs::edits::Edits;
 use crate::model::state::private::PrivateState;
@@ -175,6 +175,13 @@ fn earlier_rule(config: &Config, private: &PrivateState) -> Option<Problem> {
     Some(Problem::new(summary, detail))
 }
 
+/// The refresh has warned of the holds of `old`, and this does of those that the plan adds.
+pub fn new_holds(old: &Config, new: &Config, private: &PrivateState) -> Vec<Problem> {
+    let mut config = new.clone();
+    config.policy.hold.retain(|host, _| !old.policy.hold.contains_key(host));
+    holds(&config, private, &assess(&new.policy, private))
+}
+
 /// A hold is worth a warning only if its host needs a run.
 fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Vec<Problem> {
     let held = decision::held(&config.policy, private);
@@ -191,7 +198,10 @@ fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Ve
             if is_behind {
                 lines.push("It has not had the latest playbook and arguments.".to_owned());
             }
-            let found = differences(assessment.texts.get_key_value(host));
+            // Only a handler has nothing observed, and none runs on a held host.
+            let mut texts = assessment.texts.get(host).cloned().unwrap_or_default();
+            texts.retain(|_, texts| !texts.observed.is_empty());
+            let found = differences((!texts.is_empty()).then_some((host, &texts)));
             if !found.is_empty() {
                 lines.push(found);
             }

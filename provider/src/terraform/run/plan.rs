@@ -165,6 +165,7 @@ impl Planner<'_> {
         warnings.extend(notices::idle_holds(&self.new, &self.private));
         let action = decide(&self.old, &self.new, &self.private);
         if all_known(wanted, &schema::policy()) {
+            warnings.extend(notices::new_holds(&self.old, &self.new, &self.private));
             warnings.extend(host_notices::left_out(&self.new, &action, &self.private));
             warnings.extend(host_notices::suppliers(&self.new, &action, &self.private));
         }

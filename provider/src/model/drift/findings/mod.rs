@@ -72,6 +72,9 @@ const MOST_LINES: usize = 40;
 /// This stands for a wanted value that is not known, or that may not be shown.
 const AS_WANTED: &str = "as the playbook wants";
 
+/// The label of a consequence starts so.
+const HANDLER: &str = "Handler: ";
+
 impl Finding {
     pub fn new(kind: FindingKind, task: &str, path: Option<&str>, brief: DiffTexts) -> Finding {
         let path = path.map(String::from);
@@ -125,7 +128,7 @@ impl Finding {
     pub fn consequence(outcome: &TaskOutcome) -> Finding {
         let wanted = "runs as a consequence of the changes".to_owned();
         let texts = DiffTexts { observed: String::new(), wanted };
-        Finding::new(FindingKind::Consequence, &format!("Handler: {}", outcome.label), None, texts)
+        Finding::new(FindingKind::Consequence, &format!("{HANDLER}{}", outcome.label), None, texts)
     }
 
     pub fn new_machine(why: &str) -> Finding {
@@ -137,6 +140,11 @@ impl Finding {
     /// The finding is shown under this.
     pub fn title(&self) -> &str {
         self.title.as_ref().unwrap_or(&self.task)
+    }
+
+    /// The label of its handler, if it is a consequence.
+    pub fn handler(&self) -> Option<&str> {
+        self.task.strip_prefix(HANDLER).filter(|_| self.kind == FindingKind::Consequence)
     }
 
     /// Whether a later check has found the same. The message of a failure can differ each time.
