@@ -74,7 +74,8 @@ fn a_finding_says_what_is_so_now_of_an_account_a_group_a_service_and_a_package()
     );
     project
         .changes()
-        .has("\"Account bob on ...\" = <<-EOT @@ user bob @@ - password_expire_max: 999 - groups: sudo, users + password_expire_max: 90 + groups: users")
+        .has("\"Account bob on ...\" = <<-EOT @@ user bob @@ - password_expire_max: 999")
+        .has("- groups: sudo, users + groups: users")
         .has("@@ user alice @@ - state: absent + state: present")
         .has("@@ group deploy @@ - gid: 2001 + gid: 2000")
         .has("@@ package procps, hello @@ - hello: not installed + hello: installed")

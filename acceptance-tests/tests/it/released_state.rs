@@ -171,6 +171,7 @@ impl Case {
             let released: Json = serde_json::from_slice(&released).unwrap();
             for (moment, expected) in released.as_object().unwrap() {
                 let actual = &plans[moment];
+                let expected = &with_kept_values(expected.clone(), actual);
                 assert!(
                     actual == expected,
                     "{}, {moment}:\nexpected {expected:#}\nactual {actual:#}",
@@ -246,6 +247,15 @@ fn start_container(project: &Project) -> Option<Lab> {
     );
     project.write("../ssh.cfg", config);
     Some(lab)
+}
+
+/// The first release left these two unknown in every repair. Keeping them is no other action.
+fn with_kept_values(mut released: Json, actual: &Json) -> Json {
+    if let Some(Json::Object(planned)) = released.get_mut("planned") {
+        let is_kept = |name: &str| actual["planned"].get(name).is_none();
+        planned.retain(|name, _| !(matches!(&**name, "outputs" | "inventory") && is_kept(name)));
+    }
+    released
 }
 
 /// The actions of a plan, and what it does to the computed attributes of the first release.

@@ -105,13 +105,12 @@ fn unknown_attributes(
         }
     };
     if let Some(scope) = action.scope() {
-        let is_first_run_somewhere = matches!(action, PlannedAction::Deploy(_))
-            || seen.has_new_machine()
-            || private.behind.iter().any(|name| scope.includes(name));
-        if is_first_run_somewhere {
+        let is_new = matches!(action, PlannedAction::Deploy(_)) || seen.has_new_machine();
+        if is_new {
             names.push("inventory");
         }
-        if is_first_run_somewhere || private.outputs.vary {
+        let catches_up = private.behind.iter().any(|name| scope.includes(name));
+        if is_new || catches_up || private.outputs.vary {
             names.push("outputs");
         }
         if seen.obstacle == Some(Obstacle::LockedVault) {
