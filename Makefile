@@ -13,16 +13,18 @@ CARGO_TEST = cargo test --locked --workspace
 THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(TESTS)
 
-# These cost the most CPU, nearly all of it in containers. `make test` leaves them to `make test-slow`,
-# unless TESTS is given.
-SLOW_TESTS = agreement::both_paths \
-	check_mode::always_changed check_mode::blank_host check_mode::diff_shapes check_mode::flow \
-	check_mode::skip_kinds check_mode::stale_apt_cache \
-	docker::a_stopped docker::several_networks docker::the_docker_connection \
-	drift::on_opentofu examples::docker_lab examples::ssh \
+# These cost the most CPU. `make test` leaves them to `make test-slow`, unless TESTS is given.
+SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths \
+	check_mode::always_changed check_mode::blank_host check_mode::check_writes check_mode::diff_shapes \
+	check_mode::flow check_mode::skip_kinds check_mode::stale_apt_cache \
+	checkouts::a_playbook_that checkouts::inline concurrency::thirty dependent_hosts::a_host_that_needs \
+	docker::a_stopped docker::docker_host docker::several_networks docker::the_docker_connection \
+	drift::for_each drift::on_opentofu examples::docker_lab examples::ssh \
 	failures::a_check_that failures::a_removed_host failures::a_timeout failures::ansible_is_killed \
 	failures::apply_waits failures::frozen failures::no_orphans \
-	identity::a_bastion_by shipping::both_clis
+	fast::only_the_changed fast::some_hazards identity::a_bastion_by identity::given_keys \
+	pipeline::inventory_serves pipeline::report_tells policy:: requirements::roles \
+	secrets::a_provider_value shipping::both_clis values::paths_with web_stack::
 
 .PHONY: build tools demo demo-docker test test-slow test-unit test-matrix test-generated lint bench docs contract streams release-fixtures dist
 
@@ -65,7 +67,7 @@ ifeq ($(TESTS),)
 endif
 
 # The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each.
-test-matrix: TESTS = adoption:: agreement:: check_mode:: coverage:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: inputs:: secrets:: values::
+test-matrix: TESTS = adoption:: agreement:: check_mode:: checkouts:: coverage:: dependent_hosts:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: inputs:: readable:: repairs:: secrets:: values::
 test-matrix: build
 	$(INSTALL) $(TEST_TOOLS) terraform-1.5
 	.tools/ansible-2.22/bin/python -m pytest
