@@ -132,3 +132,13 @@ fn a_bastion_that_refuses_the_login_is_named_at_once() {
     let logins: usize = bastion.sh("grep -c '^Invalid user' /var/log/sshd.log").parse().unwrap();
     assert!(logins <= 3, "{logins}");
 }
+
+#[test]
+fn a_python_warning_is_not_given_as_the_cause_of_an_early_stop() {
+    let project = Project::local(CONFIG, "");
+    project.write(
+        "callback_plugins/licence.py",
+        "import sys, warnings\nwarnings.warn('an old cipher')\nsys.exit('The licence has expired.')\n",
+    );
+    project.apply_fails().has("The licence has expired.").lacks("an old cipher");
+}

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from terraform_ansible.protocol.channel import emit
-from terraform_ansible.report import callback, diffs, local_inputs, results, text, vault
+from terraform_ansible.report import callback, diffs, local_inputs, objects, results, text, vault
 
 
 def task(**changes):
@@ -200,3 +200,16 @@ def test_only_the_users_files_are_local_inputs(emitted):
         local_inputs.report("read", path)
     paths = [file["path"] for file in emitted("file")]
     assert paths == ["/project/site.yml", "/project/filter_plugins/own.py"]
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"),
+    [
+        ({"ActiveState": "failed", "UnitFileState": "enabled"}, ("state", "failed", "started")),
+        ({"ActiveState": "active", "UnitFileState": "disabled"}, ("enabled", "false", "true")),
+    ],
+)
+def test_systemd_tells_how_a_service_differs_without_a_question_to_the_host(status, expected):
+    arguments = {"name": "app", "state": "started", "enabled": "yes"}
+    (found,) = objects.differences("service", arguments, {"status": status}, ask=pytest.fail)
+    assert tuple(found.values()) == expected

@@ -60,3 +60,27 @@ fn a_new_watched_path_is_listed_without_a_run() {
     assert_eq!(resource.history(), ["ListWatchedPaths on node1"]);
     assert!(resource.private.hosts["node1"].watched.contains_key("/etc/app"));
 }
+
+#[test]
+fn a_stale_plan_is_found_under_the_locks_and_leaves_the_resource_as_it_was() {
+    let mut resource = Resource::applied(json!({"on_stale_plan": "fail"}));
+    resource.refresh_with("drifted");
+    let planned = resource.private.clone();
+    let edited_again = resource.stream("drifted").into_iter().map(|mut event| {
+        if let Some(digest) = event.pointer_mut("/result/steps/0/diffs/0/digest") {
+            *digest = json!("another");
+        }
+        event
+    });
+    resource.expect_events(edited_again.collect());
+    assert_eq!(resource.apply().error.unwrap().summary, "The plan is stale on node1");
+    assert_eq!(resource.history(), ["Check on node1 node2", "ReleaseLocks on ", "release"]);
+    assert_eq!(resource.private, planned);
+
+    resource.expect(&["drifted"]);
+    let history = resource.apply_cleanly();
+    assert_eq!(
+        history,
+        ["Check on node1 node2", "Apply on node1 node2", "Check on node1 node2", "release"]
+    );
+}

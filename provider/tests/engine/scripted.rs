@@ -87,6 +87,9 @@ impl Executor for Scripted {
             _ => stage.streams.pop_front(),
         };
         let stream = stream.unwrap_or_else(|| panic!("an unexpected run: {:?}", plan.purpose));
+        if !settings["lock"].is_null() {
+            monitor.event(json!({"lock": {"step": "claiming"}}).to_string().as_bytes());
+        }
         for event in stream.into_iter().filter_map(|event| within(&settings["scope"], event)) {
             monitor.event(event.to_string().as_bytes());
         }
@@ -99,8 +102,9 @@ impl Executor for Scripted {
         stage.runs.push(run);
         if !settings["lock"].is_null() {
             let succeeded = monitor.trace().is_complete() && !monitor.trace().has_stopped_hosts();
+            let keeps = if succeeded { "keeps_on_success" } else { "keeps_on_failure" };
             let mut step = "kept";
-            if !succeeded || settings["lock"]["keeps_on_success"] == false {
+            if settings["lock"][keeps] == false {
                 step = "released";
                 stage.history.push("release".to_owned());
             }

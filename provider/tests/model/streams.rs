@@ -261,3 +261,31 @@ fn a_watched_path_that_a_check_did_not_read_is_listed() {
     let listed: Vec<_> = verdict.blind_spots.iter().map(|it| (it.reason, &*it.task)).collect();
     assert_eq!(listed, [(BlindSpotReason::WatchFailed, "watch: /etc/app")]);
 }
+
+#[test]
+fn a_finding_with_no_diff_names_its_object_and_says_what_is_so() {
+    let observed = |action: &str, arguments: &[&str]| {
+        let rewrite = |line: &String| {
+            let mut event: serde_json::Value = serde_json::from_str(line).unwrap();
+            if event["task"]["name"] == "Install the settings" {
+                event["task"]["action"] = action.into();
+                event["task"]["arguments"] = arguments.into();
+            } else if event["result"]["steps"][0]["path"].is_string() {
+                let item = serde_json::json!({"status": "changed", "wanted": {"name": "shop"}});
+                event["result"]["steps"][0] = item;
+            }
+            event.to_string()
+        };
+        let lines: Vec<_> = lines("2.19", "drifted").iter().map(rewrite).collect();
+        let texts = assess(&Policy::default(), &refreshed(applied("2.19"), &lines)).texts;
+        texts["node1"]["Install the settings"].observed.clone()
+    };
+
+    let database = "community.postgresql.postgresql_db";
+    assert_eq!(
+        observed(database, &["login_user", "name"]),
+        "@@ postgresql_db shop @@\nstate: absent"
+    );
+    assert!(observed(database, &["name", "owner"]).ends_with("absent, or with other settings"));
+    assert_eq!(observed("htpasswd", &["name", "password"]), "@@ htpasswd shop @@\ndiffers");
+}

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::process::{self, Command, Environment};
 use crate::ansible::paths::absolute;
 use crate::ansible::toolchain::{HASH_SEED, Launch, Release, Setting, Toolchain};
-use crate::model::run::finished::too_old;
+use crate::model::run::finished::{complaint, too_old};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -146,7 +146,8 @@ async fn stdout(command: &Command, mask: &Mask) -> Result<String, Problem> {
     let output = command.output(b"", TIME_LIMIT).await;
     let output = output.map_err(|error| cannot_run(command, &error.to_string()))?;
     if !output.status.success() {
-        return Err(cannot_run(command, &mask.message(&String::from_utf8_lossy(&output.stderr))));
+        let cause = complaint(String::from_utf8_lossy(&output.stderr).lines());
+        return Err(cannot_run(command, &mask.message(&cause)));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
