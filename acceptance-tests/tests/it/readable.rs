@@ -55,13 +55,13 @@ fn a_finding_says_what_is_so_now_of_an_account_a_group_a_service_and_a_package()
     - {name: Have the group, group: {name: deploy, gid: 2000}}
     - {name: Have the tools, apt: {name: [procps, hello]}, diff: false}
     - {name: Run the service, sysvinit: {name: app, state: started}}
-    - {include_tasks: account.yml, loop: [{name: alice}, {name: bob}], loop_control: {loop_var: person}}
+    - {include_tasks: account.yml, loop: [{name: alice, pin: canary}, {name: bob, pin: canary}], loop_control: {loop_var: person}}
 "#,
         &lab.arguments(),
     );
     project.write(
         "account.yml",
-        "- {name: 'Account {{ person.name }} on {{ inventory_hostname }}', user: {name: '{{ person.name }}', groups: users, password_expire_max: 90}}",
+        "- {name: 'Account {{ person.name }} on {{ inventory_hostname }} ({{ person.pin }})', user: {name: '{{ person.name }}', groups: users, password_expire_max: 90}}",
     );
     let host = &lab.hosts[0];
     host.sh(
@@ -74,8 +74,9 @@ fn a_finding_says_what_is_so_now_of_an_account_a_group_a_service_and_a_package()
     );
     project
         .changes()
-        .has("\"Account bob on ...\" = <<-EOT @@ user bob @@ - password_expire_max: 999")
-        .has("- groups: sudo, users + groups: users")
+        .has("\"Account bob on node1 (...)\" = <<-EOT @@ user bob @@ - password_expire_max: 999")
+        .has("- groups: sudo, users")
+        .lacks("canary")
         .has("@@ user alice @@ - state: absent + state: present")
         .has("@@ group deploy @@ - gid: 2001 + gid: 2000")
         .has("@@ package procps, hello @@ - hello: not installed + hello: installed")

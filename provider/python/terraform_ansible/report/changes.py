@@ -59,7 +59,8 @@ def _title(action: Any, result: dict[str, Any]) -> str | None:
     if match is None:
         return None
     # The finding names these anyway. Any other value could be a secret.
-    shown = f"{diffs.path_of(task, result)}\n{results.name_of_object(task)}"
+    host = worker.required_assignment().host
+    shown = f"{host}\n{diffs.path_of(task, result)}\n{results.name_of_object(task)}"
     values = [
         value if settings()["show_content"] or value in shown else "..." for value in match.groups()
     ]
