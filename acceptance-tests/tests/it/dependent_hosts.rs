@@ -13,6 +13,10 @@ const STACK: &str = r#"
   tasks:
     - name: Install app.conf
       copy: {dest: "{{ root }}/{{ inventory_hostname }}.conf", content: "port=80\n"}
+    - name: Mark the host
+      file: {path: "{{ root }}/{{ inventory_hostname }}.mark", state: directory}
+      check_mode: false
+      when: inventory_hostname == 'app1'
     - set_fact: {app_address: "{{ inventory_hostname }}.internal"}
 - hosts: lb
   gather_facts: false
@@ -63,12 +67,12 @@ fn a_held_or_clean_host_stays_in_the_balancer_and_new_hosts_are_announced() {
     configure(&project, "[1, 2]", HOLD);
     edit(&project, "app1");
     edit(&project, "app2");
-    project
-        .set_up()
-        .has("app1 is held")
-        .has("site.yml repaired app2")
-        .has("It left out app1.")
-        .lacks("leaves out");
+    project.changes().has("app1 is held").lacks("leaves out");
+    std::fs::remove_dir(project.outside("host/app1.mark")).unwrap();
+    let applied = project.run("apply ../saved.plan").exits(0);
+    applied.has("site.yml repaired app2").has("It left out app1.");
+    assert!(!project.exists("../host/app1.mark"));
+    std::fs::create_dir(project.outside("host/app1.mark")).unwrap();
     assert_eq!(project.read("../host/members"), MEMBERS);
     assert_eq!(project.read("../host/app1.conf"), "by hand\n");
     assert_eq!(project.state()["last_run"]["hosts"]["app1"], json!(null));

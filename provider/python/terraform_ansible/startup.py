@@ -93,11 +93,11 @@ def _features() -> list[Feature]:
         )
     if settings()["lock"]:
         features.append(Feature("the holding of locks", compat.FOR_LOCKS, locks.install))
-    if settings()["left_out"]:
+    if settings()["left_out"] or settings()["applied"]:
         features.append(
             Feature("the leaving out of hosts", compat.FOR_BYSTANDERS, bystanders.install)
         )
-    elif settings()["probes"]:
+    if settings()["probes"] and not settings()["left_out"]:
         features.append(Feature("the running of probes", compat.FOR_PROBES, probes.install))
     if settings()["record"]:
         # Only this feature reports `recorded`, without which the provider replays nothing.

@@ -36,6 +36,7 @@ def default_settings(folder):
         "interlock_task": INTERLOCK_TASK,
         "scope": {"only": None, "excluded": []},
         "left_out": None,
+        "applied": None,
         "vars_directories": [],
         "lock": None,
         "reach": None,

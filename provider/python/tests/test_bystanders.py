@@ -137,3 +137,10 @@ def test_hosts_that_a_fatal_error_elsewhere_stops_are_reported(tmp_path):
     run = apply(tmp_path, [runs.play("all", tasks) | {"any_errors_fatal": True}], check=True)
 
     assert "aborted" in run.names()
+
+
+def test_the_check_after_an_apply_runs_nothing_for_real_on_a_host_that_was_left_out(tmp_path):
+    plays = [runs.play("all", [NOTE_RUN | {"check_mode": False}])]
+    run = apply(tmp_path, plays, check=True, applied={"only": ["a", "b"], "excluded": ["a"]})
+
+    assert hosts_that_ran(tmp_path) == ["b"], run.output

@@ -190,7 +190,7 @@ impl Runner<'_> {
         let scope = &selection.for_baseline(applied, &apply.trace, &private);
         let fast = FastCheck::open(self.job, &selection.targets, &private).await;
         let purpose = FastCheck::purpose(fast.as_ref());
-        let check = match self.check_after_apply(apply, purpose, scope, &private).await {
+        let check = match self.check_after_apply(apply, applied, purpose, scope, &private).await {
             Ok(check) => check,
             Err(problem) => return (private, None, baseline::all_unknown(&apply.trace, &problem)),
         };

@@ -153,6 +153,7 @@ impl Runner<'_> {
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
         let mut request = self.request(Purpose::Check, scope, private, &private.pins);
+        request.applied = Some(applied);
         let known = private.hosts.keys().chain(self.targets.keys());
         let hosts = known.filter(|name| applied.includes(name)).cloned().collect();
         let patience = self.job.config.policy.timeouts.lock;
@@ -164,11 +165,13 @@ impl Runner<'_> {
     pub async fn check_after_apply(
         &self,
         apply: &FinishedRun,
+        applied: &Scope,
         purpose: Purpose,
         scope: &Scope,
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
         let mut request = self.request(purpose, scope, private, &private.pins);
+        request.applied = Some(applied);
         if apply.trace.locks.claims != Claims::NeverMade {
             request.lock = self.lock_owner.as_ref().map(|it| it.for_check_after(&apply.trace));
         }
@@ -244,6 +247,7 @@ impl Runner<'_> {
             private,
             pins,
             forks: self.forks,
+            applied: None,
             has_bystanders: false,
             lock: None,
         }

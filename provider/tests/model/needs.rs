@@ -99,7 +99,9 @@ fn hosts(names: &[&str]) -> Hosts {
 #[test]
 fn a_need_stands_in_the_way_only_of_what_a_host_cannot_give() {
     let derived = Step { sets: &["url"], ..reads("app", "db", "port") };
-    let cases: [(&str, Vec<Step>, &[&str], &[&str]); 9] = [
+    // The hosts that are left out if `db` is held, and those if it is down.
+    type Names = &'static [&'static str];
+    let cases: [(&str, Vec<Step>, Names, Names); 9] = [
         ("an inventory variable", vec![reads("lb", "db", "weight")], &[], &[]),
         ("a fact", vec![sets("db", "stat", &["port"]), reads("lb", "db", "port")], &[], &["lb"]),
         (

@@ -20,6 +20,9 @@ from terraform_ansible.report import other_hosts, tasks
 
 def install() -> None:
     compat.RUN_TASK.wrap(_run_in_check_mode)
+    if not settings()["left_out"]:
+        # This is one of the apply's checks, in which only `check_mode: false` has to be taken back.
+        return
     compat.QUEUE_TASK.wrap(_queue_as_in_a_check)
     compat.GET_HOSTS_LEFT.wrap(_put_bystanders_last)
     compat.MAKE_BATCHES.wrap(_give_bystanders_own_batches)
@@ -34,8 +37,9 @@ def _only_reads(task: Any) -> bool:
 
 def _run_in_check_mode(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
     task = compat.task_of(executor)
+    is_left_out = scope.is_left_out_by_apply(worker.required_assignment().host)
     # The tasks that an include loads are shared by all hosts, and would inherit its check mode.
-    if scope.is_bystander(worker.required_assignment().host) and not isinstance(task, TaskInclude):
+    if is_left_out and not isinstance(task, TaskInclude):
         task.check_mode = not _only_reads(task)
         compat.set_option("check", True)
     return run(executor, *args, **kwargs)

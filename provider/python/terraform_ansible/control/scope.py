@@ -49,6 +49,14 @@ def is_bystander(host: str) -> bool:
     return _down is not None and not _is_in_scope(host) and host not in _down
 
 
+def is_left_out_by_apply(host: str) -> bool:
+    """This also holds in the checks that go before and after the playbook, which have all hosts."""
+    applied = settings()["applied"]
+    if applied is None:
+        return is_bystander(host)
+    return host in applied["excluded"] or not (applied["only"] is None or host in applied["only"])
+
+
 def is_excluded(host: str) -> bool:
     """Whether no play has the host, whatever its pattern."""
     return not _is_in_scope(host) and not is_bystander(host)

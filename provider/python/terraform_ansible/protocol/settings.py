@@ -22,6 +22,8 @@ class Settings(TypedDict):
     scope: ScopeSettings
     # Only a run that changes the hosts has these.
     left_out: LeftOutSettings | None
+    # A check that is part of an apply has that apply's scope here. It writes on no other host.
+    applied: ScopeSettings | None
     vars_directories: list[str]
     lock: LockSettings | None
     reach: ReachSettings | None

@@ -56,6 +56,8 @@ pub struct RunRequest<'a> {
     pub requirements: Option<&'a Path>,
     pub targets: &'a Targets,
     pub scope: &'a Scope,
+    /// The scope of the apply that a check is part of, if it is.
+    pub applied: Option<&'a Scope>,
     pub private: &'a PrivateState,
     /// The keys to trust. An earlier run may have added to those of `private`.
     pub pins: &'a Pins,
@@ -179,10 +181,8 @@ fn settings<'a>(
             password_environment: access.environment.clone(),
         },
         interlock_task: INTERLOCK_TASK.to_owned(),
-        scope: ScopeSettings {
-            only: request.scope.only.clone(),
-            excluded: request.scope.except.clone(),
-        },
+        scope: request.scope.into(),
+        applied: request.applied.map(ScopeSettings::from),
         left_out: None,
         vars_directories: request.files.vars_directories.iter().map(as_text).collect(),
         lock: request.lock.clone(),

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::model::hosts::needs::Sources;
+use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::Options;
 use crate::model::support::names::{Digest, HostName};
 
@@ -29,6 +30,8 @@ pub struct Settings {
     pub scope: ScopeSettings,
     /// Only a run that changes the hosts has these.
     pub left_out: Option<LeftOutSettings>,
+    /// A check that is part of an apply has that apply's scope here. It writes on no other host.
+    pub applied: Option<ScopeSettings>,
     pub vars_directories: Vec<String>,
     pub lock: Option<LockSettings>,
     pub reach: Option<ReachSettings>,
@@ -60,6 +63,12 @@ pub struct ScopeSettings {
     /// If this is set, every other host is left out.
     pub only: Option<BTreeSet<HostName>>,
     pub excluded: BTreeSet<HostName>,
+}
+
+impl From<&Scope> for ScopeSettings {
+    fn from(scope: &Scope) -> ScopeSettings {
+        ScopeSettings { only: scope.only.clone(), excluded: scope.except.clone() }
+    }
 }
 
 /// What an apply does about the hosts outside its scope.
