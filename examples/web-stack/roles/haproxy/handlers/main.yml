@@ -1,0 +1,4 @@
+- name: Reload HAProxy
+  ansible.builtin.systemd_service:
+    name: haproxy
+    state: reloaded

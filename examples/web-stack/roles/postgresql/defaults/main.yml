@@ -1,0 +1,1 @@
+postgresql_config_dir: /etc/postgresql/15/main
