@@ -1,1 +1,286 @@
-//! To come.
+//! The second day of `examples/web-stack`. It is one test, since the stack is costly to build.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Command;
+use std::time::Duration;
+
+use acceptance_tests::process::{Running, wait_until};
+use acceptance_tests::{Host, Lab, Output, Project, tools};
+use serde_json::{Value as Json, json};
+
+/// The first apply also builds the image.
+const TIME_LIMIT: Duration = Duration::from_secs(900);
+
+const VAULT: &str = "group_vars/all/vault.yml";
+const NEW_PASSWORD: &str = "second-canary-for-the-shop";
+const HAND_EDIT: &str = "sed -i s/Hello/Howdy/ /etc/app.env; systemctl restart app";
+
+/// The provider logs this for each real run.
+const APPLIED: &str = "--- apply of site.yml";
+
+#[test]
+fn the_second_day() {
+    let Some(lab) = Lab::start(0) else { return };
+    let mut stack = Stack::new(lab);
+    stack.apply();
+    stack.serves(&["Hello from app1", "Hello from app2"]);
+
+    hand_edits_show(&stack);
+    a_held_host_stays_as_it_is_and_in_the_balancer(&stack);
+    a_dead_host_keeps_only_the_balancer_from_repairs(&stack);
+    a_new_host_joins_the_balancer(&stack);
+    a_new_password_rolls_through_the_hosts(&stack);
+    a_second_checkout_runs_nothing(&mut stack);
+}
+
+fn hand_edits_show(stack: &Stack) {
+    stack.host("app1").sh(HAND_EDIT);
+    stack.host("app2").sh(HAND_EDIT);
+    let (plan, refreshed) = stack.plan();
+    plan.has("- GREETING=Howdy + GREETING=Hello").has("0 to add, 1 to change, 0 to destroy");
+    assert_eq!(refreshed["drifted_hosts"], json!(["app1", "app2"]));
+    stack.serves(&["Howdy from app1", "Howdy from app2"]);
+}
+
+fn a_held_host_stays_as_it_is_and_in_the_balancer(stack: &Stack) {
+    let before = (stack.balancer(), stack.app("app1"));
+    let rolled = stack.rolled().len();
+    stack.project.write("terraform.tfvars", "hold = { app1 = { reason = \"Debugging\" } }");
+    stack.apply().has("site.yml repaired app2").lacks("leaves out");
+
+    assert_eq!((stack.balancer(), stack.app("app1")), before);
+    assert_eq!(stack.rolled()[rolled..], ["app2 out", "app2 in"]);
+    stack.serves(&["Howdy from app1", "Hello from app2"]);
+}
+
+fn a_dead_host_keeps_only_the_balancer_from_repairs(stack: &Stack) {
+    let before = stack.balancer();
+    let rolled = stack.rolled().len();
+    stack.project.write("terraform.tfvars", "");
+    stack.host("app1").docker("stop");
+    stack.host("app2").sh(HAND_EDIT);
+    let (plan, refreshed) = stack.plan();
+    plan.has("app1: its container is stopped")
+        .has("lb: it depends on app1")
+        .has("site.yml leaves out lb");
+    assert_eq!(refreshed["drifted_hosts"], json!(["app2"]));
+    assert_eq!(details(&refreshed)["hosts"]["lb"]["result"], "not_checked");
+
+    stack.apply_plan().has("site.yml repaired app2");
+    assert_eq!(stack.project.state()["status"], "unknown");
+    assert_eq!(stack.balancer(), before);
+    assert_eq!(stack.rolled()[rolled..], ["app2 out", "app2 in"]);
+    stack.serves(&["Hello from app2"]);
+}
+
+/// app1 returns too, still with its hand edit.
+fn a_new_host_joins_the_balancer(stack: &Stack) {
+    stack.host("app1").docker("start");
+    stack.serves(&["Howdy from app1", "Hello from app2"]);
+
+    let before = stack.app("app2");
+    stack.project.write("terraform.tfvars", r#"app_hosts = ["app1", "app2", "app3"]"#);
+    let (plan, _) = stack.plan();
+    plan.has("The change of `hosts` also affects lb")
+        .has("lb depends on app3 (new).")
+        .has("1 to add, 1 to change, 0 to destroy");
+
+    stack.apply_plan();
+    assert_eq!(stack.project.state()["status"], "in_sync");
+    assert_eq!(stack.app("app2"), before);
+    stack.serves(&["Hello from app1", "Hello from app2", "Hello from app3"]);
+}
+
+fn a_new_password_rolls_through_the_hosts(stack: &Stack) {
+    let [old, new] = &stack.passwords;
+    assert!(stack.database_accepts(old));
+    let rolled = stack.rolled().len();
+    stack.project.write(VAULT, format!("vault_db_password: {new}\n"));
+    vault(&stack.project, "encrypt");
+    let (plan, _) = stack.plan();
+    plan.has(VAULT).has("app : Store the database password");
+
+    stack.apply_plan();
+    assert!(stack.database_accepts(new) && !stack.database_accepts(old));
+    assert_eq!(
+        stack.rolled()[rolled..],
+        ["app1 out", "app1 in", "app2 out", "app2 in", "app3 out", "app3 in"]
+    );
+    stack.serves(&["Hello from app1", "Hello from app2", "Hello from app3"]);
+}
+
+/// It has another home too, so nothing that the provider has cached comes along.
+fn a_second_checkout_runs_nothing(stack: &mut Stack) {
+    assert!(stack.log().contains(APPLIED));
+    let last_run = details(&stack.project.state())["last_run"].clone();
+    let second = checkout(&stack.lab.name);
+    for file in [VAULT, "terraform.tfvars", "terraform.tfstate"] {
+        second.write(file, stack.project.read(file));
+    }
+    let first = std::mem::replace(&mut stack.project, second).folder.clone();
+    assert!(!first.exists());
+
+    stack.apply().has("0 added, 1 changed, 0 destroyed");
+    let mut next = stack.project.no_changes();
+    assert_eq!(next.refreshed()["status"], "in_sync");
+    assert!(!stack.log().contains(APPLIED), "{}", stack.log());
+    assert_eq!(details(&stack.project.state())["last_run"], last_run);
+    stack.serves(&["Hello from app1", "Hello from app2", "Hello from app3"]);
+}
+
+/// The fields drop in this order: an image can go only after its containers.
+struct Stack {
+    project: Project,
+    /// The database's, before and after the rotation.
+    passwords: [String; 2],
+    lab: Lab,
+    _image: RemoveImage,
+}
+
+struct RemoveImage(String);
+
+impl Drop for RemoveImage {
+    fn drop(&mut self) {
+        Output::of(Command::new("docker").args(["rmi", &self.0]));
+    }
+}
+
+impl Stack {
+    fn new(lab: Lab) -> Stack {
+        let project = checkout(&lab.name);
+        let secrets = vault(&project, "view").stdout;
+        let password = secrets.trim().strip_prefix("vault_db_password: ").unwrap();
+        let passwords = [password, NEW_PASSWORD].map(str::to_owned);
+        Stack { project, passwords, _image: RemoveImage(stack_name(&lab.name)), lab }
+    }
+
+    /// Saves a plan that must have changes. Also returns the resource as the refresh left it.
+    #[track_caller]
+    fn plan(&self) -> (Output, Json) {
+        let output = self.terraform("plan -detailed-exitcode -out=../saved.plan").exits(2);
+        let plan = self.terraform("show -json ../saved.plan").exits(0).json();
+        let resources = plan["prior_state"]["values"]["root_module"]["resources"].as_array();
+        let run = resources.unwrap().iter().find(|it| it["type"] == "ansible_run").unwrap();
+        (output, run["values"].clone())
+    }
+
+    #[track_caller]
+    fn apply_plan(&self) -> Output {
+        self.terraform("apply ../saved.plan").exits(0)
+    }
+
+    #[track_caller]
+    fn apply(&self) -> Output {
+        self.terraform("apply -auto-approve").exits(0)
+    }
+
+    /// Requires that no password is in the output, the state or the log.
+    #[track_caller]
+    fn terraform(&self, arguments: &str) -> Output {
+        let output =
+            Running::start_with_limit(&mut self.project.command(arguments), TIME_LIMIT).wait();
+        let (state, log) = (self.project.read("terraform.tfstate"), self.log());
+        for password in &self.passwords {
+            output.lacks(password);
+            assert!(!state.contains(password), "{state}");
+            assert!(!log.contains(password), "{log}");
+        }
+        output
+    }
+
+    fn log(&self) -> String {
+        self.project.read("../provider.log")
+    }
+
+    fn host(&self, name: &str) -> Host {
+        let container = format!("{}-{name}", stack_name(&self.lab.name));
+        Host { name: name.to_owned(), container, address: String::new() }
+    }
+
+    /// Differs after any write of HAProxy's configuration, and after a reload or a restart.
+    fn balancer(&self) -> String {
+        self.host("lb").sh("cat /etc/haproxy/haproxy.cfg; stat -c %z /etc/haproxy/haproxy.cfg
+             echo show info | socat - /run/haproxy/admin.sock | grep ^Pid:")
+    }
+
+    /// The same for the app on one host.
+    fn app(&self, name: &str) -> String {
+        self.host(name).sh("stat -c '%n %z' /etc/app.*; systemctl show app -p InvocationID")
+    }
+
+    /// Each time so far that a host was taken out of the balancer or put back, by HAProxy's log.
+    fn rolled(&self) -> Vec<String> {
+        let log = self.host("lb").sh("journalctl --sync; journalctl -u haproxy -o cat");
+        let lines = log.lines().filter(|line| line.contains("maintenance"));
+        lines
+            .map(|line| {
+                let (_, event) = line.split_once("Server app/").unwrap();
+                let (host, event) = event.split_once(' ').unwrap();
+                format!("{host} {}", if event.contains("leaving") { "in" } else { "out" })
+            })
+            .collect()
+    }
+
+    fn database_accepts(&self, password: &str) -> bool {
+        let login = format!("PGPASSWORD={password} psql -h 127.0.0.1 -U shop -Atc 'SELECT 1'");
+        self.host("db").sh(&format!("{login} || true")) == "1"
+    }
+
+    /// Requires that requests through the balancer get exactly these replies.
+    #[track_caller]
+    fn serves(&self, greetings: &[&str]) {
+        let url = self.project.run("output -raw url").exits(0).stdout;
+        let address = url.strip_prefix("http://").unwrap();
+        let expected: BTreeSet<_> =
+            greetings.iter().map(|it| format!("{it} and the database shop")).collect();
+        // A host that has just started needs a few health checks to get requests again.
+        let mut replies = BTreeSet::new();
+        wait_until(&format!("{} hosts reply", expected.len()), 60, || {
+            replies = (0..6).map(|_| get(address)).collect();
+            replies.len() >= expected.len()
+        });
+        assert_eq!(replies, expected);
+    }
+}
+
+/// It starts with the lab's name, so the lab removes the containers and the network.
+fn stack_name(lab: &str) -> String {
+    format!("{lab}-stack")
+}
+
+fn checkout(lab: &str) -> Project {
+    let mut project = Project::default();
+    fs::remove_file(project.folder.join("versions.tf")).unwrap();
+    project.copy("examples/web-stack");
+    project.write(".vault-password", "example\n");
+    project.set("TF_VAR_name", stack_name(lab));
+    project.set("TF_VAR_base_image", "terraform-ansible-base");
+    // An absolute path makes the arguments differ between two checkouts.
+    project.set("TF_VAR_vault_password_file", project.folder.join(".vault-password").display());
+    project.set("TF_LOG_PROVIDER", "info");
+    project.set("TF_LOG_PATH", project.outside("provider.log").display());
+    project.init();
+    project
+}
+
+fn vault(project: &Project, verb: &str) -> Output {
+    let mut command = project.program(tools::folder(&project.ansible).join("bin/ansible-vault"));
+    Output::of(command.args([verb, "--vault-password-file", ".vault-password", VAULT])).exits(0)
+}
+
+fn details(attributes: &Json) -> Json {
+    serde_json::from_str(attributes["details"].as_str().unwrap()).unwrap()
+}
+
+/// The body of the reply.
+fn get(address: &str) -> String {
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).unwrap();
+    reply.split_once("\r\n\r\n").unwrap().1.trim().to_owned()
+}
