@@ -13,13 +13,20 @@ import importlib.util
 import inspect
 import multiprocessing
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import ansible
+import jinja2
 from ansible import context
+from ansible.plugins import loader
+from ansible.plugins.action import ActionBase
 from ansible.release import __version__
+
+ANSIBLE_FOLDER = Path(ansible.__file__).parent
 
 # The major and the minor version of ansible-core.
 ANSIBLE_RELEASE = tuple(int(part) for part in __version__.split(".")[:2])
@@ -86,6 +93,7 @@ _ACTION = "ansible.plugins.action"
 _CALLBACK = "ansible.plugins.callback"
 _CONNECTION = "ansible.plugins.connection"
 _LOADER = "ansible.plugins.loader"
+_MODULE_COMMON = "ansible.executor.module_common"
 _TASK_RESULT = "ansible.executor.task_result"
 _STRATEGY = "ansible.plugins.strategy"
 _HOSTVARS = "ansible.vars.hostvars"
@@ -95,6 +103,10 @@ CREATE_ACTION = Method(_ACTION, "ActionBase.__init__")
 RUN_ACTION = Method(_ACTION, "ActionBase.run")
 ADD_INTERNAL_ARGUMENTS = Method(_ACTION, "ActionBase._update_module_args")
 EXECUTE_COMMAND = Method(_ACTION, "ActionBase._low_level_execute_command")
+EXECUTE_MODULE = Method(_ACTION, "ActionBase._execute_module")
+BUILD_PAYLOAD = Method(_ACTION, "modify_module")
+FIND_MODULE_UTIL = Method(_MODULE_COMMON, "LegacyModuleUtilLocator.__init__")
+NEEDS_TEMPORARY_FOLDER = Method(_ACTION, "ActionBase._early_needs_tmp_path")
 MAKE_TEMPORARY_FOLDER = Method(_ACTION, "ActionBase._make_tmp_path")
 REMOVE_TEMPORARY_FOLDER = Method(_ACTION, "ActionBase._remove_tmp_path")
 TRANSFER_FILE = Method(_ACTION, "ActionBase._transfer_file")
@@ -104,6 +116,7 @@ FORMAT_RESULT = Method(_CALLBACK, "CallbackBase._dump_results")
 PRINT_EXCEPTION = Method(_CALLBACK, "CallbackBase._handle_exception")
 SET_CONNECTION_OPTIONS = Method(_CONNECTION, "ConnectionBase.set_options")
 LOAD_FILTER = Method(_LOADER, "filter_loader.get")
+LOAD_PLUGIN_FILE = Method(_LOADER, "PluginLoader._load_module_source")
 LOAD_LOOKUP = Method(_LOADER, "lookup_loader.get")
 LOAD_TEST = Method(_LOADER, "test_loader.get")
 RUN_TASK = Method("ansible.executor.task_executor", "TaskExecutor.run")
@@ -115,6 +128,10 @@ MAKE_BATCHES = Method(
     "ansible.executor.playbook_executor", "PlaybookExecutor._get_serialized_batches"
 )
 RESOLVE_VARIABLE = Method("jinja2.runtime", "Context.resolve_or_missing")
+CALL_FUNCTION = Method("jinja2.runtime", "Context.call")
+COMPILE_NODE = Method("jinja2.compiler", "CodeGenerator.visit")
+COMPILE_COMPARISON = Method("jinja2.compiler", "CodeGenerator.visit_Compare")
+COMPILE_SUBSCRIPT = Method("jinja2.compiler", "CodeGenerator.visit_Getitem")
 READ_HOST = Method(_HOSTVARS, "HostVars.__getitem__")
 LIST_HOSTS = Method(_HOSTVARS, "HostVars.__iter__")
 READ_HOST_VARIABLE = Method(_HOSTVARS, "HostVarsVars.__getitem__")
@@ -159,12 +176,17 @@ _WINDOWS_SHELL = (
 
 _RESULT_PARTS: tuple[Name, ...]
 _MODULE_START: tuple[Name, ...]
+_LAZY_VALUES: tuple[Name, ...]
 if ANSIBLE_RELEASE >= (2, 19):
     EVALUATE_TEMPLATE = Method("ansible._internal._templating._engine", "TemplateEngine.template")
     GET_ITEM = Method("ansible._internal._templating._jinja_bits", "AnsibleEnvironment.getitem")
     GET_ATTRIBUTE = Method(
         "ansible._internal._templating._jinja_bits", "AnsibleEnvironment.getattr"
     )
+    FIND_JINJA_PLUGIN = Method(
+        "ansible._internal._templating._jinja_plugins", "JinjaPluginIntercept.__getitem__"
+    )
+    _LAZY_VALUES = (Name("ansible._internal._templating._lazy_containers", "_LazyValue"),)
     _RESULT_PARTS = (
         Name(_TASK_RESULT, "CallbackTaskResult.host"),
         Name(_TASK_RESULT, "CallbackTaskResult.task"),
@@ -177,6 +199,8 @@ else:
     EVALUATE_TEMPLATE = Method("ansible.template", "Templar.template")
     GET_ITEM = Method("ansible.template", "AnsibleEnvironment.getitem")
     GET_ATTRIBUTE = Method("ansible.template", "AnsibleEnvironment.getattr")
+    FIND_JINJA_PLUGIN = Method("ansible.template", "JinjaPluginIntercept.__getitem__")
+    _LAZY_VALUES = ()
     _RESULT_PARTS = (
         InstanceAttribute(_TASK_RESULT, "TaskResult._host"),
         InstanceAttribute(_TASK_RESULT, "TaskResult._task"),
@@ -305,6 +329,14 @@ FOR_PROLOGUE = (
     *_WINDOWS_SHELL,
 )
 
+_FOR_PAYLOADS = (
+    WordInSource(_MODULE_COMMON, MODULE_WRAPPER_FUNCTION),
+    Name(_LOADER, "module_utils_loader._get_paths"),
+    *_USED_ON_HOSTS,
+)
+
+_OF_LOCATOR = ("found", "output_path", "source_code")
+
 FOR_RECORDING = (
     RESOLVE_VARIABLE,
     CREATE_ACTION,
@@ -315,14 +347,43 @@ FOR_RECORDING = (
     LOAD_FILTER,
     LOAD_LOOKUP,
     LOAD_TEST,
+    LOAD_PLUGIN_FILE,
+    FIND_JINJA_PLUGIN,
+    CALL_FUNCTION,
+    COMPILE_NODE,
+    COMPILE_COMPARISON,
+    COMPILE_SUBSCRIPT,
+    GET_ITEM,
+    GET_ATTRIBUTE,
+    *_LAZY_VALUES,
     _ACTION_TASK,
     _ACTION_CONNECTION,
     *_WINDOWS_SHELL,
     _RUNS_ON_CONTROLLER,
     InstanceAttribute("ansible.plugins", "AnsibleJinja2Plugin._function"),
     WordInSource(_LOADER, "_original_path"),
-    WordInSource("ansible.executor.module_common", MODULE_WRAPPER_FUNCTION),
-    *_USED_ON_HOSTS,
+    *_FOR_PAYLOADS,
+)
+
+FOR_RUNNERS = (
+    EXECUTE_MODULE,
+    BUILD_PAYLOAD,
+    FIND_MODULE_UTIL,
+    EXECUTE_COMMAND,
+    RUN_META,
+    NEEDS_TEMPORARY_FOLDER,
+    MAKE_TEMPORARY_FOLDER,
+    REMOVE_TEMPORARY_FOLDER,
+    _ACTION_TASK,
+    _ACTION_CONNECTION,
+    _FREE_FORM_ARGUMENT,
+    *_WINDOWS_SHELL,
+    *(InstanceAttribute(_MODULE_COMMON, f"ModuleUtilLocatorBase.{name}") for name in _OF_LOCATOR),
+    Name(_ACTION, "ActionBase._configure_module"),
+    Name(_ACTION, "ActionBase._is_pipelining_enabled"),
+    Name(_ACTION, "ActionBase._is_become_unprivileged"),
+    Name(_ACTION, "ActionBase._get_remote_user"),
+    *_FOR_PAYLOADS,
 )
 
 # This one is Python's own, but it is only needed because of how Ansible's workers talk.
@@ -446,6 +507,59 @@ def run_on_host(action: Any, script: str) -> Any:
     return action._low_level_execute_command(script)
 
 
+def pipes_modules_as_usual(action: Any) -> bool:
+    """Whether a payload goes untouched from Ansible's builder to the input of a host's Python."""
+    steps = ("_configure_module", "_low_level_execute_command")
+    is_usual = all(getattr(type(action), name) is getattr(ActionBase, name) for name in steps)
+    return is_usual and bool(action._is_pipelining_enabled("new"))
+
+
+def bytes_of_payload(built: Any) -> bytes:
+    content: bytes = built[0] if isinstance(built, tuple) else built.b_module_data
+    return content
+
+
+def module_utils_folders() -> list[str]:
+    folders: list[str] = loader.module_utils_loader._get_paths(subdirs=False)
+    return folders
+
+
+def temporary_place(action: Any) -> list[str]:
+    """What decides where on its host an action makes its temporary folder."""
+    parts = (action._get_remote_user(), action._is_become_unprivileged())
+    return [str(part) for part in (*parts, action.get_shell_option("remote_tmp"))]
+
+
+def make_and_remove_temporary_folder(action: Any) -> None:
+    action._remove_tmp_path(action._make_tmp_path())
+
+
+def builtin_name(plugin: Any) -> str | None:
+    """It goes by the plugin's file, since a user's plugin can take the name of a built-in one."""
+    file = Path(sys.modules[type(plugin).__module__].__file__ or "")
+    return file.stem if file.is_relative_to(ANSIBLE_FOLDER) else None
+
+
+def stored_values(container: Any) -> list[Any]:
+    """What a dictionary, a list or a tuple holds, with no template in it evaluated."""
+    if isinstance(container, dict):
+        values: Iterable[Any] = dict.values(container)
+    else:
+        values = (list if isinstance(container, list) else tuple).__iter__(container)
+    return [each.value if type(each).__name__ == "_LazyValue" else each for each in values]
+
+
+def serves_plugins(file: str) -> bool:
+    """Whether `file` is part of Ansible's own machinery, which any plugin can call on."""
+    if not file.startswith(f"{ANSIBLE_FOLDER}/"):
+        return False
+    inside = file.removeprefix(f"{ANSIBLE_FOLDER}/")
+    machinery = ("_internal/", "config/", "parsing/", "template/", "utils/", "vars/", "playbook/")
+    bases = ("plugins/__init__.py", "plugins/loader.py", "plugins/lookup/__init__.py")
+    reaches_out = inside.startswith(("utils/cmd_functions.py", "utils/encrypt.py"))
+    return inside.startswith((*machinery, *bases)) and not reaches_out
+
+
 def id_of(play_or_task: Any) -> str:
     """An id that copies share, and that differs from run to run."""
     return str(play_or_task._uuid)
@@ -473,8 +587,8 @@ def inventory_of(play: Any) -> Any:
     return play.get_variable_manager()._inventory
 
 
-def vault_of(loader: Any) -> Any:
-    return loader._vault
+def vault_of(data_loader: Any) -> Any:
+    return data_loader._vault
 
 
 def replace_plays(playbook: Any, plays: list[Any]) -> None:
@@ -523,6 +637,11 @@ def function_of_jinja_plugin(plugin: Any) -> Any:
 
 def set_function_of_jinja_plugin(plugin: Any, function: Callable[..., Any]) -> None:
     plugin._function = function
+
+
+def add_to_template_environments(name: str, function: Callable[..., Any]) -> None:
+    """Compiled templates can then call `environment.name`."""
+    setattr(jinja2.Environment, name, staticmethod(function))
 
 
 def is_internal_argument(name: str) -> bool:

@@ -48,5 +48,8 @@ value_read: list[Callable[[str, str, bool], None]] = []
 # These learn that the task reads a list of the play's hosts, and whether that omits stopped ones.
 play_hosts_read: list[Callable[[bool], None]] = []
 
+# These get the name of each variable that is read, here or in the main process.
+variable_read: list[Callable[[str], None]] = []
+
 # These get the task and all that was seen of it.
 task_evaluated: list[Callable[[Any, Evaluated], None]] = []

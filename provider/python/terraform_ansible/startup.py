@@ -32,6 +32,7 @@ from terraform_ansible.control import (
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
 from terraform_ansible.report import callback, changes, dataflow, local_inputs, vault
+from terraform_ansible.resident import calls, remote_folders
 
 _OLDEST_ANSIBLE = (2, 17)
 
@@ -99,6 +100,10 @@ def _features() -> list[Feature]:
         )
     if settings()["probes"] and not settings()["left_out"]:
         features.append(Feature("the running of probes", compat.FOR_PROBES, probes.install))
+    if settings()["runners"]:
+        features.append(
+            Feature("the runners on hosts", compat.FOR_RUNNERS, _use_runners, is_guard=False)
+        )
     if settings()["record"]:
         # Only this feature reports `recorded`, without which the provider replays nothing.
         features.append(
@@ -124,6 +129,11 @@ def _usable(features: list[Feature]) -> list[Feature]:
     if lacks_guard:
         os._exit(os.EX_UNAVAILABLE)
     return usable
+
+
+def _use_runners() -> None:
+    calls.install()
+    remote_folders.install()
 
 
 def _restore_environment() -> None:

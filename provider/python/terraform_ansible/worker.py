@@ -71,6 +71,12 @@ def collect_command_lines() -> Iterator[list[list[str]]]:
         _command_lines = outer
 
 
+def note_command_line(line: list[Any]) -> None:
+    """This is for a process that is used again, in place of one that would be started."""
+    if _command_lines is not None:
+        _command_lines.append([os.fsdecode(argument) for argument in line])
+
+
 def _collect_command_line(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "subprocess.Popen" and _command_lines is not None:
-        _command_lines.append([os.fsdecode(argument) for argument in arguments[1]])
+    if event == "subprocess.Popen":
+        note_command_line(arguments[1])

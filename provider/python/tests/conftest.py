@@ -9,7 +9,7 @@ import pytest  # noqa: E402
 from runs import default_settings, read_events  # noqa: E402
 
 from terraform_ansible.protocol import channel  # noqa: E402
-from terraform_ansible.record import hazards  # noqa: E402
+from terraform_ansible.record import hazards, volatile  # noqa: E402
 
 
 @pytest.fixture
@@ -20,6 +20,7 @@ def settings(tmp_path_factory, monkeypatch):
     (folder / "settings.json").write_text(json.dumps(default_settings(folder)))
     monkeypatch.setattr(channel, "RUN_FOLDER", folder)
     monkeypatch.setattr(hazards, "_reported", set())
+    monkeypatch.setattr(volatile, "_reported", set())
     yield channel.settings()
     os.close(channel._events_file())
     channel._events_file.cache_clear()

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,12 +16,15 @@ SOURCE = Path(__file__).parents[1]
 
 INTERLOCK_TASK = "no such task"
 
+# The path of a socket has to be short.
+_SOCKETS = tempfile.TemporaryDirectory(dir="/tmp")
+
 
 def default_settings(folder):
     return {
         "events": str(folder / "events"),
         "folders": [str(folder)],
-        "sockets": "/tmp",
+        "sockets": tempfile.mkdtemp(dir=_SOCKETS.name),
         "restore_environment": {},
         "show_content": False,
         "ssh": {
@@ -43,7 +47,9 @@ def default_settings(folder):
         "watch": None,
         "become_hosts": [],
         "prologue_only": False,
+        "runners": False,
         "record": False,
+        "movable_folders": {},
         "probes": [],
     }
 
@@ -63,6 +69,17 @@ class Run:
 
     def all(self, name):
         return [event[name] for event in self.events if name in event]
+
+    def during(self, task_name):
+        """The part of a run on one host in which that task was under way."""
+        task = next(task["id"] for task in self.all("task") if task["name"] == task_name)
+        start, end = (
+            next(
+                i for i, event in enumerate(self.events) if event.get(name, {}).get("task") == task
+            )
+            for name in ("start", "result")
+        )
+        return Run(self.exit_code, self.output, self.events[start : end + 1])
 
 
 NODE = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}

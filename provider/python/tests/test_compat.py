@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 
 import pytest
 import runs
@@ -17,7 +18,7 @@ STANDARD_MODULES = {"os", "sys", "atexit"}
 
 
 def is_private(name):
-    return re.fullmatch(r"_[A-Za-z]\w*", name) is not None
+    return re.fullmatch(r"_[A-Za-z]\w*", name) and name not in sys.stdlib_module_names
 
 
 def private_names(source):
@@ -90,7 +91,9 @@ def test_each_private_name_in_compat_and_on_hosts_is_declared():
 
 
 def test_each_declared_name_is_checked_for_some_feature(settings):
-    settings.update(record=True, prologue_only=True, lock={"token": "any"}, left_out={"held": []})
+    settings.update(
+        record=True, runners=True, prologue_only=True, lock={"token": "any"}, left_out={"held": []}
+    )
     needed = {name for feature in startup._features() for name in feature.needs}
     declared = {name for name in vars(compat).values() if isinstance(name, compat.Name)}
     assert needed == declared | set(CHECKED)

@@ -6,7 +6,8 @@ import zipfile
 import pytest
 from ansible.errors import AnsibleConnectionFailure
 
-from terraform_ansible.record import hazards, payload, scans
+from terraform_ansible.record import bundle, hazards, templates, volatile
+from terraform_ansible.resident import payload
 
 
 def zipped(files):
@@ -43,14 +44,16 @@ rlimit_nofile={rlimit},
 
 
 def test_both_forms_of_payload_are_parsed_and_bundled(settings):
-    assert payload.parse(payload_before_2_19({"a.py": "a", "shared.py": ""})) == {
+    older = payload.parse(payload_before_2_19({"a.py": "a", "shared.py": ""}))
+    newer = payload.parse(payload_from_2_19({"b.py": "b", "shared.py": ""}))
+    assert older.module == {
         "name": "ansible.modules.ping",
         "parameters": '{"data": "it\'s"}',
         "options": {},
         "builtin": True,
         "apt_state": None,
     }
-    assert payload.parse(payload_from_2_19({"b.py": "b", "shared.py": ""})) == {
+    assert newer.module == {
         "name": "ansible_collections.own.tools.plugins.modules.ping",
         "parameters": "{}",
         "options": {"profile": "legacy", "extensions": {}, "secrets": ["a", "b"]},
@@ -58,21 +61,24 @@ def test_both_forms_of_payload_are_parsed_and_bundled(settings):
         "apt_state": None,
     }
     assert payload.parse(b"print('not a module')") is None
-    bundle = zipfile.ZipFile(io.BytesIO(base64.b64decode(payload.bundle())))
-    assert bundle.namelist() == ["a.py", "b.py", "shared.py"]
-    assert bundle.read("b.py") == b"b"
+    bundle.add(older.code)
+    bundle.add(newer.code)
+    merged = zipfile.ZipFile(io.BytesIO(base64.b64decode(bundle.finish())))
+    assert merged.namelist()[-3:] == ["a.py", "b.py", "shared.py"]
+    assert merged.read("b.py") == b"b"
+    assert b"class AnsibleModule" in merged.read("ansible/module_utils/basic.py")
 
 
 def test_two_versions_of_a_file_cannot_be_bundled(settings):
-    payload.parse(payload_from_2_19({"a.py": "one"}))
-    payload.parse(payload_from_2_19({"a.py": "two"}))
+    bundle.add(zipped({"a.py": "one"}))
+    bundle.add(zipped({"a.py": "two"}))
     with pytest.raises(hazards.NotReplayableError, match="two versions of a.py"):
-        payload.bundle()
+        bundle.finish()
 
 
 def test_a_limit_on_open_files_cannot_be_replayed(settings):
     for limited in (payload_before_2_19({}, "setrlimit()"), payload_from_2_19({}, rlimit=64)):
-        with pytest.raises(hazards.NotReplayableError, match="RLIMIT_NOFILE"):
+        with pytest.raises(payload.UnusualPayloadError, match="RLIMIT_NOFILE"):
             payload.parse(limited)
 
 
@@ -95,18 +101,16 @@ def test_an_error_of_ansible_is_passed_on(settings):
     [
         ('{"mtime": 1, "path": "/a"}', ["mtime"]),
         ("{'ansible_uptime_seconds': 1}", ["uptime_seconds"]),
-        ("inode: 1\nsize = 2", ["inode", "size"]),
-        (json.dumps("a: 1\natime: 2"), ["atime"]),
         (json.dumps(json.dumps({"delta": 1})), ["delta"]),
         ("the size of it, and backend: 1", []),
     ],
 )
 def test_a_dumped_volatile_key_is_found(emitted, text, keys):
-    scans.scan_text(text)
-    assert emitted("dumped") == ([{"keys": keys}] if keys else [])
+    volatile.note_dumped_keys(text)
+    assert [key for event in emitted("used_keys") for key in event["keys"]] == keys
 
 
 def test_arguments_that_only_look_like_volatile_keys_are_passed_over(emitted):
-    arguments = {"_ansible_version": "2", "get_size": True, "line": "mtime=1"}
-    scans.scan_module_parameters(json.dumps({"ANSIBLE_MODULE_ARGS": arguments}))
-    assert emitted("dumped") == [{"keys": ["mtime"]}]
+    arguments = {"_ansible_version": "2", "get_size": True, "line": '{"mtime": 1}'}
+    templates.examine_module_parameters(json.dumps({"ANSIBLE_MODULE_ARGS": arguments}))
+    assert [event["keys"] for event in emitted("used_keys")] == [["mtime"]]

@@ -59,6 +59,7 @@ def run(root, in_memory):
         tasks,
         environment={"COLOUR": "blue", "JOB_ID": "1", "TMPDIR": "/tmp"},
         record=True,
+        runners=True,
         reach={"known_hosts": [], "known_seconds": 1, "new_seconds": 1},
         watch={"paths": [str(root / "app.conf")], "salt": "salt"},
     )
@@ -114,7 +115,7 @@ def test_only_dice_the_clock_and_real_changes_are_hazards_of_the_users_tasks(run
 
 
 def test_a_volatile_key_is_reported_when_its_name_is_computed_or_its_result_is_hashed(run):
-    computed, hashed = (event["keys"] for event in run.all("dumped"))
+    computed, hashed = (event["keys"] for event in run.all("used_keys"))
     assert computed == ["atime"]
     assert {"inode", "mtime", "size"} <= set(hashed)
 

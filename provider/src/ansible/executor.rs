@@ -17,7 +17,7 @@ use super::plan::access::AccessPlan;
 use super::toolchain::{Launch, Release, Toolchain};
 use crate::model::hosts::pins::Pins;
 use crate::model::replay::routing::ReplayResult;
-use crate::model::replay::script::Script;
+use crate::model::replay::script::{Code, Script};
 use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::Locations;
 use crate::model::support::mask::Mask;
@@ -82,6 +82,6 @@ pub trait Replayer: Send + Sync {
 
 #[async_trait]
 pub trait Connections: Send + Sync {
-    /// Runs one host's recorded calls again. `bundle` is the modules' code.
-    async fn replay(&self, script: &Script, bundle: &str, limit: Duration) -> ReplayResult;
+    /// Runs one host's recorded calls again.
+    async fn replay(&self, script: &Script, code: &Code, limit: Duration) -> ReplayResult;
 }

@@ -3,6 +3,7 @@
 //! A [`toolchain`] says which Ansible there is. A [`plan`] says what one run is to do, as a plain
 //! value. An [`executor`] carries a plan out somewhere, and tells a [`monitor`] what happens.
 
+pub mod cache_folder;
 pub mod executor;
 pub mod local;
 pub mod monitor;

@@ -10,13 +10,18 @@ pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
     SOURCES.iter().map(|(path, source)| (path.as_str(), *source))
 }
 
-/// The program that replays module calls on a host, less its call of `main`.
-pub fn replayer() -> String {
+/// The program that replays module calls on a host. Both arguments are in base 64.
+pub fn replayer(bundle: &str, calls: &str) -> String {
     let bootstrap = SOURCES[BOOTSTRAP];
     let sources: BTreeMap<_, _> = files().filter(|(path, _)| is_imported_on_hosts(path)).collect();
     // A JSON object of strings is also a Python literal.
     let sources = serde_json::to_string(&sources).expect("the keys are strings");
-    format!("{bootstrap}\ninstall({sources})\nfrom terraform_ansible.host.replay import main\n")
+    let program = format!(
+        "{bootstrap}\ninstall({sources})\nfrom terraform_ansible.host.replay import main\n\
+         main('{bundle}', '{calls}')\n"
+    );
+    // The command that starts a runner reads as many bytes as this says. To Python it is a comment.
+    format!("#{}\n{program}", program.len())
 }
 
 const BOOTSTRAP: &str = "terraform_ansible/host/bootstrap.py";

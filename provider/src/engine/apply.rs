@@ -1,15 +1,13 @@
 //! Apply: runs the playbook, and learns what later checks are judged against.
 
-use std::collections::BTreeMap;
-
-use super::fast::FastCheck;
+use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
 use super::locks::AfterPlaybook;
 use super::runner::{Applied, Runner};
 use super::{Engine, Narrator};
 use crate::ansible::plan::Purpose;
 use crate::model::config::{Config, StalePlan};
-use crate::model::drift::observation::Unknown;
+use crate::model::drift::verdict::Verdict;
 use crate::model::drift::{baseline, stale, verdict};
 use crate::model::hosts::replacements::Created;
 use crate::model::hosts::scope::Scope;
@@ -20,7 +18,6 @@ use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::decision::PlannedAction;
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
-use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 use crate::random;
 
@@ -103,8 +100,8 @@ impl Job<'_> {
             && baseline::is_needed(&outcome, &self.config.policy)
         {
             let _ = narrator.send("checking what the playbook reports once applied".to_owned());
-            (private, check, outcome.unknown_hosts) =
-                runner.learn_baseline(run, &selection, present, private).await;
+            (private, check) =
+                runner.learn_baseline(run, &selection, present, private, &mut outcome).await;
             outcome.warnings.extend(baseline::warn_if_missing(
                 &run.trace,
                 &outcome.unknown_hosts,
@@ -128,28 +125,39 @@ impl Job<'_> {
     /// Looks at the hosts for new `watch` or `probes`. A failure is only a warning, since the next
     /// refresh reports whatever is then missing.
     async fn look(&self, purpose: Purpose, private: PrivateState) -> (PrivateState, ApplyOutcome) {
-        let policy = &self.config.policy;
-        let run = match self.check_all_hosts(purpose, &private).await {
-            Ok(Some(run)) => run,
-            Ok(None) => return (private, ApplyOutcome::default()),
-            Err(problem) => return (private, ApplyOutcome::default().with_warnings([problem])),
-        };
-        let mut private = private.after_listing_watched_paths(&run, policy);
-        if purpose == Purpose::Check {
-            private = private.after_trying_probes(&run, policy);
+        match self.try_to_look(purpose, &private).await {
+            Ok(new) => (new.unwrap_or(private), ApplyOutcome::default()),
+            Err(problem) => (private, ApplyOutcome::default().with_warnings([problem])),
         }
-        (private.with_pins(Some(run.pins)), ApplyOutcome::default())
     }
 
-    async fn check_all_hosts(
+    /// It is `None` if no host is there.
+    async fn try_to_look(
         &self,
         purpose: Purpose,
         private: &PrivateState,
-    ) -> Result<Option<FinishedRun>, Problem> {
+    ) -> Result<Option<PrivateState>, Problem> {
+        let policy = &self.config.policy;
         let selection = Selection::for_check(&self.config, self.locate(private).await, private);
         let Some(scope) = &selection.present else { return Ok(None) };
         let runner = self.runner(&selection.targets).await?;
-        runner.check(purpose, scope, private, &private.pins).await.map(Some)
+        let mut fast = None;
+        if purpose == Purpose::ListWatchedPaths {
+            fast = FastCheck::open(self, &selection.targets, private).await;
+        }
+        let origin = fast.as_ref().map(FastCheck::origin);
+        let run = runner.check(purpose, origin, scope, private, &private.pins).await?;
+
+        let mut private = private.clone().after_listing_watched_paths(&run, policy);
+        if purpose == Purpose::Check {
+            private = private.after_trying_probes(&run, policy);
+        }
+        if let Some(mut fast) = fast {
+            let (verdict, completeness) = (&Verdict::default(), Completeness::SomeHosts);
+            let listing = RecordedRun { run: &run, verdict, scope, completeness };
+            fast.record_listing(&runner, &listing, &private);
+        }
+        Ok(Some(private.with_pins(Some(run.pins))))
     }
 }
 
@@ -178,28 +186,39 @@ impl Runner<'_> {
     }
 
     /// Runs the check that follows an apply to `applied`. What it reports there is the baseline, and is
-    /// not drift. The last value has the hosts that it could not judge.
+    /// not drift. `outcome` gains the hosts that it could not judge, and the advice.
     async fn learn_baseline(
         &self,
         apply: &FinishedRun,
         selection: &Selection,
         applied: &Scope,
         private: PrivateState,
-    ) -> (PrivateState, Option<FinishedRun>, BTreeMap<HostName, Unknown>) {
+        outcome: &mut ApplyOutcome,
+    ) -> (PrivateState, Option<FinishedRun>) {
         let policy = &self.job.config.policy;
         let scope = &selection.for_baseline(applied, &apply.trace, &private);
         let fast = FastCheck::open(self.job, &selection.targets, &private).await;
-        let purpose = FastCheck::purpose(fast.as_ref());
-        let check = match self.check_after_apply(apply, applied, purpose, scope, &private).await {
+        let origin = fast.as_ref().map(FastCheck::origin);
+        let check = match self.check_after_apply(apply, applied, origin, scope, &private).await {
             Ok(check) => check,
-            Err(problem) => return (private, None, baseline::all_unknown(&apply.trace, &problem)),
+            Err(problem) => {
+                outcome.unknown_hosts = baseline::all_unknown(&apply.trace, &problem);
+                return (private, None);
+            }
         };
         let private = private.with_pins(Some(check.pins.clone()));
         let private = private.after_baseline_check(&apply.trace, &check, applied, policy);
         let verdict = verdict::judge(&check, scope, &private, policy);
         if let Some(mut fast) = fast {
-            fast.record(self, &check, &verdict, scope, &private, Completeness::of(scope));
+            let completeness = Completeness::of(scope);
+            let recorded = RecordedRun { run: &check, verdict: &verdict, scope, completeness };
+            fast.record(self, &recorded, &private);
+            outcome.advice = fast.advice();
+            let untold = fast.advice().except(&private.shown_warnings);
+            let playbook = self.job.config.run.playbook_name();
+            outcome.warnings.extend(untold.warning(&playbook, &self.job.mask));
         }
-        (private, Some(check), verdict.unknown_hosts(applied))
+        outcome.unknown_hosts = verdict.unknown_hosts(applied);
+        (private, Some(check))
     }
 }

@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::Engine;
-use super::fast::FastCheck;
+use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
 use super::runner::Runner;
+use crate::ansible::plan::Purpose;
 use crate::model::config::Config;
 use crate::model::drift::verdict::{self, Verdict};
 use crate::model::hosts::pins::Pins;
@@ -104,7 +105,10 @@ impl Job<'_> {
             check = runner.check_rest(scope, &replayed, &mut fast, private, &pins).await;
         }
         let FullCheck { run, verdict, .. } = check?;
-        let result = RefreshResult::of_check(run, verdict, edits, &self.layout());
+        let advice = replayed.advice(&verdict, &self.config.policy).except(&private.shown_warnings);
+        let advice = fast.map(|mut fast| fast.untold(advice)).unwrap_or_default();
+        let mut result = RefreshResult::of_check(run, verdict, edits, &self.layout());
+        result.warnings.extend(advice.warning(&self.config.run.playbook_name(), &self.mask));
         Ok(result.with_replayed(replayed, private))
     }
 }
@@ -119,13 +123,15 @@ impl Runner<'_> {
         pins: &Pins,
     ) -> Result<FullCheck, Problem> {
         let rest = replayed.rest_of(scope);
-        let run = self.check(FastCheck::purpose(fast.as_ref()), &rest, private, pins).await?;
+        let origin = fast.as_ref().map(FastCheck::origin);
+        let run = self.check(Purpose::Check, origin, &rest, private, pins).await?;
         let run = self.unless_refused(run).await?;
         let verdict = verdict::judge(&run, &rest, private, &self.job.config.policy);
-        let reads_other_hosts = fast.as_mut().is_some_and(|fast| {
-            fast.record(self, &run, &verdict, &rest, private, replayed.completeness())
-                .needs_other_hosts
-        });
+        let completeness = replayed.completeness();
+        let recorded = RecordedRun { run: &run, verdict: &verdict, scope: &rest, completeness };
+        let reads_other_hosts = fast
+            .as_mut()
+            .is_some_and(|fast| fast.record(self, &recorded, private).needs_other_hosts);
         let needs_other_hosts = reads_other_hosts || verdict.lacks_other_hosts();
         Ok(FullCheck { run, verdict, needs_other_hosts })
     }

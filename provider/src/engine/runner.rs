@@ -15,6 +15,7 @@ use crate::ansible::toolchain::Toolchain;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
+use crate::model::replay::origin::Origin;
 use crate::model::run::finished::{FinishedRun, ProcessEnd};
 use crate::model::run::forks;
 use crate::model::run::locks::{self, Claims};
@@ -138,11 +139,13 @@ impl Runner<'_> {
     pub async fn check(
         &self,
         purpose: Purpose,
+        recorded_at: Option<&Origin>,
         scope: &Scope,
         private: &PrivateState,
         pins: &Pins,
     ) -> Result<FinishedRun, Problem> {
-        self.run(&self.request(purpose, scope, private, pins), None, &self.job.engine.stop).await
+        let request = RunRequest { recorded_at, ..self.request(purpose, scope, private, pins) };
+        self.run(&request, None, &self.job.engine.stop).await
     }
 
     /// Locks the hosts in `applied`, and checks `scope`. It keeps the locks for the playbook.
@@ -166,11 +169,12 @@ impl Runner<'_> {
         &self,
         apply: &FinishedRun,
         applied: &Scope,
-        purpose: Purpose,
+        recorded_at: Option<&Origin>,
         scope: &Scope,
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
-        let mut request = self.request(purpose, scope, private, &private.pins);
+        let mut request = self.request(Purpose::Check, scope, private, &private.pins);
+        request.recorded_at = recorded_at;
         request.applied = Some(applied);
         if apply.trace.locks.claims != Claims::NeverMade {
             request.lock = self.lock_owner.as_ref().map(|it| it.for_check_after(&apply.trace));
@@ -250,6 +254,7 @@ impl Runner<'_> {
             applied: None,
             has_bystanders: false,
             lock: None,
+            recorded_at: None,
         }
     }
 }

@@ -29,10 +29,8 @@ fn recorded(resource: &Resource, name: &str, more: &[Json]) -> Vec<Json> {
     events
 }
 
-/// `playbook` is the text that is searched for words.
-fn with_recording(arguments: Json, playbook: &str, more: &[Json]) -> Resource {
+fn with_recording(arguments: Json, more: &[Json]) -> Resource {
     let mut resource = Resource::new(arguments);
-    resource.write("site.yml", playbook);
     resource.expect(&["apply"]);
     resource.expect_events(recorded(&resource, "baseline", more));
     assert_eq!(resource.apply().error, None);
@@ -48,13 +46,17 @@ fn kind_of(event: &Json) -> &str {
     event.as_object().and_then(|fields| fields.keys().next()).unwrap()
 }
 
+fn tie() -> Json {
+    json!({"tied": {"variable": "hostvars"}})
+}
+
 fn differs() -> ReplayResult {
     ReplayResult::NeedsAnsible(Fallback::AnswerDiffers("Install the settings".to_owned()))
 }
 
 #[test]
 fn a_clean_replay_stores_what_a_full_check_does() {
-    let mut resource = with_recording(json!({}), "", &[]);
+    let mut resource = with_recording(json!({}), &[]);
     assert_eq!(resource.refresh().status, ResourceStatus::InSync);
     assert_eq!(resource.history(), BOTH_REPLAYED);
     let replayed = resource.private.clone();
@@ -67,7 +69,7 @@ fn a_clean_replay_stores_what_a_full_check_does() {
 
 #[test]
 fn only_the_host_that_differs_goes_to_ansible_and_its_script_outlasts_the_drift() {
-    let mut resource = with_recording(json!({}), "", &[]);
+    let mut resource = with_recording(json!({}), &[]);
     answers(&resource, "node1", differs());
     resource.expect_events(recorded(&resource, "drifted", &[]));
     assert_eq!(Vec::from_iter(resource.refresh().drifted), ["node1"]);
@@ -80,7 +82,7 @@ fn only_the_host_that_differs_goes_to_ansible_and_its_script_outlasts_the_drift(
 
 #[test]
 fn hosts_that_depend_on_each_other_go_to_ansible_together() {
-    let mut resource = with_recording(json!({}), "{{ hostvars[item].address }}", &[]);
+    let mut resource = with_recording(json!({}), &[tie()]);
     answers(&resource, "node1", differs());
     resource.expect(&["drifted"]);
     resource.refresh();
@@ -89,10 +91,9 @@ fn hosts_that_depend_on_each_other_go_to_ansible_together() {
 
 #[test]
 fn a_dependency_that_only_the_partial_check_shows_brings_back_the_clean_hosts() {
-    let mut resource = with_recording(json!({}), "", &[]);
+    let mut resource = with_recording(json!({}), &[]);
     answers(&resource, "node1", differs());
-    let vault = json!({"decrypted": {"text": "run_once: true", "values": []}});
-    resource.expect_events(recorded(&resource, "drifted", &[vault]));
+    resource.expect_events(recorded(&resource, "drifted", &[tie()]));
     resource.expect(&["drifted"]);
     resource.refresh();
     assert_eq!(resource.history()[2..], ["Check on node1", "Check on node1 node2"]);
@@ -100,7 +101,7 @@ fn a_dependency_that_only_the_partial_check_shows_brings_back_the_clean_hosts() 
 
 #[test]
 fn a_partial_check_that_ends_the_playbook_brings_back_the_clean_hosts() {
-    let mut resource = with_recording(json!({}), "", &[]);
+    let mut resource = with_recording(json!({}), &[]);
     answers(&resource, "node1", differs());
     let mut broken_off = recorded(&resource, "drifted", &[]);
     broken_off.retain(|event| !["batch", "start", "evaluated", "result"].contains(&kind_of(event)));
@@ -112,7 +113,7 @@ fn a_partial_check_that_ends_the_playbook_brings_back_the_clean_hosts() {
 
 #[test]
 fn turned_off_it_leaves_even_a_good_recording_unused() {
-    let mut resource = with_recording(json!({}), "", &[]);
+    let mut resource = with_recording(json!({}), &[]);
     resource.configure(json!({"fast_check": false}));
     assert_eq!(resource.apply().error, None);
     assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
@@ -120,7 +121,7 @@ fn turned_off_it_leaves_even_a_good_recording_unused() {
 
 #[test]
 fn a_lost_host_is_unknown_and_ansible_does_not_wait_for_it_again() {
-    let mut resource = with_recording(json!({}), "", &[]);
+    let mut resource = with_recording(json!({}), &[]);
     answers(&resource, "node2", ReplayResult::Lost("timed out".to_owned()));
     let seen = resource.refresh();
     assert_eq!(seen.status, ResourceStatus::Unknown);
@@ -134,7 +135,7 @@ fn a_hazard_sends_its_host_to_ansible_or_else_all_of_them() {
         [(json!("node2"), "Check on node2"), (json!(null), "Check on node1 node2")]
     {
         let hazard = json!({"hazard": {"host": host, "task": null, "why": "it reads the clock"}});
-        let mut resource = with_recording(json!({}), "", &[hazard]);
+        let mut resource = with_recording(json!({}), &[hazard]);
         resource.expect(&["baseline"]);
         resource.refresh();
         assert_eq!(resource.history().last().unwrap(), checked);
@@ -142,20 +143,28 @@ fn a_hazard_sends_its_host_to_ansible_or_else_all_of_them() {
 }
 
 #[test]
-fn a_word_is_found_wherever_it_stands_in_a_large_file() {
-    for padding in [(1 << 20) - 4, 3 << 20] {
-        let playbook = " ".repeat(padding) + "hostvars[item]";
-        let mut resource = with_recording(json!({}), &playbook, &[]);
-        answers(&resource, "node1", differs());
-        resource.expect(&["drifted"]);
+fn what_keeps_plans_slow_is_said_once() {
+    let hazard = |why: &str| json!({"hazard": {"host": null, "task": null, "why": why}});
+    let mut resource = Resource::new(json!({}));
+    resource.expect(&["apply"]);
+    resource.expect_events(recorded(&resource, "baseline", &[hazard("it reads the clock")]));
+    let warnings = resource.apply().warnings;
+    let advice = warnings.iter().find(|it| it.summary == "Plans of site.yml could be faster");
+    assert!(advice.unwrap().detail.contains("- it reads the clock\n"));
+
+    let mut warnings_of_refresh = |why: &str| {
+        resource.expect_events(recorded(&resource, "baseline", &[hazard(why)]));
         resource.refresh();
-        assert_eq!(resource.history()[2..], ["Check on node1 node2"]);
-    }
+        resource.warnings.iter().map(|warning| warning.detail.clone()).collect::<String>()
+    };
+    assert_eq!(warnings_of_refresh("it uses the network"), "");
+    assert!(warnings_of_refresh("it uses the network").contains("- it uses the network\n"));
+    assert_eq!(warnings_of_refresh("it uses the network"), "");
 }
 
 #[test]
 fn a_link_that_leads_to_no_edit_still_voids_the_recording() {
-    let mut resource = with_recording(json!({}), "", &[]);
+    let mut resource = with_recording(json!({}), &[]);
     ["one", "two"].iter().for_each(|name| resource.write(name, ""));
     let link = resource.path("link");
     std::os::unix::fs::symlink("one", &link).unwrap();
@@ -182,7 +191,7 @@ fn any_change_on_the_controller_voids_the_recording() {
         |it| std::fs::set_permissions(it.path("../cache"), Permissions::from_mode(0o777)).unwrap(),
     ];
     for change in changes {
-        let mut resource = with_recording(json!({}), "", &[]);
+        let mut resource = with_recording(json!({}), &[]);
         resource.write("password", "first");
         resource.configure(json!({"vault_password_files": ["password"]}));
         resource.apply();

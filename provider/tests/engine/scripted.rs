@@ -12,7 +12,7 @@ use provider::ansible::plan::access::AccessPlan;
 use provider::ansible::plan::{Purpose, RunPlan};
 use provider::ansible::toolchain::{Launch, Release, Toolchain};
 use provider::model::replay::routing::ReplayResult;
-use provider::model::replay::script::Script;
+use provider::model::replay::script::{Code, Script};
 use provider::model::run::finished::ProcessEnd;
 use provider::model::run::locations::Locations;
 use provider::model::support::mask::Mask;
@@ -94,9 +94,7 @@ impl Executor for Scripted {
             monitor.event(event.to_string().as_bytes());
         }
         let hosts: Vec<_> = monitor.trace().hosts.keys().map(|name| name.as_str()).collect();
-        let verb =
-            if plan.purpose == Purpose::RecordedCheck { Purpose::Check } else { plan.purpose };
-        stage.history.push(format!("{verb:?} on {}", hosts.join(" ")));
+        stage.history.push(format!("{:?} on {}", plan.purpose, hosts.join(" ")));
 
         let pins = run.files["/sockets/known_hosts"].lines().map(Into::into).collect();
         stage.runs.push(run);
@@ -135,7 +133,7 @@ impl Replayer for Scripted {
 #[async_trait]
 impl Connections for Scripted {
     /// The tests' calls have the host's name for a command line.
-    async fn replay(&self, script: &Script, _: &str, _: Duration) -> ReplayResult {
+    async fn replay(&self, script: &Script, _: &Code, _: Duration) -> ReplayResult {
         let host = &script.sessions[0].route.line[0];
         let mut stage = self.stage();
         stage.history.push(format!("Replay on {host}"));

@@ -1,14 +1,17 @@
-"""Imports modules and `module_utils` from the zip that a recording holds."""
+"""Imports modules and `module_utils` from the zips that the controller has sent."""
 
 from __future__ import annotations
 
+import contextlib
 import importlib.machinery
 import io
+import marshal
 import os
 import re
 import sys
 import zipfile
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 # These fact collectors never match on Linux. Compiling them takes a fifth of the `setup` module.
 _COLLECTORS_OF_OTHER_SYSTEMS = re.compile(
@@ -20,19 +23,55 @@ _COLLECTORS_OF_OTHER_SYSTEMS = re.compile(
 class BundleImporter:
     """A finder and loader for `sys.meta_path`. Unlike `zipimport`, it compiles each file once."""
 
-    def __init__(self, zip_path: str, zip_content: bytes) -> None:
-        self._zip_path = zip_path
-        # It is read from memory, since forks would share the position in a file.
-        self._archive = zipfile.ZipFile(io.BytesIO(zip_content))
-        self._files = set(self._archive.namelist())
+    def __init__(self, zip_path: str) -> None:
+        """The code claims to come from `zip_path`, which exists only after `write_zip`."""
+        self.zip_path = zip_path
+        # They are read from memory, since forks would share the position in a file.
+        self._archives: dict[str, zipfile.ZipFile] = {}
+        self._first_zip = b""
+        self._unwritten: list[str] = []
         self._compiled: dict[str, Any] = {}
+
+    def add(self, zip_content: bytes) -> None:
+        """A file that an earlier zip had stays as it was."""
+        archive = zipfile.ZipFile(io.BytesIO(zip_content))
+        new_files = [file for file in archive.namelist() if file not in self._archives]
+        if self._archives:
+            self._unwritten += new_files
+        else:
+            self._first_zip = zip_content
+        self._archives.update(dict.fromkeys(new_files, archive))
+
+    def write_zip(self) -> None:
+        if not os.path.exists(self.zip_path):
+            with open(self.zip_path, "wb") as file:
+                file.write(self._first_zip)
+        if self._unwritten:
+            with zipfile.ZipFile(self.zip_path, "a") as archive:
+                for name in self._unwritten:
+                    archive.writestr(name, self._read(name))
+            self._unwritten = []
+
+    @contextlib.contextmanager
+    def saving_new_code_to(self, file: BinaryIO) -> Iterator[None]:
+        """With this and `keep_code`, what one fork has compiled serves the next."""
+        process = os.getpid()
+        known = set(self._compiled)
+        yield
+        if os.getpid() == process:
+            new = {name: code for name, code in self._compiled.items() if name not in known}
+            file.write(marshal.dumps(new))
+
+    def keep_code(self, saved: bytes) -> None:
+        with contextlib.suppress(EOFError):
+            self._compiled.update(marshal.loads(saved))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         file = self._file_of(name)
         if file is None:
             return None
         loader: Any = self
-        origin = f"{self._zip_path}/{file}"
+        origin = f"{self.zip_path}/{file}"
         spec = importlib.machinery.ModuleSpec(name, loader, origin=origin)
         spec.has_location = True
         if file.endswith("/__init__.py"):
@@ -45,7 +84,7 @@ class BundleImporter:
     def exec_module(self, module: Any) -> None:
         name = module.__spec__.name
         if sys.platform == "linux" and _COLLECTORS_OF_OTHER_SYSTEMS.match(name):
-            source = self._archive.read(str(self._file_of(name))).decode()
+            source = self.get_source(name)
             classes = re.findall(r"^class (\w+)", source, re.MULTILINE)
             vars(module).update(dict.fromkeys(classes, _CollectorThatNeverMatches))
         else:
@@ -54,18 +93,24 @@ class BundleImporter:
     def get_code(self, name: str) -> Any:
         if name not in self._compiled:
             file = str(self._file_of(name))
-            origin = f"{self._zip_path}/{file}"
-            source = self._archive.read(file)
-            self._compiled[name] = compile(source, origin, "exec", dont_inherit=True)
+            origin = f"{self.zip_path}/{file}"
+            self._compiled[name] = compile(self._read(file), origin, "exec", dont_inherit=True)
         return self._compiled[name]
 
+    def get_source(self, name: str) -> str:
+        """A module that starts itself again sends source code to the other Python."""
+        return self._read(str(self._file_of(name))).decode()
+
     def get_data(self, path: str) -> bytes:
-        return self._archive.read(path[len(self._zip_path) + 1 :])
+        return self._read(path[len(self.zip_path) + 1 :])
+
+    def _read(self, file: str) -> bytes:
+        return self._archives[file].read(file)
 
     def _file_of(self, name: str) -> str | None:
         stem = name.replace(".", "/")
         for file in (f"{stem}/__init__.py", f"{stem}.py"):
-            if file in self._files:
+            if file in self._archives:
                 return file
         return None
 

@@ -8,21 +8,14 @@ from typing import Any
 
 _FILE_KEYS = ["atime", "mtime", "ctime", "size", "blocks", "nlink", "inode", "dev"]
 
-_SYSTEMD_KEYS = [
-    "CPUUsageNSec", "MemoryCurrent", "MemoryPeak", "MemoryAvailable", "MemorySwapCurrent",
-    "MemorySwapPeak", "MemoryZSwapCurrent", "TasksCurrent", "IOReadBytes", "IOReadOperations",
-    "IOWriteBytes", "IOWriteOperations", "IPIngressBytes", "IPIngressPackets", "IPEgressBytes",
-    "IPEgressPackets", "WatchdogTimestamp", "WatchdogTimestampMonotonic",
-]  # fmt: skip
-
 # For each module, these are the keys, at any depth, whose values change on a host that has not
-# drifted, or are slow to get. They are compared only if the playbook names them.
+# drifted, or are slow to get. They are compared only if the playbook reads them.
 VOLATILE_KEYS = {
     "setup": [
-        "date_time", "uptime_seconds", "loadavg", "memfree_mb", "swapfree_mb", "free", "used",
-        "cached", "size_available", "block_available", "block_used", "inode_available",
-        "inode_used", "env", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY",
-        "SUDO_COMMAND", "XDG_SESSION_ID",
+        "uptime_seconds", "loadavg", "memfree_mb", "swapfree_mb", "free", "used", "cached",
+        "size_available", "block_available", "block_used", "inode_available", "inode_used", "env",
+        "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "SUDO_COMMAND",
+        "XDG_SESSION_ID",
     ],
     "stat": [
         *_FILE_KEYS, "disk_usage_bytes", "mimetype", "charset", "version", "attributes",
@@ -35,9 +28,13 @@ VOLATILE_KEYS = {
     "get_url": ["elapsed", "src"],
     "uri": ["elapsed", "date"],
     "wait_for": ["elapsed"],
-    "systemd": _SYSTEMD_KEYS,
-    "systemd_service": _SYSTEMD_KEYS,
+    "systemd": [],
+    "systemd_service": [],
 }  # fmt: skip
+
+# Every key of these tables is volatile, and is named as in `date_time.hour`. A table is known by a
+# key that it always has. A unit's `status` changes with each restart and each `daemon-reload`.
+VOLATILE_TABLES = {"date_time": "iso8601_basic_short", "status": "LoadState"}
 
 # The digest of all that is not volatile goes under this key.
 STABLE_PART = ""
@@ -85,6 +82,9 @@ def _move_volatile_values(value: Any, volatile_keys: list[str], moved: dict[str,
         name = key[len("ansible_") :] if key.startswith("ansible_") else key
         if name in _UNORDERED_FACTS and isinstance(item, list):
             item = sorted(item, key=_order_of_fact)
+        if isinstance(item, dict) and VOLATILE_TABLES.get(name) in item:
+            moved.update({f"{name}.{column}": cell for column, cell in item.items()})
+            continue
         # Custom facts can use any name, so none of theirs is taken for volatile.
         if name != "local" and not name.startswith(("facter", "ohai")):
             item = _move_volatile_values(item, volatile_keys, moved)

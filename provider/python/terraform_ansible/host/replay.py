@@ -5,11 +5,9 @@ from __future__ import annotations
 import base64
 import json
 import os
-import shutil
-import tempfile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from terraform_ansible.host import apt_state, fingerprint
+from terraform_ansible.host import apt_state, fingerprint, watcher
 from terraform_ansible.host.runner import ModuleRunner, builtin_name
 
 if TYPE_CHECKING:
@@ -24,23 +22,24 @@ _SLOW_STAT_ARGUMENTS = {
 
 def main(bundle: str, calls: str) -> None:
     """The provider calls this with the zip of the modules and the JSON of the calls, in base 64."""
-    folder = tempfile.mkdtemp(prefix="ansible_replay_payload_")
     results = []
-    try:
-        runner = ModuleRunner(base64.b64decode(bundle), folder)
+    with watcher.watched_folder(hangs_up_by_input=False) as folder:
+        answer = os.dup(1)
+        watcher.private_descriptors.append(answer)
+        runner = ModuleRunner(folder)
+        runner.add_code(base64.b64decode(bundle))
         for call in json.loads(base64.b64decode(calls)):
-            digests = _replay(runner, call)
+            digests = _replay(runner, folder, call)
             results.append(digests)
             if digests != call["expected"]:
                 # What follows a difference might not have run in a real check.
                 break
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-    print("\nreplayed: " + json.dumps(results), flush=True)
+    with open(answer, "w") as output:
+        output.write(f"\nreplayed: {json.dumps(results)}\n")
     os._exit(0)
 
 
-def _replay(runner: ModuleRunner, call: ModuleCall) -> dict[str, str]:
+def _replay(runner: ModuleRunner, folder: str, call: ModuleCall) -> dict[str, str]:
     """Returns a digest for each key that the call expects one for, or none if it was not run."""
     module = call["module"]
     expected = call["expected"]
@@ -49,7 +48,9 @@ def _replay(runner: ModuleRunner, call: ModuleCall) -> dict[str, str]:
     if module["apt_state"] and module["apt_state"] == apt_state.digest(arguments):
         return expected
 
-    if module.get("needs_trial") and not _would_change_nothing(runner, module):
+    if arguments.get("_ansible_tmpdir"):
+        arguments["_ansible_tmpdir"] = folder + "/"
+    if module.get("needs_trial") and not _would_change_nothing(runner, module, arguments):
         return {}
 
     if builtin_name(module) == "stat":
@@ -57,15 +58,16 @@ def _replay(runner: ModuleRunner, call: ModuleCall) -> dict[str, str]:
             if keys.isdisjoint(expected):
                 arguments[argument] = False
 
-    found = fingerprint.digests(module["name"], runner.run(module, parameters)) or {}
+    output = runner.run(module, parameters).stdout.decode(errors="replace")
+    found = fingerprint.digests(module["name"], output) or {}
     return {key: found.get(key, "") for key in expected}
 
 
-def _would_change_nothing(runner: ModuleRunner, module: Module) -> bool:
+def _would_change_nothing(runner: ModuleRunner, module: Module, arguments: dict[str, Any]) -> bool:
     """Asks the module in check mode. One that has no check mode skips, and so does not say."""
-    parameters = json.loads(module["parameters"])
-    parameters["ANSIBLE_MODULE_ARGS"]["_ansible_check_mode"] = True
-    result = fingerprint.parse_result(runner.run(module, parameters))
+    parameters = {"ANSIBLE_MODULE_ARGS": {**arguments, "_ansible_check_mode": True}}
+    output = runner.run(module, parameters).stdout.decode(errors="replace")
+    result = fingerprint.parse_result(output)
     if result is None:
         return False
     return not any(result.get(key) for key in ("changed", "skipped", "failed"))

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import functools
 import gc
 import importlib
-import io
 import json
 import os
 import runpy
@@ -15,9 +13,11 @@ import selectors
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
+from terraform_ansible.host import watcher
 from terraform_ansible.host.bundle import BundleImporter
 
 if TYPE_CHECKING:
@@ -34,35 +34,72 @@ _MODULES_THAT_NEED_NO_FORK = {
 }  # fmt: skip
 
 
-class ModuleRunner:
-    """It changes how the process imports and starts programs, so there can be only one."""
+class Output(NamedTuple):
+    """What a module would have given as a process of its own."""
 
-    def __init__(self, bundle: bytes, folder: str) -> None:
-        """`bundle` is a zip of the modules' code. `folder` is private, and outlives the runner."""
+    code: int
+    stdout: bytes
+    stderr: bytes
+
+
+class ModuleRunner:
+    """It takes over the standard streams, imports and starts of programs. There can be only one."""
+
+    def __init__(self, folder: str) -> None:
+        """`folder` is private, and outlives the runner."""
         gc.disable()
         _skip_idle_waits()
         _allow_vfork()
+        _leave_deleted_folder()
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
         self._folder = folder
-        # A module that starts itself again under another Python needs the zip as a file.
-        self._zip_path = os.path.join(folder, "modules.zip")
-        with open(self._zip_path, "wb") as file:
-            file.write(bundle)
-        importer: Any = BundleImporter(self._zip_path, bundle)
-        sys.meta_path.insert(0, importer)
+        # After `become`, the working folder can be one that this user could not enter again.
+        self._can_restore_folder = os.access(os.getcwd(), os.X_OK)
+        self._importer = BundleImporter(os.path.join(folder, "modules.zip"))
+        finder: Any = self._importer
+        sys.meta_path.insert(0, finder)
 
-    def run(self, module: Module, parameters: dict[str, Any]) -> str:
-        """Runs `module` with `parameters` in place of its own, and returns what it printed."""
-        arguments = parameters["ANSIBLE_MODULE_ARGS"]
-        if arguments.get("_ansible_tmpdir"):
-            arguments["_ansible_tmpdir"] = self._folder + "/"
+    def add_code(self, zip_content: bytes) -> None:
+        self._importer.add(zip_content)
+
+    def run(self, module: Module, parameters: dict[str, Any]) -> Output:
+        """Runs `module` with `parameters` in place of its own."""
         # This is imported before any fork, so that it is imported only once.
         importlib.import_module(
             _MODULE_LOADER if module["options"] else "ansible.module_utils.basic"
         )
         start = functools.partial(self._start, module, json.dumps(parameters).encode())
-        if builtin_name(module) in _MODULES_THAT_NEED_NO_FORK:
-            return _run_in_this_process(start)
-        return _run_in_fork(start, self._folder)
+        # A pipe would be held open by any process that the module leaves behind.
+        with self._scratch_file() as stdout, self._scratch_file() as stderr:
+            os.dup2(stdout.fileno(), 1)
+            os.dup2(stderr.fileno(), 2)
+            if self._can_restore_folder and builtin_name(module) in _MODULES_THAT_NEED_NO_FORK:
+                code = _run_in_this_process(start)
+            else:
+                code = self._run_in_fork(start)
+            return Output(code, _content(stdout), _content(stderr))
+
+    def _run_in_fork(self, start: Callable[[], None]) -> int:
+        # A module that starts itself again under another Python needs the zip as a file.
+        self._importer.write_zip()
+        with self._scratch_file() as compiled:
+            child = os.fork()
+            if child == 0:
+                code = 1
+                try:
+                    for descriptor in watcher.private_descriptors:
+                        os.close(descriptor)
+                    with self._importer.saving_new_code_to(compiled):
+                        code = _run_to_exit(start)
+                finally:
+                    os._exit(code)
+            _, status = os.waitpid(child, 0)
+            self._importer.keep_code(_content(compiled))
+        return os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
+
+    def _scratch_file(self) -> Any:
+        return tempfile.TemporaryFile(dir=self._folder, buffering=0)
 
     def _start(self, module: Module, parameters: bytes) -> None:
         """Does what the end of Ansible's own wrapper does."""
@@ -71,12 +108,12 @@ class ModuleRunner:
             sys.modules[_MODULE_LOADER].run_module(
                 json_params=parameters,
                 module_fqn=name,
-                modlib_path=self._zip_path,
+                modlib_path=self._importer.zip_path,
                 **module["options"],
             )
         else:
             vars(sys.modules["ansible.module_utils.basic"])["_ANSIBLE_ARGS"] = parameters
-            for_respawn = {"_module_fqn": name, "_modlib_path": self._zip_path}
+            for_respawn = {"_module_fqn": name, "_modlib_path": self._importer.zip_path}
             runpy.run_module(name, init_globals=for_respawn, run_name="__main__", alter_sys=True)
 
 
@@ -87,19 +124,32 @@ def builtin_name(module: Module) -> str | None:
     return module["name"][len("ansible.modules.") :]
 
 
-def _run_in_this_process(start: Callable[[], None]) -> str:
+def _run_to_exit(start: Callable[[], None]) -> int:
+    """Does what Python does around a program, and returns the exit status."""
+    code = 0
+    try:
+        start()
+    except SystemExit as ending:
+        code = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+    except Exception:
+        traceback.print_exc()
+        code = 1
+    atexit._run_exitfuncs()
+    atexit._clear()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return code
+
+
+def _run_in_this_process(start: Callable[[], None]) -> int:
     working_folder = os.getcwd()
     environment = dict(os.environ)
     # The only way to read the umask is to set it.
     umask = os.umask(0o077)
     os.umask(umask)
 
-    output = io.StringIO()
-    with contextlib.redirect_stdout(output), contextlib.suppress(SystemExit, Exception):
-        start()
+    code = _run_to_exit(start)
 
-    atexit._run_exitfuncs()
-    atexit._clear()
     os.chdir(working_folder)
     os.umask(umask)
     if environment != dict(os.environ):
@@ -108,24 +158,23 @@ def _run_in_this_process(start: Callable[[], None]) -> str:
     warnings = vars(sys.modules["ansible.module_utils.common.warnings"])
     warnings["_global_warnings"].clear()
     warnings["_global_deprecations"].clear()
-    return output.getvalue()
+    # The collector is off for speed. This frees what the call has left, and spares the imports.
+    gc.collect(0)
+    return code
 
 
-def _run_in_fork(start: Callable[[], None], folder: str) -> str:
-    # A pipe would be held open by any process that the module leaves behind.
-    with tempfile.TemporaryFile(dir=folder) as output:
-        child = os.fork()
-        if child == 0:
-            try:
-                os.dup2(output.fileno(), 1)
-                start()
-            finally:
-                atexit._run_exitfuncs()
-                sys.stdout.flush()
-                os._exit(0)
-        os.waitpid(child, 0)
-        output.seek(0)
-        return output.read().decode(errors="replace")
+def _content(file: BinaryIO) -> bytes:
+    file.seek(0)
+    return file.read()
+
+
+def _leave_deleted_folder() -> None:
+    """Ansible's own wrapper does the same."""
+    try:
+        os.getcwd()
+    except OSError:
+        home = os.path.expanduser("~")
+        os.chdir(home if os.access(home, os.X_OK) else "/")
 
 
 def _skip_idle_waits() -> None:

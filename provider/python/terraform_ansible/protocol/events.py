@@ -13,6 +13,11 @@ FileAccess = Literal["read", "write", "list", "glob", "role", "found", "missing"
 
 ExitScope = Literal["role", "host", "batch"]
 
+Place = Literal[
+    "terraform_folder", "working_folder", "playbook_folder", "private_key_file", "cache_dir",
+    "installation", "home", "any_folder", "machine", "user",
+]  # fmt: skip
+
 
 class Event(TypedDict, total=False):
     """An event is an object with one key, which is its name."""
@@ -43,7 +48,9 @@ class Event(TypedDict, total=False):
     call: Call
     hazard: Hazard
     variables: EnvironmentVariables
-    dumped: Dumped
+    used_keys: UsedKeys
+    bound: Bound
+    tied: Tied
     recorded: Recorded
 
 
@@ -462,10 +469,23 @@ class EnvironmentVariables(TypedDict):
     names: list[str]
 
 
-class Dumped(TypedDict):
-    """These volatile keys were seen in a rendered file or in a module's arguments."""
+class UsedKeys(TypedDict):
+    """The check used the values of these volatile keys."""
 
     keys: list[str]
+    task: str | None
+
+
+class Bound(TypedDict):
+    """The check could go otherwise if this were different."""
+
+    to: Place
+
+
+class Tied(TypedDict):
+    """The main process read a variable that tells of other hosts."""
+
+    variable: str
 
 
 class Recorded(TypedDict):

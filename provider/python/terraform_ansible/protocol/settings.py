@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from terraform_ansible.protocol.events import Place
+
 
 class Settings(TypedDict):
     # The file that events are appended to.
@@ -32,8 +34,12 @@ class Settings(TypedDict):
     become_hosts: list[str]
     # Whether the prologue runs in place of the user's plays.
     prologue_only: bool
+    # Whether this check sends its module calls to runners.
+    runners: bool
     # Whether this check is recorded for the fast check.
     record: bool
+    # The folders that can be elsewhere when the recording is replayed.
+    movable_folders: dict[Place, str]
     # Globs on the names of the tasks that really run in this check.
     probes: list[str]
 

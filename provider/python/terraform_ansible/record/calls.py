@@ -6,15 +6,13 @@ import contextlib
 import hashlib
 import json
 import os
-import re
 import shlex
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 from terraform_ansible import compat, worker
 from terraform_ansible.control import ssh
-from terraform_ansible.host import apt_state, fingerprint
+from terraform_ansible.host import fingerprint
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import (
     BecomePrompt,
@@ -23,11 +21,10 @@ from terraform_ansible.protocol.events import (
     ModuleAction,
     ShellAction,
 )
-from terraform_ansible.record import hazards, payload, real_calls, scans
+from terraform_ansible.record import bundle, hazards, places, real_calls, templates
 from terraform_ansible.record.hazards import NotReplayableError
-
-# These markers differ between two commands that are otherwise the same.
-_RANDOM_MARKER = re.compile(r"(BECOME-SUCCESS-|key=)[a-z]{32}|ansible-tmp-[0-9.-]+")
+from terraform_ansible.resident import payload
+from terraform_ansible.resident.launch import RANDOM_MARKER
 
 _withheld_calls: list[Call] | None = None
 
@@ -49,17 +46,10 @@ def _execute_and_report(
     **kwargs: Any,
 ) -> Any:
     """The arguments have Ansible's names, since its callers give them by keyword."""
-
-    def execute(stdin: Any) -> Any:
-        return original(action, cmd, sudoable, stdin, *args, **kwargs)
-
-    module = None
-    with hazards.instead_of_errors():
-        module = _module_in(in_data, compat.task_of(action), execute)
     with worker.collect_command_lines() as command_lines:
-        result = execute(in_data)
+        result = original(action, cmd, sudoable, in_data, *args, **kwargs)
     with hazards.instead_of_errors():
-        _report(_describe_call(action, command_lines[-1], module, in_data, result))
+        _report(_describe_call(action, command_lines[-1], _module_in(in_data), in_data, result))
     return result
 
 
@@ -104,23 +94,15 @@ def _report(call: Call) -> None:
         _withheld_calls.append(call)
 
 
-def _module_in(stdin: Any, task: Any, execute: Callable[[bytes], Any]) -> Module | None:
-    if not isinstance(stdin, bytes):
+def _module_in(stdin: Any) -> Module | None:
+    try:
+        parsed = payload.parse(stdin) if isinstance(stdin, bytes) else None
+    except payload.UnusualPayloadError as error:
+        raise NotReplayableError(str(error)) from error
+    if parsed is None:
         return None
-    module = payload.parse(stdin)
-    if module and module["name"] == "ansible.modules.apt" and task.check_mode:
-        # This is read before the call, so that a change in between makes the two differ later.
-        module["apt_state"] = _read_apt_state(module, execute)
-    return module
-
-
-def _read_apt_state(module: Module, execute: Callable[[bytes], Any]) -> str | None:
-    """`execute` starts the host's Python, which runs whatever program it gets as its input."""
-    arguments = json.dumps(json.loads(module["parameters"])["ANSIBLE_MODULE_ARGS"])
-    program = Path(apt_state.__file__).read_text()
-    program += f"\nprint('state', digest(json.loads({arguments!r})))"
-    found = re.search("^state ([0-9a-f]{24})", execute(program.encode())["stdout"], re.MULTILINE)
-    return found[1] if found else None
+    bundle.add(parsed.code)
+    return parsed.module
 
 
 def _describe_call(
@@ -130,6 +112,10 @@ def _describe_call(
     if ssh.is_openssh(connection) and ssh.has_own_password(connection):
         raise NotReplayableError("`ansible_password` is set; use `ssh.password` in its place")
     assignment = worker.required_assignment()
+    # The last word is the command for the host, with its environment and its interpreter.
+    templates.examine_text(line[-1])
+    if connection.transport == "local":
+        places.bind("user")
     is_real = not compat.task_of(action).check_mode
     folder = os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())
     setting = json.dumps([folder, line, None if module else repr(stdin)])
@@ -145,7 +131,7 @@ def _describe_call(
     return {
         "host": assignment.host,
         "task": assignment.task,
-        "setting": hashlib.sha256(_RANDOM_MARKER.sub("", setting).encode()).hexdigest()[:16],
+        "setting": hashlib.sha256(RANDOM_MARKER.sub("", setting).encode()).hexdigest()[:16],
         "line": line,
         "folder": folder,
         "prompt": prompt,
@@ -158,7 +144,7 @@ def _module_action(module: Module, result: Any) -> ModuleAction:
     expected = fingerprint.digests(module["name"], result["stdout"])
     if expected is None:
         raise NotReplayableError("its module gave no result")
-    scans.scan_module_parameters(module["parameters"])
+    templates.examine_module_parameters(module["parameters"])
     return {"module": {"module": module, "expected": expected}}
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from terraform_ansible import compat
 from terraform_ansible.protocol.channel import emit
+from terraform_ansible.record import plugin_calls
 
 # A read passes through these modules on its way from the code that wants the value.
 _MODULES_THAT_PASS_READS_ON = {"os", "collections.abc", compat.MODULE_OF_MAPPING, compat.__name__}
@@ -45,8 +46,9 @@ def install() -> None:
 
 
 def _enumerate(iterate: Any, environment: Any) -> Iterator[str | bytes]:
-    for name in iterate(environment):
-        yield _EnumeratedText(name) if isinstance(name, str) else _EnumeratedBytes(name)
+    plugin_calls.report("reads the whole environment", sys._getframe(2))
+    names = iterate(environment)
+    return (_EnumeratedText(it) if isinstance(it, str) else _EnumeratedBytes(it) for it in names)
 
 
 def _read_and_report(read: Any, environment: Any, name: Any) -> Any:
@@ -62,6 +64,9 @@ def _report(name: str, caller: FrameType) -> None:
         return
     while caller.f_back and caller.f_globals.get("__name__") in _MODULES_THAT_PASS_READS_ON:
         caller = caller.f_back
+    # The provider looks for a file under `~` in the home that a replay has.
+    if caller.f_code.co_name == "expanduser" and not plugin_calls.is_caller(caller):
+        return
     if caller.f_globals.get("__name__") not in _MODULES_THAT_SERVE_THE_PROCESS:
         _reported.add(name)
         emit({"variables": {"names": [name]}})

@@ -1,6 +1,7 @@
 """Reports a hazard for each plugin or setting whose effect a replay could miss.
 
-The lists name what is known to be safe in the tested releases. All else is a hazard.
+The lists name what is known of the tested releases. Any other filter, test or lookup is watched as
+it runs, and any other plugin is a hazard.
 """
 
 from __future__ import annotations
@@ -8,7 +9,6 @@ from __future__ import annotations
 import functools
 import operator
 import os
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from ansible import constants
 from terraform_ansible import compat, hooks
 from terraform_ansible.control.reach import ReachAction
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.record import hazards, real_calls, scans
+from terraform_ansible.record import hazards, places, plugin_calls, real_calls, volatile
 
 _SAFE_ACTIONS = {
     "add_host", "assert", "command", "copy", "debug", "dnf", "fail", "gather_facts", "group_by",
@@ -31,9 +31,10 @@ _SAFE_ACTIONS = {
 # These return at once in check mode.
 _ACTIONS_SAFE_IN_CHECK_MODE = {"assemble", "fetch", "reboot", "wait_for_connection"}
 
+# Watching these would only cost time. Every other lookup is watched.
 _SAFE_LOOKUPS = {
-    "csvfile", "dict", "env", "file", "fileglob", "first_found", "indexed_items", "ini",
-    "inventory_hostnames", "items", "list", "nested", "sequence", "subelements", "template",
+    "csvfile", "dict", "env", "file", "fileglob", "first_found", "flattened", "indexed_items",
+    "ini", "inventory_hostnames", "items", "list", "nested", "sequence", "subelements", "template",
     "together", "unvault", "varnames", "vars",
 }  # fmt: skip
 
@@ -41,11 +42,10 @@ _SAFE_CONNECTIONS = {"ssh", "local", "community.docker.docker"}
 
 _SAFE_STRATEGIES = {"linear", "free"}
 
-# These built-in filters and tests read more than their arguments.
+# These built-in filters and tests read more than their arguments and recorded inputs.
 _IMPURE_JINJA_PLUGINS = {
-    "directory", "exists", "expanduser", "expandvars", "file", "fileglob", "is_dir", "is_file",
-    "is_link", "is_mount", "is_same_file", "link", "link_exists", "mount", "password_hash",
-    "random", "realpath", "relpath", "same_file", "shuffle", "strftime", "vault",
+    "is_mount", "is_same_file", "mount", "password_hash", "random", "same_file", "shuffle",
+    "strftime", "vault",
 }  # fmt: skip
 
 
@@ -73,23 +73,46 @@ def install() -> None:
     compat.LOAD_FILTER.wrap(functools.partial(load_jinja_plugin, "filter"))
     compat.LOAD_TEST.wrap(functools.partial(load_jinja_plugin, "test"))
     compat.LOAD_LOOKUP.wrap(_load_lookup)
+    compat.LOAD_PLUGIN_FILE.wrap(_load_file)
     compat.CREATE_ACTION.wrap(_create_action)
     hooks.before_batch.append(_examine_play)
 
 
 def load_jinja_plugin(kind: str, load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     plugin = load(name, *args, **kwargs)
-    if plugin is None:
-        return None
-    if not _is_part_of_ansible(plugin) and not _comes_with_jinja(plugin):
-        hazards.report(f"the {kind} `{name}` is not built in, and could read anything")
+    if plugin is None or _comes_with_jinja(plugin):
         return plugin
     short_name = _short_name(name)
-    if short_name in _IMPURE_JINJA_PLUGINS and _is_part_of_ansible(plugin):
+    if not _is_part_of_ansible(plugin):
+        _wrap_once(plugin, functools.partial(_watched, f"the {kind} `{name}`"))
+    elif short_name in _IMPURE_JINJA_PLUGINS:
         _wrap_once(plugin, functools.partial(_reporting_impure_calls, kind, short_name))
-    elif short_name in scans.FILTERS_THAT_HIDE_KEYS:
-        _wrap_once(plugin, scans.scanning_input)
     return plugin
+
+
+def _watched(plugin: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Nothing tells which parts of its arguments such a plugin uses, so all of them count."""
+    watched = plugin_calls.watched(plugin, function)
+
+    @functools.wraps(function)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        result = watched(*args, **kwargs)
+        given = [*args[hasattr(function, "jinja_pass_arg") :], *kwargs.values()]
+        volatile.note_all_in(given)
+        places.note_all_in(given)
+        return result
+
+    return wrapped
+
+
+def _load_file(load: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
+    """A plugin's file can read the clock as it loads."""
+    path = kwargs.get("path") or args[-1]
+    is_for_templates = loader.type in ("filter", "test", "lookup")
+    if not is_for_templates or str(path).startswith(_ANSIBLE_FOLDER):
+        return load(loader, *args, **kwargs)
+    with plugin_calls.watching(f"the {loader.type} plugin `{os.path.basename(path)}`"):
+        return load(loader, *args, **kwargs)
 
 
 def _wrap_once(plugin: Any, wrap: Callable[[Any], Callable[..., Any]]) -> None:
@@ -135,9 +158,52 @@ def _load_lookup(load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     plugin = load(name, *args, **kwargs)
     if plugin is None or kwargs.get("class_only"):
         return plugin
-    if _builtin_name(plugin) not in _SAFE_LOOKUPS:
-        hazards.report(f"the lookup `{name}` can give another answer each time")
+    compat.wrap(plugin, "run", functools.partial(_run_lookup, name, compat.builtin_name(plugin)))
     return plugin
+
+
+def _run_lookup(
+    name: str, builtin: str | None, run: Any, terms: Any, variables: Any = None, **options: Any
+) -> Any:
+    """The parameters have Ansible's names, since it gives them by keyword."""
+    if builtin in _SAFE_LOOKUPS:
+        found = run(terms, variables=variables, **options)
+    else:
+        noting = _NotingVariables(variables or {})
+        with plugin_calls.watching(f"the lookup `{name}`"):
+            found = run(terms, variables=noting, **options)
+        _note_arguments_of_lookup([terms, *options.values()], found)
+    if builtin == "dict":
+        for term in terms if isinstance(terms, list) else [terms]:
+            volatile.note_values_of(term)
+    elif builtin in ("first_found", "fileglob"):
+        places.note_found_paths(found)
+    return found
+
+
+class _NotingVariables(dict[str, Any]):
+    """A lookup gets all the variables, and can read any of them without a template."""
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        volatile.note_name(name)
+        volatile.note_all_in([value])
+        places.note_name(name)
+        # Every lookup that finds a file reads this one.
+        if name != "ansible_search_path":
+            places.note_variable(name, value)
+            places.note_all_in([value])
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+def _note_arguments_of_lookup(arguments: list[Any], found: Any) -> None:
+    """A lookup that only arranges its terms, as for a loop, gives their volatile keys back."""
+    if not volatile.holds_any(found):
+        volatile.note_all_in(arguments)
+    places.note_all_in(arguments)
 
 
 def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> None:
@@ -151,7 +217,7 @@ def _examine_action(action: Any) -> None:
     if isinstance(action, ReachAction):
         # The check after an apply has this for its locks, which no replay takes.
         return
-    name = _builtin_name(action)
+    name = compat.builtin_name(action)
     task = compat.task_of(action)
     real_calls.examine_action(name, task)
     if name in _SAFE_ACTIONS or (name in _ACTIONS_SAFE_IN_CHECK_MODE and task.check_mode):
@@ -160,7 +226,7 @@ def _examine_action(action: Any) -> None:
 
 
 def _examine_connection(connection: Any) -> None:
-    name = _builtin_name(connection) or connection.transport
+    name = compat.builtin_name(connection) or connection.transport
     if name not in _SAFE_CONNECTIONS or compat.has_windows_shell(connection):
         hazards.report(f"the connection `{name}` is not one of ssh, local and docker")
 
@@ -172,8 +238,6 @@ def _examine_play(play: Any) -> None:
         hazards.report(f"the strategy `{strategy}` is not one of {safe}")
     if _short_name(constants.CACHE_PLUGIN) != "memory":
         hazards.report("facts are kept in a persistent cache (`fact_caching`)")
-    if re.search("[%{]", getattr(constants, "DEFAULT_MANAGED_STR", None) or ""):
-        hazards.report("`ansible_managed` holds a time, a user or a machine's name")
     for name, module in list(sys.modules.items()):
         if ".plugins.vars." not in name:
             continue
@@ -184,11 +248,3 @@ def _examine_play(play: Any) -> None:
 
 def _short_name(name: str) -> str:
     return name.removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
-
-
-def _builtin_name(plugin: Any) -> str | None:
-    """It goes by the plugin's file, since a user's plugin can take the name of a built-in one."""
-    file = sys.modules[type(plugin).__module__].__file__ or ""
-    if not file.startswith(_ANSIBLE_FOLDER):
-        return None
-    return os.path.basename(file).removesuffix(".py")

@@ -10,27 +10,28 @@ import jinja2
 from terraform_ansible import hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.record import (
+    bundle,
     calls,
     environment,
     hazards,
-    jinja_globals,
     known_plugins,
-    payload,
-    scans,
+    plugin_calls,
+    templates,
+    ties,
 )
 
 
 def install() -> None:
     known_plugins.install()
-    jinja_globals.install()
+    plugin_calls.install()
     environment.install()
-    scans.install()
+    templates.install()
+    ties.install()
     calls.install()
     hooks.before_stats.append(_finish)
 
 
 def _finish() -> None:
     with hazards.instead_of_errors():
-        program = sys.argv[0]
-        files = [program, ansible.release.__file__, jinja2.__file__]
-        emit({"recorded": {"bundle": payload.bundle(), "program": program, "files": files}})
+        files = [ansible.release.__file__, jinja2.__file__]
+        emit({"recorded": {"bundle": bundle.finish(), "program": sys.argv[0], "files": files}})

@@ -176,6 +176,8 @@ def _fact_names(result: Mapping[str, Any], task: Any) -> set[str]:
 
 
 def _note(name: Any) -> None:
+    for hook in hooks.variable_read:
+        hook(str(name))
     if _current is not None and name not in _current.own_results:
         _current.reads.append(str(name))
 

@@ -52,7 +52,7 @@ def install() -> None:
     # `stat` raises no audit event, yet a file that was looked for in vain matters once it exists.
     for name in ("stat", "lstat"):
         original = getattr(os, name)
-        compat.wrap(os, name, _stat_and_report)
+        compat.wrap(os, name, stat_and_report)
         # The standard library looks a function up in these sets to learn what it can do.
         for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if original in functions:
@@ -182,7 +182,7 @@ def _source_of_bytecode(path: str) -> str | None:
         return None
 
 
-def _stat_and_report(stat: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+def stat_and_report(stat: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
     if kwargs.get("dir_fd") is not None:
         return stat(path, *args, **kwargs)
     try:

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 
 use super::process::Command;
+use crate::ansible::cache_folder::verify_cache_folder;
 use crate::ansible::paths::create_private;
 use crate::ansible::requirements;
 use crate::model::run::finished::complaint;
@@ -30,7 +31,7 @@ pub async fn install(
     let folder = parent.join(&*identity);
     let cannot_write = |error: io::Error| failed(format!("{error}, in `{}`.", cache_dir.display()));
     create_private(&parent).map_err(cannot_write)?;
-    requirements::verify_cache_folder(cache_dir, &folder).map_err(|error| {
+    verify_cache_folder(cache_dir, &folder).map_err(|error| {
         failed(format!(
             "{error}, so the code in it cannot be trusted. Set `cache_dir` in the provider block to \
              a folder that only you can write to."

@@ -13,7 +13,7 @@ use crate::ansible::executor::Connections;
 use crate::ansible::plugins;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::routing::ReplayResult;
-use crate::model::replay::script::{Answer, Script, Session, Work};
+use crate::model::replay::script::{Answer, Code, Script, Session, Work};
 
 /// A connection that took this long to fail would only make Ansible wait as long again.
 const SLOW_FAILURE: Duration = Duration::from_secs(8);
@@ -29,12 +29,12 @@ pub struct LocalConnections {
 
 #[async_trait]
 impl Connections for LocalConnections {
-    async fn replay(&self, script: &Script, bundle: &str, limit: Duration) -> ReplayResult {
+    async fn replay(&self, script: &Script, code: &Code, limit: Duration) -> ReplayResult {
         let deadline = Instant::now() + limit;
         for session in &script.sessions {
             let started = Instant::now();
             let command = self.command(session);
-            let input = input(session, bundle);
+            let input = input(session, code);
             let prompt = session.route.prompt.as_ref();
             let output = command.output_after_prompt(prompt, input.as_bytes(), deadline - started);
             let output = match output.await {
@@ -75,13 +75,11 @@ impl LocalConnections {
     }
 }
 
-fn input(session: &Session, bundle: &str) -> String {
+fn input(session: &Session, code: &Code) -> String {
     match &session.work {
         Work::Shell(call) => call.input.clone(),
         Work::Modules(calls) => {
-            let calls =
-                BASE64_STANDARD.encode(serde_json::to_vec(calls).expect("keys are strings"));
-            format!("{}\nmain('{bundle}', '{calls}')\n", plugins::replayer())
+            plugins::replayer(code.bundle_of(session), &BASE64_STANDARD.encode(code.calls(calls)))
         }
     }
 }

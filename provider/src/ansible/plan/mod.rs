@@ -22,6 +22,7 @@ use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::escape_config_path;
 use crate::model::hosts::targets::Targets;
+use crate::model::replay::origin::Origin;
 use crate::model::run::locations::{self, Locations, private};
 use crate::model::run::settings::{
     LeftOutSettings, LockSettings, ReachSettings, ScopeSettings, Settings, SshSettings,
@@ -65,14 +66,14 @@ pub struct RunRequest<'a> {
     /// Whether the hosts that an apply leaves out take part in it, in check mode.
     pub has_bystanders: bool,
     pub lock: Option<LockSettings>,
+    /// If this is set, the run's calls are reported, so that they can be replayed.
+    pub recorded_at: Option<&'a Origin>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Apply,
     Check,
-    /// A check whose calls are reported, so that they can be replayed.
-    RecordedCheck,
     /// The watched paths are listed, and none of the playbook runs.
     ListWatchedPaths,
     /// The locks that an earlier run has kept are released, and none of the playbook runs.
@@ -129,7 +130,7 @@ impl RunPlan {
         let timeouts = policy.timeouts;
         let time_limit = match request.purpose {
             Purpose::Apply => timeouts.apply,
-            Purpose::Check | Purpose::RecordedCheck | Purpose::ListWatchedPaths => timeouts.check,
+            Purpose::Check | Purpose::ListWatchedPaths => timeouts.check,
             Purpose::ReleaseLocks => RELEASE_TIME_LIMIT,
         };
         RunPlan {
@@ -190,7 +191,10 @@ fn settings<'a>(
         watch: None,
         become_hosts: Default::default(),
         prologue_only: matches!(request.purpose, Purpose::ListWatchedPaths | Purpose::ReleaseLocks),
-        record: request.purpose == Purpose::RecordedCheck,
+        runners: policy.fast_check.0
+            && matches!(request.purpose, Purpose::Check | Purpose::ListWatchedPaths),
+        record: request.recorded_at.is_some(),
+        movable_folders: request.recorded_at.map(Origin::movable_folders).unwrap_or_default(),
         probes: policy.probes.clone(),
     };
     if request.purpose == Purpose::Apply {

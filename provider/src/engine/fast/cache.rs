@@ -7,20 +7,24 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::hmac;
 
+use crate::ansible::cache_folder::verify_cache_folder;
 use crate::ansible::paths::create_private;
-use crate::ansible::requirements::verify_cache_folder;
 use crate::engine::files;
 use crate::model::replay::fallback::Fallback;
-use crate::model::replay::recording::{LIFETIME, Recording};
+use crate::model::replay::recording::Recording;
 
-const HEADER: &[u8] = b"terraform-provider-ansible recording 2\n";
+const HEADER: &[u8] = b"terraform-provider-ansible recording 3\n";
 
 /// A file's name has this many bytes, in hexadecimal.
 const NAME_BYTES: usize = 16;
+
+/// A file is removed once it is this old. Its resource may be gone, or have a long maximum age.
+const LONGEST_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub struct Cache {
     cache_dir: PathBuf,
@@ -82,7 +86,7 @@ impl Cache {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_recording = hex::decode(&*name).is_ok_and(|bytes| bytes.len() == NAME_BYTES);
             let age = files::modified(&path).and_then(|modified| modified.elapsed().ok());
-            let has_expired = age.is_some_and(|age| age > LIFETIME.unsigned_abs());
+            let has_expired = age.is_some_and(|age| age > LONGEST_KEPT);
             if has_expired && (is_recording || name.starts_with(".tmp")) {
                 let _ = fs::remove_file(&path);
             }

@@ -1,7 +1,7 @@
 //! Reads all on the controller that a check's verdict depends on. All of this blocks.
 
-use std::collections::BTreeMap;
-use std::fs::File;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -13,9 +13,10 @@ use crate::ansible::{plugins, requirements};
 use crate::engine::files;
 use crate::engine::job::Job;
 use crate::engine::runner::Runner;
-use crate::model::config::RunArguments;
 use crate::model::replay::call_log::CallLog;
-use crate::model::replay::mentions::{MentionFinder, Mentions};
+use crate::model::replay::fallback::Fallback;
+use crate::model::replay::inventories::{self, InventoryFile};
+use crate::model::replay::origin::{Origin, Place};
 use crate::model::replay::validity::{self, Controller, RecordedInputs};
 use crate::model::run::finished::FinishedRun;
 use crate::model::state::inputs::{Input, InputKind, Reading};
@@ -25,8 +26,17 @@ use crate::model::support::problem::Problem;
 /// A file that is copied to a host can be of any size, so it is searched in pieces of this length.
 const PIECE_BYTES: usize = 1 << 20;
 
-/// Each piece repeats this much of the one before, so that every word is whole in some piece.
+/// Each piece repeats this much of the one before, so that every path is whole in some piece.
 const OVERLAP_BYTES: usize = 4 << 10;
+
+/// What the disk tells of a check that has ended.
+pub struct Gathered {
+    /// The error is a path that changed while the check was under way.
+    pub inputs: Result<RecordedInputs, PathBuf>,
+    pub inventory_hazard: Option<Fallback>,
+    /// The folders whose paths stand in a file that the check read.
+    pub bound: BTreeSet<Place>,
+}
 
 /// Reads the inputs that are known before any run.
 pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
@@ -35,9 +45,11 @@ pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
     let read_file = |path: &PathBuf| files::read(&Input::new(InputKind::File, path));
     let code = plugins::files().map(|(_, source)| source);
     let requirements = project.requirements_file.as_ref();
+    let program = replayer.program(&job.launch)?;
     Ok(Controller {
         provider: digest(code.chain([env!("CARGO_PKG_VERSION")])),
-        ansible_playbook: read_file(&replayer.program(&job.launch)?),
+        origin: origin(job, &program),
+        ansible_playbook: String::from_utf8_lossy(&fs::read(&program).unwrap_or_default()).into(),
         config_files: config_files(&project.working_folder, &variables)
             .iter()
             .map(read_file)
@@ -49,18 +61,26 @@ pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
     })
 }
 
-/// Reads what a check used, and what its texts mention. The first fails with a path that changed
-/// while the check was under way.
+/// Reads what a check used.
 pub fn gather(
     runner: &Runner,
     replayer: &dyn Replayer,
+    origin: &Origin,
     check: &FinishedRun,
-) -> (Result<RecordedInputs, PathBuf>, Mentions) {
+) -> Gathered {
     let launch = &runner.job.launch;
     let call_log = &check.trace.call_log;
     let used = runner.used_inputs(&[&check.trace]);
     let readings: Vec<_> = validity::inputs(&used, call_log).iter().map(files::read).collect();
-    let mentions = find_mentions(&readings, &used.inventories, &runner.job.config.run, call_log);
+
+    let inline = runner.job.config.run.inventory_content().iter().map(|text| InventoryFile {
+        path: Path::new("inventory_content"),
+        mode: 0,
+        text: text.clone().into(),
+    });
+    let on_disk = readings.iter().filter(|it| used.inventories.contains(&it.input.path));
+    let inventory_files = inline.chain(files_read(on_disk).map(read_inventory));
+    let parsers = runner.toolchain.list("INVENTORY_ENABLED");
 
     let inputs = RecordedInputs::of(&readings, check.started, SystemTime::now()).map(|inputs| {
         let config_text = &runner.toolchain.config_text;
@@ -68,7 +88,34 @@ pub fn gather(
         inputs.wrapped_programs = wrapped_programs(call_log, replayer.program(launch).ok());
         inputs
     });
-    (inputs, mentions)
+    let folders_in = origin.folder_finder();
+    let mut bound = BTreeSet::from_iter(folders_in(runner.toolchain.config_text.as_bytes()));
+    for path in files_read(readings.iter()) {
+        let search = |text: &[u8]| bound.extend(folders_in(text));
+        // What cannot be read here gave Ansible no path either.
+        let _ = File::open(path).and_then(|file| for_each_piece(file, search));
+    }
+    Gathered { inputs, inventory_hazard: inventories::hazard(inventory_files, parsers), bound }
+}
+
+fn origin(job: &Job, program: &Path) -> Origin {
+    let project = &job.files;
+    let program = program.canonicalize().unwrap_or(program.to_owned());
+    let home = std::env::home_dir();
+    let paths = [
+        (Place::TerraformFolder, Some(project.terraform_folder.as_path())),
+        (Place::WorkingFolder, Some(&project.working_folder)),
+        (Place::PlaybookFolder, project.playbook.parent()),
+        (Place::PrivateKeyFile, project.private_key_file.as_deref()),
+        (Place::CacheDir, Some(&job.engine.cache_dir)),
+        (Place::Installation, program.ancestors().nth(2)),
+        (Place::Home, home.as_deref()),
+    ];
+    let as_text = |(place, path): (Place, Option<&Path>)| Some((place, path?.to_str()?.to_owned()));
+    let user = format!("{} {:?}", rustix::process::getuid().as_raw(), std::env::var_os("USER"));
+    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let names = [(Place::Machine, machine), (Place::User, user)];
+    Origin(paths.into_iter().filter_map(as_text).chain(names).collect())
 }
 
 /// The places where Ansible looks for its configuration. `ANSIBLE_CONFIG` may name a folder.
@@ -79,36 +126,14 @@ fn config_files(working_folder: &Path, variables: &BTreeMap<String, String>) -> 
     named.into_iter().chain(usual.map(|path| absolute(working_folder, path))).collect()
 }
 
-fn find_mentions(
-    readings: &[Reading],
-    inventories: &[PathBuf],
-    run: &RunArguments,
-    call_log: &CallLog,
-) -> Mentions {
-    let mut finder = MentionFinder::new(call_log);
-    for text in run.inventory_content() {
-        finder.read_inventory(Path::new("inventory_content"), 0, text.as_bytes());
-        finder.read("`inventory_content`", text.as_bytes());
-    }
-    for Reading { input, entries } in readings {
-        if !matches!(input.kind, InputKind::File | InputKind::Tree) {
-            continue;
-        }
-        for path in entries.iter().map(|entry| &entry.path) {
-            let search = |text: &[u8]| {
-                if inventories.contains(&input.path) {
-                    let mode = path.metadata().map_or(0, |status| status.permissions().mode());
-                    finder.read_inventory(path, mode, text);
-                }
-                if !validity::is_code(path, call_log) {
-                    finder.read(&format!("`{}`", path.display()), text);
-                }
-            };
-            // What cannot be read here gave Ansible no words either.
-            let _ = File::open(path).and_then(|file| for_each_piece(file, search));
-        }
-    }
-    finder.finish()
+fn files_read<'a>(readings: impl Iterator<Item = &'a Reading>) -> impl Iterator<Item = &'a Path> {
+    let whole = readings.filter(|it| matches!(it.input.kind, InputKind::File | InputKind::Tree));
+    whole.flat_map(|reading| &reading.entries).map(|entry| entry.path.as_path())
+}
+
+fn read_inventory(path: &Path) -> InventoryFile<'_> {
+    let mode = path.metadata().map_or(0, |status| status.permissions().mode());
+    InventoryFile { path, mode, text: fs::read(path).unwrap_or_default() }
 }
 
 fn for_each_piece(mut file: File, mut visit: impl FnMut(&[u8])) -> io::Result<()> {

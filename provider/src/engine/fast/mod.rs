@@ -11,20 +11,24 @@ use jiff::Timestamp;
 use tokio::task::block_in_place;
 
 use self::cache::Cache;
+use self::controller::Gathered;
 use super::files;
 use super::job::Job;
 use super::runner::Runner;
 use crate::ansible::executor::Replayer;
-use crate::ansible::plan::Purpose;
 use crate::ansible::plan::access::AccessPlan;
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
+use crate::model::replay::advice::Advice;
 use crate::model::replay::fallback::Fallback;
-use crate::model::replay::hazards::{RecordedCheck, inventory_hazard};
+use crate::model::replay::hazards::RecordedCheck;
+use crate::model::replay::host_inputs::HostInputs;
+use crate::model::replay::origin::{Move, Origin};
 use crate::model::replay::recording::{Completeness, Recording};
 use crate::model::replay::routing::{ReplayResult, Replayed, Routing, note_for_all_hosts};
-use crate::model::replay::validity::{self, Key, RecordedInputs};
+use crate::model::replay::ties::Ties;
+use crate::model::replay::validity::{self, Controller, Key};
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::forks;
 use crate::model::state::private::PrivateState;
@@ -36,6 +40,14 @@ pub struct FastCheck<'a> {
     replayer: &'a dyn Replayer,
     cache: Cache,
     recording: Recording,
+}
+
+/// A run that was recorded, with what is known of it outside its trace.
+pub struct RecordedRun<'a> {
+    pub run: &'a FinishedRun,
+    pub verdict: &'a Verdict,
+    pub scope: &'a Scope,
+    pub completeness: Completeness,
 }
 
 /// What recording a check has shown of it.
@@ -60,24 +72,25 @@ impl<'a> FastCheck<'a> {
         let controller = block_in_place(|| controller::read(job, replayer)).ok()?;
         let secrets = validity::secrets(&job.config.credentials, &controller);
         let cache = Cache::new(&job.engine.cache_dir, resource_key, &secrets);
-        let key = Key::new(&job.config, &job.files, targets, &controller);
-        let recording = match load(job, &cache, &key, &controller.variables).await {
+        let key = Key::new(&job.config, &controller);
+        let recording = match load(job, &cache, &key, &controller).await {
             Ok(recording) => recording,
             Err(why) => {
                 job.log(&note_for_all_hosts(&why));
-                Recording::empty(key)
+                Recording::empty(key, controller.origin)
             }
         };
         Some(FastCheck { job, targets, replayer, cache, recording })
     }
 
-    /// A check is recorded only if there is a fast check to keep it.
-    pub fn purpose(fast: Option<&FastCheck>) -> Purpose {
-        if fast.is_some() { Purpose::RecordedCheck } else { Purpose::Check }
+    /// A check that is to be recorded needs this.
+    pub fn origin(&self) -> &Origin {
+        &self.recording.origin
     }
 
     pub async fn replay(&self, scope: &Scope, private: &PrivateState) -> Result<Replayed, Problem> {
-        let routing = Routing::new(&self.recording, scope, private, Timestamp::now());
+        let inputs = self.host_inputs(private);
+        let routing = Routing::new(&self.recording, scope, &inputs, Timestamp::now());
         let results = self.replay_hosts(&routing, private).await?;
         let replayed = routing.with_results(results, &self.job.mask);
         for note in &replayed.notes {
@@ -86,36 +99,85 @@ impl<'a> FastCheck<'a> {
         Ok(replayed)
     }
 
-    /// Adds a check of `scope` to the stored recording.
+    /// Adds a check to the stored recording.
     pub fn record(
         &mut self,
         runner: &Runner,
-        run: &FinishedRun,
-        verdict: &Verdict,
-        scope: &Scope,
+        recorded: &RecordedRun,
         private: &PrivateState,
-        completeness: Completeness,
     ) -> RecordingReport {
-        let (inputs, mentions) = block_in_place(|| controller::gather(runner, self.replayer, run));
+        let job = self.job;
+        let inputs = self.host_inputs(private);
+        let mut needs_other_hosts = false;
+        self.update(runner, recorded, |recording, check| {
+            if let Some(tie) = check.tie_to_hosts_left_out() {
+                needs_other_hosts = true;
+                job.log(&note_for_all_hosts(&Fallback::Tied(tie)));
+                return recording;
+            }
+            recording.with_check(check, &inputs, Timestamp::now())
+        });
+        RecordingReport { needs_other_hosts }
+    }
+
+    /// Adds a run that only listed the watched paths.
+    pub fn record_listing(
+        &mut self,
+        runner: &Runner,
+        listing: &RecordedRun,
+        private: &PrivateState,
+    ) {
+        let inputs = self.host_inputs(private);
+        self.update(runner, listing, |recording, check| recording.with_listing(check, &inputs));
+    }
+
+    /// What keeps the recorded hosts from being replayed.
+    pub fn advice(&self) -> Advice {
+        Advice::of(self.recording.hazards())
+    }
+
+    /// The part of `advice` that no refresh has given. A plan stores no state, so the recording
+    /// remembers this.
+    pub fn untold(&mut self, advice: Advice) -> Advice {
+        let advice = advice.except(&self.recording.told);
+        if !advice.is_empty() {
+            self.recording.told.extend(advice.digests());
+            block_in_place(|| self.store());
+        }
+        advice
+    }
+
+    fn host_inputs<'b>(&self, private: &'b PrivateState) -> HostInputs<'b>
+    where
+        'a: 'b,
+    {
+        HostInputs { config: &self.job.config, targets: self.targets, private }
+    }
+
+    fn update(
+        &mut self,
+        runner: &Runner,
+        recorded: &RecordedRun,
+        change: impl FnOnce(Recording, &RecordedCheck) -> Recording,
+    ) {
+        let RecordedRun { run, verdict, scope, completeness } = *recorded;
+        let Gathered { inputs, inventory_hazard, bound } =
+            block_in_place(|| controller::gather(runner, self.replayer, self.origin(), run));
         let check = RecordedCheck {
             trace: &run.trace,
             verdict,
             scope,
             completeness,
             locations: &run.locations,
-            mentions: &mentions,
-            inventory_hazard: inventory_hazard(
-                &mentions,
-                runner.toolchain.list("INVENTORY_ENABLED"),
-            ),
+            ties: Ties::of(&run.trace),
+            inventory_hazard,
+            bound,
         };
-        let needs_other_hosts = check.needs_hosts_left_out();
-        if let Some(mention) = &needs_other_hosts {
-            self.job.log(&note_for_all_hosts(&Fallback::NeedsOtherHosts(mention.clone())));
-        }
+        self.recording = change(std::mem::take(&mut self.recording), &check);
         match inputs {
-            Ok(inputs) if check.can_be_kept() => {
-                block_in_place(|| self.store(&check, inputs, private))
+            Ok(inputs) if run.trace.is_complete() => {
+                self.recording.inputs.extend(inputs);
+                return block_in_place(|| self.store());
             }
             Ok(_) => {}
             Err(path) => {
@@ -123,14 +185,11 @@ impl<'a> FastCheck<'a> {
                 self.job.log(&format!("nothing recorded: `{path}` changed during the check"));
             }
         }
-        RecordingReport { needs_other_hosts: needs_other_hosts.is_some() }
+        // The check's hosts must not be stored later without its inputs.
+        self.recording = Recording::empty(self.recording.key.clone(), self.origin().clone());
     }
 
-    fn store(&mut self, check: &RecordedCheck, inputs: RecordedInputs, private: &PrivateState) {
-        let policy = &self.job.config.policy;
-        let earlier = std::mem::take(&mut self.recording);
-        self.recording = earlier.with_check(check, private, policy, Timestamp::now());
-        self.recording.inputs.extend(inputs);
+    fn store(&self) {
         if let Err(error) = self.cache.store(&self.recording) {
             self.job.log(&format!("nothing recorded: cannot write to `cache_dir`: {error}"));
         }
@@ -150,11 +209,10 @@ impl<'a> FastCheck<'a> {
         let connections = &*self.replayer.connections(&job.launch, &access)?;
 
         let replays = routing.to_replay.iter().enumerate().map(|(index, (_, host))| {
-            let bundle = self.recording.bundles.get(&host.bundle).map_or("", String::as_str);
             let limit = job.config.policy.timeouts.check;
             let replay = async move {
                 let _fork = job.engine.reserve_forks(1).await;
-                (index, connections.replay(&host.script, bundle, limit).await)
+                (index, connections.replay(&host.script, &self.recording.code, limit).await)
             };
             replay.boxed()
         });
@@ -170,11 +228,15 @@ async fn load(
     job: &Job<'_>,
     cache: &Cache,
     key: &Key,
-    variables: &BTreeMap<String, String>,
+    controller: &Controller,
 ) -> Result<Recording, Fallback> {
     let recording = block_in_place(|| cache.load())?;
-    key.verify(&recording.key)?;
-    block_in_place(|| recording.inputs.verify(variables, files::read))?;
+    let recorded_at = recording.origin.clone();
+    let mut recording = recording.moved_to(key, &controller.origin)?;
+    let way = Move { from: &recorded_at, to: &controller.origin };
+    let inputs = std::mem::take(&mut recording.inputs);
+    recording.inputs =
+        block_in_place(|| inputs.verified(&way, &controller.variables, files::read))?;
     if let Some(recorded) = &recording.inputs.wrapped_programs {
         let release = job.engine.executor.release(&job.launch, &job.mask).await;
         if !release.is_ok_and(|release| release.programs == *recorded) {

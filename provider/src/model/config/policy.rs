@@ -28,6 +28,7 @@ pub struct Policy {
     pub watch: Vec<String>,
     pub remediate: Remediate,
     pub fast_check: OnByDefault,
+    pub fast_check_max_age: MaxAge,
     pub destroy_playbook: Option<String>,
     pub lock: OnByDefault,
     pub forks: Option<u32>,
@@ -39,6 +40,10 @@ pub struct Policy {
 /// A boolean argument that is true when it is unset.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct OnByDefault(pub bool);
+
+/// How long a recording may stand in for a full check.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct MaxAge(#[serde(deserialize_with = "deserialize_duration")] pub Duration);
 
 /// What a plan does about a host that has drifted or cannot be reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -120,6 +125,12 @@ impl Hold {
 impl Default for OnByDefault {
     fn default() -> Self {
         OnByDefault(true)
+    }
+}
+
+impl Default for MaxAge {
+    fn default() -> Self {
+        MaxAge(Duration::from_secs(24 * 3600))
     }
 }
 

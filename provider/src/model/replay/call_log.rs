@@ -6,9 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::origin::Place;
+use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName, TaskId};
 
-/// In [`ModuleCall::expected`], the key of the digest of all that is not volatile.
+/// In [`Expected`], the key of the digest of all that is not volatile.
 pub const STABLE_PART: &str = "";
 
 #[derive(Debug, Default)]
@@ -18,10 +20,13 @@ pub struct CallLog {
     pub hazards: Vec<Hazard>,
     /// The environment variables that the check read by name.
     pub variables: BTreeSet<String>,
-    /// The volatile keys that were seen in a rendered file or in a module's arguments.
-    pub dumped_keys: BTreeSet<String>,
-    /// The text of each vault that was opened.
-    pub decrypted: BTreeSet<String>,
+    /// The volatile keys whose values the check used, each with the first task that did.
+    pub used_keys: BTreeMap<String, Option<TaskId>>,
+    pub bound: BTreeSet<Place>,
+    /// A variable that tells of other hosts, and that was read outside any worker.
+    pub read_of_other_hosts: Option<String>,
+    /// Each module with its arguments, as JSON. Hosts mostly have the same.
+    pub modules: BTreeMap<Digest, String>,
     pub recorded: Option<Recorded>,
     /// Module calls in one setting share a route, which saves memory.
     routes: BTreeMap<Digest, Arc<Route>>,
@@ -37,8 +42,19 @@ pub struct CallEvent {
     folder: String,
     prompt: Option<Prompt>,
     real: bool,
-    #[serde(rename = "action")]
-    kind: CallKind,
+    action: Action,
+}
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Module {
+        /// Only the Python that replays it looks inside.
+        module: Json,
+        expected: BTreeMap<String, Digest>,
+    },
+    Shell(ShellCall),
 }
 
 /// One command that Ansible ran on a host.
@@ -70,22 +86,23 @@ pub struct Prompt {
     pub success: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub enum CallKind {
     Module(ModuleCall),
     Shell(ShellCall),
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ModuleCall {
-    /// Only the Python that replays it looks inside.
-    pub module: Json,
-    /// The digests of its result: one for each volatile key, and one under [`STABLE_PART`].
-    pub expected: BTreeMap<String, Digest>,
+    /// Its key in [`CallLog::modules`].
+    pub module: Digest,
+    pub expected: Expected,
 }
+
+/// The digests of a result: one for each volatile key, and one under [`STABLE_PART`]. They are held
+/// as JSON, which takes a third of the memory of a map.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Expected(Box<str>);
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -120,7 +137,16 @@ pub struct Recorded {
 
 impl CallLog {
     pub fn add(&mut self, call: CallEvent) {
-        let CallEvent { host, task, setting, line, folder, prompt, real, kind } = call;
+        let CallEvent { host, task, setting, line, folder, prompt, real, action } = call;
+        let kind = match action {
+            Action::Module { module, expected } => {
+                let text = module.to_string();
+                let module = digest([&text]);
+                self.modules.entry(module.clone()).or_insert(text);
+                CallKind::Module(ModuleCall { module, expected: Expected::new(&expected) })
+            }
+            Action::Shell(shell) => CallKind::Shell(shell),
+        };
         let own = Arc::new(Route { line, folder, prompt });
         let route = match kind {
             CallKind::Module(_) => self.routes.entry(setting.clone()).or_insert(own).clone(),
@@ -130,7 +156,28 @@ impl CallLog {
         self.calls.entry(host).or_default().push(Call { task, setting, route, real, kind });
     }
 
+    /// A table's key is used if the whole table is, as under `date_time.*`.
+    pub fn uses_key(&self, key: &str) -> bool {
+        let whole_table = key.split_once('.').map(|(table, _)| format!("{table}.*"));
+        self.used_keys.contains_key(key)
+            || whole_table.is_some_and(|all| self.used_keys.contains_key(&all))
+    }
+
     pub fn calls_of(&self, host: &str) -> &[Call] {
         self.calls.get(host).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Expected {
+    pub fn new(digests: &BTreeMap<String, Digest>) -> Expected {
+        Expected(serde_json::to_string(digests).expect("keys are strings").into())
+    }
+
+    pub fn as_json(&self) -> &str {
+        &self.0
+    }
+
+    pub fn digests(&self) -> BTreeMap<String, Digest> {
+        serde_json::from_str(&self.0).expect("`new` has written it")
     }
 }

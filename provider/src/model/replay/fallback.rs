@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::hazards::TESTED_RELEASES;
-use super::mentions::Mention;
+use super::origin::Place;
+use super::ties::Tie;
 use super::validity::KeyPart;
 
 #[derive(
@@ -27,10 +28,14 @@ pub enum Fallback {
     VariableChanged(String),
     #[error("the Ansible that `ansible_playbook` runs changed since the recording")]
     WrappedAnsibleChanged,
+    #[error("the check uses {0}, which changed since the recording")]
+    Bound(Place),
 
     // The host's part of it cannot.
-    #[error("its recording is more than a day old")]
+    #[error("its recording is older than `fast_check_max_age`")]
     Expired,
+    #[error("its address, its identity or its arguments changed since the recording")]
+    HostChanged,
     #[error("it was applied to since it was recorded")]
     AppliedSince,
     #[error("the last full check did not find it, and all that it depends on, clean")]
@@ -45,27 +50,22 @@ pub enum Fallback {
     InventoryPlugin(String),
     #[error("{0}")]
     Hazard(String),
-    #[error("task \"{task}\": {why}")]
+    #[error("{task}: {why}")]
     TaskHazard { task: String, why: String },
     #[error("task \"{0}\" made no call that could be recorded")]
     NoCall(String),
-    #[error("the playbook uses {0}, which can differ each time")]
-    Unrepeatable(Mention),
     #[error("the last full check did not finish")]
     CheckUnfinished,
-    #[error("the playbook uses {0}, so its hosts depend on each other")]
-    NeedsOtherHosts(Mention),
-    #[error(
-        "the playbook uses {0}, so its hosts depend on each other, and a task has \
-         `check_mode: false`"
-    )]
-    NeedsOtherHostsAndRunsForReal(Mention),
+    #[error("it depends on a host that is not known to be unchanged, since {0}")]
+    Tied(Tie),
+    #[error("{task} has `check_mode: false`, and the hosts depend on each other, since {tie}")]
+    TiedAndRunsForReal { task: String, tie: Tie },
 
     // The replay did not match.
     #[error("task \"{0}\" got another answer")]
     AnswerDiffers(String),
-    #[error("task \"{task}\" got another answer for `{key}`, which the playbook names")]
-    VolatileAnswerDiffers { task: String, key: String },
+    #[error("{user} uses `{key}`, which has changed")]
+    VolatileAnswerDiffers { user: String, key: String },
     #[error(
         "task \"{0}\" runs for real and might change something; if it only reads, set \
          `changed_when: false`"
@@ -77,4 +77,18 @@ pub enum Fallback {
     ConnectionFailed,
     #[error("`{}` failed: {error}", program.display())]
     CannotStart { program: PathBuf, error: String },
+}
+
+impl Fallback {
+    /// Whether it lies in the playbook or in Ansible's settings, and will hold for later plans too.
+    pub fn can_be_mended(&self) -> bool {
+        matches!(
+            self,
+            Fallback::Hazard(_)
+                | Fallback::TaskHazard { .. }
+                | Fallback::TiedAndRunsForReal { .. }
+                | Fallback::VolatileAnswerDiffers { .. }
+                | Fallback::MightChange(_)
+        )
+    }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::fallback::Fallback;
-use super::mentions::{Mention, Mentions};
+use super::origin::Place;
 use super::recording::Completeness;
+use super::ties::{Tie, Ties};
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::TaskStatus;
@@ -13,10 +14,7 @@ use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::support::names::{HostName, TaskId};
 
 /// Recording relies on private parts of Ansible, so only these releases of it are trusted.
-pub const TESTED_RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
-
-/// The parsers that read a file and nothing else. `auto` and `script` are judged by the file.
-const PLAIN_INVENTORY_PLUGINS: [&str; 6] = ["host_list", "script", "auto", "yaml", "ini", "toml"];
+pub const TESTED_RELEASES: [&str; 6] = ["2.17", "2.18", "2.19", "2.20", "2.21", "2.22"];
 
 /// A full check whose calls were reported.
 pub struct RecordedCheck<'a> {
@@ -26,34 +24,46 @@ pub struct RecordedCheck<'a> {
     pub completeness: Completeness,
     /// Where it ran. A replay has other private folders.
     pub locations: &'a Locations,
-    pub mentions: &'a Mentions,
+    pub ties: Ties,
     /// Ansible parses the inventory before the plugins are loaded, so they cannot report this.
     pub inventory_hazard: Option<Fallback>,
+    /// The folders whose paths stand in a file that the check read.
+    pub bound: BTreeSet<Place>,
 }
 
 impl RecordedCheck<'_> {
-    /// The word in the playbook that makes one host's check depend on another's, if there is one.
-    pub fn needs_other_hosts(&self) -> Option<Mention> {
-        let mut judged = self.verdict.observation.hosts.keys();
-        let has_other_hosts = !self.scope.is_everything()
-            || self.trace.hosts.len() > 1
-            || judged.any(|name| !self.trace.hosts.contains_key(name));
-        if has_other_hosts { self.mentions.other_hosts.clone() } else { None }
+    pub fn hosts_left_out(&self) -> impl Iterator<Item = &HostName> {
+        let listed = self.trace.inventory.iter().flat_map(|inventory| inventory.hosts.keys());
+        listed.chain(&self.scope.except).filter(|name| !self.scope.includes(name))
     }
 
-    /// The same, if the check left out hosts. Its verdict is then not that of a whole check.
-    pub fn needs_hosts_left_out(&self) -> Option<Mention> {
-        if self.scope.is_everything() { None } else { self.needs_other_hosts() }
+    /// With such a tie, its verdict is not that of a whole check.
+    pub fn tie_to_hosts_left_out(&self) -> Option<Tie> {
+        let tie_of = self.ties.to_any_of(self.hosts_left_out().collect());
+        self.trace.hosts.keys().find_map(|name| tie_of(name))
     }
 
-    pub fn can_be_kept(&self) -> bool {
-        self.trace.is_complete() && self.needs_hosts_left_out().is_none()
+    /// The label of the task that made a call. It is `None` for the provider's own play.
+    pub fn label(&self, task: &TaskId) -> Option<String> {
+        self.trace.task(task).map(|task| task.label())
     }
 
-    /// The label of the task that made a call. The provider's own play has only that of `watch`.
-    pub fn label(&self, task: Option<&TaskId>) -> String {
-        let task = task.and_then(|id| self.trace.task(id));
-        task.map_or("watch".to_owned(), |task| task.label())
+    /// Says where to find a task.
+    pub fn describe(&self, task: Option<&TaskId>) -> String {
+        match task.map(|id| self.trace.task(id)) {
+            None => "the playbook".to_owned(),
+            Some(None) => "`watch`".to_owned(),
+            Some(Some(task)) if task.name.trim().is_empty() => format!("task \"{}\"", task.label()),
+            Some(Some(task)) => format!("task \"{}\" at {}", task.label(), task.place()),
+        }
+    }
+
+    /// The hosts that a host's check used, beyond those that it is tied to.
+    pub(super) fn also_used_by(&self, host: &HostTrace) -> BTreeSet<HostName> {
+        let used = host.outcomes.iter().map(|outcome| &outcome.evaluation.other_hosts);
+        let read = used.clone().flat_map(|used| used.values.keys());
+        let unchecked = read.filter(|name| !self.trace.hosts.contains_key(*name));
+        unchecked.chain(used.flat_map(|used| &used.delegates)).cloned().collect()
     }
 
     pub(super) fn hazard_of_all_hosts(&self) -> Option<Fallback> {
@@ -69,15 +79,8 @@ impl RecordedCheck<'_> {
         if let Some(hazard) = call_log.hazards.iter().find(|hazard| hazard.host.is_none()) {
             return Some(Fallback::Hazard(hazard.why.clone()));
         }
-        if let Some(mention) = &self.mentions.unrepeatable {
-            return Some(Fallback::Unrepeatable(mention.clone()));
-        }
         if !self.trace.is_complete() || call_log.recorded.is_none() {
             return Some(Fallback::CheckUnfinished);
-        }
-        // A real call must not run on one host before the others are known to be unchanged.
-        if call_log.calls.values().flatten().any(|call| call.real) {
-            return self.needs_other_hosts().map(Fallback::NeedsOtherHostsAndRunsForReal);
         }
         None
     }
@@ -85,8 +88,16 @@ impl RecordedCheck<'_> {
     pub(super) fn hazard_of(&self, name: &HostName, host: &HostTrace) -> Option<Fallback> {
         let call_log = &self.trace.call_log;
         if let Some(hazard) = call_log.hazards.iter().find(|it| it.host.as_ref() == Some(name)) {
-            let task = self.label(hazard.task.as_ref());
+            let task = self.describe(hazard.task.as_ref());
             return Some(Fallback::TaskHazard { task, why: hazard.why.clone() });
+        }
+        // A real call must not run on values from a host that may turn out to have changed.
+        if self.trace.hosts.len() > 1
+            && let Some(tie) = self.ties.value_tie_of(name)
+            && let Some(call) = call_log.calls_of(name).iter().find(|call| call.real)
+        {
+            let task = self.describe(Some(&call.task));
+            return Some(Fallback::TiedAndRunsForReal { task, tie: tie.clone() });
         }
         let callers: BTreeSet<_> = call_log.calls_of(name).iter().map(|call| &call.task).collect();
         let lacks_a_call = |outcome: &&TaskOutcome| match outcome.status {
@@ -99,17 +110,4 @@ impl RecordedCheck<'_> {
         let outcome = host.outcomes.iter().find(lacks_a_call)?;
         Some(Fallback::NoCall(outcome.label.clone()))
     }
-}
-
-/// Why the inventory could differ though its files do not. `plugins` are the enabled parsers.
-pub fn inventory_hazard(mentions: &Mentions, plugins: Vec<String>) -> Option<Fallback> {
-    if let Some(file) = &mentions.dynamic_inventory {
-        return Some(Fallback::DynamicInventory(file.clone()));
-    }
-    if !mentions.has_inventory_files {
-        return None;
-    }
-    let is_plain =
-        |name: &str| PLAIN_INVENTORY_PLUGINS.contains(&name.trim_start_matches("ansible.builtin."));
-    plugins.into_iter().find(|name| !is_plain(name)).map(Fallback::InventoryPlugin)
 }

@@ -4,11 +4,15 @@
 //! as they were, so is its verdict. Anything that breaks that argument is a hazard, and leaves the
 //! host to Ansible. A replay only ever says that nothing changed: findings come from Ansible.
 
+pub mod advice;
 pub mod call_log;
 pub mod fallback;
 pub mod hazards;
-pub mod mentions;
+pub mod host_inputs;
+pub mod inventories;
+pub mod origin;
 pub mod recording;
 pub mod routing;
 pub mod script;
+pub mod ties;
 pub mod validity;

@@ -3,46 +3,54 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::fallback::Fallback;
 use super::hazards::RecordedCheck;
-use super::mentions::Mention;
-use super::script::Script;
+use super::host_inputs::HostInputs;
+use super::origin::{Move, Origin, Place};
+use super::script::{Code, Script};
+use super::ties::Ties;
 use super::validity::{Key, RecordedInputs};
-use crate::model::config::Policy;
 use crate::model::drift::blind_spots::BlindSpot;
+use crate::model::drift::findings::FindingKind;
 use crate::model::drift::observation::HostObservation;
 use crate::model::hosts::scope::Scope;
-use crate::model::state::private::PrivateState;
-use crate::model::support::digest::digest;
+use crate::model::run::event::Listing;
 use crate::model::support::names::{Digest, HostName};
-
-/// How long a recording may stand in for a full check.
-pub const LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Recording {
     pub key: Key,
+    pub origin: Origin,
+    /// The parts of the origin that had a bearing on a check.
+    pub bound: BTreeSet<Place>,
     pub inputs: RecordedInputs,
-    /// Whether `hosts` has every host that a play targets.
+    /// Whether `hosts` has every host that a play targets, apart from declared ones.
     pub has_all_hosts: bool,
-    /// The word in the playbook that makes one host's check depend on another's, if there is one.
-    pub needs_other_hosts: Option<Mention>,
+    pub ties: Ties,
     pub hosts: BTreeMap<HostName, Result<RecordedHost, Fallback>>,
-    /// The modules' code, which hosts that were checked together share.
-    pub bundles: BTreeMap<Digest, String>,
+    /// The known hosts that a check had in its scope, and had nothing to do on.
+    in_no_play: BTreeSet<HostName>,
+    pub code: Code,
     pub blind_spots: BTreeSet<BlindSpot>,
+    /// For each volatile key that is compared, a task that uses it, in words for the user.
+    pub users_of_keys: BTreeMap<String, String>,
+    /// The digests of the advice that a refresh has given.
+    pub told: BTreeSet<Digest>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct RecordedHost {
     /// When it was recorded, in seconds since 1970.
     recorded_at: i64,
-    /// The digest of what private state then held for this host, which the verdict depended on.
-    judged_against: Digest,
-    pub bundle: Digest,
+    /// The hosts that it delegated to, or read of though they had no check of their own.
+    also_used: BTreeSet<HostName>,
+    /// What [`HostInputs`] gave then.
+    arguments: Digest,
+    baseline: Digest,
+    watch: Digest,
     pub script: Script,
     /// The evidence, and the findings that `ignore_drift` covers.
     pub observation: HostObservation,
@@ -63,49 +71,75 @@ impl Completeness {
 }
 
 impl Recording {
-    pub fn empty(key: Key) -> Recording {
-        Recording { key, ..Recording::default() }
+    pub fn empty(key: Key, origin: Origin) -> Recording {
+        Recording { key, origin, ..Recording::default() }
+    }
+
+    /// The same recording as if it had been made at `origin`, where the key is `key`. Its inputs
+    /// are still to be moved and verified.
+    pub fn moved_to(mut self, key: &Key, origin: &Origin) -> Result<Recording, Fallback> {
+        key.verify(&self.key)?;
+        let way = Move { from: &self.origin, to: origin };
+        if let Some(place) = way.first_changed(&self.bound) {
+            return Err(Fallback::Bound(place));
+        }
+        if self.origin != *origin {
+            self.hosts.values_mut().flatten().for_each(|host| host.script.move_routes(&way));
+        }
+        Ok(Recording { key: key.clone(), origin: origin.clone(), ..self })
     }
 
     /// Each host with its part of the recording, or with the reason that it must go to Ansible.
     pub fn usable_hosts<'a>(
         &'a self,
-        private: &PrivateState,
+        inputs: &HostInputs<'a>,
         now: Timestamp,
     ) -> impl Iterator<Item = (&'a HostName, Result<&'a RecordedHost, Fallback>)> {
-        self.hosts.iter().map(move |(name, host)| {
+        let recorded = self.hosts.iter().map(move |(name, host)| {
             let host = host.as_ref().map_err(Clone::clone);
-            (name, host.and_then(|host| host.if_current(name, private, now)))
-        })
+            (name, host.and_then(|host| host.if_current(name, inputs, now)))
+        });
+        // A container that was stopped is in no check.
+        let is_missing = |name: &&HostName| {
+            self.has_all_hosts
+                && !self.hosts.contains_key(*name)
+                && !self.in_no_play.contains(*name)
+        };
+        let missing = inputs.known_hosts().filter(is_missing);
+        recorded.chain(missing.map(|name| (name, Err(Fallback::NotClean))))
     }
 
     /// Adds the hosts of `check`. The others keep what they have.
     pub fn with_check(
         mut self,
         check: &RecordedCheck,
-        private: &PrivateState,
-        policy: &Policy,
+        inputs: &HostInputs,
         now: Timestamp,
     ) -> Recording {
+        let trace = check.trace;
         self.has_all_hosts |= check.completeness == Completeness::AllHosts;
-        let code = check.trace.call_log.recorded.as_ref().map(|recorded| &recorded.bundle);
-        let bundle = digest(code);
-        self.bundles.extend(code.map(|code| (bundle.clone(), code.clone())));
-        self.needs_other_hosts = self.needs_other_hosts.or(check.needs_other_hosts());
+        self.add_common_parts(check);
+        self.ties.extend(&check.ties);
         self.blind_spots.extend(check.verdict.blind_spots.iter().cloned());
+        for (key, task) in &trace.call_log.used_keys {
+            self.users_of_keys.insert(key.clone(), check.describe(task.as_ref()));
+        }
 
         let observations = &check.verdict.observation.hosts;
         let is_clean = |name: &HostName| {
-            observations.get(name).is_some_and(|seen| seen.is_clean(name, policy))
+            observations.get(name).is_some_and(|seen| seen.is_clean(name, inputs.policy()))
         };
-        let all_are_clean = check.scope.is_everything() && observations.keys().all(is_clean);
-        let others_allow = self.needs_other_hosts.is_none() || all_are_clean;
-        let common_hazard = check.hazard_of_all_hosts();
-
         // The verdict can also speak of hosts that the check never got to.
-        for name in check.trace.hosts.keys().chain(observations.keys()).unique() {
-            let host = match check.trace.hosts.get(name) {
-                Some(host) if is_clean(name) && others_allow => host,
+        let names = trace.hosts.keys().chain(observations.keys()).unique().collect_vec();
+        let unclean = names.iter().copied().filter(|name| !is_clean(name));
+        let tie_to_unclean_host =
+            self.ties.to_any_of(unclean.chain(check.hosts_left_out()).collect());
+        let common_hazard = check.hazard_of_all_hosts();
+        let bundle = self.code.add_bundle(&trace.call_log);
+
+        for name in names {
+            let host = match trace.hosts.get(name) {
+                Some(host) if is_clean(name) && tie_to_unclean_host(name).is_none() => host,
                 _ => {
                     // An earlier script still holds, for when the change is undone.
                     self.hosts.entry(name.clone()).or_insert(Err(Fallback::NotClean));
@@ -114,18 +148,76 @@ impl Recording {
             };
             let recorded = match common_hazard.clone().or_else(|| check.hazard_of(name, host)) {
                 Some(hazard) => Err(hazard),
-                None => Ok(RecordedHost {
-                    recorded_at: now.as_second(),
-                    judged_against: stored_for(name, private),
-                    bundle: bundle.clone(),
-                    script: Script::of(check, name),
-                    observation: observations[name].clone(),
-                }),
+                None => {
+                    let also_used = check.also_used_by(host);
+                    Ok(RecordedHost {
+                        recorded_at: now.as_second(),
+                        arguments: inputs.arguments(name, &also_used),
+                        baseline: inputs.baseline(name),
+                        watch: inputs.watch(name),
+                        also_used,
+                        script: Script::of(check, name, &bundle),
+                        observation: observations[name].clone(),
+                    })
+                }
             };
             self.hosts.insert(name.clone(), recorded);
         }
-        let in_use: BTreeSet<_> = self.hosts.values().flatten().map(|host| &host.bundle).collect();
-        self.bundles.retain(|bundle, _| in_use.contains(bundle));
+        drop(tie_to_unclean_host);
+        let in_scope = inputs.known_hosts().filter(|name| check.scope.includes(name));
+        self.in_no_play.extend(in_scope.filter(|name| !self.hosts.contains_key(*name)).cloned());
+        self.with_code_in_use(check)
+    }
+
+    /// `listing` is a run that only listed the watched paths, which `inputs` has as accepted. Its calls
+    /// take the place of the earlier ones for `watch`, and the rest of each script stays.
+    pub fn with_listing(mut self, listing: &RecordedCheck, inputs: &HostInputs) -> Recording {
+        if listing.hazard_of_all_hosts().is_some() {
+            return self;
+        }
+        self.add_common_parts(listing);
+        let bundle = self.code.add_bundle(&listing.trace.call_log);
+        for (name, host) in &listing.trace.hosts {
+            let (Some(Ok(recorded)), Some(Ok(listed))) = (self.hosts.get_mut(name), &host.watched)
+            else {
+                continue;
+            };
+            let is_whole = listed.values().all(|it| matches!(it, Listing::Entries(_)));
+            if is_whole
+                && inputs.has_accepted(name, listed)
+                && listing.hazard_of(name, host).is_none()
+            {
+                recorded.script.replace_watch(Script::of(listing, name, &bundle));
+                recorded.watch = inputs.watch(name);
+                let findings = &mut recorded.observation.findings;
+                findings.retain(|finding| !matches!(finding.kind, FindingKind::Watched(_)));
+            }
+        }
+        self.with_code_in_use(listing)
+    }
+
+    /// Why hosts that were clean have no script.
+    pub fn hazards(&self) -> impl Iterator<Item = &Fallback> {
+        self.hosts.values().filter_map(|host| host.as_ref().err())
+    }
+
+    /// A replay knows only the task that gave a volatile value. This names the one that uses it.
+    pub fn with_user_of_key(&self, why: Fallback) -> Fallback {
+        let Fallback::VolatileAnswerDiffers { key, user } = why else { return why };
+        let whole_table = key.split_once('.').map(|(table, _)| format!("{table}.*"));
+        let known = [Some(&key), whole_table.as_ref()].into_iter().flatten();
+        let user =
+            known.filter_map(|key| self.users_of_keys.get(key)).next().cloned().unwrap_or(user);
+        Fallback::VolatileAnswerDiffers { user, key }
+    }
+
+    fn add_common_parts(&mut self, check: &RecordedCheck) {
+        self.bound.extend(check.trace.call_log.bound.iter().chain(&check.bound));
+    }
+
+    fn with_code_in_use(mut self, check: &RecordedCheck) -> Recording {
+        let scripts = self.hosts.values().flatten().map(|host| &host.script);
+        self.code.keep_for(scripts, &check.trace.call_log);
         self
     }
 }
@@ -134,19 +226,20 @@ impl RecordedHost {
     fn if_current(
         &self,
         name: &HostName,
-        private: &PrivateState,
+        inputs: &HostInputs,
         now: Timestamp,
     ) -> Result<&RecordedHost, Fallback> {
-        if !(0..LIFETIME.as_secs()).contains(&(now.as_second() - self.recorded_at)) {
+        let max_age = inputs.policy().fast_check_max_age.0;
+        let age = u64::try_from(now.as_second() - self.recorded_at);
+        if !age.is_ok_and(|age| age < max_age.as_secs()) {
             return Err(Fallback::Expired);
         }
-        if self.judged_against != stored_for(name, private) {
+        if self.arguments != inputs.arguments(name, &self.also_used) {
+            return Err(Fallback::HostChanged);
+        }
+        if self.baseline != inputs.baseline(name) || self.watch != inputs.watch(name) {
             return Err(Fallback::AppliedSince);
         }
         Ok(self)
     }
-}
-
-fn stored_for(host: &HostName, private: &PrivateState) -> Digest {
-    digest(serde_json::to_vec(&private.hosts.get(host)))
 }

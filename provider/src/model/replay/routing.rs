@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::advice::Advice;
 use super::fallback::Fallback;
+use super::host_inputs::HostInputs;
 use super::recording::{Completeness, RecordedHost, Recording};
+use crate::model::config::Policy;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::HostObservation;
 use crate::model::drift::verdict::Verdict;
@@ -43,6 +46,8 @@ pub struct Replayed {
     /// Those of the recording, which hold for the clean hosts.
     blind_spots: BTreeSet<BlindSpot>,
     covers_every_host: bool,
+    /// The hosts that went to Ansible for a reason that the user could mend.
+    mendable: Vec<(Fallback, Vec<HostName>)>,
     /// Lines for the log, which say where each host went and why.
     pub notes: Vec<String>,
 }
@@ -51,20 +56,26 @@ impl<'a> Routing<'a> {
     pub fn new(
         recording: &'a Recording,
         scope: &Scope,
-        private: &PrivateState,
+        inputs: &HostInputs<'a>,
         now: Timestamp,
     ) -> Routing<'a> {
         let mut routing = Routing { recording, to_replay: Vec::new(), to_ansible: BTreeMap::new() };
-        for (name, host) in recording.usable_hosts(private, now) {
+        let mut left_out = Vec::new();
+        for (name, host) in recording.usable_hosts(inputs, now) {
             match host {
-                _ if !scope.includes(name) => {}
+                _ if !scope.includes(name) => left_out.push(name),
                 Ok(host) => routing.to_replay.push((name, host)),
                 Err(why) => routing.to_ansible.entry(why).or_default().push(name),
             }
         }
-        let replays_every_host = recording.has_all_hosts && routing.to_ansible.is_empty();
-        if recording.needs_other_hosts.is_some() && !replays_every_host {
-            routing.to_replay.clear();
+        left_out.extend(routing.to_ansible.values().flatten());
+        let tie_of = recording.ties.to_any_of(left_out);
+        for (name, _) in routing.to_replay.extract_if(.., |(name, _)| tie_of(name).is_some()) {
+            routing
+                .to_ansible
+                .entry(Fallback::Tied(tie_of(name).expect("tied")))
+                .or_default()
+                .push(name);
         }
         routing
     }
@@ -72,12 +83,13 @@ impl<'a> Routing<'a> {
     /// `results` has one for each host of [`Routing::to_replay`], in that order.
     pub fn with_results(mut self, results: Vec<ReplayResult>, mask: &Mask) -> Replayed {
         let mut replayed = Replayed::default();
-        for ((name, host), result) in self.to_replay.into_iter().zip(results) {
+        for ((name, host), result) in self.to_replay.iter().copied().zip(results) {
             match result {
                 ReplayResult::Same => {
                     replayed.clean.insert(name.clone(), host.observation.clone());
                 }
                 ReplayResult::NeedsAnsible(why) => {
+                    let why = self.recording.with_user_of_key(why);
                     self.to_ansible.entry(why).or_default().push(name)
                 }
                 ReplayResult::Lost(message) => {
@@ -91,19 +103,23 @@ impl<'a> Routing<'a> {
                 }
             }
         }
+        let changed = self.to_ansible.values().flatten().copied().chain(replayed.lost.keys());
+        let tie_of = self.recording.ties.to_any_of(changed.collect());
+        for (name, _) in &self.to_replay {
+            if let Some(tie) = tie_of(name)
+                && replayed.clean.remove(*name).is_some()
+            {
+                self.to_ansible.entry(Fallback::Tied(tie)).or_default().push(name);
+            }
+        }
         for (why, hosts) in &self.to_ansible {
             replayed.notes.push(format!("full check of {}: {why}", list(hosts)));
+            if why.can_be_mended() {
+                replayed.mendable.push((why.clone(), hosts.iter().copied().cloned().collect()));
+            }
         }
         replayed.covers_every_host = self.recording.has_all_hosts && self.to_ansible.is_empty();
         replayed.blind_spots = self.recording.blind_spots.clone();
-
-        let all_are_clean = self.to_ansible.is_empty() && replayed.lost.is_empty();
-        if let Some(mention) = &self.recording.needs_other_hosts
-            && !all_are_clean
-        {
-            replayed.notes.push(note_for_all_hosts(&Fallback::NeedsOtherHosts(mention.clone())));
-            replayed.send_clean_hosts_to_ansible();
-        }
         if !replayed.clean.is_empty() {
             replayed
                 .notes
@@ -133,6 +149,15 @@ impl Replayed {
     /// What the recording has once Ansible has checked the rest.
     pub fn completeness(&self) -> Completeness {
         if self.lost.is_empty() { Completeness::AllHosts } else { Completeness::SomeHosts }
+    }
+
+    /// `verdict` is Ansible's on the rest. If that found drift, the full check was no waste.
+    pub fn advice(&self, verdict: &Verdict, policy: &Policy) -> Advice {
+        let is_clean = |name: &HostName| {
+            verdict.observation.hosts.get(name).is_some_and(|seen| seen.is_clean(name, policy))
+        };
+        let needless = self.mendable.iter().filter(|(_, hosts)| hosts.iter().any(is_clean));
+        Advice::of(needless.map(|(why, _)| why))
     }
 
     /// For when the other hosts cannot be checked without them.

@@ -2,11 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::call_log::{Call, CallKind, ModuleCall, Route, STABLE_PART, ShellCall};
+use super::call_log::{
+    Call, CallKind, CallLog, Expected, ModuleCall, Route, STABLE_PART, ShellCall,
+};
 use super::fallback::Fallback;
 use super::hazards::RecordedCheck;
+use super::origin::Move;
+use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 
 /// Its sessions run one after another, until one differs.
@@ -21,8 +26,19 @@ pub struct Session {
     /// Its command line names the private folders by their markers.
     pub route: Route,
     pub work: Work,
-    /// The label of the task that made each call.
-    tasks: Vec<String>,
+    /// The label of the task that made each call, or `None` if it was made for `watch`.
+    tasks: Vec<Option<String>>,
+    /// The key in [`Code`] of the modules' zip.
+    bundle: Digest,
+}
+
+/// What the scripts of all hosts share, each part under its digest.
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct Code {
+    /// Zips of the modules' code, in base 64.
+    bundles: BTreeMap<Digest, String>,
+    /// Each module with its arguments, as JSON.
+    modules: BTreeMap<Digest, String>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -40,11 +56,11 @@ pub struct Answer<'a> {
 }
 
 impl Script {
-    pub fn of(check: &RecordedCheck, host: &str) -> Script {
+    pub fn of(check: &RecordedCheck, host: &str, bundle: &Digest) -> Script {
         let mut sessions: Vec<Session> = Vec::new();
         let mut after_last_real_call = 0;
         for calls in group(check.trace.call_log.calls_of(host)) {
-            let session = Session::of(check, &calls);
+            let session = Session::of(check, &calls, bundle);
             if has_real_call(&calls) {
                 sessions.push(session);
                 after_last_real_call = sessions.len();
@@ -57,6 +73,64 @@ impl Script {
         }
         Script { sessions }
     }
+
+    /// `listing` has only calls for `watch`.
+    pub fn replace_watch(&mut self, mut listing: Script) {
+        for Session { work, tasks, .. } in &mut self.sessions {
+            if let Work::Modules(calls) = work {
+                let mut is_users = tasks.iter().map(Option::is_some);
+                calls.retain(|_| is_users.next() == Some(true));
+                tasks.retain(Option::is_some);
+            }
+        }
+        listing.sessions.extend(self.sessions.drain(..).filter(|it| !it.tasks.is_empty()));
+        *self = listing;
+    }
+
+    /// The last word of a route is the command for the host, whose paths are the host's own.
+    pub fn move_routes(&mut self, way: &Move) {
+        for Session { route, .. } in &mut self.sessions {
+            route.folder = way.text(&route.folder);
+            route.line.iter_mut().rev().skip(1).for_each(|word| *word = way.text(word));
+        }
+    }
+}
+
+impl Code {
+    pub fn add_bundle(&mut self, call_log: &CallLog) -> Digest {
+        let zip = call_log.recorded.as_ref().map_or("", |recorded| &recorded.bundle);
+        let key = digest([zip]);
+        self.bundles.insert(key.clone(), zip.to_owned());
+        key
+    }
+
+    /// Keeps just what `scripts` use. Their new modules are in `call_log`.
+    pub fn keep_for<'a>(&mut self, scripts: impl Iterator<Item = &'a Script>, call_log: &CallLog) {
+        let (mut bundles, mut modules) = (BTreeSet::new(), BTreeSet::new());
+        for session in scripts.flat_map(|script| &script.sessions) {
+            if let Work::Modules(calls) = &session.work {
+                bundles.insert(&session.bundle);
+                modules.extend(calls.iter().map(|call| &call.module));
+            }
+        }
+        self.bundles.retain(|key, _| bundles.contains(key));
+        self.modules.retain(|key, _| modules.contains(key));
+        let new = call_log.modules.iter().filter(|(key, _)| modules.contains(key));
+        self.modules.extend(new.map(|(key, text)| (key.clone(), text.clone())));
+    }
+
+    pub fn bundle_of(&self, session: &Session) -> &str {
+        &self.bundles[&session.bundle]
+    }
+
+    /// The JSON that a host takes.
+    pub fn calls(&self, calls: &[ModuleCall]) -> String {
+        let whole = |call: &ModuleCall| {
+            let (module, expected) = (&self.modules[&call.module], call.expected.as_json());
+            format!(r#"{{"module":{module},"expected":{expected}}}"#)
+        };
+        format!("[{}]", calls.iter().map(whole).join(","))
+    }
 }
 
 impl Session {
@@ -64,18 +138,17 @@ impl Session {
     pub fn compare(&self, answer: &Answer) -> Result<(), Fallback> {
         match &self.work {
             Work::Shell(call) if is_same_answer(call, answer) => Ok(()),
-            Work::Shell(_) => Err(Fallback::AnswerDiffers(self.tasks[0].clone())),
+            Work::Shell(_) => Err(Fallback::AnswerDiffers(self.task(0))),
             Work::Modules(calls) => self.compare_modules(calls, answer.stdout),
         }
     }
 
-    fn of(check: &RecordedCheck, calls: &[&Call]) -> Session {
+    fn of(check: &RecordedCheck, calls: &[&Call], bundle: &Digest) -> Session {
         let without_unused_keys = |call: &&Call| {
             let CallKind::Module(module) = &call.kind else { return None };
-            let mut module = module.clone();
-            let used = &check.mentions.volatile_keys;
-            module.expected.retain(|key, _| key == STABLE_PART || used.contains(key));
-            Some(module)
+            let mut digests = module.expected.digests();
+            digests.retain(|key, _| key == STABLE_PART || check.trace.call_log.uses_key(key));
+            Some(ModuleCall { module: module.module.clone(), expected: Expected::new(&digests) })
         };
         let first = calls[0];
         let work = match &first.kind {
@@ -88,8 +161,13 @@ impl Session {
         Session {
             route: Route { line, ..Route::clone(&first.route) },
             work,
-            tasks: calls.iter().map(|call| check.label(Some(&call.task))).collect(),
+            tasks: calls.iter().map(|call| check.label(&call.task)).collect(),
+            bundle: bundle.clone(),
         }
+    }
+
+    fn task(&self, call: usize) -> String {
+        self.tasks[call].clone().unwrap_or("watch".to_owned())
     }
 
     /// Chains another plain command onto this one, if both went the same way and succeeded.
@@ -117,20 +195,21 @@ impl Session {
 
         for (index, call) in calls.iter().enumerate() {
             let found = results.get(index);
-            if found == Some(&call.expected) {
+            let expected = call.expected.digests();
+            if found == Some(&expected) {
                 continue;
             }
-            let task = self.tasks[index].clone();
+            let task = self.task(index);
             // The host gives no digest for a real call that it held back.
             if found.is_some_and(BTreeMap::is_empty) {
                 return Err(Fallback::MightChange(task));
             }
-            let differs =
-                |key: &&String| found.and_then(|it| it.get(*key)) != call.expected.get(*key);
-            return Err(match call.expected.keys().find(differs) {
-                Some(key) if key != STABLE_PART => {
-                    Fallback::VolatileAnswerDiffers { task, key: key.clone() }
-                }
+            let differs = |key: &&String| found.and_then(|it| it.get(*key)) != expected.get(*key);
+            return Err(match expected.keys().find(differs) {
+                Some(key) if key != STABLE_PART => Fallback::VolatileAnswerDiffers {
+                    user: format!("task \"{task}\""),
+                    key: key.clone(),
+                },
                 _ => Fallback::AnswerDiffers(task),
             });
         }
@@ -198,7 +277,10 @@ mod tests {
             setting: letter.to_lowercase().to_string().into(),
             route: Route { line: Vec::new(), folder: String::new(), prompt: None }.into(),
             real: letter.is_uppercase(),
-            kind: CallKind::Module(ModuleCall { module: ().into(), expected: BTreeMap::new() }),
+            kind: CallKind::Module(ModuleCall {
+                module: "".into(),
+                expected: Expected::new(&BTreeMap::new()),
+            }),
         };
         letters.chars().enumerate().map(call).collect()
     }

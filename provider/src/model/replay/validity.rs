@@ -1,6 +1,7 @@
 //! Whether everything on the controller is still as it was when a check was recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,16 +11,16 @@ use serde_json::json;
 
 use super::call_log::CallLog;
 use super::fallback::Fallback;
-use crate::model::config::{Config, Credentials};
-use crate::model::hosts::targets::Targets;
-use crate::model::state::inputs::layout::ProjectFiles;
+use super::origin::{Move, Origin};
+use crate::model::config::{Config, Credentials, RunArguments};
 use crate::model::state::inputs::{EntryState, Input, InputKind, Reading, UsedInputs, is_litter};
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 
-/// The digests of the inputs that are known before any run.
+/// The inputs that are known before any run, and that concern every host. Each part has two digests:
+/// of its text, and of that without the paths of its origin. It is unchanged if either is.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Key(BTreeMap<KeyPart, Digest>);
+pub struct Key(BTreeMap<KeyPart, [Digest; 2]>);
 
 /// The key has parts only so that the log can say which changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -27,11 +28,9 @@ pub enum KeyPart {
     ConfigFile,
     Requirements,
     Credentials,
-    Targets,
     Environment,
     Arguments,
     Installation,
-    Folder,
     Provider,
 }
 
@@ -39,7 +38,9 @@ pub enum KeyPart {
 pub struct Controller {
     /// The provider's version, and the Python that it embeds.
     pub provider: Digest,
-    pub ansible_playbook: Reading,
+    pub origin: Origin,
+    /// The text of the program that `ansible_playbook` names.
+    pub ansible_playbook: String,
     /// Each place where Ansible looks for `ansible.cfg`.
     pub config_files: Vec<Reading>,
     pub vault_password_files: Vec<Reading>,
@@ -60,41 +61,43 @@ pub struct RecordedInputs {
 }
 
 impl Key {
-    pub fn new(
-        config: &Config,
-        files: &ProjectFiles,
-        targets: &Targets,
-        controller: &Controller,
-    ) -> Key {
+    pub fn new(config: &Config, controller: &Controller) -> Key {
         let Config { run, policy, credentials } = config;
         let ssh = &credentials.ssh;
         let access = json!([
-            [&ssh.user, &ssh.private_key_file, &ssh.proxy_jump, &ssh.proxy_private_key_file],
+            [&ssh.user, &ssh.proxy_jump],
+            [ssh.private_key_file.is_some(), ssh.proxy_private_key_file.is_some()],
             ssh.extra_args,
             format!("{:?}", ssh.host_key_checking),
             secrets(credentials, controller),
         ]);
-        let judging =
-            (policy.diff, &policy.ignore_drift, &policy.probes, &policy.watch, policy.verbosity);
-        let folders = [&files.terraform_folder, &files.working_folder, &files.playbook];
+        // What concerns one host alone is in its own part of the recording.
+        let groups = run.hosts().map(|(name, host)| (name, &host.groups)).collect::<Vec<_>>();
+        let hosts = (run.hosts.is_some(), groups, run.host_vars.keys().collect::<Vec<_>>());
+        let common = RunArguments { hosts: None, host_vars: BTreeMap::new(), ..run.clone() };
+        let judging = (policy.diff, &policy.ignore_drift, &policy.probes, policy.verbosity);
         let settings = controller.variables.iter().filter(|(name, _)| configures_ansible(name));
-        Key(BTreeMap::from([
-            (KeyPart::ConfigFile, digest_of_all(&controller.config_files)),
-            (KeyPart::Requirements, digest(&controller.requirements)),
-            (KeyPart::Credentials, digest([access.to_string()])),
-            (KeyPart::Targets, digest([json!(targets).to_string()])),
-            (KeyPart::Environment, digest(settings.flat_map(|(name, value)| [name, value]))),
-            (KeyPart::Arguments, digest([json!(run).to_string(), format!("{judging:?}")])),
-            (KeyPart::Installation, digest_of(&controller.ansible_playbook)),
-            (KeyPart::Folder, digest([format!("{folders:?}")])),
-            (KeyPart::Provider, controller.provider.clone()),
-        ]))
+        let texts = [
+            (KeyPart::ConfigFile, digest_of_all(&controller.config_files).to_string()),
+            (KeyPart::Requirements, json!(controller.requirements).to_string()),
+            (KeyPart::Credentials, access.to_string()),
+            (KeyPart::Environment, json!(settings.collect::<Vec<_>>()).to_string()),
+            (KeyPart::Arguments, json!([common, hosts, format!("{judging:?}")]).to_string()),
+            (KeyPart::Installation, controller.ansible_playbook.clone()),
+            (KeyPart::Provider, controller.provider.to_string()),
+        ];
+        let both = |text: &String| [digest([text]), digest([controller.origin.marked(text)])];
+        Key(texts.iter().map(|(part, text)| (*part, both(text))).collect())
     }
 
     pub fn verify(&self, recorded: &Key) -> Result<(), Fallback> {
+        let is_same = |part: &KeyPart| match (self.0.get(part), recorded.0.get(part)) {
+            (Some(now), Some(then)) => now[0] == then[0] || now[1] == then[1],
+            _ => false,
+        };
         // Arguments also reach other parts, through `environment`, so they are blamed first.
         let mut parts = [KeyPart::Arguments].into_iter().chain(self.0.keys().copied());
-        match parts.find(|part| self.0.get(part) != recorded.0.get(part)) {
+        match parts.find(|part| !is_same(part)) {
             Some(part) => Err(Fallback::KeyChanged(part)),
             None => Ok(()),
         }
@@ -143,23 +146,37 @@ impl RecordedInputs {
         self.wrapped_programs = more.wrapped_programs;
     }
 
-    /// `read` says what an input holds now.
-    pub fn verify(
-        &self,
+    /// The same inputs at the end of `way`, if they are unchanged. `read` says what one holds now.
+    pub fn verified(
+        self,
+        way: &Move,
         variables: &BTreeMap<String, String>,
         read: impl Fn(&Input) -> Reading,
-    ) -> Result<(), Fallback> {
+    ) -> Result<RecordedInputs, Fallback> {
+        let mut files = BTreeSet::new();
         for (input, recorded) in &self.files {
-            if digest_of(&read(input)) != *recorded {
-                return Err(Fallback::FileChanged(input.path.clone()));
+            if input.kind == InputKind::Found && way.leads_to_a_moved_place(&input.path) {
+                continue;
             }
+            let candidates = way.candidates(&input.path).into_iter();
+            let readings = candidates.map(|path| read(&Input::new(input.kind, path)));
+            let (same, other): (Vec<_>, Vec<_>) =
+                readings.partition(|it| digest_of(it) == *recorded);
+            // Where nothing is, Ansible cannot be looking, provided that it is found elsewhere.
+            let changed = other.iter().find(|it| same.is_empty() || !it.entries.is_empty());
+            if let Some(changed) = changed {
+                return Err(Fallback::FileChanged(changed.input.path.clone()));
+            }
+            files.extend(same.into_iter().map(|reading| (reading.input, recorded.clone())));
         }
         for (name, recorded) in &self.variables {
             if digest(variables.get(name)) != *recorded {
                 return Err(Fallback::VariableChanged(name.clone()));
             }
         }
-        Ok(())
+        let wrapped_programs =
+            self.wrapped_programs.map(|it| way.text(&it.to_string_lossy()).into());
+        Ok(RecordedInputs { files, variables: self.variables, wrapped_programs })
     }
 }
 
@@ -184,25 +201,15 @@ pub fn inputs(used: &UsedInputs, call_log: &CallLog) -> BTreeSet<Input> {
     inputs
 }
 
-/// Whether the file is code of Ansible's or of a plugin. These name such things as `hostvars` for
-/// reasons of their own.
-pub fn is_code(path: &Path, call_log: &CallLog) -> bool {
-    let name = path.to_string_lossy();
-    let is_plugin = name.ends_with(".py") && name.contains("plugins/");
-    is_plugin || ansible_files(call_log).any(|file| file == path)
-}
-
 impl std::fmt::Display for KeyPart {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.write_str(match self {
             KeyPart::ConfigFile => "`ansible.cfg`",
             KeyPart::Requirements => "`requirements_file`",
             KeyPart::Credentials => "a credential or secret",
-            KeyPart::Targets => "a host's address or identity",
             KeyPart::Environment => "an `ANSIBLE_` or `PYTHON` environment variable",
             KeyPart::Arguments => "an argument",
             KeyPart::Installation => "the Ansible installation",
-            KeyPart::Folder => "the project's folder",
             KeyPart::Provider => "the provider's release",
         })
     }
@@ -214,7 +221,7 @@ fn ansible_files(call_log: &CallLog) -> impl Iterator<Item = &Path> {
 
 fn configures_ansible(variable: &str) -> bool {
     let prefixes = ["ANSIBLE_", "_ANSIBLE_", "PYTHON"];
-    variable == "HOME" || prefixes.iter().any(|prefix| variable.starts_with(prefix))
+    prefixes.iter().any(|prefix| variable.starts_with(prefix))
 }
 
 fn changed_since_use(reading: &Reading, check_started: SystemTime, now: SystemTime) -> bool {
@@ -246,7 +253,14 @@ fn digest_of(reading: &Reading) -> Digest {
             EntryState::Folder { .. } => "Folder".to_owned(),
             other => format!("{other:?}"),
         };
-        Some(format!("{:?} {state}", entry.path))
+        Some(format!("{:?} {state}", pathdiff::diff_paths(&entry.path, fixed_part(reading))))
     });
-    digest([format!("{:?}", reading.input.path)].into_iter().chain(entries))
+    digest(entries)
+}
+
+/// The path of an input, up to the first wildcard if it has one.
+fn fixed_part(reading: &Reading) -> PathBuf {
+    let is_pattern = reading.input.kind == InputKind::Glob;
+    let is_fixed = |part: &&OsStr| !is_pattern || !part.to_string_lossy().contains(['*', '?', '[']);
+    reading.input.path.iter().take_while(is_fixed).collect()
 }

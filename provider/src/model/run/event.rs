@@ -10,6 +10,7 @@ use serde_json::Value as Json;
 use super::locks::LockStep;
 use crate::model::hosts::scope::Scope;
 use crate::model::replay::call_log::{CallEvent, Hazard, Recorded};
+use crate::model::replay::origin::Place;
 use crate::model::support::names::{Digest, HostName, TaskId};
 
 /// The version of the contract. Python names its own in [`Event::Hello`].
@@ -98,9 +99,18 @@ pub enum Event {
     Variables {
         names: Vec<String>,
     },
-    /// These volatile keys were seen in a rendered file or in a module's arguments.
-    Dumped {
+    /// The check used the values of these volatile keys.
+    UsedKeys {
         keys: Vec<String>,
+        task: Option<TaskId>,
+    },
+    /// The check could go otherwise if this were different.
+    Bound {
+        to: Place,
+    },
+    /// The main process read a variable that tells of other hosts.
+    Tied {
+        variable: String,
     },
     Recorded(Recorded),
 }
@@ -210,7 +220,7 @@ pub struct Evaluated {
     pub evaluation: Evaluation,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Evaluation {
     /// The names of the variables that it read.
@@ -227,7 +237,7 @@ pub struct Evaluation {
 }
 
 /// What a task used of other hosts than its own.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct OtherHosts {
     /// By host, each variable that it read there, and whether that was set.
@@ -275,7 +285,7 @@ pub struct TaskResult {
     pub delegated: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum TaskStatus {
@@ -287,7 +297,7 @@ pub enum TaskStatus {
     Unreachable,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct ItemResult {
@@ -310,7 +320,7 @@ pub struct ItemResult {
 }
 
 /// One way in which an account, a group, a service or a package is not as wanted.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Difference {
     pub name: String,
@@ -319,7 +329,7 @@ pub struct Difference {
 }
 
 /// A `digest` is that of the whole file on the host.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "shape", rename_all = "snake_case")]
 pub enum Diff {

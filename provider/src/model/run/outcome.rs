@@ -13,6 +13,7 @@ use super::{compatibility, failure};
 use crate::model::config::{Policy, Reaction, RunArguments};
 use crate::model::drift::observation::Unknown;
 use crate::model::hosts::targets::Absence;
+use crate::model::replay::advice::Advice;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
@@ -25,6 +26,8 @@ pub struct ApplyOutcome {
     pub unknown_hosts: BTreeMap<HostName, Unknown>,
     pub warnings: Vec<Problem>,
     pub ansible_warnings: AnsibleWarnings,
+    /// All that keeps its plans slow, whether this apply or an earlier one has said so.
+    pub advice: Advice,
     pub error: Option<Problem>,
     /// The error came before anything was run, and the resource stands as it did.
     pub is_refusal: bool,

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::model::hosts::needs::Sources;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::Options;
+use crate::model::replay::origin::Place;
 use crate::model::support::names::{Digest, HostName};
 
 #[derive(Clone, Debug, Serialize)]
@@ -40,8 +41,12 @@ pub struct Settings {
     pub become_hosts: BTreeSet<HostName>,
     /// None of the user's plays runs.
     pub prologue_only: bool,
+    /// The check's module calls go to a Python that stays on each host.
+    pub runners: bool,
     /// The check's calls are reported, so that they can be replayed.
     pub record: bool,
+    /// The folders that can be elsewhere when the recording is replayed.
+    pub movable_folders: BTreeMap<Place, String>,
     /// Globs on the names of the tasks that really run in this check.
     pub probes: Vec<String>,
 }

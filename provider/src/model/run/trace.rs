@@ -13,6 +13,7 @@ use crate::model::replay::call_log::CallLog;
 use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::{HostName, TaskId, TaskKey};
+use crate::model::support::shared::Shared;
 use crate::model::support::text::printable;
 
 #[derive(Debug, Default)]
@@ -49,6 +50,15 @@ pub struct Trace {
     /// This counts outcomes and exits, to keep their order across hosts.
     steps_so_far: usize,
     files_seen: BTreeSet<(FileAccess, String, Option<TaskId>)>,
+    shared: SharedParts,
+}
+
+/// The parts of outcomes that most hosts have in common.
+#[derive(Debug, Default)]
+struct SharedParts {
+    names: Shared<str>,
+    items: Shared<[ItemResult]>,
+    evaluations: Shared<Evaluation>,
 }
 
 #[derive(Debug, Default)]
@@ -74,7 +84,8 @@ pub struct HostTrace {
     conditions_held: HashSet<TaskId>,
     /// That of the task under way.
     evaluation: Option<Evaluation>,
-    occurrences: HashMap<String, usize>,
+    /// How many outcomes have each identity, and each label.
+    occurrences: HashMap<Arc<str>, usize>,
 }
 
 /// How one task ended on one host.
@@ -85,7 +96,7 @@ pub struct TaskOutcome {
     /// What users call it. No two outcomes of a host share one.
     pub label: String,
     pub status: TaskStatus,
-    pub items: Vec<ItemResult>,
+    pub items: Arc<[ItemResult]>,
     /// It failed under `ignore_errors`.
     pub ignored: bool,
     pub delegated: bool,
@@ -93,7 +104,7 @@ pub struct TaskOutcome {
     pub condition_held: bool,
     pub notify: Vec<String>,
     pub seconds: f64,
-    pub evaluation: Evaluation,
+    pub evaluation: Arc<Evaluation>,
     /// Its place among the outcomes and exits of all hosts.
     pub sequence: usize,
 }
@@ -194,12 +205,15 @@ impl Trace {
             Event::Call(call) => self.call_log.add(call),
             Event::Hazard(hazard) => self.call_log.hazards.push(hazard),
             Event::Variables { names } => self.call_log.variables.extend(names),
-            Event::Dumped { keys } => self.call_log.dumped_keys.extend(keys),
-            Event::Recorded(recorded) => self.call_log.recorded = Some(recorded),
-            Event::Decrypted { text, .. } => {
-                self.call_log.decrypted.insert(text);
+            Event::UsedKeys { keys, task } => {
+                for key in keys {
+                    self.call_log.used_keys.entry(key).or_insert_with(|| task.clone());
+                }
             }
-            Event::Waiting { .. } | Event::Lookup { task: None, .. } => {}
+            Event::Bound { to } => _ = self.call_log.bound.insert(to),
+            Event::Tied { variable } => self.call_log.read_of_other_hosts = Some(variable),
+            Event::Recorded(recorded) => self.call_log.recorded = Some(recorded),
+            Event::Decrypted { .. } | Event::Waiting { .. } | Event::Lookup { task: None, .. } => {}
         }
     }
 
@@ -247,7 +261,8 @@ impl Trace {
     fn add_outcome(&mut self, result: TaskResult) {
         let Some(task) = self.known_task(&result.task) else { return };
         let sequence = self.next_sequence();
-        self.host(result.host.clone()).add_outcome(task, result, sequence);
+        let host = self.hosts.entry(result.host.clone()).or_default();
+        host.add_outcome(task, result, sequence, &mut self.shared);
     }
 
     fn add_exit(&mut self, exit: event::Exit) {
@@ -318,18 +333,24 @@ impl HostTrace {
     /// Whether the playbook used `become` on the host itself.
     pub fn used_become(&self) -> bool {
         let own = self.outcomes.iter().filter(|outcome| !outcome.delegated);
-        let mut items = own.flat_map(|outcome| &outcome.items);
+        let mut items = own.flat_map(|outcome| &*outcome.items);
         items.any(|item| item.r#become && item.status != TaskStatus::Skipped)
     }
 
-    fn add_outcome(&mut self, task: Arc<Task>, result: TaskResult, sequence: usize) {
+    fn add_outcome(
+        &mut self,
+        task: Arc<Task>,
+        result: TaskResult,
+        sequence: usize,
+        shared: &mut SharedParts,
+    ) {
         // Only a task that was started has a worker, and Ansible fails some results by itself.
         let evaluation = self.evaluation.take();
         self.lacks_an_evaluation |= evaluation.is_none() && self.running.is_some();
         let identity = task.identity();
-        let occurrence = self.count_occurrence(&identity);
+        let occurrence = self.count_occurrence(shared.names.share(&*identity));
         let key = TaskKey::from(&*digest([identity, occurrence.to_string()]));
-        let label = match self.count_occurrence(&task.label()) {
+        let label = match self.count_occurrence(shared.names.share(task.label())) {
             1 => task.label(),
             later => format!("{} ({later})", task.label()),
         };
@@ -337,20 +358,20 @@ impl HostTrace {
             key,
             label,
             status: result.status,
-            items: result.items,
+            items: shared.items.share(result.items),
             ignored: result.ignored,
             delegated: result.delegated,
             condition_held: self.conditions_held.remove(&task.id),
             notify: result.notify,
             seconds: self.running.take().map_or(0.0, |(_, started)| result.at - started),
-            evaluation: evaluation.unwrap_or_default(),
+            evaluation: shared.evaluations.share(evaluation.unwrap_or_default()),
             sequence,
             task,
         });
     }
 
-    fn count_occurrence(&mut self, name: &str) -> usize {
-        let count = self.occurrences.entry(name.to_owned()).or_default();
+    fn count_occurrence(&mut self, name: Arc<str>) -> usize {
+        let count = self.occurrences.entry(name).or_default();
         *count += 1;
         *count
     }

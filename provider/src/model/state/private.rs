@@ -40,7 +40,7 @@ pub struct PrivateState {
     pub blind_spots: BTreeSet<BlindSpot>,
     pub needs: Needs,
     pub outputs: OutputHistory,
-    /// The digests of Ansible's warnings in the last apply, which a refresh does not repeat.
+    /// The digests of Ansible's warnings and of the advice in the last apply, which a refresh does not repeat.
     pub shown_warnings: BTreeSet<Digest>,
 
     // The rest is what the last refresh saw.

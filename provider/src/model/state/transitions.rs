@@ -198,6 +198,7 @@ impl PrivateState {
     ) -> PrivateState {
         if outcome.last_run.is_some() {
             self.shown_warnings = outcome.ansible_warnings.digests();
+            self.shown_warnings.extend(outcome.advice.digests());
         }
         match &outcome.error {
             Some(_) if outcome.is_refusal => self,

@@ -6,4 +6,5 @@ pub mod mask;
 pub mod names;
 pub mod path;
 pub mod problem;
+pub mod shared;
 pub mod text;

@@ -96,7 +96,12 @@ pub fn policy() -> Vec<Attribute> {
         ),
         boolean(
             "fast_check",
-            "`false` always runs the full `ansible-playbook --check`. Default: `true`.",
+            "`false` always runs plain `ansible-playbook --check`, with no replay and no runner on \
+             the hosts. Default: `true`.",
+        ),
+        string(
+            "fast_check_max_age",
+            "How long a recording may stand in for a full check. Default: `24h`.",
         ),
         string(
             "destroy_playbook",

@@ -14,6 +14,9 @@ pub fn check(validator: &mut Validator, root: &Argument) {
     validator.require_integer(&root.field("forks"), 1..=MOST_FORKS);
     validator.require_integer(&root.field("verbosity"), 0..=6);
     check_timeouts(validator, &root.field("timeouts"));
+    let rule = "must be a duration such as \"30m\" or \"72h\"";
+    let is_duration = |text: &str| parse_duration(text).is_some();
+    validator.require_text(&root.field("fast_check_max_age"), "Invalid age", rule, is_duration);
 
     for (_, hold) in root.field("hold").entries() {
         let rule = "must be an RFC 3339 time, such as \"2030-01-31T18:00:00Z\"";

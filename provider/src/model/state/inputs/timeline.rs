@@ -42,7 +42,7 @@ impl<'a> Timeline<'a> {
                 first_uses.entry(path).or_insert(time);
             }
         }
-        let items = runs.iter().flat_map(|run| run.outcomes()).flat_map(|outcome| &outcome.items);
+        let items = runs.iter().flat_map(|run| run.outcomes()).flat_map(|outcome| &*outcome.items);
         let files = runs.iter().flat_map(|run| &run.files);
         let writes = files.filter(|file| file.how == FileAccess::Write);
         Timeline {

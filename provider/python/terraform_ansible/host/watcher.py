@@ -1,0 +1,60 @@
+"""Leaves nothing of a runner on its host, however the runner or its connection ends."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator
+
+# A runner that is between two calls ends by itself when its connection does, within this time.
+_GRACE_SECONDS = 0.5
+
+# A fork that does not go on to another program has to close these.
+private_descriptors: list[int] = []
+
+
+@contextlib.contextmanager
+def watched_folder(hangs_up_by_input: bool) -> Iterator[str]:
+    """Gives a private folder, and starts the process that removes it.
+
+    That process also kills this one, with all that it has started, once nobody reads its output.
+    With `hangs_up_by_input`, the end of its input counts the same.
+    """
+    with contextlib.suppress(PermissionError):
+        os.setpgid(0, 0)
+    group = os.getpid()
+    lifeline, lifeline_end = os.pipe()
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="ansible_check_payload_"))
+    watcher = os.fork()
+    if watcher == 0:
+        try:
+            os.setsid()
+            os.close(lifeline_end)
+            _watch(lifeline, group, hangs_up_by_input)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            os._exit(0)
+    os.close(lifeline)
+    private_descriptors.append(lifeline_end)
+    try:
+        yield folder
+    finally:
+        os.close(lifeline_end)
+        # In a container with no init, an orphan would stay as a zombie.
+        os.waitpid(watcher, 0)
+
+
+def _watch(lifeline: int, group: int, hangs_up_by_input: bool) -> None:
+    poll = select.poll()
+    poll.register(lifeline, select.POLLIN)
+    # Errors and hang-ups are reported unasked. Only Linux tells of a socket that is half closed.
+    poll.register(1, 0)
+    if hangs_up_by_input:
+        poll.register(0, getattr(select, "POLLRDHUP", 0))
+    poll.poll()
+    if not select.select([lifeline], [], [], _GRACE_SECONDS)[0]:
+        os.killpg(group, signal.SIGKILL)

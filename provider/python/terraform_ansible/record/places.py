@@ -1,0 +1,106 @@
+"""Reports when a check depends on where it runs: on a folder's path, the machine or the user.
+
+A path that only leads to a file is no such dependence, since the provider looks for that file in
+the new folder. One that reaches a host, or that a template takes apart or compares, is.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from terraform_ansible import compat
+from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.protocol.events import Place
+
+_PATH_VARIABLES = {
+    "ansible_config_file", "ansible_inventory_sources", "ansible_parent_role_paths",
+    "ansible_playbook_python", "ansible_search_path", "inventory_dir", "inventory_file",
+    "playbook_dir", "role_path", "template_fullpath", "template_path",
+}  # fmt: skip
+
+_PLACE_OF_VARIABLE: dict[str, Place] = {"template_host": "machine", "template_uid": "user"}
+
+# These ask what kind of value a path is, or look at the disk, which is recorded.
+_OPERATIONS_THAT_HOLD_ANYWHERE = {
+    "defined", "directory", "exists", "falsy", "file", "fileglob", "is_dir", "is_file", "is_link",
+    "iterable", "link", "link_exists", "mapping", "none", "sequence", "string", "truthy",
+    "undefined",
+}  # fmt: skip
+
+_reported: set[Place] = set()
+
+
+def bind(place: Place) -> None:
+    if place not in _reported:
+        _reported.add(place)
+        emit({"bound": {"to": place}})
+
+
+def note_name(variable: str) -> None:
+    if variable in _PLACE_OF_VARIABLE:
+        bind(_PLACE_OF_VARIABLE[variable])
+
+
+def note_variable(name: str, value: Any) -> None:
+    if name in _PATH_VARIABLES:
+        note_found_paths(value)
+
+
+def note_found_paths(value: Any) -> None:
+    """A path outside the known folders cannot be followed through templates."""
+    for text in _texts_in(value):
+        is_private = text.startswith(tuple(settings()["folders"]))
+        if text.startswith("/") and not is_private and not _folders_in(text):
+            bind("any_folder")
+
+
+def note_paths_in(text: str) -> None:
+    for folder in _folders_in(text):
+        bind(folder)
+
+
+def note_use(value: Any) -> None:
+    """`value` is compared, or a part of it is taken."""
+    if isinstance(value, str):
+        note_paths_in(value)
+
+
+def note_operation(name: str, arguments: Sequence[Any], result: Any) -> None:
+    if name == "expanduser":
+        bind("home")
+    given = {folder for each in arguments if isinstance(each, str) for folder in _folders_in(each)}
+    if not given or name in _OPERATIONS_THAT_HOLD_ANYWHERE:
+        return
+    if name == "basename" and arguments[0] not in settings()["movable_folders"].values():
+        return
+    kept = {folder for text in _texts_in(result) for folder in _folders_in(text)}
+    for folder in given - kept:
+        bind(folder)
+
+
+def note_all_in(values: Iterable[Any]) -> None:
+    for text in _texts_in(list(values)):
+        note_paths_in(text)
+
+
+def _texts_in(value: Any) -> Iterable[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (dict, list, tuple)):
+        for each in compat.stored_values(value):
+            yield from _texts_in(each)
+
+
+def _folders_in(text: str) -> list[Place]:
+    if "/" not in text:
+        return []
+    return [folder for folder, pattern in _patterns().items() if pattern.search(text)]
+
+
+@functools.cache
+def _patterns() -> dict[Place, re.Pattern[str]]:
+    folders = settings()["movable_folders"].items()
+    return {name: re.compile(re.escape(path) + r"(?![\w.-])") for name, path in folders}

@@ -1,0 +1,151 @@
+"""Tells `volatile` and `places` what templates do with values."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ansible import constants
+from jinja2 import nodes
+
+from terraform_ansible import compat, hooks, worker
+from terraform_ansible.protocol.channel import settings
+from terraform_ansible.record import hazards, places, volatile
+from terraform_ansible.report import local_inputs
+
+# The other globals of Jinja and of Ansible depend only on their arguments, or load a lookup.
+_UNREPEATABLE_FUNCTIONS = {"now", "lipsum"}
+
+# The `template` action sets these.
+_UNREPEATABLE_VARIABLES = {"template_run_date", "template_mtime"}
+
+# These give one of their arguments, and look at no more than whether the first is set or true.
+_FILTERS_THAT_CHOOSE = {"d", "default", "mandatory", "ternary"}
+
+# Compiled templates call the environment's function of this name. It also marks their operands.
+_COMPARE = "terraform_compared"
+
+
+def install() -> None:
+    hooks.variable_read.append(_note_name)
+    local_inputs.on_scratch_read.append(_examine_scratch_read)
+    compat.RESOLVE_VARIABLE.wrap(_resolve)
+    compat.GET_ITEM.wrap(_get)
+    compat.GET_ATTRIBUTE.wrap(_get)
+    compat.FIND_JINJA_PLUGIN.wrap(_find_plugin)
+    compat.CALL_FUNCTION.wrap(_call)
+    # Jinja compiles comparisons and slices to Python's own operators.
+    compat.add_to_template_environments(_COMPARE, _compared)
+    compat.COMPILE_COMPARISON.wrap(_compile_comparison)
+    compat.COMPILE_SUBSCRIPT.wrap(_compile_subscript)
+    compat.COMPILE_NODE.wrap(_compile_node)
+
+
+def examine_text(text: str) -> None:
+    """`text` goes to a host, or is compared with what is there."""
+    volatile.note_dumped_keys(text)
+    places.note_paths_in(text)
+
+
+def examine_module_parameters(parameters: str) -> None:
+    for name, value in json.loads(parameters)["ANSIBLE_MODULE_ARGS"].items():
+        if not compat.is_internal_argument(name):
+            examine_text(json.dumps(value, ensure_ascii=False))
+
+
+def _note_name(name: str) -> None:
+    volatile.note_name(name)
+    places.note_name(name)
+    if name in _UNREPEATABLE_VARIABLES:
+        hazards.report(f"the variable `{name}` holds a time")
+    if name == "ansible_managed" and "%" in str(getattr(constants, "DEFAULT_MANAGED_STR", "")):
+        hazards.report("`ansible_managed` holds a time")
+
+
+def _resolve(resolve: Any, context: Any, key: str) -> Any:
+    value = resolve(context, key)
+    # A variable of the user's can have the same name.
+    if key in _UNREPEATABLE_FUNCTIONS and callable(value):
+        hazards.report(f"the function `{key}` can give another answer each time")
+    places.note_variable(key, value)
+    return value
+
+
+def _get(get: Any, environment: Any, container: Any, key: Any) -> Any:
+    volatile.note_key(container, key)
+    places.note_use(container)
+    return get(environment, container, key)
+
+
+def _call(call: Any, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = call(context, function, *args, **kwargs)
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, (dict, str)):
+        volatile.note_method(owner, function.__name__, args, result)
+        places.note_operation(function.__name__, args, result)
+    return result
+
+
+def _find_plugin(find: Any, plugins: Any, name: str) -> Any:
+    """This gives each filter and each test."""
+    function = find(plugins, name)
+    short_name = name.rpartition(".")[2]
+    return function if short_name in _FILTERS_THAT_CHOOSE else _observed(function, short_name)
+
+
+def _observed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def observed(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        # Jinja puts its context before the arguments of a function that asks for it.
+        given = [*args[hasattr(function, "jinja_pass_arg") :], *kwargs.values()]
+        volatile.note_operation(given, result)
+        places.note_operation(name, given, result)
+        return result
+
+    return observed
+
+
+def _compared(value: Any, is_against_a_constant: bool) -> Any:
+    volatile.note_comparison(value, is_against_a_constant)
+    places.note_use(value)
+    return value
+
+
+def _compile_comparison(visit: Any, generator: Any, node: Any, frame: Any, **kwargs: Any) -> None:
+    operands = [node.expr, *(operation.expr for operation in node.ops)]
+    has_constant = any(isinstance(operand, nodes.Const) for operand in operands)
+    for operand in operands:
+        vars(operand)[_COMPARE] = has_constant
+    visit(generator, node, frame, **kwargs)
+
+
+def _compile_subscript(visit: Any, generator: Any, node: Any, frame: Any, **kwargs: Any) -> None:
+    if isinstance(node.arg, nodes.Slice):
+        vars(node.node)[_COMPARE] = True
+    visit(generator, node, frame, **kwargs)
+
+
+def _compile_node(visit: Any, generator: Any, node: Any, *args: Any, **kwargs: Any) -> None:
+    """A node that was marked as an operand gets a call around it."""
+    is_against_a_constant = vars(node).pop(_COMPARE, None)
+    if is_against_a_constant is not None:
+        generator.write(f"environment.{_COMPARE}(")
+    visit(generator, node, *args, **kwargs)
+    if is_against_a_constant is not None:
+        generator.write(f", {is_against_a_constant})")
+
+
+def _examine_scratch_read(path: str) -> None:
+    if path.startswith(os.path.join(constants.DEFAULT_LOCAL_TMP, "")):
+        # All but the cache of modules here is a rendered template. Its path is already marked as
+        # seen, so reading it does not lead back to this function.
+        if worker.assignment() and "ansiballz_cache" not in path:
+            with contextlib.suppress(OSError), open(path, errors="replace") as file:
+                examine_text(file.read())
+    elif not path.startswith(("/dev/null", *settings()["folders"])):
+        hazards.report(f"it reads `{path}` on the controller")

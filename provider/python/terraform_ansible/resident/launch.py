@@ -1,0 +1,177 @@
+"""Gets a runner for a command: one from the pool, or a new one that Ansible's connection starts.
+
+The connection makes the command line, logs in and answers `become` as it does for any module, so
+every option applies and every error is its own. It is stopped at the last moment: before it starts
+a process if the pool has one with that command line, and else before it waits for the process.
+"""
+
+from __future__ import annotations
+
+import array
+import fcntl
+import functools
+import hashlib
+import json
+import os
+import re
+import select
+import shlex
+import subprocess
+import termios
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from terraform_ansible import host as host_package
+from terraform_ansible import worker
+from terraform_ansible.host import frames
+from terraform_ansible.resident import pool
+from terraform_ansible.resident.pool import Runner
+
+# Python reads a program from its input only up to the end, and a runner's input has to stay open.
+# This reads one whose first line is a comment with its length. It has no quote, for any shell.
+_READER = "import sys;i=sys.stdin.buffer;exec(i.read(int(i.readline()[1:])))"
+
+# These markers differ between two commands that are otherwise the same.
+RANDOM_MARKER = re.compile(r"(BECOME-SUCCESS-|key=)[a-z]{32}|ansible-tmp-[0-9.-]+")
+
+# An interpreter that is a script can drop its arguments, and would then wait for ever.
+_LONGEST_START_SECONDS = 20
+
+# More than this on standard error is debugging output, which could fill the pipe.
+_MOST_UNREAD_ERRORS = 12 << 10
+
+_Popen: Any = subprocess.Popen
+
+
+class _Stop(BaseException):
+    """Leaves the connection's code, which would catch an `Exception` and try again."""
+
+    def __init__(self, runner: Runner | None) -> None:
+        self.runner = runner
+
+
+def runner_for(host: str, python: str, secret: Any, execute: Callable[..., Any]) -> Runner | None:
+    """`execute` runs a command with an input, and `python` is the command that takes a module.
+
+    `secret` is what else decides whether that command can start.
+    """
+
+    def start_process(line: Any, *args: Any, **options: Any) -> Any:
+        words = [os.fsdecode(word) for word in ([line] if isinstance(line, (str, bytes)) else line)]
+        if _READER not in words[-1]:
+            return _Popen(line, *args, **options)
+        start = json.dumps([host, words, repr(options.get("cwd")), repr(secret)])
+        key = hashlib.sha256(RANDOM_MARKER.sub("", start).encode()).hexdigest()
+        keys.append(key)
+        if runner := _borrow(key):
+            shell = [os.fsdecode(options.get("executable") or "/bin/sh"), "-c"]
+            worker.note_command_line(shell + words if options.get("shell") else words)
+            raise _Stop(runner)
+        # It must not die with the worker's process group, and it clears its host by itself.
+        return _Starting(host, key, line, *args, **{**options, "start_new_session": True})
+
+    keys: list[str] = []
+    vars(subprocess)["Popen"] = start_process
+    try:
+        execute(f"{python} -c {shlex.quote(_READER)}", _program())
+        runner = None
+    except _Stop as stop:
+        runner = stop.runner
+    finally:
+        vars(subprocess)["Popen"] = _Popen
+    if runner is None and keys:
+        pool.refuse(keys[-1])
+    return runner
+
+
+@functools.cache
+def _program() -> bytes:
+    folder = Path(host_package.__file__).parent
+    sources = {
+        f"terraform_ansible/host/{file.name}": file.read_text() for file in folder.glob("*.py")
+    }
+    bootstrap = sources.pop("terraform_ansible/host/bootstrap.py")
+    sources["terraform_ansible/__init__.py"] = ""
+    start = "from terraform_ansible.host.resident import main\nmain()\n"
+    text = f"{bootstrap}\ninstall({sources!r})\n{start}".encode()
+    return b"#%d\n%s" % (len(text), text)
+
+
+def _borrow(key: str) -> Runner | None:
+    try:
+        runner = pool.borrow(key)
+    except pool.RefusedError:
+        raise _Stop(None) from None
+    # A runner says nothing between calls, so this one has ended.
+    if runner and select.select([runner.answers], [], [], 0)[0]:
+        runner.close()
+        return None
+    return runner
+
+
+class _Starting(_Popen):
+    """A process that becomes a runner once the connection sends it the program.
+
+    If it ends instead, the connection goes on as usual, and reads why from its standard error.
+    """
+
+    def __init__(self, host: str, key: str, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._host, self._key = host, key
+        self._pipe: Any = vars(self)["stdin"]
+        self.stdin: Any = self._pipe and _Input(self._pipe, self._send_program)
+
+    def communicate(self, input: Any = None, timeout: Any = None) -> Any:
+        if input and self._pipe:
+            self._send_program()
+        return super().communicate(None, timeout)
+
+    def _send_program(self) -> None:
+        requests, answers = self._pipe.fileno(), self.stdout.fileno()
+        self._pipe.flush()
+        os.set_blocking(requests, False)
+        unsent, printed = _program(), b""
+        deadline = time.monotonic() + _LONGEST_START_SECONDS
+        while not printed.endswith(frames.READY):
+            if time.monotonic() > deadline:
+                raise _Stop(None)
+            self._drop_debugging_output()
+            readable, writable, _ = select.select([answers], [requests] * bool(unsent), [], 0.1)
+            if writable:
+                try:
+                    unsent = unsent[os.write(requests, unsent) :]
+                except BrokenPipeError:
+                    return
+            if readable:
+                if not (more := os.read(answers, 1 << 16)):
+                    return
+                printed = printed[-len(frames.READY) :] + more
+        for descriptor in (requests, answers):
+            os.set_blocking(descriptor, True)
+        runner = Runner(self._host, self._key, os.dup(requests), os.dup(answers))
+        raise _Stop(runner)
+
+    def _drop_debugging_output(self) -> None:
+        unread = array.array("i", [0])
+        fcntl.ioctl(self.stderr, termios.FIONREAD, unread)
+        if unread[0] > _MOST_UNREAD_ERRORS:
+            os.read(self.stderr.fileno(), unread[0] - _MOST_UNREAD_ERRORS // 2)
+
+
+class _Input:
+    """A process's input. All but the program, such as a password, is passed on."""
+
+    def __init__(self, pipe: Any, send_program: Callable[[], None]) -> None:
+        self._pipe = pipe
+        self._send_program = send_program
+
+    def write(self, data: bytes) -> None:
+        if data == _program():
+            self._send_program()
+        else:
+            self._pipe.write(data)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pipe, name)

@@ -1,0 +1,91 @@
+"""Sends Ansible's own `module_utils` to a runner once, and leaves them out of each module's zip.
+
+To find the ones that a module imports, Ansible parses them all again for each module, which takes
+longer than the rest of a task. Here it finds them empty, and so follows only other imports.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import os
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ansible
+from ansible import constants
+from ansible.release import __author__, __version__
+
+from terraform_ansible import compat
+from terraform_ansible.protocol import channel
+
+_INSTALLATION = Path(ansible.__file__).parents[1]
+
+_SHARED_FOLDER = _INSTALLATION / "ansible/module_utils"
+
+# On a host, Ansible's package has only these names.
+_PACKAGE = f"__version__ = {__version__!r}\n__author__ = {__author__!r}\n"
+
+_is_leaving_out = False
+
+
+def install() -> None:
+    compat.FIND_MODULE_UTIL.wrap(_find_and_empty)
+
+
+@contextlib.contextmanager
+def left_out() -> Iterator[None]:
+    """A payload that is built meanwhile is good only for a runner."""
+    global _is_leaving_out
+    # Ansible keeps each module's zip in this folder, and must not take ours for its own.
+    usual_folder = constants.DEFAULT_LOCAL_TMP
+    constants.DEFAULT_LOCAL_TMP = os.path.join(usual_folder, "for_runners")
+    _is_leaving_out = True
+    try:
+        yield
+    finally:
+        _is_leaving_out = False
+        constants.DEFAULT_LOCAL_TMP = usual_folder
+
+
+def is_overridden() -> bool:
+    """Whether the user has a file in place of a shared one, which another of them could import."""
+    folders = {path for path in compat.module_utils_folders() if os.path.isdir(path)}
+    names = {name for path in folders - {str(_SHARED_FOLDER)} for name in os.listdir(path)}
+    stems = {name.removesuffix(".py") for name in names} - {"__init__", "__pycache__"}
+    return any(
+        _SHARED_FOLDER.joinpath(stem + end).exists() for stem in stems for end in ("", ".py")
+    )
+
+
+def zipped() -> bytes:
+    """The first worker that needs it makes it for the others."""
+    saved = channel.RUN_FOLDER / "shared.zip"
+    if not saved.exists():
+        unfinished = saved.with_suffix(f".{os.getpid()}")
+        unfinished.write_bytes(_make_zip())
+        unfinished.replace(saved)
+    return saved.read_bytes()
+
+
+@functools.cache
+def _make_zip() -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+
+        def add(name: str, source: bytes) -> None:
+            archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+        add("ansible/__init__.py", _PACKAGE.encode())
+        for file in sorted(_SHARED_FOLDER.rglob("*.py")):
+            add(str(file.relative_to(_INSTALLATION)), file.read_bytes())
+    return content.getvalue()
+
+
+def _find_and_empty(find: Any, locator: Any, *args: Any, **kwargs: Any) -> None:
+    find(locator, *args, **kwargs)
+    if _is_leaving_out and locator.found and (_INSTALLATION / locator.output_path).is_file():
+        locator.source_code = b""

@@ -1,0 +1,55 @@
+//! Digests what one host's check depends on, so that a change there spares the other hosts.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::model::config::{Config, Policy};
+use crate::model::drift::watch::Listings;
+use crate::model::hosts::targets::Targets;
+use crate::model::state::private::PrivateState;
+use crate::model::support::digest::digest;
+use crate::model::support::names::{Digest, HostName};
+
+pub struct HostInputs<'a> {
+    pub config: &'a Config,
+    pub targets: &'a Targets,
+    pub private: &'a PrivateState,
+}
+
+impl<'a> HostInputs<'a> {
+    pub fn policy(&self) -> &'a Policy {
+        &self.config.policy
+    }
+
+    /// The hosts that are declared, or that an apply has finished on.
+    pub fn known_hosts(&self) -> impl Iterator<Item = &'a HostName> + use<'a> {
+        self.private.hosts.keys().merge(self.targets.keys()).dedup()
+    }
+
+    /// The arguments and the targets of `host` and of `others`.
+    pub fn arguments(&self, host: &HostName, others: &BTreeSet<HostName>) -> Digest {
+        let run = &self.config.run;
+        digest([host].into_iter().chain(others).map(|name| {
+            let declared = run.hosts.as_ref().and_then(|hosts| hosts.get(name));
+            json!([declared, run.host_vars.get(name), self.targets.get(name)]).to_string()
+        }))
+    }
+
+    /// What the host's tasks were judged against.
+    pub fn baseline(&self, host: &str) -> Digest {
+        let applied = self.private.hosts.get(host);
+        digest([json!(applied.map(|it| (&it.identity, it.escalates, &it.baseline))).to_string()])
+    }
+
+    /// What its watched paths were judged against.
+    pub fn watch(&self, host: &str) -> Digest {
+        let accepted = self.private.hosts.get(host).map(|applied| &applied.watched);
+        digest([json!([self.policy().watch, accepted]).to_string()])
+    }
+
+    pub fn has_accepted(&self, host: &str, listings: &Listings) -> bool {
+        self.private.hosts.get(host).is_some_and(|applied| applied.watched == *listings)
+    }
+}
