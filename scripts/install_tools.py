@@ -34,13 +34,22 @@ CONDA = {
     ],
 }
 
-# The tests of the provider's Python run once with each Ansible.
-PYTEST = ["pytest==8.4.2", "pytest-xdist==3.8.0"]
+# Filters need the first three. The tests of the provider's Python run once with each Ansible.
+BESIDE_ANSIBLE = [
+    "jmespath==1.0.1",
+    "netaddr==1.3.0",
+    "passlib==1.7.4",
+    "pytest==8.4.2",
+    "pytest-xdist==3.8.0",
+]
 
 PYPI = {
-    "ansible-2.17": ["ansible-core==2.17.14", "passlib==1.7.4", *PYTEST],
-    "ansible-2.19": ["ansible-core==2.19.15", "passlib==1.7.4", *PYTEST],
-    "ansible-2.22": ["ansible-core==2.22.0", "passlib==1.7.4", *PYTEST],
+    "ansible-2.17": ["ansible-core==2.17.14", *BESIDE_ANSIBLE],
+    "ansible-2.18": ["ansible-core==2.18.19", *BESIDE_ANSIBLE],
+    "ansible-2.19": ["ansible-core==2.19.15", *BESIDE_ANSIBLE],
+    "ansible-2.20": ["ansible-core==2.20.10", *BESIDE_ANSIBLE],
+    "ansible-2.21": ["ansible-core==2.21.6", *BESIDE_ANSIBLE],
+    "ansible-2.22": ["ansible-core==2.22.0", *BESIDE_ANSIBLE],
     "ansible-too-old": ["ansible-core==2.16.14"],
     "lint": ["ruff==0.14.0", "mypy==1.18.2"],
 }

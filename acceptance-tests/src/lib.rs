@@ -6,9 +6,11 @@ mod output;
 pub mod process;
 mod project;
 mod snapshot;
+mod task_results;
 pub mod tools;
 mod watchdog;
 
 pub use lab::{Host, Lab};
 pub use output::Output;
 pub use project::{Plan, Project, REQUIRED_PROVIDERS};
+pub use task_results::TaskResults;

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use regex::Regex;
 use serde_json::Value as Json;
 
 use super::{BYSTANDER, Case, Edit, MANAGED_WORD};
-use crate::{Output, Project};
+use crate::{Output, Project, TaskResults};
 
 const LAST_TASK: &str = "Reach the end of the playbook";
 
@@ -21,6 +22,8 @@ pub struct Trial {
     pub edits: BTreeMap<String, Edit>,
     /// The hosts whose edited file a real run of plain Ansible changed.
     pub undone: BTreeSet<String>,
+    /// How the results of a full check after the edits differ from those of plain Ansible.
+    pub other_results: Vec<String>,
 }
 
 /// What one plan found.
@@ -68,7 +71,14 @@ pub fn try_cases(cases: &[Case]) -> Trial {
     make_edits(&files);
     let edited_full_check = refresh(&project, "empty-after-the-edits");
     make_edits(&files);
-    run_plain_ansible(&project, cases);
+    use_cache(&project, "empty-for-the-results");
+    let (own_results, _) = TaskResults::of(&mut project.command("plan"));
+    make_edits(&files);
+    let (plain_results, _) =
+        TaskResults::of(plain_ansible(&project, cases).args(["--check", "--diff"]));
+    make_edits(&files);
+    // An edit can make a task fail, so the exit status does not tell whether every play ran.
+    Output::of(&mut plain_ansible(&project, cases)).has(LAST_TASK);
 
     let undone = files.iter().filter(|file| !file.is_as_edited());
     Trial {
@@ -76,6 +86,7 @@ pub fn try_cases(cases: &[Case]) -> Trial {
         unedited_full_check,
         edited_replay,
         edited_full_check,
+        other_results: own_results.differences(&plain_results),
         undone: undone.map(|file| file.host.clone()).collect(),
         edits: files.into_iter().map(|file| (file.host, file.edit)).collect(),
     }
@@ -104,6 +115,7 @@ fn create_project(cases: &[Case]) -> Project {
          - name: {LAST_TASK}\n      ping:\n"
     );
     project.write("site.yml", playbook);
+    TaskResults::prepare(&project);
 
     // The search for an interpreter would cost each host another process in each run.
     project.write(
@@ -171,11 +183,10 @@ fn make_edits(files: &[EditedFile]) {
     }
 }
 
-fn run_plain_ansible(project: &Project, cases: &[Case]) {
+fn plain_ansible(project: &Project, cases: &[Case]) -> Command {
     let inventory: String = hosts(cases).map(|host| format!("{host},")).collect();
     let mut command = project.program("ansible-playbook");
     command.args(["--connection=local", "--inventory", &inventory, "site.yml"]);
-    let output = Output::of(command.env("ANSIBLE_PIPELINING", "1"));
-    // An edit can make a task fail, so the exit status does not tell whether every play ran.
-    output.has(LAST_TASK);
+    command.env("ANSIBLE_PIPELINING", "1");
+    command
 }

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use acceptance_tests::process::Running;
-use acceptance_tests::{Lab, Plan, Project};
+use acceptance_tests::{Lab, Plan, Project, TaskResults};
 use serde_json::Value as Json;
 
 use crate::fast::{FULL, REPLAYED, logging};
@@ -35,8 +35,7 @@ enum Change {
     Variable(&'static str),
 }
 
-/// With whether each is drift. Those that a fingerprint or a plain replay would miss are all here,
-/// except a controller-side `is exists`, which is a hazard.
+/// With whether each is drift. Those that a fingerprint or a plain replay would miss are all here.
 const CHANGES: [(Change, bool); 15] = [
     (Change::Host("echo x >>/etc/derived", "cp -p /d /etc/derived"), true),
     (Change::Host("chmod 666 /etc/derived", "chmod 640 /etc/derived"), true),
@@ -119,25 +118,40 @@ fn both_paths_give_the_same_verdict_after_any_change() {
 }
 
 #[test]
-#[ignore = "slow; `make test-matrix TESTS='--ignored workload'` runs it"]
-fn the_flat_workload_is_replayed() {
-    assert_is_replayed("base-server");
+fn the_flat_workload_has_the_results_of_plain_ansible_and_is_replayed() {
+    let edits = "echo x >>/etc/app/app.conf; chmod 777 /var/log/app; userdel bob; rm /etc/motd";
+    assert_agreement_on("base-server", edits);
 }
 
 #[test]
-#[ignore = "slow; `make test-matrix TESTS='--ignored workload'` runs it"]
-fn the_workload_of_roles_is_replayed() {
-    assert_is_replayed("role-server");
+fn the_workload_of_roles_has_the_results_of_plain_ansible_and_is_replayed() {
+    assert_agreement_on("role-server", "echo x >>/etc/web/web.conf; chmod 777 /etc/web");
 }
 
-/// A hazard that is too wide costs only speed, so no test of a verdict would notice it.
-fn assert_is_replayed(workload: &str) {
+fn assert_agreement_on(workload: &str, edits: &str) {
     let Some(lab) = Lab::start(1) else { return };
+    let host = &lab.hosts[0];
     let mut project = logging(Project::default());
     project.copy(&format!("acceptance-tests/playbooks/{workload}"));
     project.resource(&lab.arguments());
+    TaskResults::prepare(&project);
     let mut apply = project.command("apply -auto-approve");
     Running::start_with_limit(&mut apply, Duration::from_secs(900)).wait().exits(0);
+
+    // A hazard that is too wide costs only speed, so no test of a verdict would notice it.
     project.set("JOB_ID", 2);
     project.no_changes().has(REPLAYED).lacks(FULL);
+
+    // Most tasks still find nothing, so one pair of checks covers both kinds of result.
+    host.sh(edits);
+    let (own, plan) = TaskResults::of(&mut project.command("plan -detailed-exitcode"));
+    plan.exits(2);
+    let mut plain = project.program("ansible-playbook");
+    plain.args(["--check", "--diff", "--inventory=node1,", "--user=ansible", "site.yml"]);
+    plain.arg("--private-key").arg(lab.key_file());
+    plain.arg(format!("--extra-vars=ansible_host={}", host.address));
+    plain.arg("--ssh-common-args=-o UserKnownHostsFile=/dev/null -o ControlPersist=5s");
+    plain.envs([("ANSIBLE_PIPELINING", "1"), ("ANSIBLE_HOST_KEY_CHECKING", "0")]);
+    let differences = own.differences(&TaskResults::of(&mut plain).0);
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }

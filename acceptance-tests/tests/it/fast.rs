@@ -65,16 +65,13 @@ fn each_input_on_the_controller_is_in_the_key() {
 #[test]
 fn what_is_not_known_to_be_safe_goes_to_ansible_with_a_reason() {
     let cases = [
-        (
-            "debug: {msg: \"{{ lookup('pipe', 'true') }}\"}",
-            "the lookup `pipe` can give another answer each time",
-        ),
+        ("debug: {msg: \"{{ lookup('pipe', 'true') }}\"}", "the lookup `pipe` starts a process"),
         (
             "debug: {msg: \"{{ 9 | random }}\"}",
             "the filter `random` can give another answer each time, unless it is given `seed`",
         ),
-        ("debug: {msg: \"{{ '/' is exists }}\"}", "the test `exists` can give"),
-        ("debug: {msg: \"{{ 1 | mine }}\"}", "the filter `mine` is not built in"),
+        ("debug: {msg: \"{{ '/' is mount }}\"}", "the test `mount` can give"),
+        ("debug: {msg: \"{{ 1 | mine }}\"}", "the filter `mine` reads the clock"),
         ("debug: {msg: \"{{ lookup('file', '/proc/uptime') | length > 0 }}\"}", "it reads `/proc/"),
         ("mine: {}", "the action plugin of `mine` could do anything"),
         ("ping: {}, vars: {ansible_pipelining: false}", "turn pipelining on"),
@@ -87,7 +84,7 @@ fn what_is_not_known_to_be_safe_goes_to_ansible_with_a_reason() {
     let project = logging(Project::local(&(tasks.collect::<String>() + safe), hosts));
     project.write(
         "filter_plugins/mine.py",
-        "class FilterModule:\n    def filters(self): return {'mine': str}\n",
+        "import time\nclass FilterModule:\n    def filters(self): return {'mine': time.ctime}\n",
     );
     project.write(
         "action_plugins/mine.py",
@@ -153,7 +150,7 @@ fn only_the_changed_host_goes_to_ansible_unless_hosts_depend_on_each_other() {
     project.no_changes().has("no change on node1 and node2");
     std::fs::remove_file(project.outside("host/node2")).unwrap();
     let mut plan = project.changes();
-    plan.has("full check of all hosts: the playbook uses `hostvars`");
+    plan.has("full check of node1: it depends on a host").has("reads `hostvars` of another host");
     assert_eq!(plan.refreshed()["drifted_hosts"], serde_json::json!(["node1"]));
 }
 

@@ -117,7 +117,7 @@ fn faults_of_case(case: &Case, trial: &Trial) -> Vec<String> {
 }
 
 fn faults_of_batch(trial: &Trial) -> Vec<String> {
-    let mut faults = Vec::new();
+    let mut faults = trial.other_results.clone();
     for refresh in [&trial.unedited_replay, &trial.unedited_full_check] {
         let status = &refresh.attributes["status"];
         if !refresh.plan_is_empty || status != "in_sync" {

@@ -1,13 +1,34 @@
-//! `make bench`: a whole `terraform plan` against `ansible-playbook --check`, on sshd containers.
+//! `make bench`: a whole `terraform plan` or `apply` against `ansible-playbook`, on sshd containers.
 //!
-//! Arguments pick the parts: `WORKLOAD:HOSTS:ROUNDS`, or `share` for the provider's own share.
+//! Arguments pick the parts. `share` measures the provider's own share. Any other is
+//! `WORKLOAD:HOSTS:ROUNDS`, and may end in one of these:
+//!
+//! - `:40ms`, or another round-trip delay between the controller and the hosts;
+//! - `:each`, for a resource for each host;
+//! - `:apply`, for a first apply in place of plans.
 
-mod compare;
+mod applies;
+mod fleet;
 mod measure;
+mod plans;
+mod relay;
 mod share;
+mod table;
 
-const ALL: [&str; 5] =
-    ["base-server:3:3", "role-server:3:3", "share", "base-server:30:1", "role-server:30:1"];
+use std::time::Duration;
+
+use self::fleet::Shape;
+
+const ALL: [&str; 8] = [
+    "base-server:3:3",
+    "role-server:3:3",
+    "base-server:3:3:40ms",
+    "role-server:3:3:40ms",
+    "role-server:10:1:each",
+    "role-server:3:3:apply",
+    "share",
+    "role-server:30:1",
+];
 
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
@@ -17,12 +38,26 @@ fn main() {
     let parts =
         if arguments.len() > 1 { arguments[1..].to_vec() } else { ALL.map(Into::into).into() };
     for part in parts {
-        match part.split(':').collect::<Vec<_>>()[..] {
-            ["share"] => share::run(),
-            [workload, hosts, rounds] => {
-                compare::run(workload, hosts.parse().unwrap(), rounds.parse().unwrap())
-            }
-            _ => panic!("`{part}` is neither `share` nor `WORKLOAD:HOSTS:ROUNDS`"),
+        let words: Vec<_> = part.split(':').collect();
+        if words == ["share"] {
+            share::run();
+            continue;
         }
+        let [workload, hosts, rounds, ref variant @ ..] = words[..] else {
+            panic!("`{part}` is neither `share` nor `WORKLOAD:HOSTS:ROUNDS`")
+        };
+        let mut shape = Shape { workload, hosts: hosts.parse().unwrap(), ..Shape::default() };
+        match variant {
+            [] | ["apply"] => {}
+            ["each"] => shape.has_resource_for_each_host = true,
+            [delay] if delay.ends_with("ms") => {
+                let milliseconds = delay.trim_end_matches("ms").parse().unwrap();
+                shape.round_trip = Some(Duration::from_millis(milliseconds));
+            }
+            _ => panic!("`{part}` has an unknown ending"),
+        }
+        println!("\n{part}\n");
+        let run = if variant == ["apply"] { applies::run } else { plans::run };
+        run(&shape, rounds.parse().unwrap());
     }
 }

@@ -5,10 +5,11 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use acceptance_tests::process::Running;
 use acceptance_tests::{Lab, Project};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
-use crate::measure::measure;
+use crate::measure::{TIME_LIMIT, measure};
 
 pub fn run() {
     let lab = Lab::start(1).expect("a Docker engine");
@@ -30,12 +31,19 @@ pub fn run() {
     println!(
         "\nThe provider's own share of a plan, from recorded events\n\n| Hosts | Case | CPU | Memory | State |\n|---|---|---|---|---|"
     );
-    for hosts in [3, 100, 1000] {
+    for hosts in [3, 100, 1000, 10_000] {
         std::fs::remove_file(project.folder.join("terraform.tfstate")).unwrap();
         project.resource(&format!("hosts = {{ for n in range({hosts}) : \"host${{n}}\" => {{}} }}\ndiff = true\nlock = false"));
         project.write("../events/check", project.read("../events/1"));
-        project.run("apply -auto-approve").exits(0);
-        for (case, events, code) in [("clean, and recorded", "1", 0), ("all drifted", "2", 2)] {
+        project.write("../events/serial", "");
+        run_to_end(&project, "apply -auto-approve");
+        let cases = [
+            ("clean, and recorded", "1", false, 0),
+            ("the same with `serial: 1`", "1", true, 0),
+            ("all drifted", "2", false, 2),
+        ];
+        for (case, events, is_serial, code) in cases {
+            project.write("../events/serial", if is_serial { "1" } else { "" });
             let cold = || _ = std::fs::remove_dir_all(project.outside("home/.cache"));
             project.write("../events/check", project.read(&format!("../events/{events}")));
             cold();
@@ -43,7 +51,7 @@ pub fn run() {
                 measure(&mut project.command("plan -detailed-exitcode"), Duration::from_millis(2));
             own.output.exits(code);
             cold();
-            project.run("apply -refresh-only -auto-approve").exits(0);
+            run_to_end(&project, "apply -refresh-only -auto-approve");
             let state = project.read("terraform.tfstate").len() / 1024;
             println!(
                 "| {hosts} | {case} | {:.0} ms | {:.0} MB | {state} kB |",
@@ -51,6 +59,10 @@ pub fn run() {
             );
         }
     }
+}
+
+fn run_to_end(project: &Project, arguments: &str) {
+    Running::start_with_limit(&mut project.command(arguments), TIME_LIMIT).wait().exits(0);
 }
 
 /// Writes the recorded events of `node1` once for each host of the inventory in `arguments`.
@@ -62,13 +74,34 @@ pub fn play_back(arguments: &[String]) {
     let events =
         std::fs::File::options().append(true).open(Path::new(inventory).with_file_name("events"));
     let mut events = BufWriter::new(events.unwrap());
-    for line in std::fs::read_to_string(format!("../events/{stream}")).unwrap().lines() {
+    let text = std::fs::read_to_string(format!("../events/{stream}")).unwrap();
+    let lines: Vec<_> = text.lines().collect();
+    let position =
+        |name: &str| lines.iter().position(|line| line.starts_with(&format!("{{\"{name}\"")));
+    let start = position("batch").unwrap();
+    let end = position("recorded").or(position("stats")).unwrap();
+    let is_serial = !std::fs::read("../events/serial").unwrap().is_empty();
+
+    write_for(&hosts, &lines[..start], &mut events);
+    for (index, batch) in hosts.chunks(if is_serial { 1 } else { hosts.len() }).enumerate() {
+        let play_hosts = if index == 0 { &hosts[..] } else { &[] };
+        let event = json!({"batch": {"play": 0, "hosts": batch, "play_hosts": play_hosts}});
+        writeln!(events, "{event}").unwrap();
+        write_for(batch, &lines[start + 1..end], &mut events);
+    }
+    write_for(&hosts, &lines[end..], &mut events);
+}
+
+fn write_for(hosts: &[&String], lines: &[&str], events: &mut impl Write) {
+    for line in lines {
         if line.contains("\"host\": \"node1\"") {
-            hosts
-                .iter()
-                .for_each(|host| writeln!(events, "{}", line.replace("node1", host)).unwrap());
+            for host in hosts {
+                writeln!(events, "{}", line.replace("node1", host)).unwrap();
+            }
+        } else if line.contains("node1") {
+            writeln!(events, "{}", widen(serde_json::from_str(line).unwrap(), hosts)).unwrap();
         } else {
-            writeln!(events, "{}", widen(serde_json::from_str(line).unwrap(), &hosts)).unwrap();
+            writeln!(events, "{line}").unwrap();
         }
     }
 }
@@ -76,7 +109,7 @@ pub fn play_back(arguments: &[String]) {
 /// Puts `hosts` wherever `node1` is an element or a key.
 fn widen(value: Json, hosts: &[&String]) -> Json {
     match value {
-        Json::Array(items) if items == ["node1"] => serde_json::json!(hosts),
+        Json::Array(items) if items == ["node1"] => json!(hosts),
         Json::Object(map) => match map.get("node1") {
             Some(own) => hosts.iter().map(|host| (*host, own.clone())).collect(),
             None => map.into_iter().map(|(key, item)| (key, widen(item, hosts))).collect(),

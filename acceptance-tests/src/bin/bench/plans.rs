@@ -1,0 +1,49 @@
+//! The ways to check hosts that a workload has been applied to.
+
+use std::time::Duration;
+
+use crate::fleet::{Fleet, Shape, mitogen, pipelining};
+use crate::measure::measure;
+use crate::table;
+
+pub fn run(shape: &Shape, rounds: usize) {
+    let fleet = Fleet::start(shape);
+    fleet.terraform("apply -auto-approve", 0);
+
+    let check = |environment: &[(&str, String)]| {
+        let measured = fleet.ansible(&["--check", "--diff"], environment);
+        let text = &measured.output.text;
+        assert_eq!(text.matches("changed=0    unreachable=0").count(), shape.hosts, "{text}");
+        measured
+    };
+    let plan = |code| fleet.terraform("plan -detailed-exitcode", code);
+    let with_no_recording = || {
+        std::fs::remove_dir_all(fleet.project.outside("home/.cache")).unwrap();
+        plan(0)
+    };
+    let with_drift = || {
+        let is_flat = shape.workload == "base-server";
+        let file = if is_flat { "/etc/app/app.conf" } else { "/etc/web/web.conf" };
+        let host = &fleet.lab.hosts[0];
+        host.sh(&format!("echo by hand >>{file}"));
+        let measured = plan(2);
+        host.sh(&format!("sed '$d' {file} >/undone; cat /undone >{file}"));
+        measured
+    };
+    let cases: [table::Case; _] = [
+        ("`ansible-playbook --check --diff`", &|| check(&[])),
+        ("The same with pipelining", &|| check(&pipelining())),
+        ("The same with Mitogen", &|| check(&mitogen())),
+        ("Plan, no recording", &with_no_recording),
+        ("Plan, with a recording", &|| plan(0)),
+        ("Plan, one host drifted", &with_drift),
+        ("One SSH command on each host", &|| fleet.start_python_on_each_host()),
+    ];
+    table::print(&cases, rounds);
+
+    let own = measure(&mut fleet.project.command("plan"), Duration::from_millis(2));
+    println!(
+        "\nThe provider's own share of a plan with a recording: {:.0} ms of CPU, {:.0} MB",
+        own.provider_milliseconds, own.provider_megabytes
+    );
+}

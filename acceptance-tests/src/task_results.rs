@@ -1,0 +1,90 @@
+//! The whole results of a check's tasks, to compare the provider's check with plain Ansible's.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+
+use regex::Regex;
+use serde_json::Value as Json;
+
+use crate::{Output, Project, tools};
+
+/// These differ between any two runs of plain Ansible.
+const EVER_CHANGING_KEYS: [&str; 20] = [
+    "ansible_date_time",
+    "ansible_loadavg",
+    "ansible_memfree_mb",
+    "ansible_memory_mb",
+    "ansible_mounts",
+    "ansible_interfaces",
+    "ansible_swapfree_mb",
+    "ansible_uptime_seconds",
+    "ansible_virtualization_tech_guest",
+    "atime",
+    "delta",
+    "end",
+    "start",
+    "SSH_CLIENT",
+    "SSH_CONNECTION",
+    "SUDO_COMMAND",
+    "XDG_SESSION_ID",
+    // Plain Ansible names a temporary file that a check never makes.
+    "invocation",
+    // Ansible prints each warning once in a process, and leaves out the repetitions.
+    "warnings",
+    "deprecations",
+];
+
+/// The provider adds keys with this start to a result, for its own callback.
+const OWN_KEYS: &str = "terraform_";
+
+/// By host, the place, the status and the result of each task, in order.
+#[derive(Debug)]
+pub struct TaskResults(BTreeMap<String, Vec<Json>>);
+
+impl TaskResults {
+    /// The project needs this before its first apply, since a later plugin would be an edit.
+    pub fn prepare(project: &Project) {
+        let callback = fs::read(tools::fixture("keep_results.py")).unwrap();
+        project.write("callback_plugins/keep_results.py", callback);
+    }
+
+    /// `command` has to run exactly one check of every host.
+    pub fn of(command: &mut Command) -> (TaskResults, Output) {
+        let kept = tempfile::NamedTempFile::new().unwrap();
+        let output = Output::of(command.env("KEEP_RESULTS", kept.path()));
+        let scratch = Regex::new(r#"/[^" ]*/ansible-local-[^" ]*"#).unwrap();
+        let mut by_host: BTreeMap<String, Vec<Json>> = BTreeMap::new();
+        for line in fs::read_to_string(kept.path()).unwrap().lines() {
+            let mut result: Json = serde_json::from_str(&scratch.replace_all(line, "")).unwrap();
+            remove_ever_changing_keys(&mut result);
+            by_host.entry(result[0].as_str().unwrap().to_owned()).or_default().push(result);
+        }
+        assert!(!by_host.is_empty(), "no task gave a result:\n{}", output.text);
+        (TaskResults(by_host), output)
+    }
+
+    /// For each host, the first result that differs. The later ones may only follow from it.
+    pub fn differences(&self, plain: &TaskResults) -> Vec<String> {
+        assert!(self.0.keys().eq(plain.0.keys()), "the two checks had other hosts");
+        let first_difference = |(own, plain): (&Vec<Json>, &Vec<Json>)| {
+            let index = (0..own.len().max(plain.len())).find(|i| own.get(*i) != plain.get(*i))?;
+            let [own, plain] = [own, plain].map(|all| all.get(index).unwrap_or(&Json::Null));
+            Some(format!("The provider's check: {own}\nPlain Ansible: {plain}"))
+        };
+        self.0.values().zip(plain.0.values()).filter_map(first_difference).collect()
+    }
+}
+
+fn remove_ever_changing_keys(value: &mut Json) {
+    match value {
+        Json::Array(items) => items.iter_mut().for_each(remove_ever_changing_keys),
+        Json::Object(fields) => {
+            fields.retain(|key, _| {
+                !EVER_CHANGING_KEYS.contains(&key.as_str()) && !key.starts_with(OWN_KEYS)
+            });
+            fields.values_mut().for_each(remove_ever_changing_keys);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,161 @@
+//! What makes no difference to a check does not cost a replay either.
+
+use std::fs;
+
+use acceptance_tests::{Lab, Project, tools};
+
+use crate::fast::{FULL, REPLAYED, logging};
+use crate::{CONFIG, SITE};
+
+const TWO_HOSTS: &str = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = \"local\" } }";
+
+const BOTH_REPLAYED: &str = "fast check: no change on node1 and node2";
+
+const RESPAWNING_MODULE: &str = r#"#!/usr/bin/python
+import datetime, sys
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.respawn import has_respawned, respawn_module
+module = AnsibleModule({}, supports_check_mode=True)
+if not has_respawned():
+    respawn_module(sys.executable)
+module.exit_json(is_this_century=datetime.datetime.now().year < 2100)
+"#;
+
+const HARMLESS_TASKS: &str = r#"
+- {setup: {gather_subset: ["!all", "!min", date_time]}}
+- {respawning: {}}
+- {assert: {that: tls_validate_timeout > 0}, run_once: true, vars: {tls_validate_timeout: 5}}
+- {command: "true", check_mode: false, changed_when: false}
+- {debug: {}, with_community.general.flattened: [[1], [[2]]]}
+- debug:
+    msg:
+      - "{{ '192.168.0.1/24' | ansible.utils.ipaddr('network') }}"
+      - "{{ [{'a': 1}] | community.general.json_query('[].a') }}"
+- {systemd: {name: app, state: started}, environment: {PATH: "{{ root }}:/usr/bin:/bin"}}
+"#;
+
+/// It answers as for a service whose state, process and start time are in the file `service`.
+const SYSTEMCTL: &str = r#"#!/bin/sh
+read state process <"${0%/*}/service"
+printf 'LoadState=loaded\nActiveState=%s\nMainPID=%s\nActiveEnterTimestampMonotonic=%s\n' $state $process $process
+"#;
+
+#[test]
+fn words_pure_plugins_a_respawn_and_a_restarted_service_are_no_reason() {
+    let mut project = logging(Project::local(HARMLESS_TASKS, TWO_HOSTS));
+    project.set("ANSIBLE_COLLECTIONS_PATH", tools::folder("collections").display());
+    project.write("library/respawning.py", RESPAWNING_MODULE);
+    project.write_script("../host/systemctl", SYSTEMCTL);
+    project.write("../host/service", "active 100\n");
+    project.set_up().lacks("could be faster");
+
+    project.write("../host/service", "active 200\n");
+    project.no_changes().has(BOTH_REPLAYED).lacks(FULL);
+    project.write("../host/service", "inactive 0\n");
+    project.changes();
+}
+
+/// As a CI runner has it: the files, the state and the cache, with another folder and another home.
+fn copy_of(project: &Project) -> Project {
+    let copy = logging(Project::default());
+    tools::copy_tree(&project.folder, &copy.folder);
+    tools::copy_tree(&project.outside("home"), &copy.outside("home"));
+    copy
+}
+
+#[test]
+fn a_recording_holds_in_another_folder_unless_that_reached_the_host() {
+    let tasks = "- {template: {src: \"{{ playbook_dir }}/note.j2\", dest: \"{{ root }}/note\"}}\n\
+                 - {include_role: {name: part}}";
+    let project = logging(Project::local(tasks, ""));
+    project.write("note.j2", "{{ lookup('file', 'files/word') }}\n");
+    project.write("files/word", "kept");
+    project.write("roles/part/tasks/main.yml", CONFIG);
+    project.set_up();
+
+    let copy = copy_of(&project);
+    copy.no_changes().has(REPLAYED).lacks(FULL);
+    // The first checkout, which is still there, must not vouch for this one.
+    copy.write("files/word", "edited");
+    copy.changes().lacks(REPLAYED);
+    let copy = copy_of(&project);
+    copy.write("../home/.ansible/plugins/modules/copy.py", "");
+    copy.run("plan").has(".ansible/plugins").lacks(REPLAYED);
+
+    project.write("note.j2", "{{ playbook_dir }}\n");
+    project.set_up();
+    project.no_changes().has(REPLAYED);
+    copy_of(&project)
+        .changes()
+        .has("the check uses the path of the project's folder, which changed");
+}
+
+#[test]
+fn a_recording_holds_on_another_machine_unless_its_name_or_user_reached_the_host() {
+    let Some(lab) = Lab::start(1) else { return };
+    let playbook = format!("{SITE}    - {{template: {{src: note.j2, dest: /etc/note}}}}\n");
+    let hosts = lab.hosts_with(|host| format!("address = {:?}", host.address));
+    let login = "ssh = { user = \"ansible\", private_key_file = \"key\" }";
+    let project = logging(Project::new(&playbook, &(hosts + login)));
+    fs::copy(lab.key_file(), project.folder.join("key")).unwrap();
+    let elsewhere = |note: &str| {
+        project.write("note.j2", note);
+        project.set_up();
+        let mut copy = copy_of(&project);
+        copy.set("USER", "runner");
+        copy.no_changes()
+    };
+    elsewhere("{{ inventory_hostname }}\n").has(REPLAYED).lacks(FULL);
+    elsewhere("{{ template_uid }}\n").has("the check uses the user who runs Terraform");
+}
+
+#[test]
+fn a_new_watch_keeps_the_recording_and_is_replayed_with_it() {
+    let project = logging(Project::local(CONFIG, ""));
+    project.write("../host/watched/a", "");
+    project.set_up();
+    project.local_resource(&format!("watch = [{:?}]", project.outside("host/watched")));
+    project.set_up();
+    project.no_changes().has(REPLAYED).lacks(FULL);
+    project.write("../host/watched/b", "");
+    project.changes().has("watched/b");
+}
+
+#[test]
+fn a_host_that_is_down_keeps_the_others_replayed_and_is_checked_once_it_is_back() {
+    let Some(lab) = Lab::start(2) else { return };
+    let hosts = lab.hosts_with(|host| format!("container = {:?}", host.container));
+    let project = logging(Project::new(SITE, &(hosts + &lab.ssh())));
+    project.set_up();
+    let down = &lab.hosts[1];
+    down.sh(crate::HAND_EDIT);
+    down.docker("stop -t 0");
+    project.changes().has(REPLAYED).lacks(FULL);
+
+    // This recording has never had the host.
+    fs::remove_file(&project.recordings()[0]).unwrap();
+    project.changes().has(FULL);
+    down.docker("start");
+    down.wait_for_sshd();
+    let mut plan = project.changes();
+    plan.has(REPLAYED);
+    assert_eq!(plan.refreshed()["drifted_hosts"], serde_json::json!(["node2"]));
+}
+
+#[test]
+fn a_reason_that_can_be_mended_is_said_once_with_its_task_and_file() {
+    let tasks = "- {name: Stamp, debug: {msg: \"{{ now() }}\"}}\n";
+    let project = Project::local(tasks, "fast_check_max_age = \"168h\"");
+    let reason =
+        "task \"Stamp\" at site.yml:4: the function `now` can give another answer each time";
+    project.set_up().has("Plans of site.yml could be faster").has(reason);
+    project.no_changes().lacks("could be faster");
+
+    // Only a replay shows that this value changes.
+    let tasks = "- {command: \"true\", check_mode: false, changed_when: false, register: probe}\n\
+                 - {name: Timed, debug: {var: probe.start}}";
+    project.tasks(tasks);
+    project.set_up().lacks("could be faster");
+    project.no_changes().has("task \"Timed\" at site.yml:5 uses `start`, which has changed");
+    project.no_changes().lacks("could be faster");
+}
