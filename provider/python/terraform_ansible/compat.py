@@ -163,6 +163,15 @@ MODULE_OF_MAPPING = "_collections_abc"
 # The function that the program around each module's code defines and calls.
 MODULE_WRAPPER_FUNCTION = "_ansiballz_main"
 
+# Many workers import these. One that a release lacks only makes a check slower.
+IMPORTED_BY_WORKERS = (
+    "ansible.module_utils._internal._json._profiles._module_legacy_c2m",
+    "ansible.module_utils._internal._json._profiles._module_legacy_m2c",
+    "ansible.plugins.action.copy",
+    "ansible.plugins.filter.core",
+    "ansible.plugins.test.core",
+)
+
 _ACTION_TASK = InstanceAttribute(_ACTION, "ActionBase._task")
 _ACTION_CONNECTION = InstanceAttribute(_ACTION, "ActionBase._connection")
 _EXECUTOR_TASK = InstanceAttribute("ansible.executor.task_executor", "TaskExecutor._task")

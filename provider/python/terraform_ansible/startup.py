@@ -32,7 +32,7 @@ from terraform_ansible.control import (
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
 from terraform_ansible.report import callback, changes, dataflow, local_inputs, vault
-from terraform_ansible.resident import calls, remote_folders
+from terraform_ansible.resident import calls, quick_workers, remote_folders
 
 _OLDEST_ANSIBLE = (2, 17)
 
@@ -134,6 +134,7 @@ def _usable(features: list[Feature]) -> list[Feature]:
 def _use_runners() -> None:
     calls.install()
     remote_folders.install()
+    quick_workers.install()
 
 
 def _restore_environment() -> None:

@@ -1,0 +1,35 @@
+"""Makes Ansible's workers cheaper. Once the modules are quick, these take most of a check's time.
+
+A worker is a fork that lives for one task, so whatever it imports or caches is lost with it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import importlib
+import os
+import shlex
+from typing import Any
+
+from terraform_ansible import compat
+
+
+def install() -> None:
+    for name in compat.IMPORTED_BY_WORKERS:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+    # A collection would write to every object, and so copy the pages that the worker shares.
+    os.register_at_fork(after_in_child=gc.freeze)
+    compat.wrap(shlex, "split", _split_once)
+
+
+def _split_once(split: Any, *args: Any, **kwargs: Any) -> list[str]:
+    """The `ssh` connection splits the same options again for each question about them."""
+    return list(_cached(split)(*args, **kwargs))
+
+
+@functools.cache
+def _cached(function: Any) -> Any:
+    return functools.lru_cache(maxsize=32, typed=True)(function)
