@@ -14,7 +14,7 @@ THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(TESTS)
 
 # These cost the most CPU. `make test` leaves them to `make test-slow`, unless TESTS is given.
-SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths \
+SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths agreement::the_flat \
 	check_mode::always_changed check_mode::blank_host check_mode::check_writes check_mode::diff_shapes \
 	check_mode::flow check_mode::skip_kinds check_mode::stale_apt_cache \
 	checkouts::a_playbook_that checkouts::inline concurrency::thirty dependent_hosts::a_host_that_needs \
@@ -66,11 +66,19 @@ ifeq ($(TESTS),)
 	.tools/ansible-2.19/bin/python -m pytest -n auto --dist loadfile
 endif
 
-# The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each.
-test-matrix: TESTS = adoption:: agreement:: check_mode:: checkouts:: coverage:: dependent_hosts:: drift:: edits:: errors:: failures::a_timeout fast:: identity:: inputs:: readable:: repairs:: secrets:: values::
+# The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each. The
+# fast checks lean on Ansible's private parts, so their tests run on every release.
+FAST_CHECK_TESTS = agreement:: fast:: generated:: needless_checks:: runners::
+MIDDLE_ANSIBLES = ansible-2.18 ansible-2.19 ansible-2.20 ansible-2.21
+test-matrix: TESTS = $(FAST_CHECK_TESTS) adoption:: check_mode:: checkouts:: coverage:: dependent_hosts:: drift:: edits:: errors:: failures::a_timeout identity:: inputs:: readable:: repairs:: secrets:: values::
 test-matrix: build
-	$(INSTALL) $(TEST_TOOLS) terraform-1.5
-	.tools/ansible-2.22/bin/python -m pytest
+	$(INSTALL) $(TEST_TOOLS) $(MIDDLE_ANSIBLES) terraform-1.5
+	for release in ansible-2.17 $(MIDDLE_ANSIBLES) ansible-2.22; do \
+	  .tools/$$release/bin/python -m pytest -n auto --dist loadfile || exit; \
+	done
+	for release in $(MIDDLE_ANSIBLES); do \
+	  TEST_ANSIBLE=$$release $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(FAST_CHECK_TESTS) || exit; \
+	done
 	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT)
 	TEST_CLI=opentofu TEST_ANSIBLE=ansible-2.22 $(ACCEPT)
 

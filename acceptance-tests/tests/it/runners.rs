@@ -90,6 +90,29 @@ fn each_user_and_environment_has_its_runner_on_one_connection() {
 }
 
 #[test]
+fn a_host_behind_a_bastion_has_one_runner_too() {
+    let Some(lab) = Lab::start(2) else { return };
+    let [bastion, inner] = &lab.hosts[..] else { unreachable!() };
+    let (key, address) = (lab.key_file(), &bastion.address);
+    // Only Docker's own resolver, inside the network, knows the container's name.
+    let arguments = format!(
+        "hosts = {{ inner = {{ address = {:?} }} }}
+         ssh = {{ user = \"ansible\", private_key_file = {key:?}, proxy_jump = \"ansible@{address}\" }}",
+        inner.container
+    );
+    let playbook = "- hosts: all
+  gather_facts: false
+  tasks: [{witness: {notes: /tmp/notes}, loop: [1, 2, 3]}]";
+    let project = Project::new(playbook, &arguments);
+    project.write("library/witness.py", WITNESS);
+    project.set_up();
+
+    let notes = inner.sh("cat /tmp/notes");
+    let of_check = notes.lines().skip(3).collect::<Vec<_>>();
+    assert_eq!((of_check.len(), count_different_lines(&of_check.join("\n"))), (3, 1), "{notes}");
+}
+
+#[test]
 fn a_module_that_crashes_or_runs_out_of_time_costs_no_later_task_its_result() {
     let tasks = r#"
 - {name: Dies, shell: "kill -9 $PPID", check_mode: false, changed_when: false, ignore_errors: true}

@@ -45,6 +45,7 @@ fn each_problem_points_at_its_argument() {
         (json!({"limit": [" , "]}), "limit[0]"),
         (json!({"watch": ["etc"]}), "watch[0]"),
         (json!({"on_drift": "fail"}), "on_drift"),
+        (json!({"fast_check_max_age": "a day"}), "fast_check_max_age"),
         (json!({"ssh": {"proxy_jump": "-oProxyCommand=x"}}), "ssh.proxy_jump"),
         (json!({"ssh": {"private_key": "~/.ssh/id"}}), "ssh.private_key"),
     ];
