@@ -1,9 +1,9 @@
 //! Apply: runs the playbook, and learns what later checks are judged against.
 
+use super::driver::{Applied, Driver};
 use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
 use super::locks::AfterPlaybook;
-use super::runner::{Applied, Runner};
 use super::{Engine, Narrator};
 use crate::ansible::plan::Purpose;
 use crate::model::config::{Config, StalePlan};
@@ -68,22 +68,22 @@ impl Job<'_> {
             Err(problem) => return (private, ApplyOutcome::failed(problem)),
         };
         let private = private.with_targets(&selection.targets);
-        let runner = match self.runner(&selection.targets).await {
-            Ok(runner) => runner,
+        let driver = match self.driver(&selection.targets).await {
+            Ok(driver) => driver,
             Err(problem) => return (private, ApplyOutcome::failed(problem)),
         };
 
         let is_repair = matches!(action, PlannedAction::Repair(_));
         if is_repair && self.config.policy.on_stale_plan == StalePlan::Fail {
             let _ = narrator.send("checking for drift that arose after the plan".to_owned());
-            if let Err(problem) = runner.verify_plan(&selection, &private).await {
+            if let Err(problem) = driver.verify_plan(&selection, &private).await {
                 return (private, ApplyOutcome::refused(problem));
             }
         }
 
         let after = AfterPlaybook::of(&self.config.policy, &selection);
         let Applied { mut outcome, run, pins, claims } =
-            runner.apply(&selection, &private, after, narrator).await;
+            driver.apply(&selection, &private, after, narrator).await;
         let mut recap = Vec::new();
         if is_repair && let Some(run) = &run {
             recap = stale::report_of_repair(run, &outcome, &self.config, scope, &private);
@@ -101,14 +101,14 @@ impl Job<'_> {
         {
             let _ = narrator.send("checking what the playbook reports once applied".to_owned());
             (private, check) =
-                runner.learn_baseline(run, &selection, present, private, &mut outcome).await;
+                driver.learn_baseline(run, &selection, present, private, &mut outcome).await;
             outcome.warnings.extend(baseline::warn_if_missing(
                 &run.trace,
                 &outcome.unknown_hosts,
                 &private,
             ));
         }
-        let lost_lock = runner.end_locks(claims, check.as_ref(), &selection, &private).await;
+        let lost_lock = driver.end_locks(claims, check.as_ref(), &selection, &private).await;
         outcome = outcome.with_lock_conflict(lost_lock).with_warnings(recap);
         if let Some(check) = &check {
             outcome.ansible_warnings.extend(&check.warnings);
@@ -116,7 +116,7 @@ impl Job<'_> {
 
         if outcome.succeeded() {
             let runs: Vec<_> = run.iter().chain(&check).map(|run| &run.trace).collect();
-            let inputs = runner.applied_inputs(&runs, &private.inputs, scope);
+            let inputs = driver.applied_inputs(&runs, &private.inputs, scope);
             private = private.with_inputs(inputs);
         }
         (private, outcome)
@@ -140,13 +140,13 @@ impl Job<'_> {
         let policy = &self.config.policy;
         let selection = Selection::for_check(&self.config, self.locate(private).await, private);
         let Some(scope) = &selection.present else { return Ok(None) };
-        let runner = self.runner(&selection.targets).await?;
+        let driver = self.driver(&selection.targets).await?;
         let mut fast = None;
         if purpose == Purpose::ListWatchedPaths {
             fast = FastCheck::open(self, &selection.targets, private).await;
         }
         let origin = fast.as_ref().map(FastCheck::origin);
-        let run = runner.check(purpose, origin, scope, private, &private.pins).await?;
+        let run = driver.check(purpose, origin, scope, private, &private.pins).await?;
 
         let mut private = private.clone().after_listing_watched_paths(&run, policy);
         if purpose == Purpose::Check {
@@ -155,13 +155,13 @@ impl Job<'_> {
         if let Some(mut fast) = fast {
             let (verdict, completeness) = (&Verdict::default(), Completeness::SomeHosts);
             let listing = RecordedRun { run: &run, verdict, scope, completeness };
-            fast.record_listing(&runner, &listing, &private);
+            fast.record_listing(&driver, &listing, &private);
         }
         Ok(Some(private.with_pins(Some(run.pins))))
     }
 }
 
-impl Runner<'_> {
+impl Driver<'_> {
     /// Fails if the hosts have drift that the plan did not show. Otherwise they stay locked.
     async fn verify_plan(
         &self,

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use tokio::task::block_in_place;
 
+use super::driver::Driver;
 use super::job::Job;
-use super::runner::Runner;
 use super::{Engine, files};
 use crate::ansible::paths::absolute;
 use crate::ansible::requirements;
@@ -60,7 +60,7 @@ impl Job<'_> {
     }
 }
 
-impl Runner<'_> {
+impl Driver<'_> {
     pub fn used_inputs<'a>(&'a self, runs: &[&'a Trace]) -> UsedInputs<'a> {
         let job = self.job;
         UsedInputs {

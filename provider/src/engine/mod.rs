@@ -2,6 +2,7 @@
 
 mod apply;
 mod checkout;
+mod driver;
 mod fast;
 mod files;
 mod inputs;
@@ -10,7 +11,6 @@ mod locate;
 mod locks;
 mod preview;
 mod refresh;
-mod runner;
 mod single_run;
 
 use std::collections::HashMap;

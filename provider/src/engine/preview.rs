@@ -31,9 +31,9 @@ impl Job<'_> {
         private: &PrivateState,
     ) -> Result<RefreshResult, Problem> {
         let Some(scope) = &selection.present else { return Ok(RefreshResult::default()) };
-        let runner = self.runner(&selection.targets).await?;
-        let run = runner.check(Purpose::Check, None, scope, private, &private.pins).await?;
-        let run = runner.unless_refused(run).await?;
+        let driver = self.driver(&selection.targets).await?;
+        let run = driver.check(Purpose::Check, None, scope, private, &private.pins).await?;
+        let run = driver.unless_refused(run).await?;
         let verdict = verdict::judge(&run, scope, private, &self.config.policy);
         Ok(RefreshResult { verdict, ..RefreshResult::default() })
     }

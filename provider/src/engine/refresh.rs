@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::Engine;
+use super::driver::Driver;
 use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
-use super::runner::Runner;
 use crate::ansible::plan::Purpose;
 use crate::model::config::Config;
 use crate::model::drift::verdict::{self, Verdict};
@@ -95,14 +95,14 @@ impl Job<'_> {
             return Ok(RefreshResult::default().with_replayed(replayed, private));
         }
 
-        let runner = self.runner(targets).await?;
+        let driver = self.driver(targets).await?;
         let pins = &private.pins;
-        let mut check = runner.check_rest(scope, &replayed, &mut fast, private, pins).await;
+        let mut check = driver.check_rest(scope, &replayed, &mut fast, private, pins).await;
         let lacked_hosts = check.as_ref().map_or(true, |check| check.needs_other_hosts);
         if lacked_hosts && replayed.has_clean_hosts() {
             replayed.send_clean_hosts_to_ansible();
             let pins = check.map_or(pins.clone(), |check| check.run.pins);
-            check = runner.check_rest(scope, &replayed, &mut fast, private, &pins).await;
+            check = driver.check_rest(scope, &replayed, &mut fast, private, &pins).await;
         }
         let FullCheck { run, verdict, .. } = check?;
         let advice = replayed.advice(&verdict, &self.config.policy).except(&private.shown_warnings);
@@ -113,7 +113,7 @@ impl Job<'_> {
     }
 }
 
-impl Runner<'_> {
+impl Driver<'_> {
     async fn check_rest(
         &self,
         scope: &Scope,

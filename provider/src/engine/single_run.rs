@@ -62,8 +62,8 @@ impl Job<'_> {
         if selection.present.is_none() {
             return Ok(ApplyOutcome::of(None, &selection.absent, &self.config.policy));
         }
-        let runner = self.runner_for(playbook, argument, &selection.targets).await?;
-        let applied = runner.apply(&selection, private, AfterPlaybook::Nothing, narrator).await;
+        let driver = self.driver_for(playbook, argument, &selection.targets).await?;
+        let applied = driver.apply(&selection, private, AfterPlaybook::Nothing, narrator).await;
         Ok(applied.outcome.with_ansible_warnings_shown(&self.config.run))
     }
 }

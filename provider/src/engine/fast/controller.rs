@@ -10,9 +10,9 @@ use std::time::SystemTime;
 use crate::ansible::executor::Replayer;
 use crate::ansible::paths::absolute;
 use crate::ansible::{plugins, requirements};
+use crate::engine::driver::Driver;
 use crate::engine::files;
 use crate::engine::job::Job;
-use crate::engine::runner::Runner;
 use crate::model::replay::call_log::CallLog;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::inventories::{self, InventoryFile};
@@ -63,33 +63,33 @@ pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
 
 /// Reads what a check used.
 pub fn gather(
-    runner: &Runner,
+    driver: &Driver,
     replayer: &dyn Replayer,
     origin: &Origin,
     check: &FinishedRun,
 ) -> Gathered {
-    let launch = &runner.job.launch;
+    let launch = &driver.job.launch;
     let call_log = &check.trace.call_log;
-    let used = runner.used_inputs(&[&check.trace]);
+    let used = driver.used_inputs(&[&check.trace]);
     let readings: Vec<_> = validity::inputs(&used, call_log).iter().map(files::read).collect();
 
-    let inline = runner.job.config.run.inventory_content().iter().map(|text| InventoryFile {
+    let inline = driver.job.config.run.inventory_content().iter().map(|text| InventoryFile {
         path: Path::new("inventory_content"),
         mode: 0,
         text: text.clone().into(),
     });
     let on_disk = readings.iter().filter(|it| used.inventories.contains(&it.input.path));
     let inventory_files = inline.chain(files_read(on_disk).map(read_inventory));
-    let parsers = runner.toolchain.list("INVENTORY_ENABLED");
+    let parsers = driver.toolchain.list("INVENTORY_ENABLED");
 
     let inputs = RecordedInputs::of(&readings, check.started, SystemTime::now()).map(|inputs| {
-        let config_text = &runner.toolchain.config_text;
+        let config_text = &driver.toolchain.config_text;
         let mut inputs = inputs.with_variables(call_log, config_text, &replayer.variables(launch));
         inputs.wrapped_programs = wrapped_programs(call_log, replayer.program(launch).ok());
         inputs
     });
     let folders_in = origin.folder_finder();
-    let mut bound = BTreeSet::from_iter(folders_in(runner.toolchain.config_text.as_bytes()));
+    let mut bound = BTreeSet::from_iter(folders_in(driver.toolchain.config_text.as_bytes()));
     for path in files_read(readings.iter()) {
         let search = |text: &[u8]| bound.extend(folders_in(text));
         // What cannot be read here gave Ansible no path either.

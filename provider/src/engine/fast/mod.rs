@@ -12,9 +12,9 @@ use tokio::task::block_in_place;
 
 use self::cache::Cache;
 use self::controller::Gathered;
+use super::driver::Driver;
 use super::files;
 use super::job::Job;
-use super::runner::Runner;
 use crate::ansible::executor::Replayer;
 use crate::ansible::plan::access::AccessPlan;
 use crate::model::drift::verdict::Verdict;
@@ -102,14 +102,14 @@ impl<'a> FastCheck<'a> {
     /// Adds a check to the stored recording.
     pub fn record(
         &mut self,
-        runner: &Runner,
+        driver: &Driver,
         recorded: &RecordedRun,
         private: &PrivateState,
     ) -> RecordingReport {
         let job = self.job;
         let inputs = self.host_inputs(private);
         let mut needs_other_hosts = false;
-        self.update(runner, recorded, |recording, check| {
+        self.update(driver, recorded, |recording, check| {
             if let Some(tie) = check.tie_to_hosts_left_out() {
                 needs_other_hosts = true;
                 job.log(&note_for_all_hosts(&Fallback::Tied(tie)));
@@ -123,12 +123,12 @@ impl<'a> FastCheck<'a> {
     /// Adds a run that only listed the watched paths.
     pub fn record_listing(
         &mut self,
-        runner: &Runner,
+        driver: &Driver,
         listing: &RecordedRun,
         private: &PrivateState,
     ) {
         let inputs = self.host_inputs(private);
-        self.update(runner, listing, |recording, check| recording.with_listing(check, &inputs));
+        self.update(driver, listing, |recording, check| recording.with_listing(check, &inputs));
     }
 
     /// What keeps the recorded hosts from being replayed.
@@ -156,13 +156,13 @@ impl<'a> FastCheck<'a> {
 
     fn update(
         &mut self,
-        runner: &Runner,
+        driver: &Driver,
         recorded: &RecordedRun,
         change: impl FnOnce(Recording, &RecordedCheck) -> Recording,
     ) {
         let RecordedRun { run, verdict, scope, completeness } = *recorded;
         let Gathered { inputs, inventory_hazard, bound } =
-            block_in_place(|| controller::gather(runner, self.replayer, self.origin(), run));
+            block_in_place(|| controller::gather(driver, self.replayer, self.origin(), run));
         let check = RecordedCheck {
             trace: &run.trace,
             verdict,

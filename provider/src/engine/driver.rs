@@ -24,7 +24,7 @@ use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
 use crate::model::support::problem::Problem;
 
-pub struct Runner<'a> {
+pub struct Driver<'a> {
     pub job: &'a Job<'a>,
     pub toolchain: Arc<Toolchain>,
     targets: &'a Targets,
@@ -47,22 +47,22 @@ pub struct Applied {
     pub run: Option<FinishedRun>,
     /// The keys that Ansible ended with, if it ran at all.
     pub pins: Option<Pins>,
-    /// If they were kept, they need [`Runner::end_locks`].
+    /// If they were kept, they need [`Driver::end_locks`].
     pub claims: Claims,
 }
 
 impl Job<'_> {
-    pub async fn runner<'a>(&'a self, targets: &'a Targets) -> Result<Runner<'a>, Problem> {
-        self.runner_for(&self.config.run.playbook, "playbook", targets).await
+    pub async fn driver<'a>(&'a self, targets: &'a Targets) -> Result<Driver<'a>, Problem> {
+        self.driver_for(&self.config.run.playbook, "playbook", targets).await
     }
 
     /// `argument` is the one that names `playbook`.
-    pub async fn runner_for<'a>(
+    pub async fn driver_for<'a>(
         &'a self,
         playbook: &str,
         argument: &'static str,
         targets: &'a Targets,
-    ) -> Result<Runner<'a>, Problem> {
+    ) -> Result<Driver<'a>, Problem> {
         let playbook = self.paths.playbook(playbook, argument)?;
         self.paths.verify(&self.config)?;
         let prepare = async {
@@ -70,7 +70,7 @@ impl Job<'_> {
             let requirements = self.install_requirements(&toolchain).await?;
             let max_forks = self.engine.provider.max_forks;
             let forks = forks::for_ansible(&self.config, toolchain.forks(), max_forks);
-            Ok(Runner {
+            Ok(Driver {
                 job: self,
                 lock_owner: self.config.policy.lock.0.then(|| LockOwner::new(&playbook)),
                 toolchain,
@@ -95,7 +95,7 @@ impl Job<'_> {
     }
 }
 
-impl Runner<'_> {
+impl Driver<'_> {
     /// Reaches the selected hosts, locks them and runs the playbook.
     pub async fn apply(
         &self,
