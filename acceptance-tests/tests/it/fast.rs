@@ -249,3 +249,23 @@ fn nothing_is_recorded_if_an_input_changes_during_the_check() {
     let output = logging(Project::local(tasks, "")).run("apply -auto-approve").exits(0);
     output.has("nothing recorded:").has("group_vars/all` changed during the check");
 }
+
+#[test]
+fn a_check_after_a_replay_asks_for_no_settings_unless_they_may_have_changed() {
+    let mut project = Project::local("- copy: {content: one, dest: \"{{ root }}/file\"}", "");
+    let starts = project.outside("starts");
+    let note_start = format!("import sys\nprint(sys.orig_argv, file=open({starts:?}, 'a'))\n");
+    project.write("../site/sitecustomize.py", note_start);
+    project.set("PYTHONPATH", project.outside("site").display());
+    project.set_up();
+    project.write("../host/file", "two");
+    let asks_for_settings = || {
+        project.write("../starts", "");
+        project.changes();
+        project.read("../starts").contains("ansible-config")
+    };
+    assert!(!asks_for_settings());
+
+    project.write("ansible.cfg", "[defaults]\nforks = 2\n");
+    assert!(asks_for_settings());
+}

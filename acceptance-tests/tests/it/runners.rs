@@ -83,7 +83,12 @@ fn each_user_and_environment_has_its_runner_on_one_connection() {
     assert_eq!(settings, ["1001 None", "0 None", "0 one", "65534 None"].repeat(2));
     project.no_changes().has(REPLAYED);
 
-    host.sh("echo guarded:another | chpasswd");
+    host.sh("chmod 600 /notes");
+    let logins = host.logins();
+    project.changes().has("got another answer");
+    assert_eq!(host.logins(), logins + 1, "the check goes on with the replay's connection");
+
+    host.sh("chmod 666 /notes; echo guarded:another | chpasswd");
     let mut plan = project.changes();
     plan.has("Incorrect sudo password");
     assert_eq!(plan.refreshed()["status"], "unknown");

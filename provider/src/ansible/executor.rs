@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::monitor::Monitor;
 use super::plan::RunPlan;
 use super::plan::access::AccessPlan;
-use super::toolchain::{Launch, Release, Toolchain};
+use super::toolchain::{Launch, Release, Settings, Toolchain};
 use crate::model::hosts::pins::Pins;
 use crate::model::replay::routing::ReplayResult;
 use crate::model::replay::script::{Code, Script};
@@ -25,8 +25,13 @@ use crate::model::support::problem::Problem;
 
 #[async_trait]
 pub trait Executor: Send + Sync {
-    /// Finds Ansible, and reads the configuration that it has under `launch`.
-    async fn toolchain(&self, launch: &Launch, mask: &Mask) -> Result<Toolchain, Problem>;
+    /// Finds Ansible, and reads the configuration that it has under `launch`, unless that is `known`.
+    async fn toolchain(
+        &self,
+        launch: &Launch,
+        known: Option<Settings>,
+        mask: &Mask,
+    ) -> Result<Toolchain, Problem>;
 
     /// Asks Ansible which release it is, and fails if that is too old. This costs a start of
     /// Ansible, so it is done only when a run's own events do not tell.
@@ -84,4 +89,9 @@ pub trait Replayer: Send + Sync {
 pub trait Connections: Send + Sync {
     /// Runs one host's recorded calls again.
     async fn replay(&self, script: &Script, code: &Code, limit: Duration) -> ReplayResult;
+
+    /// The folder with the sockets of the connections that are still open, for a check to go on with.
+    fn sockets(&self) -> Option<PathBuf> {
+        None
+    }
 }

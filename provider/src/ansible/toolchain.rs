@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::model::config::RunArguments;
@@ -11,6 +11,13 @@ use crate::model::state::inputs::layout::ProjectFiles;
 
 /// This variable decides the order of Python's sets.
 pub const HASH_SEED: &str = "PYTHONHASHSEED";
+
+/// Besides the search paths, these are the settings that the provider reads.
+const USED_SETTINGS: [&str; 5] =
+    ["CONFIG_FILE", "DEFAULT_FORKS", "DEFAULT_GATHERING", "DEFAULT_HOST_LIST", "INVENTORY_ENABLED"];
+
+/// By name, the used part of what `ansible-config dump` gave. The rest can hold secrets.
+pub type Settings = BTreeMap<String, Setting>;
 
 /// How Ansible is started, which decides the configuration that it finds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -33,15 +40,14 @@ pub struct Toolchain {
     pub launch: Launch,
     /// The folder of Ansible's programs.
     pub programs: PathBuf,
-    /// By name, what `ansible-config dump` gave.
-    pub settings: BTreeMap<String, Setting>,
+    pub settings: Settings,
     /// The text of `ansible.cfg`. The dump leaves out the settings of connection plugins.
     pub config_text: String,
     /// The `ANSIBLE_` variables that Ansible finds in its environment, and [`HASH_SEED`].
     pub variables: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Setting {
     pub name: String,
     #[serde(default)]
@@ -50,8 +56,17 @@ pub struct Setting {
     pub origin: Json,
 }
 
+pub fn is_used_setting(name: &str) -> bool {
+    USED_SETTINGS.contains(&name) || is_search_path(name)
+}
+
+fn is_search_path(setting: &str) -> bool {
+    setting.ends_with("_PATH") || setting.ends_with("_PATHS")
+}
+
 impl Toolchain {
     pub fn setting(&self, name: &str) -> &Json {
+        debug_assert!(is_used_setting(name), "{name} is not kept");
         self.settings.get(name).map_or(&Json::Null, |setting| &setting.value)
     }
 
@@ -70,8 +85,8 @@ impl Toolchain {
 
     /// The folders that are searched for plugins, modules, roles and collections.
     pub fn search_paths(&self) -> Vec<PathBuf> {
-        let is_path_list = |name: &&String| name.ends_with("_PATH") || name.ends_with("_PATHS");
-        let paths = self.settings.keys().filter(is_path_list).flat_map(|name| self.list(name));
+        let names = self.settings.keys().filter(|name| is_search_path(name));
+        let paths = names.flat_map(|name| self.list(name));
         paths.map(PathBuf::from).filter(|path| path.is_absolute()).collect()
     }
 

@@ -33,6 +33,8 @@ pub struct Driver<'a> {
     argument: &'static str,
     requirements: Option<PathBuf>,
     forks: u32,
+    /// Where a replay has left connections open. Its runs then need no login of their own.
+    pub open_sockets: Option<PathBuf>,
     /// It is `None` under `lock = false`.
     lock_owner: Option<LockOwner>,
     /// These are held until all the runs are over, so a holder of locks never waits for forks.
@@ -66,7 +68,7 @@ impl Job<'_> {
         let playbook = self.paths.playbook(playbook, argument)?;
         self.paths.verify(&self.config)?;
         let prepare = async {
-            let toolchain = self.toolchain().await?;
+            let toolchain = self.toolchain(None).await?;
             let requirements = self.install_requirements(&toolchain).await?;
             let max_forks = self.engine.provider.max_forks;
             let forks = forks::for_ansible(&self.config, toolchain.forks(), max_forks);
@@ -79,6 +81,7 @@ impl Job<'_> {
                 argument,
                 requirements,
                 forks,
+                open_sockets: None,
                 _reserved_forks: self.engine.reserve_forks(forks).await,
             })
         };
@@ -255,6 +258,7 @@ impl Driver<'_> {
             has_bystanders: false,
             lock: None,
             recorded_at: None,
+            open_sockets: self.open_sockets.as_deref(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::ansible::paths::Paths;
-use crate::ansible::toolchain::{Launch, Toolchain};
+use crate::ansible::toolchain::{Launch, Settings, Toolchain};
 use crate::model::config::Config;
 use crate::model::state::inputs::layout::{Layout, ProjectFiles};
 use crate::model::support::mask::Mask;
@@ -44,15 +44,15 @@ impl<'a> Job<'a> {
     }
 
     /// Finding one costs a start of Ansible, so jobs with the same launch share it.
-    pub async fn toolchain(&self) -> Result<Arc<Toolchain>, Problem> {
+    pub async fn toolchain(&self, known: Option<Settings>) -> Result<Arc<Toolchain>, Problem> {
         let engine = self.engine;
         let cell = {
-            let mut known = engine.toolchains.lock().expect("no holder panics");
-            known.entry(self.launch.clone()).or_default().clone()
+            let mut all = engine.toolchains.lock().expect("no holder panics");
+            all.entry(self.launch.clone()).or_default().clone()
         };
         let find = || async {
             let _fork = engine.reserve_forks(1).await;
-            engine.executor.toolchain(&self.launch, &self.mask).await.map(Arc::new)
+            engine.executor.toolchain(&self.launch, known, &self.mask).await.map(Arc::new)
         };
         cell.get_or_try_init(find).await.cloned()
     }

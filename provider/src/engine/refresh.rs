@@ -87,7 +87,7 @@ impl Job<'_> {
         if may_use_recording(private, edits) {
             fast = FastCheck::open(self, targets, private).await;
         }
-        let mut replayed = match &fast {
+        let mut replayed = match &mut fast {
             Some(fast) => fast.replay(scope, private).await?,
             None => Replayed::default(),
         };
@@ -95,7 +95,10 @@ impl Job<'_> {
             return Ok(RefreshResult::default().with_replayed(replayed, private));
         }
 
-        let driver = self.driver(targets).await?;
+        let driver = match &fast {
+            Some(fast) => fast.driver().await?,
+            None => self.driver(targets).await?,
+        };
         let pins = &private.pins;
         let mut check = driver.check_rest(scope, &replayed, &mut fast, private, pins).await;
         let lacked_hosts = check.as_ref().map_or(true, |check| check.needs_other_hosts);

@@ -10,7 +10,7 @@ use provider::ansible::executor::{Connections, Executor, Replayer, RunExit};
 use provider::ansible::monitor::Monitor;
 use provider::ansible::plan::access::AccessPlan;
 use provider::ansible::plan::{Purpose, RunPlan};
-use provider::ansible::toolchain::{Launch, Release, Toolchain};
+use provider::ansible::toolchain::{Launch, Release, Settings, Toolchain};
 use provider::model::replay::routing::ReplayResult;
 use provider::model::replay::script::{Code, Script};
 use provider::model::run::finished::ProcessEnd;
@@ -50,7 +50,12 @@ impl Scripted {
 
 #[async_trait]
 impl Executor for Scripted {
-    async fn toolchain(&self, launch: &Launch, _: &Mask) -> Result<Toolchain, Problem> {
+    async fn toolchain(
+        &self,
+        launch: &Launch,
+        _: Option<Settings>,
+        _: &Mask,
+    ) -> Result<Toolchain, Problem> {
         Ok(Toolchain { launch: launch.clone(), ..Toolchain::default() })
     }
 

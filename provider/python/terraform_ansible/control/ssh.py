@@ -79,7 +79,7 @@ def overriding_options(host: str, users: list[UserOptions], uses_own_password: b
     users = [extra, *users]
     options = list(ours["hosts"].get(host, ours["other_hosts"]))
 
-    # A master from another run, or for another name, would skip the check of the host's key.
+    # A master from another operation, or for another name, would skip the check of the host's key.
     socket_name = hashlib.sha256(host.encode()).hexdigest()[:8]
     control_path = f"{ours['sockets']}/{socket_name}%C"
     is_too_long = len(os.fsencode(control_path)) > _LONGEST_CONTROL_PATH

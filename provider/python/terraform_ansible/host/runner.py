@@ -13,6 +13,7 @@ import selectors
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -104,6 +105,8 @@ class ModuleRunner:
     def _start(self, module: Module, parameters: bytes) -> None:
         """Does what the end of Ansible's own wrapper does."""
         name = module["name"]
+        if builtin_name(module) == "setup":
+            _shorten_waits_for_mounts()
         if module["options"]:
             sys.modules[_MODULE_LOADER].run_module(
                 json_params=parameters,
@@ -188,6 +191,20 @@ def _skip_idle_waits() -> None:
         return original(selector, timeout)
 
     selector_class.select = select
+
+
+def _shorten_waits_for_mounts() -> None:
+    """`setup` polls the threads that look at mounts, with a pause of 0.1 s after each look.
+
+    It runs in a fork, so no other module meets this.
+    """
+    original = time.sleep
+
+    def sleep(seconds: float) -> None:
+        is_polling = sys._getframe(1).f_code.co_name == "get_mount_facts"
+        original(min(seconds, 0.002) if is_polling else seconds)
+
+    vars(time)["sleep"] = sleep
 
 
 def _allow_vfork() -> None:

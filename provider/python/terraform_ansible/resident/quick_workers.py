@@ -5,6 +5,7 @@ A worker is a fork that lives for one task, so whatever it imports or caches is 
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -13,6 +14,8 @@ import os
 import shlex
 from typing import Any
 
+import jinja2
+
 from terraform_ansible import compat
 
 
@@ -20,8 +23,12 @@ def install() -> None:
     for name in compat.IMPORTED_BY_WORKERS:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
+    # Jinja compiles its patterns at the first template, which is often in a worker.
+    jinja2.Environment(trim_blocks=True).parse("")
     # A collection would write to every object, and so copy the pages that the worker shares.
     os.register_at_fork(after_in_child=gc.freeze)
+    # The last collection, as Python ends, frees only what the exit frees anyway.
+    atexit.register(gc.freeze)
     compat.wrap(shlex, "split", _split_once)
 
 

@@ -29,6 +29,8 @@ pub fn clear(folders: &[&Path]) {
 /// ancestry, since a master's parent exits.
 pub fn end_users_of(folders: &[&Path]) {
     let prefixes: Vec<_> = folders.iter().map(|folder| format!("{}/", folder.display())).collect();
+    // By default a file stays open for each process, and Linux is slow to grow the table of those.
+    sysinfo::set_open_files_limit(0);
     for _ in 0..MOST_ROUNDS {
         let mut system = System::new();
         let commands = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);

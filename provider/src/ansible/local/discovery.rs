@@ -9,7 +9,9 @@ use serde_json::Value as Json;
 
 use super::process::{self, Command, Environment};
 use crate::ansible::paths::absolute;
-use crate::ansible::toolchain::{HASH_SEED, Launch, Release, Setting, Toolchain};
+use crate::ansible::toolchain::{
+    HASH_SEED, Launch, Release, Setting, Settings, Toolchain, is_used_setting,
+};
 use crate::model::run::finished::{complaint, too_old};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
@@ -62,6 +64,7 @@ pub fn locate(name: &str, search_path: Option<&OsString>, base: &Path) -> Result
 
 pub async fn toolchain(
     launch: &Launch,
+    known: Option<Settings>,
     ansible: &Command,
     mask: &Mask,
 ) -> Result<Toolchain, Problem> {
@@ -70,7 +73,11 @@ pub async fn toolchain(
         // A wrapper script stands apart from the programs that it runs.
         None => release(ansible, mask).await?.programs,
     };
-    let settings = match dump_settings(ansible, &programs, mask).await {
+    let settings = match known {
+        Some(settings) => Ok(settings),
+        None => dump_settings(ansible, &programs, mask).await,
+    };
+    let settings = match settings {
         Ok(settings) => settings,
         Err(problem) => {
             // If the release is too old, that is the cause to give.
@@ -81,7 +88,7 @@ pub async fn toolchain(
     let mut toolchain = Toolchain {
         launch: launch.clone(),
         programs,
-        settings: settings.into_iter().map(|setting| (setting.name.clone(), setting)).collect(),
+        settings,
         config_text: String::new(),
         variables: process::as_text(&ansible.environment),
     };
@@ -131,7 +138,7 @@ async fn dump_settings(
     ansible: &Command,
     programs: &Path,
     mask: &Mask,
-) -> Result<Vec<Setting>, Problem> {
+) -> Result<Settings, Problem> {
     let mut command = other_program(ansible, programs, "ansible-config");
     command.arguments = ["dump", "--format", "json"].map(Into::into).into();
     let dump = stdout(&command, mask).await?;
@@ -139,7 +146,9 @@ async fn dump_settings(
     let entries: Vec<Json> = serde_json::from_str(json)
         .map_err(|_| cannot_run(ansible, "`ansible-config dump` gave no JSON"))?;
     // Some entries, such as the Galaxy servers, are groups and have no name.
-    Ok(entries.iter().filter_map(|entry| Setting::deserialize(entry).ok()).collect())
+    let settings = entries.iter().filter_map(|entry| Setting::deserialize(entry).ok());
+    let used = settings.filter(|setting| is_used_setting(&setting.name));
+    Ok(used.map(|setting| (setting.name.clone(), setting)).collect())
 }
 
 async fn stdout(command: &Command, mask: &Mask) -> Result<String, Problem> {

@@ -27,7 +27,7 @@ use super::executor::{Connections, Executor, Replayer, RunExit};
 use super::monitor::Monitor;
 use super::plan::RunPlan;
 use super::plan::access::AccessPlan;
-use super::toolchain::{Launch, Release, Toolchain};
+use super::toolchain::{Launch, Release, Settings, Toolchain};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -56,8 +56,13 @@ impl LocalExecutor {
 
 #[async_trait]
 impl Executor for LocalExecutor {
-    async fn toolchain(&self, launch: &Launch, mask: &Mask) -> Result<Toolchain, Problem> {
-        discovery::toolchain(launch, &self.ansible(launch)?, mask).await
+    async fn toolchain(
+        &self,
+        launch: &Launch,
+        known: Option<Settings>,
+        mask: &Mask,
+    ) -> Result<Toolchain, Problem> {
+        discovery::toolchain(launch, known, &self.ansible(launch)?, mask).await
     }
 
     async fn release(&self, launch: &Launch, mask: &Mask) -> Result<Release, Problem> {
@@ -83,6 +88,9 @@ impl Executor for LocalExecutor {
     ) -> Result<RunExit, Problem> {
         let ansible = self.ansible(&plan.launch)?;
         let folders = block_in_place(|| self.workspace.prepare_run(&plan.files))?;
+        if let Some(sockets) = &plan.open_sockets {
+            block_in_place(|| folders.share_sockets_of(sockets));
+        }
         let supervisor = Supervisor::start(&ansible, plan, &folders, monitor, stop)?;
         let end = supervisor.run_to_end(plan).await;
         Ok(RunExit {

@@ -1,6 +1,7 @@
 //! Runs a host's recorded calls again, over the routes that Ansible took.
 
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -65,6 +66,10 @@ impl Connections for LocalConnections {
             };
         }
         ReplayResult::Same
+    }
+
+    fn sockets(&self) -> Option<PathBuf> {
+        Some(self.folders.locations.sockets.clone().into())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -118,6 +118,19 @@ impl RunFolders {
         create_private(path.parent().unwrap_or(&path))?;
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
         file.write_all(content.as_bytes())
+    }
+
+    /// Lets this run's `ssh` find the masters that listen in `folder`. Without one, it logs in.
+    ///
+    /// The links are hard ones: `ssh` replaces a socket whose master has ended, but gives up
+    /// multiplexing at a symbolic link that leads nowhere.
+    pub fn share_sockets_of(&self, folder: &Path) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_socket()) {
+                let link = Path::new(&self.locations.sockets).join(entry.file_name());
+                let _ = fs::hard_link(entry.path(), link);
+            }
+        }
     }
 
     /// `command`, with the variables that an `ssh` of the provider's own needs.

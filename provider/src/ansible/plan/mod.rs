@@ -68,6 +68,7 @@ pub struct RunRequest<'a> {
     pub lock: Option<LockSettings>,
     /// If this is set, the run's calls are reported, so that they can be replayed.
     pub recorded_at: Option<&'a Origin>,
+    pub open_sockets: Option<&'a Path>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +92,8 @@ pub struct RunPlan {
     /// The files to write before the start, by symbolic path. Those of `access` are among them.
     pub files: BTreeMap<String, Content>,
     pub access: AccessPlan,
+    /// A folder with the SSH masters of the replay before this run, which trusted the same keys.
+    pub open_sockets: Option<PathBuf>,
     /// The paths on the provider's machine that the arguments name.
     pub local_paths: Vec<PathBuf>,
     /// How long the run may take to reach and lock its hosts, if it waits for that first.
@@ -140,6 +143,7 @@ impl RunPlan {
             environment,
             files,
             access,
+            open_sockets: request.open_sockets.map(Into::into),
             local_paths: command_line.local_paths,
             start_limit: waits_first.then_some(timeouts.connect + timeouts.lock + time_limit),
             time_limit,

@@ -36,6 +36,8 @@ pub struct Gathered {
     pub inventory_hazard: Option<Fallback>,
     /// The folders whose paths stand in a file that the check read.
     pub bound: BTreeSet<Place>,
+    /// The toolchain's, as JSON, unless `ansible.cfg` has changed since they were read.
+    pub settings: Option<String>,
 }
 
 /// Reads the inputs that are known before any run.
@@ -95,7 +97,17 @@ pub fn gather(
         // What cannot be read here gave Ansible no path either.
         let _ = File::open(path).and_then(|file| for_each_piece(file, search));
     }
-    Gathered { inputs, inventory_hazard: inventories::hazard(inventory_files, parsers), bound }
+    let inventory_hazard = inventories::hazard(inventory_files, parsers);
+    Gathered { inputs, inventory_hazard, bound, settings: current_settings(driver, replayer) }
+}
+
+/// Resources share a toolchain, and Terraform may have written `ansible.cfg` between two of them.
+fn current_settings(driver: &Driver, replayer: &dyn Replayer) -> Option<String> {
+    let Driver { job, toolchain, .. } = driver;
+    let places = config_files(&job.files.working_folder, &replayer.variables(&job.launch));
+    let config = places.iter().find_map(|path| fs::read(path).ok()).unwrap_or_default();
+    let is_current = String::from_utf8_lossy(&config) == toolchain.config_text;
+    serde_json::to_string(&toolchain.settings).ok().filter(|_| is_current)
 }
 
 fn origin(job: &Job, program: &Path) -> Origin {

@@ -15,7 +15,7 @@ use self::controller::Gathered;
 use super::driver::Driver;
 use super::files;
 use super::job::Job;
-use crate::ansible::executor::Replayer;
+use crate::ansible::executor::{Connections, Replayer};
 use crate::ansible::plan::access::AccessPlan;
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
@@ -40,6 +40,8 @@ pub struct FastCheck<'a> {
     replayer: &'a dyn Replayer,
     cache: Cache,
     recording: Recording,
+    /// Those of the replay. They end with this value.
+    connections: Option<Box<dyn Connections>>,
 }
 
 /// A run that was recorded, with what is known of it outside its trace.
@@ -80,7 +82,7 @@ impl<'a> FastCheck<'a> {
                 Recording::empty(key, controller.origin)
             }
         };
-        Some(FastCheck { job, targets, replayer, cache, recording })
+        Some(FastCheck { job, targets, replayer, cache, recording, connections: None })
     }
 
     /// A check that is to be recorded needs this.
@@ -88,10 +90,31 @@ impl<'a> FastCheck<'a> {
         &self.recording.origin
     }
 
-    pub async fn replay(&self, scope: &Scope, private: &PrivateState) -> Result<Replayed, Problem> {
+    /// A driver that goes on from the replay: with its connections, and the recorded settings.
+    pub async fn driver(&self) -> Result<Driver<'a>, Problem> {
+        // A wrapper script can take settings from anywhere.
+        let is_direct = self.recording.inputs.wrapped_programs.is_none();
+        let recorded = self.recording.settings.as_ref().filter(|_| is_direct);
+        let known = recorded.and_then(|json| serde_json::from_str(json).ok());
+        self.job.engine.unless_stopped(self.job.toolchain(known)).await??;
+        let mut driver = self.job.driver(self.targets).await?;
+        driver.open_sockets = self.connections.as_ref().and_then(|it| it.sockets());
+        Ok(driver)
+    }
+
+    pub async fn replay(
+        &mut self,
+        scope: &Scope,
+        private: &PrivateState,
+    ) -> Result<Replayed, Problem> {
         let inputs = self.host_inputs(private);
         let routing = Routing::new(&self.recording, scope, &inputs, Timestamp::now());
-        let results = self.replay_hosts(&routing, private).await?;
+        let mut results = Vec::new();
+        if !routing.to_replay.is_empty() {
+            let connections = self.connect(private)?;
+            results = self.replay_hosts(&routing, &*connections).await?;
+            self.connections = Some(connections);
+        }
         let replayed = routing.with_results(results, &self.job.mask);
         for note in &replayed.notes {
             self.job.log(note);
@@ -161,7 +184,7 @@ impl<'a> FastCheck<'a> {
         change: impl FnOnce(Recording, &RecordedCheck) -> Recording,
     ) {
         let RecordedRun { run, verdict, scope, completeness } = *recorded;
-        let Gathered { inputs, inventory_hazard, bound } =
+        let Gathered { inputs, inventory_hazard, bound, settings } =
             block_in_place(|| controller::gather(driver, self.replayer, self.origin(), run));
         let check = RecordedCheck {
             trace: &run.trace,
@@ -177,6 +200,7 @@ impl<'a> FastCheck<'a> {
         match inputs {
             Ok(inputs) if run.trace.is_complete() => {
                 self.recording.inputs.extend(inputs);
+                self.recording.settings = settings;
                 return block_in_place(|| self.store());
             }
             Ok(_) => {}
@@ -195,19 +219,19 @@ impl<'a> FastCheck<'a> {
         }
     }
 
-    async fn replay_hosts(
-        &self,
-        routing: &Routing<'_>,
-        private: &PrivateState,
-    ) -> Result<Vec<ReplayResult>, Problem> {
-        if routing.to_replay.is_empty() {
-            return Ok(Vec::new());
-        }
+    fn connect(&self, private: &PrivateState) -> Result<Box<dyn Connections>, Problem> {
         let job = self.job;
         job.paths.verify(&job.config)?;
         let access = AccessPlan::new(&job.config, &job.files, self.targets, &private.pins);
-        let connections = &*self.replayer.connections(&job.launch, &access)?;
+        self.replayer.connections(&job.launch, &access)
+    }
 
+    async fn replay_hosts(
+        &self,
+        routing: &Routing<'_>,
+        connections: &dyn Connections,
+    ) -> Result<Vec<ReplayResult>, Problem> {
+        let job = self.job;
         let replays = routing.to_replay.iter().enumerate().map(|(index, (_, host))| {
             let limit = job.config.policy.timeouts.check;
             let replay = async move {

@@ -27,6 +27,9 @@ pub struct Recording {
     /// The parts of the origin that had a bearing on a check.
     pub bound: BTreeSet<Place>,
     pub inputs: RecordedInputs,
+    /// What Ansible said of its settings, as JSON. It holds while the key, the inputs and the whole
+    /// origin do, and spares a check one start of Ansible.
+    pub settings: Option<String>,
     /// Whether `hosts` has every host that a play targets, apart from declared ones.
     pub has_all_hosts: bool,
     pub ties: Ties,
@@ -85,6 +88,7 @@ impl Recording {
         }
         if self.origin != *origin {
             self.hosts.values_mut().flatten().for_each(|host| host.script.move_routes(&way));
+            self.settings = None;
         }
         Ok(Recording { key: key.clone(), origin: origin.clone(), ..self })
     }
