@@ -108,8 +108,8 @@ impl Job<'_> {
             check = driver.check_rest(scope, &replayed, &mut fast, private, &pins).await;
         }
         let FullCheck { run, verdict, .. } = check?;
-        let advice = replayed.advice(&verdict, &self.config.policy).except(&private.shown_warnings);
-        let advice = fast.map(|mut fast| fast.untold(advice)).unwrap_or_default();
+        let needless = replayed.needless_reasons(&verdict, &self.config.policy);
+        let advice = fast.map(|mut fast| fast.new_advice(&needless, private)).unwrap_or_default();
         let mut result = RefreshResult::of_check(run, verdict, edits, &self.layout());
         result.warnings.extend(advice.warning(&self.config.run.playbook_name(), &self.mask));
         Ok(result.with_replayed(replayed, private))

@@ -163,6 +163,20 @@ fn what_keeps_plans_slow_is_said_once() {
 }
 
 #[test]
+fn a_task_is_named_once_it_has_caused_three_full_checks_in_vain() {
+    let mut resource = with_recording(json!({}), &[]);
+    answers(&resource, "node1", differs());
+    let streams = ["baseline", "drifted", "baseline", "baseline", "baseline", "baseline"];
+    let is_named = streams.map(|stream| {
+        resource.expect_events(recorded(&resource, stream, &[]));
+        resource.refresh();
+        let words = "task \"Install the settings\" keeps getting another answer";
+        resource.warnings.iter().any(|warning| warning.detail.contains(words))
+    });
+    assert_eq!(is_named, [false, false, false, false, true, false]);
+}
+
+#[test]
 fn a_link_that_leads_to_no_edit_still_voids_the_recording() {
     let mut resource = with_recording(json!({}), &[]);
     ["one", "two"].iter().for_each(|name| resource.write(name, ""));

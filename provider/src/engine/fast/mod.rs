@@ -159,11 +159,14 @@ impl<'a> FastCheck<'a> {
         Advice::of(self.recording.hazards())
     }
 
-    /// The part of `advice` that no refresh has given. A plan stores no state, so the recording
-    /// remembers this.
-    pub fn untold(&mut self, advice: Advice) -> Advice {
-        let advice = advice.except(&self.recording.told);
-        if !advice.is_empty() {
+    /// The advice on a full check that had `needless` reasons, less what was given before. A plan
+    /// stores no state, so the recording remembers this.
+    pub fn new_advice(&mut self, needless: &[&Fallback], private: &PrivateState) -> Advice {
+        let false_alarms = self.recording.false_alarms.after(needless);
+        let advice = Advice::of(needless.iter().copied().chain(&false_alarms.lasting()));
+        let advice = advice.except(&private.shown_warnings).except(&self.recording.told);
+        if !advice.is_empty() || false_alarms != self.recording.false_alarms {
+            self.recording.false_alarms = false_alarms;
             self.recording.told.extend(advice.digests());
             block_in_place(|| self.store());
         }

@@ -1,8 +1,9 @@
 //! Tells the user, once, of what in a playbook keeps its plans slow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::fallback::Fallback;
 use crate::model::support::digest::digest;
@@ -13,9 +14,33 @@ use crate::model::support::text::first_lines;
 
 const MOST_LINES: usize = 5;
 
+/// Fewer are a part of any host's life, as when an upgrade changes its facts.
+const FALSE_ALARMS_BEFORE_ADVICE: u8 = 3;
+
 /// The reasons for full checks that the user can do something about, each as a line.
 #[derive(Clone, Debug, Default)]
 pub struct Advice(BTreeSet<String>);
+
+/// For each task, how many full checks in a row it has caused in vain, by getting another answer.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct FalseAlarms(BTreeMap<String, u8>);
+
+impl FalseAlarms {
+    /// `needless` has the reasons for one more full check.
+    pub fn after(&self, needless: &[&Fallback]) -> FalseAlarms {
+        let counted = needless.iter().filter_map(|why| {
+            let Fallback::AnswerDiffers(task) = why else { return None };
+            let so_far = self.0.get(task).unwrap_or(&0);
+            Some((task.clone(), FALSE_ALARMS_BEFORE_ADVICE.min(so_far + 1)))
+        });
+        FalseAlarms(counted.collect())
+    }
+
+    pub fn lasting(&self) -> Vec<Fallback> {
+        let lasting = self.0.iter().filter(|(_, count)| **count == FALSE_ALARMS_BEFORE_ADVICE);
+        lasting.map(|(task, _)| Fallback::AnswerKeepsDiffering(task.clone())).collect()
+    }
+}
 
 impl Advice {
     pub fn of<'a>(reasons: impl IntoIterator<Item = &'a Fallback>) -> Advice {

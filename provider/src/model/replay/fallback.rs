@@ -64,6 +64,10 @@ pub enum Fallback {
     // The replay did not match.
     #[error("task \"{0}\" got another answer")]
     AnswerDiffers(String),
+    #[error(
+        "task \"{0}\" keeps getting another answer with no drift, as one that reports the time does"
+    )]
+    AnswerKeepsDiffering(String),
     #[error("{user} uses `{key}`, which has changed")]
     VolatileAnswerDiffers { user: String, key: String },
     #[error(
@@ -87,6 +91,7 @@ impl Fallback {
             Fallback::Hazard(_)
                 | Fallback::TaskHazard { .. }
                 | Fallback::TiedAndRunsForReal { .. }
+                | Fallback::AnswerKeepsDiffering(_)
                 | Fallback::VolatileAnswerDiffers { .. }
                 | Fallback::MightChange(_)
         )

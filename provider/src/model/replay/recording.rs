@@ -6,6 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::advice::FalseAlarms;
 use super::fallback::Fallback;
 use super::hazards::RecordedCheck;
 use super::host_inputs::HostInputs;
@@ -42,6 +43,7 @@ pub struct Recording {
     pub users_of_keys: BTreeMap<String, String>,
     /// The digests of the advice that a refresh has given.
     pub told: BTreeSet<Digest>,
+    pub false_alarms: FalseAlarms,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::advice::Advice;
 use super::fallback::Fallback;
 use super::host_inputs::HostInputs;
 use super::recording::{Completeness, RecordedHost, Recording};
@@ -46,8 +45,8 @@ pub struct Replayed {
     /// Those of the recording, which hold for the clean hosts.
     blind_spots: BTreeSet<BlindSpot>,
     covers_every_host: bool,
-    /// The hosts that went to Ansible for a reason that the user could mend.
-    mendable: Vec<(Fallback, Vec<HostName>)>,
+    /// The hosts that went to Ansible, by their reason.
+    sent_on: Vec<(Fallback, Vec<HostName>)>,
     /// Lines for the log, which say where each host went and why.
     pub notes: Vec<String>,
 }
@@ -114,9 +113,7 @@ impl<'a> Routing<'a> {
         }
         for (why, hosts) in &self.to_ansible {
             replayed.notes.push(format!("full check of {}: {why}", list(hosts)));
-            if why.can_be_mended() {
-                replayed.mendable.push((why.clone(), hosts.iter().copied().cloned().collect()));
-            }
+            replayed.sent_on.push((why.clone(), hosts.iter().copied().cloned().collect()));
         }
         replayed.covers_every_host = self.recording.has_all_hosts && self.to_ansible.is_empty();
         replayed.blind_spots = self.recording.blind_spots.clone();
@@ -151,13 +148,13 @@ impl Replayed {
         if self.lost.is_empty() { Completeness::AllHosts } else { Completeness::SomeHosts }
     }
 
-    /// `verdict` is Ansible's on the rest. If that found drift, the full check was no waste.
-    pub fn advice(&self, verdict: &Verdict, policy: &Policy) -> Advice {
+    /// The reasons for which a host went to Ansible, only for `verdict` to find it clean.
+    pub fn needless_reasons(&self, verdict: &Verdict, policy: &Policy) -> Vec<&Fallback> {
         let is_clean = |name: &HostName| {
             verdict.observation.hosts.get(name).is_some_and(|seen| seen.is_clean(name, policy))
         };
-        let needless = self.mendable.iter().filter(|(_, hosts)| hosts.iter().any(is_clean));
-        Advice::of(needless.map(|(why, _)| why))
+        let needless = self.sent_on.iter().filter(|(_, hosts)| hosts.iter().any(is_clean));
+        needless.map(|(why, _)| why).collect()
     }
 
     /// For when the other hosts cannot be checked without them.
