@@ -19,15 +19,14 @@ use std::time::Duration;
 
 use self::fleet::Shape;
 
-const ALL: [&str; 8] = [
+const ALL: [&str; 7] = [
     "base-server:3:3",
     "role-server:3:3",
-    "base-server:3:3:40ms",
-    "role-server:3:3:40ms",
+    "base-server:3:1:40ms",
+    "role-server:3:1:40ms",
     "role-server:10:1:each",
-    "role-server:3:3:apply",
+    "role-server:3:1:apply",
     "share",
-    "role-server:30:1",
 ];
 
 fn main() {

@@ -33,7 +33,8 @@ pub fn run() {
     );
     for hosts in [3, 100, 1000, 10_000] {
         std::fs::remove_file(project.folder.join("terraform.tfstate")).unwrap();
-        project.resource(&format!("hosts = {{ for n in range({hosts}) : \"host${{n}}\" => {{}} }}\ndiff = true\nlock = false"));
+        let declared: String = (0..hosts).map(|number| format!("host{number} = {{}}\n")).collect();
+        project.resource(&format!("hosts = {{\n{declared}}}\ndiff = true\nlock = false"));
         project.write("../events/check", project.read("../events/1"));
         project.write("../events/serial", "");
         run_to_end(&project, "apply -auto-approve");
