@@ -3,7 +3,7 @@
 INSTALL = python3 scripts/install_tools.py
 LINT_TOOLS = lint actionlint
 UNIT_TOOLS = ansible-2.19
-TEST_TOOLS = $(UNIT_TOOLS) ansible-2.17 ansible-2.22 terraform opentofu providers collections ansible-too-old
+TEST_TOOLS = $(UNIT_TOOLS) ansible-2.17 ansible-2.22 terraform opentofu providers collections ansible-too-old mirror
 
 # Cargo picks the features of dependencies by the packages and targets that it is asked for. Every
 # command here asks for the whole workspace with its tests, so the dependencies are compiled once.
@@ -26,7 +26,7 @@ SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths ag
 	pipeline::inventory_serves pipeline::report_tells policy:: requirements::roles \
 	secrets::a_provider_value shipping::both_clis values::paths_with web_stack::
 
-.PHONY: build tools demo demo-docker test test-slow test-unit test-matrix test-generated lint bench docs contract streams release-fixtures dist
+.PHONY: build tools demo demo-docker test test-slow test-unit test-matrix test-generated lint bench docs locks contract streams release-fixtures dist
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -36,11 +36,11 @@ tools:
 	$(INSTALL) $(LINT_TOOLS) $(TEST_TOOLS)
 
 demo: build
-	$(INSTALL) terraform ansible-2.19
+	$(INSTALL) terraform
 	scripts/demo.sh local
 
 demo-docker: build
-	$(INSTALL) terraform ansible-2.19 providers
+	$(INSTALL) terraform providers
 	scripts/base_image.sh
 	scripts/demo.sh docker-lab
 
@@ -105,6 +105,11 @@ bench: build
 # Rewrites the reference pages from the schema.
 docs:
 	UPDATE_DOCS=1 $(CARGO_TEST) --test docs
+
+# Renews the lock files that `ansible_version` installs from.
+locks:
+	$(INSTALL) locker
+	.tools/locker/bin/python scripts/write_locks.py
 
 # Rewrites the Rust side of the contract with Python, which the Python tests compare theirs with.
 contract:

@@ -8,8 +8,10 @@ provider=${PROVIDER:-$repository/target/debug/terraform-provider-ansible}
 work=$(mktemp -d)
 cp -R "$repository/examples/$example" "$work/demo"
 cd "$work/demo"
+printf 'provider "ansible" {\n  ansible_version = "2.19"\n}\n' >provider.tf
 
-export PATH="$repository/.tools/terraform/bin:$repository/.tools/ansible-2.19/bin:$PATH"
+export PATH="$repository/.tools/terraform/bin:$PATH"
+export CONDARC="${CONDARC:-$HOME/.condarc}" XDG_CONFIG_HOME="${XDG_CONFIG_HOME:-$HOME/.config}"
 export DOCKER_CONFIG="${DOCKER_CONFIG:-$HOME/.docker}" HOME="$work" XDG_CACHE_HOME="$work/cache"
 export ANSIBLE_REMOTE_TEMP=/tmp TF_CLI_CONFIG_FILE="$work/cli.tfrc" TF_IN_AUTOMATION=1 CHECKPOINT_DISABLE=1
 [ -t 1 ] || export TF_CLI_ARGS=-no-color
@@ -41,7 +43,7 @@ step() { printf '\n==> %s\n\n' "$1"; }
 
 terraform init >/dev/null
 
-step "1. terraform apply runs the playbook"
+step "1. terraform apply installs Ansible, and runs the playbook"
 terraform apply -auto-approve >"$work/output"
 grep -E 'Creation complete|Apply complete' "$work/output"
 

@@ -10,14 +10,18 @@ PyPI and runs on conda-forge's Python, so the version of the system's Python doe
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 # Resolved, so that several checkouts can link to one folder of tools.
 TOOLS = (Path(__file__).resolve().parent.parent / ".tools").resolve()
+
+LOCKS = Path(__file__).resolve().parent.parent / "provider/locks"
 
 CONDA = {
     "python": ["python=3.12"],
@@ -62,7 +66,13 @@ UNPACKED = {"collections": ["ansible==10.7.0"], "mitogen": ["mitogen==0.3.29"]}
 
 RATTLER = {"rattler": ["py-rattler>=0.9,<1"]}
 
-PINS = {**CONDA, **PYPI, **UNPACKED, **RATTLER}
+PYPI["locker"] = [*RATTLER["rattler"], "tomli", "uv"]
+
+# The tests of `ansible_version` install this release from a mirror in `.tools`.
+MIRRORED = LOCKS / "ansible-2.19.json"
+MIRROR = {"mirror": ["jmespath==1.0.1"]}
+
+PINS = {**CONDA, **PYPI, **UNPACKED, **RATTLER, **MIRROR}
 
 
 def ensure(name: str) -> Path:
@@ -71,6 +81,8 @@ def ensure(name: str) -> Path:
     stamp = prefix / ".installed"
     # Scripts hold absolute paths, so a moved checkout installs again.
     wanted = "\n".join([str(prefix), *PINS[name]])
+    if name in MIRROR:
+        wanted += "".join(file.read_text() for file in sorted(LOCKS.iterdir()))
     if stamp.exists() and stamp.read_text() == wanted:
         return prefix
 
@@ -79,6 +91,8 @@ def ensure(name: str) -> Path:
     if name in CONDA:
         run(ensure("rattler") / "bin/python", __file__, "--conda", name)
         compile_standard_library(prefix)
+    elif name in MIRROR:
+        run(ensure("rattler") / "bin/python", __file__, "--mirror", name)
     elif name in UNPACKED:
         pip(ensure("rattler"), "--no-deps", "--no-compile", "--ignore-requires-python",
             "--target", prefix, *PINS[name])  # fmt: skip
@@ -109,6 +123,27 @@ async def install_from_conda(name: str) -> None:
     await rattler.install(records, TOOLS / name, cache_dir=cache / "packages", show_progress=False)
 
 
+def fill_mirror(name: str) -> None:
+    """Runs in the `rattler` environment."""
+    import rattler
+
+    folder, platform = TOOLS / name, str(rattler.Platform.current())
+    locked = json.loads(MIRRORED.read_text())
+    channel = rattler.Channel("conda-forge").base_url
+    for package in json.loads((LOCKS / f"python-{locked['python']}.json").read_text())[platform]:
+        file = folder / "conda-forge" / package["file"]
+        file.parent.mkdir(parents=True, exist_ok=True)
+        urllib.request.urlretrieve(channel + package["file"], file)
+
+    requirements = folder / "requirements.txt"
+    requirements.write_text("\n".join(locked["wheels"][platform]))
+    python = ensure(f"python-{locked['python']}") / "bin/python"
+    run(python, "-m", "venv", folder / "pip")
+    for wanted in (["--requirement", str(requirements)], PINS[name]):
+        run(folder / "pip/bin/pip", "download", "--quiet", "--disable-pip-version-check",
+            "--no-deps", "--dest", folder / "wheels", *wanted)  # fmt: skip
+
+
 def compile_standard_library(prefix: Path) -> None:
     """Unpacking makes its bytecode stale, and `PYTHONDONTWRITEBYTECODE` would keep it so."""
     for library in prefix.glob("lib/python3.??"):
@@ -129,6 +164,9 @@ def main(arguments: list[str]) -> None:
     if arguments[:1] == ["--conda"]:
         asyncio.run(install_from_conda(arguments[1]))
         # rattler's threads can crash the interpreter while it shuts down.
+        os._exit(0)
+    if arguments[:1] == ["--mirror"]:
+        fill_mirror(arguments[1])
         os._exit(0)
     if not arguments or not set(arguments) <= set(PINS):
         sys.exit(f"Usage: install_tools.py NAME...\nNames: {', '.join(PINS)}")

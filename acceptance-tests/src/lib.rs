@@ -2,6 +2,7 @@
 
 pub mod generator;
 mod lab;
+pub mod mirror;
 mod output;
 pub mod process;
 mod project;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use acceptance_tests::{Lab, Output, Project, tools};
+use acceptance_tests::{Lab, Output, Project, mirror, tools};
 
 use crate::HAND_EDIT;
 
@@ -27,6 +27,7 @@ fn every_example_has_a_test() {
 fn local_by_way_of_the_demo() {
     let project = Project::default();
     let mut demo = project.program(tools::repository().join("scripts/demo.sh"));
+    demo.envs(mirror::variables());
     let output = Output::of(demo.arg("local").env("PROVIDER", tools::provider())).exits(0);
     output.has("- environment=maintenance + environment=production").has("No changes.");
     assert_eq!(std::fs::read_dir(project.outside("home")).unwrap().count(), 0);

@@ -22,6 +22,7 @@ mod identity;
 mod inputs;
 mod needless_checks;
 mod outputs;
+mod own_ansible;
 mod pipeline;
 mod policy;
 mod readable;

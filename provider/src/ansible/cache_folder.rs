@@ -1,8 +1,10 @@
-//! Tells a safe cache from an unsafe one.
+//! Tells a safe cache from an unsafe one, and lets processes take turns at filling it.
 
+use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::Mode;
 
@@ -29,6 +31,23 @@ pub fn verify_cache_folder(cache_dir: &Path, folder: &Path) -> io::Result<()> {
         return Err(io::Error::other(format!("`{}` {fault}", path.display())));
     }
     Ok(())
+}
+
+/// Words an error of [`verify_cache_folder`] for a folder that holds code.
+pub fn distrust(error: io::Error) -> String {
+    format!(
+        "{error}, so the code in it cannot be trusted. Set `cache_dir` in the provider block to a \
+         folder that only you can write to."
+    )
+}
+
+/// The holder's own deadlines bound this wait, and its death ends it.
+pub async fn lock(path: &Path) -> io::Result<File> {
+    let file = File::create(path)?;
+    while let Err(TryLockError::WouldBlock) = file.try_lock() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(file)
 }
 
 #[cfg(test)]

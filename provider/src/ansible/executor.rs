@@ -25,6 +25,11 @@ use crate::model::support::problem::Problem;
 
 #[async_trait]
 pub trait Executor: Send + Sync {
+    /// Installs Ansible, if that is the executor's job. It comes before any other call.
+    async fn install(&self) -> Result<(), Problem> {
+        Ok(())
+    }
+
     /// Finds Ansible, and reads the configuration that it has under `launch`, unless that is `known`.
     async fn toolchain(
         &self,

@@ -51,6 +51,7 @@ impl<'a> Job<'a> {
             all.entry(self.launch.clone()).or_default().clone()
         };
         let find = || async {
+            engine.executor.install().await?;
             let _fork = engine.reserve_forks(1).await;
             engine.executor.toolchain(&self.launch, known, &self.mask).await.map(Arc::new)
         };

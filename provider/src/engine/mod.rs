@@ -24,8 +24,8 @@ use tokio_util::sync::CancellationToken;
 pub use self::files::is_saved_plan;
 pub use self::refresh::Refreshed;
 use crate::ansible::executor::Executor;
-use crate::ansible::local::LocalExecutor;
 pub use crate::ansible::local::Workspace;
+use crate::ansible::local::{Installation, LocalExecutor, OwnAnsible};
 pub use crate::ansible::monitor::Narrator;
 use crate::ansible::paths::absolute;
 use crate::ansible::toolchain::{Launch, Toolchain};
@@ -88,11 +88,16 @@ impl Engine {
         stop: CancellationToken,
     ) -> Engine {
         let folder = std::env::current_dir().unwrap_or_default();
+        let ProviderConfig { ansible_playbook, ansible_version, python_packages, .. } =
+            provider.clone();
+        let installation = match ansible_version {
+            Some(release) => {
+                Installation::Own(OwnAnsible::new(release, python_packages.unwrap_or_default()))
+            }
+            None => Installation::Users(ansible_playbook.unwrap_or("ansible-playbook".into())),
+        };
         let executor = LocalExecutor {
-            ansible_playbook: provider
-                .ansible_playbook
-                .clone()
-                .unwrap_or("ansible-playbook".into()),
+            installation,
             terraform_folder: folder.clone(),
             docker_host: provider.docker_host.clone(),
             cache_dir: cache_dir(&provider, &folder),

@@ -13,13 +13,15 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from terraform_ansible import compat, worker
-from terraform_ansible.control import bastion
+from terraform_ansible.control import bastion, ssh
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 
 # This is valid in `sh`, `cmd` and PowerShell, and needs no Python on the host.
 PROBE = "echo terraform"
 
 _RETRY_SECONDS = 1
+
+_NOT_WORTH_A_WAIT = ("Host key verification failed", bastion.REFUSED, ssh.NO_CLIENT)
 
 # A new machine can start sshd before it has its accounts, so a refused login is tried again.
 # Trying more often or for longer would invite a ban.
@@ -94,7 +96,7 @@ def _wait_and_report(connection: Any, host: str) -> bool:
                 _, output, _ = connection.exec_command(PROBE, sudoable=False)
             break
         except AnsibleConnectionFailure as error:
-            if "Host key verification failed" in str(error) or bastion.REFUSED in str(error):
+            if any(words in str(error) for words in _NOT_WORTH_A_WAIT):
                 return False
             pause = _RETRY_SECONDS
             if re.search("Permission denied|authentication fail", str(error)):

@@ -8,16 +8,23 @@ exceptions to that rule, and so are taken out of the user's options.
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
 
 from terraform_ansible import compat
 from terraform_ansible.control import bastion
 from terraform_ansible.protocol.channel import settings
+
+# The provider looks for these words.
+NO_CLIENT = "There is no SSH client"
 
 # These are the settings of Ansible's connection that hold arguments for OpenSSH.
 _USER_SETTINGS = (
@@ -120,6 +127,7 @@ def set_options(
         return
     if not hasattr(connection, "terraform_user_options"):
         bastion.explain_failures_of(connection)
+        compat.wrap(connection, "exec_command", functools.partial(_explain_no_client, connection))
     # The user's options are kept, so that ours can be added again for another host.
     connection.terraform_user_options = {
         name: UserOptions(connection.get_option(name) or "", is_for_ssh=name.startswith("ssh_"))
@@ -128,6 +136,16 @@ def set_options(
     }
     variables = var_options or {}
     _add_options(connection, str(variables.get("inventory_hostname")))
+
+
+def _explain_no_client(connection: Any, execute: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return execute(*args, **kwargs)
+    except Exception:
+        program = connection.get_option("ssh_executable")
+        if shutil.which(program):
+            raise
+    raise AnsibleConnectionFailure(f"{NO_CLIENT}: `{program}` was not found.")
 
 
 def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> None:

@@ -12,6 +12,7 @@ use crate::ansible::paths::absolute;
 use crate::ansible::toolchain::{
     HASH_SEED, Launch, Release, Setting, Settings, Toolchain, is_used_setting,
 };
+use crate::model::config::RELEASES;
 use crate::model::run::finished::{complaint, too_old};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
@@ -52,10 +53,11 @@ pub fn environment(launch: &Launch, docker_host: Option<&str>) -> Environment {
 pub fn locate(name: &str, search_path: Option<&OsString>, base: &Path) -> Result<PathBuf, Problem> {
     let name = if name.contains('/') { absolute(base, name) } else { name.into() };
     which::which_in(&name, search_path, base).map_err(|_| {
+        let newest = RELEASES[RELEASES.len() - 1];
         let place = if name.is_absolute() { "an executable file" } else { "on `PATH`" };
         let detail = format!(
-            "`{}` is not {place}. Install ansible-core 2.17 or later, or set `ansible_playbook` in \
-             the provider block.",
+            "`{}` is not {place}. In the provider block, set `ansible_version = \"{newest}\"` to \
+             have the provider install it, or `ansible_playbook` to name one of your own.",
             name.display()
         );
         Problem::new("Cannot find Ansible", detail)

@@ -1,6 +1,6 @@
 //! Installs a `requirements_file` into the cache, once for each content.
 
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 
 use super::process::Command;
-use crate::ansible::cache_folder::verify_cache_folder;
+use crate::ansible::cache_folder::{distrust, lock, verify_cache_folder};
 use crate::ansible::paths::create_private;
 use crate::ansible::requirements;
 use crate::model::run::finished::complaint;
@@ -31,12 +31,7 @@ pub async fn install(
     let folder = parent.join(&*identity);
     let cannot_write = |error: io::Error| failed(format!("{error}, in `{}`.", cache_dir.display()));
     create_private(&parent).map_err(cannot_write)?;
-    verify_cache_folder(cache_dir, &folder).map_err(|error| {
-        failed(format!(
-            "{error}, so the code in it cannot be trusted. Set `cache_dir` in the provider block to \
-             a folder that only you can write to."
-        ))
-    })?;
+    verify_cache_folder(cache_dir, &folder).map_err(|error| failed(distrust(error)))?;
     if folder.is_dir() {
         return Ok(folder);
     }
@@ -62,15 +57,6 @@ pub async fn install(
         attempt += 1;
     }
     Ok(folder)
-}
-
-/// The holder's own deadlines bound this wait, and its death ends it.
-async fn lock(path: &Path) -> io::Result<File> {
-    let file = File::create(path)?;
-    while let Err(TryLockError::WouldBlock) = file.try_lock() {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    Ok(file)
 }
 
 async fn download(mut galaxy: Command, file: &Path, folder: &Path) -> Result<(), String> {

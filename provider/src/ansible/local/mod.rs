@@ -5,6 +5,7 @@ mod cleanup;
 mod discovery;
 mod galaxy;
 pub mod guard;
+mod own;
 mod process;
 mod replay;
 mod supervisor;
@@ -19,6 +20,7 @@ use async_trait::async_trait;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
+pub use self::own::OwnAnsible;
 use self::process::Command;
 use self::replay::LocalConnections;
 use self::supervisor::Supervisor;
@@ -31,9 +33,14 @@ use super::toolchain::{Launch, Release, Settings, Toolchain};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
+pub enum Installation {
+    /// The name or path of `ansible-playbook`. A relative path starts from Terraform's folder.
+    Users(String),
+    Own(OwnAnsible),
+}
+
 pub struct LocalExecutor {
-    /// The name or path of `ansible-playbook`. A relative path starts from `terraform_folder`.
-    pub ansible_playbook: String,
+    pub installation: Installation,
     pub terraform_folder: PathBuf,
     pub docker_host: Option<String>,
     pub cache_dir: PathBuf,
@@ -43,19 +50,35 @@ pub struct LocalExecutor {
 impl LocalExecutor {
     /// `ansible-playbook`, with no arguments yet.
     fn ansible(&self, launch: &Launch) -> Result<Command, Problem> {
-        let environment = discovery::environment(launch, self.docker_host.as_deref());
-        let path = environment.get(OsStr::new("PATH"));
-        Ok(Command {
-            program: discovery::locate(&self.ansible_playbook, path, &self.terraform_folder)?,
+        let mut command = self.without_program(launch);
+        command.program = match &self.installation {
+            Installation::Own(own) => own.activate(&mut command.environment)?,
+            Installation::Users(name) => {
+                let path = command.environment.get(OsStr::new("PATH"));
+                discovery::locate(name, path, &self.terraform_folder)?
+            }
+        };
+        Ok(command)
+    }
+
+    fn without_program(&self, launch: &Launch) -> Command {
+        Command {
+            program: PathBuf::new(),
             arguments: Vec::new(),
-            environment,
+            environment: discovery::environment(launch, self.docker_host.as_deref()),
             folder: launch.folder.clone(),
-        })
+        }
     }
 }
 
 #[async_trait]
 impl Executor for LocalExecutor {
+    async fn install(&self) -> Result<(), Problem> {
+        let Installation::Own(own) = &self.installation else { return Ok(()) };
+        let launch = Launch { folder: self.terraform_folder.clone(), ..Launch::default() };
+        own.install(&self.cache_dir, &self.without_program(&launch)).await
+    }
+
     async fn toolchain(
         &self,
         launch: &Launch,
@@ -111,7 +134,8 @@ impl Replayer for LocalExecutor {
     }
 
     fn variables(&self, launch: &Launch) -> BTreeMap<String, String> {
-        process::as_text(&discovery::environment(launch, self.docker_host.as_deref()))
+        let command = self.ansible(launch).unwrap_or_else(|_| self.without_program(launch));
+        process::as_text(&command.environment)
     }
 
     fn connections(

@@ -71,6 +71,7 @@ impl<'a> FastCheck<'a> {
         }
         let replayer = job.engine.executor.replayer()?;
         let resource_key = private.key()?;
+        job.engine.unless_stopped(job.engine.executor.install()).await.ok()?.ok()?;
         let controller = block_in_place(|| controller::read(job, replayer)).ok()?;
         let secrets = validity::secrets(&job.config.credentials, &controller);
         let cache = Cache::new(&job.engine.cache_dir, resource_key, &secrets);

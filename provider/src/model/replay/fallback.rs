@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::hazards::TESTED_RELEASES;
 use super::origin::Place;
 use super::ties::Tie;
 use super::validity::KeyPart;
+use crate::model::config::RELEASES;
 
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, thiserror::Error,
@@ -42,7 +42,7 @@ pub enum Fallback {
     NotClean,
 
     // The recorded check had a hazard.
-    #[error("ansible-core {0} is not one of {releases}", releases = TESTED_RELEASES.join(", "))]
+    #[error("ansible-core {0} is not one of {releases}", releases = RELEASES.join(", "))]
     UntestedRelease(String),
     #[error("the inventory `{}` is dynamic", .0.display())]
     DynamicInventory(PathBuf),

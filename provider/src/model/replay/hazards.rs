@@ -6,15 +6,13 @@ use super::fallback::Fallback;
 use super::origin::Place;
 use super::recording::Completeness;
 use super::ties::{Tie, Ties};
+use crate::model::config::RELEASES;
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::TaskStatus;
 use crate::model::run::locations::Locations;
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::support::names::{HostName, TaskId};
-
-/// Recording relies on private parts of Ansible, so only these releases of it are trusted.
-pub const TESTED_RELEASES: [&str; 6] = ["2.17", "2.18", "2.19", "2.20", "2.21", "2.22"];
 
 /// A full check whose calls were reported.
 pub struct RecordedCheck<'a> {
@@ -70,7 +68,8 @@ impl RecordedCheck<'_> {
         let call_log = &self.trace.call_log;
         let version = self.trace.ansible.as_deref().unwrap_or_default();
         let release = version.rsplit_once('.').map_or(version, |(release, _patch)| release);
-        if !TESTED_RELEASES.contains(&release) {
+        // Recording relies on private parts of Ansible.
+        if !RELEASES.contains(&release) {
             return Some(Fallback::UntestedRelease(version.to_owned()));
         }
         if let Some(hazard) = &self.inventory_hazard {

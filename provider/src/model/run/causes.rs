@@ -23,6 +23,8 @@ pub enum StopCause {
     BecomePassword,
     HostKey,
     NoConnectionPlugin,
+    /// The machine that runs Ansible has no `ssh`.
+    NoSsh,
     Timeout,
     Cancelled,
     /// Something other than the provider killed Ansible or one of its workers.
@@ -40,8 +42,9 @@ const LOGIN_REFUSED: [&str; 4] = [
     "Invalid/incorrect",
 ];
 
-/// The provider's own plugin says this.
+/// The provider's own plugins say these.
 const BASTION_REFUSED: &str = "The bastion refused the login";
+const NO_SSH: &str = "There is no SSH client";
 
 pub const VAULT_LOCKED: [&str; 3] = ["Decryption failed", "no vault secrets", "undecryptable"];
 
@@ -69,6 +72,8 @@ impl StopCause {
             cause_of_failure(message)
         } else if message.contains("Host key verification failed") {
             StopCause::HostKey
+        } else if message.contains(NO_SSH) {
+            StopCause::NoSsh
         } else if message.contains(BASTION_REFUSED) {
             StopCause::Bastion
         } else if contains_any(message, &LOGIN_REFUSED) {
@@ -96,6 +101,7 @@ impl StopCause {
             StopCause::Vault => "vault",
             StopCause::HostKey => "host key",
             StopCause::NoConnectionPlugin => "missing connection plugin",
+            StopCause::NoSsh => "missing `ssh`",
             StopCause::Timeout => "timeout",
             StopCause::Cancelled => "cancelled",
             StopCause::Killed => "Ansible killed",
@@ -126,6 +132,9 @@ impl StopCause {
             StopCause::NoConnectionPlugin => Some(
                 "Install the collection that has it, by hand or through `requirements_file`. \
                  `connection = \"docker\"` needs `community.docker`.",
+            ),
+            StopCause::NoSsh => Some(
+                "Install OpenSSH's client where Terraform runs. `ansible_version` does not bring one.",
             ),
             _ => None,
         }

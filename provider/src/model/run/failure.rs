@@ -160,6 +160,7 @@ fn title_for(cause: StopCause, task: Option<&str>, hosts: &str) -> String {
         StopCause::ConnectionLost => format!("Lost the connection to {hosts}"),
         StopCause::Authentication => format!("Cannot log in to {hosts}"),
         StopCause::Bastion => format!("Cannot log in to the bastion on the way to {hosts}"),
+        StopCause::NoSsh => format!("Cannot find `ssh`, to reach {hosts}"),
         StopCause::Vault => format!("Ansible cannot open a vault for {hosts}"),
         StopCause::BecomePassword => format!("Cannot become another user on {hosts}"),
         StopCause::HostKey => format!("The SSH host key of {hosts} is not the expected one"),

@@ -191,7 +191,7 @@ pub fn too_old(version: &str) -> Option<Problem> {
     let (oldest_major, oldest_minor) = OLDEST_RELEASE;
     let detail = format!(
         "This is ansible-core {version}, and {oldest_major}.{oldest_minor} or later is needed. \
-         Upgrade it, or point `ansible_playbook` in the provider block at another."
+         Upgrade it, or set `ansible_version` or `ansible_playbook` in the provider block."
     );
     Some(Problem::new("Ansible is too old", detail))
 }

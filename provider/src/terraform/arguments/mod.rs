@@ -23,7 +23,9 @@ pub fn validate_run(block: &Value, schema: &Schema) -> Vec<Diagnostic> {
 }
 
 pub fn validate_provider(block: &Value, schema: &Schema) -> Vec<Diagnostic> {
-    validate_with(block, schema, validate::provider)
+    validate_with(block, schema, |arguments| {
+        validate::provider(arguments, |name| block.get(name).is_known())
+    })
 }
 
 /// Reads the block or the state of a type that runs a playbook.

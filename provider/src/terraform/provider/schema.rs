@@ -2,7 +2,7 @@
 
 use proto::Schema;
 
-use crate::terraform::arguments::schema::{credentials, number, secret_vars, string};
+use crate::terraform::arguments::schema::{credentials, number, secret_vars, string, strings};
 
 pub fn schema() -> Schema {
     let own = vec![
@@ -11,13 +11,19 @@ pub fn schema() -> Schema {
             "The `ansible-playbook` executable. Default: the one on `PATH`.",
         ),
         string(
+            "ansible_version",
+            "A release of ansible-core from `2.17` to `2.22`. The provider installs it, with a \
+             Python, into `cache_dir`. It excludes `ansible_playbook`.",
+        ),
+        strings("python_packages", "Requirements for pip to install beside `ansible_version`."),
+        string(
             "docker_host",
             "The Docker engine, in the form of `DOCKER_HOST`, which is the default.",
         ),
         string(
             "cache_dir",
-            "Holds installed requirements and the encrypted recordings of the fast check. Default: \
-             `terraform-provider-ansible` in `XDG_CACHE_HOME` or `~/.cache`.",
+            "Holds what the provider installs, and the encrypted recordings of the fast check. \
+             Default: `terraform-provider-ansible` in `XDG_CACHE_HOME` or `~/.cache`.",
         ),
         number("max_forks", "The most hosts that all runs of this provider block work on at once."),
         secret_vars(),

@@ -6,6 +6,7 @@
 mod credentials;
 mod groups;
 mod hosts;
+mod installation;
 mod policy;
 mod run;
 mod validator;
@@ -43,13 +44,14 @@ pub fn resource(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Proble
     validator.into_problems()
 }
 
-/// Validates the arguments of the provider block.
-pub fn provider(arguments: &Json) -> Vec<Problem> {
+/// Validates the arguments of the provider block, with `is_known` as for [`resource`].
+pub fn provider(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Problem> {
     let root = Argument::root(arguments);
     let mut validator = Validator::default();
     run::check_paths(&mut validator, &root);
     variables::check(&mut validator, &root);
     credentials::check(&mut validator, &root);
+    installation::check(&mut validator, &root, is_known);
     validator.require_integer(&root.field("max_forks"), 1..=MOST_FORKS);
     validator.into_problems()
 }

@@ -1,0 +1,217 @@
+//! The provider's own Ansible: the one that `ansible_version` installs into the cache.
+
+mod conda;
+mod condarc;
+mod lock_files;
+mod platform;
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use itertools::Itertools;
+use tokio::sync::OnceCell;
+use tokio::task::block_in_place;
+
+use self::lock_files::Packages;
+use self::platform::Python;
+use super::process::{Command, Environment};
+use crate::ansible::cache_folder::{self, verify_cache_folder};
+use crate::ansible::paths::create_private;
+use crate::model::support::digest::digest;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
+
+/// Its name has the version of the layout.
+const PARENT: &str = "ansible-v1";
+
+/// These are the folders in an installation: conda-forge's Python, and the packages on top of it.
+const PYTHON: &str = "python";
+const ENVIRONMENT: &str = "environment";
+
+const STEP_TIME_LIMIT: Duration = Duration::from_secs(600);
+
+const MOST_ERROR_LINES: usize = 12;
+
+pub struct OwnAnsible {
+    release: String,
+    python_packages: Vec<String>,
+    /// The installation's folder. A failure is kept too, or each resource would wait for it again.
+    installed: OnceCell<Result<PathBuf, Problem>>,
+}
+
+impl OwnAnsible {
+    pub fn new(release: String, python_packages: Vec<String>) -> OwnAnsible {
+        OwnAnsible { release, python_packages, installed: OnceCell::new() }
+    }
+
+    /// `shell` gives the installers their environment and their folder.
+    pub async fn install(&self, cache_dir: &Path, shell: &Command) -> Result<(), Problem> {
+        let install = || async {
+            self.find_or_install(cache_dir, shell).await.map_err(|why| {
+                // The address of a mirror or of a package can hold a password.
+                let why = Mask::new([]).excerpt(&why, MOST_ERROR_LINES);
+                let summary = format!("Cannot install ansible-core {}", self.release);
+                Problem::new(summary, format!("{why}\n\nNo host was touched."))
+            })
+        };
+        self.installed.get_or_init(install).await.clone().map(drop)
+    }
+
+    /// Puts the installation's programs first on `PATH`, and returns its `ansible-playbook`.
+    pub fn activate(&self, environment: &mut Environment) -> Result<PathBuf, Problem> {
+        let folder = self.installed.get().expect("`install` comes first").clone()?;
+        let programs = folder.join(ENVIRONMENT).join("bin");
+        let mut path = OsString::from(&programs);
+        if let Some(inherited) = environment.get(OsStr::new("PATH")) {
+            path.extend([":".as_ref(), inherited.as_os_str()]);
+        }
+        environment.insert("PATH".into(), path);
+        name_certificates(&folder, environment);
+        Ok(programs.join("ansible-playbook"))
+    }
+
+    /// An installation cannot be renamed, since its scripts hold its path. So each attempt has a
+    /// folder of its own, and a link to that is made last.
+    async fn find_or_install(&self, cache_dir: &Path, shell: &Command) -> Result<PathBuf, String> {
+        let python = platform::python(shell).await?;
+        let packages = lock_files::packages(&self.release, &python)?;
+        let identity = digest([format!("{python:?} {packages:?} {:?}", self.python_packages)]);
+        let parent = cache_dir.join(PARENT);
+        let name = format!("{}-{}", self.release, &identity[..12]);
+        let link = parent.join(&name);
+        let cannot_write = |error: io::Error| format!("{error}, in `{}`.", cache_dir.display());
+        create_private(&parent).map_err(cannot_write)?;
+        verify_cache_folder(cache_dir, &link).map_err(cache_folder::distrust)?;
+        if let Some(folder) = finished(&link) {
+            return Ok(folder);
+        }
+
+        let lock_file = parent.join(format!("{name}.lock"));
+        let _lock = cache_folder::lock(&lock_file).await.map_err(cannot_write)?;
+        if let Some(folder) = finished(&link) {
+            return Ok(folder);
+        }
+        tracing::info!("installing ansible-core {} into {}", self.release, parent.display());
+        let start = format!("{name}-");
+        block_in_place(|| remove_attempts(&parent, &start));
+        let mut attempt = tempfile::Builder::new();
+        attempt.prefix(&start).permissions(fs::Permissions::from_mode(0o700));
+        let attempt = attempt.tempdir_in(&parent).map_err(cannot_write)?;
+        self.fill(attempt.path(), &python, &packages, shell).await?;
+        let _ = fs::remove_file(&link);
+        symlink(attempt.path(), &link).map_err(cannot_write)?;
+        Ok(attempt.keep())
+    }
+
+    async fn fill(
+        &self,
+        folder: &Path,
+        python: &Python,
+        packages: &Packages,
+        shell: &Command,
+    ) -> Result<(), String> {
+        let prefix = folder.join(PYTHON);
+        let base = match python {
+            Python::FromPath { program, .. } => program.clone(),
+            Python::FromConda { .. } => {
+                conda::install(&packages.conda, &prefix, &shell.environment).await?;
+                prefix.join("bin/python")
+            }
+        };
+        let mut shell = shell.clone();
+        name_certificates(folder, &mut shell.environment);
+        // With no bytecode Ansible starts half as fast, and a cache can be read-only later on.
+        let compile = async {
+            if !packages.conda.is_empty() {
+                let arguments = ["compileall", "-q", "-x", "/(tests?|idlelib|lib2to3|tkinter)/"];
+                let library = prefix.join(format!("lib/python{}", packages.python));
+                let _ = module(&shell, &base, &arguments, [library]).await;
+            }
+        };
+        let install = self.install_packages(folder, &base, packages, &shell);
+        tokio::join!(install, compile).0
+    }
+
+    async fn install_packages(
+        &self,
+        folder: &Path,
+        base: &Path,
+        packages: &Packages,
+        shell: &Command,
+    ) -> Result<(), String> {
+        let environment = folder.join(ENVIRONMENT);
+        module(shell, base, &["venv"], [&environment]).await?;
+
+        let python = environment.join("bin/python");
+        let write = |name: &str, text: String| {
+            let file = folder.join(name);
+            fs::write(&file, text).map(|()| file).map_err(|error| error.to_string())
+        };
+        let pip = ["pip", "install", "--no-input", "--no-user", "--no-cache-dir", "--quiet"];
+        let locked = write("requirements.txt", packages.wheels.join("\n"))?;
+        let options = ["--require-hashes", "--no-deps", "--only-binary=:all:", "--requirement"];
+        module(shell, &python, &[&pip[..], &options].concat(), [locked]).await?;
+        if !self.python_packages.is_empty() {
+            let constraint = write("constraint.txt", packages.ansible_core().to_owned())?;
+            let extra = self.python_packages.iter().map(OsString::from);
+            let arguments = [constraint.into(), "--".into()].into_iter().chain(extra);
+            let options = ["--prefer-binary", "--constraint"];
+            module(shell, &python, &[&pip[..], &options].concat(), arguments).await?;
+        }
+        if !environment.join("bin/ansible-playbook").is_file() {
+            let why = "pip installed it elsewhere. Unset pip's `target`, `prefix` or `root`.";
+            return Err(why.to_owned());
+        }
+        Ok(())
+    }
+}
+
+/// The folder that `link` leads to. In a cache that was moved, that is not beside it.
+fn finished(link: &Path) -> Option<PathBuf> {
+    let folder = fs::read_link(link).ok()?;
+    let is_whole = folder.join(ENVIRONMENT).join("bin/python").exists();
+    (folder.parent() == link.parent() && is_whole).then_some(folder)
+}
+
+fn remove_attempts(parent: &Path, start_of_name: &str) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(start_of_name) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+/// conda-forge's OpenSSL looks for certificates only in the folder where it was built.
+fn name_certificates(installation: &Path, environment: &mut Environment) {
+    let own = installation.join(PYTHON).join("ssl/cacert.pem");
+    if own.exists() {
+        let usual = || openssl_probe::probe().cert_file.unwrap_or(own).into();
+        environment.entry("SSL_CERT_FILE".into()).or_insert_with(usual);
+    }
+}
+
+/// Runs the module that `words` starts with, apart from the user's Python settings and packages.
+async fn module(
+    shell: &Command,
+    python: &Path,
+    words: &[&str],
+    more: impl IntoIterator<Item = impl Into<OsString>>,
+) -> Result<(), String> {
+    let mut command = shell.with_line([python]);
+    command.arguments = ["-I", "-m"].iter().chain(words).map(Into::into).collect();
+    command.arguments.extend(more.into_iter().map(Into::into));
+    command.set("PIP_DISABLE_PIP_VERSION_CHECK", "1");
+    let failed = |why: &str| format!("`{}` failed:\n{why}", words[0]);
+    let output = command.output(b"", STEP_TIME_LIMIT).await;
+    let output = output.map_err(|error| failed(&format!("`{}`: {error}", python.display())))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let printed = [output.stderr, output.stdout].concat();
+    let printed = String::from_utf8_lossy(&printed);
+    Err(failed(&printed.lines().filter(|line| !line.trim().is_empty()).join("\n")))
+}
