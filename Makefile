@@ -22,7 +22,7 @@ SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths ag
 	drift::for_each drift::on_opentofu examples::docker_lab examples::ssh \
 	failures::a_check_that failures::a_removed_host failures::a_timeout failures::ansible_is_killed \
 	failures::apply_waits failures::frozen failures::no_orphans \
-	fast::only_the_changed fast::some_hazards identity::a_bastion_by identity::given_keys \
+	fast::only_the_changed fast::some_hazards identity::a_bastion_by identity::given_keys own_ansible::a_wheel \
 	pipeline::inventory_serves pipeline::report_tells policy:: requirements::roles \
 	secrets::a_provider_value shipping::both_clis values::paths_with web_stack::
 
