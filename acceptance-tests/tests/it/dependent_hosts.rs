@@ -1,7 +1,5 @@
 //! A host that is held, dead or left out changes nothing for the others.
 
-use std::net::TcpListener;
-
 use acceptance_tests::Project;
 use serde_json::json;
 
@@ -35,7 +33,7 @@ const HOLD: &str = "hold = { app1 = { reason = \"incident\" } }";
 fn stack(playbook: &str, arguments: &str) -> Project {
     let project = Project::default();
     project.write("site.yml", playbook);
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = crate::closed_port();
     project.write(
         "group_vars/all/stack.yml",
         format!(

@@ -64,3 +64,8 @@ const SITE: &str = r#"
 "#;
 
 const HAND_EDIT: &str = "sed -i s/production/maintenance/ /etc/app.conf";
+
+/// A port on loopback that nothing listens on.
+fn closed_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}

@@ -1,6 +1,5 @@
 //! With `ansible_version`, the provider installs the Ansible that it runs.
 
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -8,8 +7,8 @@ use acceptance_tests::mirror::{self, RELEASE, Server};
 use acceptance_tests::process::{self, Running, Signal, wait_until};
 use acceptance_tests::{Lab, Output, Project, tools};
 
-use crate::CONFIG;
 use crate::fast::{REPLAYED, logging};
+use crate::{CONFIG, closed_port};
 
 const INSTALLATIONS: &str = "home/.cache/terraform-provider-ansible/ansible-v1";
 
@@ -28,10 +27,6 @@ fn project_with(condarc: &str, tasks: &str, more_arguments: &str) -> Project {
 fn folders_of_installations(project: &Project) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(project.outside(INSTALLATIONS)).into_iter().flatten().flatten();
     entries.filter(|it| it.file_type().unwrap().is_dir()).map(|it| it.path()).collect()
-}
-
-fn closed_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 #[test]

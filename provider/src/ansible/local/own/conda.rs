@@ -12,18 +12,14 @@ use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use futures_util::future::try_join_all;
-use itertools::Itertools;
 use regex::bytes::{NoExpand, Regex};
 use reqwest::{Client, Url};
 use serde::Deserialize;
 use tokio::task::block_in_place;
 
-use super::condarc::Condarc;
+use super::condarc::{Condarc, with_causes};
 use super::lock_files::CondaPackage;
 use crate::ansible::local::process::Environment;
-
-/// A download is given up after this long with no byte.
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 const ATTEMPTS: u64 = 3;
 
@@ -62,10 +58,6 @@ pub async fn install(
     Ok(())
 }
 
-pub fn with_causes(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).join(": ")
-}
-
 /// With no client, the channel is a folder.
 async fn download(
     client: Option<&Client>,
@@ -86,7 +78,7 @@ async fn download(
              A mirror, a proxy and certificates can be set in `.condarc`."
         )
     })?;
-    if hex::encode(digest(&SHA256, &bytes)) != *sha256 {
+    if hex::encode(block_in_place(|| digest(&SHA256, &bytes))) != *sha256 {
         return Err(format!("`{file}` from {server} has another hash than the provider expects."));
     }
     Ok(bytes)

@@ -1,10 +1,13 @@
 //! The user's conda settings for mirrors, proxies and certificates.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use itertools::Itertools;
 use rattler_conda_types::ChannelConfig;
 use reqwest::{Certificate, Client, NoProxy, Proxy};
 use serde::Deserialize;
@@ -13,6 +16,9 @@ use serde_yaml::{Mapping, Value as Yaml};
 use crate::ansible::local::process::Environment;
 
 const CHANNEL: &str = "conda-forge";
+
+/// A download is given up after this long with no byte.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 /// As conda and mamba search them. A later file's setting takes the place of an earlier one's.
 const FILES: [(&str, &str); 11] = [
@@ -89,8 +95,8 @@ impl Condarc {
 
     /// With no `proxy_servers`, it goes by `HTTPS_PROXY` and its kind.
     pub fn client(&self) -> Result<Client, String> {
-        let mut client = Client::builder().read_timeout(super::conda::LONGEST_SILENCE);
-        client = client.connect_timeout(super::conda::LONGEST_SILENCE);
+        let mut client = Client::builder().read_timeout(LONGEST_SILENCE);
+        client = client.connect_timeout(LONGEST_SILENCE);
         for (scheme, server) in &self.proxy_servers {
             let proxy = match (scheme.as_str(), server) {
                 ("http", Some(server)) => Proxy::http(server),
@@ -110,8 +116,12 @@ impl Condarc {
             let certificates = Certificate::from_pem_bundle(&bundle);
             client = client.tls_certs_only(certificates.map_err(|it| unreadable(it.to_string()))?);
         }
-        client.build().map_err(|error| super::conda::with_causes(&error))
+        client.build().map_err(|error| with_causes(&error))
     }
+}
+
+pub fn with_causes(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).join(": ")
 }
 
 fn is_false(word: &str) -> bool {
