@@ -163,8 +163,8 @@ MODULE_OF_MAPPING = "_collections_abc"
 # The function that the program around each module's code defines and calls.
 MODULE_WRAPPER_FUNCTION = "_ansiballz_main"
 
-# Many workers import these. One that a release lacks only makes a check slower.
-IMPORTED_BY_WORKERS = (
+# Many forks import these. One that a release lacks only makes a check slower.
+IMPORTED_BY_FORKS = (
     "ansible.module_utils._internal._json._profiles._module_legacy_c2m",
     "ansible.module_utils._internal._json._profiles._module_legacy_m2c",
     "ansible.plugins.action.copy",
@@ -395,8 +395,8 @@ FOR_RUNNERS = (
     *_FOR_PAYLOADS,
 )
 
-# This one is Python's own, but it is only needed because of how Ansible's workers talk.
-FOR_WORKER_SOCKET = (InstanceAttribute("multiprocessing.process", "BaseProcess._config"),)
+# This one is Python's own, but it is only needed because of how Ansible's forks talk.
+FOR_FORK_SOCKET = (InstanceAttribute("multiprocessing.process", "BaseProcess._config"),)
 
 
 def missing(names: Iterable[Name]) -> list[str]:
@@ -658,5 +658,5 @@ def is_internal_argument(name: str) -> bool:
     return name.startswith("_ansible_")
 
 
-def set_worker_socket_folder(folder: str) -> None:
+def set_fork_socket_folder(folder: str) -> None:
     vars(multiprocessing.current_process())["_config"]["tempdir"] = folder

@@ -40,7 +40,7 @@ before_batch: list[Callable[[Any], None]] = []
 # These run before the last event.
 before_stats: list[Callable[[], None]] = []
 
-# Those above are called in Ansible's main process, and those below in a worker.
+# Those above are called in Ansible's main process, and those below in a fork.
 
 # These get another host, the name of a variable that the task reads of it, and whether it is set.
 value_read: list[Callable[[str, str, bool], None]] = []

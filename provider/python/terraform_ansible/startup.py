@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ansible.plugins.loader import callback_loader
 from ansible.release import __version__
 
-from terraform_ansible import compat, protocol, worker
+from terraform_ansible import compat, fork, protocol
 from terraform_ansible.control import (
     bystanders,
     interlock,
@@ -32,7 +32,7 @@ from terraform_ansible.control import (
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
 from terraform_ansible.report import callback, changes, dataflow, local_inputs, vault
-from terraform_ansible.resident import calls, quick_workers, remote_folders
+from terraform_ansible.resident import calls, quick_forks, remote_folders
 
 _OLDEST_ANSIBLE = (2, 17)
 
@@ -55,7 +55,7 @@ def start() -> None:
     features = _usable(_features())
     _restore_environment()
     callback_loader.add_directory(str(RUN_FOLDER / "plugins/callback"))
-    worker.install()
+    fork.install()
     for feature in features:
         feature.install()
 
@@ -83,8 +83,8 @@ def _features() -> list[Feature]:
         Feature("the tracking of local files", compat.FOR_LOCAL_INPUTS, local_inputs.install),
         Feature(
             "the removal of Ansible's socket after a kill",
-            compat.FOR_WORKER_SOCKET,
-            _move_worker_socket,
+            compat.FOR_FORK_SOCKET,
+            _move_fork_socket,
             is_guard=False,
         ),
     ]
@@ -134,7 +134,7 @@ def _usable(features: list[Feature]) -> list[Feature]:
 def _use_runners() -> None:
     calls.install()
     remote_folders.install()
-    quick_workers.install()
+    quick_forks.install()
 
 
 def _restore_environment() -> None:
@@ -146,6 +146,6 @@ def _restore_environment() -> None:
             os.environ[name] = value
 
 
-def _move_worker_socket() -> None:
-    """From 2.22 the workers talk through a socket, whose folder in `TMPDIR` outlives a kill."""
-    compat.set_worker_socket_folder(settings()["sockets"])
+def _move_fork_socket() -> None:
+    """From 2.22 the forks talk through a socket, whose folder in `TMPDIR` outlives a kill."""
+    compat.set_fork_socket_folder(settings()["sockets"])

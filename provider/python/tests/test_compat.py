@@ -84,7 +84,7 @@ def test_each_private_name_in_compat_and_on_hosts_is_declared():
             declared |= private_names(ast.unparse(node))
     declared.update([compat.MODULE_WRAPPER_FUNCTION, compat.RSYNC_SSH_ARGUMENT])
     declared.update([*compat.SETTING_PREFIXES, compat.MODULE_OF_MAPPING])
-    declared |= private_names(repr(compat.IMPORTED_BY_WORKERS))
+    declared |= private_names(repr(compat.IMPORTED_BY_FORKS))
     # This is the prefix of many names, and if it changed it would only cause needless comparisons.
     declared.add("_ansible_")
     for file in [PACKAGE / "compat.py", *(PACKAGE / "host").rglob("*.py")]:

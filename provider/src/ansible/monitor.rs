@@ -140,7 +140,7 @@ impl Monitor {
         }
     }
 
-    /// The executor is about to end the run. What that does to the workers is no news of the hosts.
+    /// The executor is about to end the run. What that does to the forks is no news of the hosts.
     pub fn ending_early(&mut self) {
         self.ended_early = true;
         self.log("The run was ended early.");

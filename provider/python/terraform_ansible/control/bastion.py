@@ -13,7 +13,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
 
 # The provider looks for these words.
@@ -33,7 +33,7 @@ def explain_failures_of(connection: Any) -> None:
 
 
 def _execute_or_explain(execute: Any, *args: Any, **kwargs: Any) -> Any:
-    with worker.collect_command_lines() as command_lines:
+    with fork.collect_command_lines() as command_lines:
         try:
             return execute(*args, **kwargs)
         except AnsibleConnectionFailure as error:

@@ -12,7 +12,7 @@ from typing import Any
 from ansible.errors import AnsibleActionSkip, AnsibleError
 from ansible.playbook.task_include import TaskInclude
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.control import probes, scope
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import other_hosts, tasks
@@ -37,7 +37,7 @@ def _only_reads(task: Any) -> bool:
 
 def _run_in_check_mode(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
     task = compat.task_of(executor)
-    is_left_out = scope.is_left_out_by_apply(worker.required_assignment().host)
+    is_left_out = scope.is_left_out_by_apply(fork.required_assignment().host)
     # The tasks that an include loads are shared by all hosts, and would inherit its check mode.
     if is_left_out and not isinstance(task, TaskInclude):
         task.check_mode = not _only_reads(task)
@@ -105,7 +105,7 @@ def _guard_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> No
     create(action, *args, **kwargs)
     task = compat.task_of(action)
     left_out = settings()["left_out"]
-    if not left_out or not worker.assignment() or task.check_mode:
+    if not left_out or not fork.assignment() or task.check_mode:
         return
     delegate = other_hosts.delegate_of(task)
     if delegate not in left_out["held"] or _only_reads(task):

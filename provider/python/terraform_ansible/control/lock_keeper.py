@@ -1,6 +1,6 @@
 """The process that holds a run's locks. It imports nothing of Ansible's.
 
-Ansible forks its workers from its main process, where a thread would therefore be unsafe. This
+Ansible makes its forks from its main process, where a thread would therefore be unsafe. This
 process gets orders from that one, a line of JSON each, and answers each with an empty line. It
 releases the locks and exits as soon as Ansible is gone.
 """
@@ -184,7 +184,7 @@ class Keeper:
         return ""
 
     def _ansible_is_alive(self) -> bool:
-        """Its workers share its end of the pipe, so the pipe does not tell."""
+        """Its forks share its end of the pipe, so the pipe does not tell."""
         return os.getppid() == self._ansible_process
 
     def _note_signal(self, number: int, frame: Any) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from terraform_ansible import compat, hooks, worker
+from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import scope
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
 from terraform_ansible.protocol.events import Evaluated
@@ -26,7 +26,7 @@ _stopped: set[str] = set()
 
 _play: Any = None
 
-# These two are of the task of this worker.
+# These two are of the task of this fork.
 _refusal: str | None = None
 _has_made_up_result = False
 
@@ -63,7 +63,7 @@ def _check_value(host: str, name: str, is_present: bool) -> None:
     left_out = settings()["left_out"]
     if not left_out:
         if is_silent and not is_present:
-            _file_of(worker.required_assignment().host, "lacked").touch()
+            _file_of(fork.required_assignment().host, "lacked").touch()
         return
 
     source = left_out["values"].get(host, {}).get(name)
@@ -84,7 +84,7 @@ def _check_play_hosts(omits_stopped_hosts: bool) -> None:
 
 def _refuse(what: str) -> None:
     global _refusal, _has_made_up_result
-    if scope.is_bystander(worker.required_assignment().host):
+    if scope.is_bystander(fork.required_assignment().host):
         _has_made_up_result = True
         return
     _refusal = f"This task needs {what}."
@@ -93,7 +93,7 @@ def _refuse(what: str) -> None:
 
 def _guard_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
     create(action, *args, **kwargs)
-    if worker.assignment():
+    if fork.assignment():
         compat.wrap(action, "run", functools.partial(_run_action, compat.task_of(action)))
 
 
@@ -102,7 +102,7 @@ def _run_action(task: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
     # A template can swallow the error.
     if _refusal:
         raise AnsibleError(_refusal)
-    host = worker.required_assignment().host
+    host = fork.required_assignment().host
     if not scope.is_bystander(host):
         return run(*args, **kwargs)
     if tasks.short_action(task) == "set_stats" and _is_made_up(host, dataflow.reads_so_far()):
@@ -136,7 +136,7 @@ def _note_made_up_values(task: Any, evaluated: Evaluated) -> None:
     else:
         made_up = known - names
     if made_up != known:
-        # Other workers may be reading the file.
+        # Other forks may be reading the file.
         unfinished = _file_of(host, "unfinished")
         unfinished.write_text(json.dumps(sorted(made_up)))
         unfinished.replace(_file_of(host, "made-up"))
@@ -144,7 +144,7 @@ def _note_made_up_values(task: Any, evaluated: Evaluated) -> None:
 
 @functools.cache
 def _made_up_names(host: str) -> frozenset[str]:
-    """Only workers call this, so each has a cache of its own."""
+    """Only forks call this, so each has a cache of its own."""
     try:
         return frozenset(json.loads(_file_of(host, "made-up").read_text()))
     except FileNotFoundError:

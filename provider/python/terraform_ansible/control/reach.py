@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.control import bastion, ssh
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 
@@ -43,7 +43,7 @@ class ReachAction(ActionBase):
     def run(self, tmp: Any = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         connection = compat.connection_of(self)
-        host = worker.required_assignment().host
+        host = fork.required_assignment().host
         if getattr(connection, "force_persistence", False):
             # This is a network device, which has no shell to probe.
             _report(host, {"posix": False, "route": None})
@@ -92,7 +92,7 @@ def _wait_and_report(connection: Any, host: str) -> bool:
     deadline = _clock_started + _seconds_to_wait(host)
     while True:
         try:
-            with worker.collect_command_lines() as command_lines:
+            with fork.collect_command_lines() as command_lines:
                 _, output, _ = connection.exec_command(PROBE, sudoable=False)
             break
         except AnsibleConnectionFailure as error:

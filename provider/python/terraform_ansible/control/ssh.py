@@ -185,7 +185,7 @@ def _jump_config_around(users_file: str, our_file: str) -> str:
         with open(os.open(users_file, os.O_RDONLY), "rb") as file:
             users_text = file.read()
     head, *_, tail = re.split(rb"(?m)^Include .*$", Path(our_file).read_bytes())
-    # Other workers may be making the same file.
+    # Other forks may be making the same file.
     unfinished = Path(f"{path}.{os.getpid()}")
     unfinished.write_bytes(head + users_text + tail)
     unfinished.replace(path)

@@ -26,7 +26,7 @@ def settings() -> Settings:
 def emit(event: Event) -> None:
     line = json.dumps(event, ensure_ascii=False, default=str, skipkeys=True)
     data = (_SURROGATE.sub(_escape_byte, line) + "\n").encode()
-    # Forked workers share the file. One write in append mode keeps each line whole.
+    # The forks share the file. One write in append mode keeps each line whole.
     if os.write(_events_file(), data) != len(data):
         raise OSError("the event file is full")
 

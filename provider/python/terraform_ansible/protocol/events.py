@@ -237,7 +237,7 @@ class Lookup(TypedDict):
 
 
 class Evaluated(TypedDict):
-    """What a worker saw of its task. The task's result follows."""
+    """What a fork saw of its task. The task's result follows."""
 
     host: str
     task: str
@@ -395,7 +395,7 @@ class Tally(TypedDict):
 
 
 class Call(TypedDict):
-    """A worker ran a command on a host."""
+    """A fork ran a command on a host."""
 
     host: str
     task: str

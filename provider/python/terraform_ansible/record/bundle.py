@@ -1,6 +1,6 @@
 """Bundles the code of all the modules that a check has run.
 
-Workers see the payloads and the main process makes the bundle, so they meet on disk.
+Forks see the payloads and the main process makes the bundle, so they meet on disk.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Reports each command that a worker runs on a host, and what came back."""
+"""Reports each command that a fork runs on a host, and what came back."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.control import ssh
 from terraform_ansible.host import fingerprint
 from terraform_ansible.protocol.channel import emit
@@ -46,7 +46,7 @@ def _execute_and_report(
     **kwargs: Any,
 ) -> Any:
     """The arguments have Ansible's names, since its callers give them by keyword."""
-    with worker.collect_command_lines() as command_lines:
+    with fork.collect_command_lines() as command_lines:
         result = original(action, cmd, sudoable, in_data, *args, **kwargs)
     with hazards.instead_of_errors():
         _report(_describe_call(action, command_lines[-1], _module_in(in_data), in_data, result))
@@ -111,7 +111,7 @@ def _describe_call(
     connection = compat.connection_of(action)
     if ssh.is_openssh(connection) and ssh.has_own_password(connection):
         raise NotReplayableError("`ansible_password` is set; use `ssh.password` in its place")
-    assignment = worker.required_assignment()
+    assignment = fork.required_assignment()
     # The last word is the command for the host, with its environment and its interpreter.
     templates.examine_text(line[-1])
     if connection.transport == "local":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from terraform_ansible import worker
+from terraform_ansible import fork
 from terraform_ansible.protocol.channel import emit
 
 _reported: set[str] = set()
@@ -16,11 +16,11 @@ class NotReplayableError(Exception):
 
 
 def report(why: str) -> None:
-    """In a worker the hazard concerns that worker's host, and elsewhere it concerns all hosts."""
+    """In a fork the hazard concerns that fork's host, and elsewhere it concerns all hosts."""
     if why in _reported:
         return
     _reported.add(why)
-    assignment = worker.assignment()
+    assignment = fork.assignment()
     if assignment:
         emit({"hazard": {"why": why, "host": assignment.host, "task": assignment.task}})
     else:

@@ -12,7 +12,7 @@ from typing import Any
 from ansible import constants
 from jinja2 import nodes
 
-from terraform_ansible import compat, hooks, worker
+from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.record import hazards, places, volatile
 from terraform_ansible.report import local_inputs
@@ -144,7 +144,7 @@ def _examine_scratch_read(path: str) -> None:
     if path.startswith(os.path.join(constants.DEFAULT_LOCAL_TMP, "")):
         # All but the cache of modules here is a rendered template. Its path is already marked as
         # seen, so reading it does not lead back to this function.
-        if worker.assignment() and "ansiballz_cache" not in path:
+        if fork.assignment() and "ansiballz_cache" not in path:
             with contextlib.suppress(OSError), open(path, errors="replace") as file:
                 examine_text(file.read())
     elif not path.startswith(("/dev/null", *settings()["folders"])):

@@ -1,8 +1,8 @@
-"""Reports what ties hosts together where no worker sees it, as in a `meta` task's condition."""
+"""Reports what ties hosts together where no fork sees it, as in a `meta` task's condition."""
 
 from __future__ import annotations
 
-from terraform_ansible import hooks, worker
+from terraform_ansible import fork, hooks
 from terraform_ansible.protocol.channel import emit
 
 _OF_OTHER_HOSTS = ("hostvars", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
@@ -13,5 +13,5 @@ def install() -> None:
 
 
 def _note_name(variable: str) -> None:
-    if variable.startswith(_OF_OTHER_HOSTS) and worker.assignment() is None:
+    if variable.startswith(_OF_OTHER_HOSTS) and fork.assignment() is None:
         emit({"tied": {"variable": variable}})

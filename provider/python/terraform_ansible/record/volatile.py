@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.host.fingerprint import VOLATILE_KEYS, VOLATILE_TABLES
 from terraform_ansible.protocol.channel import emit
 
@@ -143,4 +143,4 @@ def _held_by(value: Any) -> Iterator[str]:
 def _report(keys: Iterable[str]) -> None:
     if new := set(keys) - _reported:
         _reported.update(new)
-        emit({"used_keys": {"keys": sorted(new), "task": worker.task_id()}})
+        emit({"used_keys": {"keys": sorted(new), "task": fork.task_id()}})

@@ -13,7 +13,7 @@ from typing import Any, ParamSpec
 from ansible.playbook.handler import Handler
 from ansible.plugins.callback import CallbackBase
 
-from terraform_ansible import compat, hooks, worker
+from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import probes
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import ItemResult, Status, Tally
@@ -23,7 +23,7 @@ Parameters = ParamSpec("Parameters")
 
 
 def install() -> None:
-    """Reports what only a worker can see. Ansible loads the callback itself, from `plugins`."""
+    """Reports what only a fork can see. Ansible loads the callback itself, from `plugins`."""
     compat.RUN_ACTION.wrap(_report_no_log_action)
     compat.LOAD_LOOKUP.wrap(_report_lookup)
 
@@ -57,7 +57,7 @@ class EventCallback(CallbackBase):
         # By the name of the count and of the host, what the prologue added to Ansible's stats.
         self._prologue_counts: Counter[tuple[str, str]] = Counter()
         # The results of a loop's items wait here for the result of the whole loop.
-        self._item_results: dict[worker.Assignment, list[ItemResult]] = {}
+        self._item_results: dict[fork.Assignment, list[ItemResult]] = {}
 
     @reports_failure
     def v2_playbook_on_start(self, playbook: Any) -> None:
@@ -109,7 +109,7 @@ class EventCallback(CallbackBase):
 
     @reports_failure
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
-        worker.assign(host.name, compat.id_of(task))
+        fork.assign(host.name, compat.id_of(task))
         if not self._in_prologue:
             self._report_task(task)
             emit({"start": {"host": host.name, "task": compat.id_of(task), "at": time.time()}})
@@ -192,7 +192,7 @@ class EventCallback(CallbackBase):
                 self._describe_all([*block.block, *block.rescue])
 
     def _keep_item_result(self, status: Status, result: compat.Result) -> None:
-        assignment = worker.Assignment(result.host, compat.id_of(result.task))
+        assignment = fork.Assignment(result.host, compat.id_of(result.task))
         item_result = results.describe(_final(status, result), result.task, result.values)
         self._item_results.setdefault(assignment, []).append(item_result)
 
@@ -205,7 +205,7 @@ class EventCallback(CallbackBase):
             return
 
         self._report_task(task)
-        items = self._item_results.pop(worker.Assignment(result.host, compat.id_of(task)), [])
+        items = self._item_results.pop(fork.Assignment(result.host, compat.id_of(task)), [])
         # A loop can fail or change as a whole though no item did.
         if not any(item["status"] == whole["status"] for item in items):
             items.append(whole)
@@ -240,7 +240,7 @@ def _final(status: Status, result: compat.Result) -> Status:
 
 def _report_no_log_action(run: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
     """`no_log` makes a skip by `when` look like a skip by check mode. Only the second gets here."""
-    assignment = worker.assignment()
+    assignment = fork.assignment()
     if assignment and compat.task_of(action).no_log:
         emit({"acted": {"host": assignment.host, "task": assignment.task}})
     return run(action, *args, **kwargs)
@@ -248,5 +248,5 @@ def _report_no_log_action(run: Any, action: Any, *args: Any, **kwargs: Any) -> A
 
 def _report_lookup(load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     if not kwargs.get("class_only"):
-        emit({"lookup": {"name": name, "task": worker.task_id()}})
+        emit({"lookup": {"name": name, "task": fork.task_id()}})
     return load(name, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""Adds to a result that reports a change what only its worker can find out."""
+"""Adds to a result that reports a change what only its fork can find out."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import re
 from typing import Any
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import dataflow, diffs, objects, results, tasks
 
@@ -24,7 +24,7 @@ def install() -> None:
 def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
     create(action, *args, **kwargs)
     # An action that another one runs gives no result of its own.
-    if worker.assignment() and not dataflow.is_inside_an_action():
+    if fork.assignment() and not dataflow.is_inside_an_action():
         compat.wrap(action, "run", functools.partial(_run_and_describe, action))
 
 
@@ -59,7 +59,7 @@ def _title(action: Any, result: dict[str, Any]) -> str | None:
     if match is None:
         return None
     # The finding names these anyway. Any other value could be a secret.
-    host = worker.required_assignment().host
+    host = fork.required_assignment().host
     shown = f"{host}\n{diffs.path_of(task, result)}\n{results.name_of_object(task)}"
     values = [
         value if settings()["show_content"] or value in shown else "..." for value in match.groups()

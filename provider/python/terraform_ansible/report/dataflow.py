@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from terraform_ansible import compat, hooks, worker
+from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import Evaluated, ExitScope
 from terraform_ansible.report import other_hosts, tasks
@@ -93,8 +93,8 @@ def _evaluating(task: Any) -> Iterator[_Evaluation]:
 
 
 def _observe_task(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
-    """This runs in the worker, and reports before the result is sent to the callback."""
-    assignment = worker.required_assignment()
+    """This runs in the fork, and reports before the result is sent to the callback."""
+    assignment = fork.required_assignment()
     task = compat.task_of(executor)
     with _evaluating(task) as seen:
         result = run(executor, *args, **kwargs)
@@ -117,7 +117,7 @@ def _observe_task(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
 def _observe_meta(
     run: Any, strategy: Any, task: Any, play_context: Any, iterator: Any, target_host: Any
 ) -> Any:
-    """A `meta` task has no worker, and no callback unless it is skipped.
+    """A `meta` task has no fork, and no callback unless it is skipped.
 
     The parameters have Ansible's names, since the `free` strategy passes one by keyword.
     """
@@ -142,7 +142,7 @@ def _observe_meta(
 def _observe_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
     create(action, *args, **kwargs)
     compat.wrap(action, "run", _observe_action)
-    if worker.assignment():
+    if fork.assignment():
         other_hosts.note_delegation(compat.task_of(action))
 
 

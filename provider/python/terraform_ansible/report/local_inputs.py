@@ -16,7 +16,7 @@ import ansible
 from ansible import constants
 from ansible.errors import AnsibleError
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import FileAccess
 from terraform_ansible.report import tasks
@@ -84,7 +84,7 @@ def report(how: FileAccess, given_path: Any) -> None:
             return
         path = source
 
-    task = worker.task_id()
+    task = fork.task_id()
     now = time.time()
     emit({"file": {"how": how, "path": path, "installed": installed, "task": task, "at": now}})
 

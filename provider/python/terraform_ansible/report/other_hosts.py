@@ -11,7 +11,7 @@ from typing import Any
 
 from jinja2.utils import missing
 
-from terraform_ansible import compat, hooks, worker
+from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.events import OtherHosts
 
 _FACTS = "ansible_facts"
@@ -30,7 +30,7 @@ class _Uses:
     group_lists: list[Any] = field(default_factory=list)
 
 
-# A worker has one task, so this starts empty in each.
+# A fork has one task, so this starts empty in each.
 _uses = _Uses()
 
 _play: Any = None
@@ -49,7 +49,7 @@ def install() -> None:
 
 
 def describe() -> OtherHosts:
-    """What the task of this worker has used."""
+    """What the task of this fork has used."""
     has_unknown_use_of_groups = bool(_uses.group_lists) and not _uses.groups
     return {
         "values": _uses.values,
@@ -66,7 +66,7 @@ def delegate_of(task: Any) -> str | None:
     name = str(task.delegate_to)
     if len(names := _names_by_address.get(name, [])) == 1:
         name = names[0]
-    return name if name != worker.required_assignment().host else None
+    return name if name != fork.required_assignment().host else None
 
 
 def note_delegation(task: Any) -> None:
@@ -95,7 +95,7 @@ def _remember_play(play: Any) -> None:
 
 
 def _note_value(host: Any, name: str, is_present: bool) -> None:
-    assignment = worker.assignment()
+    assignment = fork.assignment()
     if assignment is None or not isinstance(host, str) or host == assignment.host:
         return
     _uses.values.setdefault(host, {})[str(name)] = is_present
@@ -105,7 +105,7 @@ def _note_value(host: Any, name: str, is_present: bool) -> None:
 
 def _label_variables(read: Any, hostvars: Any, host: Any) -> Any:
     variables = read(hostvars, host)
-    if isinstance(variables, Mapping) and worker.assignment():
+    if isinstance(variables, Mapping) and fork.assignment():
         _uses.has_asked_hostvars = True
         vars(variables)["terraform_host"] = host
     return variables
@@ -125,14 +125,14 @@ def _note_all_values(iterate: Any, variables: Any) -> Any:
 
 
 def _note_all_hosts(iterate: Any, hostvars: Any) -> Any:
-    if worker.assignment():
+    if fork.assignment():
         _uses.groups.add("all")
     return iterate(hostvars)
 
 
 def _note_resolved_value(resolve: Any, context: Any, name: str) -> Any:
     value = resolve(context, name)
-    if worker.assignment() is None:
+    if fork.assignment() is None:
         return value
     if name == "groups":
         _watch_groups(value)
@@ -154,7 +154,7 @@ def _names_hosts_of_play(name: str) -> bool:
 
 
 def _watch_groups(groups: Any) -> None:
-    # Every template pays for these two wrappers, so only a worker that needs them gets them.
+    # Every template pays for these two wrappers, so only a fork that needs them gets them.
     if not _uses.group_lists:
         compat.GET_ITEM.wrap(_note_group)
         compat.GET_ATTRIBUTE.wrap(_note_group)

@@ -1,6 +1,6 @@
 """Decides which diffs of files may be shown, under `diff = true`.
 
-This happens in the worker, where the task is still as it was written and the host is at hand. A
+This happens in the fork, where the task is still as it was written and the host is at hand. A
 diff that nobody has cleared stays private.
 """
 
@@ -14,7 +14,7 @@ from typing import Any
 
 from ansible.plugins.action.normal import ActionModule as RunModule
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import diffs
 
@@ -22,7 +22,7 @@ _READABLE_BY_OTHERS = stat.S_IRGRP | stat.S_IROTH
 
 _SYMBOLIC_CLAUSE = re.compile(r"([ugoa]*)([-+=])([a-zA-Z]*)")
 
-# A worker runs one task, so this holds for all that it does.
+# A fork runs one task, so this holds for all that it does.
 _has_conditional_no_log = False
 
 
@@ -52,7 +52,7 @@ def is_for_owner_only(mode: Any) -> bool:
 def _note_conditional_no_log(evaluate_keywords: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
     """What such a task hides in an apply, it can show in a check."""
     global _has_conditional_no_log
-    if worker.assignment() and isinstance(task.no_log, str) and "{" in task.no_log:
+    if fork.assignment() and isinstance(task.no_log, str) and "{" in task.no_log:
         _has_conditional_no_log = True
     return evaluate_keywords(task, *args, **kwargs)
 

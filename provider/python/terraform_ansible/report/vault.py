@@ -44,7 +44,7 @@ def _decrypt_and_report(decrypt: Any, *args: Any, **kwargs: Any) -> Any:
         emit({"hazard": {"why": "a binary vault is larger than 1 MiB"}})
         return result
 
-    # Each worker opens a vault anew, and only through a file can it tell the others.
+    # Each fork opens a vault anew, and only through a file can it tell the others.
     digest = hashlib.sha256(plaintext).hexdigest()
     reported = Path(settings()["events"]).with_name(f"reported-vault-{digest}")
     if not reported.exists():

@@ -12,7 +12,7 @@ from typing import Any
 
 from ansible.module_utils.common.text.converters import to_text
 
-from terraform_ansible import compat, hooks, worker
+from terraform_ansible import compat, fork, hooks
 from terraform_ansible.host import fingerprint, frames
 from terraform_ansible.report import other_hosts, tasks
 from terraform_ansible.resident import launch, payload, pool, shared_code
@@ -52,7 +52,7 @@ def suits_a_runner(action: Any) -> bool:
     return (
         _only_reads(task)
         and not task.async_val
-        and worker.assignment() is not None
+        and fork.assignment() is not None
         and connection.transport in _CONNECTIONS
         and not compat.has_windows_shell(connection)
         and compat.pipes_modules_as_usual(action)
@@ -104,7 +104,7 @@ def _execute_command(
     try:
         return execute(cmd, in_data)
     finally:
-        if worker.assignment() and not _only_reads(compat.task_of(action)):
+        if fork.assignment() and not _only_reads(compat.task_of(action)):
             pool.retire(_host_of(action))
 
 
@@ -162,7 +162,7 @@ def _exchange(runner: Runner, parsed: payload.Payload) -> list[bytes]:
 
 
 def _host_of(action: Any) -> str:
-    return other_hosts.delegate_of(compat.task_of(action)) or worker.required_assignment().host
+    return other_hosts.delegate_of(compat.task_of(action)) or fork.required_assignment().host
 
 
 def _run_meta(

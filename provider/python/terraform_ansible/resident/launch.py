@@ -23,8 +23,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from terraform_ansible import fork
 from terraform_ansible import host as host_package
-from terraform_ansible import worker
 from terraform_ansible.host import frames
 from terraform_ansible.resident import pool
 from terraform_ansible.resident.pool import Runner
@@ -67,9 +67,9 @@ def runner_for(host: str, python: str, secret: Any, execute: Callable[..., Any])
         keys.append(key)
         if runner := _borrow(key):
             shell = [os.fsdecode(options.get("executable") or "/bin/sh"), "-c"]
-            worker.note_command_line(shell + words if options.get("shell") else words)
+            fork.note_command_line(shell + words if options.get("shell") else words)
             raise _Stop(runner)
-        # It must not die with the worker's process group, and it clears its host by itself.
+        # It must not die with the fork's process group, and it clears its host by itself.
         return _Starting(host, key, line, *args, **{**options, "start_new_session": True})
 
     keys: list[str] = []

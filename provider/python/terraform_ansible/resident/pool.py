@@ -1,8 +1,8 @@
-"""Holds the pipes to the runners between tasks, since each task has a worker process of its own.
+"""Holds the pipes to the runners between tasks, since each task has a fork process of its own.
 
-The pool is a fork of Ansible's main process. It lends a runner's pipes to one worker at a time, and
-closes them unless that worker gives them back. A runner ends when its pipes are closed, so none
-outlives a worker that was killed in mid-call, or Ansible itself.
+The pool is a copy of Ansible's main process. It lends a runner's pipes to one fork at a time, and
+closes them unless that fork gives them back. A runner ends when its pipes are closed, so none
+outlives a fork that was killed in mid-call, or Ansible itself.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class RefusedError(Exception):
 
 
 def start() -> None:
-    """The main process calls this before it has threads or workers."""
+    """The main process calls this before it has threads or forks."""
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(_address())
     listener.listen(socket.SOMAXCONN)

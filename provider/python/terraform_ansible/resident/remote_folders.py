@@ -10,7 +10,7 @@ import hashlib
 import json
 from typing import Any
 
-from terraform_ansible import compat, worker
+from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.resident import calls
 
@@ -24,7 +24,7 @@ def _needs_folder(original: Any, action: Any) -> Any:
     is_spared = compat.builtin_name(action) in ("copy", "template") and task.check_mode
     if not is_spared or not calls.suits_a_runner(action):
         return original(action)
-    place = [worker.required_assignment().host, task.delegate_to, *compat.temporary_place(action)]
+    place = [fork.required_assignment().host, task.delegate_to, *compat.temporary_place(action)]
     made = RUN_FOLDER / f"folder-{hashlib.sha256(json.dumps(place).encode()).hexdigest()}"
     if not made.exists():
         compat.make_and_remove_temporary_folder(action)

@@ -62,7 +62,7 @@ def is_overridden() -> bool:
 
 
 def zipped() -> bytes:
-    """The first worker that needs it makes it for the others."""
+    """The first fork that needs it makes it for the others."""
     saved = channel.RUN_FOLDER / "shared.zip"
     if not saved.exists():
         unfinished = saved.with_suffix(f".{os.getpid()}")

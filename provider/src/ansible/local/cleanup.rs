@@ -25,7 +25,7 @@ pub fn clear(folders: &[&Path]) {
 
 /// Kills each Ansible, lock keeper and `ssh` that was started on `folders`, and all below them.
 ///
-/// A process group will not do: workers and SSH masters start sessions of their own. Nor will
+/// A process group will not do: forks and SSH masters start sessions of their own. Nor will
 /// ancestry, since a master's parent exits.
 pub fn end_users_of(folders: &[&Path]) {
     let prefixes: Vec<_> = folders.iter().map(|folder| format!("{}/", folder.display())).collect();

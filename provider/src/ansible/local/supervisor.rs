@@ -26,7 +26,7 @@ use crate::model::support::problem::Problem;
 /// The event file is read this often.
 const POLL: Duration = Duration::from_millis(20);
 
-/// How long Ansible gets to end its workers by itself.
+/// How long Ansible gets to end its forks by itself.
 const TERMINATION_GRACE: Duration = Duration::from_secs(2);
 
 /// How long the keeper of the locks gets to release them, once Ansible is gone.
@@ -89,7 +89,7 @@ impl<'a> Supervisor<'a> {
         self.supervise(plan.time_limit, |_| false).await;
         self.wait_for_release_of_locks().await;
         if !matches!(self.end, Some(ProcessEnd::Exited(_))) {
-            self.end_workers();
+            self.end_forks();
         }
 
         let rest_of_output = async {
@@ -158,7 +158,7 @@ impl<'a> Supervisor<'a> {
         self.end = Some(why);
     }
 
-    fn end_workers(&self) {
+    fn end_forks(&self) {
         block_in_place(|| cleanup::end_users_of(&[self.folders.locations.files.as_ref()]));
     }
 

@@ -23,7 +23,7 @@ pub struct CallLog {
     /// The volatile keys whose values the check used, each with the first task that did.
     pub used_keys: BTreeMap<String, Option<TaskId>>,
     pub bound: BTreeSet<Place>,
-    /// A variable that tells of other hosts, and that was read outside any worker.
+    /// A variable that tells of other hosts, and that was read outside any fork.
     pub read_of_other_hosts: Option<String>,
     /// Each module with its arguments, as JSON. Hosts mostly have the same.
     pub modules: BTreeMap<Digest, String>,

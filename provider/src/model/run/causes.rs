@@ -27,7 +27,7 @@ pub enum StopCause {
     NoSsh,
     Timeout,
     Cancelled,
-    /// Something other than the provider killed Ansible or one of its workers.
+    /// Something other than the provider killed Ansible or one of its forks.
     Killed,
     /// Ansible gave up by itself, as on a syntax error in an included file.
     AnsibleError,

@@ -210,7 +210,7 @@ pub struct Task {
     pub first_file: Option<String>,
 }
 
-/// What a worker saw of its task. The task's result follows.
+/// What a fork saw of its task. The task's result follows.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Evaluated {
@@ -363,7 +363,7 @@ pub struct FileUse {
     pub path: String,
     /// It is part of a collection that was installed along with Ansible.
     pub installed: bool,
-    /// The task whose worker used it.
+    /// The task whose fork used it.
     pub task: Option<TaskId>,
     /// When it was first used, in seconds since 1970.
     pub at: f64,

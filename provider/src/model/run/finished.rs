@@ -80,8 +80,8 @@ impl FinishedRun {
             (ProcessEnd::Killed(signal), None) => {
                 (StopCause::Killed, format!("Ansible was killed by signal {signal}."))
             }
-            (ProcessEnd::Exited(_), None) if self.lost_a_worker() => {
-                (StopCause::Killed, "A worker of Ansible was killed.".to_owned())
+            (ProcessEnd::Exited(_), None) if self.lost_a_fork() => {
+                (StopCause::Killed, "A fork of Ansible was killed.".to_owned())
             }
             (ProcessEnd::Exited(status), None) => {
                 (StopCause::AnsibleError, self.explain_exit(status))
@@ -143,7 +143,7 @@ impl FinishedRun {
         Some(published(&self.mask.inventory(self.trace.inventory.as_ref()?)))
     }
 
-    fn lost_a_worker(&self) -> bool {
+    fn lost_a_fork(&self) -> bool {
         self.errors.iter().any(|line| line.contains("found in a dead state"))
     }
 

@@ -79,7 +79,7 @@ pub struct HostTrace {
     pub watched: Option<Result<BTreeMap<String, Listing>, ItemResult>>,
     /// Whether it answered before any play started on it.
     pub reached: bool,
-    /// A worker gave a result, and did not say which variables it read.
+    /// A fork gave a result, and did not say which variables it read.
     pub lacks_an_evaluation: bool,
     conditions_held: HashSet<TaskId>,
     /// That of the task under way.
@@ -196,7 +196,7 @@ impl Trace {
             Event::Result(result) => self.add_outcome(result),
             Event::Exit(exit) => self.add_exit(exit),
             Event::File(file) => {
-                // Each worker reports anew what it uses.
+                // Each fork reports anew what it uses.
                 if self.files_seen.insert((file.how, file.path.clone(), file.task.clone())) {
                     self.files.push(file);
                 }
@@ -344,7 +344,7 @@ impl HostTrace {
         sequence: usize,
         shared: &mut SharedParts,
     ) {
-        // Only a task that was started has a worker, and Ansible fails some results by itself.
+        // Only a task that was started has a fork, and Ansible fails some results by itself.
         let evaluation = self.evaluation.take();
         self.lacks_an_evaluation |= evaluation.is_none() && self.running.is_some();
         let identity = task.identity();

@@ -1,6 +1,6 @@
-"""Tells code inside one of Ansible's workers what that worker does.
+"""Tells code inside one of Ansible's forks what that fork does.
 
-Ansible forks a worker for each task on each host, so a worker inherits every hook and variable.
+Ansible makes a fork for each task on each host, which inherits every hook and variable.
 """
 
 from __future__ import annotations
@@ -31,23 +31,23 @@ def install() -> None:
 
 
 def assign(host: str, task: str) -> None:
-    """The callback calls this just before each fork."""
+    """The callback calls this just before each fork is made."""
     global _next_assignment
     _next_assignment = Assignment(host, task)
 
 
 def assignment() -> Assignment | None:
-    """The host and the task of this worker, or None in the main process."""
+    """The host and the task of this fork, or None in the main process."""
     if os.getpid() == _MAIN_PROCESS:
         return None
     return _next_assignment
 
 
 def required_assignment() -> Assignment:
-    """The same, for code that only a worker runs."""
+    """The same, for code that only a fork runs."""
     current = assignment()
     if current is None:
-        raise RuntimeError("a task ran outside a worker")
+        raise RuntimeError("a task ran outside a fork")
     return current
 
 

@@ -1,6 +1,6 @@
-"""Makes Ansible's workers cheaper. Once the modules are quick, these take most of a check's time.
+"""Makes Ansible's forks cheaper. Once the modules are quick, these take most of a check's time.
 
-A worker is a fork that lives for one task, so whatever it imports or caches is lost with it.
+A fork lives for one task, so whatever it imports or caches is lost with it.
 """
 
 from __future__ import annotations
@@ -20,12 +20,12 @@ from terraform_ansible import compat
 
 
 def install() -> None:
-    for name in compat.IMPORTED_BY_WORKERS:
+    for name in compat.IMPORTED_BY_FORKS:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
-    # Jinja compiles its patterns at the first template, which is often in a worker.
+    # Jinja compiles its patterns at the first template, which is often in a fork.
     jinja2.Environment(trim_blocks=True).parse("")
-    # A collection would write to every object, and so copy the pages that the worker shares.
+    # A collection would write to every object, and so copy the pages that the fork shares.
     os.register_at_fork(after_in_child=gc.freeze)
     # The last collection, as Python ends, frees only what the exit frees anyway.
     atexit.register(gc.freeze)
