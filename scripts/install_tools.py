@@ -55,6 +55,7 @@ PYPI = {
     "ansible-2.21": ["ansible-core==2.21.6", *BESIDE_ANSIBLE],
     "ansible-2.22": ["ansible-core==2.22.0", *BESIDE_ANSIBLE],
     "ansible-too-old": ["ansible-core==2.16.14"],
+    "runner": ["ansible-runner==2.4.3"],
     "lint": ["ruff==0.14.0", "mypy==1.18.2"],
 }
 
@@ -64,6 +65,9 @@ PYTHON_FOR = {"ansible-2.22": "python-3.13"}
 # Unpacked with no dependencies, for Ansible's plugin paths.
 UNPACKED = {"collections": ["ansible==10.7.0"], "mitogen": ["mitogen==0.3.29"]}
 
+# Unpacked for the Python of Debian 12, to go into the image of the tests' workers.
+FOR_IMAGE = {"for-image": [PYPI["ansible-2.19"][0], *PYPI["runner"], "jmespath==1.0.1"]}
+
 RATTLER = {"rattler": ["py-rattler>=0.9,<1"]}
 
 PYPI["locker"] = [*RATTLER["rattler"], "tomli", "uv"]
@@ -72,7 +76,7 @@ PYPI["locker"] = [*RATTLER["rattler"], "tomli", "uv"]
 MIRRORED = LOCKS / "ansible-2.19.json"
 MIRROR = {"mirror": ["jmespath==1.0.1"]}
 
-PINS = {**CONDA, **PYPI, **UNPACKED, **RATTLER, **MIRROR}
+PINS = {**CONDA, **PYPI, **UNPACKED, **FOR_IMAGE, **RATTLER, **MIRROR}
 
 
 def ensure(name: str) -> Path:
@@ -95,6 +99,10 @@ def ensure(name: str) -> Path:
         run(ensure("rattler") / "bin/python", __file__, "--mirror", name)
     elif name in UNPACKED:
         pip(ensure("rattler"), "--no-deps", "--no-compile", "--ignore-requires-python",
+            "--target", prefix, *PINS[name])  # fmt: skip
+    elif name in FOR_IMAGE:
+        pip(ensure("rattler"), "--no-compile", "--python-version=3.11", "--only-binary=:all:",
+            f"--platform=manylinux2014_{os.uname().machine.replace('arm64', 'aarch64')}",
             "--target", prefix, *PINS[name])  # fmt: skip
     else:
         run(interpreter(name), "-m", "venv", prefix)

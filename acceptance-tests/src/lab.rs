@@ -12,7 +12,11 @@ use crate::process::{Running, wait_until};
 use crate::watchdog::Watchdog;
 use crate::{Output, tools};
 
-const IMAGE: &str = "terraform-ansible-host";
+pub const HOST_IMAGE: &str = "terraform-ansible-host";
+
+/// It has Ansible and `ansible-runner` too, and serves as a worker or as an execution environment.
+const ANSIBLE_IMAGE: &str = "terraform-ansible-runner";
+
 const IMAGE_TIME_LIMIT: Duration = Duration::from_secs(900);
 
 pub struct Lab {
@@ -68,13 +72,17 @@ impl Lab {
 
     /// Starts a container with more `options` for `docker run`, and does not wait for its sshd.
     pub fn launch(&self, name: &str, options: &[&str]) -> Host {
+        self.launch_image(HOST_IMAGE, &self.name, name, options)
+    }
+
+    pub fn launch_image(&self, image: &str, network: &str, name: &str, options: &[&str]) -> Host {
         let container = format!("{}-{name}", self.name);
         let key = format!(
             "AUTHORIZED_KEY={}",
             std::fs::read_to_string(self.key_file().with_extension("pub")).unwrap()
         );
-        let own = ["run", "-d", "--init", "--network", &self.name, "--name", &container];
-        Lab::docker(&[&own[..], &["--hostname", name, "-e", &key], options, &[IMAGE]].concat());
+        let own = ["run", "-d", "--init", "--network", network, "--name", &container];
+        Lab::docker(&[&own[..], &["--hostname", name, "-e", &key], options, &[image]].concat());
         let address = Lab::docker(&[
             "inspect",
             "-f",
@@ -164,10 +172,21 @@ fn has_engine() -> bool {
         // A shell turns a missing `docker` into an exit status.
         let answers = Output::of(Command::new("sh").args(["-c", "docker info"])).code == 0;
         if answers {
-            let mut build =
-                Command::new(tools::repository().join("acceptance-tests/image/build.sh"));
-            Running::start_with_limit(&mut build, IMAGE_TIME_LIMIT).wait().exits(0);
+            build_image("build.sh");
         }
         answers
     })
+}
+
+/// Builds [`ANSIBLE_IMAGE`] on first use, and returns its name.
+pub fn ansible_image() -> &'static str {
+    static BUILT: OnceLock<()> = OnceLock::new();
+    assert!(has_engine(), "this needs a Docker engine");
+    BUILT.get_or_init(|| build_image("build_runner.sh"));
+    ANSIBLE_IMAGE
+}
+
+fn build_image(script: &str) {
+    let mut build = Command::new(tools::repository().join("acceptance-tests/image").join(script));
+    Running::start_with_limit(&mut build, IMAGE_TIME_LIMIT).wait().exits(0);
 }

@@ -4,6 +4,7 @@ pub mod generator;
 mod lab;
 pub mod mirror;
 mod output;
+mod place;
 pub mod process;
 mod project;
 mod snapshot;
@@ -11,7 +12,8 @@ mod task_results;
 pub mod tools;
 mod watchdog;
 
-pub use lab::{Host, Lab};
+pub use lab::{HOST_IMAGE, Host, Lab, ansible_image};
 pub use output::Output;
+pub use place::Place;
 pub use project::{Plan, Project, REQUIRED_PROVIDERS};
 pub use task_results::TaskResults;

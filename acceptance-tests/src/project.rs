@@ -9,6 +9,7 @@ use std::process::Command;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
+use crate::place::Place;
 use crate::process::{self, Running};
 use crate::{Output, tools};
 
@@ -26,6 +27,7 @@ pub struct Project {
     pub folder: PathBuf,
     pub cli: String,
     pub ansible: String,
+    pub place: Place,
     pub environment: BTreeMap<String, String>,
 }
 
@@ -37,11 +39,12 @@ pub struct Plan {
 impl Default for Project {
     fn default() -> Project {
         let root = create_root();
-        let project = Project {
+        let mut project = Project {
             folder: root.path().join("work"),
             root,
             cli: tools::default_cli(),
             ansible: tools::default_ansible(),
+            place: Place::Here,
             environment: BTreeMap::new(),
         };
         for part in ["home", "tmp", "host", "plugins", "work"] {
@@ -58,6 +61,9 @@ impl Default for Project {
         fs::write(project.outside("cli.tfrc"), config).unwrap();
         fs::create_dir(project.outside("mirror")).unwrap();
         project.write("versions.tf", REQUIRED_PROVIDERS);
+        if let Some(place) = Place::chosen() {
+            project.run_ansible(place);
+        }
         project
     }
 }
@@ -111,7 +117,14 @@ impl Project {
     }
 
     pub fn provider(&self, arguments: &str) {
-        self.write("provider.tf", format!("provider \"ansible\" {{\n{arguments}\n}}\n"));
+        let place = self.place.arguments(self.root.path());
+        self.write("provider.tf", format!("provider \"ansible\" {{\n{place}\n{arguments}\n}}\n"));
+    }
+
+    pub fn run_ansible(&mut self, place: Place) {
+        self.place = place;
+        self.environment.extend(place.variables());
+        self.provider("");
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {

@@ -18,8 +18,8 @@ fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
 fn dependencies_run_one_way() {
     let allowed = [
         ("model", ""),
-        ("ansible", "model"),
         ("docker", "model"),
+        ("ansible", "model docker"),
         ("engine", "model ansible docker"),
         ("cli", "model engine"),
         ("terraform", "model engine proto"),
@@ -58,11 +58,12 @@ fn private_state_changes_only_in_its_transitions() {
 }
 
 #[test]
-fn only_the_engines_constructor_knows_the_local_executor() {
+fn only_the_engines_constructor_knows_the_executors() {
     for layer in ["engine", "terraform", "cli"] {
         for (path, text) in sources(&format!("src/{layer}"), "rs") {
             let is_constructor = path.ends_with("engine/mod.rs");
-            assert!(is_constructor || !text.contains("ansible::local"), "{}", path.display());
+            let names_one = text.contains("ansible::local") || text.contains("ansible::remote");
+            assert!(is_constructor || !names_one, "{}", path.display());
         }
     }
 }

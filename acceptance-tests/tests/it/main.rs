@@ -13,6 +13,7 @@ mod drift;
 mod edits;
 mod errors;
 mod examples;
+mod execution_environment;
 mod failures;
 mod fast;
 mod generated;
@@ -36,6 +37,7 @@ mod shipping;
 mod streams;
 mod values;
 mod web_stack;
+mod workers;
 
 /// A task for [`acceptance_tests::Project::local`] that manages `../host/app.conf`.
 const CONFIG: &str = r#"

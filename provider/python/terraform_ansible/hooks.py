@@ -48,6 +48,9 @@ value_read: list[Callable[[str, str, bool], None]] = []
 # These learn that the task reads a list of the play's hosts, and whether that omits stopped ones.
 play_hosts_read: list[Callable[[bool], None]] = []
 
+# These get the name of a group whose members the task reads.
+group_read: list[Callable[[str], None]] = []
+
 # These get the name of each variable that is read, here or in the main process.
 variable_read: list[Callable[[str], None]] = []
 

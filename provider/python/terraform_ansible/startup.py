@@ -28,10 +28,11 @@ from terraform_ansible.control import (
     spared_failures,
     ssh,
     vars_directories,
+    workers,
 )
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
-from terraform_ansible.report import callback, changes, dataflow, local_inputs, vault
+from terraform_ansible.report import callback, changes, dataflow, local_inputs, survey, vault
 from terraform_ansible.resident import calls, quick_forks, remote_folders
 
 _OLDEST_ANSIBLE = (2, 17)
@@ -88,6 +89,12 @@ def _features() -> list[Feature]:
             is_guard=False,
         ),
     ]
+    if settings()["surveys"]:
+        features.append(Feature("the survey for workers", compat.FOR_EVENTS, survey.install))
+    if settings()["worker"]:
+        features.append(
+            Feature("the guard on other workers' hosts", compat.FOR_MISSING_VALUES, workers.install)
+        )
     if settings()["reach"] or settings()["watch"] or settings()["prologue_only"]:
         features.append(
             Feature("the locking and watching of hosts", compat.FOR_PROLOGUE, prologue.install)

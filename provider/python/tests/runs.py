@@ -51,6 +51,8 @@ def default_settings(folder):
         "record": False,
         "movable_folders": {},
         "probes": [],
+        "surveys": False,
+        "worker": None,
     }
 
 

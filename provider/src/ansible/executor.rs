@@ -5,10 +5,12 @@
 //! back only at the end. What needs more, as a replay does, is a separate and optional trait.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::monitor::Monitor;
@@ -25,8 +27,9 @@ use crate::model::support::problem::Problem;
 
 #[async_trait]
 pub trait Executor: Send + Sync {
-    /// Installs Ansible, if that is the executor's job. It comes before any other call.
-    async fn install(&self) -> Result<(), Problem> {
+    /// Installs Ansible or pulls its image, if that is the executor's job. It comes before any
+    /// other call, and tells which of the provider's paths those will need.
+    async fn prepare(&self, _paths: &[PathBuf], _has_requirements: bool) -> Result<(), Problem> {
         Ok(())
     }
 
@@ -42,13 +45,14 @@ pub trait Executor: Send + Sync {
     /// Ansible, so it is done only when a run's own events do not tell.
     async fn release(&self, launch: &Launch, mask: &Mask) -> Result<Release, Problem>;
 
-    /// Installs a requirements file, and returns a folder that holds `roles` and `collections`.
+    /// Installs a requirements file, and returns the symbolic path of a folder that holds `roles`
+    /// and `collections`.
     async fn install_requirements(
         &self,
         toolchain: &Toolchain,
         file: &Path,
         mask: &Mask,
-    ) -> Result<PathBuf, Problem>;
+    ) -> Result<OsString, Problem>;
 
     /// Runs a plan until it ends, runs out of time or is stopped. Nothing of the run is left
     /// afterwards but the locks that it keeps on its hosts. An error means that no task ran.
@@ -63,6 +67,9 @@ pub trait Executor: Send + Sync {
     fn replayer(&self) -> Option<&dyn Replayer> {
         None
     }
+
+    /// The provider is about to exit.
+    async fn shut_down(&self) {}
 }
 
 /// What comes back at the end of a run.
@@ -74,29 +81,59 @@ pub struct RunExit {
     pub locations: Locations,
 }
 
-/// For an executor that sees the provider's files, and reaches the hosts without Ansible.
+/// For an executor that can reach the hosts without Ansible.
 pub trait Replayer: Send + Sync {
-    /// The `ansible-playbook` that a run would start.
-    fn program(&self, launch: &Launch) -> Result<PathBuf, Problem>;
+    fn installed(&self, launch: &Launch) -> Result<Installed, Problem>;
 
-    /// The whole environment that it would get.
+    /// The environment that a run would get, as far as the provider's machine decides it.
     fn variables(&self, launch: &Launch) -> BTreeMap<String, String>;
 
     /// No connection outlives the value that this returns.
-    fn connections(
-        &self,
-        launch: &Launch,
-        access: &AccessPlan,
-    ) -> Result<Box<dyn Connections>, Problem>;
+    fn connections(&self, plan: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem>;
+}
+
+/// The Ansible that a run would start.
+pub struct Installed {
+    /// `ansible-playbook`, if it is on the provider's machine.
+    pub program: Option<PathBuf>,
+    /// It differs for another installation.
+    pub identity: String,
+}
+
+/// The fields are as in a [`RunPlan`].
+pub struct ReplayPlan {
+    pub launch: Launch,
+    pub access: AccessPlan,
+    pub local_paths: Vec<PathBuf>,
+    pub log_file: Option<PathBuf>,
+    pub resource: String,
 }
 
 #[async_trait]
 pub trait Connections: Send + Sync {
-    /// Runs one host's recorded calls again.
-    async fn replay(&self, script: &Script, code: &Code, limit: Duration) -> ReplayResult;
+    /// Runs recorded calls again, and gives a result for each script, in their order.
+    async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult>;
 
     /// The folder with the sockets of the connections that are still open, for a check to go on with.
     fn sockets(&self) -> Option<PathBuf> {
         None
+    }
+}
+
+/// The scripts of some hosts.
+pub struct Batch<'a> {
+    pub scripts: Vec<&'a Script>,
+    pub code: &'a Code,
+    /// How long each may take.
+    pub limit: Duration,
+    /// How many to run at once. It is no more than `forks` has.
+    pub width: u32,
+    /// It has one permit for each of `max_forks`.
+    pub forks: Option<&'a Semaphore>,
+}
+
+impl Batch<'_> {
+    pub async fn reserve_forks(&self, count: u32) -> Option<SemaphorePermit<'_>> {
+        self.forks?.acquire_many(count).await.ok()
     }
 }

@@ -10,5 +10,7 @@ pub mod monitor;
 pub mod paths;
 pub mod plan;
 pub mod plugins;
+mod process;
+pub mod remote;
 pub mod requirements;
 pub mod toolchain;

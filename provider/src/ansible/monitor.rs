@@ -11,7 +11,7 @@ use std::time::{Instant, SystemTime};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::executor::RunExit;
-use super::plan::{Purpose, RunRequest};
+use super::plan::RunRequest;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::Event;
 use crate::model::run::finished::FinishedRun;
@@ -31,6 +31,8 @@ pub struct Monitor {
     mask: Mask,
     /// The playbook's file name, which tells apart the lines of runs that share a log.
     label: String,
+    /// It stands before each line of a worker's run.
+    prefix: String,
     log_file: Option<File>,
     /// The run's other hosts are bystanders, of which the trace has nothing.
     scope: Scope,
@@ -66,6 +68,7 @@ impl Monitor {
             trace: trace.with_renamed_playbook(&label, first_name),
             mask: Mask::new(request.config.credentials.secrets()),
             label,
+            prefix: request.worker.map(|name| format!("[{name}] ")).unwrap_or_default(),
             log_file,
             scope: request.scope.clone(),
             errors: VecDeque::new(),
@@ -78,7 +81,7 @@ impl Monitor {
             started_at: SystemTime::now(),
             started: Instant::now(),
         };
-        let verb = if request.purpose == Purpose::Apply { "apply" } else { "check" };
+        let verb = request.purpose.timeout_name();
         let now = jiff::Timestamp::now();
         monitor.log(&format!("--- {verb} of {} at {now:.0} ---", monitor.label));
         Ok(monitor)
@@ -135,7 +138,7 @@ impl Monitor {
         if let Some(narrator) = &self.narrator
             && self.last_narrated.as_ref() != Some(&line)
         {
-            let _ = narrator.send(line.clone());
+            let _ = narrator.send(format!("{}{line}", self.prefix));
             self.last_narrated = Some(line);
         }
     }
@@ -155,6 +158,10 @@ impl Monitor {
         &self.trace
     }
 
+    pub fn mask(&self) -> &Mask {
+        &self.mask
+    }
+
     pub fn finish(self, exit: RunExit) -> FinishedRun {
         FinishedRun {
             warnings: self.warnings.finish(|word| self.trace.hosts.contains_key(word)),
@@ -170,6 +177,7 @@ impl Monitor {
     }
 
     fn log(&mut self, line: &str) {
+        let line = format!("{}{line}", self.prefix);
         tracing::info!("{}: {line}", self.label);
         if let Some(file) = &mut self.log_file {
             // A full disk is no reason to leave a host half configured.

@@ -137,6 +137,15 @@ pub fn absolute(base: &Path, path: &str) -> PathBuf {
     clean
 }
 
+/// A plan is saved under any name, often beside the playbook. It is a zip file that starts so.
+pub fn is_saved_plan(path: &Path) -> bool {
+    let mut start = [0; 36];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start.starts_with(b"PK")
+        && [b"tfplan", b"tfstat"].iter().any(|name| start.ends_with(*name))
+}
+
 /// Makes a folder, and those above it, that only this user can enter.
 pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)

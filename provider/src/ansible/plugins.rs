@@ -1,27 +1,50 @@
 //! The Python that runs inside Ansible and on the hosts, embedded in this program.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use include_dir::{Dir, DirEntry, include_dir};
+
+use crate::model::replay::script::{Code, Session, Work};
 
 /// Each Python file's path under the run's folder, and its source, in the order of the paths.
 pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
     SOURCES.iter().map(|(path, source)| (path.as_str(), *source))
 }
 
-/// The program that replays module calls on a host. Both arguments are in base 64.
-pub fn replayer(bundle: &str, calls: &str) -> String {
-    let bootstrap = SOURCES[BOOTSTRAP];
-    let sources: BTreeMap<_, _> = files().filter(|(path, _)| is_imported_on_hosts(path)).collect();
+/// The input of a session's process, in parts, most of which other sessions have too.
+pub fn input_of<'a>(session: &'a Session, code: &'a Code) -> Vec<Cow<'a, str>> {
+    static REPLAYER: LazyLock<String> = LazyLock::new(|| importing("host", "replay") + "main('");
+    let calls = match &session.work {
+        Work::Shell(call) => return vec![call.input.as_str().into()],
+        Work::Modules(calls) => format!("', '{}')\n", BASE64_STANDARD.encode(code.calls(calls))),
+    };
+    let bundle = code.bundle_of(session);
+    // The command that starts a runner reads as many bytes as this says. To Python it is a comment.
+    let length = format!("#{}\n", REPLAYER.len() + bundle.len() + calls.len());
+    vec![length.into(), REPLAYER.as_str().into(), bundle.into(), calls.into()]
+}
+
+/// The program that makes `call` to a function in this module of `remote`.
+pub fn launcher(module: &str, call: &str) -> String {
+    format!("{}{call}\n", importing("remote", module))
+}
+
+/// The start of a program that brings along `package`, and imports all of one of its modules.
+fn importing(package: &str, module: &str) -> String {
+    let is_needed = |path: &str| match path.strip_prefix(&format!("terraform_ansible/{package}/")) {
+        // Ansible itself sends the modules in the subfolder of `host`.
+        Some(name) => !name.contains('/') && path != BOOTSTRAP,
+        None => path == "terraform_ansible/__init__.py",
+    };
+    let sources: BTreeMap<_, _> = files().filter(|(path, _)| is_needed(path)).collect();
     // A JSON object of strings is also a Python literal.
     let sources = serde_json::to_string(&sources).expect("the keys are strings");
-    let program = format!(
-        "{bootstrap}\ninstall({sources})\nfrom terraform_ansible.host.replay import main\n\
-         main('{bundle}', '{calls}')\n"
-    );
-    // The command that starts a runner reads as many bytes as this says. To Python it is a comment.
-    format!("#{}\n{program}", program.len())
+    let bootstrap = SOURCES[BOOTSTRAP];
+    format!("{bootstrap}\ninstall({sources})\nfrom terraform_ansible.{package}.{module} import *\n")
 }
 
 const BOOTSTRAP: &str = "terraform_ansible/host/bootstrap.py";
@@ -48,13 +71,5 @@ fn add_sources(sources: &mut BTreeMap<String, &'static str>, root: &str, folder:
             }
             DirEntry::File(_) => {}
         }
-    }
-}
-
-/// Ansible itself sends the modules in the subfolder of `host`.
-fn is_imported_on_hosts(path: &str) -> bool {
-    match path.strip_prefix("terraform_ansible/host/") {
-        Some(name) => !name.contains('/') && path != BOOTSTRAP,
-        None => path == "terraform_ansible/__init__.py",
     }
 }

@@ -14,6 +14,10 @@ use super::paths::absolute;
 use crate::model::state::inputs::is_litter;
 use crate::model::support::digest::{self, digest};
 use crate::model::support::names::Digest;
+use crate::model::support::problem::Problem;
+
+/// Installed requirements are in this folder of a cache, each under its identity.
+pub const CACHE_FOLDER: &str = "requirements-v1";
 
 /// A folder with one of these files is a collection.
 const MANIFESTS: [&str; 2] = ["galaxy.yml", "MANIFEST.json"];
@@ -47,6 +51,11 @@ pub fn identity(file: &Path, working_folder: &Path) -> io::Result<Digest> {
 pub fn sources(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
     let named = named_paths(file, working_folder)?;
     Ok(named.iter().flat_map(|path| sources_at(path, working_folder)).collect())
+}
+
+pub fn cannot_install(why: String) -> Problem {
+    let detail = format!("{why}\n\nNo host was touched.");
+    Problem::new("Cannot install the requirements", detail).at("requirements_file")
 }
 
 /// What exists of all that could be a path in the file. Taking one too many costs little, so the

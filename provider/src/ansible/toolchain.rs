@@ -1,16 +1,31 @@
 //! An installation of Ansible with the user's configuration, as a plain value.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::model::config::RunArguments;
+use crate::model::run::finished::too_old;
+use crate::model::run::locations::local;
 use crate::model::state::inputs::layout::ProjectFiles;
+use crate::model::support::problem::Problem;
 
 /// This variable decides the order of Python's sets.
 pub const HASH_SEED: &str = "PYTHONHASHSEED";
+
+/// With these variables, Ansible's programs print nothing but their result.
+pub const PLAIN_OUTPUT: [(&str, &str); 3] =
+    [("ANSIBLE_NOCOLOR", "1"), ("ANSIBLE_FORCE_COLOR", "0"), ("ANSIBLE_VERBOSITY", "0")];
+
+/// The search paths that a run repeats in its environment. Each has its setting, its variable and
+/// its folder among the requirements.
+pub const REPEATED_PATHS: [(&str, &str, &str); 2] = [
+    ("DEFAULT_ROLES_PATH", "ANSIBLE_ROLES_PATH", "roles"),
+    ("COLLECTIONS_PATHS", "ANSIBLE_COLLECTIONS_PATH", "collections"),
+];
 
 /// Besides the search paths, these are the settings that the provider reads.
 const USED_SETTINGS: [&str; 5] =
@@ -45,6 +60,8 @@ pub struct Toolchain {
     pub config_text: String,
     /// The `ANSIBLE_` variables that Ansible finds in its environment, and [`HASH_SEED`].
     pub variables: BTreeMap<String, String>,
+    /// On a worker or in a container, these paths in the settings are on the provider's machine.
+    pub shared_paths: BTreeSet<PathBuf>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -56,12 +73,36 @@ pub struct Setting {
     pub origin: Json,
 }
 
+/// Reads the output of `ansible-config dump --format json`.
+pub fn parse_settings(dump: &str) -> Option<Settings> {
+    let entries: Vec<Json> = serde_json::from_str(&dump[dump.find("[\n").unwrap_or(0)..]).ok()?;
+    // Some entries, such as the Galaxy servers, are groups and have no name.
+    let settings = entries.iter().filter_map(|entry| Setting::deserialize(entry).ok());
+    Some(settings.map(|setting| (setting.name.clone(), setting)).collect())
+}
+
 pub fn is_used_setting(name: &str) -> bool {
     USED_SETTINGS.contains(&name) || is_search_path(name)
 }
 
 fn is_search_path(setting: &str) -> bool {
     setting.ends_with("_PATH") || setting.ends_with("_PATHS")
+}
+
+impl Release {
+    /// It fails if the release is too old, and is `None` if `text` is not Ansible's.
+    pub fn parse(text: &str) -> Result<Option<Release>, Problem> {
+        let mut words = text.lines().next().unwrap_or_default().split([' ', ']']);
+        let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+        if let Some(problem) = version.and_then(too_old) {
+            return Err(problem);
+        }
+        let mut lines = text.lines();
+        let location = lines.find_map(|line| line.trim().strip_prefix("executable location = "));
+        let folder = location.and_then(|location| Path::new(location).parent());
+        Ok(folder
+            .map(|folder| Release { version: version.map(Into::into), programs: folder.into() }))
+    }
 }
 
 impl Toolchain {
@@ -73,6 +114,16 @@ impl Toolchain {
     pub fn list(&self, name: &str) -> Vec<String> {
         let items = self.setting(name).as_array().into_iter().flatten();
         items.filter_map(Json::as_str).map(Into::into).collect()
+    }
+
+    /// A path from the settings, as a run plan names it.
+    pub fn symbolic(&self, path: impl AsRef<Path>) -> OsString {
+        let path = path.as_ref();
+        if self.shared_paths.contains(path) { local(path) } else { path.into() }
+    }
+
+    pub fn symbolic_list(&self, name: &str) -> Vec<OsString> {
+        self.list(name).iter().map(|path| self.symbolic(path)).collect()
     }
 
     pub fn config_file(&self) -> Option<&Path> {

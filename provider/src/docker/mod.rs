@@ -1,7 +1,9 @@
-//! Asks the Docker engine which container a name means, and where it is.
+//! The Docker engine: where a host's container is, and the container that Ansible can run in.
 
 mod connection;
+mod image;
 mod inspection;
+mod own_container;
 
 use std::io::ErrorKind;
 use std::time::Duration;
@@ -12,6 +14,7 @@ use bollard::query_parameters::InspectContainerOptions;
 use tokio::net::TcpStream;
 
 use self::connection::Endpoint;
+pub use self::own_container::{ContainerPlan, Mount, OwnContainer, Printed, Process};
 use crate::model::hosts::targets::{Container, EnginePlace};
 
 const ROUTE_PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -20,6 +23,7 @@ const ROUTE_PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 pub struct Engine {
     client: Docker,
     pub place: EnginePlace,
+    pub is_desktop: bool,
 }
 
 impl Engine {
@@ -46,18 +50,18 @@ impl Engine {
     async fn connect_to(endpoint: &Endpoint) -> Result<Engine, Error> {
         let client = endpoint.client()?.negotiate_version().await?;
         if let Some(name) = connection::remote_name(&endpoint.host) {
-            return Ok(Engine { client, place: EnginePlace::Remote(name) });
+            return Ok(Engine { client, place: EnginePlace::Remote(name), is_desktop: false });
         }
         let platform = client.version().await?.platform;
         let is_desktop = platform.is_some_and(|platform| platform.name.contains("Desktop"));
         if is_desktop || !cfg!(target_os = "linux") {
-            return Ok(Engine { client, place: EnginePlace::VirtualMachine });
+            return Ok(Engine { client, place: EnginePlace::VirtualMachine, is_desktop });
         }
         let options = client.info().await?.security_options.unwrap_or_default();
         if options.iter().any(|option| option.contains("name=rootless")) {
-            return Ok(Engine { client, place: EnginePlace::Rootless });
+            return Ok(Engine { client, place: EnginePlace::Rootless, is_desktop });
         }
-        Ok(Engine { client, place: EnginePlace::Here })
+        Ok(Engine { client, place: EnginePlace::Here, is_desktop })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Ansible, ready to run one playbook on some targets as often as an operation needs.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,12 +10,14 @@ use tokio_util::sync::CancellationToken;
 use super::Narrator;
 use super::job::Job;
 use super::locks::{AfterPlaybook, LockOwner};
+use super::workers::Workers;
 use crate::ansible::monitor::Monitor;
 use crate::ansible::plan::{Purpose, RunPlan, RunRequest};
 use crate::ansible::toolchain::Toolchain;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
+use crate::model::hosts::workers;
 use crate::model::replay::origin::Origin;
 use crate::model::run::finished::{FinishedRun, ProcessEnd};
 use crate::model::run::forks;
@@ -26,12 +29,14 @@ use crate::model::support::problem::Problem;
 
 pub struct Driver<'a> {
     pub job: &'a Job<'a>,
+    /// With workers, it is that of one of them.
     pub toolchain: Arc<Toolchain>,
+    workers: Option<Workers>,
     targets: &'a Targets,
     playbook: PathBuf,
     /// The argument that names the playbook, for errors to point at.
     argument: &'static str,
-    requirements: Option<PathBuf>,
+    requirements: Option<OsString>,
     forks: u32,
     /// Where a replay has left connections open. Its runs then need no login of their own.
     pub open_sockets: Option<PathBuf>,
@@ -67,8 +72,13 @@ impl Job<'_> {
     ) -> Result<Driver<'a>, Problem> {
         let playbook = self.paths.playbook(playbook, argument)?;
         self.paths.verify(&self.config)?;
+        let worker_names = self.engine.worker_names();
+        workers::verify(&self.config.run, &worker_names)?;
         let prepare = async {
-            let toolchain = self.toolchain(None).await?;
+            let (workers, toolchain) = match worker_names.is_empty() {
+                true => (None, self.toolchain(None, None).await?),
+                false => self.find_worker().await.map(|(workers, found)| (Some(workers), found))?,
+            };
             let requirements = self.install_requirements(&toolchain).await?;
             let max_forks = self.engine.provider.max_forks;
             let forks = forks::for_ansible(&self.config, toolchain.forks(), max_forks);
@@ -76,6 +86,7 @@ impl Job<'_> {
                 job: self,
                 lock_owner: self.config.policy.lock.0.then(|| LockOwner::new(&playbook)),
                 toolchain,
+                workers,
                 targets,
                 playbook,
                 argument,
@@ -91,10 +102,14 @@ impl Job<'_> {
     async fn install_requirements(
         &self,
         toolchain: &Toolchain,
-    ) -> Result<Option<PathBuf>, Problem> {
+    ) -> Result<Option<OsString>, Problem> {
         let Some(path) = &self.config.run.requirements_file else { return Ok(None) };
         let file = self.paths.existing(path, "requirements file", "requirements_file".into())?;
-        self.engine.executor.install_requirements(toolchain, &file, &self.mask).await.map(Some)
+        self.engine
+            .any_executor()
+            .install_requirements(toolchain, &file, &self.mask)
+            .await
+            .map(Some)
     }
 }
 
@@ -215,7 +230,8 @@ impl Driver<'_> {
         let job = self.job;
         if run.trace.ansible.is_none() && matches!(run.end, ProcessEnd::Exited(_)) {
             // The plugins do not even load in a very old release.
-            job.engine.executor.release(&job.launch, &run.mask).await?;
+            let worker = self.workers.as_ref().map(|workers| &*workers.first);
+            job.engine.executor(worker).release(&job.launch, &run.mask).await?;
         }
         match run.refusal(&job.config.run, self.argument, &|path| job.paths.spellings(path)) {
             Some(problem) => Err(self.with_vault_named(problem, &run.trace)),
@@ -229,9 +245,21 @@ impl Driver<'_> {
         narrator: Option<&Narrator>,
         stop: &CancellationToken,
     ) -> Result<FinishedRun, Problem> {
-        let engine = self.job.engine;
+        match &self.workers {
+            Some(workers) => self.run_on_workers(workers, request, narrator, stop).await,
+            None => self.run_in_one_place(request, narrator, stop).await,
+        }
+    }
+
+    pub(super) async fn run_in_one_place(
+        &self,
+        request: &RunRequest<'_>,
+        narrator: Option<&Narrator>,
+        stop: &CancellationToken,
+    ) -> Result<FinishedRun, Problem> {
+        let executor = self.job.engine.executor(request.worker);
         let mut monitor = Monitor::open(request, narrator)?;
-        let exit = engine.executor.run(&RunPlan::new(request), &mut monitor, stop).await?;
+        let exit = executor.run(&RunPlan::new(request), &mut monitor, stop).await?;
         Ok(monitor.finish(exit))
     }
 
@@ -259,6 +287,8 @@ impl Driver<'_> {
             lock: None,
             recorded_at: None,
             open_sockets: self.open_sockets.as_deref(),
+            worker: None,
+            share: None,
         }
     }
 }

@@ -58,15 +58,6 @@ pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|status| status.modified()).ok()
 }
 
-/// A plan is saved under any name, often beside the playbook. It is a zip file that starts so.
-pub fn is_saved_plan(path: &Path) -> bool {
-    let mut start = [0; 36];
-    path.is_file()
-        && fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start.starts_with(b"PK")
-        && [b"tfplan", b"tfstat"].iter().any(|name| start.ends_with(*name))
-}
-
 pub fn is_vault(path: &Path) -> bool {
     let mut start = [0; 14];
     path.is_file()

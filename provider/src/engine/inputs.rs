@@ -10,7 +10,7 @@ use tokio::task::block_in_place;
 use super::driver::Driver;
 use super::job::Job;
 use super::{Engine, files};
-use crate::ansible::paths::absolute;
+use crate::ansible::paths::{absolute, is_saved_plan};
 use crate::ansible::requirements;
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
@@ -121,9 +121,8 @@ fn read_all<'a>(
             _ => named,
         };
         let input = Input::new(dependency.kind, path);
-        let reading = files::read_except(&input, |path| {
-            layout.is_excluded(path) || files::is_saved_plan(path)
-        });
+        let reading =
+            files::read_except(&input, |path| layout.is_excluded(path) || is_saved_plan(path));
         (dependency, reading)
     };
     block_in_place(|| dependencies.iter().map(read).collect())

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Engine;
+use crate::ansible::executor::Executor;
 use crate::ansible::paths::Paths;
+use crate::ansible::plan;
 use crate::ansible::toolchain::{Launch, Settings, Toolchain};
 use crate::model::config::Config;
 use crate::model::state::inputs::layout::{Layout, ProjectFiles};
@@ -43,17 +45,31 @@ impl<'a> Job<'a> {
         self.paths.verify(&self.config)
     }
 
+    /// It has to come before any other use of an executor.
+    pub async fn prepare(&self, executor: &dyn Executor) -> Result<(), Problem> {
+        let files = &self.files;
+        let mut paths = plan::local_paths(files, &files.playbook, &files.inventory_files);
+        paths.push(files.working_folder.clone());
+        executor.prepare(&paths, files.requirements_file.is_some()).await
+    }
+
     /// Finding one costs a start of Ansible, so jobs with the same launch share it.
-    pub async fn toolchain(&self, known: Option<Settings>) -> Result<Arc<Toolchain>, Problem> {
+    pub async fn toolchain(
+        &self,
+        worker: Option<&str>,
+        known: Option<Settings>,
+    ) -> Result<Arc<Toolchain>, Problem> {
         let engine = self.engine;
+        let executor = engine.executor(worker);
+        self.prepare(executor).await?;
         let cell = {
             let mut all = engine.toolchains.lock().expect("no holder panics");
-            all.entry(self.launch.clone()).or_default().clone()
+            all.entry((worker.map(Into::into), self.launch.clone())).or_default().clone()
         };
         let find = || async {
-            engine.executor.install().await?;
-            let _fork = engine.reserve_forks(1).await;
-            engine.executor.toolchain(&self.launch, known, &self.mask).await.map(Arc::new)
+            // A worker is asked while its driver holds forks already.
+            let _fork = if worker.is_none() { engine.reserve_forks(1).await } else { None };
+            executor.toolchain(&self.launch, known, &self.mask).await.map(Arc::new)
         };
         cell.get_or_try_init(find).await.cloned()
     }

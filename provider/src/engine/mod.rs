@@ -12,8 +12,9 @@ mod locks;
 mod preview;
 mod refresh;
 mod single_run;
+mod workers;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -21,13 +22,14 @@ use etcetera::BaseStrategy;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
-pub use self::files::is_saved_plan;
 pub use self::refresh::Refreshed;
 use crate::ansible::executor::Executor;
 pub use crate::ansible::local::Workspace;
 use crate::ansible::local::{Installation, LocalExecutor, OwnAnsible};
 pub use crate::ansible::monitor::Narrator;
 use crate::ansible::paths::absolute;
+pub use crate::ansible::paths::is_saved_plan;
+use crate::ansible::remote::{ExecutionEnvironment, RemoteExecutor, Worker};
 use crate::ansible::toolchain::{Launch, Toolchain};
 use crate::docker;
 use crate::model::config::{Credentials, ProviderConfig};
@@ -41,19 +43,25 @@ pub mod helpers {
     pub use crate::ansible::local::guard;
 }
 
+/// Each worker's executor under its name, or else just one under `None`.
+pub type Executors = BTreeMap<Option<String>, Arc<dyn Executor>>;
+
+type SharedToolchain = Arc<OnceCell<Arc<Toolchain>>>;
+
 /// What all the resources of one provider block share.
 pub struct Engine {
     provider: ProviderConfig,
     /// The provider block's credentials, for whatever a resource leaves unset.
     default_credentials: Credentials,
-    executor: Arc<dyn Executor>,
+    executors: Executors,
     terraform_folder: PathBuf,
     cache_dir: PathBuf,
     /// It is cancelled when Terraform is interrupted.
     stop: CancellationToken,
     /// It has one permit for each of `max_forks`.
     forks: Option<Semaphore>,
-    toolchains: Mutex<HashMap<Launch, Arc<OnceCell<Arc<Toolchain>>>>>,
+    /// By worker and launch.
+    toolchains: Mutex<HashMap<(Option<String>, Launch), SharedToolchain>>,
     docker: OnceCell<Result<docker::Engine, String>>,
     created: Mutex<Vec<Created>>,
 }
@@ -62,7 +70,7 @@ impl Engine {
     pub fn new(
         provider: ProviderConfig,
         default_credentials: Credentials,
-        executor: Arc<dyn Executor>,
+        executors: Executors,
         terraform_folder: PathBuf,
         stop: CancellationToken,
     ) -> Engine {
@@ -71,7 +79,7 @@ impl Engine {
             forks: provider.max_forks.map(|most| Semaphore::new(most as usize)),
             provider,
             default_credentials,
-            executor,
+            executors,
             terraform_folder,
             stop,
             toolchains: Mutex::default(),
@@ -80,30 +88,37 @@ impl Engine {
         }
     }
 
-    /// An engine that runs Ansible on this machine, for the Terraform in the current folder.
-    pub fn local(
+    /// An engine that runs Ansible where `provider` says, for the Terraform in the current folder.
+    pub fn configured(
         provider: ProviderConfig,
         default_credentials: Credentials,
         workspace: Arc<Workspace>,
         stop: CancellationToken,
     ) -> Engine {
         let folder = std::env::current_dir().unwrap_or_default();
-        let ProviderConfig { ansible_playbook, ansible_version, python_packages, .. } =
-            provider.clone();
-        let installation = match ansible_version {
-            Some(release) => {
-                Installation::Own(OwnAnsible::new(release, python_packages.unwrap_or_default()))
-            }
-            None => Installation::Users(ansible_playbook.unwrap_or("ansible-playbook".into())),
-        };
-        let executor = LocalExecutor {
-            installation,
-            terraform_folder: folder.clone(),
-            docker_host: provider.docker_host.clone(),
-            cache_dir: cache_dir(&provider, &folder),
-            workspace,
-        };
-        Engine::new(provider, default_credentials, Arc::new(executor), folder, stop)
+        let executors = executors(provider.clone(), &folder, workspace);
+        Engine::new(provider, default_credentials, executors, folder, stop)
+    }
+
+    /// Ends what would otherwise end only a moment after the provider.
+    pub async fn shut_down(&self) {
+        for executor in self.executors.values() {
+            executor.shut_down().await;
+        }
+    }
+
+    /// `worker` is one of [`Engine::worker_names`], or `None` if there are none.
+    fn executor(&self, worker: Option<&str>) -> &dyn Executor {
+        &*self.executors[&worker.map(String::from)]
+    }
+
+    /// For what is the same on every worker.
+    fn any_executor(&self) -> &dyn Executor {
+        self.executor(self.worker_names().first().copied())
+    }
+
+    fn worker_names(&self) -> Vec<&str> {
+        self.executors.keys().flatten().map(String::as_str).collect()
     }
 
     /// Waits until this much of `max_forks` is free.
@@ -115,6 +130,36 @@ impl Engine {
     async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Problem> {
         self.stop.run_until_cancelled(work).await.ok_or_else(cancelled)
     }
+}
+
+fn executors(provider: ProviderConfig, folder: &Path, workspace: Arc<Workspace>) -> Executors {
+    let (cache_dir, terraform_folder) = (cache_dir(&provider, folder), folder.to_owned());
+    if let Some(workers) = provider.workers.filter(|workers| !workers.is_empty()) {
+        let identity = format!("{workers:?}");
+        let executors = workers.into_iter().map(|(name, config)| {
+            let worker = Worker {
+                name: name.clone(),
+                command: config.command,
+                identity: identity.clone(),
+                terraform_folder: terraform_folder.clone(),
+                cache_dir: cache_dir.clone(),
+            };
+            (Some(name), Arc::new(RemoteExecutor(worker)) as Arc<dyn Executor>)
+        });
+        return executors.collect();
+    }
+    let docker_host = provider.docker_host;
+    if let Some(config) = provider.execution_environment {
+        let container = ExecutionEnvironment::new(config, docker_host, terraform_folder, cache_dir);
+        return [(None, Arc::new(RemoteExecutor(container)) as _)].into();
+    }
+    let packages = provider.python_packages.unwrap_or_default();
+    let installation = match provider.ansible_version {
+        Some(release) => Installation::Own(OwnAnsible::new(release, packages)),
+        None => Installation::Users(provider.ansible_playbook.unwrap_or("ansible-playbook".into())),
+    };
+    let local = LocalExecutor { installation, terraform_folder, docker_host, cache_dir, workspace };
+    [(None, Arc::new(local) as _)].into()
 }
 
 fn cache_dir(provider: &ProviderConfig, terraform_folder: &Path) -> PathBuf {

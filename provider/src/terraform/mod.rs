@@ -32,7 +32,10 @@ pub fn serve() -> Result<(), Box<dyn std::error::Error>> {
         .enable_all()
         .thread_stack_size(THREAD_STACK_SIZE)
         .build()?;
-    Ok(runtime.block_on(proto::serve(provider, workspace.sockets()))?)
+    let context = provider.context.clone();
+    let served = runtime.block_on(proto::serve(provider, workspace.sockets()));
+    runtime.block_on(context.shut_down());
+    Ok(served?)
 }
 
 fn catalog(provider: &Arc<ProviderContext>) -> Catalog {

@@ -40,7 +40,7 @@ impl Resource {
         let engine = Engine::new(
             provider,
             Credentials::default(),
-            Arc::new(executor.clone()),
+            [(None, Arc::new(executor.clone()) as _)].into(),
             root.path().join("work"),
             CancellationToken::new(),
         );

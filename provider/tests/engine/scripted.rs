@@ -1,18 +1,19 @@
 //! An executor that starts nothing. It plays the event streams that it is given, one for each run.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use async_trait::async_trait;
-use provider::ansible::executor::{Connections, Executor, Replayer, RunExit};
+use provider::ansible::executor::{
+    Batch, Connections, Executor, Installed, ReplayPlan, Replayer, RunExit,
+};
 use provider::ansible::monitor::Monitor;
-use provider::ansible::plan::access::AccessPlan;
 use provider::ansible::plan::{Purpose, RunPlan};
 use provider::ansible::toolchain::{Launch, Release, Settings, Toolchain};
 use provider::model::replay::routing::ReplayResult;
-use provider::model::replay::script::{Code, Script};
+use provider::model::replay::script::Script;
 use provider::model::run::finished::ProcessEnd;
 use provider::model::run::locations::Locations;
 use provider::model::support::mask::Mask;
@@ -68,7 +69,7 @@ impl Executor for Scripted {
         _: &Toolchain,
         _: &Path,
         _: &Mask,
-    ) -> Result<PathBuf, Problem> {
+    ) -> Result<OsString, Problem> {
         Ok("/installed".into())
     }
 
@@ -122,15 +123,15 @@ impl Executor for Scripted {
 }
 
 impl Replayer for Scripted {
-    fn program(&self, _: &Launch) -> Result<PathBuf, Problem> {
-        Ok("/ansible-playbook".into())
+    fn installed(&self, _: &Launch) -> Result<Installed, Problem> {
+        Ok(Installed { program: Some("/ansible-playbook".into()), identity: String::new() })
     }
 
     fn variables(&self, _: &Launch) -> BTreeMap<String, String> {
         self.stage().variables.clone()
     }
 
-    fn connections(&self, _: &Launch, _: &AccessPlan) -> Result<Box<dyn Connections>, Problem> {
+    fn connections(&self, _: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem> {
         Ok(Box::new(self.clone()))
     }
 }
@@ -138,17 +139,20 @@ impl Replayer for Scripted {
 #[async_trait]
 impl Connections for Scripted {
     /// The tests' calls have the host's name for a command line.
-    async fn replay(&self, script: &Script, _: &Code, _: Duration) -> ReplayResult {
-        let host = &script.sessions[0].route.line[0];
+    async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult> {
         let mut stage = self.stage();
-        stage.history.push(format!("Replay on {host}"));
-        stage.replays.get(host).cloned().unwrap_or(ReplayResult::Same)
+        let replay = |script: &&Script| {
+            let host = &script.sessions[0].route.line[0];
+            stage.history.push(format!("Replay on {host}"));
+            stage.replays.get(host).cloned().unwrap_or(ReplayResult::Same)
+        };
+        batch.scripts.iter().map(replay).collect()
     }
 }
 
 impl RenderedRun {
     fn of(plan: &RunPlan, locations: &Locations) -> RenderedRun {
-        let fill = |text: &std::ffi::OsString| locations.fill(text).into_string().unwrap();
+        let fill = |text: &OsString| locations.fill(text).into_string().unwrap();
         let environment = plan.environment.iter().map(|(name, value)| (name.clone(), fill(value)));
         let files = plan.files.iter();
         RenderedRun {

@@ -37,6 +37,7 @@ def install() -> None:
         hooks.before_batch.append(_remember_play)
         hooks.play_hosts_read.append(_check_play_hosts)
         hooks.task_evaluated.append(_note_made_up_values)
+    if settings()["left_out"] or settings()["worker"]:
         compat.CREATE_ACTION.wrap(_guard_new_action)
 
 
@@ -50,6 +51,17 @@ def note_whether_stopped(host: str, has_stopped: bool) -> None:
 def has_lacked_a_value(host: str) -> bool:
     """Whether a task of this check has looked there for a value of a host that is not in it."""
     return _file_of(host, "lacked").exists()
+
+
+def refuse(what: str, advice: str = "", raises: bool = True) -> None:
+    """Fails the task of this fork: at once if it `raises`, and in any case before its action."""
+    global _refusal, _has_made_up_result
+    if scope.is_bystander(fork.required_assignment().host) and raises:
+        _has_made_up_result = True
+        return
+    _refusal = f"This task needs {what}. {advice}".rstrip()
+    if raises:
+        raise AnsibleError(_refusal)
 
 
 def _remember_play(play: Any) -> None:
@@ -71,24 +83,15 @@ def _check_value(host: str, name: str, is_present: bool) -> None:
     lacks_it = not is_present or (is_excluded and source is not None)
     if is_silent and lacks_it and source != "inventory":
         why = "is left out of this run" if is_excluded else "has dropped out of this run"
-        _refuse(f"`{name}` of {host}, which {why}")
+        refuse(f"`{name}` of {host}, which {why}")
     elif scope.is_bystander(host) and (source == "apply" or name in _made_up_names(host)):
-        _refuse(f"`{name}` of {host}, which is left out of this run, and a check cannot give that")
+        refuse(f"`{name}` of {host}, which is left out of this run, and a check cannot give that")
 
 
 def _check_play_hosts(omits_stopped_hosts: bool) -> None:
     for host in scope.hosts_before_scope(_play):
         if scope.is_excluded(host) or (omits_stopped_hosts and host in _stopped):
-            _refuse(f"the list of the play's hosts, from which {host} is missing")
-
-
-def _refuse(what: str) -> None:
-    global _refusal, _has_made_up_result
-    if scope.is_bystander(fork.required_assignment().host):
-        _has_made_up_result = True
-        return
-    _refusal = f"This task needs {what}."
-    raise AnsibleError(_refusal)
+            refuse(f"the list of the play's hosts, from which {host} is missing")
 
 
 def _guard_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:

@@ -22,13 +22,16 @@ _excluded: frozenset[str] = frozenset()
 # It is None unless the hosts outside the scope are bystanders. Those that it names are not.
 _down: frozenset[str] | None = None
 
+# The hosts of other workers.
+_elsewhere: frozenset[str] = frozenset()
+
 _applies_scope = True
 
 _hosts_by_alias: dict[str, list[Any]] = {}
 
 
 def install() -> None:
-    global _only, _excluded, _down
+    global _only, _excluded, _down, _elsewhere
     scope = settings()["scope"]
     if scope["only"] is not None:
         _only = frozenset(scope["only"])
@@ -36,6 +39,8 @@ def install() -> None:
     left_out = settings()["left_out"]
     if left_out and left_out["take_part"]:
         _down = frozenset(left_out["down"])
+    if worker := settings()["worker"]:
+        _elsewhere = frozenset(worker["elsewhere"])
     compat.GET_HOSTS.wrap(_get_hosts)
     hooks.playbook_loaded.append(_remember_inventory)
 
@@ -44,9 +49,16 @@ def has_bystanders() -> bool:
     return _down is not None
 
 
+def is_elsewhere(host: str) -> bool:
+    """Whether another worker runs the playbook on the host."""
+    return host in _elsewhere
+
+
 def is_bystander(host: str) -> bool:
     """Whether the host is outside the scope, and takes part in check mode. See `bystanders`."""
-    return _down is not None and not _is_in_scope(host) and host not in _down
+    if _down is None or host in _down or is_elsewhere(host):
+        return False
+    return not _is_in_scope(host)
 
 
 def is_left_out_by_apply(host: str) -> bool:
@@ -59,7 +71,7 @@ def is_left_out_by_apply(host: str) -> bool:
 
 def is_excluded(host: str) -> bool:
     """Whether no play has the host, whatever its pattern."""
-    return not _is_in_scope(host) and not is_bystander(host)
+    return is_elsewhere(host) or not (_is_in_scope(host) or is_bystander(host))
 
 
 @contextlib.contextmanager
@@ -112,7 +124,7 @@ def _get_hosts(
         return list(_hosts_by_alias[first])
 
     hosts = original(inventory, pattern, ignore_limits, *args, **kwargs)
-    leaves_out_none = _only is None and not _excluded
+    leaves_out_none = _only is None and not _excluded and not _elsewhere
     if ignore_limits or inventory is not _inventory or leaves_out_none or not _applies_scope:
         return hosts
     return [host for host in hosts if not is_excluded(host.name)]

@@ -28,6 +28,7 @@ class Event(TypedDict, total=False):
     prompts: Prompts
     inventory: Inventory
     play: Play
+    survey: Survey
     waiting: Waiting
     reached: Reached
     watched: Watched
@@ -101,6 +102,23 @@ class Play(TypedDict):
 
     pattern: str
     hosts: list[str]
+
+
+class Survey(TypedDict):
+    """What the text of a playbook tells of splitting it among workers."""
+
+    ties: list[PlayTie]
+    # The variables that tasks register or set.
+    set_by_tasks: list[str]
+    has_group_by: bool
+
+
+class PlayTie(TypedDict):
+    """A keyword or a module that needs all the hosts of a play in one run."""
+
+    play: int
+    keyword: str
+    place: str
 
 
 class Waiting(TypedDict):
@@ -488,12 +506,17 @@ class Tied(TypedDict):
     variable: str
 
 
-class Recorded(TypedDict):
-    """The recording is complete."""
-
+class _RequiredOfRecorded(TypedDict):
     # A zip of the modules' code, in base 64.
     bundle: str
     # The `ansible-playbook` that really ran.
     program: str
     # These files change when Ansible or Jinja is upgraded.
     files: list[str]
+
+
+class Recorded(_RequiredOfRecorded, total=False):
+    """The recording is complete."""
+
+    # The launcher adds this, on a worker or in a container. See `remote.inputs`.
+    machine_state: str | None

@@ -42,6 +42,10 @@ class Settings(TypedDict):
     movable_folders: dict[Place, str]
     # Globs on the names of the tasks that really run in this check.
     probes: list[str]
+    # Whether the playbook is read for what cannot be split among workers.
+    surveys: bool
+    # Only a run that is split among workers has these.
+    worker: WorkerSettings | None
 
 
 class SshSettings(TypedDict):
@@ -67,6 +71,18 @@ class ScopeSettings(TypedDict):
     # If this is set, every other host is left out.
     only: list[str] | None
     excluded: list[str]
+
+
+class WorkerSettings(TypedDict):
+    # The other workers' hosts, whether or not they are in the run's scope.
+    elsewhere: list[str]
+    # The rest of the inventory, as the survey found it.
+    here: list[str]
+    # The hosts whose `worker` names another.
+    pinned_elsewhere: list[str]
+    # These two are from the survey.
+    set_by_tasks: list[str]
+    has_group_by: bool
 
 
 class LeftOutSettings(TypedDict):

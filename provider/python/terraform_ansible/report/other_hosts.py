@@ -165,4 +165,6 @@ def _note_group(get: Any, environment: Any, container: Any, key: Any) -> Any:
     if any(container is groups for groups in _uses.group_lists):
         is_method = hasattr(dict, str(key))
         _uses.groups.add("all" if is_method else str(key))
+        for hook in hooks.group_read:
+            hook("all" if is_method else str(key))
     return get(environment, container, key)

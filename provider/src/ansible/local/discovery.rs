@@ -4,34 +4,24 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::Value as Json;
-
-use super::process::{self, Command, Environment};
 use crate::ansible::paths::absolute;
+use crate::ansible::process::{self, Command, Environment};
 use crate::ansible::toolchain::{
-    HASH_SEED, Launch, Release, Setting, Settings, Toolchain, is_used_setting,
+    HASH_SEED, Launch, PLAIN_OUTPUT, Release, Settings, Toolchain, is_used_setting, parse_settings,
 };
 use crate::model::config::RELEASES;
-use crate::model::run::finished::{complaint, too_old};
+use crate::model::run::finished::complaint;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-const NOT_INHERITED: [&str; 5] = [
-    // Left in a shell, these would make a run skip tasks and still pass.
-    "ANSIBLE_RUN_TAGS",
-    "ANSIBLE_SKIP_TAGS",
-    // These would make a provider that a task runs take itself for a plugin.
-    "PLUGIN_CLIENT_CERT",
-    "PLUGIN_PROTOCOL_VERSIONS",
-    "TF_PLUGIN_MAGIC_COOKIE",
-];
+/// Left in a shell, these would make a run skip tasks and still pass.
+const NOT_INHERITED: [&str; 2] = ["ANSIBLE_RUN_TAGS", "ANSIBLE_SKIP_TAGS"];
 
 /// The environment for Ansible: this process's, less what would mislead it, with the user's on top.
 pub fn environment(launch: &Launch, docker_host: Option<&str>) -> Environment {
-    let mut environment: Environment = std::env::vars_os().collect();
+    let mut environment = process::inherited_environment();
     environment.retain(|name, _| !NOT_INHERITED.iter().any(|dropped| name == dropped));
     environment.extend(docker_host.map(|host| ("DOCKER_HOST".into(), host.into())));
     environment.extend(launch.variables.iter().map(|(name, value)| (name.into(), value.into())));
@@ -91,8 +81,8 @@ pub async fn toolchain(
         launch: launch.clone(),
         programs,
         settings,
-        config_text: String::new(),
         variables: process::as_text(&ansible.environment),
+        ..Toolchain::default()
     };
     toolchain.variables.retain(|name, _| name.starts_with("ANSIBLE_") || name == HASH_SEED);
     if let Some(Ok(bytes)) = toolchain.config_file().map(std::fs::read) {
@@ -105,24 +95,13 @@ pub async fn toolchain(
 pub async fn release(ansible: &Command, mask: &Mask) -> Result<Release, Problem> {
     let command = Command { arguments: vec!["--version".into()], ..ansible.clone() };
     let text = stdout(&command, mask).await?;
-    let mut words = text.lines().next().unwrap_or_default().split([' ', ']']);
-    let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-    if let Some(problem) = version.and_then(too_old) {
-        return Err(problem);
-    }
-    let location = text.lines().find_map(|line| line.trim().strip_prefix("executable location = "));
-    match location.and_then(|location| Path::new(location).parent()) {
-        Some(folder) => Ok(Release { version: version.map(Into::into), programs: folder.into() }),
-        None => Err(cannot_run(&command, "It is not `ansible-playbook`.")),
-    }
+    Release::parse(&text)?.ok_or_else(|| cannot_run(&command, "It is not `ansible-playbook`."))
 }
 
 /// Another of Ansible's programs, set to print plain text.
 pub fn other_program(ansible: &Command, programs: &Path, name: &str) -> Command {
     let mut command = ansible.with_line([programs.join(name)]);
-    command.set("ANSIBLE_NOCOLOR", "1");
-    command.set("ANSIBLE_FORCE_COLOR", "0");
-    command.set("ANSIBLE_VERBOSITY", "0");
+    PLAIN_OUTPUT.iter().for_each(|(name, value)| command.set(name, value));
     command
 }
 
@@ -144,13 +123,10 @@ async fn dump_settings(
     let mut command = other_program(ansible, programs, "ansible-config");
     command.arguments = ["dump", "--format", "json"].map(Into::into).into();
     let dump = stdout(&command, mask).await?;
-    let json = &dump[dump.find("[\n").unwrap_or(0)..];
-    let entries: Vec<Json> = serde_json::from_str(json)
-        .map_err(|_| cannot_run(ansible, "`ansible-config dump` gave no JSON"))?;
-    // Some entries, such as the Galaxy servers, are groups and have no name.
-    let settings = entries.iter().filter_map(|entry| Setting::deserialize(entry).ok());
-    let used = settings.filter(|setting| is_used_setting(&setting.name));
-    Ok(used.map(|setting| (setting.name.clone(), setting)).collect())
+    let mut settings = parse_settings(&dump)
+        .ok_or_else(|| cannot_run(ansible, "`ansible-config dump` gave no JSON"))?;
+    settings.retain(|name, _| is_used_setting(name));
+    Ok(settings)
 }
 
 async fn stdout(command: &Command, mask: &Mask) -> Result<String, Problem> {

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use tokio::task::block_in_place;
 
-use super::process::Command;
 use crate::ansible::cache_folder::{distrust, lock, verify_cache_folder};
 use crate::ansible::paths::create_private;
-use crate::ansible::requirements;
+use crate::ansible::process::Command;
+use crate::ansible::requirements::{self, CACHE_FOLDER, cannot_install};
 use crate::model::run::finished::complaint;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
@@ -26,12 +26,13 @@ pub async fn install(
     mask: &Mask,
 ) -> Result<PathBuf, Problem> {
     let identity = block_in_place(|| requirements::identity(file, &galaxy.folder))
-        .map_err(|error| failed(format!("`{}`: {error}.", file.display())))?;
-    let parent = cache_dir.join("requirements-v1");
+        .map_err(|error| cannot_install(format!("`{}`: {error}.", file.display())))?;
+    let parent = cache_dir.join(CACHE_FOLDER);
     let folder = parent.join(&*identity);
-    let cannot_write = |error: io::Error| failed(format!("{error}, in `{}`.", cache_dir.display()));
+    let cannot_write =
+        |error: io::Error| cannot_install(format!("{error}, in `{}`.", cache_dir.display()));
     create_private(&parent).map_err(cannot_write)?;
-    verify_cache_folder(cache_dir, &folder).map_err(|error| failed(distrust(error)))?;
+    verify_cache_folder(cache_dir, &folder).map_err(|error| cannot_install(distrust(error)))?;
     if folder.is_dir() {
         return Ok(folder);
     }
@@ -51,7 +52,9 @@ pub async fn install(
         let _ = fs::remove_dir_all(&partial);
         if attempt == ATTEMPTS {
             let why = mask.message(&why);
-            return Err(failed(format!("`ansible-galaxy` failed {ATTEMPTS} times:\n{why}")));
+            return Err(cannot_install(format!(
+                "`ansible-galaxy` failed {ATTEMPTS} times:\n{why}"
+            )));
         }
         tokio::time::sleep(Duration::from_secs(attempt.into())).await;
         attempt += 1;
@@ -71,9 +74,4 @@ async fn download(mut galaxy: Command, file: &Path, folder: &Path) -> Result<(),
         return Err(complaint(String::from_utf8_lossy(&output.stderr).lines()));
     }
     Ok(())
-}
-
-fn failed(why: String) -> Problem {
-    let detail = format!("{why}\n\nNo host was touched.");
-    Problem::new("Cannot install the requirements", detail).at("requirements_file")
 }

@@ -6,13 +6,12 @@ mod discovery;
 mod galaxy;
 pub mod guard;
 mod own;
-mod process;
 mod replay;
 mod supervisor;
 mod workspace;
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,14 +20,13 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 pub use self::own::OwnAnsible;
-use self::process::Command;
 use self::replay::LocalConnections;
 use self::supervisor::Supervisor;
 pub use self::workspace::Workspace;
-use super::executor::{Connections, Executor, Replayer, RunExit};
+use super::executor::{Connections, Executor, Installed, ReplayPlan, Replayer, RunExit};
 use super::monitor::Monitor;
 use super::plan::RunPlan;
-use super::plan::access::AccessPlan;
+use super::process::{self, Command};
 use super::toolchain::{Launch, Release, Settings, Toolchain};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
@@ -73,7 +71,7 @@ impl LocalExecutor {
 
 #[async_trait]
 impl Executor for LocalExecutor {
-    async fn install(&self) -> Result<(), Problem> {
+    async fn prepare(&self, _: &[PathBuf], _: bool) -> Result<(), Problem> {
         let Installation::Own(own) = &self.installation else { return Ok(()) };
         let launch = Launch { folder: self.terraform_folder.clone(), ..Launch::default() };
         own.install(&self.cache_dir, &self.without_program(&launch)).await
@@ -97,10 +95,10 @@ impl Executor for LocalExecutor {
         toolchain: &Toolchain,
         file: &Path,
         mask: &Mask,
-    ) -> Result<PathBuf, Problem> {
+    ) -> Result<OsString, Problem> {
         let ansible = self.ansible(&toolchain.launch)?;
         let galaxy = discovery::other_program(&ansible, &toolchain.programs, "ansible-galaxy");
-        galaxy::install(&galaxy, file, &self.cache_dir, mask).await
+        Ok(galaxy::install(&galaxy, file, &self.cache_dir, mask).await?.into())
     }
 
     async fn run(
@@ -129,8 +127,10 @@ impl Executor for LocalExecutor {
 }
 
 impl Replayer for LocalExecutor {
-    fn program(&self, launch: &Launch) -> Result<PathBuf, Problem> {
-        Ok(self.ansible(launch)?.program)
+    fn installed(&self, launch: &Launch) -> Result<Installed, Problem> {
+        let program = self.ansible(launch)?.program;
+        let identity = String::from_utf8_lossy(&std::fs::read(&program).unwrap_or_default()).into();
+        Ok(Installed { program: Some(program), identity })
     }
 
     fn variables(&self, launch: &Launch) -> BTreeMap<String, String> {
@@ -138,11 +138,8 @@ impl Replayer for LocalExecutor {
         process::as_text(&command.environment)
     }
 
-    fn connections(
-        &self,
-        launch: &Launch,
-        access: &AccessPlan,
-    ) -> Result<Box<dyn Connections>, Problem> {
+    fn connections(&self, plan: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem> {
+        let ReplayPlan { launch, access, .. } = &plan;
         let folders = block_in_place(|| self.workspace.prepare_run(&access.files))?;
         let ssh = folders.with_access(self.ansible(launch)?, access);
         Ok(Box::new(LocalConnections { ssh, folders }))

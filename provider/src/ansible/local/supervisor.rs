@@ -14,10 +14,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::cleanup;
 use super::discovery::cannot_run;
-use super::process::{Child, Command, PIPE_GRACE};
 use super::workspace::{RunFolders, cannot_prepare};
 use crate::ansible::monitor::{Monitor, Stream};
 use crate::ansible::plan::{EVENTS, RunPlan};
+use crate::ansible::process::{Child, Command, PIPE_GRACE};
 use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::private;
 use crate::model::run::locks::Claims;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::access::AccessPlan;
 use super::{Content, INTERLOCK_TASK, Purpose, RunRequest};
@@ -14,7 +14,6 @@ use crate::model::run::locations::{local, private};
 pub struct CommandLine {
     pub arguments: Vec<OsString>,
     pub files: BTreeMap<String, Content>,
-    pub local_paths: Vec<PathBuf>,
 }
 
 pub fn command_line(request: &RunRequest, access: &AccessPlan) -> CommandLine {
@@ -35,7 +34,6 @@ pub fn command_line(request: &RunRequest, access: &AccessPlan) -> CommandLine {
     line.add_selection(request);
     line.add_credentials(request, access);
     line.local_option("", request.playbook);
-    line.local_paths.extend(request.requirements.map(Path::to_owned));
     line
 }
 
@@ -51,7 +49,6 @@ impl CommandLine {
             let content = Content::exact(text.trim_start_matches('\u{feff}'));
             self.file_option("--inventory=", &inventory::inline_inventory_name(index), content);
         }
-        self.local_paths.extend(request.files.vars_directories.iter().cloned());
         let hosts = inventory::inventory(run, request.targets, credentials);
         self.file_option("--inventory=", "inventory.json", Content::exact(hosts.to_string()));
 
@@ -89,8 +86,6 @@ impl CommandLine {
         if let Some(path) = &access.key_file {
             self.option("--private-key=", path);
         }
-        self.local_paths.extend(request.files.private_key_file.clone());
-        self.local_paths.extend(request.files.proxy_private_key_file.clone());
         for (index, (id, password)) in credentials.vault_passwords.iter().enumerate() {
             let content = Content::Exact(password.clone());
             self.file_option(&format!("--vault-id={id}@"), &format!("vault-{index}"), content);
@@ -111,7 +106,6 @@ impl CommandLine {
 
     fn local_option(&mut self, option: &str, path: &Path) {
         self.option(option, local(path));
-        self.local_paths.push(path.to_owned());
     }
 
     fn file_option(&mut self, option: &str, name: &str, content: Content) {

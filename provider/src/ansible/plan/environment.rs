@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 
 use super::RunRequest;
-use crate::ansible::toolchain::{HASH_SEED, Toolchain};
-use crate::model::run::locations::{local, private};
+use crate::ansible::toolchain::{HASH_SEED, REPEATED_PATHS, Toolchain};
+use crate::model::run::locations::private;
 
 const TURNED_ON: [&str; 4] = [
     // Otherwise a broken inventory is a warning, and its hosts go unchecked.
@@ -42,15 +43,12 @@ pub fn for_run(request: &RunRequest) -> BTreeMap<String, OsString> {
         parsers.push("yaml".to_owned());
         variables.insert("ANSIBLE_INVENTORY_ENABLED", parsers.join(",").into());
     }
-    if let Some(folder) = request.requirements {
-        let installed_first = |part: &str, setting: &str| {
-            let mut paths = vec![local(&folder.join(part))];
-            paths.extend(toolchain.list(setting).into_iter().map(Into::into));
-            paths.join(":".as_ref())
-        };
-        variables.insert("ANSIBLE_ROLES_PATH", installed_first("roles", "DEFAULT_ROLES_PATH"));
-        let collections = installed_first("collections", "COLLECTIONS_PATHS");
-        variables.insert("ANSIBLE_COLLECTIONS_PATH", collections);
+    for (setting, variable, part) in REPEATED_PATHS {
+        let installed = request.requirements.map(|folder| Path::new(folder).join(part).into());
+        let paths = Vec::from_iter(installed.into_iter().chain(toolchain.symbolic_list(setting)));
+        if paths != Vec::from_iter(toolchain.list(setting).iter().map(OsString::from)) {
+            variables.insert(variable, paths.join(":".as_ref()));
+        }
     }
     variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
@@ -59,15 +57,15 @@ pub fn for_run(request: &RunRequest) -> BTreeMap<String, OsString> {
 /// runs Ansible does not inherit them.
 pub fn for_startup(toolchain: &Toolchain) -> BTreeMap<String, OsString> {
     // Setting a plugin path replaces the user's own, so theirs are repeated.
-    let mut plugin_paths = toolchain.list("DEFAULT_VARS_PLUGIN_PATH");
-    plugin_paths.push(private("plugins/vars"));
+    let mut plugin_paths = toolchain.symbolic_list("DEFAULT_VARS_PLUGIN_PATH");
+    plugin_paths.push(private("plugins/vars").into());
     let mut variables = vec![
-        ("ANSIBLE_VARS_PLUGINS", plugin_paths.join(":")),
-        ("ANSIBLE_LOCAL_TEMP", private("tmp")),
+        ("ANSIBLE_VARS_PLUGINS", plugin_paths.join(":".as_ref())),
+        ("ANSIBLE_LOCAL_TEMP", private("tmp").into()),
     ];
     if toolchain.variables.get(HASH_SEED).is_none_or(String::is_empty) {
         // Filters such as `union` would otherwise give another order in each run.
-        variables.push((HASH_SEED, "0".to_owned()));
+        variables.push((HASH_SEED, "0".into()));
     }
-    variables.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
+    variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }

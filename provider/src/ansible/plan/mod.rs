@@ -7,7 +7,7 @@ mod arguments;
 mod environment;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -26,8 +26,9 @@ use crate::model::replay::origin::Origin;
 use crate::model::run::locations::{self, Locations, private};
 use crate::model::run::settings::{
     LeftOutSettings, LockSettings, ReachSettings, ScopeSettings, Settings, SshSettings,
-    WatchSettings,
+    WatchSettings, WorkerSettings,
 };
+use crate::model::state::inputs::edits::VARIABLE_FOLDERS;
 use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::state::private::PrivateState;
 use crate::model::state::{decision, selection};
@@ -46,6 +47,7 @@ const RELEASE_TIME_LIMIT: Duration = Duration::from_secs(15);
 const KNOWN_HOST_WAIT: Duration = Duration::from_secs(15);
 
 /// All that a plan is made from.
+#[derive(Clone)]
 pub struct RunRequest<'a> {
     pub purpose: Purpose,
     /// Its credentials include those of the provider block.
@@ -53,8 +55,8 @@ pub struct RunRequest<'a> {
     pub files: &'a ProjectFiles,
     pub toolchain: &'a Toolchain,
     pub playbook: &'a Path,
-    /// The folder that `requirements_file` was installed into.
-    pub requirements: Option<&'a Path>,
+    /// The symbolic path of the folder that `requirements_file` is installed into.
+    pub requirements: Option<&'a OsStr>,
     pub targets: &'a Targets,
     pub scope: &'a Scope,
     /// The scope of the apply that a check is part of, if it is.
@@ -69,6 +71,9 @@ pub struct RunRequest<'a> {
     /// If this is set, the run's calls are reported, so that they can be replayed.
     pub recorded_at: Option<&'a Origin>,
     pub open_sockets: Option<&'a Path>,
+    /// The worker that it is for, and its share if others have one too.
+    pub worker: Option<&'a str>,
+    pub share: Option<&'a WorkerSettings>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +84,10 @@ pub enum Purpose {
     ListWatchedPaths,
     /// The locks that an earlier run has kept are released, and none of the playbook runs.
     ReleaseLocks,
+    /// The locks are claimed and kept, so that all workers have theirs before any starts.
+    ClaimLocks,
+    /// The playbook is only read, to split it among workers.
+    Survey,
 }
 
 /// It has no `Debug`, since it holds every secret.
@@ -94,8 +103,13 @@ pub struct RunPlan {
     pub access: AccessPlan,
     /// A folder with the SSH masters of the replay before this run, which trusted the same keys.
     pub open_sockets: Option<PathBuf>,
-    /// The paths on the provider's machine that the arguments name.
+    /// These matter only where Ansible does not run on the provider's machine. See [`local_paths`].
     pub local_paths: Vec<PathBuf>,
+    pub log_file: Option<PathBuf>,
+    pub requirements_file: Option<PathBuf>,
+    pub search_paths: Vec<OsString>,
+    /// It is the same for all the runs of a resource, and tells nothing of it.
+    pub resource: String,
     /// How long the run may take to reach and lock its hosts, if it waits for that first.
     pub start_limit: Option<Duration>,
     /// How long the playbook may take.
@@ -109,6 +123,13 @@ pub enum Content {
     Exact(SecretString),
     Json(Json),
     SshConfig(String),
+}
+
+impl Purpose {
+    /// The field of `timeouts` that applies.
+    pub fn timeout_name(self) -> &'static str {
+        if self == Purpose::Apply { "apply" } else { "check" }
+    }
 }
 
 impl RunPlan {
@@ -133,9 +154,13 @@ impl RunPlan {
         let timeouts = policy.timeouts;
         let time_limit = match request.purpose {
             Purpose::Apply => timeouts.apply,
-            Purpose::Check | Purpose::ListWatchedPaths => timeouts.check,
             Purpose::ReleaseLocks => RELEASE_TIME_LIMIT,
+            _ => timeouts.check,
         };
+        let RunRequest { toolchain, files: project, .. } = request;
+        let inventories = toolchain.inventories(&request.config.run, project);
+        let mut local_paths = local_paths(project, request.playbook, &inventories);
+        local_paths.extend(toolchain.shared_paths.iter().cloned());
         RunPlan {
             purpose: request.purpose,
             launch: request.toolchain.launch.clone(),
@@ -144,7 +169,15 @@ impl RunPlan {
             files,
             access,
             open_sockets: request.open_sockets.map(Into::into),
-            local_paths: command_line.local_paths,
+            local_paths,
+            log_file: project.log_file.clone(),
+            requirements_file: project.requirements_file.clone(),
+            search_paths: toolchain
+                .search_paths()
+                .iter()
+                .map(|it| toolchain.symbolic(it))
+                .collect(),
+            resource: request.private.salt().into(),
             start_limit: waits_first.then_some(timeouts.connect + timeouts.lock + time_limit),
             time_limit,
         }
@@ -165,6 +198,27 @@ impl Content {
     }
 }
 
+/// The files and folders on the provider's machine that a run needs, as far as its arguments tell.
+pub fn local_paths(
+    project: &ProjectFiles,
+    playbook: &Path,
+    inventories: &[PathBuf],
+) -> Vec<PathBuf> {
+    let beside =
+        inventories.iter().flat_map(|it| VARIABLE_FOLDERS.map(|name| it.with_file_name(name)));
+    let lists = [
+        inventories,
+        &project.vars_files,
+        &project.vars_directories,
+        &project.source_paths,
+        &project.vault_password_files,
+        project.requirements_file.as_slice(),
+        project.private_key_file.as_slice(),
+        project.proxy_private_key_file.as_slice(),
+    ];
+    playbook.parent().map(Into::into).into_iter().chain(lists.concat()).chain(beside).collect()
+}
+
 fn settings<'a>(
     request: &RunRequest,
     access: &AccessPlan,
@@ -174,6 +228,8 @@ fn settings<'a>(
     let value_before =
         |name: &String| (name.clone(), request.toolchain.variables.get(name).cloned());
     let as_text = |path: &PathBuf| locations::local(path).to_string_lossy().into_owned();
+    let movable = request.recorded_at.into_iter().flat_map(Origin::movable_folders);
+    let looks_at_hosts = matches!(request.purpose, Purpose::Check | Purpose::ListWatchedPaths);
     let mut settings = Settings {
         events: private(EVENTS),
         folders: locations::PARENTS.map(Into::into).into(),
@@ -194,12 +250,13 @@ fn settings<'a>(
         reach: None,
         watch: None,
         become_hosts: Default::default(),
-        prologue_only: matches!(request.purpose, Purpose::ListWatchedPaths | Purpose::ReleaseLocks),
-        runners: policy.fast_check.0
-            && matches!(request.purpose, Purpose::Check | Purpose::ListWatchedPaths),
+        prologue_only: !matches!(request.purpose, Purpose::Apply | Purpose::Check),
+        runners: policy.fast_check.0 && looks_at_hosts,
         record: request.recorded_at.is_some(),
-        movable_folders: request.recorded_at.map(Origin::movable_folders).unwrap_or_default(),
+        movable_folders: movable.map(|(place, path)| (place, as_text(&path.into()))).collect(),
         probes: policy.probes.clone(),
+        surveys: request.purpose == Purpose::Survey,
+        worker: request.share.cloned(),
     };
     if request.purpose == Purpose::Apply {
         settings.left_out = Some(LeftOutSettings {
@@ -218,8 +275,7 @@ fn settings<'a>(
         // The run needs a route to each host, and the run before it has done the waiting.
         settings.reach = Some(ReachSettings::default());
     }
-    let lists_paths = !matches!(request.purpose, Purpose::Apply | Purpose::ReleaseLocks);
-    if lists_paths && !policy.watch.is_empty() {
+    if looks_at_hosts && !policy.watch.is_empty() {
         let salt = request.private.salt();
         settings.watch = Some(WatchSettings { paths: policy.watch.clone(), salt });
         settings.become_hosts = request.private.escalating_hosts();

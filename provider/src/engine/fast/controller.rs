@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use crate::ansible::executor::Replayer;
 use crate::ansible::paths::absolute;
-use crate::ansible::{plugins, requirements};
+use crate::ansible::{plan, plugins, requirements};
 use crate::engine::driver::Driver;
 use crate::engine::files;
 use crate::engine::job::Job;
@@ -47,11 +47,11 @@ pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
     let read_file = |path: &PathBuf| files::read(&Input::new(InputKind::File, path));
     let code = plugins::files().map(|(_, source)| source);
     let requirements = project.requirements_file.as_ref();
-    let program = replayer.program(&job.launch)?;
+    let installed = replayer.installed(&job.launch)?;
     Ok(Controller {
         provider: digest(code.chain([env!("CARGO_PKG_VERSION")])),
-        origin: origin(job, &program),
-        ansible_playbook: String::from_utf8_lossy(&fs::read(&program).unwrap_or_default()).into(),
+        origin: origin(job, installed.program),
+        installation: installed.identity,
         config_files: config_files(&project.working_folder, &variables)
             .iter()
             .map(read_file)
@@ -87,7 +87,10 @@ pub fn gather(
     let inputs = RecordedInputs::of(&readings, check.started, SystemTime::now()).map(|inputs| {
         let config_text = &driver.toolchain.config_text;
         let mut inputs = inputs.with_variables(call_log, config_text, &replayer.variables(launch));
-        inputs.wrapped_programs = wrapped_programs(call_log, replayer.program(launch).ok());
+        let program = replayer.installed(launch).ok().and_then(|installed| installed.program);
+        inputs.wrapped_programs = program.and_then(|it| wrapped_programs(call_log, &it));
+        inputs.local_paths = plan::local_paths(used.files, &used.files.playbook, &used.inventories);
+        inputs.local_paths.extend(driver.toolchain.shared_paths.iter().cloned());
         inputs
     });
     let folders_in = origin.folder_finder();
@@ -110,9 +113,9 @@ fn current_settings(driver: &Driver, replayer: &dyn Replayer) -> Option<String> 
     serde_json::to_string(&toolchain.settings).ok().filter(|_| is_current)
 }
 
-fn origin(job: &Job, program: &Path) -> Origin {
+fn origin(job: &Job, program: Option<PathBuf>) -> Origin {
     let project = &job.files;
-    let program = program.canonicalize().unwrap_or(program.to_owned());
+    let program = program.map(|program| program.canonicalize().unwrap_or(program));
     let home = std::env::home_dir();
     let paths = [
         (Place::TerraformFolder, Some(project.terraform_folder.as_path())),
@@ -120,7 +123,7 @@ fn origin(job: &Job, program: &Path) -> Origin {
         (Place::PlaybookFolder, project.playbook.parent()),
         (Place::PrivateKeyFile, project.private_key_file.as_deref()),
         (Place::CacheDir, Some(&job.engine.cache_dir)),
-        (Place::Installation, program.ancestors().nth(2)),
+        (Place::Installation, program.as_ref().and_then(|it| it.ancestors().nth(2))),
         (Place::Home, home.as_deref()),
     ];
     let as_text = |(place, path): (Place, Option<&Path>)| Some((place, path?.to_str()?.to_owned()));
@@ -162,9 +165,9 @@ fn for_each_piece(mut file: File, mut visit: impl FnMut(&[u8])) -> io::Result<()
 }
 
 /// The folder of the programs that really ran, if `started` only led to them.
-fn wrapped_programs(call_log: &CallLog, started: Option<PathBuf>) -> Option<PathBuf> {
-    let ran = Path::new(&call_log.recorded.as_ref()?.program);
-    if ran.canonicalize().ok() == started.and_then(|program| program.canonicalize().ok()) {
+fn wrapped_programs(call_log: &CallLog, started: &Path) -> Option<PathBuf> {
+    let ran = Path::new(&call_log.recorded.first()?.program);
+    if ran.canonicalize().ok() == started.canonicalize().ok() {
         return None;
     }
     ran.parent().map(Into::into)

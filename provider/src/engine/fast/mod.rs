@@ -5,7 +5,8 @@ mod controller;
 
 use std::collections::BTreeMap;
 
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::task::block_in_place;
@@ -15,11 +16,12 @@ use self::controller::Gathered;
 use super::driver::Driver;
 use super::files;
 use super::job::Job;
-use crate::ansible::executor::{Connections, Replayer};
+use crate::ansible::executor::{Batch, Connections, ReplayPlan, Replayer};
 use crate::ansible::plan::access::AccessPlan;
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
+use crate::model::hosts::workers;
 use crate::model::replay::advice::Advice;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::hazards::RecordedCheck;
@@ -41,7 +43,7 @@ pub struct FastCheck<'a> {
     cache: Cache,
     recording: Recording,
     /// Those of the replay. They end with this value.
-    connections: Option<Box<dyn Connections>>,
+    connections: Vec<Box<dyn Connections + 'a>>,
 }
 
 /// A run that was recorded, with what is known of it outside its trace.
@@ -69,9 +71,9 @@ impl<'a> FastCheck<'a> {
         if !job.config.policy.fast_check.0 {
             return None;
         }
-        let replayer = job.engine.executor.replayer()?;
+        let replayer = job.engine.any_executor().replayer()?;
         let resource_key = private.key()?;
-        job.engine.unless_stopped(job.engine.executor.install()).await.ok()?.ok()?;
+        job.engine.unless_stopped(job.prepare(job.engine.any_executor())).await.ok()?.ok()?;
         let controller = block_in_place(|| controller::read(job, replayer)).ok()?;
         let secrets = validity::secrets(&job.config.credentials, &controller);
         let cache = Cache::new(&job.engine.cache_dir, resource_key, &secrets);
@@ -83,7 +85,7 @@ impl<'a> FastCheck<'a> {
                 Recording::empty(key, controller.origin)
             }
         };
-        Some(FastCheck { job, targets, replayer, cache, recording, connections: None })
+        Some(FastCheck { job, targets, replayer, cache, recording, connections: Vec::new() })
     }
 
     /// A check that is to be recorded needs this.
@@ -97,9 +99,11 @@ impl<'a> FastCheck<'a> {
         let is_direct = self.recording.inputs.wrapped_programs.is_none();
         let recorded = self.recording.settings.as_ref().filter(|_| is_direct);
         let known = recorded.and_then(|json| serde_json::from_str(json).ok());
-        self.job.engine.unless_stopped(self.job.toolchain(known)).await??;
+        if self.job.engine.worker_names().is_empty() {
+            self.job.engine.unless_stopped(self.job.toolchain(None, known)).await??;
+        }
         let mut driver = self.job.driver(self.targets).await?;
-        driver.open_sockets = self.connections.as_ref().and_then(|it| it.sockets());
+        driver.open_sockets = self.connections.iter().find_map(|it| it.sockets());
         Ok(driver)
     }
 
@@ -112,9 +116,7 @@ impl<'a> FastCheck<'a> {
         let routing = Routing::new(&self.recording, scope, &inputs, Timestamp::now());
         let mut results = Vec::new();
         if !routing.to_replay.is_empty() {
-            let connections = self.connect(private)?;
-            results = self.replay_hosts(&routing, &*connections).await?;
-            self.connections = Some(connections);
+            (results, self.connections) = self.replay_hosts(&routing, private).await?;
         }
         let replayed = routing.with_results(results, &self.job.mask);
         for note in &replayed.notes {
@@ -223,31 +225,53 @@ impl<'a> FastCheck<'a> {
         }
     }
 
-    fn connect(&self, private: &PrivateState) -> Result<Box<dyn Connections>, Problem> {
-        let job = self.job;
-        job.paths.verify(&job.config)?;
-        let access = AccessPlan::new(&job.config, &job.files, self.targets, &private.pins);
-        self.replayer.connections(&job.launch, &access)
-    }
-
+    /// Each host is replayed from where it was recorded. The results are in the order of `routing`.
     async fn replay_hosts(
         &self,
         routing: &Routing<'_>,
-        connections: &dyn Connections,
-    ) -> Result<Vec<ReplayResult>, Problem> {
-        let job = self.job;
-        let replays = routing.to_replay.iter().enumerate().map(|(index, (_, host))| {
-            let limit = job.config.policy.timeouts.check;
-            let replay = async move {
-                let _fork = job.engine.reserve_forks(1).await;
-                (index, connections.replay(&host.script, &self.recording.code, limit).await)
-            };
-            replay.boxed()
+        private: &PrivateState,
+    ) -> Result<(Vec<ReplayResult>, Vec<Box<dyn Connections + 'a>>), Problem> {
+        let (job, code) = (self.job, &self.recording.code);
+        job.paths.verify(&job.config)?;
+        workers::verify(&job.config.run, &job.engine.worker_names())?;
+        let scripts = routing.to_replay.iter().map(|(_, host)| &host.script).enumerate();
+        let by_worker = scripts.into_group_map_by(|(_, script)| {
+            code.machines_of(script).find_map(|machine| machine.worker.as_deref())
         });
-        let width = forks::for_replay(&job.config) as usize;
-        let all = stream::iter(replays.collect_vec()).buffer_unordered(width).collect();
-        let in_order: BTreeMap<usize, ReplayResult> = job.engine.unless_stopped(all).await?;
-        Ok(in_order.into_values().collect())
+        let most_forks = job.engine.provider.max_forks.unwrap_or(u32::MAX);
+        let mut replays = Vec::new();
+        for (worker, scripts) in by_worker {
+            let replayer = job.engine.executor(worker).replayer().expect("it made the recording");
+            let connections = replayer.connections(self.replay_plan(private))?;
+            let (indexes, scripts): (Vec<_>, Vec<_>) = scripts.into_iter().unzip();
+            let batch = Batch {
+                scripts,
+                code,
+                limit: job.config.policy.timeouts.check,
+                width: forks::for_replay(&job.config).min(most_forks),
+                forks: job.engine.forks.as_ref(),
+            };
+            let replay = async move {
+                let results = connections.replay(&batch).await;
+                (indexes.into_iter().zip(results), connections)
+            };
+            replays.push(replay.boxed());
+        }
+        let done = job.engine.unless_stopped(join_all(replays)).await?;
+        let (results, connections): (Vec<_>, Vec<_>) = done.into_iter().unzip();
+        let in_order: BTreeMap<_, _> = results.into_iter().flatten().collect();
+        Ok((in_order.into_values().collect(), connections))
+    }
+
+    fn replay_plan(&self, private: &PrivateState) -> ReplayPlan {
+        let job = self.job;
+        ReplayPlan {
+            launch: job.launch.clone(),
+            access: AccessPlan::new(&job.config, &job.files, self.targets, &private.pins),
+            local_paths: self.recording.inputs.local_paths.clone(),
+            log_file: job.files.log_file.clone(),
+            resource: private.salt().into(),
+        }
     }
 }
 
@@ -266,7 +290,7 @@ async fn load(
     recording.inputs =
         block_in_place(|| inputs.verified(&way, &controller.variables, files::read))?;
     if let Some(recorded) = &recording.inputs.wrapped_programs {
-        let release = job.engine.executor.release(&job.launch, &job.mask).await;
+        let release = job.engine.any_executor().release(&job.launch, &job.mask).await;
         if !release.is_ok_and(|release| release.programs == *recorded) {
             return Err(Fallback::WrappedAnsibleChanged);
         }

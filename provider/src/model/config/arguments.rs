@@ -52,6 +52,7 @@ pub struct DeclaredHost {
     pub host_keys: Vec<String>,
     pub container: Option<String>,
     pub network: Option<String>,
+    pub worker: Option<String>,
 }
 
 impl RunArguments {
@@ -85,11 +86,13 @@ impl RunArguments {
         paths.chain(&self.requirements_file).map(String::as_str)
     }
 
-    /// Whether `other` would run the same, if its files hold the same.
+    /// Whether `other` would run the same, if its files hold the same. A host's `worker` is a path
+    /// in this sense too: the way to it.
     pub fn is_same_but_for_paths(&self, other: &RunArguments) -> bool {
         let without_paths = |run: &RunArguments| {
             let mut run = RunArguments { working_directory: None, ..run.clone() };
             run.paths_mut().for_each(String::clear);
+            run.hosts.iter_mut().flatten().for_each(|(_, host)| host.worker = None);
             run
         };
         self.has_playbook() == other.has_playbook() && without_paths(self) == without_paths(other)

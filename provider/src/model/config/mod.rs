@@ -14,7 +14,7 @@ pub use self::credentials::{Credentials, HostKeyChecking, Ssh};
 pub use self::policy::{
     Hold, IgnoreRule, OnByDefault, Policy, Reaction, Remediate, StalePlan, Timeouts, parse_duration,
 };
-pub use self::provider::{ProviderConfig, RELEASES};
+pub use self::provider::{ExecutionEnvironmentConfig, ProviderConfig, Pull, RELEASES};
 
 /// All the arguments of one resource, grouped by what a change of them leads to.
 #[derive(Clone, Debug, Default)]

@@ -181,6 +181,7 @@ impl HostJudge<'_> {
             },
             HostEnding::CutShort => self.unknown = Some(not_reached(self.baseline)),
             HostEnding::Interrupted => self.cannot_tell(self.check.interruption("check").1),
+            HostEnding::Abandoned(abandonment) => self.cannot_tell(abandonment.why.clone()),
         }
     }
 

@@ -9,3 +9,4 @@ pub mod replacements;
 pub mod scope;
 pub mod ssh;
 pub mod targets;
+pub mod workers;

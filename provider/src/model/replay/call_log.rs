@@ -1,12 +1,13 @@
 //! What the recorder inside Ansible reports, beside the usual events.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::origin::Place;
+use crate::model::run::locations::Locations;
 use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName, TaskId};
 
@@ -27,7 +28,8 @@ pub struct CallLog {
     pub read_of_other_hosts: Option<String>,
     /// Each module with its arguments, as JSON. Hosts mostly have the same.
     pub modules: BTreeMap<Digest, String>,
-    pub recorded: Option<Recorded>,
+    /// There is one for each Ansible that got to its end: several if workers shared the check.
+    pub recorded: Vec<Recorded>,
     /// Module calls in one setting share a route, which saves memory.
     routes: BTreeMap<Digest, Arc<Route>>,
 }
@@ -133,6 +135,12 @@ pub struct Recorded {
     pub program: String,
     /// These files change when Ansible or Jinja is upgraded.
     pub files: Vec<String>,
+    /// On a worker or in a container, this stands for the inputs that only the launcher can see.
+    #[serde(default)]
+    pub machine_state: Option<String>,
+    /// The worker that it came from, with that worker's hosts.
+    #[serde(skip)]
+    pub worker: Option<(String, BTreeSet<HostName>)>,
 }
 
 impl CallLog {
@@ -156,6 +164,37 @@ impl CallLog {
         self.calls.entry(host).or_default().push(Call { task, setting, route, real, kind });
     }
 
+    /// Says that this is the log of `worker`, where the private folders were at `locations`.
+    pub fn attribute_to(&mut self, worker: &str, hosts: BTreeSet<HostName>, locations: &Locations) {
+        if let Some(recorded) = self.recorded.first_mut() {
+            recorded.worker = Some((worker.to_owned(), hosts));
+        }
+        // Each entry keeps its old route, so that no other can get the same address.
+        let mut marked = HashMap::new();
+        for call in self.calls.values_mut().flatten() {
+            let both = || (call.route.clone(), Arc::new(call.route.marked(locations)));
+            call.route = marked.entry(Arc::as_ptr(&call.route)).or_insert_with(both).1.clone();
+        }
+    }
+
+    /// Adds the log of another worker.
+    pub fn absorb(&mut self, part: CallLog) {
+        self.calls.extend(part.calls);
+        self.hazards.extend(part.hazards);
+        self.variables.extend(part.variables);
+        self.used_keys.extend(part.used_keys);
+        self.bound.extend(part.bound);
+        self.read_of_other_hosts = self.read_of_other_hosts.take().or(part.read_of_other_hosts);
+        self.modules.extend(part.modules);
+        self.recorded.extend(part.recorded);
+    }
+
+    /// The index in `recorded` of the Ansible that had `host`.
+    pub fn recorder_of(&self, host: &str) -> Option<usize> {
+        let has_host = |it: &Recorded| it.worker.as_ref().is_none_or(|(_, own)| own.contains(host));
+        self.recorded.iter().position(has_host)
+    }
+
     /// A table's key is used if the whole table is, as under `date_time.*`.
     pub fn uses_key(&self, key: &str) -> bool {
         let whole_table = key.split_once('.').map(|(table, _)| format!("{table}.*"));
@@ -165,6 +204,13 @@ impl CallLog {
 
     pub fn calls_of(&self, host: &str) -> &[Call] {
         self.calls.get(host).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Route {
+    /// The same route, with markers in place of the private folders at `locations`.
+    pub fn marked(&self, locations: &Locations) -> Route {
+        Route { line: self.line.iter().map(|word| locations.mark(word)).collect(), ..self.clone() }
     }
 }
 

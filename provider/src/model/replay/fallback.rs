@@ -77,6 +77,10 @@ pub enum Fallback {
     MightChange(String),
     #[error("the replay did not run to its end there")]
     ReplayUnfinished,
+    #[error("a file or a variable that the check uses on {0} changed since the recording")]
+    MachineChanged(String),
+    #[error("{0} did not carry out the replay")]
+    NoReplayThere(String),
     #[error("the connection failed")]
     ConnectionFailed,
     #[error("`{}` failed: {error}", program.display())]

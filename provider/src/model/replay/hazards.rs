@@ -78,7 +78,7 @@ impl RecordedCheck<'_> {
         if let Some(hazard) = call_log.hazards.iter().find(|hazard| hazard.host.is_none()) {
             return Some(Fallback::Hazard(hazard.why.clone()));
         }
-        if !self.trace.is_complete() || call_log.recorded.is_none() {
+        if !self.trace.is_complete() || call_log.recorded.is_empty() {
             return Some(Fallback::CheckUnfinished);
         }
         None
@@ -86,6 +86,9 @@ impl RecordedCheck<'_> {
 
     pub(super) fn hazard_of(&self, name: &HostName, host: &HostTrace) -> Option<Fallback> {
         let call_log = &self.trace.call_log;
+        if call_log.recorder_of(name).is_none() {
+            return Some(Fallback::CheckUnfinished);
+        }
         if let Some(hazard) = call_log.hazards.iter().find(|it| it.host.as_ref() == Some(name)) {
             let task = self.describe(hazard.task.as_ref());
             return Some(Fallback::TaskHazard { task, why: hazard.why.clone() });

@@ -141,7 +141,7 @@ impl Recording {
         let tie_to_unclean_host =
             self.ties.to_any_of(unclean.chain(check.hosts_left_out()).collect());
         let common_hazard = check.hazard_of_all_hosts();
-        let bundle = self.code.add_bundle(&trace.call_log);
+        let keys = self.code.add(&trace.call_log);
 
         for name in names {
             let host = match trace.hosts.get(name) {
@@ -162,7 +162,7 @@ impl Recording {
                         baseline: inputs.baseline(name),
                         watch: inputs.watch(name),
                         also_used,
-                        script: Script::of(check, name, &bundle),
+                        script: Script::of(check, name, &keys),
                         observation: observations[name].clone(),
                     })
                 }
@@ -182,7 +182,7 @@ impl Recording {
             return self;
         }
         self.add_common_parts(listing);
-        let bundle = self.code.add_bundle(&listing.trace.call_log);
+        let keys = self.code.add(&listing.trace.call_log);
         for (name, host) in &listing.trace.hosts {
             let (Some(Ok(recorded)), Some(Ok(listed))) = (self.hosts.get_mut(name), &host.watched)
             else {
@@ -193,7 +193,7 @@ impl Recording {
                 && inputs.has_accepted(name, listed)
                 && listing.hazard_of(name, host).is_none()
             {
-                recorded.script.replace_watch(Script::of(listing, name, &bundle));
+                recorded.script.replace_watch(Script::of(listing, name, &keys));
                 recorded.watch = inputs.watch(name);
                 let findings = &mut recorded.observation.findings;
                 findings.retain(|finding| !matches!(finding.kind, FindingKind::Watched(_)));

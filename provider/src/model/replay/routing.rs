@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::fallback::Fallback;
 use super::host_inputs::HostInputs;
 use super::recording::{Completeness, RecordedHost, Recording};
+use super::script::{Answer, Session};
 use crate::model::config::Policy;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::HostObservation;
@@ -17,6 +18,12 @@ use crate::model::state::private::PrivateState;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::HostName;
 use crate::model::support::text::{duration, list};
+
+/// A connection that took this long to fail would only make Ansible wait as long again.
+const SLOW_FAILURE: Duration = Duration::from_secs(8);
+
+/// `ssh` exits with this when the connection is what failed.
+const SSH_ERROR: i32 = 255;
 
 /// Where each recorded host goes first.
 pub struct Routing<'a> {
@@ -49,6 +56,18 @@ pub struct Replayed {
     sent_on: Vec<(Fallback, Vec<HostName>)>,
     /// Lines for the log, which say where each host went and why.
     pub notes: Vec<String>,
+}
+
+impl ReplayResult {
+    /// How a replay ends at a session that gave `answer`, unless that is the recorded one.
+    pub fn unless_same(session: &Session, answer: &Answer, took: Duration) -> Option<ReplayResult> {
+        let difference = session.compare(answer).err()?;
+        Some(match answer.code {
+            Some(SSH_ERROR) if took >= SLOW_FAILURE => ReplayResult::Lost(answer.stderr.to_owned()),
+            Some(SSH_ERROR) => ReplayResult::NeedsAnsible(Fallback::ConnectionFailed),
+            _ => ReplayResult::NeedsAnsible(difference),
+        })
+    }
 }
 
 impl<'a> Routing<'a> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::call_log::{
-    Call, CallKind, CallLog, Expected, ModuleCall, Route, STABLE_PART, ShellCall,
+    Call, CallKind, CallLog, Expected, ModuleCall, Recorded, Route, STABLE_PART, ShellCall,
 };
 use super::fallback::Fallback;
 use super::hazards::RecordedCheck;
@@ -18,6 +18,8 @@ use crate::model::support::names::Digest;
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Script {
     pub sessions: Vec<Session>,
+    /// The keys in [`Code`] of the machines that it was recorded on, if not on the provider's.
+    machines: BTreeSet<Digest>,
 }
 
 /// One process on the host.
@@ -26,6 +28,8 @@ pub struct Session {
     /// Its command line names the private folders by their markers.
     pub route: Route,
     pub work: Work,
+    /// It may run only once all the sessions before it have matched.
+    pub has_real_call: bool,
     /// The label of the task that made each call, or `None` if it was made for `watch`.
     tasks: Vec<Option<String>>,
     /// The key in [`Code`] of the modules' zip.
@@ -39,6 +43,21 @@ pub struct Code {
     bundles: BTreeMap<Digest, String>,
     /// Each module with its arguments, as JSON.
     modules: BTreeMap<Digest, String>,
+    machines: BTreeMap<Digest, Machine>,
+}
+
+/// A worker or a container, as it was when it made a recording.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Machine {
+    pub worker: Option<String>,
+    /// Only the launcher there looks inside.
+    pub state: String,
+}
+
+/// Where [`Code`] has the parts that came from one Ansible.
+pub struct CodeKeys {
+    bundle: Digest,
+    machine: Option<Digest>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -56,12 +75,15 @@ pub struct Answer<'a> {
 }
 
 impl Script {
-    pub fn of(check: &RecordedCheck, host: &str, bundle: &Digest) -> Script {
+    /// `keys` are those that [`Code::add`] gave for the check.
+    pub fn of(check: &RecordedCheck, host: &str, keys: &[CodeKeys]) -> Script {
+        let recorder = check.trace.call_log.recorder_of(host);
+        let CodeKeys { bundle, machine } = &keys[recorder.expect("its absence is a hazard")];
         let mut sessions: Vec<Session> = Vec::new();
         let mut after_last_real_call = 0;
         for calls in group(check.trace.call_log.calls_of(host)) {
             let session = Session::of(check, &calls, bundle);
-            if has_real_call(&calls) {
+            if session.has_real_call {
                 sessions.push(session);
                 after_last_real_call = sessions.len();
                 continue;
@@ -71,7 +93,7 @@ impl Script {
                 sessions.push(session);
             }
         }
-        Script { sessions }
+        Script { sessions, machines: machine.iter().cloned().collect() }
     }
 
     /// `listing` has only calls for `watch`.
@@ -84,6 +106,7 @@ impl Script {
             }
         }
         listing.sessions.extend(self.sessions.drain(..).filter(|it| !it.tasks.is_empty()));
+        listing.machines.append(&mut self.machines);
         *self = listing;
     }
 
@@ -97,17 +120,27 @@ impl Script {
 }
 
 impl Code {
-    pub fn add_bundle(&mut self, call_log: &CallLog) -> Digest {
-        let zip = call_log.recorded.as_ref().map_or("", |recorded| &recorded.bundle);
-        let key = digest([zip]);
-        self.bundles.insert(key.clone(), zip.to_owned());
-        key
+    pub fn add(&mut self, call_log: &CallLog) -> Vec<CodeKeys> {
+        let add = |recorded: &Recorded| {
+            let mut keys = CodeKeys { bundle: digest([&recorded.bundle]), machine: None };
+            self.bundles.insert(keys.bundle.clone(), recorded.bundle.clone());
+            if let Some(state) = recorded.machine_state.clone() {
+                let worker = recorded.worker.as_ref().map(|(name, _)| name.clone());
+                let key = keys.machine.insert(digest(worker.iter().chain([&state])));
+                self.machines.insert(key.clone(), Machine { worker, state });
+            }
+            keys
+        };
+        call_log.recorded.iter().map(add).collect()
     }
 
     /// Keeps just what `scripts` use. Their new modules are in `call_log`.
     pub fn keep_for<'a>(&mut self, scripts: impl Iterator<Item = &'a Script>, call_log: &CallLog) {
         let (mut bundles, mut modules) = (BTreeSet::new(), BTreeSet::new());
-        for session in scripts.flat_map(|script| &script.sessions) {
+        let scripts = scripts.collect_vec();
+        let machines: BTreeSet<_> = scripts.iter().flat_map(|script| &script.machines).collect();
+        self.machines.retain(|key, _| machines.contains(key));
+        for session in scripts.iter().flat_map(|script| &script.sessions) {
             if let Work::Modules(calls) = &session.work {
                 bundles.insert(&session.bundle);
                 modules.extend(calls.iter().map(|call| &call.module));
@@ -117,6 +150,10 @@ impl Code {
         self.modules.retain(|key, _| modules.contains(key));
         let new = call_log.modules.iter().filter(|(key, _)| modules.contains(key));
         self.modules.extend(new.map(|(key, text)| (key.clone(), text.clone())));
+    }
+
+    pub fn machines_of(&self, script: &Script) -> impl Iterator<Item = &Machine> {
+        script.machines.iter().map(|key| &self.machines[key])
     }
 
     pub fn bundle_of(&self, session: &Session) -> &str {
@@ -157,10 +194,10 @@ impl Session {
             }
             CallKind::Shell(shell) => Work::Shell(shell.clone()),
         };
-        let line = first.route.line.iter().map(|word| check.locations.mark(word)).collect();
         Session {
-            route: Route { line, ..Route::clone(&first.route) },
+            route: first.route.marked(check.locations),
             work,
+            has_real_call: has_real_call(calls),
             tasks: calls.iter().map(|call| check.label(&call.task)).collect(),
             bundle: bundle.clone(),
         }

@@ -39,8 +39,8 @@ pub struct Controller {
     /// The provider's version, and the Python that it embeds.
     pub provider: Digest,
     pub origin: Origin,
-    /// The text of the program that `ansible_playbook` names.
-    pub ansible_playbook: String,
+    /// It differs for another installation of Ansible.
+    pub installation: String,
     /// Each place where Ansible looks for `ansible.cfg`.
     pub config_files: Vec<Reading>,
     pub vault_password_files: Vec<Reading>,
@@ -58,6 +58,8 @@ pub struct RecordedInputs {
     pub variables: BTreeMap<String, Digest>,
     /// If `ansible_playbook` is a wrapper, this is the folder of the programs that it ran.
     pub wrapped_programs: Option<PathBuf>,
+    /// A replay on a worker or in a container needs the same paths as the check.
+    pub local_paths: Vec<PathBuf>,
 }
 
 impl Key {
@@ -83,7 +85,7 @@ impl Key {
             (KeyPart::Credentials, access.to_string()),
             (KeyPart::Environment, json!(settings.collect::<Vec<_>>()).to_string()),
             (KeyPart::Arguments, json!([common, hosts, format!("{judging:?}")]).to_string()),
-            (KeyPart::Installation, controller.ansible_playbook.clone()),
+            (KeyPart::Installation, controller.installation.clone()),
             (KeyPart::Provider, controller.provider.to_string()),
         ];
         let both = |text: &String| [digest([text]), digest([controller.origin.marked(text)])];
@@ -144,6 +146,7 @@ impl RecordedInputs {
         self.files.extend(more.files);
         self.variables.extend(more.variables);
         self.wrapped_programs = more.wrapped_programs;
+        self.local_paths = more.local_paths;
     }
 
     /// The same inputs at the end of `way`, if they are unchanged. `read` says what one holds now.
@@ -174,9 +177,13 @@ impl RecordedInputs {
                 return Err(Fallback::VariableChanged(name.clone()));
             }
         }
-        let wrapped_programs =
-            self.wrapped_programs.map(|it| way.text(&it.to_string_lossy()).into());
-        Ok(RecordedInputs { files, variables: self.variables, wrapped_programs })
+        let moved = |path: PathBuf| way.text(&path.to_string_lossy()).into();
+        Ok(RecordedInputs {
+            files,
+            variables: self.variables,
+            wrapped_programs: self.wrapped_programs.map(moved),
+            local_paths: self.local_paths.into_iter().map(moved).collect(),
+        })
     }
 }
 

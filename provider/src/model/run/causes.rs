@@ -25,6 +25,8 @@ pub enum StopCause {
     NoConnectionPlugin,
     /// The machine that runs Ansible has no `ssh`.
     NoSsh,
+    /// The worker or the container that Ansible runs in did not answer, or stopped answering.
+    RemoteLost,
     Timeout,
     Cancelled,
     /// Something other than the provider killed Ansible or one of its forks.
@@ -102,6 +104,7 @@ impl StopCause {
             StopCause::HostKey => "host key",
             StopCause::NoConnectionPlugin => "missing connection plugin",
             StopCause::NoSsh => "missing `ssh`",
+            StopCause::RemoteLost => "Ansible out of reach",
             StopCause::Timeout => "timeout",
             StopCause::Cancelled => "cancelled",
             StopCause::Killed => "Ansible killed",
@@ -134,7 +137,7 @@ impl StopCause {
                  `connection = \"docker\"` needs `community.docker`.",
             ),
             StopCause::NoSsh => Some(
-                "Install OpenSSH's client where Terraform runs. `ansible_version` does not bring one.",
+                "Install OpenSSH's client where Ansible runs. `ansible_version` does not bring one.",
             ),
             _ => None,
         }

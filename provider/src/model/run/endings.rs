@@ -14,12 +14,25 @@ pub enum HostEnding<'a> {
     CutShort,
     /// Ansible itself did not get to the end.
     Interrupted,
+    /// The host's worker did not, though others may have.
+    Abandoned(&'a Abandonment),
+}
+
+#[derive(Debug)]
+pub struct Abandonment {
+    pub cause: StopCause,
+    /// It is masked.
+    pub why: String,
 }
 
 impl HostEnding<'_> {
     /// Whether it was the way to the host that failed, and not a task.
     pub fn is_a_loss(self) -> bool {
-        matches!(self, HostEnding::Stopped(stop) if !StopCause::of(stop, false).is_the_playbooks())
+        match self {
+            HostEnding::Stopped(stop) => !StopCause::of(stop, false).is_the_playbooks(),
+            HostEnding::Abandoned(_) => true,
+            HostEnding::Finished | HostEnding::CutShort | HostEnding::Interrupted => false,
+        }
     }
 }
 
@@ -37,6 +50,9 @@ impl Trace {
         host: &'a HostTrace,
         any_stopped: bool,
     ) -> HostEnding<'a> {
+        if let Some(abandonment) = &host.abandonment {
+            return HostEnding::Abandoned(abandonment);
+        }
         let stats = match &self.stats {
             Some(stats) if self.is_complete() => stats,
             _ => return ending_without_stats(host),

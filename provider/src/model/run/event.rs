@@ -40,6 +40,7 @@ pub enum Event {
         pattern: String,
         hosts: Vec<HostName>,
     },
+    Survey(Survey),
     /// The host does not answer yet, and will be tried again.
     Waiting {
         host: HostName,
@@ -161,6 +162,25 @@ pub struct Inventory {
 pub struct Group {
     pub hosts: Vec<String>,
     pub children: Vec<String>,
+}
+
+/// What the text of a playbook tells of splitting it among workers.
+#[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Survey {
+    pub ties: Vec<PlayTie>,
+    /// The variables that tasks register or set.
+    pub set_by_tasks: Vec<String>,
+    pub has_group_by: bool,
+}
+
+/// A keyword or a module that needs all the hosts of a play in one run.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct PlayTie {
+    pub play: usize,
+    pub keyword: String,
+    pub place: String,
 }
 
 /// What is under one entry of `watch`.

@@ -167,6 +167,7 @@ fn title_for(cause: StopCause, task: Option<&str>, hosts: &str) -> String {
         StopCause::NoConnectionPlugin => {
             format!("The connection plugin for {hosts} is not installed")
         }
+        StopCause::RemoteLost => "Lost touch with Ansible".to_owned(),
         StopCause::Timeout => "The playbook timed out".to_owned(),
         StopCause::Cancelled => "The playbook was cancelled".to_owned(),
         StopCause::Killed => "Ansible was killed".to_owned(),

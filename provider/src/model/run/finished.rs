@@ -44,7 +44,7 @@ pub struct FinishedRun {
 }
 
 /// How the process of `ansible-playbook` ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ProcessEnd {
     /// It exited by itself, with this status.
     Exited(i32),
@@ -54,6 +54,8 @@ pub enum ProcessEnd {
     TimedOut(Duration),
     /// The provider ended it because Terraform was interrupted.
     Cancelled,
+    /// It ran on a worker or in a container, and no more was heard of it. The reason is masked.
+    Lost(String),
 }
 
 impl FinishedRun {
@@ -63,7 +65,8 @@ impl FinishedRun {
         if let Some(conflict) = locks::conflict(&self.trace) {
             return (StopCause::Cancelled, conflict.detail);
         }
-        match (self.end, &self.trace.broken) {
+        match (self.end.clone(), &self.trace.broken) {
+            (ProcessEnd::Lost(why), _) => (StopCause::RemoteLost, why),
             (ProcessEnd::TimedOut(limit), _) => {
                 let limit = duration(limit);
                 let why = format!("Ansible did not finish within {limit} (`timeouts.{timeout}`).");

@@ -79,6 +79,10 @@ impl Locations {
 
     /// Puts markers in place of the private folders, so that another run can use `text`.
     pub fn mark(&self, text: &str) -> String {
+        // A run that never started has none.
+        if self.files.is_empty() {
+            return text.to_owned();
+        }
         text.replace(&format!("{}/", self.files), &format!("{FILES}/"))
             .replace(&format!("{}/", self.sockets), &format!("{SOCKETS}/"))
     }

@@ -112,6 +112,46 @@ impl LockTrace {
     }
 }
 
+/// For a run that is split among workers.
+impl LockTrace {
+    pub(super) fn absorb(&mut self, part: LockTrace) {
+        // What needs the most attention stands.
+        let by_urgency = [Claims::Held, Claims::Kept, Claims::Released];
+        let claims = by_urgency.into_iter().find(|it| [self.claims, part.claims].contains(it));
+        self.claims = claims.unwrap_or_default();
+        self.unlocked.extend(part.unlocked);
+        self.lost.extend(part.lost);
+        if let Some((holders, patience)) = part.refused {
+            self.refused.get_or_insert((Holders::new(), patience)).0.extend(holders);
+        }
+    }
+
+    /// Nothing more can be done about the claims of a worker that did not get to its end.
+    pub(super) fn let_run_out(&mut self) {
+        if self.claims == Claims::Held {
+            self.claims = Claims::Released;
+        }
+    }
+
+    /// An earlier run has made claims, which still stand if this one did not get to them.
+    pub fn inherit_claims(&mut self) {
+        if self.claims == Claims::NeverMade {
+            self.claims = Claims::Kept;
+        }
+    }
+
+    /// The line for a user who waits, if the run was refused.
+    pub fn waiting_line(&self) -> Option<String> {
+        LockStep::Waiting { holders: self.refused.as_ref()?.0.clone() }.narration()
+    }
+
+    /// This refusal is the last of those in `patience`, and no claim is left.
+    pub fn give_up_after(&mut self, patience: Duration) {
+        self.refused.iter_mut().for_each(|(_, waited)| *waited = patience);
+        self.claims = Claims::Released;
+    }
+}
+
 impl UnlockedReason {
     fn explanation(self) -> &'static str {
         match self {

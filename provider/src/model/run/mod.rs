@@ -9,6 +9,7 @@ pub mod finished;
 pub mod forks;
 pub mod locations;
 pub mod locks;
+pub mod merge;
 pub mod modules;
 pub mod outcome;
 pub mod progress;

@@ -67,6 +67,11 @@ pub fn progress(
                 task: host.running.as_ref().map(|(task, _started)| task.label()),
                 ..HostStop::after_last_task(trace, host, interruption, mask)
             }),
+            HostEnding::Abandoned(abandonment) => Some(HostStop {
+                task: host.running.as_ref().map(|(task, _started)| task.label()),
+                message: abandonment.why.clone(),
+                ..HostStop::after_last_task(trace, host, abandonment.cause, mask)
+            }),
         };
         hosts.insert(name.clone(), HostProgress::new(host, stop));
     }

@@ -49,6 +49,24 @@ pub struct Settings {
     pub movable_folders: BTreeMap<Place, String>,
     /// Globs on the names of the tasks that really run in this check.
     pub probes: Vec<String>,
+    /// The playbook is read for what cannot be split among workers.
+    pub surveys: bool,
+    /// Only a run that is split among workers has these.
+    pub worker: Option<WorkerSettings>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct WorkerSettings {
+    /// The other workers' hosts, whether or not they are in the run's scope.
+    pub elsewhere: BTreeSet<HostName>,
+    /// The rest of the inventory, as the survey found it.
+    pub here: BTreeSet<HostName>,
+    /// The hosts whose `worker` names another.
+    pub pinned_elsewhere: BTreeSet<HostName>,
+    /// These two are from the survey.
+    pub set_by_tasks: Vec<String>,
+    pub has_group_by: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]

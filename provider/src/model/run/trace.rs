@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::endings::Abandonment;
 use super::event::{
     self, Evaluation, Event, ExitScope, FileAccess, FileUse, Inventory, ItemResult, Listing,
-    MissingNames, Stats, Task, TaskResult, TaskStatus,
+    MissingNames, Stats, Survey, Task, TaskResult, TaskStatus,
 };
 use super::locks::LockTrace;
 use crate::model::replay::call_log::CallLog;
@@ -27,6 +28,7 @@ pub struct Trace {
     pub prompts: Vec<String>,
     pub inventory: Option<Inventory>,
     pub plays: Vec<Play>,
+    pub survey: Option<Survey>,
     /// Every host that a play targets.
     pub hosts: BTreeMap<HostName, HostTrace>,
     /// The names of the lookups that each task called.
@@ -44,11 +46,11 @@ pub struct Trace {
     root: PathBuf,
     /// The present and the first name of the playbook's file, if they differ.
     renamed: Option<(String, String)>,
-    tasks: HashMap<TaskId, Arc<Task>>,
+    pub(super) tasks: HashMap<TaskId, Arc<Task>>,
     current_play: usize,
     current_batch: Vec<HostName>,
     /// This counts outcomes and exits, to keep their order across hosts.
-    steps_so_far: usize,
+    pub(super) steps_so_far: usize,
     files_seen: BTreeSet<(FileAccess, String, Option<TaskId>)>,
     shared: SharedParts,
 }
@@ -81,6 +83,8 @@ pub struct HostTrace {
     pub reached: bool,
     /// A fork gave a result, and did not say which variables it read.
     pub lacks_an_evaluation: bool,
+    /// It is set if the host's worker did not get as far as the others.
+    pub(super) abandonment: Option<Arc<Abandonment>>,
     conditions_held: HashSet<TaskId>,
     /// That of the task under way.
     evaluation: Option<Evaluation>,
@@ -163,6 +167,7 @@ impl Trace {
                 self.current_play = play;
                 self.current_batch = hosts;
             }
+            Event::Survey(survey) => self.survey = Some(survey),
             Event::Aborted {} => self.aborted.extend(self.current_batch.iter().cloned()),
             Event::Reached { host } => self.host(host).reached = true,
             Event::Lock(step) => self.locks.record(step, &self.hosts),
@@ -212,7 +217,7 @@ impl Trace {
             }
             Event::Bound { to } => _ = self.call_log.bound.insert(to),
             Event::Tied { variable } => self.call_log.read_of_other_hosts = Some(variable),
-            Event::Recorded(recorded) => self.call_log.recorded = Some(recorded),
+            Event::Recorded(recorded) => self.call_log.recorded.push(recorded),
             Event::Decrypted { .. } | Event::Waiting { .. } | Event::Lookup { task: None, .. } => {}
         }
     }
@@ -247,6 +252,7 @@ impl Trace {
     pub fn has_stopped_hosts(&self) -> bool {
         let mut tallies = self.stats.iter().flat_map(|stats| stats.hosts.values());
         tallies.any(|tally| tally.failures + tally.unreachable > 0)
+            || self.hosts.values().any(|host| host.abandonment.is_some())
     }
 
     /// Whether what runs on one host can depend on which other hosts are in the run.
@@ -310,7 +316,7 @@ impl Trace {
     }
 
     /// Roles can be installed anywhere, so outside the playbook's folder only the tail is kept.
-    fn relative(&self, file: &str) -> String {
+    pub fn relative(&self, file: &str) -> String {
         let path = Path::new(file);
         if let Ok(relative) = path.strip_prefix(&self.root) {
             return relative.display().to_string();

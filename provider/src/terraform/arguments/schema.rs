@@ -26,6 +26,11 @@ pub fn playbook_and_hosts() -> Vec<Attribute> {
             "Name or id of a Docker container, whose address is looked up each time.",
         ),
         string("network", "Which of the container's Docker networks to use, if it has several."),
+        string(
+            "worker",
+            "Which of the provider's `workers` reaches this host. Default: any. A change runs \
+             nothing.",
+        ),
     ];
     vec![
         Attribute::required(

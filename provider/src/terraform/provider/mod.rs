@@ -17,7 +17,7 @@ pub(super) struct AnsibleProvider {
     schema: Schema,
     workspace: Arc<Workspace>,
     stop: CancellationToken,
-    context: Arc<ProviderContext>,
+    pub context: Arc<ProviderContext>,
 }
 
 /// Each type holds this from the start, and Terraform configures the provider later.
@@ -46,6 +46,12 @@ impl AnsibleProvider {
 }
 
 impl ProviderContext {
+    pub async fn shut_down(&self) {
+        if let Ok(engine) = self.engine() {
+            engine.shut_down().await;
+        }
+    }
+
     pub fn configured(&self) -> Result<&Configured, Problem> {
         self.configured
             .get()
@@ -79,7 +85,8 @@ impl Provider for AnsibleProvider {
             Ok(parsed) => parsed,
             Err(problem) => return vec![error(problem)],
         };
-        let engine = Engine::local(config, credentials, self.workspace.clone(), self.stop.clone());
+        let engine =
+            Engine::configured(config, credentials, self.workspace.clone(), self.stop.clone());
         let names = self.schema.attributes.iter().map(|attribute| attribute.name);
         let unknown_arguments = names.filter(|name| !block.get(name).is_known()).collect();
         // Terraform configures each process once, so there is no earlier value to replace.

@@ -19,7 +19,7 @@ use tokio::task::block_in_place;
 
 use super::condarc::{Condarc, with_causes};
 use super::lock_files::CondaPackage;
-use crate::ansible::local::process::Environment;
+use crate::ansible::process::Environment;
 
 const ATTEMPTS: u64 = 3;
 

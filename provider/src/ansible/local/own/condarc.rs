@@ -13,7 +13,7 @@ use reqwest::{Certificate, Client, NoProxy, Proxy};
 use serde::Deserialize;
 use serde_yaml::{Mapping, Value as Yaml};
 
-use crate::ansible::local::process::Environment;
+use crate::ansible::process::Environment;
 
 const CHANNEL: &str = "conda-forge";
 

@@ -18,9 +18,9 @@ use tokio::task::block_in_place;
 
 use self::lock_files::Packages;
 use self::platform::Python;
-use super::process::{Command, Environment};
 use crate::ansible::cache_folder::{self, verify_cache_folder};
 use crate::ansible::paths::create_private;
+use crate::ansible::process::{Command, Environment};
 use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;

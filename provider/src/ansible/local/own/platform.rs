@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::ansible::local::process::Command;
+use crate::ansible::process::Command;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 

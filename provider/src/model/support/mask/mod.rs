@@ -10,9 +10,10 @@ mod search;
 mod secrets;
 mod view;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde_json::Value as Json;
@@ -45,6 +46,8 @@ pub struct Mask {
     secrets: Secrets,
     /// No part of one of these is hidden.
     spared: Words,
+    /// Each vault's text with its values.
+    decrypted: BTreeSet<Arc<(String, Vec<String>)>>,
 }
 
 /// What becomes of a hidden text that has several lines.
@@ -56,7 +59,8 @@ enum LineBreaks {
 
 impl Mask {
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Mask {
-        let mut mask = Mask { secrets: Secrets::new(), spared: Words::default() };
+        let mut mask =
+            Mask { secrets: Secrets::new(), spared: Words::default(), decrypted: BTreeSet::new() };
         for secret in secrets.into_iter().chain(ANSIBLE_PLACEHOLDERS.map(String::from)) {
             mask.secrets.add(&secret);
         }
@@ -70,6 +74,14 @@ impl Mask {
             self.secrets.add_if_distinctive(value);
         }
         self.secrets.add_if_distinctive(text);
+        self.decrypted.insert(Arc::new((text.to_owned(), values.to_owned())));
+    }
+
+    /// Adds the vaults that `other` has been given.
+    pub fn add_decrypted_by(&mut self, other: &Mask) {
+        for vault in &(&other.decrypted - &self.decrypted) {
+            self.add_decrypted(&vault.0, &vault.1);
+        }
     }
 
     /// Hides the known secrets. Secrets that overlap are hidden as one.

@@ -17,6 +17,10 @@ use crate::model::replay::call_log::Prompt;
 /// An SSH master that a child started can hold its pipes open, so they get this long after its exit.
 pub const PIPE_GRACE: Duration = Duration::from_millis(300);
 
+/// These would make a provider that a child runs take itself for a plugin.
+const NOT_INHERITED: [&str; 3] =
+    ["PLUGIN_CLIENT_CERT", "PLUGIN_PROTOCOL_VERSIONS", "TF_PLUGIN_MAGIC_COOKIE"];
+
 pub type Environment = BTreeMap<OsString, OsString>;
 
 #[derive(Clone)]
@@ -77,7 +81,7 @@ impl Command {
     ) -> io::Result<Output> {
         let mut child = self.spawn(Stdio::piped())?;
         let (stdout, stderr) = child.take_output();
-        let stdin = child.process.stdin().take().expect("it is piped");
+        let stdin = child.take_input();
         let mut pipes = Pipes { stdin, stdout, stderr, output: Vec::new(), errors: Vec::new() };
         let whole = async {
             let got_through = match prompt {
@@ -94,6 +98,10 @@ impl Command {
 }
 
 impl Child {
+    pub fn take_input(&mut self) -> ChildStdin {
+        self.process.stdin().take().expect("it is piped, and taken once")
+    }
+
     pub fn take_output(&mut self) -> (ChildStdout, ChildStderr) {
         let stdout = self.process.stdout().take().expect("it is piped, and taken once");
         (stdout, self.process.stderr().take().expect("it is piped, and taken once"))
@@ -163,6 +171,10 @@ impl Pipes {
         }
         Ok(Output { status: child.wait().await?, stdout: output, stderr: errors })
     }
+}
+
+pub fn inherited_environment() -> Environment {
+    std::env::vars_os().filter(|(name, _)| !NOT_INHERITED.iter().any(|it| name == it)).collect()
 }
 
 pub fn as_text(environment: &Environment) -> BTreeMap<String, String> {

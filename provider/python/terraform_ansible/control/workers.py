@@ -1,0 +1,108 @@
+"""Fails a task that would need something of another worker's host.
+
+Each worker runs the playbook on its own hosts. It has the whole inventory, and nothing that a task
+has learned of the others.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from terraform_ansible import compat, fork, hooks
+from terraform_ansible.control import missing_values, scope
+from terraform_ansible.protocol.channel import settings
+from terraform_ansible.protocol.settings import WorkerSettings
+from terraform_ansible.report import other_hosts, survey, tasks
+
+# No task sets these, so a template may well ask whether the inventory does.
+_CONNECTION_VARIABLES = ("ansible_host", "ansible_port", "ansible_user", "ansible_connection")
+
+_ADVICE = "Give these hosts one `worker`, or pass the value in through Terraform."
+
+_inventory: Any = None
+_first_sizes: dict[str, int] = {}
+
+# A host of the present play that is another worker's, if there is one.
+_absent_peer: str | None = None
+
+
+def install() -> None:
+    hooks.playbook_loaded.append(_remember_groups)
+    hooks.playbook_loaded.append(_exit_on_other_inventory)
+    hooks.before_batch.append(_find_absent_peer)
+    # This reason is more telling than the one for a host that is just left out.
+    hooks.value_read.insert(0, _check_value)
+    hooks.play_hosts_read.insert(0, _check_play_hosts)
+    hooks.group_read.append(_check_group)
+    compat.CREATE_ACTION.wrap(_check_action)
+
+
+def _own() -> WorkerSettings:
+    own = settings()["worker"]
+    assert own is not None
+    return own
+
+
+def _remember_groups(playbook: Any) -> None:
+    global _inventory
+    _inventory = compat.inventory_of(playbook.get_plays()[0])
+    _first_sizes.update((name, len(group.get_hosts())) for name, group in _inventory.groups.items())
+
+
+def _exit_on_other_inventory(playbook: Any) -> None:
+    """A host that only some workers know of would be run twice, or never."""
+    here = {host for host in _inventory.hosts if not scope.is_elsewhere(host)}
+    if different := here.symmetric_difference(_own()["here"]):
+        message = f"ERROR! The workers' inventories differ: only some have {min(different)}."
+        print(message, file=sys.__stderr__, flush=True)
+        os._exit(os.EX_CONFIG)
+
+
+def _find_absent_peer(play: Any) -> None:
+    global _absent_peer
+    _absent_peer = next(filter(scope.is_elsewhere, scope.hosts_before_scope(play)), None)
+
+
+def _check_value(host: str, name: str, is_present: bool) -> None:
+    if not scope.is_elsewhere(host) or name in _CONNECTION_VARIABLES:
+        return
+    # The inventory can hold a default for what a task sets.
+    if not is_present or name == "ansible_facts" or name in _own()["set_by_tasks"]:
+        missing_values.refuse(f"`{name}` of {host}, which runs on another worker", _ADVICE)
+
+
+def _check_play_hosts(omits_stopped_hosts: bool) -> None:
+    if _absent_peer:
+        what = f"the list of the play's hosts, of which {_absent_peer} runs on another worker"
+        missing_values.refuse(what, "Use `groups`, or give these hosts one `worker`.")
+
+
+def _check_group(name: str) -> None:
+    group = _inventory.groups.get(name)
+    size = len(group.get_hosts()) if group else None
+    # `group_by` makes a group only on the workers that have a host for it.
+    if size != _first_sizes.get(name) or (size is None and _own()["has_group_by"]):
+        what = f"the group `{name}`, which `group_by` fills with this worker's hosts only"
+        missing_values.refuse(what, _ADVICE)
+
+
+def _check_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, *args, **kwargs)
+    if not fork.assignment():
+        return
+    task = compat.task_of(action)
+    delegate = other_hosts.delegate_of(task)
+    if delegate in _own()["pinned_elsewhere"]:
+        # In this worker's network, its address could be another machine's.
+        what = f"a connection to {delegate}, which only another worker reaches"
+        missing_values.refuse(what, _ADVICE, raises=False)
+    elif tasks.short_action(task) == "add_host" and _own()["elsewhere"]:
+        missing_values.refuse("every worker to learn of a new host", _ADVICE, raises=False)
+    elif _absent_peer and (keyword := survey.keyword_that_ties(task)):
+        # The survey could not find this task, whose file is only named as the playbook runs.
+        what = (
+            f"all its play's hosts on one worker for `{keyword}`, and {_absent_peer} is on another"
+        )
+        missing_values.refuse(what, _ADVICE, raises=False)

@@ -1,0 +1,84 @@
+"""What the provider sends: a line of JSON for the `Heading`, and one for the `Job`.
+
+The provider's side is `ansible/remote/job.rs`.
+"""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class Heading(TypedDict):
+    # The slot goes in the first of these that can be written to.
+    parents: list[str]
+    # Jobs with the same seed get the same slot, unless they overlap.
+    seed: str
+    # It stands for the slot's path everywhere in the job.
+    placeholder: str
+
+
+class Prompt(TypedDict):
+    """If `question` comes before `success`, then `answer` is to be sent."""
+
+    question: str
+    answer: str
+    success: str
+
+
+class Requirements(TypedDict):
+    file: str
+    # The folder to install into, in which `~` is this machine's.
+    folder: str
+    # The run finds that folder through a link here.
+    link: str
+
+
+class Run(TypedDict):
+    arguments: list[str]
+    events: str
+    known_hosts: str
+    search_paths: list[str]
+    requirements: Requirements | None
+    start_seconds: float | None
+    seconds: float
+
+
+class Session(TypedDict):
+    line: list[str]
+    folder: str
+    prompt: Prompt | None
+    # Its input is these entries of `texts`, one after another.
+    input: list[int]
+
+
+class Replay(TypedDict):
+    # The states that the recorded checks left this machine in. See `inputs`.
+    states: list[str]
+    texts: list[str]
+    # For each host, the sessions to run in order.
+    hosts: list[list[Session]]
+    width: int
+    seconds: float
+
+
+class Work(TypedDict, total=False):
+    """It has one of these."""
+
+    ask: list[str]
+    run: Run
+    replay: Replay
+
+
+class Job(TypedDict):
+    # The provider's files are under these folders.
+    shared: list[str]
+    # If they are copies, they have this before their paths, and were made at `copied_at`.
+    root: str
+    copied_at: float | None
+    folder: str
+    # The argument `environment`, and what the provider adds to that.
+    variables: dict[str, str]
+    overrides: dict[str, str]
+    files: dict[str, str]
+    programs: dict[str, str]
+    work: Work

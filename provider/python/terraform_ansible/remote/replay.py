@@ -1,0 +1,47 @@
+"""Runs recorded sessions again, and passes on what they print. The provider compares that."""
+
+from __future__ import annotations
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from terraform_ansible.remote.job import Replay
+from terraform_ansible.remote.link import Link
+from terraform_ansible.remote.processes import Child, Command, run_to_end
+
+# `ssh` exits with this when the connection is what failed.
+_SSH_ERROR = 255
+
+
+def run(replay: Replay, environment: dict[str, str], link: Link) -> None:
+    def run_sessions(host: int) -> None:
+        deadline = time.monotonic() + replay["seconds"]
+        for session in replay["hosts"][host]:
+            started = time.monotonic()
+            command = Command(session["line"], session["folder"], environment)
+            data = "".join(replay["texts"][index] for index in session["input"]).encode()
+            try:
+                child = run_to_end(
+                    command,
+                    lambda: time.monotonic() > deadline or link.is_given_up(),
+                    data,
+                    session["prompt"],
+                )
+            except TimeoutError:
+                return link.tell({"session_timed_out": {"host": host}})
+            except OSError:
+                # The provider leaves a host with no answer to Ansible, which tells why.
+                return None
+            seconds = time.monotonic() - started
+            link.tell({"session": {"host": host, "seconds": seconds, "output": output_of(child)}})
+            if child.status() == _SSH_ERROR:
+                break
+        return None
+
+    with ThreadPoolExecutor(replay["width"]) as pool:
+        list(pool.map(run_sessions, range(len(replay["hosts"]))))
+
+
+def output_of(child: Child) -> dict[str, object]:
+    stdout, stderr = (each.decode(errors="replace") for each in (child.stdout, child.stderr))
+    return {"code": child.status(), "stdout": stdout, "stderr": stderr}

@@ -1,0 +1,256 @@
+//! The contract with the launcher, whose side is `remote/job.py`.
+//!
+//! Only the launcher can pick its private folder, the *slot*. So a job is written with a random
+//! placeholder for that path, which the launcher replaces.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::ansible::paths::absolute;
+use crate::ansible::plan::Content;
+use crate::ansible::plan::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
+use crate::ansible::toolchain::Launch;
+use crate::model::replay::call_log::Prompt;
+use crate::model::run::finished::ProcessEnd;
+use crate::model::run::locations::{Locations, local, private};
+use crate::random;
+
+/// It has no `Debug`, since it holds every secret.
+pub struct Job {
+    /// The provider's files and folders that the job needs. Some may not exist.
+    pub paths: Vec<PathBuf>,
+    /// Of what is under those, these are not to be copied.
+    pub withheld: Vec<PathBuf>,
+    /// It has to exist at the far end, though nothing in it may be needed.
+    pub folder: PathBuf,
+    /// Jobs with the same seed get the same slot.
+    pub seed: String,
+    /// The variables that only Ansible is to see, on top of those of the launch.
+    pub overrides: BTreeMap<String, String>,
+    pub work: Work,
+    placeholder: String,
+    locations: Locations,
+    variables: BTreeMap<String, String>,
+    files: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// A command line.
+    Ask(Vec<String>),
+    Run(Run),
+    Replay(Replay),
+}
+
+#[derive(Serialize)]
+pub struct Run {
+    pub arguments: Vec<String>,
+    pub events: String,
+    pub known_hosts: String,
+    pub search_paths: Vec<String>,
+    pub requirements: Option<Requirements>,
+    pub start_seconds: Option<f64>,
+    pub seconds: f64,
+}
+
+#[derive(Serialize)]
+pub struct Requirements {
+    pub file: String,
+    pub folder: String,
+    pub link: String,
+}
+
+#[derive(Serialize)]
+pub struct Replay {
+    pub states: Vec<String>,
+    pub texts: Vec<String>,
+    pub hosts: Vec<Vec<Session>>,
+    pub width: u32,
+    pub seconds: f64,
+}
+
+#[derive(Serialize)]
+pub struct Session {
+    pub line: Vec<String>,
+    pub folder: String,
+    pub prompt: Option<Prompt>,
+    /// Its input is these entries of [`Replay::texts`], one after another.
+    pub input: Vec<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// The first message.
+    Started(Machine),
+    /// `ssh` has added these lines to `known_hosts`.
+    Pins(Vec<String>),
+    EndingEarly,
+    Session {
+        host: usize,
+        seconds: f64,
+        output: Output,
+    },
+    SessionTimedOut {
+        host: usize,
+    },
+
+    // Each of the rest is a last message.
+    Answer(Output),
+    Ended(End),
+    Replayed,
+    MachineChanged,
+    CannotInstall(String),
+    Failed(String),
+}
+
+#[derive(Default, Deserialize)]
+pub struct Machine {
+    slot: String,
+    pub home: PathBuf,
+    pub variables: BTreeMap<String, String>,
+    pub config_text: String,
+}
+
+#[derive(Deserialize)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    Exited(i32),
+    Killed(i32),
+    TimedOut(f64),
+    Cancelled,
+}
+
+impl Job {
+    pub fn new(launch: &Launch, sends_copies: bool, seed: &str) -> Job {
+        let placeholder = format!("/slot-{}", random::hex(16));
+        let machine = Machine { slot: placeholder.clone(), ..Machine::default() };
+        let mut job = Job {
+            paths: vec![launch.folder.join("ansible.cfg")],
+            withheld: Vec::new(),
+            folder: launch.folder.clone(),
+            seed: seed.to_owned(),
+            overrides: BTreeMap::new(),
+            work: Work::Ask(Vec::new()),
+            locations: machine.locations(sends_copies),
+            placeholder,
+            variables: launch.variables.clone(),
+            files: BTreeMap::new(),
+        };
+        job.overrides.insert("ANSIBLE_LOCAL_TEMP".to_owned(), job.fill(private("tmp")));
+        let named = launch.variables.get("ANSIBLE_CONFIG").map(|it| absolute(&launch.folder, it));
+        if let Some(path) = named.filter(|path| path.exists()) {
+            let file = if path.is_dir() { path.join("ansible.cfg") } else { path };
+            job.variables.insert("ANSIBLE_CONFIG".to_owned(), job.fill(local(&file)));
+            job.paths.push(file);
+        }
+        job
+    }
+
+    pub fn add(
+        &mut self,
+        files: &BTreeMap<String, Content>,
+        overrides: &BTreeMap<String, OsString>,
+    ) {
+        for (path, content) in files {
+            self.files.insert(self.fill(path), content.render(&self.locations));
+        }
+        for (name, value) in overrides {
+            self.overrides.insert(name.clone(), self.fill(value));
+        }
+    }
+
+    pub fn fill(&self, symbolic: impl AsRef<OsStr>) -> String {
+        self.locations.fill(symbolic).to_string_lossy().into_owned()
+    }
+
+    /// The lines of one of its files, which has this symbolic path.
+    pub fn lines_of(&self, path: &str) -> impl Iterator<Item = String> {
+        self.files.get(&self.fill(path)).into_iter().flat_map(|text| text.lines()).map(Into::into)
+    }
+
+    /// The slot goes in the first of `parents` that can be written to. `mounted` has the folders
+    /// in which the far end sees the provider's own files.
+    pub fn encode(&self, parents: &[&str], mounted: &[PathBuf]) -> Vec<u8> {
+        let root = &self.locations.local_root;
+        let mut shared: Vec<_> = mounted.iter().map(|path| path.to_string_lossy()).collect();
+        let mut copied_at = None;
+        if !root.is_empty() {
+            shared.push(root.into());
+            copied_at = SystemTime::now().duration_since(UNIX_EPOCH).ok();
+        }
+        let heading =
+            json!({"parents": parents, "seed": self.seed, "placeholder": self.placeholder});
+        let job = json!({
+            "shared": shared,
+            "root": root,
+            "copied_at": copied_at.map(|time| time.as_secs_f64()),
+            "folder": self.fill(local(&self.folder)),
+            "variables": self.variables,
+            "overrides": self.overrides,
+            "files": self.files,
+            "programs": {&self.locations.askpass: askpass()},
+            "work": self.work,
+        });
+        format!("{heading}\n{job}\n").into_bytes()
+    }
+}
+
+impl Machine {
+    /// The copies of the provider's files are under this.
+    pub fn root(&self) -> String {
+        format!("{}/r", self.slot)
+    }
+
+    /// The names are short, since the path of a socket has to be.
+    pub fn locations(&self, sends_copies: bool) -> Locations {
+        Locations {
+            files: format!("{}/p/f", self.slot),
+            sockets: format!("{}/p/s", self.slot),
+            askpass: format!("{}/p/askpass", self.slot),
+            local_root: if sends_copies { self.root() } else { String::new() },
+        }
+    }
+}
+
+impl From<End> for ProcessEnd {
+    fn from(end: End) -> ProcessEnd {
+        match end {
+            End::Exited(status) => ProcessEnd::Exited(status),
+            End::Killed(signal) => ProcessEnd::Killed(signal),
+            End::TimedOut(seconds) => {
+                ProcessEnd::TimedOut(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+            }
+            End::Cancelled => ProcessEnd::Cancelled,
+        }
+    }
+}
+
+/// It answers as the provider's own program does on its machine. See `local/askpass.rs`.
+fn askpass() -> String {
+    format!(
+        r#"#!/bin/sh
+case $1 in *[Pp][Aa][Ss][Ss][Ww][Oo][Rr][Dd]*) ;; *) exit 1 ;; esac
+words=$(tr '\0' '\n' </proc/$PPID/cmdline) || exit
+case $words in
+  *'
+-W
+'*) exec cat -- "${PROXY_PASSWORD_FILE_VARIABLE}" ;;
+  *) exec cat -- "${PASSWORD_FILE_VARIABLE}" ;;
+esac
+"#
+    )
+}

@@ -1,0 +1,276 @@
+//! The executor for an Ansible that is out of the provider's reach: on a worker, or in a container.
+//!
+//! Each call is one *job* for the launcher in `python/terraform_ansible/remote`. A [`Transport`]
+//! takes the job there, and brings back the launcher's frames.
+
+mod container;
+mod conversation;
+mod job;
+mod replay;
+mod shared_settings;
+mod shipment;
+mod worker;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use tokio::sync::mpsc;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+pub use self::container::ExecutionEnvironment;
+use self::conversation::{Conversation, Heard};
+use self::job::{Job, Machine, Message, Output, Work};
+pub use self::worker::Worker;
+use super::executor::{Executor, Replayer, RunExit};
+use super::monitor::{Monitor, Stream};
+use super::plan::{EVENTS, RunPlan};
+use super::requirements::{self, cannot_install};
+use super::toolchain::{self, Launch, Release, Settings, Toolchain};
+use crate::model::hosts::pins::Pins;
+use crate::model::run::event::FileAccess;
+use crate::model::run::finished::{ProcessEnd, complaint};
+use crate::model::run::locations::{local, private};
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::list;
+
+/// A run finds its requirements through this link in its private folder.
+const REQUIREMENTS: &str = "requirements";
+
+/// The launcher gives up on a question well before this.
+const ASK_TIME_LIMIT: Duration = Duration::from_secs(300);
+
+/// The launcher enforces a run's own limits. This much more allows for Galaxy's three attempts.
+const RUN_MARGIN: Duration = Duration::from_secs(2000);
+
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// What messages call the far end, such as "the worker `eu`".
+    fn name(&self) -> String;
+
+    /// A recording holds only while this is the same. It is known once `prepare` has succeeded.
+    fn identity(&self) -> String;
+
+    /// Whether Ansible gets copies of the provider's files, and not the files themselves.
+    fn sends_copies(&self) -> bool;
+
+    /// The folder that requirements are installed under, as the far end names it.
+    fn requirements_folder(&self) -> PathBuf;
+
+    /// A later job will need these paths.
+    async fn prepare(&self, _paths: &[PathBuf]) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    async fn start(&self, job: Job) -> Result<Link, Problem>;
+
+    async fn shut_down(&self) {}
+}
+
+/// The way back from one job.
+pub struct Link {
+    news: mpsc::Receiver<News>,
+    /// Cancelling this asks the launcher to stop.
+    stop: CancellationToken,
+    /// How long the job may take to get there.
+    start_limit: Duration,
+}
+
+enum News {
+    /// The launcher printed this.
+    Line(String),
+    /// Nothing more will come. This has what the transport knows of the cause.
+    Closed(String),
+}
+
+pub struct RemoteExecutor<T>(pub T);
+
+#[async_trait]
+impl<T: Transport> Executor for RemoteExecutor<T> {
+    async fn prepare(&self, paths: &[PathBuf], has_requirements: bool) -> Result<(), Problem> {
+        let cache = has_requirements.then(|| self.0.requirements_folder());
+        self.0.prepare(&paths.iter().cloned().chain(cache).collect_vec()).await
+    }
+
+    /// The far end can change unseen, so settings from an earlier time do not count.
+    async fn toolchain(
+        &self,
+        launch: &Launch,
+        _: Option<Settings>,
+        mask: &Mask,
+    ) -> Result<Toolchain, Problem> {
+        let dump = self.ask(launch, &["ansible-config", "dump", "--format", "json"], mask).await;
+        let (machine, dump) = dump?;
+        let Some(settings) = toolchain::parse_settings(&dump) else {
+            self.release(launch, mask).await?;
+            return Err(self.cannot_run("`ansible-config dump` gave no JSON."));
+        };
+        let sends_copies = self.0.sends_copies();
+        Ok(block_in_place(|| shared_settings::toolchain(launch, settings, machine, sends_copies)))
+    }
+
+    async fn release(&self, launch: &Launch, mask: &Mask) -> Result<Release, Problem> {
+        let (_, text) = self.ask(launch, &["ansible-playbook", "--version"], mask).await?;
+        Release::parse(&text)?.ok_or_else(|| self.cannot_run("It is not `ansible-playbook`."))
+    }
+
+    /// Each run installs them if need be, since the next job may meet another machine.
+    async fn install_requirements(
+        &self,
+        _: &Toolchain,
+        _: &Path,
+        _: &Mask,
+    ) -> Result<OsString, Problem> {
+        Ok(private(REQUIREMENTS).into())
+    }
+
+    async fn run(
+        &self,
+        plan: &RunPlan,
+        monitor: &mut Monitor,
+        stop: &CancellationToken,
+    ) -> Result<RunExit, Problem> {
+        let job = block_in_place(|| self.job_for(plan))?;
+        let mut pins: Pins = job.lines_of(&plan.access.known_hosts_file).collect();
+        let limit = plan.start_limit.unwrap_or_default() + plan.time_limit + RUN_MARGIN;
+        let mut conversation = Conversation::start(&self.0, job, limit, stop).await?;
+        let mut locations = None;
+        let end = loop {
+            match conversation.next().await {
+                Heard::Event(line) => monitor.event(&line),
+                Heard::Output(stream, line) => monitor.output(stream, &line),
+                Heard::Message(Message::Started(machine)) => {
+                    locations = Some(machine.locations(self.0.sends_copies()));
+                }
+                Heard::Message(Message::Pins(new)) => pins.extend(new),
+                Heard::Message(Message::EndingEarly) => monitor.ending_early(),
+                Heard::Message(Message::Ended(end)) => break end.into(),
+                Heard::Message(Message::CannotInstall(errors)) => {
+                    let why = monitor.mask().message(&complaint(errors.lines()));
+                    return Err(cannot_install(format!("On {}:\n{why}", self.0.name())));
+                }
+                Heard::Message(Message::Failed(why)) if monitor.trace().ansible.is_none() => {
+                    return Err(self.cannot_run(&monitor.mask().message(&why)));
+                }
+                Heard::Message(Message::Failed(why)) => break self.lost(&why, monitor.mask()),
+                Heard::Message(_) => {}
+                Heard::Nothing(_) if stop.is_cancelled() => break ProcessEnd::Cancelled,
+                Heard::Nothing(why) => break self.lost(&why, monitor.mask()),
+            }
+        };
+        conversation.finish().await;
+        block_in_place(|| self.warn_of_files(monitor));
+        Ok(RunExit { end, pins, locations: locations.unwrap_or_default() })
+    }
+
+    fn replayer(&self) -> Option<&dyn Replayer> {
+        Some(self)
+    }
+
+    async fn shut_down(&self) {
+        self.0.shut_down().await;
+    }
+}
+
+impl<T: Transport> RemoteExecutor<T> {
+    fn job_for(&self, plan: &RunPlan) -> Result<Job, Problem> {
+        let mut job = Job::new(&plan.launch, self.0.sends_copies(), &plan.resource);
+        job.paths.extend(plan.local_paths.iter().cloned());
+        job.withheld.extend(plan.log_file.clone());
+        job.add(&plan.files, &plan.environment);
+        let mut requirements = None;
+        if let Some(file) = &plan.requirements_file {
+            let folder = &plan.launch.folder;
+            let unreadable = |error| cannot_install(format!("`{}`: {error}.", file.display()));
+            let identity = requirements::identity(file, folder).map_err(unreadable)?;
+            job.paths.extend(requirements::sources(file, folder).map_err(unreadable)?);
+            let cache = self.0.requirements_folder();
+            job.paths.extend((!self.0.sends_copies()).then(|| cache.clone()));
+            requirements = Some(job::Requirements {
+                file: job.fill(local(file)),
+                folder: cache.join(&*identity).to_string_lossy().into_owned(),
+                link: job.fill(private(REQUIREMENTS)),
+            });
+        }
+        job.work = Work::Run(job::Run {
+            arguments: plan.arguments.iter().map(|word| job.fill(word)).collect(),
+            events: job.fill(private(EVENTS)),
+            known_hosts: job.fill(&plan.access.known_hosts_file),
+            search_paths: plan.search_paths.iter().map(|path| job.fill(path)).collect(),
+            requirements,
+            start_seconds: plan.start_limit.map(|limit| limit.as_secs_f64()),
+            seconds: plan.time_limit.as_secs_f64(),
+        });
+        Ok(job)
+    }
+
+    /// Runs one of Ansible's programs with the user's configuration, and returns what it printed.
+    async fn ask(
+        &self,
+        launch: &Launch,
+        line: &[&str],
+        mask: &Mask,
+    ) -> Result<(Machine, String), Problem> {
+        let mut job = Job::new(launch, self.0.sends_copies(), &crate::random::hex(8));
+        let overrides = toolchain::PLAIN_OUTPUT.map(|(name, value)| (name.into(), value.into()));
+        job.add(&Default::default(), &overrides.into());
+        job.work = Work::Ask(line.iter().map(|word| word.to_string()).collect());
+        let never = CancellationToken::new();
+        let mut conversation = Conversation::start(&self.0, job, ASK_TIME_LIMIT, &never).await?;
+        let mut machine = Machine::default();
+        let why = loop {
+            match conversation.next().await {
+                Heard::Message(Message::Started(started)) => machine = started,
+                Heard::Message(Message::Answer(Output { code: Some(0), stdout, .. })) => {
+                    conversation.finish().await;
+                    return Ok((machine, stdout));
+                }
+                Heard::Message(Message::Answer(output)) => break complaint(output.stderr.lines()),
+                Heard::Message(Message::Failed(why)) | Heard::Nothing(why) => break why,
+                _ => {}
+            }
+        };
+        conversation.finish().await;
+        Err(self.cannot_run(&mask.message(&why.replace(&machine.root(), ""))))
+    }
+
+    /// Ansible passes over some missing files in silence, and takes a write for lasting.
+    fn warn_of_files(&self, monitor: &mut Monitor) {
+        let paths = |how, counts: &dyn Fn(&Path) -> bool| {
+            let files = monitor.trace().files.iter().filter(|file| file.how == how);
+            let paths = files.map(|file| &file.path).unique().filter(|it| counts(it.as_ref()));
+            paths.map(|path| format!("`{path}`")).collect_vec()
+        };
+        let has_content = |path: &Path| {
+            path.is_file() || path.read_dir().is_ok_and(|mut all| all.next().is_some())
+        };
+        let missing = paths(FileAccess::Missing, &has_content);
+        let written = paths(FileAccess::Write, &|_| self.0.sends_copies());
+        let name = self.0.name();
+        let mut warn = |text: String| {
+            monitor.output(Stream::Stderr, format!("[WARNING]: {text}").as_bytes());
+        };
+        if !missing.is_empty() {
+            warn(format!(
+                "Ansible looked in vain for {}, which {name} did not get. `source_paths` can add \
+                 any file but Terraform's own.",
+                list(missing)
+            ));
+        }
+        if !written.is_empty() {
+            warn(format!("Ansible wrote {} on {name}, which keeps no file.", list(written)));
+        }
+    }
+
+    fn cannot_run(&self, why: &str) -> Problem {
+        Problem::new(format!("Cannot run Ansible on {}", self.0.name()), why)
+    }
+
+    fn lost(&self, why: &str, mask: &Mask) -> ProcessEnd {
+        ProcessEnd::Lost(format!("The provider lost {}.\n{}", self.0.name(), mask.message(why)))
+    }
+}

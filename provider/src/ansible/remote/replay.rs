@@ -1,0 +1,174 @@
+//! Replays recorded calls at the far end, over the routes that Ansible took from there.
+//!
+//! A job takes no later message, and a session with a real call may run only once those before it
+//! have matched. So a replay goes in rounds, of which most need just one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::conversation::{Conversation, Heard};
+use super::job::{self, Job, Message, Work};
+use super::{RemoteExecutor, Transport};
+use crate::ansible::executor::{Batch, Connections, Installed, ReplayPlan, Replayer};
+use crate::ansible::plugins;
+use crate::ansible::toolchain::Launch;
+use crate::model::replay::fallback::Fallback;
+use crate::model::replay::routing::ReplayResult;
+use crate::model::replay::script::{Answer, Script, Session};
+use crate::model::support::problem::Problem;
+
+struct RemoteConnections<'a, T> {
+    transport: &'a T,
+    plan: ReplayPlan,
+}
+
+/// How far one host's script has got.
+struct Progress<'a> {
+    sessions_left: &'a [Session],
+    result: Option<ReplayResult>,
+}
+
+impl<T: Transport> Replayer for RemoteExecutor<T> {
+    fn installed(&self, _: &Launch) -> Result<Installed, Problem> {
+        Ok(Installed { program: None, identity: self.0.identity() })
+    }
+
+    /// The launcher looks after the variables of its own machine.
+    fn variables(&self, launch: &Launch) -> BTreeMap<String, String> {
+        launch.variables.clone()
+    }
+
+    fn connections(&self, plan: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem> {
+        Ok(Box::new(RemoteConnections { transport: &self.0, plan }))
+    }
+}
+
+#[async_trait]
+impl<T: Transport> Connections for RemoteConnections<'_, T> {
+    async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult> {
+        let _forks = batch.reserve_forks(batch.width).await;
+
+        let mut hosts: Vec<_> = batch.scripts.iter().copied().map(Progress::of).collect();
+        while hosts.iter().any(|host| host.result.is_none()) {
+            if let Err(why) = self.round(&mut hosts, batch).await {
+                for host in &mut hosts {
+                    host.result.get_or_insert(ReplayResult::NeedsAnsible(why.clone()));
+                }
+            }
+        }
+        hosts.into_iter().filter_map(|host| host.result).collect()
+    }
+}
+
+impl<T: Transport> RemoteConnections<'_, T> {
+    async fn round<'s>(
+        &self,
+        hosts: &mut [Progress<'s>],
+        batch: &Batch<'s>,
+    ) -> Result<(), Fallback> {
+        let failed = || Fallback::NoReplayThere(self.transport.name());
+        let mut unanswered: Vec<_> = hosts.iter().map(|host| host.next_sessions().len()).collect();
+        let waves = hosts.len().div_ceil(batch.width as usize) as u32;
+        let (job, never) = (self.job(hosts, batch), CancellationToken::new());
+        let conversation = Conversation::start(self.transport, job, batch.limit * waves, &never);
+        let mut conversation = conversation.await.map_err(|_| failed())?;
+        let end = loop {
+            match conversation.next().await {
+                Heard::Message(Message::Session { host, seconds, output }) => {
+                    let Some(left) = unanswered.get_mut(host).filter(|left| **left > 0) else {
+                        break Err(failed());
+                    };
+                    *left -= 1;
+                    let (stdout, stderr) = (&output.stdout, &output.stderr);
+                    let answer = Answer { code: output.code, stdout, stderr };
+                    let took = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+                    hosts[host].take(&answer, took);
+                }
+                Heard::Message(Message::SessionTimedOut { host }) if host < hosts.len() => {
+                    hosts[host].result.get_or_insert(ReplayResult::TimedOut(batch.limit));
+                }
+                Heard::Message(Message::Started(_)) => {}
+                Heard::Message(Message::Replayed) => break Ok(()),
+                Heard::Message(Message::MachineChanged) => {
+                    break Err(Fallback::MachineChanged(self.transport.name()));
+                }
+                _ => break Err(failed()),
+            }
+        };
+        conversation.finish().await;
+        end?;
+        for (host, unanswered) in hosts.iter_mut().zip(unanswered) {
+            if unanswered > 0 {
+                host.result.get_or_insert(ReplayResult::NeedsAnsible(Fallback::ReplayUnfinished));
+            } else if host.sessions_left.is_empty() {
+                host.result.get_or_insert(ReplayResult::Same);
+            }
+        }
+        Ok(())
+    }
+
+    fn job<'s>(&self, hosts: &[Progress<'s>], batch: &Batch<'s>) -> Job {
+        let ReplayPlan { launch, access, local_paths, log_file, resource } = &self.plan;
+        let mut job = Job::new(launch, self.transport.sends_copies(), resource);
+        job.paths.extend(local_paths.iter().cloned());
+        job.withheld.extend(log_file.clone());
+        let variables = access.environment.iter();
+        let variables = variables.map(|(name, value)| (name.clone(), OsString::from(value)));
+        job.add(&access.files, &variables.collect());
+
+        // The hosts have most of their input in common.
+        let mut texts = Vec::new();
+        let mut indexes = HashMap::new();
+        let mut describe = |session: &'s Session| {
+            let parts = plugins::input_of(session, batch.code).into_iter().map(|part| {
+                *indexes.entry(part).or_insert_with_key(|part| {
+                    texts.push(part.to_string());
+                    texts.len() - 1
+                })
+            });
+            job::Session {
+                input: parts.collect(),
+                line: session.route.line.iter().map(|word| job.fill(word)).collect(),
+                folder: session.route.folder.clone(),
+                prompt: session.route.prompt.clone(),
+            }
+        };
+        let sessions =
+            hosts.iter().map(|it| it.next_sessions().iter().map(&mut describe).collect());
+        let hosts = sessions.collect();
+        let machines = batch.scripts.iter().flat_map(|script| batch.code.machines_of(script));
+        let states: BTreeSet<_> = machines.map(|machine| &machine.state).collect();
+        job.work = Work::Replay(job::Replay {
+            states: states.into_iter().cloned().collect(),
+            texts,
+            hosts,
+            width: batch.width,
+            seconds: batch.limit.as_secs_f64(),
+        });
+        job
+    }
+}
+
+impl<'a> Progress<'a> {
+    fn of(script: &'a Script) -> Progress<'a> {
+        Progress { sessions_left: &script.sessions, result: None }
+    }
+
+    /// Those that can run whatever the ones among them answer.
+    fn next_sessions(&self) -> &'a [Session] {
+        let left = if self.result.is_none() { self.sessions_left } else { &[] };
+        let next_real = left.iter().skip(1).position(|session| session.has_real_call);
+        &left[..next_real.map_or(left.len(), |index| index + 1)]
+    }
+
+    fn take(&mut self, answer: &Answer, took: Duration) {
+        if let (None, [session, rest @ ..]) = (&self.result, self.sessions_left) {
+            self.result = ReplayResult::unless_same(session, answer, took);
+            self.sessions_left = rest;
+        }
+    }
+}
