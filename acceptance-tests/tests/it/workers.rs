@@ -162,9 +162,8 @@ fn one_is_killed_in_mid_apply_and_then_the_others_link_is_cut() {
     eu.docker("stop -t0");
     let mut plan = project.changes();
     plan.has("Cannot run Ansible on the worker `eu`");
-    let state = plan.refreshed();
-    assert_eq!(state["status"], "unknown");
-    assert_eq!(state["host_state"]["us1"], "in_sync");
+    plan.has("Could not check eu1 against");
+    assert_eq!(plan.refreshed()["status"], "unknown");
     eu.docker("start");
     eu.wait_for_sshd();
 

@@ -15,7 +15,7 @@ use provider::ansible::toolchain::{Launch, Release, Settings, Toolchain};
 use provider::model::replay::routing::ReplayResult;
 use provider::model::replay::script::Script;
 use provider::model::run::finished::ProcessEnd;
-use provider::model::run::locations::Locations;
+use provider::model::run::locations::{Locations, local};
 use provider::model::support::mask::Mask;
 use provider::model::support::problem::Problem;
 use serde_json::{Value as Json, json};
@@ -70,7 +70,7 @@ impl Executor for Scripted {
         _: &Path,
         _: &Mask,
     ) -> Result<OsString, Problem> {
-        Ok("/installed".into())
+        Ok(local(Path::new("/installed")))
     }
 
     async fn run(

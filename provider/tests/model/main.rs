@@ -8,3 +8,4 @@ mod plan;
 mod replay;
 mod streams;
 mod validate;
+mod workers;

@@ -19,12 +19,12 @@ use provider::model::support::mask::Mask;
 
 const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
 
-fn lines(release: &str, name: &str) -> Vec<String> {
+pub fn lines(release: &str, name: &str) -> Vec<String> {
     let path = format!("{}/tests/streams/{release}/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
     std::fs::read_to_string(path).unwrap().lines().map(Into::into).collect()
 }
 
-fn run(lines: &[String]) -> FinishedRun {
+pub fn run(lines: &[String]) -> FinishedRun {
     let mut trace = Trace::new("/project/work".into());
     for line in lines {
         if let Some(event) = trace.parse(line.as_bytes()) {
@@ -45,7 +45,7 @@ fn run(lines: &[String]) -> FinishedRun {
 }
 
 /// As an apply and the check after it leave it.
-fn applied(release: &str) -> PrivateState {
+pub fn applied(release: &str) -> PrivateState {
     applied_by(release, ["apply", "baseline"])
 }
 

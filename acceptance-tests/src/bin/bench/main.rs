@@ -5,11 +5,13 @@
 //!
 //! - `:40ms`, or another round-trip delay between the controller and the hosts;
 //! - `:each`, for a resource for each host;
-//! - `:apply`, for a first apply in place of plans.
+//! - `:apply`, for a first apply in place of plans;
+//! - `:places`, for plans on workers and in a container against local ones.
 
 mod applies;
 mod fleet;
 mod measure;
+mod places;
 mod plans;
 mod relay;
 mod share;
@@ -19,13 +21,14 @@ use std::time::Duration;
 
 use self::fleet::Shape;
 
-const ALL: [&str; 7] = [
+const ALL: [&str; 8] = [
     "base-server:3:3",
     "role-server:3:3",
     "base-server:3:1:40ms",
     "role-server:3:1:40ms",
     "role-server:10:1:each",
     "role-server:3:1:apply",
+    "base-server:3:3:places",
     "share",
 ];
 
@@ -47,7 +50,7 @@ fn main() {
         };
         let mut shape = Shape { workload, hosts: hosts.parse().unwrap(), ..Shape::default() };
         match variant {
-            [] | ["apply"] => {}
+            [] | ["apply" | "places"] => {}
             ["each"] => shape.has_resource_for_each_host = true,
             [delay] if delay.ends_with("ms") => {
                 let milliseconds = delay.trim_end_matches("ms").parse().unwrap();
@@ -56,7 +59,11 @@ fn main() {
             _ => panic!("`{part}` has an unknown ending"),
         }
         println!("\n{part}\n");
-        let run = if variant == ["apply"] { applies::run } else { plans::run };
+        let run = match variant {
+            ["apply"] => applies::run,
+            ["places"] => places::run,
+            _ => plans::run,
+        };
         run(&shape, rounds.parse().unwrap());
     }
 }

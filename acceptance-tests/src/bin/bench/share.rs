@@ -6,14 +6,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use acceptance_tests::process::Running;
-use acceptance_tests::{Lab, Project};
+use acceptance_tests::{Lab, Project, tools};
 use serde_json::{Value as Json, json};
 
 use crate::measure::{TIME_LIMIT, measure};
 
+/// This variable tells the stand-in where the recorded events are.
+const EVENTS: &str = "BENCH_EVENTS";
+
 pub fn run() {
     let lab = Lab::start(1).expect("a Docker engine");
-    let project = Project::default();
+    let mut project = Project::default();
     project.copy("acceptance-tests/playbooks/base-server");
     project.resource(&(lab.arguments() + "diff = true"));
     project.keep_events();
@@ -27,11 +30,16 @@ pub fn run() {
         project.outside("stand-in/ansible-playbook"),
     )
     .unwrap();
-    project.provider("ansible_playbook = \"../stand-in/ansible-playbook\"");
+    project.set(EVENTS, project.outside("events").display());
+    project.set("PATH", format!("{}:/usr/bin:/bin", project.outside("stand-in").display()));
+    let runner = tools::folder("runner").join("bin/ansible-runner");
     println!(
-        "\nThe provider's own share of a plan, from recorded events\n\n| Hosts | Case | CPU | Memory | State |\n|---|---|---|---|---|"
+        "\nThe provider's own share of a plan, from recorded events\n\n| Hosts | Workers | Case | CPU | Memory | State |\n|---|---|---|---|---|---|"
     );
-    for hosts in [3, 100, 1000, 10_000] {
+    for (hosts, workers) in [(3, 0), (100, 0), (1000, 0), (10_000, 0), (10_000, 20)] {
+        let worker = |number| format!("w{number} = {{ command = [{runner:?}, \"worker\"] }}\n");
+        let named: String = (0..workers).map(worker).collect();
+        project.provider(&if workers > 0 { format!("workers = {{\n{named}}}") } else { named });
         std::fs::remove_file(project.folder.join("terraform.tfstate")).unwrap();
         let declared: String = (0..hosts).map(|number| format!("host{number} = {{}}\n")).collect();
         project.resource(&format!("hosts = {{\n{declared}}}\ndiff = true\nlock = false"));
@@ -44,6 +52,9 @@ pub fn run() {
             ("all drifted", "2", false, 2),
         ];
         for (case, events, is_serial, code) in cases {
+            if is_serial && workers > 0 {
+                continue;
+            }
             project.write("../events/serial", if is_serial { "1" } else { "" });
             let cold = || _ = std::fs::remove_dir_all(project.outside("home/.cache"));
             project.write("../events/check", project.read(&format!("../events/{events}")));
@@ -55,7 +66,7 @@ pub fn run() {
             run_to_end(&project, "apply -refresh-only -auto-approve");
             let state = project.read("terraform.tfstate").len() / 1024;
             println!(
-                "| {hosts} | {case} | {:.0} ms | {:.0} MB | {state} kB |",
+                "| {hosts} | {workers} | {case} | {:.0} ms | {:.0} MB | {state} kB |",
                 own.provider_milliseconds, own.provider_megabytes
             );
         }
@@ -70,20 +81,32 @@ fn run_to_end(project: &Project, arguments: &str) {
 pub fn play_back(arguments: &[String]) {
     let inventory = arguments.iter().find_map(|word| word.strip_prefix("--inventory=")).unwrap();
     let parsed: Json = serde_json::from_slice(&std::fs::read(inventory).unwrap()).unwrap();
-    let hosts: Vec<_> = parsed["all"]["hosts"].as_object().unwrap().keys().collect();
+    let settings = std::fs::read(Path::new(inventory).with_file_name("settings.json")).unwrap();
+    let settings: Json = serde_json::from_slice(&settings).unwrap();
+    let all: Vec<_> = parsed["all"]["hosts"].as_object().unwrap().keys().collect();
+    let own: Option<Vec<String>> =
+        serde_json::from_value(settings["worker"]["here"].clone()).unwrap();
+    let hosts = own.as_ref().map_or(all.clone(), |own| own.iter().collect());
+    let folder = std::env::var(EVENTS).unwrap();
     let stream = if arguments.iter().any(|word| word == "--check") { "check" } else { "0" };
     let events =
         std::fs::File::options().append(true).open(Path::new(inventory).with_file_name("events"));
     let mut events = BufWriter::new(events.unwrap());
-    let text = std::fs::read_to_string(format!("../events/{stream}")).unwrap();
+    let text = std::fs::read_to_string(format!("{folder}/{stream}")).unwrap();
     let lines: Vec<_> = text.lines().collect();
     let position =
         |name: &str| lines.iter().position(|line| line.starts_with(&format!("{{\"{name}\"")));
     let start = position("batch").unwrap();
     let end = position("recorded").or(position("stats")).unwrap();
-    let is_serial = !std::fs::read("../events/serial").unwrap().is_empty();
+    let is_serial = !std::fs::read(format!("{folder}/serial")).unwrap().is_empty();
 
-    write_for(&hosts, &lines[..start], &mut events);
+    let first_play = position("play").unwrap();
+    write_for(&all, &lines[..first_play], &mut events);
+    if settings["surveys"] == true {
+        write_for(&all, &lines[first_play..=first_play], &mut events);
+        return writeln!(events, "{}", json!({"stats": {"hosts": {}, "published": {}}})).unwrap();
+    }
+    write_for(&hosts, &lines[first_play..start], &mut events);
     for (index, batch) in hosts.chunks(if is_serial { 1 } else { hosts.len() }).enumerate() {
         let play_hosts = if index == 0 { &hosts[..] } else { &[] };
         let event = json!({"batch": {"play": 0, "hosts": batch, "play_hosts": play_hosts}});

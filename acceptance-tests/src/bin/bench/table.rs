@@ -18,7 +18,7 @@ pub fn print(cases: &[Case], rounds: usize) {
         }
     }
     let medians: Vec<_> = seconds.into_iter().map(median).collect();
-    println!("| | Wall | Against stock | Peak memory |\n|---|---|---|---|");
+    println!("| | Wall | Against the first | Peak memory |\n|---|---|---|---|");
     for (((name, _), own), peak) in cases.iter().zip(&medians).zip(peaks) {
         println!("| {name} | {own:.2} s | {:.1}× | {peak:.0} MB |", medians[0] / own);
     }
