@@ -6,7 +6,7 @@ It does five jobs, each in a package of its own:
 - `control` changes what Ansible does: it selects and locks hosts, adds SSH options and plays,
   refuses prompts and censors Ansible's own output.
 - `record` writes a check down for the fast check, and judges which parts cannot be replayed.
-- `host` runs on the hosts, where it lists watched paths and replays recorded calls.
+- `host` runs on the hosts, where it lists what is watched or tracked, and replays recorded calls.
 - `remote` starts and supervises Ansible on a worker or in a container.
 
 `startup` installs the first three. `protocol` is the contract with the provider, and `compat` holds

@@ -95,7 +95,8 @@ def _features() -> list[Feature]:
         features.append(
             Feature("the guard on other workers' hosts", compat.FOR_MISSING_VALUES, workers.install)
         )
-    if settings()["reach"] or settings()["watch"] or settings()["prologue_only"]:
+    lists = settings()["watch"] or settings()["track"]
+    if lists or settings()["reach"] or settings()["prologue_only"]:
         features.append(
             Feature("the locking and watching of hosts", compat.FOR_PROLOGUE, prologue.install)
         )

@@ -45,6 +45,8 @@ def default_settings(folder):
         "lock": None,
         "reach": None,
         "watch": None,
+        "track": [],
+        "questions": {},
         "become_hosts": [],
         "prologue_only": False,
         "runners": False,

@@ -1,5 +1,7 @@
 //! Apply: runs the playbook, and learns what later checks are judged against.
 
+use std::collections::BTreeSet;
+
 use super::driver::{Applied, Driver};
 use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
@@ -108,6 +110,9 @@ impl Job<'_> {
                 &private,
             ));
         }
+        if let Some(run) = run.as_ref().filter(|_| !outcome.succeeded()) {
+            private = driver.accept_changes_of_failed(run, private).await;
+        }
         let lost_lock = driver.end_locks(claims, check.as_ref(), &selection, &private).await;
         outcome = outcome.with_lock_conflict(lost_lock).with_warnings(recap);
         if let Some(check) = &check {
@@ -148,7 +153,7 @@ impl Job<'_> {
         let origin = fast.as_ref().map(FastCheck::origin);
         let run = driver.check(purpose, origin, scope, private, &private.pins).await?;
 
-        let mut private = private.clone().after_listing_watched_paths(&run, policy);
+        let mut private = private.clone().after_listing_new_roots(&run, policy);
         if purpose == Purpose::Check {
             private = private.after_trying_probes(&run, policy);
         }
@@ -185,6 +190,27 @@ impl Driver<'_> {
         Err(problem)
     }
 
+    /// Without this, what a failed apply has changed would stand as someone else's doing.
+    async fn accept_changes_of_failed(
+        &self,
+        apply: &FinishedRun,
+        private: PrivateState,
+    ) -> PrivateState {
+        let policy = &self.job.config.policy;
+        let reached = apply.trace.endings().filter(|(name, host, ending)| {
+            private.hosts.contains_key(*name) && host.answered() && !ending.is_a_loss()
+        });
+        let hosts: BTreeSet<_> = reached.map(|(name, ..)| name.clone()).collect();
+        if !policy.keeps_unmanaged() || hosts.is_empty() {
+            return private;
+        }
+        let scope = Scope { only: Some(hosts), ..Scope::default() };
+        match self.check(Purpose::ListWatchedPaths, None, &scope, &private, &private.pins).await {
+            Ok(after) => private.after_listing_changes(apply, &after, &scope, policy),
+            Err(_) => private,
+        }
+    }
+
     /// Runs the check that follows an apply to `applied`. What it reports there is the baseline, and is
     /// not drift. `outcome` gains the hosts that it could not judge, and the advice.
     async fn learn_baseline(
@@ -208,6 +234,7 @@ impl Driver<'_> {
         };
         let private = private.with_pins(Some(check.pins.clone()));
         let private = private.after_baseline_check(&apply.trace, &check, applied, policy);
+        let private = private.after_listing_changes(apply, &check, applied, policy);
         let verdict = verdict::judge(&check, scope, &private, policy);
         if let Some(mut fast) = fast {
             let completeness = Completeness::of(scope);
@@ -219,6 +246,11 @@ impl Driver<'_> {
             outcome.warnings.extend(untold.warning(&playbook, &self.job.mask));
         }
         outcome.unknown_hosts = verdict.unknown_hosts(applied);
+        outcome.checked = verdict.observation;
+        outcome
+            .checked
+            .hosts
+            .retain(|name, seen| applied.includes(name) && seen.why_unknown().is_none());
         (private, Some(check))
     }
 }

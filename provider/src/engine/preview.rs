@@ -14,8 +14,9 @@ use crate::model::support::problem::Problem;
 impl Engine {
     pub async fn preview(&self, config: &Config, private: &PrivateState) -> Observation {
         let mut job = Job::new(self, config);
-        // The watched paths are no part of what the arguments would change.
+        // What is watched or tracked is no part of what the arguments would change.
         job.config.policy.watch.clear();
+        job.config.policy.track.clear();
         let selection = Selection::for_preview(config, job.locate(private).await, private);
         let private = private.clone().without_removed_hosts(&selection.targets);
         let result = job.check_selection(&selection, &private).await;

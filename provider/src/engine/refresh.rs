@@ -9,6 +9,7 @@ use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
 use crate::ansible::plan::Purpose;
 use crate::model::config::Config;
+use crate::model::drift::attribution;
 use crate::model::drift::verdict::{self, Verdict};
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
@@ -44,7 +45,9 @@ impl Engine {
         private: PrivateState,
         obstacle: Option<&str>,
     ) -> Refreshed {
-        let now = Timestamp::now();
+        let private = private.at_time(&config.policy, Timestamp::now());
+        let config = &mut config.clone();
+        config.policy.end_rules(&private.expired);
         let job = Job::new(self, &self.in_this_checkout(config, &private.inputs));
         let edits = self.edits(config, &private.inputs);
         let mut result = match without_check(&config.policy, &private, obstacle) {
@@ -53,15 +56,35 @@ impl Engine {
         };
         let playbook = config.run.playbook_name();
         result.warnings.extend(result.ansible_warnings.besides(&private.shown_warnings, &playbook));
-        Refreshed {
-            inventory: result.inventory.take(),
-            warnings: std::mem::take(&mut result.warnings),
-            private: private.after_refresh(&config.policy, now, edits, result),
-        }
+        let (inventory, warnings) = (result.inventory.take(), std::mem::take(&mut result.warnings));
+        let private = private.after_refresh(&config.policy, edits, result);
+        Refreshed { inventory, warnings, private: job.attribute(private).await }
     }
 }
 
 impl Job<'_> {
+    /// Asks the hosts with findings who made the changes. Whatever goes wrong costs only the answers.
+    async fn attribute(&self, private: PrivateState) -> PrivateState {
+        let policy = &self.config.policy;
+        let questions =
+            policy.attribution.then(|| attribution::questions(&private.observation, policy));
+        let Some(questions) = questions.filter(|it| !it.is_empty()) else { return private };
+        let selection = Selection::for_check(&self.config, self.locate(&private).await, &private);
+        let Some(present) = selection.present else { return private };
+        let scope = Scope { only: Some(questions.into_keys().collect()), ..present };
+        let ask = async {
+            let driver = self.driver(&selection.targets).await?;
+            driver.check(Purpose::Attribute, None, &scope, &private, &private.pins).await
+        };
+        match ask.await {
+            Ok(run) => private.with_attributions(&run),
+            Err(problem) => {
+                self.log(&format!("no attribution: {}", problem.summary));
+                private
+            }
+        }
+    }
+
     async fn look_at_hosts(&self, private: &PrivateState, edits: &Edits) -> RefreshResult {
         if let Err(problem) = self.verify_files() {
             return RefreshResult::without_file(&problem);

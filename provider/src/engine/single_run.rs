@@ -3,7 +3,7 @@
 use super::job::Job;
 use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
-use crate::model::config::Config;
+use crate::model::config::{Config, OnUnmanaged};
 use crate::model::hosts::needs::Hosts;
 use crate::model::hosts::replacements;
 use crate::model::run::outcome::ApplyOutcome;
@@ -30,6 +30,7 @@ impl Engine {
         // The tags select among the tasks of the other playbook.
         job.config.run.tags.clear();
         job.config.run.skip_tags.clear();
+        job.config.policy.on_unmanaged = OnUnmanaged::Accept;
         let outcome =
             job.run_once(playbook, "destroy_playbook", private, &replaced, narrator).await;
         let outcome = outcome.unwrap_or_else(ApplyOutcome::failed).for_destroy(&config.policy);

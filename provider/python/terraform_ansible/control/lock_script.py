@@ -79,6 +79,8 @@ tmp_is_private() {
 case $verb in
   claim)
     claim
+    # `attribution` tells an apply's login from a person's by this line.
+    logger -t terraform-ansible "apply by $holder over $SSH_CONNECTION" 2>/dev/null
     ! tmp_is_private || answer private_tmp
     ;;
   renew)

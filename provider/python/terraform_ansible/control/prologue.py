@@ -1,4 +1,4 @@
-"""Adds plays of the provider's own, which run first: they reach each host, and list watched paths.
+"""Adds plays of the provider's own, which run first: they reach each host, and look at it.
 
 They run inside the user's playbook so that they connect just as its plays do, with its
 `group_vars`, `remote_user` and variables.
@@ -21,6 +21,8 @@ _PLAY_NAME = "Terraform: prepare the hosts"
 
 _REACH_ACTION = "terraform_reach"
 _WATCH_MODULE = "terraform_watch"
+_TRACK_MODULE = "terraform_track"
+_ATTRIBUTE_MODULE = "terraform_attribute"
 
 # These keywords of a play decide how it connects.
 _INHERITED_KEYWORDS = (
@@ -42,6 +44,10 @@ _current_play_id: str | None = None
 _prepared_names: set[str] = set()
 # The hooks have yet to be told of these hosts.
 _newly_prepared: list[Any] = []
+
+# An apply lists its hosts once it has their locks, so as not to take another's changes for its own.
+_plays_after_locks: list[Any] = []
+_listed_names: set[str] = set()
 
 
 def install() -> None:
@@ -84,6 +90,8 @@ def _prepare_and_run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
     for late_play in _plays_that_prepare(hosts, play):
         run(queue_manager, late_play)
     _announce_prepared_hosts()
+    while _plays_after_locks:
+        run(queue_manager, _plays_after_locks.pop())
     return run(queue_manager, play)
 
 
@@ -100,7 +108,11 @@ def _plays_that_prepare(hosts: list[Any], user_play: Any) -> list[Any]:
     plays = []
     for become in (False, True):
         alike = [host for host in hosts if (host.name in become_hosts) == become]
-        tasks = _tasks(become)
+        tasks, listing = _reaching_tasks(), _listing_tasks(become)
+        if not settings()["left_out"]:
+            tasks += listing
+        elif listing and (unlisted := [host for host in alike if host.name not in _listed_names]):
+            _plays_after_locks.append(_play_like(user_play, unlisted, listing))
         if alike and tasks:
             plays.append(_play_like(user_play, alike, tasks))
     return plays
@@ -115,24 +127,46 @@ def _announce_prepared_hosts() -> None:
 
 def _is_selected_by_tags(original: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
     """No tag would do, since even `always` can be skipped."""
-    if getattr(task, "action", None) in (_REACH_ACTION, _WATCH_MODULE):
+    if getattr(task, "action", None) in (
+        _REACH_ACTION,
+        _WATCH_MODULE,
+        _TRACK_MODULE,
+        _ATTRIBUTE_MODULE,
+    ):
         return True
     return original(task, *args, **kwargs)
 
 
-def _tasks(become: bool) -> list[dict[str, Any]]:
+def _reaching_tasks() -> list[dict[str, Any]]:
+    # The playbook may itself start the host, or make it reachable, so this never fails it.
+    task = {"name": "Wait for the host", _REACH_ACTION: {}, "ignore_unreachable": True}
+    return [task] if settings()["reach"] else []
+
+
+def _listing_tasks(become: bool) -> list[dict[str, Any]]:
     tasks: list[dict[str, Any]] = []
-    if settings()["reach"]:
-        # The playbook may itself start the host, or make it reachable, so this never fails it.
-        tasks.append({"name": "Wait for the host", _REACH_ACTION: {}, "ignore_unreachable": True})
-    if settings()["watch"]:
-        # As hexadecimal JSON, no path can be taken for a template.
-        request = json.dumps(settings()["watch"]).encode().hex()
-        task: dict[str, Any] = {"name": "List watched paths", _WATCH_MODULE: {"request": request}}
-        if become:
-            task.update(become=True, become_user="root")
-        tasks.append(task)
-    return [{**task, **_TASK_KEYWORDS} for task in tasks]
+    if watch := settings()["watch"]:
+        tasks.append({"name": "List watched paths", _WATCH_MODULE: {"request": _as_hex(watch)}})
+    if kinds := settings()["track"]:
+        tasks.append({"name": "List tracked kinds", _TRACK_MODULE: {"request": _as_hex(kinds)}})
+    if questions := settings()["questions"]:
+        requests = {host: _as_hex(subjects) for host, subjects in questions.items()}
+        tasks.append(
+            {
+                "name": "Ask who changed it",
+                _ATTRIBUTE_MODULE: {"request": "{{ terraform_requests[inventory_hostname] }}"},
+                "vars": {"terraform_requests": requests},
+            }
+        )
+    keywords: dict[str, Any] = {"become": True, "become_user": "root"} if become else {}
+    if settings()["left_out"]:
+        keywords["ignore_unreachable"] = True
+    return [{**task, **keywords} for task in tasks]
+
+
+def _as_hex(request: Any) -> str:
+    """In this form, no path can be taken for a template."""
+    return json.dumps(request).encode().hex()
 
 
 def _play_like(user_play: Any, hosts: list[Any], tasks: list[dict[str, Any]]) -> Any:
@@ -144,7 +178,7 @@ def _play_like(user_play: Any, hosts: list[Any], tasks: list[dict[str, Any]]) ->
         gather_facts=False,
         strategy="linear",
         any_errors_fatal=False,
-        tasks=tasks,
+        tasks=[{**task, **_TASK_KEYWORDS} for task in tasks],
     )
     play = Play.load(
         keywords, variable_manager=user_play.get_variable_manager(), loader=user_play.get_loader()
@@ -155,6 +189,12 @@ def _play_like(user_play: Any, hosts: list[Any], tasks: list[dict[str, Any]]) ->
 
 
 def _report_listings(result: compat.Result, described: ItemResult) -> None:
-    if result.task.action == _WATCH_MODULE:
-        listings = result.values.get("listings")
+    action, listings = result.task.action, result.values.get("listings")
+    if listings:
+        _listed_names.add(result.host)
+    if action == _WATCH_MODULE:
         emit({"watched": {"host": result.host, "step": described, "listings": listings}})
+    elif action == _TRACK_MODULE:
+        emit({"tracked": {"host": result.host, "step": described, "listings": listings}})
+    elif action == _ATTRIBUTE_MODULE and "answers" in result.values:
+        emit({"attributed": {"host": result.host, "answers": result.values["answers"]}})

@@ -32,6 +32,8 @@ class Event(TypedDict, total=False):
     waiting: Waiting
     reached: Reached
     watched: Watched
+    tracked: Watched
+    attributed: Attributed
     lock: LockStep
     batch: Batch
     aborted: NoFields
@@ -193,12 +195,35 @@ class Watched(TypedDict):
 
 
 class ListedEntries(TypedDict):
-    # Each path has a text of the form `MODE UID:GID DIGEST`.
+    # Each path has a text of the form `MODE UID:GID DIGEST`, and each tracked name its words.
     entries: dict[str, str]
 
 
 class ListingError(TypedDict):
     error: str
+
+
+class Attributed(TypedDict):
+    host: str
+    # By subject.
+    answers: dict[str, Answer]
+
+
+class Answer(TypedDict):
+    at: int
+    is_exact: bool
+    evidence: list[Evidence]
+
+
+class Evidence(TypedDict):
+    """A field that is not known is empty."""
+
+    kind: Literal["command", "package_history", "apply", "ansible", "running", "login"]
+    user: str
+    program: str
+    address: str
+    key: str
+    holder: str
 
 
 class Batch(TypedDict):

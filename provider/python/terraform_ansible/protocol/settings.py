@@ -30,7 +30,11 @@ class Settings(TypedDict):
     lock: LockSettings | None
     reach: ReachSettings | None
     watch: WatchSettings | None
-    # The hosts on which watched paths are listed as root.
+    # The kinds to list.
+    track: list[str]
+    # By host, the subjects whose change is to be attributed.
+    questions: dict[str, list[str]]
+    # The hosts on which all of that is done as root.
     become_hosts: list[str]
     # Whether the prologue runs in place of the user's plays.
     prologue_only: bool

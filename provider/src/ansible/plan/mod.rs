@@ -18,6 +18,7 @@ use self::access::AccessPlan;
 use super::plugins;
 use super::toolchain::{Launch, Toolchain};
 use crate::model::config::Config;
+use crate::model::drift::attribution;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::escape_config_path;
@@ -80,8 +81,10 @@ pub struct RunRequest<'a> {
 pub enum Purpose {
     Apply,
     Check,
-    /// The watched paths are listed, and none of the playbook runs.
+    /// What is watched or tracked is listed, and none of the playbook runs.
     ListWatchedPaths,
+    /// The hosts are asked who changed what their findings are about.
+    Attribute,
     /// The locks that an earlier run has kept are released, and none of the playbook runs.
     ReleaseLocks,
     /// The locks are claimed and kept, so that all workers have theirs before any starts.
@@ -249,6 +252,8 @@ fn settings<'a>(
         lock: request.lock.clone(),
         reach: None,
         watch: None,
+        track: Vec::new(),
+        questions: BTreeMap::new(),
         become_hosts: Default::default(),
         prologue_only: !matches!(request.purpose, Purpose::Apply | Purpose::Check),
         runners: policy.fast_check.0 && looks_at_hosts,
@@ -275,9 +280,18 @@ fn settings<'a>(
         // The run needs a route to each host, and the run before it has done the waiting.
         settings.reach = Some(ReachSettings::default());
     }
-    if looks_at_hosts && !policy.watch.is_empty() {
-        let salt = request.private.salt();
-        settings.watch = Some(WatchSettings { paths: policy.watch.clone(), salt });
+    let has_accepted = !request.private.hosts.is_empty();
+    if looks_at_hosts
+        || (request.purpose == Purpose::Apply && policy.keeps_unmanaged() && has_accepted)
+    {
+        let watch = WatchSettings { paths: policy.watch.clone(), salt: request.private.salt() };
+        settings.watch = Some(watch).filter(|it| !it.paths.is_empty());
+        settings.track = policy.kinds().into_iter().map(Into::into).collect();
+    }
+    if request.purpose == Purpose::Attribute {
+        settings.questions = attribution::questions(&request.private.observation, policy);
+    }
+    if !policy.roots().is_empty() || policy.attribution {
         settings.become_hosts = request.private.escalating_hosts();
     }
     settings

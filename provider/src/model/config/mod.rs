@@ -12,7 +12,8 @@ use serde_json::Value as Json;
 pub use self::arguments::{DeclaredHost, RunArguments, Variables};
 pub use self::credentials::{Credentials, HostKeyChecking, Ssh};
 pub use self::policy::{
-    Hold, IgnoreRule, OnByDefault, Policy, Reaction, Remediate, StalePlan, Timeouts, parse_duration,
+    Hold, IgnoreRule, OnByDefault, OnUnmanaged, Policy, Reaction, Remediate, StalePlan, TRACKABLE,
+    Timeouts, parse_duration,
 };
 pub use self::provider::{ExecutionEnvironmentConfig, ProviderConfig, Pull, RELEASES};
 

@@ -1,17 +1,20 @@
 //! The arguments that say how to check the hosts, and what to do about the result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value as Json;
 use wildmatch::WildMatch;
 
 use crate::model::support::names::HostName;
 
 /// A timeout must be shorter than this, so that no deadline overflows.
 const ONE_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub const TRACKABLE: [&str; 5] = ["packages", "package_versions", "users", "services", "ports"];
 
 /// A change to these arguments is saved, and does not by itself run the playbook.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -26,6 +29,10 @@ pub struct Policy {
     pub probes: Vec<String>,
     pub hold: BTreeMap<HostName, Hold>,
     pub watch: Vec<String>,
+    pub track: BTreeSet<String>,
+    pub on_unmanaged: OnUnmanaged,
+    pub accept_unmanaged: Json,
+    pub attribution: bool,
     pub remediate: Remediate,
     pub fast_check: OnByDefault,
     pub fast_check_max_age: MaxAge,
@@ -55,6 +62,15 @@ pub enum Reaction {
     Ignore,
 }
 
+/// What becomes of the findings of `watch` and `track`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnUnmanaged {
+    #[default]
+    Accept,
+    Warn,
+}
+
 /// What a repair does about drift that arose after its plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -79,6 +95,12 @@ pub struct IgnoreRule {
     pub task: Option<String>,
     pub path: Option<String>,
     pub host: Option<String>,
+    pub reason: Option<String>,
+    /// The rule ends at this RFC 3339 time.
+    pub until: Option<String>,
+    /// See [`Policy::end_rules`].
+    #[serde(skip)]
+    pub has_ended: bool,
 }
 
 /// An entry of `hold`, which keeps every apply off one host.
@@ -103,22 +125,61 @@ pub struct Timeouts {
     pub lock: Duration,
 }
 
+impl Policy {
+    /// All that is listed on each host: the watched paths, and then the tracked kinds.
+    pub fn roots(&self) -> Vec<&str> {
+        self.watch.iter().map(String::as_str).chain(self.kinds()).collect()
+    }
+
+    /// The kinds that `track` asks for. A host may give its users and not their keys.
+    pub fn kinds(&self) -> BTreeSet<&str> {
+        let with_implied = self.track.iter().flat_map(|kind| match kind.as_str() {
+            "users" => ["users", "keys"],
+            "package_versions" => ["packages", "package_versions"],
+            other => [other; 2],
+        });
+        with_implied.collect()
+    }
+
+    /// Whether an apply has to tell its own changes from those that it finds.
+    pub fn keeps_unmanaged(&self) -> bool {
+        self.on_unmanaged == OnUnmanaged::Warn
+            && self.on_drift != Reaction::Ignore
+            && !self.roots().is_empty()
+    }
+
+    /// Whether this policy, coming after `old`, accepts the standing findings.
+    pub fn accepts_after(&self, old: &Policy) -> bool {
+        !self.accept_unmanaged.is_null() && self.accept_unmanaged != old.accept_unmanaged
+    }
+
+    /// The `until` values of holds and rules that have passed.
+    pub fn expired_at(&self, now: Timestamp) -> BTreeSet<String> {
+        let of_rules = self.ignore_drift.iter().flat_map(|rule| &rule.until);
+        let all = self.hold.values().flat_map(|hold| &hold.until).chain(of_rules);
+        all.filter(|until| until.parse::<Timestamp>().is_ok_and(|until| now >= until))
+            .cloned()
+            .collect()
+    }
+
+    /// A plan has no clock, so a rule is in force until a refresh has seen it expire.
+    pub fn end_rules(&mut self, expired: &BTreeSet<String>) {
+        for rule in &mut self.ignore_drift {
+            rule.has_ended = rule.until.as_ref().is_some_and(|until| expired.contains(until));
+        }
+    }
+}
+
 impl IgnoreRule {
     /// Whether the rule covers a finding. A task in a role is labelled `role : name`, and the rule
     /// may name it with or without the role.
     pub fn matches(&self, host: &str, task: &str, path: Option<&str>) -> bool {
         let task_without_role = task.split_once(" : ").map(|(_, name)| name);
-        field_matches(&self.host, Some(host))
+        !self.has_ended
+            && field_matches(&self.host, Some(host))
             && field_matches(&self.path, path)
             && (field_matches(&self.task, Some(task))
                 || field_matches(&self.task, task_without_role))
-    }
-}
-
-impl Hold {
-    pub fn expired_at(&self, now: Timestamp) -> bool {
-        let Some(until) = &self.until else { return false };
-        until.parse::<Timestamp>().is_ok_and(|until| now >= until)
     }
 }
 

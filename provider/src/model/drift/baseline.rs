@@ -148,18 +148,19 @@ pub fn warn_if_missing(
     ))
 }
 
-/// Lists each entry of `watch` that the check did not read on the host.
+/// Lists each entry of `watch` and each kind in `track` that the check did not read on the host.
 pub(super) fn unread_watched_paths(
     host: &HostTrace,
     policy: &Policy,
     check: &FinishedRun,
 ) -> BTreeSet<BlindSpot> {
-    let listings = watch::listings(host, &policy.watch, &check.mask).unwrap_or_default();
-    let is_read = |path: &&String| matches!(listings.get(*path), Some(Listing::Entries(_)));
-    let unread = policy.watch.iter().filter(|path| !is_read(path));
-    unread
-        .map(|path| BlindSpot::new(BlindSpotReason::WatchFailed, &format!("watch: {path}")))
-        .collect()
+    let listings = watch::listings(host, policy, &check.mask).unwrap_or_default();
+    let is_read = |root: &&str| matches!(listings.get(*root), Some(Listing::Entries(_)));
+    let blind_spot = |root| match watch::is_tracked(root) {
+        true => BlindSpot::new(BlindSpotReason::TrackFailed, &watch::label(root)),
+        false => BlindSpot::new(BlindSpotReason::WatchFailed, &watch::label(root)),
+    };
+    policy.roots().into_iter().filter(|root| !is_read(root)).map(blind_spot).collect()
 }
 
 impl Baseline {

@@ -37,6 +37,7 @@ pub enum BlindSpotReason {
     HidesChange,
     Unreachable,
     WatchFailed,
+    TrackFailed,
 }
 
 /// A task that goes differently in a check than in an apply, and so casts doubt on others.
@@ -191,6 +192,11 @@ impl BlindSpotReason {
             BlindSpotReason::WatchFailed => (
                 "cannot be listed",
                 "Watch a path with at most 5,000 entries that the playbook's user can read.",
+            ),
+            BlindSpotReason::TrackFailed => (
+                "cannot be listed on some host",
+                "Packages need dpkg, rpm or apk, services need systemd, ports need Linux, and keys \
+                 need a playbook that uses `become`.",
             ),
         }
     }

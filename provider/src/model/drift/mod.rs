@@ -1,5 +1,6 @@
 //! Judges a check: what is drift, what is a habit of the playbook, and what cannot be told.
 
+pub mod attribution;
 pub mod baseline;
 pub mod blind_spots;
 pub mod coverage;
@@ -9,5 +10,6 @@ pub mod findings;
 pub mod observation;
 pub mod signals;
 pub mod stale;
+pub mod tracked;
 pub mod verdict;
 pub mod watch;

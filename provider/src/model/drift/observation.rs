@@ -1,14 +1,15 @@
 //! What a check found. It is kept apart from the policy that says what to do about it, because a
 //! plan may bring a new policy and has no check of its own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::config::Policy;
+use crate::model::config::{OnUnmanaged, Policy};
 use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
+use crate::model::drift::tracked::Changes;
 use crate::model::support::names::HostName;
 use crate::model::support::text::count;
 
@@ -60,6 +61,12 @@ pub struct HostObservation {
     /// This counts the findings of drift that were cut to keep state small.
     #[serde(default)]
     pub omitted: usize,
+    /// This many of those were unmanaged.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub omitted_unmanaged: usize,
+    /// By root, all that is behind the unmanaged findings. Private state keeps this elsewhere.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub changes: BTreeMap<String, Changes>,
     pub result: HostResult,
 }
 
@@ -139,6 +146,12 @@ impl Observation {
         drifted.map(|(name, _)| name.clone()).collect()
     }
 
+    /// The drifted hosts on which a run is the remedy.
+    pub fn in_need_of_repair(&self, policy: &Policy) -> BTreeSet<HostName> {
+        let needy = self.hosts.iter().filter(|(name, host)| host.needs_repair(name, policy));
+        needy.map(|(name, _)| name.clone()).collect()
+    }
+
     pub fn unknown(&self) -> impl Iterator<Item = (&HostName, &Unknown)> {
         self.hosts.iter().filter_map(|(name, host)| Some((name, host.why_unknown()?)))
     }
@@ -178,7 +191,14 @@ impl Observation {
     /// Cuts the findings to a size fit for state. Whether a host is drifted does not change.
     pub fn trim(&mut self, policy: &Policy) {
         let mut bytes_left = MOST_BYTES_FOR_ALL_HOSTS;
-        for (name, host) in &mut self.hosts {
+        // In a fleet, the host that is unlike the others must not be the one that is cut.
+        let what =
+            |finding: &Finding| (finding.task.clone(), finding.path.clone(), finding.mark.clone());
+        let all = self.hosts.values().flat_map(|host| &host.findings);
+        let holders: HashMap<_, _> = all.map(what).counts();
+        let rarest =
+            |host: &HostObservation| host.findings.iter().map(|it| holders[&what(it)]).min();
+        for (name, host) in self.hosts.iter_mut().sorted_by_cached_key(|(_, host)| rarest(host)) {
             host.trim(name, policy, &mut bytes_left);
         }
     }
@@ -232,8 +252,9 @@ impl HostObservation {
         }
     }
 
+    /// Whether it was judged, and has nothing that a run would act on.
     pub fn is_clean(&self, name: &str, policy: &Policy) -> bool {
-        matches!(self.result, HostResult::Judged(_)) && !self.is_drifted(name, policy)
+        matches!(self.result, HostResult::Judged(_)) && !self.needs_repair(name, policy)
     }
 
     /// Returns the findings that count as drift under `policy`. `name` is that of this host.
@@ -245,12 +266,43 @@ impl HostObservation {
         self.omitted > 0 || self.drift(name, policy).next().is_some()
     }
 
+    pub fn needs_repair(&self, name: &str, policy: &Policy) -> bool {
+        self.omitted > self.omitted_standing(policy)
+            || self.drift(name, policy).any(|it| !it.stands(policy))
+    }
+
+    pub fn has_standing(&self, name: &str, policy: &Policy) -> bool {
+        self.omitted_standing(policy) > 0 || self.drift(name, policy).any(|it| it.stands(policy))
+    }
+
+    /// What is left of it after a run: only its standing findings, under `result`.
+    pub fn after_run(mut self, policy: &Policy, result: HostResult) -> HostObservation {
+        self.findings.retain(|finding| finding.stands(policy));
+        let omitted = self.omitted_standing(policy);
+        self.changes.retain(|_, _| policy.on_unmanaged == OnUnmanaged::Warn);
+        HostObservation { omitted, omitted_unmanaged: omitted, result, ..self }
+    }
+
+    pub fn forget_unmanaged(&mut self) {
+        self.findings.retain(|finding| !finding.is_unmanaged());
+        self.omitted -= std::mem::take(&mut self.omitted_unmanaged);
+        self.changes.clear();
+    }
+
+    pub fn omitted_standing(&self, policy: &Policy) -> usize {
+        if policy.on_unmanaged == OnUnmanaged::Warn { self.omitted_unmanaged } else { 0 }
+    }
+
     fn trim(&mut self, name: &str, policy: &Policy, bytes_left: &mut usize) {
         // Drift comes first, and a stop first of all. The rest is kept if there is room, for a plan
         // that drops a rule of `ignore_drift`.
         let mut findings = std::mem::take(&mut self.findings);
         findings.sort_by_key(|finding| {
-            (!is_drift(finding, name, policy), finding.kind != FindingKind::Stop)
+            (
+                !is_drift(finding, name, policy),
+                finding.kind != FindingKind::Stop,
+                finding.stands(policy),
+            )
         });
 
         let mut seen_per_task = BTreeMap::<String, usize>::new();
@@ -265,6 +317,7 @@ impl HostObservation {
                 self.findings.push(finding);
             } else if is_drift(&finding, name, policy) {
                 self.omitted += 1;
+                self.omitted_unmanaged += usize::from(finding.is_unmanaged());
             }
         }
     }
@@ -280,7 +333,11 @@ impl HostObservation {
             }
         }
         for finding in shown {
-            tasks.entry(finding.title().to_owned()).or_default().append(finding.texts(policy.diff));
+            let mut texts = finding.texts_under(policy);
+            if let Some(attribution) = finding.attribution.as_ref().filter(|_| policy.attribution) {
+                texts.observed += &format!("\n{}", attribution.text());
+            }
+            tasks.entry(finding.title().to_owned()).or_default().append(&texts);
         }
         let note = |observed: String| DiffTexts { observed, wanted: String::new() };
         if self.omitted > 0 {
@@ -306,8 +363,18 @@ impl HostObservation {
 
 impl From<HostResult> for HostObservation {
     fn from(result: HostResult) -> HostObservation {
-        HostObservation { findings: Vec::new(), omitted: 0, result }
+        HostObservation {
+            findings: Vec::new(),
+            omitted: 0,
+            omitted_unmanaged: 0,
+            changes: BTreeMap::new(),
+            result,
+        }
     }
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
@@ -317,7 +384,7 @@ fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
     };
     match &finding.kind {
         FindingKind::Change | FindingKind::NewMachine => !is_ignored(),
-        FindingKind::Watched(root) => policy.watch.contains(root) && !is_ignored(),
+        FindingKind::Watched(root) => policy.roots().contains(&root.as_str()) && !is_ignored(),
         // To ignore a stop would be to call the tasks after it clean, though nobody looked.
         FindingKind::Stop => true,
         FindingKind::Consequence | FindingKind::Edit => false,

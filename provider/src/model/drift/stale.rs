@@ -107,13 +107,16 @@ fn news_of_host(
     if shown.iter().any(|finding| finding.kind == FindingKind::NewMachine) {
         return Vec::new();
     }
-    let is_new = |finding: &&Finding| !shown.iter().any(|shown| shown.is_same_drift(finding));
+    // No run acts on a standing finding, so a new one does not make the plan stale.
+    let is_new =
+        |it: &&Finding| !it.stands(policy) && !shown.iter().any(|shown| shown.is_same_drift(it));
     let describe = |finding: &Finding| match &finding.path {
         Some(path) => format!("{} ({path})", finding.title()),
         None => finding.title().to_owned(),
     };
     let mut lines: Vec<_> = now.drift(name, policy).filter(is_new).map(describe).collect();
-    if now.omitted > planned.map_or(0, |planned| planned.omitted) {
+    let omitted = |seen: &HostObservation| seen.omitted - seen.omitted_standing(policy);
+    if omitted(now) > planned.map_or(0, omitted) {
         lines.push("more findings than can be shown".to_owned());
     }
     if let Some(unknown) = now.why_unknown()
@@ -128,7 +131,7 @@ fn tells_every_change(seen: &HostObservation) -> bool {
     let hides_others =
         |it: &Finding| matches!(it.kind, FindingKind::Stop | FindingKind::NewMachine);
     matches!(seen.result, HostResult::Judged(_))
-        && seen.omitted == 0
+        && seen.omitted == seen.omitted_unmanaged
         && !seen.findings.iter().any(hides_others)
 }
 

@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::baseline::{Baseline, unread_watched_paths};
 use super::blind_spots::{BlindSpot, BlindSpotReason};
 use super::coverage::{self, HostCoverage};
+use super::earlier_rule;
 use super::evidence::Evidence;
 use super::findings::{Disclosure, Finding};
 use super::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
 use super::signals::{Signal, SignalKind, signals};
-use super::{earlier_rule, watch};
+use super::tracked::Changes;
+use super::watch::{self, Listings};
 use crate::model::config::Policy;
 use crate::model::hosts::needs::{Needs, Unavailable};
 use crate::model::hosts::scope::Scope;
@@ -19,7 +21,7 @@ use crate::model::run::causes::StopCause;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
-use crate::model::state::private::{AppliedHost, PrivateState};
+use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 
 const NOT_REACHED: &str = "the check ended before it was through with this host";
@@ -64,13 +66,13 @@ pub fn judge(
             verdict.observation.insert(name, HostResult::Unknown(unknown).into());
             continue;
         }
-        let applied = private.hosts.get(name);
         let baseline = private.baseline(name);
         let judge = HostJudge {
             check,
             policy,
             salt: &salt,
-            applied,
+            accepted: private.hosts.contains_key(name).then(|| private.accepted(name)),
+            changes: BTreeMap::new(),
             baseline,
             coverage: &coverage[name],
             findings: Vec::new(),
@@ -80,7 +82,7 @@ pub fn judge(
         let (seen, mut blind_spots) = judge.judge(name, host, ending);
         if baseline.is_some_and(|baseline| !baseline.has_coverage) {
             blind_spots.retain(|it| !private.blind_spots.contains(it));
-        } else if seen.is_drifted(name, policy) {
+        } else if seen.needs_repair(name, policy) {
             // Nobody takes the host for clean, and most of these would go with the repair.
             blind_spots.clear();
         } else {
@@ -125,7 +127,9 @@ struct HostJudge<'a> {
     check: &'a FinishedRun,
     policy: &'a Policy,
     salt: &'a str,
-    applied: Option<&'a AppliedHost>,
+    /// It is `None` if no apply has finished on the host.
+    accepted: Option<Listings>,
+    changes: BTreeMap<String, Changes>,
     baseline: Option<&'a Baseline>,
     coverage: &'a HostCoverage,
     findings: Vec<Finding>,
@@ -148,8 +152,8 @@ impl HostJudge<'_> {
         }
         self.findings
             .dedup_by(|next, first| *first == Finding { mark: first.mark.clone(), ..next.clone() });
-        match self.applied {
-            Some(applied) => self.judge_watched_paths(host, applied),
+        match self.accepted.take() {
+            Some(accepted) => self.judge_listings(host, &accepted),
             None => self.findings.push(Finding::new_machine("the playbook has not run here yet")),
         }
 
@@ -164,7 +168,10 @@ impl HostJudge<'_> {
             (None, Ok(evidence)) => HostResult::Judged(evidence),
             (None, Err(why)) => HostResult::Unknown(Unknown::new(why)),
         };
-        (HostObservation { findings: self.findings, omitted: 0, result }, blind_spots)
+        (
+            HostObservation { findings: self.findings, changes: self.changes, ..result.into() },
+            blind_spots,
+        )
     }
 
     fn uses_earlier_rule(&self) -> bool {
@@ -250,16 +257,16 @@ impl HostJudge<'_> {
         }
     }
 
-    fn judge_watched_paths(&mut self, host: &HostTrace, applied: &AppliedHost) {
+    fn judge_listings(&mut self, host: &HostTrace, accepted: &Listings) {
         let mask = &self.check.mask;
-        let paths = &self.policy.watch;
         // The earlier release did not list every host, and an upgrade alone must plan no run.
-        if self.uses_earlier_rule() && applied.watched.is_empty() {
+        if self.uses_earlier_rule() && accepted.is_empty() {
             return;
         }
-        if let Some(now) = watch::listings(host, paths, mask) {
-            self.findings.extend(watch::findings(&applied.watched, &now, mask));
-        } else if paths.iter().any(|path| applied.watched.contains_key(path)) {
+        if let Some(now) = watch::listings(host, self.policy, mask) {
+            self.findings.extend(watch::findings(accepted, &now, mask));
+            self.changes = watch::changes(accepted, &now);
+        } else if self.policy.roots().iter().any(|root| accepted.contains_key(*root)) {
             self.cannot_tell("its watched paths could not be listed".to_owned());
         }
         if self.unknown.is_none() && !self.uses_earlier_rule() {

@@ -1,46 +1,86 @@
-//! Compares the watched paths of a host with how the last apply left them.
+//! Compares the watched paths and the tracked kinds of a host with what was accepted there.
+//!
+//! An entry of `watch` or a kind in `track` is a *root*. What is found under one is *unmanaged*.
 
 use std::collections::BTreeMap;
 
+use super::tracked::{self, Changes};
+use crate::model::config::Policy;
 use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use crate::model::run::event::{Listing, TaskStatus};
-use crate::model::run::trace::HostTrace;
+use crate::model::run::trace::{HostTrace, Listed};
 use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
 
-/// The key is an entry of `watch`.
+/// The key is a root.
 pub type Listings = BTreeMap<String, Listing>;
+
+/// Among the changes of a root, this one says why it cannot be listed any longer.
+pub const NOT_LISTED: &str = "";
 
 const KEPT: &str =
     "KEPT: apply does not remove or restore it unless a task does, and stops reporting it";
 const LEFT_ABSENT: &str =
     "LEFT ABSENT: apply does not restore it unless a task does, and stops reporting it";
 
-/// Returns what a run saw of `paths`, or `None` if it never got to the host.
-pub fn listings(host: &HostTrace, paths: &[String], mask: &Mask) -> Option<Listings> {
-    match host.watched.as_ref()? {
-        Ok(listings) => Some(listings.clone()),
-        Err(result) if result.status == TaskStatus::Unreachable => None,
-        Err(result) => {
-            let error = Listing::Error(mask.message(&result.message));
-            Some(paths.iter().map(|path| (path.clone(), error.clone())).collect())
-        }
-    }
+/// A watched path starts with `/` or `~`.
+pub fn is_tracked(root: &str) -> bool {
+    !root.starts_with(['/', '~'])
 }
 
-/// Returns a finding for each path that differs between the `accepted` listings and those of `now`.
+/// It stands where the label of a task would.
+pub fn label(root: &str) -> String {
+    format!("{}: {root}", if is_tracked(root) { "track" } else { "watch" })
+}
+
+/// Returns what a run saw under the roots of `policy`, or `None` if it never got to the host.
+pub fn listings(host: &HostTrace, policy: &Policy, mask: &Mask) -> Option<Listings> {
+    let mut all = Listings::new();
+    let (kinds, paths): (Vec<_>, Vec<_>) =
+        policy.roots().into_iter().partition(|it| is_tracked(it));
+    let parts: [(_, Option<&Listed>); 2] =
+        [(paths, host.watched.as_ref()), (kinds, host.tracked.as_deref())];
+    for (roots, listed) in parts.into_iter().filter(|(roots, _)| !roots.is_empty()) {
+        match listed? {
+            Ok(listings) => all.extend(listings.clone()),
+            Err(result) if result.status == TaskStatus::Unreachable => return None,
+            Err(result) => {
+                let error = Listing::Error(mask.message(&result.message));
+                all.extend(roots.into_iter().map(|root| (root.to_owned(), error.clone())));
+            }
+        }
+    }
+    Some(all)
+}
+
+/// Returns a finding for each entry that differs between the `accepted` listings and those of `now`.
 pub fn findings(accepted: &Listings, now: &Listings, mask: &Mask) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (root, listing) in now {
         for difference in compare_listings(root, accepted.get(root), listing, mask) {
             let path = mask.text(difference.path);
-            let texts =
-                DiffTexts::under(&printable(&path), &difference.observed, difference.wanted);
+            let observed = mask.text(&difference.observed);
+            let texts = DiffTexts::under(&printable(&path), &observed, difference.wanted);
             let kind = FindingKind::Watched(root.clone());
-            findings.push(Finding::new(kind, &format!("watch: {root}"), Some(&path), texts));
+            findings.push(Finding::new(kind, &label(root), Some(&path), texts));
         }
     }
     findings
+}
+
+/// By root, what would have to be accepted for there to be no finding.
+pub fn changes(accepted: &Listings, now: &Listings) -> BTreeMap<String, Changes> {
+    let of_root = |(root, listing): (&String, &Listing)| {
+        let changes = match (accepted.get(root), listing) {
+            (Some(Listing::Error(_)), Listing::Error(_)) => return None,
+            (Some(old), _) if old == listing => return None,
+            (_, Listing::Error(why)) => [(NOT_LISTED.to_owned(), Some(why.clone()))].into(),
+            (Some(Listing::Entries(old)), Listing::Entries(new)) => tracked::changes(old, new),
+            (_, Listing::Entries(new)) => tracked::changes(&BTreeMap::new(), new),
+        };
+        Some((root.clone(), changes))
+    };
+    now.iter().filter_map(of_root).collect()
 }
 
 struct Difference<'a> {
@@ -57,6 +97,9 @@ fn compare_listings<'a>(
     mask: &Mask,
 ) -> Vec<Difference<'a>> {
     match (accepted, now) {
+        (Some(Listing::Entries(old)), Listing::Entries(new)) if is_tracked(root) => {
+            compare_names(root, old, new)
+        }
         (Some(Listing::Entries(old)), Listing::Entries(new)) => compare_entries(old, new),
         // A path that could not be listed after the apply either is a blind spot, and not drift.
         (Some(Listing::Error(_)), Listing::Error(_)) => Vec::new(),
@@ -93,6 +136,30 @@ fn compare_entries<'a>(
         differences.push(Difference { path, observed, wanted: LEFT_ABSENT });
     }
     differences
+}
+
+fn compare_names<'a>(
+    kind: &str,
+    old: &'a BTreeMap<String, String>,
+    new: &'a BTreeMap<String, String>,
+) -> Vec<Difference<'a>> {
+    let in_brackets =
+        |value: &str| if value.is_empty() { String::new() } else { format!(" ({value})") };
+    let gone = old.keys().filter(|name| !new.contains_key(*name));
+    let differences = new.keys().chain(gone).filter_map(|name| {
+        let (observed, wanted) = match (old.get(name), new.get(name)) {
+            (Some(was), Some(is)) if was != is => (format!("was {was}; is now {is}"), KEPT),
+            // The kind `packages` tells of those that come and go.
+            _ if kind == "package_versions" => return None,
+            (None, Some(is)) => (format!("added since the last apply{}", in_brackets(is)), KEPT),
+            (Some(was), None) => {
+                (format!("removed since the last apply{}", in_brackets(was)), LEFT_ABSENT)
+            }
+            _ => return None,
+        };
+        Some(Difference { path: name, observed: printable(&observed), wanted })
+    });
+    differences.collect()
 }
 
 /// An entry of a listing reads `MODE UID:GID DIGEST`.
@@ -176,7 +243,11 @@ mod tests {
             let mut host = HostTrace::default();
             let message = "no hunter22".to_owned();
             host.watched = Some(Err(ItemResult { status, message, ..ItemResult::default() }));
-            listings(&host, &["/etc".to_owned()], &mask())
+            listings(
+                &host,
+                &Policy { watch: vec!["/etc".to_owned()], ..Policy::default() },
+                &mask(),
+            )
         };
 
         assert_eq!(seen(TaskStatus::Failed), Some(error("no (hidden)")));

@@ -50,7 +50,7 @@ impl RecordedCheck<'_> {
     pub fn describe(&self, task: Option<&TaskId>) -> String {
         match task.map(|id| self.trace.task(id)) {
             None => "the playbook".to_owned(),
-            Some(None) => "`watch`".to_owned(),
+            Some(None) => "`watch` or `track`".to_owned(),
             Some(Some(task)) if task.name.trim().is_empty() => format!("task \"{}\"", task.label()),
             Some(Some(task)) => format!("task \"{}\" at {}", task.label(), task.place()),
         }

@@ -43,13 +43,12 @@ impl<'a> HostInputs<'a> {
         digest([json!(applied.map(|it| (&it.identity, it.escalates, &it.baseline))).to_string()])
     }
 
-    /// What its watched paths were judged against.
+    /// What its listings were judged against.
     pub fn watch(&self, host: &str) -> Digest {
-        let accepted = self.private.hosts.get(host).map(|applied| &applied.watched);
-        digest([json!([self.policy().watch, accepted]).to_string()])
+        digest([json!([self.policy().roots(), self.private.accepted(host)]).to_string()])
     }
 
     pub fn has_accepted(&self, host: &str, listings: &Listings) -> bool {
-        self.private.hosts.get(host).is_some_and(|applied| applied.watched == *listings)
+        self.private.accepted(host) == *listings
     }
 }

@@ -15,10 +15,11 @@ use super::script::{Code, Script};
 use super::ties::Ties;
 use super::validity::{Key, RecordedInputs};
 use crate::model::drift::blind_spots::BlindSpot;
-use crate::model::drift::findings::FindingKind;
 use crate::model::drift::observation::HostObservation;
+use crate::model::drift::watch;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::Listing;
+use crate::model::support::mask::Mask;
 use crate::model::support::names::{Digest, HostName};
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -184,8 +185,8 @@ impl Recording {
         self.add_common_parts(listing);
         let keys = self.code.add(&listing.trace.call_log);
         for (name, host) in &listing.trace.hosts {
-            let (Some(Ok(recorded)), Some(Ok(listed))) = (self.hosts.get_mut(name), &host.watched)
-            else {
+            let listed = watch::listings(host, inputs.policy(), &Mask::new([]));
+            let (Some(Ok(recorded)), Some(listed)) = (self.hosts.get_mut(name), &listed) else {
                 continue;
             };
             let is_whole = listed.values().all(|it| matches!(it, Listing::Entries(_)));
@@ -195,8 +196,7 @@ impl Recording {
             {
                 recorded.script.replace_watch(Script::of(listing, name, &keys));
                 recorded.watch = inputs.watch(name);
-                let findings = &mut recorded.observation.findings;
-                findings.retain(|finding| !matches!(finding.kind, FindingKind::Watched(_)));
+                recorded.observation.forget_unmanaged();
             }
         }
         self.with_code_in_use(listing)

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::locks::LockStep;
+use crate::model::drift::attribution::Answer;
 use crate::model::hosts::scope::Scope;
 use crate::model::replay::call_log::{CallEvent, Hazard, Recorded};
 use crate::model::replay::origin::Place;
@@ -55,6 +56,18 @@ pub enum Event {
         #[serde(rename = "step")]
         result: ItemResult,
         listings: Option<BTreeMap<String, Listing>>,
+    },
+    /// The same for the tracked kinds.
+    Tracked {
+        host: HostName,
+        #[serde(rename = "step")]
+        result: ItemResult,
+        listings: Option<BTreeMap<String, Listing>>,
+    },
+    /// The host has told when these subjects changed.
+    Attributed {
+        host: HostName,
+        answers: BTreeMap<String, Answer>,
     },
     Lock(LockStep),
     /// A play starts on `hosts`, which under `serial` are some. Its first batch has `play_hosts`.
@@ -183,12 +196,12 @@ pub struct PlayTie {
     pub place: String,
 }
 
-/// What is under one entry of `watch`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+/// What is under one entry of `watch`, or of one kind in `track`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Listing {
-    /// From path to `MODE UID:GID DIGEST`.
+    /// From path to `MODE UID:GID DIGEST`, or from a tracked name to words for the user.
     Entries(BTreeMap<String, String>),
     Error(String),
 }

@@ -11,7 +11,7 @@ use super::progress::{self, HostProgress};
 use super::warnings::AnsibleWarnings;
 use super::{compatibility, failure};
 use crate::model::config::{Policy, Reaction, RunArguments};
-use crate::model::drift::observation::Unknown;
+use crate::model::drift::observation::{Observation, Unknown};
 use crate::model::hosts::targets::Absence;
 use crate::model::replay::advice::Advice;
 use crate::model::support::names::HostName;
@@ -24,6 +24,8 @@ pub struct ApplyOutcome {
     pub last_run: Option<LastRun>,
     /// The hosts that were applied to, and that the check after it could not judge.
     pub unknown_hosts: BTreeMap<HostName, Unknown>,
+    /// What that check saw of the others.
+    pub checked: Observation,
     pub warnings: Vec<Problem>,
     pub ansible_warnings: AnsibleWarnings,
     /// All that keeps its plans slow, whether this apply or an earlier one has said so.

@@ -37,7 +37,11 @@ pub struct Settings {
     pub lock: Option<LockSettings>,
     pub reach: Option<ReachSettings>,
     pub watch: Option<WatchSettings>,
-    /// The hosts on which the watched paths are listed as root.
+    /// The kinds to list.
+    pub track: Vec<String>,
+    /// By host, the subjects whose change is to be attributed.
+    pub questions: BTreeMap<HostName, BTreeSet<String>>,
+    /// The hosts on which all of that is done as root.
     pub become_hosts: BTreeSet<HostName>,
     /// None of the user's plays runs.
     pub prologue_only: bool,

@@ -10,6 +10,7 @@ use super::event::{
     MissingNames, Stats, Survey, Task, TaskResult, TaskStatus,
 };
 use super::locks::LockTrace;
+use crate::model::drift::attribution::Answer;
 use crate::model::replay::call_log::CallLog;
 use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
@@ -61,7 +62,11 @@ struct SharedParts {
     names: Shared<str>,
     items: Shared<[ItemResult]>,
     evaluations: Shared<Evaluation>,
+    tracked: Shared<Listed>,
 }
+
+/// The listings of one module, or the result that tells why there are none.
+pub type Listed = Result<BTreeMap<String, Listing>, ItemResult>;
 
 #[derive(Debug, Default)]
 pub struct Play {
@@ -77,8 +82,10 @@ pub struct HostTrace {
     pub exits: Vec<TakenExit>,
     /// The task under way, and when it started.
     pub running: Option<(Arc<Task>, f64)>,
-    /// The listings of the watched paths, or the result that tells why there are none.
-    pub watched: Option<Result<BTreeMap<String, Listing>, ItemResult>>,
+    pub watched: Option<Listed>,
+    pub tracked: Option<Arc<Listed>>,
+    /// By subject, what the host has told for `attribution`.
+    pub answers: BTreeMap<String, Answer>,
     /// Whether it answered before any play started on it.
     pub reached: bool,
     /// A fork gave a result, and did not say which variables it read.
@@ -174,6 +181,10 @@ impl Trace {
             Event::Watched { host, result, listings } => {
                 self.host(host).watched = Some(listings.ok_or(result));
             }
+            Event::Tracked { host, result, listings } => {
+                self.host(host).tracked = Some(self.shared.tracked.share(listings.ok_or(result)));
+            }
+            Event::Attributed { host, answers } => self.host(host).answers = answers,
             Event::Task(mut task) => {
                 task.file = self.relative(&task.file);
                 for include in &mut task.includes {

@@ -15,7 +15,7 @@ pub enum PlannedAction {
     Save,
     /// Store them, though no host was checked for want of a local file. The next plan checks.
     SaveUnchecked,
-    /// Store them, and list the newly watched paths.
+    /// Store them, and list what is newly watched or tracked.
     ListWatchedPaths,
     /// Store them, and check once with the new `probes`, to learn what is still a blind spot. That
     /// lists newly watched paths too.
@@ -37,7 +37,7 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> PlannedActi
     if let Some(scope) = repair_scope(policy, private) {
         return PlannedAction::Repair(scope);
     }
-    let watches_more = policy.watch.iter().any(|path| !old.policy.watch.contains(path));
+    let watches_more = policy.roots().iter().any(|root| !old.policy.roots().contains(root));
     if policy.on_drift == Reaction::Ignore {
         PlannedAction::Save
     } else if policy.probes != old.policy.probes {
@@ -130,7 +130,7 @@ fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
 fn in_need_of_repair(policy: &Policy, private: &PrivateState) -> Hosts {
     let mut needed = private.behind.clone();
     if policy.on_drift == Reaction::Update {
-        needed.extend(private.observation.drifted(policy));
+        needed.extend(private.observation.in_need_of_repair(policy));
     }
     if retries_unknown(policy) {
         needed.extend(newly_unknown(private).map(|(name, _)| name.clone()));

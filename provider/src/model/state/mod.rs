@@ -9,4 +9,5 @@ pub mod private;
 pub mod refresh;
 pub mod selection;
 pub mod transitions;
+mod unmanaged;
 mod upgrade;

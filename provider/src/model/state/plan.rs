@@ -11,9 +11,9 @@ use super::decision::PlannedAction;
 use super::inputs::edits::{Edits, FileState};
 use super::private::PrivateState;
 use crate::model::config::{Config, Policy, Reaction};
-use crate::model::drift::observation::Obstacle;
+use crate::model::drift::observation::{HostObservation, Obstacle};
 use crate::model::support::digest::digest;
-use crate::model::support::names::Digest;
+use crate::model::support::names::{Digest, HostName};
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
@@ -71,7 +71,10 @@ pub fn forecast(
         Some(_) if new.run.is_same_but_for_paths(&old.run) => {
             PlannedHostState::Repaired(assess(&new.policy, private))
         }
-        None if !hides_content && assessment.texts == assess(&old.policy, private).texts => {
+        None if !hides_content
+            && !new.policy.accepts_after(&old.policy)
+            && assessment.texts == assess(&old.policy, private).texts =>
+        {
             PlannedHostState::Kept
         }
         _ => PlannedHostState::Observed,
@@ -115,6 +118,13 @@ fn unknown_attributes(
         }
         if seen.obstacle == Some(Obstacle::LockedVault) {
             names.push("status");
+        }
+        // A task may undo what stands.
+        let stands = |(name, host): (&HostName, &HostObservation)| {
+            scope.includes(name) && host.has_standing(name, new)
+        };
+        if seen.hosts.iter().any(stands) {
+            names.extend(["status", "drifted_hosts"]);
         }
     }
     if old.brief && !new.brief {

@@ -11,6 +11,7 @@ use super::upgrade;
 use crate::model::drift::baseline::Baseline;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::{ALL_HOSTS, Observation};
+use crate::model::drift::tracked::{Fleet, TrackedKind};
 use crate::model::drift::watch::Listings;
 use crate::model::hosts::needs::Needs;
 use crate::model::hosts::pins::Pins;
@@ -28,6 +29,9 @@ pub struct PrivateState {
     pub pins: Pins,
     /// The hosts that an apply has finished on.
     pub hosts: BTreeMap<HostName, AppliedHost>,
+    /// By kind, what was accepted of `track`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) tracked: BTreeMap<String, TrackedKind>,
     /// Where each container was last seen.
     pub addresses: BTreeMap<HostName, String>,
     /// The hosts that were held while the playbook or its arguments changed.
@@ -45,10 +49,13 @@ pub struct PrivateState {
 
     // The rest is what the last refresh saw.
     pub observation: Observation,
+    /// By root, the changes behind the unmanaged findings, for `accept_unmanaged`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) unaccepted: BTreeMap<String, Fleet<Option<String>>>,
     /// The blind spots beyond those of the last apply.
     pub new_blind_spots: BTreeSet<BlindSpot>,
     pub edits: Edits,
-    /// The `until` values of `hold` that had passed.
+    /// The `until` values of `hold` and `ignore_drift` that had passed.
     pub expired: BTreeSet<String>,
 }
 

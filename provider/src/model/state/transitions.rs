@@ -3,7 +3,7 @@
 //! A refresh is one transition. An apply is several, since each of its runs needs what the one
 //! before it left. They stand here in the order in which an apply goes through them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::Value as Json;
@@ -16,7 +16,7 @@ use crate::model::config::{Config, HostKeyChecking, Policy};
 use crate::model::drift::baseline::LearnedBaselines;
 use crate::model::drift::evidence::Evidence;
 use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Obstacle, Unknown};
-use crate::model::drift::{baseline, coverage, watch};
+use crate::model::drift::{attribution, baseline, coverage};
 use crate::model::hosts::needs::Needs;
 use crate::model::hosts::pins::{self, Pins};
 use crate::model::hosts::scope::Scope;
@@ -33,11 +33,10 @@ impl PrivateState {
     pub fn after_refresh(
         self,
         policy: &Policy,
-        now: Timestamp,
         edits: Edits,
         result: RefreshResult,
     ) -> PrivateState {
-        let mut state = self.at_time(policy, now).with_pins(result.pins).with_edits(edits);
+        let mut state = self.with_pins(result.pins).with_edits(edits);
         state.observation = result.verdict.observation;
         state.observation.trim(policy);
         if let Some(needs) = result.verdict.needs {
@@ -47,13 +46,18 @@ impl PrivateState {
         if state.edits.is_empty() && state.failure.is_none() {
             state.new_blind_spots = result.verdict.blind_spots;
         }
-        state
+        state.with_changes_shared()
     }
 
-    /// Notes which holds have ended by `now`. A plan has no clock of its own.
+    /// `run` has asked the hosts about their findings.
+    pub fn with_attributions(mut self, run: &FinishedRun) -> PrivateState {
+        attribution::add(&mut self.observation, run);
+        self
+    }
+
+    /// Notes which holds and rules have ended by `now`. A plan has no clock of its own.
     pub fn at_time(mut self, policy: &Policy, now: Timestamp) -> PrivateState {
-        let expired = policy.hold.values().filter(|hold| hold.expired_at(now));
-        self.expired = expired.filter_map(|hold| hold.until.clone()).collect();
+        self.expired = policy.expired_at(now);
         self
     }
 
@@ -127,8 +131,7 @@ impl PrivateState {
         }
     }
 
-    /// Learns the baselines of the hosts in `scope` from the check that follows an apply to them, and
-    /// accepts their watched paths as it saw them.
+    /// Learns the baselines of the hosts in `scope` from the check that follows an apply to them.
     pub fn after_baseline_check(
         self,
         apply: &Trace,
@@ -147,14 +150,7 @@ impl PrivateState {
         let mut state =
             if is_whole { self.without_blind_spots() } else { self }.with_learned(learned);
         state.needs = needs;
-        state = state.with_needs_of(check, scope);
-        for (name, seen) in check.trace.hosts.iter().filter(|(name, _)| scope.includes(name)) {
-            if let Some(host) = state.hosts.get_mut(name) {
-                host.watched =
-                    watch::listings(seen, &policy.watch, &check.mask).unwrap_or_default();
-            }
-        }
-        state
+        state.with_needs_of(check, scope)
     }
 
     /// Brings baselines and blind spots up to date with a check that had new `probes`.
@@ -166,24 +162,6 @@ impl PrivateState {
         let checked =
             Scope { only: Some(check.trace.hosts.keys().cloned().collect()), ..Scope::default() };
         state.with_learned(learned).with_needs_of(check, &checked)
-    }
-
-    /// Accepts the newly watched paths. Those watched before keep their listing, and so their drift.
-    pub fn after_listing_watched_paths(
-        mut self,
-        run: &FinishedRun,
-        policy: &Policy,
-    ) -> PrivateState {
-        for (name, seen) in &run.trace.hosts {
-            let Some(host) = self.hosts.get_mut(name) else { continue };
-            host.watched.retain(|path, _| policy.watch.contains(path));
-            for (path, listing) in
-                watch::listings(seen, &policy.watch, &run.mask).unwrap_or_default()
-            {
-                host.watched.entry(path).or_insert(listing);
-            }
-        }
-        self
     }
 
     pub fn with_inputs(self, inputs: AppliedInputs) -> PrivateState {
@@ -202,7 +180,10 @@ impl PrivateState {
         }
         match &outcome.error {
             Some(_) if outcome.is_refusal => self,
-            None => self.after_success(action, policy).with_unknown_hosts(&outcome.unknown_hosts),
+            None => {
+                let state = self.after_success(action, policy).with_standing(outcome, policy);
+                state.with_unknown_hosts(&outcome.unknown_hosts)
+            }
             Some(error) => self.after_failure(outcome, error),
         }
     }
@@ -222,9 +203,14 @@ impl PrivateState {
             self.edits.clear();
             self.observation.failure = None;
             self.observation.obstacle = None;
-            self.observation.hosts.retain(|name, _| !scope.includes(name));
+            let hosts = std::mem::take(&mut self.observation.hosts).into_iter();
+            let (mut before, left_out): (BTreeMap<_, _>, _) =
+                hosts.partition(|(name, _)| scope.includes(name));
+            self.observation.hosts = left_out;
             for name in self.hosts.keys().filter(|name| scope.includes(name)) {
-                self.observation.insert(name, HostResult::Judged(Evidence::of_apply()).into());
+                let applied = HostResult::Judged(Evidence::of_apply());
+                let seen = before.remove(name).unwrap_or(applied.clone().into());
+                self.observation.insert(name, seen.after_run(policy, applied));
             }
             self.behind.retain(|name| !scope.includes(name));
         }
@@ -252,6 +238,38 @@ impl PrivateState {
             self.hosts.entry(name).or_default().baseline = Some(baseline);
         }
         self
+    }
+
+    /// Puts the standing findings after an apply in place of those before it.
+    fn with_standing(mut self, outcome: &ApplyOutcome, policy: &Policy) -> PrivateState {
+        if outcome.last_run.is_none() {
+            return self;
+        }
+        // What was behind the findings has changed with the accepted listings.
+        for (root, fleet) in std::mem::take(&mut self.unaccepted) {
+            let left_out = self
+                .observation
+                .hosts
+                .iter_mut()
+                .filter(|(name, _)| !outcome.checked.hosts.contains_key(*name));
+            for (name, seen) in left_out.filter(|(name, seen)| seen.is_drifted(name, policy)) {
+                seen.changes.extend(fleet.get(name).map(|changes| (root.clone(), changes)));
+            }
+        }
+        let mut checked = outcome.checked.clone();
+        checked.hosts.values_mut().for_each(|seen| {
+            *seen = seen.clone().after_run(policy, HostResult::Judged(Evidence::of_apply()))
+        });
+        checked.trim(policy);
+        for (name, mut seen) in checked.hosts {
+            let Some(before) = self.observation.hosts.get_mut(&name) else { continue };
+            for finding in &mut seen.findings {
+                let same = before.findings.iter().find(|it| it.is_same_drift(finding));
+                finding.attribution = same.and_then(|it| it.attribution.clone());
+            }
+            *before = seen;
+        }
+        self.with_changes_shared()
     }
 
     fn with_unknown_hosts(mut self, hosts: &BTreeMap<HostName, Unknown>) -> PrivateState {
@@ -288,24 +306,36 @@ impl PrivateState {
                 apply.hosts.contains_key(name) || (exists && !scope.includes(name))
             });
         }
-        for (name, host) in &apply.hosts {
-            self.hosts.insert(name.clone(), newly_applied(name, host, targets));
-        }
-        self
+        let applied =
+            apply.hosts.iter().map(|(name, host)| (name, newly_applied(name, host, targets)));
+        self.with_applied(applied.collect())
     }
 
     /// No check follows a failure, so the old baseline is still the best guess for the same machine.
-    fn after_partial_run(mut self, apply: &Trace, targets: &Targets) -> PrivateState {
-        for (name, host, ending) in apply.endings() {
-            if matches!(ending, HostEnding::Finished) {
-                let applied = newly_applied(name, host, targets);
-                let known = self.hosts.entry(name.clone()).or_default();
-                if known.identity != applied.identity {
-                    *known = applied;
-                }
+    fn after_partial_run(self, apply: &Trace, targets: &Targets) -> PrivateState {
+        let finished =
+            apply.endings().filter(|(.., ending)| matches!(ending, HostEnding::Finished));
+        let applied = finished.map(|(name, host, _)| (name, newly_applied(name, host, targets)));
+        let new = applied.filter(|(name, host)| !self.is_same_machine(name, host)).collect();
+        self.with_applied(new)
+    }
+
+    /// What was accepted on a machine stays with that machine.
+    fn with_applied(mut self, applied: Vec<(&HostName, AppliedHost)>) -> PrivateState {
+        let mut replaced = BTreeSet::new();
+        for (name, mut host) in applied {
+            if self.is_same_machine(name, &host) {
+                host.watched = self.hosts.remove(name).unwrap_or_default().watched;
+            } else {
+                replaced.insert(name.clone());
             }
+            self.hosts.insert(name.clone(), host);
         }
-        self
+        self.without_listings_of(&replaced)
+    }
+
+    fn is_same_machine(&self, name: &HostName, host: &AppliedHost) -> bool {
+        self.hosts.get(name).is_some_and(|known| known.identity == host.identity)
     }
 }
 

@@ -43,7 +43,7 @@ pub fn from_version_1(mut stored: Json) -> Result<PrivateState, serde_json::Erro
             Some(unknown) => HostResult::Unknown(unknown),
             None => HostResult::Judged(Evidence::of_earlier_release()),
         };
-        (name, HostObservation { findings: host.findings, omitted: host.omitted, result })
+        (name, HostObservation { findings: host.findings, omitted: host.omitted, ..result.into() })
     });
     let observation =
         Observation { hosts: hosts.collect(), failure: earlier.failure, obstacle: None };

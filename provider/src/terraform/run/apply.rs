@@ -12,7 +12,7 @@ use crate::model::state::outputs;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::random;
-use crate::terraform::{arguments, diagnostics};
+use crate::terraform::diagnostics;
 
 impl RunResource {
     pub(super) async fn create_or_update(
@@ -21,7 +21,7 @@ impl RunResource {
     ) -> Result<InstanceResponse, Problem> {
         let prior = &change.prior.state;
         let (old, mut private) = self.open(&change.prior)?;
-        let new = arguments::config(&change.wanted, &self.schema)?;
+        let new = self.config(&change.wanted, &private)?;
         if prior.is_null() {
             // No refresh has looked at the clock yet.
             private = private.at_time(&new.policy, jiff::Timestamp::now());
@@ -58,6 +58,9 @@ impl RunResource {
         let before = if old.policy.brief { &listed_before } else { prior.get("unchecked") };
         if outcome.succeeded() && is_stored && listed != before {
             outcome.warnings.splice(..0, notices::blind_spots(&new, &private));
+        }
+        if action.scope().is_some() {
+            outcome.warnings.extend(notices::unmanaged(&new, &private));
         }
         let instance = Instance { state, private: private.encode() };
         Ok(InstanceResponse { instance, diagnostics: diagnostics::of_run(outcome) })

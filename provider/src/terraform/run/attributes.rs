@@ -19,7 +19,7 @@ pub fn set_assessment(state: &mut Value, assessment: &Assessment, private: &Priv
     state.set("edited_files", Value::from_plain(&json!(edited_files)));
 }
 
-/// Gives the observed text of each host in `assessment`. A host that has texts only in
+/// Gives the observed text of each host in `assessment`. A task that has texts only in
 /// `before_repair` is about to be repaired, and gets the wanted text, so that Terraform draws the
 /// difference.
 pub fn host_state(assessment: &Assessment, before_repair: Option<&Assessment>) -> Value {
@@ -36,10 +36,9 @@ pub fn host_state(assessment: &Assessment, before_repair: Option<&Assessment>) -
     }
     if let Some(before_repair) = before_repair {
         for (host, tasks) in &before_repair.texts {
-            if assessment.texts.contains_key(host) {
-                continue;
-            }
-            for (task, texts) in tasks {
+            let stays =
+                |task: &String| assessment.texts.get(host).is_some_and(|it| it.contains_key(task));
+            for (task, texts) in tasks.iter().filter(|(task, _)| !stays(task)) {
                 set_text(host, task, &texts.wanted);
             }
         }

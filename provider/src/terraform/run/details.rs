@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use crate::model::config::{Policy, Reaction};
+use crate::model::drift::attribution::Attribution;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::findings::{Finding, FindingKind};
 use crate::model::drift::observation::{HostObservation, HostResult};
@@ -44,8 +45,13 @@ struct HostDetails<'a> {
 struct FindingDetails<'a> {
     task: &'a str,
     path: Option<&'a str>,
-    observed: &'a str,
-    wanted: &'a str,
+    observed: String,
+    wanted: String,
+    /// It comes from `watch` or `track`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unmanaged: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attribution: Option<&'a Attribution>,
 }
 
 #[derive(Serialize)]
@@ -86,13 +92,15 @@ fn host_details<'a>(name: &str, seen: &'a HostObservation, policy: &Policy) -> H
         HostResult::NoLongerTargeted => "no_longer_targeted",
     };
     let finding = |finding: &'a Finding| {
-        let texts = finding.texts(policy.diff);
+        let texts = finding.texts_under(policy);
         let path = finding.path.as_deref();
         FindingDetails {
             task: finding.title(),
             path,
-            observed: &texts.observed,
-            wanted: &texts.wanted,
+            observed: texts.observed,
+            wanted: texts.wanted,
+            unmanaged: finding.is_unmanaged(),
+            attribution: finding.attribution.as_ref().filter(|_| policy.attribution),
         }
     };
     HostDetails {

@@ -116,8 +116,14 @@ impl RunResource {
             return Ok(Default::default());
         }
         let private = private_state(instance)?;
-        let config = arguments::config(&instance.state, &self.schema)?;
-        Ok((config, private))
+        Ok((self.config(&instance.state, &private)?, private))
+    }
+
+    /// Reads arguments, in which the rules that `private` has seen expire have ended.
+    fn config(&self, block: &Value, private: &PrivateState) -> Result<Config, Problem> {
+        let mut config = arguments::config(block, &self.schema)?;
+        config.policy.end_rules(&private.expired);
+        Ok(config)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::config::{Config, Hold, Reaction};
+use crate::model::config::{Config, Hold, IgnoreRule, Reaction};
 use crate::model::drift::blind_spots::probes_hint;
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
@@ -33,7 +33,50 @@ pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment)
     warnings.extend(earlier_rule(config, private));
     warnings.extend(holds(config, private, assessment));
     warnings.extend(drift_left_alone(config, private, assessment));
+    warnings.extend(unmanaged(config, private));
+    warnings.extend(ended_rules(config, private));
     warnings
+}
+
+/// Shows the findings that `on_unmanaged = "warn"` keeps.
+pub fn unmanaged(config: &Config, private: &PrivateState) -> Option<Problem> {
+    let policy = &config.policy;
+    let mut standing = Observation::default();
+    for (name, seen) in private.observation.hosts.iter().filter(|_| policy.keeps_unmanaged()) {
+        if seen.has_standing(name, policy) {
+            standing.insert(name, seen.clone().after_run(policy, seen.result.clone()));
+        }
+    }
+    let hosts = list(standing.hosts.keys());
+    let detail = format!(
+        "{}\n\nNo task of {} manages this, so no run is planned for it. Undo it, add a rule to \
+         `ignore_drift`, or change `accept_unmanaged`.",
+        differences(&standing.texts(policy)),
+        playbook_name(config)
+    );
+    (!hosts.is_empty()).then(|| Problem::new(format!("Unmanaged changes on {hosts}"), detail))
+}
+
+/// A rule that has ended is worth a warning only if it would hide something.
+fn ended_rules(config: &Config, private: &PrivateState) -> Vec<Problem> {
+    let rules = config.policy.ignore_drift.iter().enumerate().filter(|(_, rule)| rule.has_ended);
+    let warnings = rules.filter_map(|(index, rule)| {
+        let in_force = IgnoreRule { has_ended: false, ..rule.clone() };
+        let hosts = private.observation.hosts.iter().filter(|(name, seen)| {
+            seen.drift(name, &config.policy)
+                .any(|it| in_force.matches(name, &it.task, it.path.as_deref()))
+        });
+        let hosts = Some(list(hosts.map(|(name, _)| name))).filter(|it| !it.is_empty())?;
+        let reason = rule.reason.as_ref().map(|it| format!(" Reason: {}.", printable(it)));
+        let detail = format!(
+            "It was in force until {}.{} What it hid is drift again.",
+            rule.until.as_ref()?,
+            reason.unwrap_or_default()
+        );
+        let summary = format!("A rule of `ignore_drift` has ended for {hosts}");
+        Some(Problem::new(summary, detail).at(Place::from("ignore_drift").index(index)))
+    });
+    warnings.collect()
 }
 
 /// Lists the tasks that a check cannot judge, grouped by the reason.
@@ -229,12 +272,12 @@ fn drift_left_alone(
     assessment: &Assessment,
 ) -> Option<Problem> {
     let held = decision::held(&config.policy, private);
-    let hosts: BTreeSet<_> = assessment.drifted.difference(&held).collect();
+    let hosts = &private.observation.in_need_of_repair(&config.policy) - &held;
     if config.policy.on_drift != Reaction::Warn || hosts.is_empty() {
         return None;
     }
-    let found = differences(assessment.texts.iter().filter(|(host, _)| hosts.contains(host)));
-    let summary = format!("Drift from {} on {}", playbook_name(config), list(hosts));
+    let found = differences(assessment.texts.iter().filter(|(host, _)| hosts.contains(*host)));
+    let summary = format!("Drift from {} on {}", playbook_name(config), list(&hosts));
     let detail = format!("{found}\n\nNothing is planned, since `on_drift` is \"warn\".");
     Some(Problem::new(summary, detail))
 }

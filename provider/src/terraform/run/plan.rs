@@ -10,7 +10,7 @@ use crate::model::state::inputs::edits::Edits;
 use crate::model::state::plan::{self, PlannedDigest, PlannedHostState};
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
-use crate::terraform::arguments::{self, all_known, locates_playbook};
+use crate::terraform::arguments::{all_known, locates_playbook};
 use crate::terraform::diagnostics::warning;
 
 struct Planner<'a> {
@@ -24,7 +24,11 @@ struct Planner<'a> {
 impl RunResource {
     pub(super) async fn plan_change(&self, change: &Change) -> Result<InstanceResponse, Problem> {
         let (old, mut private) = self.open(&change.prior)?;
-        let new = arguments::config(&change.wanted, &self.schema)?;
+        let new = self.config(&change.wanted, &private)?;
+        if change.wanted.get("accept_unmanaged").is_known() && new.policy.accepts_after(&old.policy)
+        {
+            private = private.with_findings_accepted(&old.policy);
+        }
         let id = change.prior.state.get("id").as_str().unwrap_or_default();
         let was_refreshed = self.refreshed.lock().expect("no holder panics").contains(id);
 

@@ -10,7 +10,7 @@ use crate::terraform::diagnostics::warning;
 
 impl RunResource {
     pub(super) async fn refresh(&self, current: &Instance) -> Result<InstanceResponse, Problem> {
-        let (config, private) = self.open(current)?;
+        let (mut config, private) = self.open(current)?;
         let id = current.state.get("id").as_str().unwrap_or_default();
         self.refreshed.lock().expect("no holder panics").insert(id.to_owned());
         if !config.run.has_playbook() {
@@ -26,6 +26,7 @@ impl RunResource {
         }
         let refreshed = configured.engine.refresh(&config, private, obstacle.as_deref()).await;
         let private = refreshed.private;
+        config.policy.end_rules(&private.expired);
         let now = assess(&config.policy, &private);
 
         let mut state = current.state.clone();

@@ -34,8 +34,13 @@ pub fn run() -> Vec<Attribute> {
 pub fn policy() -> Vec<Attribute> {
     let rule = vec![
         string("task", "Glob on the task's name as written, with or without its role."),
-        string("path", "Glob on the path that would change."),
+        string(
+            "path",
+            "Glob on the path that would change, or on a tracked name such as `package:tcpdump`.",
+        ),
         string("host", "Glob on the inventory name."),
+        string("reason", "Shown once the rule has ended."),
+        string("until", "RFC 3339 time at which the rule ends. Default: never."),
     ];
     let hold = vec![
         Attribute::required("reason", Type::String, "Shown while the host is held."),
@@ -88,7 +93,27 @@ pub fn policy() -> Vec<Attribute> {
         strings(
             "watch",
             "Paths or globs on the hosts. What was added, removed or changed under them since the \
-             last apply is drift. An apply accepts it, and does not undo it.",
+             last apply is drift. No apply undoes it.",
+        ),
+        strings(
+            "track",
+            "Any of `packages`, `package_versions`, `users`, `services` and `ports`. What was added, \
+             removed or changed since the last apply is drift, by name. No apply undoes it.",
+        ),
+        string(
+            "on_unmanaged",
+            "For findings of `watch` and `track`. `accept` (the default) plans a run, which accepts \
+             them. `warn` plans nothing, and keeps them until they are undone, ignored or accepted.",
+        ),
+        dynamic(
+            "accept_unmanaged",
+            "Any value. A new one accepts the findings of `watch` and `track` that the plan shows, \
+             and runs nothing.",
+        ),
+        boolean(
+            "attribution",
+            "`true` adds to each finding when the thing changed, and what the host's logs say of who \
+             changed it.",
         ),
         string(
             "remediate",

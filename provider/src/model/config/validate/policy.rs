@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use super::MOST_FORKS;
 use super::validator::{Argument, Validator};
-use crate::model::config::parse_duration;
+use crate::model::config::{TRACKABLE, parse_duration};
 
 pub fn check(validator: &mut Validator, root: &Argument) {
     validator.require_one_of(&root.field("on_drift"), &["update", "warn", "ignore"]);
     validator.require_one_of(&root.field("on_unreachable"), &["update", "warn"]);
     validator.require_one_of(&root.field("on_stale_plan"), &["warn", "fail"]);
+    validator.require_one_of(&root.field("on_unmanaged"), &["accept", "warn"]);
+    root.field("track").items().for_each(|kind| validator.require_one_of(&kind, &TRACKABLE));
     validator.require_one_of(&root.field("remediate"), &["all", "drifted"]);
     validator.require_integer(&root.field("forks"), 1..=MOST_FORKS);
     validator.require_integer(&root.field("verbosity"), 0..=6);
@@ -18,10 +20,11 @@ pub fn check(validator: &mut Validator, root: &Argument) {
     let is_duration = |text: &str| parse_duration(text).is_some();
     validator.require_text(&root.field("fast_check_max_age"), "Invalid age", rule, is_duration);
 
-    for (_, hold) in root.field("hold").entries() {
+    let holds = root.field("hold").entries().map(|(_, hold)| hold);
+    for exception in holds.chain(root.field("ignore_drift").items()) {
         let rule = "must be an RFC 3339 time, such as \"2030-01-31T18:00:00Z\"";
         let is_time = |text: &str| text.parse::<jiff::Timestamp>().is_ok();
-        validator.require_text(&hold.field("until"), "Invalid time", rule, is_time);
+        validator.require_text(&exception.field("until"), "Invalid time", rule, is_time);
     }
     for path in root.field("watch").items() {
         let rule = "must be a path on the hosts that starts with `/` or `~`";
@@ -32,7 +35,8 @@ pub fn check(validator: &mut Validator, root: &Argument) {
         validator.require_not_blank(&glob);
     }
     for entry in root.field("ignore_drift").items() {
-        if entry.value.as_object().is_some_and(|fields| fields.is_empty()) {
+        let selects = ["task", "path", "host"].iter().any(|name| entry.value.get(name).is_some());
+        if entry.is_set() && !selects {
             let rule = "needs `task`, `path` or `host`; as it is, it would hide all drift";
             validator.reject(&entry, "Empty rule", rule);
         }

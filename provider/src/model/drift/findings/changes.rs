@@ -155,8 +155,18 @@ impl ChangedItem<'_> {
         let path = path.map(|path| self.disclosure.mask.text(path));
         Finding {
             title: self.outcome.title_of(self.item, self.disclosure.mask),
+            names: if path.is_none() { self.names() } else { Vec::new() },
             ..Finding::new(FindingKind::Change, &self.outcome.label, path.as_deref(), brief)
         }
+    }
+
+    fn names(&self) -> Vec<String> {
+        let Some((noun, names)) =
+            managed_noun(&self.outcome.task).zip(self.item.wanted.get("name"))
+        else {
+            return Vec::new();
+        };
+        names.split(',').map(|name| self.safe_line(&format!("{noun}:{}", name.trim()))).collect()
     }
 
     /// Names what would change: by its path, or as in `service nginx`, or by the task's place.

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::attributes::changed_attributes;
 use self::changes::ChangedItem;
+use super::attribution::Attribution;
+use crate::model::config::{OnUnmanaged, Policy};
 use crate::model::run::event::ItemResult;
 use crate::model::run::trace::TaskOutcome;
 use crate::model::support::mask::Mask;
@@ -32,6 +34,11 @@ pub struct Finding {
     pub brief: DiffTexts,
     /// These texts hold content, so they are kept only under `diff = true`.
     pub full: Option<DiffTexts>,
+    /// What its task manages, if that has no path. These are names as `track` has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attribution: Option<Attribution>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -45,7 +52,7 @@ pub enum FindingKind {
     Consequence,
     /// An edit of the playbook's files could explain this change.
     Edit,
-    /// Something changed under this entry of `watch`.
+    /// Something changed under this entry of `watch`, or of this kind in `track`.
     Watched(String),
     /// The playbook has never run on this machine.
     NewMachine,
@@ -78,7 +85,17 @@ const HANDLER: &str = "Handler: ";
 impl Finding {
     pub fn new(kind: FindingKind, task: &str, path: Option<&str>, brief: DiffTexts) -> Finding {
         let path = path.map(String::from);
-        Finding { kind, task: task.to_owned(), title: None, mark: None, path, brief, full: None }
+        Finding {
+            kind,
+            task: task.to_owned(),
+            title: None,
+            mark: None,
+            path,
+            brief,
+            full: None,
+            names: Vec::new(),
+            attribution: None,
+        }
     }
 
     /// Makes one finding for each thing that `item`, one of the results in `outcome`, would change.
@@ -164,6 +181,32 @@ impl Finding {
         }
     }
 
+    /// The texts to show under `policy`. Nothing is wanted where no apply will act.
+    pub fn texts_under(&self, policy: &Policy) -> DiffTexts {
+        let mut texts = self.texts(policy.diff).clone();
+        if self.stands(policy) {
+            texts.wanted.clear();
+        }
+        texts
+    }
+
+    pub fn is_unmanaged(&self) -> bool {
+        matches!(self.kind, FindingKind::Watched(_))
+    }
+
+    /// Whether it plans no run, and outlasts any.
+    pub fn stands(&self, policy: &Policy) -> bool {
+        self.is_unmanaged() && policy.on_unmanaged == OnUnmanaged::Warn
+    }
+
+    /// The paths and names that a host can be asked about.
+    pub fn subjects(&self) -> impl Iterator<Item = &String> {
+        // A finding on a whole kind has that for its path.
+        let path =
+            self.path.as_ref().filter(|path| path.starts_with(['/', '~']) || path.contains(':'));
+        path.into_iter().chain(&self.names)
+    }
+
     /// Estimates the room that the finding takes in state.
     pub fn bytes(&self) -> usize {
         self.task.len() + self.brief.bytes() + self.full.as_ref().map_or(0, DiffTexts::bytes)
@@ -191,7 +234,7 @@ impl DiffTexts {
 }
 
 fn append_line(text: &mut String, more: &str) {
-    if !text.is_empty() {
+    if !text.is_empty() && !more.is_empty() {
         text.push('\n');
     }
     text.push_str(more);

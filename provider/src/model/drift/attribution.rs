@@ -1,0 +1,133 @@
+//! When the subject of a finding changed, and what its host's logs say of who changed it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::findings::Finding;
+use super::observation::Observation;
+use crate::model::config::Policy;
+use crate::model::run::finished::FinishedRun;
+use crate::model::support::mask::{HIDDEN, Mask};
+use crate::model::support::names::HostName;
+use crate::model::support::text::{first_lines, printable};
+
+const MOST_LINES_OF_EVIDENCE: usize = 4;
+
+/// The paths and the tracked names to ask each host about.
+pub type Questions = BTreeMap<HostName, BTreeSet<String>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Attribution {
+    /// It is in RFC 3339 and UTC.
+    pub changed_at: String,
+    /// Otherwise it is the time of the last change around the subject, as in its folder.
+    pub is_exact: bool,
+    /// These are sentences, and there may be none.
+    pub evidence: Vec<String>,
+}
+
+/// What a host says of one subject.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Answer {
+    /// It is in seconds since 1970.
+    at: i64,
+    is_exact: bool,
+    evidence: Vec<Evidence>,
+}
+
+/// A field that is not known is empty.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Evidence {
+    kind: EvidenceKind,
+    user: String,
+    program: String,
+    address: String,
+    key: String,
+    holder: String,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+enum EvidenceKind {
+    /// A command under sudo named the subject.
+    Command,
+    PackageHistory,
+    /// The provider was applying a playbook there, for the `holder` of the lock.
+    Apply,
+    /// Some other Ansible was at work.
+    Ansible,
+    /// A command under sudo was under way, and did not name the subject.
+    Running,
+    Login,
+}
+
+/// A host has an entry only if it has drift with a subject.
+pub fn questions(observation: &Observation, policy: &Policy) -> Questions {
+    let hosts = observation.hosts.iter().filter(|(_, seen)| seen.why_unknown().is_none());
+    let subjects = hosts.map(|(name, seen)| {
+        let subjects = seen.drift(name, policy).flat_map(Finding::subjects);
+        (name.clone(), subjects.filter(|it| !it.contains(HIDDEN)).cloned().collect::<BTreeSet<_>>())
+    });
+    subjects.filter(|(_, subjects)| !subjects.is_empty()).collect()
+}
+
+/// Adds what `run` was told.
+pub fn add(observation: &mut Observation, run: &FinishedRun) {
+    for (name, seen) in &mut observation.hosts {
+        let Some(host) = run.trace.hosts.get(name) else { continue };
+        for finding in &mut seen.findings {
+            // Of the packages that one task names, the one that changed last has drifted.
+            let answers = finding.subjects().filter_map(|it| Some((it, host.answers.get(it)?)));
+            let latest = answers.max_by_key(|(_, answer)| (answer.is_exact, answer.at));
+            finding.attribution =
+                latest.and_then(|(subject, it)| it.attribution(subject, &run.mask));
+        }
+    }
+}
+
+impl Attribution {
+    /// The lines that go under a finding.
+    pub fn text(&self) -> String {
+        let when = if self.is_exact { "at" } else { "no later than" };
+        let first = format!("changed {when} {}", self.changed_at);
+        [&first].into_iter().chain(&self.evidence).join("\n")
+    }
+}
+
+impl Answer {
+    fn attribution(&self, subject: &str, mask: &Mask) -> Option<Attribution> {
+        let sentences = self.evidence.iter().map(|it| printable(&mask.text(&it.sentence(subject))));
+        let evidence = first_lines(sentences, MOST_LINES_OF_EVIDENCE);
+        Some(Attribution {
+            changed_at: Timestamp::from_second(self.at).ok()?.to_string(),
+            is_exact: self.is_exact,
+            evidence: evidence.lines().map(Into::into).collect(),
+        })
+    }
+}
+
+impl Evidence {
+    fn sentence(&self, subject: &str) -> String {
+        let Evidence { user, program, address, key, holder, .. } = self;
+        let what = match self.kind {
+            EvidenceKind::Command => format!("{user} ran {program} on {subject} with sudo"),
+            EvidenceKind::PackageHistory => format!("{user} requested it from {program}"),
+            EvidenceKind::Apply => format!("a Terraform apply by {holder} was running as {user}"),
+            EvidenceKind::Ansible => format!("{user} was running Ansible with sudo"),
+            EvidenceKind::Running => format!("{user} was running {program} with sudo"),
+            EvidenceKind::Login => format!("{user} was logged in"),
+        };
+        let parts = [("", &what), (" from ", address), (" with key ", key)];
+        parts
+            .iter()
+            .filter(|(_, it)| !it.is_empty())
+            .map(|(lead, it)| format!("{lead}{it}"))
+            .join("")
+    }
+}
