@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -13,9 +13,6 @@ use crate::watchdog::Watchdog;
 use crate::{Output, tools};
 
 pub const HOST_IMAGE: &str = "terraform-ansible-host";
-
-/// It has Ansible and `ansible-runner` too, and serves as a worker or as an execution environment.
-const ANSIBLE_IMAGE: &str = "terraform-ansible-runner";
 
 const IMAGE_TIME_LIMIT: Duration = Duration::from_secs(900);
 
@@ -172,21 +169,30 @@ fn has_engine() -> bool {
         // A shell turns a missing `docker` into an exit status.
         let answers = Output::of(Command::new("sh").args(["-c", "docker info"])).code == 0;
         if answers {
-            build_image("build.sh");
+            build_image("build.sh", &[]);
         }
         answers
     })
 }
 
-/// Builds [`ANSIBLE_IMAGE`] on first use, and returns its name.
-pub fn ansible_image() -> &'static str {
-    static BUILT: OnceLock<()> = OnceLock::new();
-    assert!(has_engine(), "this needs a Docker engine");
-    BUILT.get_or_init(|| build_image("build_runner.sh"));
-    ANSIBLE_IMAGE
+/// It has Ansible and `ansible-runner` too, and serves as a worker or as an execution environment.
+pub fn ansible_image() -> String {
+    variant_image("runner")
 }
 
-fn build_image(script: &str) {
+/// Builds the image of `image/NAME.Dockerfile` on first use, and returns its whole name.
+pub fn variant_image(name: &'static str) -> String {
+    static BUILT: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+    assert!(has_engine(), "this needs a Docker engine");
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    if !built.contains(&name) {
+        build_image("build_variant.sh", &[name]);
+        built.push(name);
+    }
+    format!("terraform-ansible-{name}")
+}
+
+fn build_image(script: &str, arguments: &[&str]) {
     let mut build = Command::new(tools::repository().join("acceptance-tests/image").join(script));
-    Running::start_with_limit(&mut build, IMAGE_TIME_LIMIT).wait().exits(0);
+    Running::start_with_limit(build.args(arguments), IMAGE_TIME_LIMIT).wait().exits(0);
 }

@@ -12,7 +12,7 @@ mod task_results;
 pub mod tools;
 mod watchdog;
 
-pub use lab::{HOST_IMAGE, Host, Lab, ansible_image};
+pub use lab::{HOST_IMAGE, Host, Lab, ansible_image, variant_image};
 pub use output::Output;
 pub use place::Place;
 pub use project::{Plan, Project, REQUIRED_PROVIDERS};

@@ -19,7 +19,7 @@ impl Image<'_> {
     /// Each `version` is another image.
     fn build(&self, version: u32) {
         let container = format!("{}-source{version}", self.0.name);
-        Lab::docker(&["create", "--name", &container, ansible_image()]);
+        Lab::docker(&["create", "--name", &container, &ansible_image()]);
         let change = format!("LABEL lab={} version={version}", self.0.name);
         let user = ["-c", "USER 1000", "-c", "ENTRYPOINT [\"/bin/false\"]"];
         Lab::docker(&[&["commit", "-c", &change], &user[..], &[&container, &self.0.name]].concat());

@@ -35,6 +35,7 @@ mod runners;
 mod secrets;
 mod shipping;
 mod streams;
+mod unmanaged;
 mod values;
 mod web_stack;
 mod workers;

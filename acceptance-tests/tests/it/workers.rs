@@ -19,7 +19,7 @@ impl Networks {
     fn start() -> Option<Networks> {
         let lab = Lab::start(0)?;
         let workers =
-            ["eu", "us"].map(|name| lab.launch_image(ansible_image(), &lab.name, name, &[]));
+            ["eu", "us"].map(|name| lab.launch_image(&ansible_image(), &lab.name, name, &[]));
         let hosts = workers.each_ref().map(|worker| {
             let network = format!("{}-network", worker.container);
             Lab::docker(&["network", "create", "--internal", &network]);

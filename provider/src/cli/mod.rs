@@ -28,7 +28,7 @@ struct Arguments {
 enum Command {
     /// Put this binary where Terraform and OpenTofu find it with no configuration
     Install(install::Install),
-    /// Summarise the drift in a plan. Exits 0 if clean, 2 if not, 1 on bad input
+    /// Summarise the drift in plans. Exits 0 if clean, 2 if not, 1 on bad input
     Report(report::Report),
     /// Print the hosts in the current state as a dynamic inventory for Ansible
     Inventory(inventory::Inventory),

@@ -4,12 +4,12 @@ use serde_json::{Value as Json, json};
 
 use crate::plan::{Plan, merged};
 
-fn with_details(attributes: Json, details: Json) -> Plan {
+pub fn with_details(attributes: Json, details: Json) -> Plan {
     let details = merged(&json!({"version": 1}), &details).to_string();
     Plan::no_op(merged(&attributes, &json!({"details": details})))
 }
 
-fn finding(task: &str, observed: &str, wanted: &str) -> Json {
+pub fn finding(task: &str, observed: &str, wanted: &str) -> Json {
     json!({"task": task, "observed": observed, "wanted": wanted})
 }
 

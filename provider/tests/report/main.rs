@@ -3,6 +3,7 @@
 
 mod arguments;
 mod findings;
+mod fleet;
 mod plan;
 mod plan_log;
 mod repairs_only;

@@ -1,5 +1,6 @@
 //! Writes the JSON of a plan, and runs `report` on it.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value as Json, json};
@@ -76,14 +77,7 @@ impl Plan {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("plan.json"), self.0.to_string()).unwrap();
         std::fs::write(folder.path().join("plan.log"), log).unwrap();
-        let output = Command::new(env!("CARGO_BIN_EXE_terraform-provider-ansible"))
-            .current_dir(&folder)
-            .args(["report", "plan.json"])
-            .args(options.split_whitespace())
-            .output()
-            .unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        Report { code: output.status.code().unwrap(), text }
+        Report::of(folder.path(), &format!("plan.json {options}"))
     }
 
     pub fn report_json(&self) -> Json {
@@ -92,6 +86,17 @@ impl Plan {
 }
 
 impl Report {
+    pub fn of(folder: &Path, arguments: &str) -> Report {
+        let output = Command::new(env!("CARGO_BIN_EXE_terraform-provider-ansible"))
+            .current_dir(folder)
+            .arg("report")
+            .args(arguments.split_whitespace())
+            .output()
+            .unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        Report { code: output.status.code().unwrap(), text }
+    }
+
     #[track_caller]
     pub fn exits(&self, code: i32) -> &Report {
         assert_eq!(self.code, code, "{}", self.text);

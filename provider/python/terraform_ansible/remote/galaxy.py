@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 from terraform_ansible.remote.job import Requirements
+from terraform_ansible.remote.link import STDOUT, Link
 from terraform_ansible.remote.processes import Command, run_to_end
 
 _ATTEMPTS = 3
@@ -20,7 +21,7 @@ class InstallError(Exception):
     pass
 
 
-def install(requirements: Requirements, ansible: Command, is_given_up: Callable[[], bool]) -> None:
+def install(requirements: Requirements, ansible: Command, link: Link) -> None:
     """The layout and the lock are those of a provider on this machine."""
     folder = os.path.expanduser(requirements["folder"])
     parent = os.path.dirname(folder)
@@ -33,10 +34,11 @@ def install(requirements: Requirements, ansible: Command, is_given_up: Callable[
         fcntl.flock(lock, fcntl.LOCK_EX)
         attempt = 1
         while not os.path.isdir(folder):
+            link.send(STDOUT, f"installing the requirements, attempt {attempt}".encode())
             try:
-                _download(requirements["file"], folder, ansible, is_given_up)
+                _download(requirements["file"], folder, ansible, link.is_given_up)
             except (InstallError, OSError):
-                if attempt == _ATTEMPTS or is_given_up():
+                if attempt == _ATTEMPTS or link.is_given_up():
                     raise
                 time.sleep(attempt)
                 attempt += 1

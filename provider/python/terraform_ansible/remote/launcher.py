@@ -90,7 +90,7 @@ def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -
 
 def _run(run: Run, ansible: Command, inputs: Inputs, link: Link) -> Any:
     if requirements := run["requirements"]:
-        galaxy.install(requirements, ansible, link.is_given_up)
+        galaxy.install(requirements, ansible, link)
     inputs.add_search_paths(run["search_paths"])
     ansible.line = ["ansible-playbook", *run["arguments"]]
     return Supervisor(run, ansible, inputs, link).run_to_end()

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::fleet;
 use super::input::Attributes;
-use super::summary::{BlindSpot, ResourceSummary};
+use super::summary::{BlindSpot, HostFinding, HostStatus, ResourceSummary};
+use crate::model::drift::attribution::Attribution;
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::{ALL_HOSTS, NOT_CHECKED};
 use crate::model::state::assessment::LAST_APPLY;
@@ -39,11 +41,14 @@ struct HostDetails {
     handlers: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct FindingDetails {
     task: String,
     observed: String,
     wanted: String,
+    #[serde(default)]
+    unmanaged: bool,
+    attribution: Option<Attribution>,
 }
 
 /// `resource` already has its edited files, and an empty entry of `drift` for each drifted host.
@@ -53,20 +58,46 @@ pub fn add(resource: &mut ResourceSummary, refreshed: &Attributes, planned: Opti
         // Release 0.1.0 has no `details`, and a later one may have another version of it.
         _ => add_from_other_attributes(resource, refreshed, planned),
     }
+    resource.findings = fleet::group(&resource.found);
+    let statuses = [
+        (HostStatus::Untargeted, Vec::from_iter(&resource.untargeted_hosts)),
+        (HostStatus::Unknown, resource.unknown_hosts.keys().collect()),
+        (HostStatus::Drifted, resource.drift.keys().collect()),
+        (HostStatus::Failed, resource.failed_hosts.keys().collect()),
+    ];
+    for (status, hosts) in statuses {
+        let hosts = hosts.into_iter().filter(|host| *host != ALL_HOSTS);
+        resource.hosts.extend(hosts.map(|host| (host.clone(), status)));
+    }
 }
 
 fn add_from_details(resource: &mut ResourceSummary, details: Details) {
     resource.blind_spots = details.blind_spots;
     resource.failed_hosts = details.failed_hosts;
+    for (name, host) in &details.hosts {
+        let is_judged = resource.checked && host.result == "judged";
+        resource
+            .hosts
+            .insert(name.clone(), if is_judged { HostStatus::InSync } else { HostStatus::Unknown });
+    }
     // With checks off, every host has the same reason, which the resource's status gives once.
     if !resource.checked {
         return;
     }
     for (name, host) in details.hosts {
         if let Some(drift) = resource.drift.get_mut(&name) {
+            resource.found.extend(host.findings.iter().cloned().map(|it| HostFinding {
+                host: name.clone(),
+                task: it.task,
+                texts: DiffTexts { observed: it.observed, wanted: it.wanted },
+                is_unmanaged: it.unmanaged,
+                attribution: it.attribution,
+            }));
             *drift = by_task(host.findings);
             if host.omitted_findings > 0 {
-                drift.insert(NOT_SHOWN.to_owned(), count(host.omitted_findings, "more finding"));
+                let more = count(host.omitted_findings, "more finding");
+                resource.found.push(HostFinding::drawn(&name, NOT_SHOWN, &more));
+                drift.insert(NOT_SHOWN.to_owned(), more);
             }
         }
         if !host.edit_findings.is_empty() {
@@ -88,7 +119,7 @@ fn add_from_details(resource: &mut ResourceSummary, details: Details) {
 
 fn by_task(findings: Vec<FindingDetails>) -> BTreeMap<String, String> {
     let mut tasks = BTreeMap::<String, DiffTexts>::new();
-    for FindingDetails { task, observed, wanted } in findings {
+    for FindingDetails { task, observed, wanted, .. } in findings {
         tasks.entry(task).or_default().append(&DiffTexts { observed, wanted });
     }
     tasks
@@ -104,6 +135,10 @@ fn add_from_other_attributes(
     planned: Option<&Attributes>,
 ) {
     resource.blind_spots = Vec::deserialize(&refreshed.unchecked).unwrap_or_default();
+    // Nothing here tells of a host with no text, unless the whole resource is in sync.
+    let status =
+        if resource.status == "in_sync" { HostStatus::InSync } else { HostStatus::Unknown };
+    resource.hosts.extend(entries(&refreshed.hosts).map(|(host, _)| (host.clone(), status)));
     for (host, tasks) in entries(&refreshed.host_state) {
         for (task, observed) in entries(tasks) {
             let observed = text(observed);
@@ -114,6 +149,7 @@ fn add_from_other_attributes(
             } else if task == LAST_APPLY {
                 resource.failed_hosts.insert(host.clone(), observed);
             } else if let Some(drift) = resource.drift.get_mut(host) {
+                resource.found.push(HostFinding::drawn(host, task, &lines));
                 drift.insert(task.clone(), lines);
             } else if !resource.edited_files.is_empty() {
                 // With no edits, the text of such a host is only what an earlier repair left.

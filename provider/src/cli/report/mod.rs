@@ -1,31 +1,41 @@
-//! `report` shows the drift in a saved plan, for people, pull requests and scripts.
+//! `report` shows the drift in saved plans, for people, pull requests and scripts.
 //!
 //! `input` reads Terraform's JSON, and `plan` makes a `Summary` of it, which is also the output of
-//! `--format json`. It has the help of `findings`, `arguments`, `other_changes` and `plan_log`.
-//! `outline` words the summary, and `text` and `markdown` lay those words out.
+//! `--format json`. It has the help of `findings`, `fleet`, `arguments`, `other_changes` and
+//! `plan_log`. `outline` words the summary, and each other format has a module that lays it out.
 
 mod arguments;
 mod findings;
+mod fleet;
+mod html;
 mod input;
+mod junit;
 mod markdown;
 mod other_changes;
 mod outline;
 mod plan;
 mod plan_log;
 mod preview;
+mod prometheus;
 mod summary;
 mod text;
 
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use self::outline::Outline;
+use self::summary::Summary;
 use super::{CommandOutput, CommandResult, ExitStatus, json};
 
 #[derive(clap::Args)]
 pub struct Report {
-    /// The output of `terraform show -json PLANFILE`, or `-` for standard input
-    file: PathBuf,
+    /// The output of `terraform show -json PLANFILE`, or `-` for standard input. Several are one
+    /// workspace each, named after its file
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     /// Exit 3 if the plan would destroy or recreate a host that Ansible has configured
@@ -34,9 +44,10 @@ pub struct Report {
     /// Exit 4 if the plan does more than repair drift, and list the rest
     #[arg(long)]
     repairs_only: bool,
-    /// The output of `terraform plan -json -out=PLANFILE`, which previews changed arguments
+    /// The output of `terraform plan -json -out=PLANFILE`, which previews changed arguments. Give it
+    /// once for each plan, in their order
     #[arg(long, value_name = "FILE")]
-    plan_log: Option<PathBuf>,
+    plan_log: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -44,21 +55,22 @@ enum Format {
     Text,
     Markdown,
     Json,
+    Junit,
+    Prometheus,
+    Html,
 }
 
 impl Report {
     pub fn run(self) -> CommandResult {
-        if is_standard_input(&self.file) && self.plan_log.as_deref().is_some_and(is_standard_input)
-        {
-            return Err("the plan and `--plan-log` cannot both be standard input".into());
-        }
-        let plan = read_plan(&self.file)?;
-        let previews = self.plan_log.as_deref().map(|log| read_previews(log, &plan)).transpose()?;
-        let summary = plan::summarize(&plan, previews.as_ref())?;
+        let summary = self.summary()?;
+        let outline = || Outline::of(&summary, self.repairs_only);
         let text = match self.format {
-            Format::Text => text::render(&Outline::of(&summary, self.repairs_only)),
-            Format::Markdown => markdown::render(&Outline::of(&summary, self.repairs_only)),
+            Format::Text => text::render(&outline()),
+            Format::Markdown => markdown::render(&outline()),
             Format::Json => serde_json::to_string_pretty(&summary)? + "\n",
+            Format::Junit => junit::render(&summary)?,
+            Format::Prometheus => prometheus::render(&summary)?,
+            Format::Html => html::render(&summary, &outline())? + "\n",
         };
         let status = if self.forbid_rebuild && summary.rebuilds_a_host() {
             ExitStatus::ForbiddenRebuild
@@ -71,6 +83,46 @@ impl Report {
         };
         Ok(CommandOutput { text, status })
     }
+
+    fn summary(&self) -> Result<Summary, String> {
+        let Report { files, plan_log: logs, .. } = self;
+        if files.iter().chain(logs).filter(|file| is_standard_input(file)).count() > 1 {
+            return Err(
+                "a plan and another plan or `--plan-log` cannot both be standard input".into()
+            );
+        }
+        if !logs.is_empty() && logs.len() != files.len() {
+            return Err("give `--plan-log` once for each plan, or not at all".into());
+        }
+        if let [only] = &files[..] {
+            return summarize(only, logs.first());
+        }
+        let named = workspace_names(files)?.into_iter().zip(files).enumerate();
+        let summaries = named.map(|(index, (name, file))| {
+            let summary = summarize(file, logs.get(index));
+            Ok((name, summary.map_err(|error| format!("`{}`: {error}", file.display()))?))
+        });
+        Ok(Summary::of_workspaces(summaries.collect::<Result<_, String>>()?))
+    }
+}
+
+fn summarize(file: &Path, log: Option<&PathBuf>) -> Result<Summary, String> {
+    let plan = read_plan(file)?;
+    let previews = log.map(|log| read_previews(log, &plan)).transpose()?;
+    plan::summarize(&plan, previews.as_ref()).map_err(|error| error.to_string())
+}
+
+/// The shortest names that tell the files apart: as in `prod.json`, or in `prod/plan.json`.
+fn workspace_names(files: &[PathBuf]) -> Result<Vec<String>, String> {
+    let ways: [fn(&Path) -> Option<&OsStr>; 3] =
+        [Path::file_stem, |file| file.parent()?.file_name(), |file| Some(file.as_os_str())];
+    let mut candidates = ways.into_iter().filter_map(|name_of| {
+        files
+            .iter()
+            .map(|file| Some(name_of(file)?.to_string_lossy().into_owned()))
+            .collect::<Option<Vec<_>>>()
+    });
+    candidates.find(|names| names.iter().all_unique()).ok_or("a plan is given twice".into())
 }
 
 fn read_plan(file: &Path) -> Result<input::Plan, String> {

@@ -1,11 +1,19 @@
-//! The words of a report, which are the same in text and in Markdown.
+//! The words of a report, which are the same in text, Markdown and HTML.
 
 use std::collections::BTreeMap;
 
-use super::preview;
-use super::summary::{Differences, NoPreview, OtherChange, ResourceSummary, Summary};
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::summary::{FleetFinding, NoPreview, OtherChange, ResourceSummary, Summary};
+use super::{fleet, preview};
 use crate::model::support::json::text;
-use crate::model::support::text::{count, list};
+use crate::model::support::text::{count, indent, list};
+
+pub const DRIFT: &str = "Drift";
+
+/// A title names at most this many hosts.
+const MOST_NAMED_HOSTS: usize = 10;
 
 pub struct Outline {
     /// This holds no text from the plan.
@@ -14,12 +22,15 @@ pub struct Outline {
     pub resources: Vec<ResourceOutline>,
 }
 
+#[derive(Serialize)]
 pub struct ResourceOutline {
     pub address: String,
     pub status: String,
+    pub is_clean: bool,
     pub sections: Vec<Section>,
 }
 
+#[derive(Serialize)]
 pub struct Section {
     pub heading: &'static str,
     /// These sentences go before the entries.
@@ -27,9 +38,12 @@ pub struct Section {
     pub entries: Vec<SectionEntry>,
 }
 
-/// Both texts come from the plan as they are, so a renderer must make them safe to show.
+/// All texts come from the plan as they are, so a renderer must make them safe to show.
+#[derive(Default, Serialize)]
 pub struct SectionEntry {
     pub title: String,
+    /// These are its hosts, if they are too many for the title.
+    pub hosts: Vec<String>,
     /// These lines go under the title. There may be none.
     pub body: String,
 }
@@ -43,14 +57,17 @@ impl Outline {
             let entries = summary.other_changes.iter().map(other_change).collect();
             other_changes = Some(Section::new("Beyond repairs", entries));
         }
-        let applied = summary.resources.iter().map(|resource| ResourceOutline {
-            address: resource.address.clone(),
+        let resources = fleet::with_instances_joined(&summary.resources);
+        let applied = resources.iter().map(|resource| ResourceOutline {
+            address: resource.title(),
+            is_clean: resource.is_clean(),
             status: status(resource),
             sections: sections(resource),
         });
         let new = summary.new_resources.iter().map(|address| ResourceOutline {
             address: address.clone(),
             status: "new (not checked before its first apply)".to_owned(),
+            is_clean: true,
             sections: Vec::new(),
         });
         Outline { headline, other_changes, resources: applied.chain(new).collect() }
@@ -88,7 +105,7 @@ fn headline(summary: &Summary) -> String {
 
 fn other_change(change: &OtherChange) -> SectionEntry {
     let title = format!("{}: {}", change.address, list(&change.actions));
-    SectionEntry { title, body: change.reasons.join("\n") }
+    SectionEntry { title, body: change.reasons.join("\n"), hosts: Vec::new() }
 }
 
 fn status(resource: &ResourceSummary) -> String {
@@ -108,14 +125,14 @@ fn status(resource: &ResourceSummary) -> String {
 fn sections(resource: &ResourceSummary) -> Vec<Section> {
     let mut sections = vec![
         Section::new("Would be destroyed or recreated", rebuilt_hosts(resource)),
-        Section::new("Last apply did not finish", by_host(&resource.failed_hosts)),
-        Section::new("Drift", by_host_and_task(&resource.drift)),
+        Section::new("Last apply did not finish", by_host(&resource.failed_hosts, resource)),
+        Section::new(DRIFT, drift(resource)),
         Section::new("Edited since the last apply", titles(&resource.edited_files)),
         edit_effects(resource),
         Section::new("Handlers that would run", handlers(resource)),
         Section::new("Changed arguments", changed_arguments(resource)),
         argument_effects(resource),
-        Section::new("Could not be checked", by_host(&resource.unknown_hosts)),
+        Section::new("Could not be checked", by_host(&resource.unknown_hosts, resource)),
         Section::new("Not checked, since no play targets them", titles(&resource.untargeted_hosts)),
         Section::new("Held", holds(resource)),
         Section::new("Blind spots", blind_spots(resource)),
@@ -125,7 +142,8 @@ fn sections(resource: &ResourceSummary) -> Vec<Section> {
 }
 
 fn edit_effects(resource: &ResourceSummary) -> Section {
-    let entries = by_host_and_task(&resource.edit_effects);
+    let entries = fleet::group_drawn(&resource.edit_effects);
+    let entries = entries.iter().map(|finding| of_finding(finding, resource)).collect();
     let mut section = Section::new("With the edited files", entries);
     if resource.edited_files.is_empty() {
         return section;
@@ -176,32 +194,57 @@ fn rebuilt_hosts(resource: &ResourceSummary) -> Vec<SectionEntry> {
     vec![title_only(list(&resource.rebuilt_hosts))]
 }
 
-fn by_host(texts: &BTreeMap<String, String>) -> Vec<SectionEntry> {
-    texts
-        .iter()
-        .map(|(host, text)| SectionEntry { title: host.clone(), body: text.clone() })
+fn by_host(texts: &BTreeMap<String, String>, resource: &ResourceSummary) -> Vec<SectionEntry> {
+    let alike = texts.iter().map(|(host, text)| (text, host.clone())).into_group_map();
+    let in_order = alike.into_iter().sorted_by(|(_, a), (_, b)| (a.len(), a).cmp(&(b.len(), b)));
+    in_order
+        .map(|(text, hosts)| SectionEntry { body: text.clone(), ..on(hosts, resource) })
         .collect()
 }
 
-fn by_host_and_task(differences: &Differences) -> Vec<SectionEntry> {
-    let mut entries = Vec::new();
-    for (host, tasks) in differences {
-        if tasks.is_empty() {
-            entries.push(title_only(host.clone()));
-        }
-        for (task, lines) in tasks {
-            entries.push(SectionEntry { title: format!("{host}: {task}"), body: lines.clone() });
-        }
+fn drift(resource: &ResourceSummary) -> Vec<SectionEntry> {
+    let untold = resource.drift.iter().filter(|(_, tasks)| tasks.is_empty());
+    let findings = resource.findings.iter().map(|finding| of_finding(finding, resource));
+    untold.map(|(host, _)| title_only(host.clone())).chain(findings).collect()
+}
+
+fn of_finding(finding: &FleetFinding, resource: &ResourceSummary) -> SectionEntry {
+    let mut entry = on(finding.hosts.clone(), resource);
+    entry.title +=
+        &format!(": {}{}", finding.task, if finding.odd { " (odd one out)" } else { "" });
+    entry.body = finding.lines.clone();
+    for (host, attribution) in &finding.attributions {
+        let lead = if finding.hosts.len() > 1 { format!("{host}: ") } else { String::new() };
+        entry.body += &format!("\n{}", indent(&attribution.text(), &lead));
     }
-    entries
+    entry
 }
 
 fn handlers(resource: &ResourceSummary) -> Vec<SectionEntry> {
-    let mut entries = Vec::new();
-    for (host, handlers) in &resource.handlers {
-        entries.extend(handlers.iter().map(|handler| title_only(format!("{host}: {handler}"))));
+    let notified = resource
+        .handlers
+        .iter()
+        .flat_map(|(host, all)| all.iter().map(move |it| (it, host.clone())));
+    let mut hosts = notified.clone().unique().into_group_map();
+    let in_order = notified.filter_map(|(handler, _)| {
+        let entry = on(hosts.remove(handler)?, resource);
+        Some(SectionEntry { title: format!("{}: {handler}", entry.title), ..entry })
+    });
+    in_order.collect()
+}
+
+/// An entry whose title says on which of the resource's hosts something is. `hosts` are sorted.
+fn on(hosts: Vec<String>, resource: &ResourceSummary) -> SectionEntry {
+    if hosts.len() <= MOST_NAMED_HOSTS {
+        return title_only(list(hosts));
     }
-    entries
+    let spared = resource.hosts.keys().filter(|host| hosts.binary_search(host).is_err());
+    let spared = spared.take(MOST_NAMED_HOSTS).collect_vec();
+    let mut title = count(hosts.len(), "host");
+    if (1..MOST_NAMED_HOSTS).contains(&spared.len()) {
+        title += &format!(", all but {}", list(spared));
+    }
+    SectionEntry { title, hosts, body: String::new() }
 }
 
 fn holds(resource: &ResourceSummary) -> Vec<SectionEntry> {
@@ -229,5 +272,5 @@ fn titles(titles: &[String]) -> Vec<SectionEntry> {
 }
 
 fn title_only(title: String) -> SectionEntry {
-    SectionEntry { title, body: String::new() }
+    SectionEntry { title, ..SectionEntry::default() }
 }

@@ -43,6 +43,7 @@ pub fn summarize(plan: &Plan, previews: Option<&Previews>) -> Result<Summary, Pl
     for stored in plan.prior_state.values.runs() {
         let change = run_changes.remove(&stored.address);
         let mut resource = summarize_resource(stored, change, &deleted);
+        resource.planned_at = plan.timestamp.clone();
         if let Some(change) = change {
             add_argument_changes(&mut resource, change, previews);
         }

@@ -13,12 +13,15 @@ pub fn entries(preview: &str) -> Vec<SectionEntry> {
             task.body += difference;
             task.body.push('\n');
         } else if let Some(task) = line.strip_prefix("  ") {
-            entries.push(SectionEntry { title: format!("{hosts}: {task}"), body: String::new() });
+            entries.push(SectionEntry {
+                title: format!("{hosts}: {task}"),
+                ..SectionEntry::default()
+            });
         } else if let Some(names) = line.strip_suffix(':') {
             // The opening sentence ends in the same way, and the first hosts take its place.
             hosts = names;
         } else {
-            entries.push(SectionEntry { title: line.to_owned(), body: String::new() });
+            entries.push(SectionEntry { title: line.to_owned(), ..SectionEntry::default() });
         }
     }
     entries

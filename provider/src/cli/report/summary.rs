@@ -7,6 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use crate::model::drift::attribution::Attribution;
+use crate::model::drift::findings::DiffTexts;
+use crate::model::drift::observation::ALL_HOSTS;
 use crate::model::support::names::HostName;
 
 /// Each host and task has lines that start with `-` as found, and with `+` as wanted.
@@ -34,7 +37,7 @@ pub struct OtherChange {
 }
 
 /// How one `ansible_run` stood after the plan's refresh.
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct ResourceSummary {
     pub address: String,
     pub status: String,
@@ -67,9 +70,49 @@ pub struct ResourceSummary {
     pub preview: Option<String>,
     /// This is set if the changed arguments may run the playbook, and there is no `preview`.
     pub why_no_preview: Option<NoPreview>,
+    /// This is the name of its plan, if the report has several.
+    pub workspace: Option<String>,
+    pub planned_at: Option<String>,
+    pub hosts: BTreeMap<String, HostStatus>,
+    /// This is `drift` again, with each finding once.
+    pub findings: Vec<FleetFinding>,
+    #[serde(skip)]
+    pub found: Vec<HostFinding>,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+/// The gravest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HostStatus {
+    Failed,
+    Unknown,
+    Drifted,
+    Untargeted,
+    InSync,
+}
+
+#[derive(Clone, Debug)]
+pub struct HostFinding {
+    pub host: String,
+    pub task: String,
+    pub texts: DiffTexts,
+    pub is_unmanaged: bool,
+    pub attribution: Option<Attribution>,
+}
+
+/// One finding, with all the hosts that have it.
+#[derive(Clone, Debug, Serialize)]
+pub struct FleetFinding {
+    pub task: String,
+    pub hosts: Vec<String>,
+    pub lines: String,
+    pub unmanaged: bool,
+    /// Far more hosts have some other finding.
+    pub odd: bool,
+    pub attributions: BTreeMap<String, Attribution>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
 pub struct BlindSpot {
     pub hint: String,
@@ -97,16 +140,84 @@ impl Summary {
         Summary { format_version: 1, clean, resources, new_resources, other_changes }
     }
 
+    /// Joins the summaries of several plans, each with the name of its workspace.
+    pub fn of_workspaces(summaries: Vec<(String, Summary)>) -> Summary {
+        let mut whole = Summary::new(Vec::new(), Vec::new(), Vec::new());
+        for (workspace, mut summary) in summaries {
+            let addresses = summary.other_changes.iter_mut().map(|change| &mut change.address);
+            for address in addresses.chain(&mut summary.new_resources) {
+                *address = format!("{workspace}: {address}");
+            }
+            summary.resources.iter_mut().for_each(|it| it.workspace = Some(workspace.clone()));
+            whole.clean &= summary.clean;
+            whole.resources.append(&mut summary.resources);
+            whole.new_resources.append(&mut summary.new_resources);
+            whole.other_changes.append(&mut summary.other_changes);
+        }
+        whole
+    }
+
     pub fn rebuilds_a_host(&self) -> bool {
         self.resources.iter().any(|resource| !resource.rebuilt_hosts.is_empty())
     }
 }
 
+impl HostStatus {
+    pub const ALL: [HostStatus; 5] = [
+        HostStatus::Failed,
+        HostStatus::Unknown,
+        HostStatus::Drifted,
+        HostStatus::Untargeted,
+        HostStatus::InSync,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            HostStatus::Failed => "failed",
+            HostStatus::Unknown => "unknown",
+            HostStatus::Drifted => "drifted",
+            HostStatus::Untargeted => "untargeted",
+            HostStatus::InSync => "in_sync",
+        }
+    }
+}
+
+impl HostFinding {
+    /// For lines of difference that are drawn already.
+    pub fn drawn(host: &str, task: &str, lines: &str) -> HostFinding {
+        let texts = DiffTexts { observed: lines.to_owned(), wanted: String::new() };
+        HostFinding {
+            host: host.into(),
+            task: task.into(),
+            texts,
+            is_unmanaged: false,
+            attribution: None,
+        }
+    }
+}
+
 impl ResourceSummary {
+    /// Its address, after its workspace if it has one.
+    pub fn title(&self) -> String {
+        match &self.workspace {
+            Some(workspace) => format!("{workspace}: {}", self.address),
+            None => self.address.clone(),
+        }
+    }
+
+    pub fn why_not_checked(&self, host: &str) -> &str {
+        self.unknown_hosts
+            .get(host)
+            .or(self.unknown_hosts.get(ALL_HOSTS))
+            .map_or("", String::as_str)
+    }
+
     /// What is stored is then as old as the last apply, and proves nothing.
     pub fn mark_as_left_out(&mut self) {
         self.left_out = true;
         self.checked = false;
+        let clean = self.hosts.values_mut().filter(|status| **status == HostStatus::InSync);
+        clean.for_each(|status| *status = HostStatus::Unknown);
         if self.status == "in_sync" {
             self.status = "unknown".to_owned();
         }

@@ -3,6 +3,8 @@
 use super::outline::{Outline, Section};
 use crate::model::support::text::{indent, printable};
 
+const HOSTS_PER_LINE: usize = 6;
+
 pub fn render(outline: &Outline) -> String {
     let mut lines = vec![outline.headline.clone()];
     if let Some(section) = &outline.other_changes {
@@ -22,6 +24,8 @@ fn section_text(section: &Section) -> String {
     lines.extend(section.notes.iter().map(|note| format!("  {note}")));
     for entry in &section.entries {
         lines.push(format!("  {}", printable(&entry.title)));
+        let hosts = entry.hosts.chunks(HOSTS_PER_LINE).map(|hosts| printable(&hosts.join(" ")));
+        lines.extend(hosts.map(|line| format!("    on {line}")));
         lines.extend(entry.body.lines().map(|line| format!("    {}", printable(line))));
     }
     lines.join("\n")

@@ -56,6 +56,14 @@ pub fn assess(policy: &Policy, private: &PrivateState) -> Assessment {
 }
 
 impl ResourceStatus {
+    pub const ALL: [ResourceStatus; 5] = [
+        ResourceStatus::Failed,
+        ResourceStatus::Outdated,
+        ResourceStatus::Drifted,
+        ResourceStatus::Unknown,
+        ResourceStatus::InSync,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             ResourceStatus::Failed => "failed",

@@ -70,7 +70,10 @@ pub fn printable(line: &str) -> String {
     let mut characters = line.chars();
     let mut shown = String::new();
     for character in characters.by_ref().take(MOST_CHARACTERS_PER_LINE) {
-        if character.is_control() && character != '\t' {
+        // The last two are no characters, and XML refuses them.
+        if (character.is_control() && character != '\t')
+            || matches!(character, '\u{fffe}' | '\u{ffff}')
+        {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);

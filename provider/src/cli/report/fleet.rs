@@ -1,0 +1,126 @@
+//! Says once what many hosts have in common, so that the one that differs can be seen.
+
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
+
+use super::summary::{Differences, FleetFinding, HostFinding, ResourceSummary};
+use crate::model::drift::findings::DiffTexts;
+use crate::model::support::text::difference;
+
+/// It stands for each host's own name in a finding that several have.
+const ANY_HOST: &str = "<host>";
+
+/// A finding is odd beside one that this many times as many hosts have.
+const ODD_RATIO: usize = 3;
+
+/// More instances of one resource than this are shown as one.
+const MOST_SEPARATE_INSTANCES: usize = 10;
+
+/// The findings that the fewest hosts have come first.
+pub fn group(found: &[HostFinding]) -> Vec<FleetFinding> {
+    let mut alike = HashMap::<_, Vec<_>>::new();
+    for (index, finding) in found.iter().enumerate() {
+        let texts = [&finding.task, &finding.texts.observed, &finding.texts.wanted];
+        alike.entry(texts.map(|text| without_name(text, &finding.host))).or_default().push(index);
+    }
+
+    // The findings of one task on the same hosts are one diff, as they are in a plan.
+    let mut entries = BTreeMap::<_, (DiffTexts, FleetFinding)>::new();
+    for ([task, observed, wanted], indexes) in alike.into_iter().sorted_by_key(|(_, it)| it[0]) {
+        let members = indexes.iter().map(|index| &found[*index]);
+        let first = &found[indexes[0]];
+        let hosts = members.clone().map(|it| it.host.clone()).sorted().dedup().collect_vec();
+        let (task, texts) = match members.clone().map(|it| (&it.task, &it.texts)).all_equal() {
+            true => (first.task.clone(), first.texts.clone()),
+            false => (task, DiffTexts { observed, wanted }),
+        };
+        let attributions =
+            members.filter_map(|it| Some((it.host.clone(), it.attribution.clone()?)));
+        let attributions: BTreeMap<_, _> = attributions.collect();
+        let stands_alone = (first.is_unmanaged || !attributions.is_empty()).then_some(indexes[0]);
+        let key = (hosts.len(), hosts.clone(), task.clone(), stands_alone);
+        let finding = FleetFinding {
+            task,
+            hosts,
+            lines: String::new(),
+            unmanaged: first.is_unmanaged,
+            odd: false,
+            attributions,
+        };
+        entries.entry(key).or_insert((DiffTexts::default(), finding)).0.append(&texts);
+    }
+    let widest = entries.keys().last().map_or(0, |(size, ..)| *size);
+    let finish = |(texts, finding): (DiffTexts, FleetFinding)| FleetFinding {
+        lines: difference(&texts.observed, &texts.wanted),
+        odd: finding.hosts.len() * ODD_RATIO <= widest,
+        ..finding
+    };
+    entries.into_values().map(finish).collect()
+}
+
+/// The same for lines of difference that are drawn already.
+pub fn group_drawn(differences: &Differences) -> Vec<FleetFinding> {
+    let found = differences.iter().flat_map(|(host, tasks)| {
+        tasks.iter().map(move |(task, lines)| HostFinding::drawn(host, task, lines))
+    });
+    group(&found.collect_vec())
+}
+
+/// Joins the instances that `for_each` or `count` makes of one resource, if they are many and alike.
+pub fn with_instances_joined(resources: &[ResourceSummary]) -> Vec<ResourceSummary> {
+    let kinds = resources.iter().enumerate().into_group_map_by(|(_, it)| {
+        let base = it.address.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
+        let plan = (&it.changed_arguments, &it.unknown_arguments, &it.preview, &it.edited_files);
+        (&it.workspace, base.map_or(&*it.address, |(base, _)| base), &it.status, it.checked, plan)
+    });
+    let mut joined = Vec::new();
+    for ((_, base, ..), instances) in kinds {
+        let has_own_hosts = || instances.iter().flat_map(|(_, it)| it.hosts.keys()).all_unique();
+        if instances.len() <= MOST_SEPARATE_INSTANCES || !has_own_hosts() {
+            joined.extend(instances.into_iter().map(|(index, it)| (index, it.clone())));
+            continue;
+        }
+        let (index, first) = instances[0];
+        let mut whole = first.clone();
+        instances[1..]
+            .iter()
+            .for_each(|(_, instance)| whole.absorb(ResourceSummary::clone(instance)));
+        whole.address = format!("{base}[*] ({} instances)", instances.len());
+        whole.findings = group(&whole.found);
+        whole.blind_spots = whole.blind_spots.into_iter().unique().collect();
+        joined.push((index, whole));
+    }
+    joined.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, it)| it).collect()
+}
+
+impl ResourceSummary {
+    fn absorb(&mut self, other: ResourceSummary) {
+        self.hosts.extend(other.hosts);
+        self.found.extend(other.found);
+        self.drift.extend(other.drift);
+        self.unknown_hosts.extend(other.unknown_hosts);
+        self.failed_hosts.extend(other.failed_hosts);
+        self.holds.extend(other.holds);
+        self.blind_spots.extend(other.blind_spots);
+        self.rebuilt_hosts.extend(other.rebuilt_hosts);
+        self.edit_effects.extend(other.edit_effects);
+        self.handlers.extend(other.handlers);
+        self.untargeted_hosts.extend(other.untargeted_hosts);
+    }
+}
+
+/// `web1` is no part of `web10`.
+fn without_name(text: &str, host: &str) -> String {
+    let (mut plain, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(host) {
+        let end = start + host.len();
+        if !text[..start].ends_with(char::is_alphanumeric)
+            && !text[end..].starts_with(char::is_alphanumeric)
+        {
+            plain.extend([&text[copied..start], ANY_HOST]);
+            copied = end;
+        }
+    }
+    plain + &text[copied..]
+}

@@ -1,0 +1,119 @@
+//! Lays a report out as JUnit XML: a suite for each resource, and a case for each of its hosts.
+
+use std::collections::HashMap;
+use std::io;
+
+use itertools::Itertools;
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
+use super::summary::{HostStatus, ResourceSummary, Summary};
+use crate::model::support::text::{indent, list, printable};
+
+type Xml = Writer<Vec<u8>>;
+
+struct Case {
+    name: String,
+    /// It is `None` if the case passes.
+    fault: Option<Fault>,
+}
+
+struct Fault {
+    /// This is `failure`, `error` or `skipped`.
+    element: &'static str,
+    message: String,
+    text: String,
+}
+
+pub fn render(summary: &Summary) -> io::Result<String> {
+    let suites = summary.resources.iter().map(|it| (it.title(), cases(it))).collect_vec();
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    let all = suites.iter().flat_map(|(_, cases)| cases).collect_vec();
+    counted(&mut xml, "testsuites", "Ansible drift", &all, |xml| {
+        suites.iter().try_for_each(|(title, cases)| {
+            counted(xml, "testsuite", title, &cases.iter().collect_vec(), |xml| {
+                cases.iter().try_for_each(|case| write_case(xml, title, case))
+            })
+        })
+    })?;
+    Ok(String::from_utf8_lossy(&xml.into_inner()).into_owned() + "\n")
+}
+
+/// The cases fail exactly if the resource is not clean.
+fn cases(resource: &ResourceSummary) -> Vec<Case> {
+    let mut findings = HashMap::<_, Vec<_>>::new();
+    for finding in &resource.findings {
+        finding.hosts.iter().for_each(|host| findings.entry(host).or_default().push(finding));
+    }
+    let fault =
+        |element, message: &str, text| Some(Fault { element, message: message.into(), text });
+    let of_host = |(host, status): (&String, &HostStatus)| {
+        let own = findings.get(host).into_iter().flatten();
+        let why = resource.why_not_checked(host).to_owned();
+        let fault = match status {
+            HostStatus::InSync => None,
+            HostStatus::Drifted => {
+                let tasks = list(own.clone().map(|it| &it.task).unique());
+                let mut texts = own.map(|it| {
+                    let who = it.attributions.get(host).map(|it| it.text()).unwrap_or_default();
+                    format!("{}\n{}", it.task, indent(&format!("{}\n{who}", it.lines), "  "))
+                });
+                fault("failure", &format!("drifted: {tasks}"), texts.join("\n"))
+            }
+            HostStatus::Failed => {
+                fault("error", "the last apply did not finish", resource.failed_hosts[host].clone())
+            }
+            HostStatus::Unknown if !resource.is_clean() => fault("error", "not checked", why),
+            HostStatus::Unknown | HostStatus::Untargeted => fault("skipped", "not checked", why),
+        };
+        Case { name: host.clone(), fault }
+    };
+    let mut cases = resource.hosts.iter().map(of_host).collect_vec();
+    let has_failure = cases.iter().flat_map(|it| &it.fault).any(|it| it.element != "skipped");
+    if cases.is_empty()
+        || !resource.edited_files.is_empty()
+        || !(resource.is_clean() || has_failure)
+    {
+        let text = resource.edited_files.iter().map(|file| format!("edited: {file}")).join("\n");
+        let fault = fault("failure", &resource.status, text).filter(|_| !resource.is_clean());
+        cases.push(Case { name: "(resource)".to_owned(), fault });
+    }
+    cases
+}
+
+fn counted(
+    xml: &mut Xml,
+    element: &str,
+    name: &str,
+    cases: &[&Case],
+    content: impl FnOnce(&mut Xml) -> io::Result<()>,
+) -> io::Result<()> {
+    let faults = cases.iter().flat_map(|case| &case.fault).counts_by(|fault| fault.element);
+    let count = |element| faults.get(element).unwrap_or(&0).to_string();
+    let attributes = [
+        ("name", printable(name)),
+        ("tests", cases.len().to_string()),
+        ("failures", count("failure")),
+        ("errors", count("error")),
+        ("skipped", count("skipped")),
+    ];
+    let attributes = attributes.iter().map(|(name, value)| (*name, value.as_str()));
+    xml.create_element(element).with_attributes(attributes).write_inner_content(content).map(drop)
+}
+
+/// XML has no way to write a control character, so each text is made printable first.
+fn write_case(xml: &mut Xml, suite: &str, case: &Case) -> io::Result<()> {
+    let (suite, name) = (printable(suite), printable(&case.name));
+    let element =
+        xml.create_element("testcase").with_attributes([("classname", &*suite), ("name", &*name)]);
+    let Some(fault) = &case.fault else { return element.write_empty().map(drop) };
+    let content = |xml: &mut Xml| {
+        let text = fault.text.lines().map(printable).join("\n");
+        let element = xml
+            .create_element(fault.element)
+            .with_attribute(("message", &*printable(&fault.message)));
+        element.write_text_content(BytesText::new(&text)).map(drop)
+    };
+    element.write_inner_content(content).map(drop)
+}
