@@ -84,6 +84,38 @@ fn the_reference_pages_match_the_schema() {
         }
         _ => "Arguments whose change runs nothing",
     };
+    let by_presence = |attribute: &Attribute| match attribute.presence {
+        Presence::Computed => "Attributes",
+        _ => "Arguments",
+    };
+    let reading = [
+        (
+            "data-sources/query.md",
+            "ansible_query Data Source",
+            terraform::query::schema::data_source(),
+            "audit",
+        ),
+        (
+            "data-sources/facts.md",
+            "ansible_facts Data Source",
+            terraform::facts::schema::schema(),
+            "facts",
+        ),
+        (
+            "ephemeral-resources/query.md",
+            "ansible_query Ephemeral Resource",
+            terraform::query::schema::ephemeral(),
+            "join-token",
+        ),
+        (
+            "ephemeral-resources/vault.md",
+            "ansible_vault Ephemeral Resource",
+            terraform::vault::schema::schema(),
+            "vault",
+        ),
+    ];
+    let reading = reading
+        .map(|(name, title, schema, example)| (name, page(title, &schema, example, by_presence)));
     let pages = [
         ("index.md", page("Ansible Provider", &provider, "ssh", |_| "Arguments")),
         ("resources/run.md", page("ansible_run Resource", &run, "local", effect)),
@@ -92,7 +124,7 @@ fn the_reference_pages_match_the_schema() {
             page("ansible_playbook Action", &playbook, "action", |_| "Arguments"),
         ),
     ];
-    for (name, text) in pages {
+    for (name, text) in pages.into_iter().chain(reading) {
         let path = repository().join("docs").join(name);
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();

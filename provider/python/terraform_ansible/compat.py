@@ -313,6 +313,11 @@ FOR_LOCKS = (RUN_BATCH, RUN_ACTION)
 
 FOR_INTERLOCK = (Name("ansible.context", "CLIARGS"), Name("ansible.context", "CLIArgs"))
 
+FOR_INLINE_PLAYBOOK = (
+    *FOR_INTERLOCK,
+    WordInSource("ansible.cli.playbook", "playbook_paths"),
+)
+
 FOR_CENSORING = (
     FORMAT_DIFF,
     FORMAT_ITEM_LABEL,
@@ -334,6 +339,9 @@ FOR_PROLOGUE = (
     RUN_BATCH,
     InstanceAttribute("ansible.playbook", "Playbook._entries"),
     InstanceAttribute("ansible.playbook.play", "Play._included_path"),
+    CREATE_ACTION,
+    _ACTION_TASK,
+    _RUNS_ON_CONTROLLER,
     _ACTION_CONNECTION,
     *_WINDOWS_SHELL,
 )

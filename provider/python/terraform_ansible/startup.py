@@ -15,6 +15,7 @@ from ansible.release import __version__
 from terraform_ansible import compat, fork, protocol
 from terraform_ansible.control import (
     bystanders,
+    inline_playbook,
     interlock,
     locks,
     missing_values,
@@ -32,7 +33,15 @@ from terraform_ansible.control import (
 )
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
-from terraform_ansible.report import callback, changes, dataflow, local_inputs, survey, vault
+from terraform_ansible.report import (
+    callback,
+    changes,
+    dataflow,
+    local_inputs,
+    opened_vault,
+    survey,
+    vault,
+)
 from terraform_ansible.resident import calls, quick_forks, remote_folders
 
 _OLDEST_ANSIBLE = (2, 17)
@@ -89,6 +98,12 @@ def _features() -> list[Feature]:
             is_guard=False,
         ),
     ]
+    if settings()["inline_playbook"]:
+        features.append(
+            Feature("an inline playbook", compat.FOR_INLINE_PLAYBOOK, inline_playbook.install)
+        )
+    if settings()["vault"]:
+        features.append(Feature("`ansible_vault`", compat.FOR_VAULT, opened_vault.install))
     if settings()["surveys"]:
         features.append(Feature("the survey for workers", compat.FOR_EVENTS, survey.install))
     if settings()["worker"]:

@@ -60,7 +60,7 @@ impl Monitor {
         let log_file = log_file.map_err(|error| {
             Problem::new("Cannot write the log file", format!("{error}.")).at("log_file")
         })?;
-        let playbook = request.playbook;
+        let playbook = &request.playbook.path;
         let label = playbook.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let first_name = request.private.inputs.first_playbook_name.as_ref();
         let trace = Trace::new(playbook.parent().unwrap_or(playbook).to_owned());

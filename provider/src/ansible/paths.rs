@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::model::config::{Config, RunArguments};
+use crate::model::config::{Config, RunArguments, may_name_a_collections_playbook};
 use crate::model::state::inputs::edits::VARIABLE_FOLDERS;
 use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::support::problem::{Place, Problem};
@@ -16,6 +16,21 @@ use crate::model::support::problem::{Place, Problem};
 pub struct Paths {
     terraform_folder: PathBuf,
     working_folder: PathBuf,
+}
+
+pub struct Playbook {
+    /// Unless the playbook is a file, this is in the working folder and does not exist.
+    pub path: PathBuf,
+    /// The argument that gives it, for errors to point at.
+    pub argument: &'static str,
+    pub source: PlaybookSource,
+}
+
+pub enum PlaybookSource {
+    File,
+    Inline(String),
+    /// Only Ansible can find it, by this name.
+    Collection(String),
 }
 
 impl Paths {
@@ -42,7 +57,9 @@ impl Paths {
         ProjectFiles {
             terraform_folder: self.terraform_folder.clone(),
             working_folder: self.working_folder.clone(),
-            playbook: self.resolve(&run.playbook),
+            playbook: self
+                .main_playbook(run)
+                .map_or_else(|_| self.resolve(&run.playbook), |it| it.path),
             inventory_files: each(run.inventory_files()),
             vars_files: each(&run.vars_files),
             vars_directories: each(&run.vars_directories),
@@ -72,13 +89,29 @@ impl Paths {
             .at(place))
     }
 
-    pub fn playbook(&self, path: &str, argument: &'static str) -> Result<PathBuf, Problem> {
-        let playbook = self.existing(path, "playbook", argument.into())?;
-        if !playbook.is_file() {
-            let detail = format!("`{path}` is not a file.");
+    pub fn main_playbook(&self, run: &RunArguments) -> Result<Playbook, Problem> {
+        let Some(inline) = run.inline_playbook() else {
+            return self.playbook(&run.playbook, "playbook");
+        };
+        let path = self.working_folder.join(inline.file_name);
+        Ok(Playbook {
+            path,
+            argument: inline.argument,
+            source: PlaybookSource::Inline(inline.text),
+        })
+    }
+
+    pub fn playbook(&self, name: &str, argument: &'static str) -> Result<Playbook, Problem> {
+        if may_name_a_collections_playbook(name) && !self.resolve(name).exists() {
+            let source = PlaybookSource::Collection(name.to_owned());
+            return Ok(Playbook { path: self.working_folder.join(name), argument, source });
+        }
+        let path = self.existing(name, "playbook", argument.into())?;
+        if !path.is_file() {
+            let detail = format!("`{name}` is not a file.");
             return Err(Problem::new("Cannot find the playbook", detail).at(argument));
         }
-        Ok(playbook)
+        Ok(Playbook { path, argument, source: PlaybookSource::File })
     }
 
     /// Ansible passes over some missing or misencoded files with a warning at most.

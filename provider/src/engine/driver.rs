@@ -12,6 +12,7 @@ use super::job::Job;
 use super::locks::{AfterPlaybook, LockOwner};
 use super::workers::Workers;
 use crate::ansible::monitor::Monitor;
+use crate::ansible::paths::Playbook;
 use crate::ansible::plan::{Purpose, RunPlan, RunRequest};
 use crate::ansible::toolchain::Toolchain;
 use crate::model::hosts::pins::Pins;
@@ -33,9 +34,7 @@ pub struct Driver<'a> {
     pub toolchain: Arc<Toolchain>,
     workers: Option<Workers>,
     targets: &'a Targets,
-    playbook: PathBuf,
-    /// The argument that names the playbook, for errors to point at.
-    argument: &'static str,
+    playbook: Playbook,
     requirements: Option<OsString>,
     forks: u32,
     /// Where a replay has left connections open. Its runs then need no login of their own.
@@ -60,17 +59,14 @@ pub struct Applied {
 
 impl Job<'_> {
     pub async fn driver<'a>(&'a self, targets: &'a Targets) -> Result<Driver<'a>, Problem> {
-        self.driver_for(&self.config.run.playbook, "playbook", targets).await
+        self.driver_for(self.paths.main_playbook(&self.config.run)?, targets).await
     }
 
-    /// `argument` is the one that names `playbook`.
     pub async fn driver_for<'a>(
         &'a self,
-        playbook: &str,
-        argument: &'static str,
+        playbook: Playbook,
         targets: &'a Targets,
     ) -> Result<Driver<'a>, Problem> {
-        let playbook = self.paths.playbook(playbook, argument)?;
         self.paths.verify(&self.config)?;
         let worker_names = self.engine.worker_names();
         workers::verify(&self.config.run, &worker_names)?;
@@ -84,12 +80,11 @@ impl Job<'_> {
             let forks = forks::for_ansible(&self.config, toolchain.forks(), max_forks);
             Ok(Driver {
                 job: self,
-                lock_owner: self.config.policy.lock.0.then(|| LockOwner::new(&playbook)),
+                lock_owner: self.config.policy.lock.0.then(|| LockOwner::new(&playbook.path)),
                 toolchain,
                 workers,
                 targets,
                 playbook,
-                argument,
                 requirements,
                 forks,
                 open_sockets: None,
@@ -166,6 +161,12 @@ impl Driver<'_> {
         self.run(&request, None, &self.job.engine.stop).await
     }
 
+    pub async fn open_vault(&self, text: &str, scope: &Scope) -> Result<FinishedRun, Problem> {
+        let nothing = PrivateState::default();
+        let request = self.request(Purpose::OpenVault, scope, &nothing, &nothing.pins);
+        self.run(&RunRequest { vault: Some(text), ..request }, None, &self.job.engine.stop).await
+    }
+
     /// Locks the hosts in `applied`, and checks `scope`. It keeps the locks for the playbook.
     pub async fn check_before_apply(
         &self,
@@ -233,7 +234,9 @@ impl Driver<'_> {
             let worker = self.workers.as_ref().map(|workers| &*workers.first);
             job.engine.executor(worker).release(&job.launch, &run.mask).await?;
         }
-        match run.refusal(&job.config.run, self.argument, &|path| job.paths.spellings(path)) {
+        match run
+            .refusal(&job.config.run, self.playbook.argument, &|path| job.paths.spellings(path))
+        {
             Some(problem) => Err(self.with_vault_named(problem, &run.trace)),
             None => Ok(run),
         }
@@ -289,6 +292,7 @@ impl Driver<'_> {
             open_sockets: self.open_sockets.as_deref(),
             worker: None,
             share: None,
+            vault: None,
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::task::block_in_place;
 use super::driver::Driver;
 use super::job::Job;
 use super::{Engine, files};
-use crate::ansible::paths::{absolute, is_saved_plan};
+use crate::ansible::paths::{Playbook, PlaybookSource, absolute, is_saved_plan};
 use crate::ansible::requirements;
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
@@ -26,7 +26,11 @@ use crate::model::support::problem::Problem;
 impl Engine {
     pub fn playbook_file(&self, config: &Config) -> Result<PlaybookFile, Problem> {
         let job = Job::new(self, config);
-        let path = job.paths.playbook(&config.run.playbook, "playbook")?;
+        let Playbook { path, source, .. } = job.paths.main_playbook(&config.run)?;
+        if !matches!(source, PlaybookSource::File) {
+            // Terraform itself holds a saved plan to the arguments.
+            return Ok(PlaybookFile { name: String::new(), state: FileState::Listed });
+        }
         let reading = block_in_place(|| files::read(&Input::new(InputKind::File, &path)));
         Ok(PlaybookFile {
             name: job.layout().portable_name(&path),

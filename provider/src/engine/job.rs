@@ -41,7 +41,7 @@ impl<'a> Job<'a> {
 
     /// Fails if a file that the arguments name cannot be used.
     pub fn verify_files(&self) -> Result<(), Problem> {
-        self.paths.playbook(&self.config.run.playbook, "playbook")?;
+        self.paths.main_playbook(&self.config.run)?;
         self.paths.verify(&self.config)
     }
 
@@ -75,6 +75,6 @@ impl<'a> Job<'a> {
     }
 
     pub fn log(&self, line: &str) {
-        tracing::info!("{}: {}", self.config.run.playbook, self.mask.text(line));
+        tracing::info!("{}: {}", self.config.run.playbook_path(), self.mask.text(line));
     }
 }

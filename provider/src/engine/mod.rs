@@ -10,6 +10,7 @@ mod job;
 mod locate;
 mod locks;
 mod preview;
+mod query;
 mod refresh;
 mod single_run;
 mod workers;

@@ -3,6 +3,7 @@
 use super::job::Job;
 use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
+use crate::ansible::paths::Playbook;
 use crate::model::config::{Config, OnUnmanaged};
 use crate::model::hosts::needs::Hosts;
 use crate::model::hosts::replacements;
@@ -31,8 +32,8 @@ impl Engine {
         job.config.run.tags.clear();
         job.config.run.skip_tags.clear();
         job.config.policy.on_unmanaged = OnUnmanaged::Accept;
-        let outcome =
-            job.run_once(playbook, "destroy_playbook", private, &replaced, narrator).await;
+        let playbook = job.paths.playbook(playbook, "destroy_playbook");
+        let outcome = job.run_once(playbook, private, &replaced, narrator).await;
         let outcome = outcome.unwrap_or_else(ApplyOutcome::failed).for_destroy(&config.policy);
         outcome.with_warnings(replacements::warning(&replaced))
     }
@@ -41,18 +42,21 @@ impl Engine {
         let job = Job::new(self, config);
         let nothing_stored = PrivateState::default();
         let outcome = job
-            .run_once(&config.run.playbook, "playbook", &nothing_stored, &Hosts::new(), narrator)
+            .run_once(
+                job.paths.main_playbook(&config.run),
+                &nothing_stored,
+                &Hosts::new(),
+                narrator,
+            )
             .await;
         outcome.unwrap_or_else(ApplyOutcome::failed)
     }
 }
 
 impl Job<'_> {
-    /// `argument` is the one that names `playbook`.
     async fn run_once(
         &self,
-        playbook: &str,
-        argument: &'static str,
+        playbook: Result<Playbook, Problem>,
         private: &PrivateState,
         spared: &Hosts,
         narrator: &Narrator,
@@ -63,7 +67,7 @@ impl Job<'_> {
         if selection.present.is_none() {
             return Ok(ApplyOutcome::of(None, &selection.absent, &self.config.policy));
         }
-        let driver = self.driver_for(playbook, argument, &selection.targets).await?;
+        let driver = self.driver_for(playbook?, &selection.targets).await?;
         let applied = driver.apply(&selection, private, AfterPlaybook::Nothing, narrator).await;
         Ok(applied.outcome.with_ansible_warnings_shown(&self.config.run))
     }

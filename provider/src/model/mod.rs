@@ -2,7 +2,9 @@
 
 pub mod config;
 pub mod drift;
+pub mod facts;
 pub mod hosts;
+pub mod query;
 pub mod replay;
 pub mod run;
 pub mod state;

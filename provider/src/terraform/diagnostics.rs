@@ -1,6 +1,6 @@
 //! Turns the problems that `model` and `engine` find into Terraform's diagnostics.
 
-use proto::{AttributePath, Diagnostic, PathStep, Severity};
+use proto::{AttributePath, Diagnostic, PathStep, Severity, ValueResponse};
 
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::support::problem::{Place, PlaceStep, Problem};
@@ -18,6 +18,18 @@ pub fn of_run(outcome: ApplyOutcome) -> Vec<Diagnostic> {
     let mut diagnostics: Vec<_> = outcome.warnings.into_iter().map(warning).collect();
     diagnostics.extend(outcome.error.map(error));
     diagnostics
+}
+
+/// Terraform validates a block only while parts of it may be unknown, so it is done again before
+/// `read`. These are the `errors` of that.
+pub async fn unless_invalid(
+    errors: Vec<Diagnostic>,
+    read: impl Future<Output = Result<ValueResponse, Problem>>,
+) -> ValueResponse {
+    if !errors.is_empty() {
+        return ValueResponse { diagnostics: errors, ..ValueResponse::default() };
+    }
+    read.await.unwrap_or_else(|problem| error(problem).into())
 }
 
 /// OpenTofu and older Terraform find the line only for an argument and one key or index, and take

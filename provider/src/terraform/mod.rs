@@ -4,17 +4,23 @@
 
 mod arguments;
 mod diagnostics;
+pub mod facts;
 pub mod playbook;
 pub mod provider;
+pub mod query;
 pub mod run;
+pub mod vault;
 
 use std::sync::Arc;
 
 use proto::Catalog;
 
+use self::facts::Facts;
 use self::playbook::PlaybookAction;
 use self::provider::{AnsibleProvider, ProviderContext};
+use self::query::Query;
 use self::run::RunResource;
+use self::vault::Vault;
 use crate::engine::Workspace;
 
 pub use proto::launched_by_terraform;
@@ -41,5 +47,12 @@ pub fn serve() -> Result<(), Box<dyn std::error::Error>> {
 fn catalog(provider: &Arc<ProviderContext>) -> Catalog {
     Catalog::default()
         .resource("ansible_run", RunResource::new(provider.clone()))
+        .data_source("ansible_query", Query::new(provider.clone(), query::schema::data_source()))
+        .data_source("ansible_facts", Facts::new(provider.clone()))
+        .ephemeral_resource(
+            "ansible_query",
+            Query::new(provider.clone(), query::schema::ephemeral()),
+        )
+        .ephemeral_resource("ansible_vault", Vault::new(provider.clone()))
         .action("ansible_playbook", PlaybookAction::new(provider.clone()))
 }

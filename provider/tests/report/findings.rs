@@ -104,7 +104,7 @@ fn a_plan_of_the_first_release_is_read_without_details() {
     released("converged", "after a change")
         .report("")
         .has("With the edited files:")
-        .has(&format!("node1: {change}"))
+        .has(&format!("node1 and node2: {}", change.replace("node1", "<host>")))
         .lacks("Drift:");
     released("failed", "with a refresh").report("").has("Last apply did not finish:\n    node2");
 }

@@ -47,7 +47,34 @@ fn hostile() -> Plan {
 
 #[test]
 fn one_finding_on_many_hosts_is_one_entry_and_the_odd_one_comes_first() {
-    insta::assert_snapshot!(fleet(14).report("").exits(2).text, @"");
+    insta::assert_snapshot!(fleet(14).report("").exits(2).text, @r"
+    Not in sync: 1 of 1 `ansible_run` resource.
+
+    ansible_run.app: drifted
+      Drift:
+        web2: track: users (odd one out)
+          @@ user:temp @@
+          added since the last apply
+          changed at 2030-01-30T21:04:10Z
+          ops was logged in
+        12 hosts, all but web0 and web1: Install app.conf
+          on web10 web11 web12 web13 web2 web3
+          on web4 web5 web6 web7 web8 web9
+            @@ /etc/app/<host>.conf:1 @@
+          - workers = 8
+          + workers = 4
+      Handlers that would run:
+        11 hosts, all but web0, web1 and web2: Restart
+          on web10 web11 web12 web13 web3 web4
+          on web5 web6 web7 web8 web9
+      Could not be checked:
+        web1
+          unreachable
+      Held:
+        web3: Debugging
+      Blind spots:
+        Migrate: is skipped in check mode
+    ");
     let findings = &fleet(200).report_json()["resources"][0]["findings"];
     assert_eq!(findings.as_array().unwrap().len(), 2);
     assert_eq!(findings[1]["hosts"].as_array().unwrap().len(), 198);

@@ -6,6 +6,8 @@ nothing. That holds when these plugins are never loaded, or fail half way.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from terraform_ansible import compat, hooks
@@ -15,6 +17,20 @@ from terraform_ansible.protocol.channel import settings
 def install() -> None:
     """This is the last feature to be installed, so the hooks of all the others run before it."""
     hooks.plays_reported.append(_start_at_first_task)
+
+
+@contextlib.contextmanager
+def starting_at_users_task() -> Iterator[None]:
+    """For one of the user's plays. The prologue has to run whatever `start_at_task` says."""
+    task = settings()["start_at_task"]
+    if task is None or compat.task_to_start_at() is not None:
+        yield
+        return
+    compat.set_option("start_at_task", task)
+    try:
+        yield
+    finally:
+        compat.set_option("start_at_task", None)
 
 
 def _start_at_first_task(playbook: Any, user_plays: list[hooks.PlayWithHosts]) -> None:

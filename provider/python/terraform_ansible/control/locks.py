@@ -42,9 +42,11 @@ def _claim(hosts: list[Any]) -> None:
         contact = reach.contact_with(host.name)
         if contact is None:
             unlocked[host.name] = "silent"
-        elif contact["posix"] and contact["route"] is None:
+        elif not contact["posix"]:
+            unlocked[host.name] = "not_posix"
+        elif contact["route"] is None:
             unlocked[host.name] = "no_route"
-        elif contact["posix"] and contact["route"] is not None:
+        else:
             routes[host.name] = contact["route"]
     if not routes and not unlocked:
         return

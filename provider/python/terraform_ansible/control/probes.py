@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import os
 from pathlib import PurePath
 from typing import Any
 
@@ -32,7 +33,7 @@ def is_probe(task: Any) -> bool:
 def _default_name(task: Any) -> str:
     """This is what `unchecked` calls a task that has no name."""
     place = PurePath(task.get_path() or "")
-    playbook_folder = PurePath(context.CLIARGS["args"][0]).parent
+    playbook_folder = PurePath(os.path.abspath(context.CLIARGS["args"][0])).parent
     if place.is_relative_to(playbook_folder):
         short_place = place.relative_to(playbook_folder)
     else:

@@ -6,6 +6,7 @@ They run inside the user's playbook so that they connect just as its plays do, w
 
 from __future__ import annotations
 
+import functools
 import json
 from typing import Any
 
@@ -13,7 +14,7 @@ from ansible.playbook.play import Play
 from ansible.plugins.loader import action_loader, module_loader
 
 from terraform_ansible import compat, hooks
-from terraform_ansible.control import reach, scope
+from terraform_ansible.control import interlock, reach, scope
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.protocol.events import ItemResult
 
@@ -23,6 +24,10 @@ _REACH_ACTION = "terraform_reach"
 _WATCH_MODULE = "terraform_watch"
 _TRACK_MODULE = "terraform_track"
 _ATTRIBUTE_MODULE = "terraform_attribute"
+_MODULES = (_WATCH_MODULE, _TRACK_MODULE, _ATTRIBUTE_MODULE)
+
+# The provider looks for these words.
+_NOT_POSIX = "it has no POSIX shell"
 
 # These keywords of a play decide how it connects.
 _INHERITED_KEYWORDS = (
@@ -55,6 +60,7 @@ def install() -> None:
     module_loader.add_directory(str(RUN_FOLDER / "terraform_ansible/host/modules"))
     compat.IS_SELECTED_BY_TAGS.wrap(_is_selected_by_tags)
     compat.RUN_BATCH.wrap(_prepare_and_run_batch)
+    compat.CREATE_ACTION.wrap(_fit_to_host)
     hooks.plays_reported.append(_insert_plays)
     hooks.prologue_result.append(_report_listings)
     if settings()["prologue_only"]:
@@ -92,7 +98,8 @@ def _prepare_and_run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
     _announce_prepared_hosts()
     while _plays_after_locks:
         run(queue_manager, _plays_after_locks.pop())
-    return run(queue_manager, play)
+    with interlock.starting_at_users_task():
+        return run(queue_manager, play)
 
 
 def _plays_that_prepare(hosts: list[Any], user_play: Any) -> list[Any]:
@@ -127,14 +134,29 @@ def _announce_prepared_hosts() -> None:
 
 def _is_selected_by_tags(original: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
     """No tag would do, since even `always` can be skipped."""
-    if getattr(task, "action", None) in (
-        _REACH_ACTION,
-        _WATCH_MODULE,
-        _TRACK_MODULE,
-        _ATTRIBUTE_MODULE,
-    ):
+    if getattr(task, "action", None) in (_REACH_ACTION, *_MODULES):
         return True
     return original(task, *args, **kwargs)
+
+
+def _fit_to_host(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, *args, **kwargs)
+    module, connection = compat.task_of(action).action, compat.connection_of(action)
+    # For a network device the modules would look at the controller, and on Windows fail.
+    if module in _MODULES and (
+        compat.has_windows_shell(connection) or compat.runs_modules_on_controller(connection)
+    ):
+        watch = settings()["watch"]
+        roots = watch["paths"] if watch and module == _WATCH_MODULE else settings()["track"]
+        action.run = lambda *_, **__: {"listings": {root: {"error": _NOT_POSIX} for root in roots}}
+    elif module == _ATTRIBUTE_MODULE:
+        action.run = functools.partial(_ask_own_questions, action.run, compat.task_of(action))
+
+
+def _ask_own_questions(run: Any, task: Any, task_vars: dict[str, Any]) -> Any:
+    """No host learns of another's findings."""
+    task.args["request"] = _as_hex(settings()["questions"][task_vars["inventory_hostname"]])
+    return run(task_vars=task_vars)
 
 
 def _reaching_tasks() -> list[dict[str, Any]]:
@@ -149,15 +171,8 @@ def _listing_tasks(become: bool) -> list[dict[str, Any]]:
         tasks.append({"name": "List watched paths", _WATCH_MODULE: {"request": _as_hex(watch)}})
     if kinds := settings()["track"]:
         tasks.append({"name": "List tracked kinds", _TRACK_MODULE: {"request": _as_hex(kinds)}})
-    if questions := settings()["questions"]:
-        requests = {host: _as_hex(subjects) for host, subjects in questions.items()}
-        tasks.append(
-            {
-                "name": "Ask who changed it",
-                _ATTRIBUTE_MODULE: {"request": "{{ terraform_requests[inventory_hostname] }}"},
-                "vars": {"terraform_requests": requests},
-            }
-        )
+    if settings()["questions"]:
+        tasks.append({"name": "Ask who changed it", _ATTRIBUTE_MODULE: {}})
     keywords: dict[str, Any] = {"become": True, "become_user": "root"} if become else {}
     if settings()["left_out"]:
         keywords["ignore_unreachable"] = True

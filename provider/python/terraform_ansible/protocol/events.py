@@ -46,6 +46,7 @@ class Event(TypedDict, total=False):
     exit: Exit
     file: FileUse
     decrypted: Decrypted
+    opened_vault: OpenedVault
     stats: Stats
     # The rest matter only to a check that is recorded.
     call: Call
@@ -131,7 +132,7 @@ class Reached(TypedDict):
     host: str
 
 
-UnlockedReason = Literal["silent", "no_route", "unwritable", "private_tmp"]
+UnlockedReason = Literal["silent", "no_route", "unwritable", "private_tmp", "not_posix"]
 
 
 class LocksClaiming(TypedDict):
@@ -416,6 +417,13 @@ class FileUse(TypedDict):
 class Decrypted(TypedDict):
     text: str
     values: list[str]
+
+
+class OpenedVault(TypedDict):
+    text: str
+    values: Any
+    # Why it did not open, with nothing of it quoted.
+    error: str | None
 
 
 class Stats(TypedDict):

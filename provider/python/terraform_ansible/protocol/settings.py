@@ -21,6 +21,12 @@ class Settings(TypedDict):
     ssh: SshSettings
     # The task that Ansible was told to start at, so that it runs nothing without these plugins.
     interlock_task: str
+    # The user's own task to start at.
+    start_at_task: str | None
+    # The path that a playbook which is given as text passes for.
+    inline_playbook: str | None
+    # The file with the text that `ansible_vault` is to open.
+    vault: str | None
     scope: ScopeSettings
     # Only a run that changes the hosts has these.
     left_out: LeftOutSettings | None

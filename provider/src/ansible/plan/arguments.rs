@@ -6,7 +6,8 @@ use std::path::Path;
 
 use super::access::AccessPlan;
 use super::{Content, INTERLOCK_TASK, Purpose, RunRequest};
-use crate::model::config::Config;
+use crate::ansible::paths::PlaybookSource;
+use crate::model::config::{Config, RunArguments};
 use crate::model::hosts::{inventory, scope};
 use crate::model::run::locations::{local, private};
 
@@ -33,7 +34,14 @@ pub fn command_line(request: &RunRequest, access: &AccessPlan) -> CommandLine {
     line.add_hosts_and_variables(request);
     line.add_selection(request);
     line.add_credentials(request, access);
-    line.local_option("", request.playbook);
+    line.add_become(&request.config.run);
+    match &request.playbook.source {
+        PlaybookSource::File => line.local_option("", &request.playbook.path),
+        PlaybookSource::Inline(text) => {
+            line.file_option("", "inline/playbook.yml", Content::exact(&**text))
+        }
+        PlaybookSource::Collection(name) => line.flag(name),
+    }
     line
 }
 
@@ -92,6 +100,18 @@ impl CommandLine {
         }
         for path in &request.files.vault_password_files {
             self.local_option("--vault-password-file=", path);
+        }
+    }
+
+    fn add_become(&mut self, run: &RunArguments) {
+        if run.r#become {
+            self.flag("--become");
+        }
+        if let Some(user) = &run.become_user {
+            self.option("--become-user=", user);
+        }
+        if let Some(method) = &run.become_method {
+            self.option("--become-method=", method);
         }
     }
 

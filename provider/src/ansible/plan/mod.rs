@@ -15,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value as Json, json};
 
 use self::access::AccessPlan;
+use super::paths::{Playbook, PlaybookSource};
 use super::plugins;
 use super::toolchain::{Launch, Toolchain};
 use crate::model::config::Config;
@@ -37,6 +38,8 @@ use crate::model::state::{decision, selection};
 /// The file in the private folder that events are appended to.
 pub const EVENTS: &str = "events";
 
+const VAULT: &str = "vault";
+
 /// Ansible is told to start at this task, which no playbook has, and the plugins take that back.
 /// So no task runs unless they have loaded, whatever kept them from it.
 const INTERLOCK_TASK: &str = "(none until the Terraform provider has loaded its plugins)";
@@ -55,7 +58,7 @@ pub struct RunRequest<'a> {
     pub config: &'a Config,
     pub files: &'a ProjectFiles,
     pub toolchain: &'a Toolchain,
-    pub playbook: &'a Path,
+    pub playbook: &'a Playbook,
     /// The symbolic path of the folder that `requirements_file` is installed into.
     pub requirements: Option<&'a OsStr>,
     pub targets: &'a Targets,
@@ -75,6 +78,8 @@ pub struct RunRequest<'a> {
     /// The worker that it is for, and its share if others have one too.
     pub worker: Option<&'a str>,
     pub share: Option<&'a WorkerSettings>,
+    /// The text that `ansible_vault` is to open.
+    pub vault: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +96,8 @@ pub enum Purpose {
     ClaimLocks,
     /// The playbook is only read, to split it among workers.
     Survey,
+    /// The vault is opened, and no host is contacted.
+    OpenVault,
 }
 
 /// It has no `Debug`, since it holds every secret.
@@ -149,6 +156,7 @@ impl RunPlan {
         files.extend(command_line.files);
         files
             .extend(plugins::files().map(|(name, source)| (private(name), Content::exact(source))));
+        files.extend(request.vault.map(|text| (private(VAULT), Content::exact(text))));
         files.insert(private(EVENTS), Content::exact(""));
         files.insert(private("settings.json"), Content::Json(json!(settings)));
 
@@ -162,7 +170,7 @@ impl RunPlan {
         };
         let RunRequest { toolchain, files: project, .. } = request;
         let inventories = toolchain.inventories(&request.config.run, project);
-        let mut local_paths = local_paths(project, request.playbook, &inventories);
+        let mut local_paths = local_paths(project, &request.playbook.path, &inventories);
         local_paths.extend(toolchain.shared_paths.iter().cloned());
         RunPlan {
             purpose: request.purpose,
@@ -245,6 +253,10 @@ fn settings<'a>(
             password_environment: access.environment.clone(),
         },
         interlock_task: INTERLOCK_TASK.to_owned(),
+        start_at_task: request.config.run.start_at_task.clone(),
+        inline_playbook: matches!(request.playbook.source, PlaybookSource::Inline(_))
+            .then(|| as_text(&request.playbook.path)),
+        vault: request.vault.map(|_| private(VAULT)),
         scope: request.scope.into(),
         applied: request.applied.map(ScopeSettings::from),
         left_out: None,

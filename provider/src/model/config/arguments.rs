@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
+use super::may_name_a_collections_playbook;
 use crate::model::support::names::HostName;
 use crate::model::support::path;
 use crate::model::support::text::printable;
@@ -16,7 +17,15 @@ pub type Variables = Map<String, Json>;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct RunArguments {
+    /// It is empty if one of the next two is set.
     pub playbook: String,
+    pub playbook_content: Option<String>,
+    pub roles: Vec<String>,
+    pub r#become: bool,
+    pub become_user: Option<String>,
+    pub become_method: Option<String>,
+    /// Only the action has this.
+    pub start_at_task: Option<String>,
     /// `None` and an empty map differ: only `None` can fall back on the inventory in `ansible.cfg`.
     pub hosts: Option<BTreeMap<HostName, DeclaredHost>>,
     pub host_vars: BTreeMap<HostName, Option<Variables>>,
@@ -62,12 +71,12 @@ impl RunArguments {
 
     /// A resource that was just imported or moved has no arguments until its first apply.
     pub fn has_playbook(&self) -> bool {
-        !self.playbook.is_empty()
+        !self.playbook_path().is_empty()
     }
 
     /// Terraform does not tell a provider a resource's address, so messages name its playbook.
     pub fn playbook_name(&self) -> String {
-        printable(&path::short(&self.playbook))
+        printable(&path::short(self.playbook_path()))
     }
 
     pub fn inventory_files(&self) -> &[String] {
@@ -82,8 +91,8 @@ impl RunArguments {
     pub fn input_paths(&self) -> impl Iterator<Item = &str> {
         let lists =
             [self.inventory_files(), &self.vars_files, &self.vars_directories, &self.source_paths];
-        let paths = [&self.playbook].into_iter().chain(lists.into_iter().flatten());
-        paths.chain(&self.requirements_file).map(String::as_str)
+        let others = lists.into_iter().flatten().chain(&self.requirements_file);
+        [self.playbook_path()].into_iter().chain(others.map(String::as_str))
     }
 
     /// Whether `other` would run the same, if its files hold the same. A host's `worker` is a path
@@ -102,7 +111,8 @@ impl RunArguments {
         let lists = [&mut self.vars_files, &mut self.vars_directories, &mut self.source_paths];
         let lists = lists.into_iter().chain(&mut self.inventory_files).flatten();
         let optional = [&mut self.requirements_file, &mut self.working_directory];
-        lists.chain(optional.into_iter().flatten()).chain([&mut self.playbook])
+        let playbook = Some(&mut self.playbook).filter(|it| !may_name_a_collections_playbook(it));
+        lists.chain(optional.into_iter().flatten()).chain(playbook)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod credentials;
+mod playbook;
 mod policy;
 mod provider;
 pub mod validate;
@@ -11,6 +12,7 @@ use serde_json::Value as Json;
 
 pub use self::arguments::{DeclaredHost, RunArguments, Variables};
 pub use self::credentials::{Credentials, HostKeyChecking, Ssh};
+pub use self::playbook::{InlinePlaybook, may_name_a_collections_playbook};
 pub use self::policy::{
     Hold, IgnoreRule, OnByDefault, OnUnmanaged, Policy, Reaction, Remediate, StalePlan, TRACKABLE,
     Timeouts, parse_duration,

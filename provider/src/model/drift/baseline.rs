@@ -156,9 +156,13 @@ pub(super) fn unread_watched_paths(
 ) -> BTreeSet<BlindSpot> {
     let listings = watch::listings(host, policy, &check.mask).unwrap_or_default();
     let is_read = |root: &&str| matches!(listings.get(*root), Some(Listing::Entries(_)));
-    let blind_spot = |root| match watch::is_tracked(root) {
-        true => BlindSpot::new(BlindSpotReason::TrackFailed, &watch::label(root)),
-        false => BlindSpot::new(BlindSpotReason::WatchFailed, &watch::label(root)),
+    let blind_spot = |root: &str| {
+        let reason = match listings.get(root) {
+            Some(Listing::Error(why)) if why == watch::NOT_POSIX => BlindSpotReason::NotPosix,
+            _ if watch::is_tracked(root) => BlindSpotReason::TrackFailed,
+            _ => BlindSpotReason::WatchFailed,
+        };
+        BlindSpot::new(reason, &watch::label(root))
     };
     policy.roots().into_iter().filter(|root| !is_read(root)).map(blind_spot).collect()
 }

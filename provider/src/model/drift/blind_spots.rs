@@ -38,6 +38,7 @@ pub enum BlindSpotReason {
     Unreachable,
     WatchFailed,
     TrackFailed,
+    NotPosix,
 }
 
 /// A task that goes differently in a check than in an apply, and so casts doubt on others.
@@ -192,6 +193,10 @@ impl BlindSpotReason {
             BlindSpotReason::WatchFailed => (
                 "cannot be listed",
                 "Watch a path with at most 5,000 entries that the playbook's user can read.",
+            ),
+            BlindSpotReason::NotPosix => (
+                "is off on a host that has no POSIX shell",
+                "Give Windows hosts and network devices a resource with no `watch` or `track`.",
             ),
             BlindSpotReason::TrackFailed => (
                 "cannot be listed on some host",

@@ -82,7 +82,7 @@ pub fn judge(
         let (seen, mut blind_spots) = judge.judge(name, host, ending);
         if baseline.is_some_and(|baseline| !baseline.has_coverage) {
             blind_spots.retain(|it| !private.blind_spots.contains(it));
-        } else if seen.needs_repair(name, policy) {
+        } else if seen.needs_repair(name, policy) && !private.is_of_query {
             // Nobody takes the host for clean, and most of these would go with the repair.
             blind_spots.clear();
         } else {

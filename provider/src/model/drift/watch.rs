@@ -18,6 +18,9 @@ pub type Listings = BTreeMap<String, Listing>;
 /// Among the changes of a root, this one says why it cannot be listed any longer.
 pub const NOT_LISTED: &str = "";
 
+/// The provider's own plugins say this in place of a listing.
+pub const NOT_POSIX: &str = "it has no POSIX shell";
+
 const KEPT: &str =
     "KEPT: apply does not remove or restore it unless a task does, and stops reporting it";
 const LEFT_ABSENT: &str =

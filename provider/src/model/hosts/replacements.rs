@@ -31,7 +31,7 @@ impl Created {
     pub fn new(config: &Config, private: &PrivateState) -> Created {
         Created {
             key: private.key().map(String::from),
-            playbook: config.run.playbook.clone(),
+            playbook: config.run.playbook_path().to_owned(),
             destroy_playbook: config.policy.destroy_playbook.clone(),
             machines: machines(config, private).map(|(_, machine)| machine).collect(),
         }
@@ -39,7 +39,7 @@ impl Created {
 
     /// The hosts of the resource that is being destroyed on which this one replaces it.
     pub fn replaces(&self, config: &Config, private: &PrivateState) -> Hosts {
-        let is_alike = self.playbook == config.run.playbook
+        let is_alike = self.playbook == config.run.playbook_path()
             || self.destroy_playbook == config.policy.destroy_playbook;
         if !is_alike || self.key.as_deref() == private.key() {
             return Hosts::new();

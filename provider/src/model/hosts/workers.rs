@@ -48,7 +48,12 @@ pub fn sole_worker<'a>(run: &'a RunArguments, workers: &[&'a str]) -> Option<&'a
     }
     let has_other_hosts = !run.inventory_files().is_empty() || !run.inventory_content().is_empty();
     let declared = run.hosts.as_ref().filter(|_| !has_other_hosts)?;
-    assign(declared.keys(), run, workers).into_values().all_equal_value().ok()
+    let assigned = assign(declared.keys(), run, workers);
+    if assigned.is_empty() {
+        workers.first().copied()
+    } else {
+        assigned.into_values().all_equal_value().ok()
+    }
 }
 
 /// The workers in the order in which to ask them about a playbook. Its own come first.

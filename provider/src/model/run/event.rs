@@ -103,6 +103,7 @@ pub enum Event {
         text: String,
         values: Vec<String>,
     },
+    OpenedVault(OpenedVault),
     /// The last event of a complete run.
     Stats(Stats),
 
@@ -175,6 +176,22 @@ pub struct Inventory {
 pub struct Group {
     pub hosts: Vec<String>,
     pub children: Vec<String>,
+}
+
+/// What `ansible_vault` has asked for.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct OpenedVault {
+    pub text: String,
+    pub values: Json,
+    /// This says why it did not open, and quotes nothing of it.
+    pub error: Option<String>,
+}
+
+impl std::fmt::Debug for OpenedVault {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("OpenedVault").finish_non_exhaustive()
+    }
 }
 
 /// What the text of a playbook tells of splitting it among workers.

@@ -136,6 +136,10 @@ impl FinishedRun {
             // The hosts were lost before their first task, which is reported host by host.
             return None;
         }
+        if run.start_at_task.is_some() {
+            let detail = "No task has that name. One that `include_tasks` or `include_role` loads cannot be started at.";
+            return Some(Problem::new("The playbook ran no task", detail).at("start_at_task"));
+        }
         let argument = if run.tags.is_empty() { playbook } else { "tags" };
         let detail = "It has no task for its hosts, or `tags` and `skip_tags` leave none.";
         Some(Problem::new("The playbook ran no task", detail).at(argument))

@@ -44,7 +44,7 @@ pub enum LockStep {
     Released,
 }
 
-/// Why a POSIX host has no lock that every other apply would see.
+/// Why a host has no lock that every other apply would see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -53,6 +53,7 @@ pub enum UnlockedReason {
     NoRoute,
     Unwritable,
     PrivateTmp,
+    NotPosix,
 }
 
 #[derive(Debug, Default)]
@@ -80,8 +81,10 @@ impl LockStep {
             LockStep::Waiting { holders } => {
                 Some(format!("waiting for a lock: {}", describe(holders)))
             }
-            LockStep::Claimed { unlocked, .. } if !unlocked.is_empty() => {
-                Some(format!("running without a lock on {}", list(unlocked.keys())))
+            LockStep::Claimed { unlocked, .. } => {
+                let lockable = unlocked.iter().filter(|(_, why)| **why != UnlockedReason::NotPosix);
+                let hosts = list(lockable.map(|(name, _)| name));
+                (!hosts.is_empty()).then(|| format!("running without a lock on {hosts}"))
             }
             _ => None,
         }
@@ -158,6 +161,7 @@ impl UnlockedReason {
             UnlockedReason::Silent => "it did not answer",
             UnlockedReason::NoRoute => "its connection plugin cannot be reused",
             UnlockedReason::Unwritable => "`/tmp` is not writable there",
+            UnlockedReason::NotPosix => "there is no POSIX shell, which a lock needs",
             UnlockedReason::PrivateTmp => {
                 "this login has a `/tmp` of its own, so an apply by another user would not see it"
             }
@@ -206,7 +210,11 @@ pub fn warning(trace: &Trace) -> Option<Problem> {
     let names = list(unlocked.iter().map(|(name, _)| name));
     let detail =
         format!("On {first}, {}. Set `lock = false` if no lock is needed.", reason.explanation());
-    Some(Problem::new(format!("Running without a lock on {names}"), detail))
+    let summary = match unlocked.iter().all(|(_, why)| **why == UnlockedReason::NotPosix) {
+        true => format!("The lock is off on {names}"),
+        false => format!("Running without a lock on {names}"),
+    };
+    Some(Problem::new(summary, detail))
 }
 
 fn describe(holders: &Holders) -> String {

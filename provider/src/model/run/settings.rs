@@ -28,6 +28,12 @@ pub struct Settings {
     pub ssh: SshSettings,
     /// Ansible is told to start at this task, which no playbook has. The plugins take that back.
     pub interlock_task: String,
+    /// The user's own task to start at.
+    pub start_at_task: Option<String>,
+    /// The path that a playbook which is given as text passes for.
+    pub inline_playbook: Option<String>,
+    /// The file with the text that `ansible_vault` is to open.
+    pub vault: Option<String>,
     pub scope: ScopeSettings,
     /// Only a run that changes the hosts has these.
     pub left_out: Option<LeftOutSettings>,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::endings::Abandonment;
 use super::event::{
     self, Evaluation, Event, ExitScope, FileAccess, FileUse, Inventory, ItemResult, Listing,
-    MissingNames, Stats, Survey, Task, TaskResult, TaskStatus,
+    MissingNames, OpenedVault, Stats, Survey, Task, TaskResult, TaskStatus,
 };
 use super::locks::LockTrace;
 use crate::model::drift::attribution::Answer;
@@ -30,6 +30,7 @@ pub struct Trace {
     pub inventory: Option<Inventory>,
     pub plays: Vec<Play>,
     pub survey: Option<Survey>,
+    pub vault: Option<OpenedVault>,
     /// Every host that a play targets.
     pub hosts: BTreeMap<HostName, HostTrace>,
     /// The names of the lookups that each task called.
@@ -175,6 +176,7 @@ impl Trace {
                 self.current_batch = hosts;
             }
             Event::Survey(survey) => self.survey = Some(survey),
+            Event::OpenedVault(opened) => self.vault = Some(opened),
             Event::Aborted {} => self.aborted.extend(self.current_batch.iter().cloned()),
             Event::Reached { host } => self.host(host).reached = true,
             Event::Lock(step) => self.locks.record(step, &self.hosts),

@@ -141,7 +141,7 @@ pub fn source_digest(
     private: &PrivateState,
     playbook: Result<PlaybookFile, Problem>,
 ) -> Result<PlannedDigest, Problem> {
-    let is_same_playbook = new.run.playbook == old.run.playbook;
+    let is_same_playbook = new.run.playbook_path() == old.run.playbook_path();
     let (applied, present) = match playbook {
         Ok(file) => (private.inputs.snapshot.get(&file.name), file.state),
         // `destroy` plans first, and must get past a playbook that is gone. The refresh warned.

@@ -47,6 +47,10 @@ pub struct PrivateState {
     /// The digests of Ansible's warnings and of the advice in the last apply, which a refresh does not repeat.
     pub shown_warnings: BTreeSet<Digest>,
 
+    /// It serves one check, which no apply goes before or after. Such a state is never stored.
+    #[serde(skip)]
+    pub is_of_query: bool,
+
     // The rest is what the last refresh saw.
     pub observation: Observation,
     /// By root, the changes behind the unmanaged findings, for `accept_unmanaged`.

@@ -86,6 +86,12 @@ impl PrivateState {
         self
     }
 
+    /// The state that the `check` of a query is judged against: no host is new, and none has a baseline.
+    pub fn for_query(check: &Trace) -> PrivateState {
+        let hosts = check.hosts.keys().map(|name| (name.clone(), AppliedHost::default()));
+        PrivateState { hosts: hosts.collect(), is_of_query: true, ..PrivateState::default() }
+    }
+
     /// The state that a preview is judged against. It is never stored.
     pub fn without_removed_hosts(mut self, targets: &Targets) -> PrivateState {
         self.hosts.retain(|name, host| !host.was_removed(name, targets));

@@ -16,10 +16,21 @@ use crate::model::config::validate;
 use crate::model::config::{Config, Credentials, ProviderConfig};
 use crate::model::support::problem::Problem;
 
+const PLAYBOOK_ARGUMENTS: [&str; 3] = ["playbook", "playbook_content", "roles"];
+
 /// Validates the block of a type that runs a playbook.
 pub fn validate_run(block: &Value, schema: &Schema) -> Vec<Diagnostic> {
     let is_known = |name: &str| block.get(name).is_known();
     validate_with(block, schema, |arguments| validate::resource(arguments, is_known))
+}
+
+pub fn validate_without_playbook(block: &Value, schema: &Schema) -> Vec<Diagnostic> {
+    let is_known = |name: &str| block.get(name).is_known();
+    validate_with(block, schema, |arguments| validate::without_playbook(arguments, is_known))
+}
+
+pub fn validate_vault(block: &Value, schema: &Schema) -> Vec<Diagnostic> {
+    validate_with(block, schema, validate::vault)
 }
 
 pub fn validate_provider(block: &Value, schema: &Schema) -> Vec<Diagnostic> {
@@ -49,7 +60,12 @@ pub fn all_known(block: &Value, attributes: &[Attribute]) -> bool {
 
 /// Tells whether enough of the block is known to look for its playbook.
 pub fn locates_playbook(block: &Value) -> bool {
-    block.get("playbook").is_known() && block.get("working_directory").is_known()
+    PLAYBOOK_ARGUMENTS.iter().chain(&["working_directory"]).all(|name| block.get(name).is_known())
+}
+
+/// An instance that was just imported or moved has none.
+pub fn has_playbook(state: &Value) -> bool {
+    PLAYBOOK_ARGUMENTS.iter().any(|name| !state.get(name).is_null())
 }
 
 fn validate_with(

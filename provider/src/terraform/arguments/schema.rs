@@ -4,8 +4,37 @@
 
 use proto::{Attribute, Nesting, Shape, Type};
 
-/// These arguments say what runs, on which hosts and with which variables.
-pub fn playbook_and_hosts() -> Vec<Attribute> {
+/// What `ssh.host_key_checking` means where pins are kept.
+pub const WITH_PINS: &str = "`pin` (the default) keeps each host's first key in state. `strict` trusts \
+                             only `host_keys` and your `known_hosts`. `off` checks nothing but \
+                             `host_keys`.";
+
+/// These arguments say what runs.
+pub fn playbook() -> Vec<Attribute> {
+    vec![
+        string(
+            "playbook",
+            "Path of the playbook, or the name of a collection's, as `namespace.collection.site`. \
+             Like every local path, it starts from Terraform's folder, or from `working_directory` \
+             if it exists only there. Set exactly one of this, `playbook_content` and `roles`.",
+        ),
+        string(
+            "playbook_content",
+            "A playbook as text, which behaves as a file in `working_directory`.",
+        ),
+        strings("roles", "Roles to run on all hosts, as from a playbook in `working_directory`."),
+        strings("tags", "Run only the tasks with these tags."),
+        strings("skip_tags", "Leave out the tasks with these tags."),
+        strings(
+            "source_paths",
+            "More local files or folders that the playbook uses. Their edits count as its own, and \
+             workers get them.",
+        ),
+    ]
+}
+
+/// These arguments say on which hosts it runs, and with which variables.
+pub fn hosts_and_variables() -> Vec<Attribute> {
     let host = vec![
         string("address", "Host name or IP address. Default: the inventory name."),
         number("port", "SSH port."),
@@ -32,13 +61,7 @@ pub fn playbook_and_hosts() -> Vec<Attribute> {
              nothing.",
         ),
     ];
-    vec![
-        Attribute::required(
-            "playbook",
-            Type::String,
-            "Path of the playbook. Like every local path, it starts from Terraform's folder, or \
-             from `working_directory` if it exists only there.",
-        ),
+    let own = vec![
         nested(
             "hosts",
             Nesting::Map,
@@ -73,9 +96,21 @@ pub fn playbook_and_hosts() -> Vec<Attribute> {
              A later one overrides an earlier.",
         ),
         strings("vars_files", "Variable files, vaulted or not. `extra_vars` overrides them."),
-        strings("tags", "Run only the tasks with these tags."),
-        strings("skip_tags", "Leave out the tasks with these tags."),
         strings("limit", "Host patterns, as for `--limit`."),
+        string(
+            "requirements_file",
+            "Galaxy roles and collections to install into `cache_dir` first.",
+        ),
+        boolean("become", "As `--become`: tasks run as another user, unless they say otherwise."),
+        string("become_user", "That user. Default: `root`."),
+        string("become_method", "How to become that user. Default: `sudo`."),
+    ];
+    [own, launch()].concat()
+}
+
+/// These arguments decide which configuration Ansible finds.
+pub fn launch() -> Vec<Attribute> {
+    vec![
         string(
             "working_directory",
             "Where Ansible runs and finds `ansible.cfg`. Default: Terraform's folder.",
@@ -85,11 +120,21 @@ pub fn playbook_and_hosts() -> Vec<Attribute> {
             Type::map(Type::String),
             "Environment variables for Ansible.",
         ),
-        string(
-            "requirements_file",
-            "Galaxy roles and collections to install into `cache_dir` first.",
-        ),
     ]
+}
+
+/// Those of [`operation`] that a type has if it only reads.
+pub fn reading() -> Vec<Attribute> {
+    let timeouts = vec![string("check", "Limit for the check. Default: `10m`.")];
+    let mut attributes = operation();
+    attributes.retain(|attribute| !["lock", "timeouts"].contains(&attribute.name));
+    attributes.push(nested(
+        "timeouts",
+        Nesting::Single,
+        timeouts,
+        "Durations such as `90s` or `1h30m`.",
+    ));
+    attributes
 }
 
 /// These arguments say how Ansible goes about a run, and do not bear on its result.
@@ -112,7 +157,8 @@ pub fn operation() -> Vec<Attribute> {
     ]
 }
 
-pub fn credentials() -> Vec<Attribute> {
+/// `host_key_checking` is the description of that field.
+pub fn credentials(host_key_checking: &'static str) -> Vec<Attribute> {
     let ssh = vec![
         string("user", "Login user for hosts that name none."),
         string("private_key", "Text of a private key with no passphrase.").sensitive(),
@@ -130,13 +176,9 @@ pub fn credentials() -> Vec<Attribute> {
         )
         .sensitive(),
         strings("extra_args", "More arguments for `ssh`, one to an element."),
-        string(
-            "host_key_checking",
-            "`pin` (the default) keeps each host's first key in state. `strict` trusts only \
-             `host_keys` and your `known_hosts`. `off` checks nothing but `host_keys`.",
-        ),
+        string("host_key_checking", host_key_checking),
     ];
-    vec![
+    let own = vec![
         nested(
             "ssh",
             Nesting::Single,
@@ -144,6 +186,12 @@ pub fn credentials() -> Vec<Attribute> {
             "How to log in. Your SSH configuration and agent apply too.",
         ),
         string("become_password", "Password for `become`.").sensitive(),
+    ];
+    [own, vault_passwords()].concat()
+}
+
+pub fn vault_passwords() -> Vec<Attribute> {
+    vec![
         Attribute::optional("vault_passwords", Type::map(Type::String), "Passwords by vault id.")
             .sensitive(),
         strings("vault_password_files", "Files or scripts that give vault passwords."),

@@ -2,10 +2,17 @@
 
 use proto::{Attribute, Schema, Shape};
 
-use crate::terraform::arguments::schema::{credentials, operation, playbook_and_hosts};
+use crate::terraform::arguments::schema::{
+    WITH_PINS, credentials, hosts_and_variables, operation, playbook, string,
+};
 
 pub fn schema() -> Schema {
-    let mut attributes = [playbook_and_hosts(), operation(), credentials()].concat();
+    let own = vec![string(
+        "start_at_task",
+        "As `--start-at-task`: leaves out the tasks before this one.",
+    )];
+    let mut attributes =
+        [playbook(), own, hosts_and_variables(), operation(), credentials(WITH_PINS)].concat();
     keep_secrets_out_of_plan(&mut attributes);
     Schema {
         version: 0,

@@ -58,6 +58,18 @@ impl ProviderContext {
             .ok_or(Problem::new("The provider is not configured", "Its block has an error."))
     }
 
+    /// For a type that has to give its value now. With half of the provider block, it could reach the
+    /// wrong hosts.
+    pub fn wholly_known_engine(&self) -> Result<&Engine, Problem> {
+        let Configured { engine, unknown_arguments } = self.configured()?;
+        let Some(name) = unknown_arguments.first() else { return Ok(engine) };
+        let detail = format!(
+            "`{name}` in the provider block will not be known until the apply. Add what it comes \
+             from to `depends_on` of this block, so that Terraform reads it then."
+        );
+        Err(Problem::new("The provider's arguments are not known yet", detail))
+    }
+
     pub fn engine(&self) -> Result<&Engine, Problem> {
         Ok(&self.configured()?.engine)
     }

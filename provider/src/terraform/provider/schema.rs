@@ -3,7 +3,7 @@
 use proto::{Attribute, Nesting, Schema, Type};
 
 use crate::terraform::arguments::schema::{
-    credentials, nested, number, secret_vars, string, strings,
+    WITH_PINS, credentials, nested, number, secret_vars, string, strings,
 };
 
 pub fn schema() -> Schema {
@@ -56,6 +56,6 @@ pub fn schema() -> Schema {
         description: "Runs Ansible playbooks, and shows drift inside machines in the plan. \
                       Credentials set here are defaults for every run, accept ephemeral values and \
                       are never stored.",
-        attributes: [own, credentials()].concat(),
+        attributes: [own, credentials(WITH_PINS)].concat(),
     }
 }

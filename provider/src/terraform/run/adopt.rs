@@ -17,7 +17,7 @@ pub fn import(id: &str) -> Result<Instance, Diagnostic> {
 
 pub fn move_from(moved: MovedResource, own_schema: &Schema) -> Result<Instance, Diagnostic> {
     match moved.type_name.as_str() {
-        "null_resource" | "terraform_data" | "ansible_playbook" => {
+        "null_resource" | "terraform_data" | "ansible_playbook" | "ansible_navigator_run" => {
             let id = moved.attributes["id"].as_str().unwrap_or_default();
             if id.trim().is_empty() { import(&crate::random::hex(8)) } else { import(id) }
         }
@@ -28,8 +28,8 @@ pub fn move_from(moved: MovedResource, own_schema: &Schema) -> Result<Instance, 
         }
         other => {
             let detail = format!(
-                "`ansible_run` takes over from `null_resource`, `terraform_data` and \
-                 `ansible_playbook`, and this is `{other}` of {}. Use a `removed` block with \
+                "`ansible_run` takes over from `null_resource`, `terraform_data`, `ansible_playbook` and \
+                 `ansible_navigator_run`, and this is `{other}` of {}. Use a `removed` block with \
                  `destroy = false` instead.",
                 moved.provider_address
             );

@@ -2,11 +2,11 @@
 
 mod adopt;
 mod apply;
-mod attributes;
+pub(super) mod attributes;
 mod command;
 mod details;
 mod host_notices;
-mod notices;
+pub(super) mod notices;
 mod plan;
 mod preview;
 mod read;
@@ -131,7 +131,7 @@ impl RunResource {
 fn private_state(instance: &Instance) -> Result<PrivateState, Problem> {
     let pinned_keys = instance.state.get("pinned_keys").as_str().unwrap_or_default();
     // Terraform drops private state if the provider dies during an update.
-    let was_applied = !instance.state.get("playbook").is_null();
+    let was_applied = arguments::has_playbook(&instance.state);
     if was_applied && instance.private.is_empty() {
         let why = "The provider was stopped before it could tell how far it got.";
         return Ok(PrivateState::salvaged(pinned_keys, why));

@@ -20,15 +20,11 @@ const MOST_TASKS_PER_REASON: usize = 10;
 
 /// Tells what a refresh saw that the plan's own diff will not show.
 pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment) -> Vec<Problem> {
-    let mut warnings = Vec::new();
-    if let Some(why) = &private.observation.failure {
-        warnings.push(Problem::new(format!("Could not check {}", playbook_name(config)), why));
-    }
+    let mut warnings = not_checked(config, &private.observation);
     if let Some(why) = private.why_salvaged() {
         let summary = format!("Nothing is known of the last apply of {}", playbook_name(config));
         warnings.push(Problem::new(summary, why));
     }
-    warnings.extend(unknown_hosts(config, &private.observation));
     warnings.extend(dropped_hosts(config, private));
     warnings.extend(earlier_rule(config, private));
     warnings.extend(holds(config, private, assessment));
@@ -36,6 +32,12 @@ pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment)
     warnings.extend(unmanaged(config, private));
     warnings.extend(ended_rules(config, private));
     warnings
+}
+
+pub fn not_checked(config: &Config, observation: &Observation) -> Vec<Problem> {
+    let summary = format!("Could not check {}", playbook_name(config));
+    let failure = observation.failure.as_ref().map(|why| Problem::new(summary, why));
+    failure.into_iter().chain(unknown_hosts(config, observation)).collect()
 }
 
 /// Shows the findings that `on_unmanaged = "warn"` keeps.

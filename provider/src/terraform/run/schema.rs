@@ -3,7 +3,8 @@
 use proto::{Attribute, Nesting, Schema, Type};
 
 use crate::terraform::arguments::schema::{
-    boolean, credentials, dynamic, nested, operation, playbook_and_hosts, string, strings,
+    WITH_PINS, boolean, credentials, dynamic, hosts_and_variables, nested, operation, playbook,
+    string, strings,
 };
 
 /// Terraform stores this with the attributes. Adding an optional one needs no new version.
@@ -14,20 +15,14 @@ pub fn schema() -> Schema {
         version: VERSION,
         description: "Applies a playbook, and checks it on every refresh, so that drift on the \
                       hosts shows in the plan. No argument forces replacement.",
-        attributes: [run(), policy(), operation(), credentials(), computed()].concat(),
+        attributes: [run(), policy(), operation(), credentials(WITH_PINS), computed()].concat(),
     }
 }
 
 /// A change to one of these arguments runs the playbook, unless only a path is new.
 pub fn run() -> Vec<Attribute> {
-    let own = vec![
-        dynamic("triggers", "Any value. A change runs the playbook."),
-        strings(
-            "source_paths",
-            "More local files or folders whose edits count as edits of the playbook.",
-        ),
-    ];
-    [playbook_and_hosts(), own].concat()
+    let triggers = dynamic("triggers", "Any value. A change runs the playbook.");
+    [playbook(), hosts_and_variables(), vec![triggers]].concat()
 }
 
 /// The decision of a plan depends on these arguments, as well as on those of [`run`].

@@ -23,12 +23,28 @@ const MOST_FORKS: u64 = 10_000;
 
 const OTHER_INVENTORIES: [&str; 2] = ["inventory_files", "inventory_content"];
 
-/// Validates the arguments of a resource. `is_known` tells whether the argument of a given name is
-/// known in full.
+/// Validates the arguments of a type that runs a playbook. `is_known` tells whether the argument of a
+/// given name is known in full.
 pub fn resource(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Problem> {
+    let mut validator = Validator::default();
+    run::check_playbook(&mut validator, &Argument::root(arguments));
+    [validator.into_problems(), without_playbook(arguments, is_known)].concat()
+}
+
+pub fn vault(arguments: &Json) -> Vec<Problem> {
+    let root = Argument::root(arguments);
+    let mut validator = Validator::default();
+    validator.require_exactly_one(&root, &["file", "content"]);
+    validator.require_not_blank(&root.field("file"));
+    [validator.into_problems(), without_playbook(arguments, |_| true)].concat()
+}
+
+/// The same for a type that brings its own playbook.
+pub fn without_playbook(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Problem> {
     let root = Argument::root(arguments);
     let mut validator = Validator::default();
     run::check_paths(&mut validator, &root);
+    run::check_become(&mut validator, &root);
     hosts::check(&mut validator, &root);
     groups::check(&mut validator, &root);
     variables::check(&mut validator, &root);

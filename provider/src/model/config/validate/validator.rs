@@ -83,6 +83,18 @@ impl Validator {
         self.require_text(argument, "Unknown choice", &rule, |text| choices.contains(&text));
     }
 
+    /// An argument that is not known yet may turn out to be set, or not.
+    pub fn require_exactly_one(&mut self, root: &Argument, names: &[&'static str]) {
+        let mut set = names.iter().filter(|name| root.field(name).is_set());
+        if let (Some(first), Some(second)) = (set.next(), set.next()) {
+            let rule = format!("cannot be set along with `{first}`");
+            self.reject(&root.field(second), "Conflicting arguments", rule);
+        } else if names.iter().all(|name| root.value.get(name).is_none()) {
+            let detail = format!("One of `{}` must be set.", names.join("`, `"));
+            self.problems.push(Problem::new("Missing required argument", detail));
+        }
+    }
+
     pub fn require_integer(&mut self, argument: &Argument, range: RangeInclusive<u64>) {
         let is_in_range = argument.value.as_u64().is_some_and(|number| range.contains(&number));
         if argument.is_set() && !is_in_range {

@@ -1,0 +1,43 @@
+"""Lets a playbook that is given as text pass for a file in the working folder.
+
+Nothing is written there, since a checkout can be read-only or in use by another run. Ansible is
+given a path that does not exist, and opening that path opens the provider's own copy.
+"""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+from typing import Any
+
+from ansible import context
+from ansible.utils.collection_loader import AnsibleCollectionConfig
+
+from terraform_ansible import compat
+from terraform_ansible.protocol.channel import settings
+
+
+def install() -> None:
+    copy, stand_in = context.CLIARGS["args"][0], settings()["inline_playbook"]
+    assert stand_in is not None
+    spellings = (stand_in, os.fsencode(stand_in))
+
+    def on_the_copy(original: Any, *args: Any, **kwargs: Any) -> Any:
+        if (
+            args
+            and isinstance(args[0], (str, bytes, os.PathLike))
+            and os.fspath(args[0]) in spellings
+        ):
+            args = (copy, *args[1:])
+        return original(*args, **kwargs)
+
+    stat = os.stat
+    for owner, name in ((builtins, "open"), (io, "open"), (os, "stat")):
+        compat.wrap(owner, name, on_the_copy)
+    # The standard library looks a function up in these sets to learn what it can do.
+    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        if stat in functions:
+            functions.add(os.stat)
+    compat.set_option("args", (stand_in,))
+    AnsibleCollectionConfig.playbook_paths = [os.path.dirname(stand_in)]

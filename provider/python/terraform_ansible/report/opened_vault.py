@@ -1,0 +1,90 @@
+"""Opens a vault for `ansible_vault`, with the passwords that Ansible has found."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible.errors import AnsibleError
+
+from terraform_ansible import compat, hooks
+from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.protocol.events import OpenedVault
+
+# This is a whole vault, or one value as `encrypt_string` prints it without a name.
+_ONE_VAULT = re.compile(r"\s*(?:!vault\s*\|-?\s*)?(\$ANSIBLE_VAULT;.*)", re.S)
+
+
+class _UnreadableError(Exception):
+    """Its message is for the user, and quotes nothing of the vault."""
+
+
+def install() -> None:
+    hooks.playbook_loaded.append(_report)
+
+
+def _report(playbook: Any) -> None:
+    vault = compat.vault_of(playbook.get_plays()[0].get_loader())
+    written = Path(settings()["vault"] or "").read_bytes().decode("utf-8-sig")
+    try:
+        opened = _open(written, vault)
+    except _UnreadableError as error:
+        opened = {"text": "", "values": None, "error": str(error)}
+    emit({"opened_vault": opened})
+
+
+def _open(written: str, vault: Any) -> OpenedVault:
+    whole = _ONE_VAULT.fullmatch(written)
+    text = _decrypt(whole[1], vault, "it") if whole else written
+    inline_values = []
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    def decrypt_value(_: Any, node: Any) -> str:
+        inline_values.append(node)
+        return _decrypt(node.value, vault, f"the value on line {node.start_mark.line + 1}")
+
+    def construct_untagged(loader: Any, node: Any) -> Any:
+        if isinstance(node, yaml.ScalarNode):
+            return node.value
+        is_list = isinstance(node, yaml.SequenceNode)
+        return (loader.construct_sequence if is_list else loader.construct_mapping)(node, deep=True)
+
+    Loader.add_constructor("!vault", decrypt_value)
+    for tag in ("!unsafe", "tag:yaml.org,2002:timestamp"):
+        Loader.add_constructor(tag, construct_untagged)
+    try:
+        # JSON has no infinity and no NaN, so those become text.
+        values = json.loads(json.dumps(yaml.load(text, Loader), default=str), parse_constant=str)
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        if not whole:
+            mark = getattr(error, "problem_mark", None)
+            place = f" (line {mark.line + 1})" if mark else ""
+            raise _UnreadableError(f"It is neither a vault nor YAML{place}.") from None
+        values = None
+    if not isinstance(values, (dict, list)):
+        if not whole:
+            raise _UnreadableError("It is neither a vault nor a YAML map or list.")
+        values = None
+    elif inline_values:
+        text = yaml.safe_dump(values, allow_unicode=True, sort_keys=False)
+    return {"text": text, "values": values, "error": None}
+
+
+def _decrypt(envelope: str, vault: Any, what: str) -> str:
+    lines = [line.strip() for line in envelope.strip().splitlines()]
+    try:
+        return bytes(vault.decrypt("\n".join(lines))).decode()
+    except UnicodeDecodeError:
+        raise _UnreadableError(f"What is encrypted in {what} is not UTF-8 text.") from None
+    except AnsibleError:
+        vault_id = "".join(lines[:1]).split(";")[3:]
+        hint = f" Its vault id is `{vault_id[0]}`." if vault_id else ""
+        why = f"No password opens {what}, or it is damaged.{hint}"
+        raise _UnreadableError(
+            f"{why} Check `vault_passwords` and `vault_password_files`."
+        ) from None

@@ -1,0 +1,73 @@
+//! The types that only read: one check, or the opening of a vault. Nothing of them is remembered.
+
+use super::Engine;
+use super::job::Job;
+use crate::ansible::paths::Paths;
+use crate::ansible::plan::Purpose;
+use crate::model::config::Config;
+use crate::model::hosts::scope::Scope;
+use crate::model::hosts::targets::Targets;
+use crate::model::query::{self, QueryResult};
+use crate::model::run::event::OpenedVault;
+use crate::model::state::private::PrivateState;
+use crate::model::state::selection::Selection;
+use crate::model::support::problem::Problem;
+
+/// Past this size a file is not one of variables.
+const MOST_VAULT_BYTES: u64 = 64 << 20;
+
+impl Engine {
+    pub async fn query(&self, config: &Config) -> Result<QueryResult, Problem> {
+        let mut job = Job::new(self, config);
+        let checking = query::host_key_checking(&config.credentials, &self.default_credentials);
+        job.config.credentials.ssh.host_key_checking = Some(checking);
+        job.verify_files()?;
+
+        let nothing = PrivateState::default();
+        let selection = Selection::for_check(&job.config, job.locate(&nothing).await, &nothing);
+        let mut check = None;
+        if let Some(scope) = &selection.present {
+            let driver = job.driver(&selection.targets).await?;
+            let run = driver.check(Purpose::Check, None, scope, &nothing, &nothing.pins).await?;
+            check = Some((driver.unless_refused(run).await?, scope));
+        }
+        QueryResult::of(check, &selection, &config.policy, &config.run.playbook_name())
+    }
+
+    /// The text of the vault that the argument `file` names.
+    pub fn read_vault(&self, config: &Config, file: &str) -> Result<String, Problem> {
+        let paths = Paths::new(&self.terraform_folder, &config.run);
+        let path = paths.existing(file, "vault", "file".into())?;
+        let failed = |why: String| {
+            Problem::new("Cannot read the vault", format!("`{file}`: {why}.")).at("file")
+        };
+        if !path.metadata().is_ok_and(|status| status.is_file() && status.len() <= MOST_VAULT_BYTES)
+        {
+            return Err(failed(format!(
+                "it is not a file of at most {} MiB",
+                MOST_VAULT_BYTES >> 20
+            )));
+        }
+        std::fs::read_to_string(path).map_err(|error| failed(error.to_string()))
+    }
+
+    /// Ansible does the opening, so that every way to give it a password works as in a run.
+    pub async fn open_vault(&self, config: &Config, text: &str) -> Result<OpenedVault, Problem> {
+        let mut job = Job::new(self, config);
+        job.config.run.hosts = Some(Default::default());
+        job.config.run.playbook_content = Some("- hosts: localhost\n".to_owned());
+        // No host is contacted, so a key that is not there yet is no fault.
+        job.config.credentials.ssh = Default::default();
+        job.files = job.paths.resolve_all(&job.config);
+        let no_hosts = Targets::new();
+        let driver = job.driver(&no_hosts).await?;
+        let mut run = driver.open_vault(text, &Scope::default()).await?;
+        match run.trace.vault.take() {
+            Some(opened) => Ok(opened),
+            None => {
+                let why = driver.unless_refused(run).await?.interruption("check").1;
+                Err(Problem::new("Cannot open the vault", why))
+            }
+        }
+    }
+}

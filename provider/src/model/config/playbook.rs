@@ -1,0 +1,52 @@
+//! The ways to say what runs: a file, a collection's playbook, inline text, or a list of roles.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::RunArguments;
+
+/// Text that Ansible takes for a file of this name in the working folder.
+#[derive(Clone, Debug)]
+pub struct InlinePlaybook {
+    pub file_name: &'static str,
+    /// The argument that it comes from.
+    pub argument: &'static str,
+    pub text: String,
+}
+
+impl RunArguments {
+    pub fn inline_playbook(&self) -> Option<InlinePlaybook> {
+        let file_name = self.inline_file_name()?;
+        if let Some(text) = self.playbook_content.clone() {
+            return Some(InlinePlaybook { file_name, argument: "playbook_content", text });
+        }
+        // A JSON string is also one in YAML.
+        let roles = self.roles.iter().map(|role| format!("    - {}\n", json!(role))).join("");
+        Some(InlinePlaybook {
+            file_name,
+            argument: "roles",
+            text: format!("- hosts: all\n  roles:\n{roles}"),
+        })
+    }
+
+    /// The argument `playbook`, or else the name that stands for inline text.
+    pub fn playbook_path(&self) -> &str {
+        self.inline_file_name().unwrap_or(&self.playbook)
+    }
+
+    /// The brackets keep it from hiding a real file.
+    fn inline_file_name(&self) -> Option<&'static str> {
+        let of_roles = (!self.roles.is_empty()).then_some("<roles>");
+        self.playbook_content.as_ref().map(|_| "<playbook_content>").or(of_roles)
+    }
+}
+
+/// Whether it has the form `namespace.collection.playbook`. A file can have such a name too.
+pub fn may_name_a_collections_playbook(name: &str) -> bool {
+    let is_word =
+        |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let parts = name.split('.').collect_vec();
+    parts.len() >= 3
+        && parts.iter().all(|part| is_word(part))
+        && !matches!(parts[parts.len() - 1], "yml" | "yaml" | "json")
+}

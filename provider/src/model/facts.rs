@@ -1,0 +1,132 @@
+//! A host's facts, in a form that stays the same from one plan to the next.
+
+use serde_json::{Map, Value as Json};
+
+use super::config::RunArguments;
+
+const PLAYBOOK: &str = r#"
+- hosts: all
+  gather_facts: false
+  tasks:
+    - name: Gather facts
+      ansible.builtin.gather_facts:
+        gather_subset: "{{ terraform_gather_subset or omit }}"
+        filter: "{{ terraform_filter or omit }}"
+      register: terraform_gathered
+    - name: Publish the facts
+      ansible.builtin.set_stats:
+        per_host: true
+        aggregate: false
+        data:
+          facts: "{{ terraform_gathered.ansible_facts | default({}) }}"
+"#;
+
+/// These facts are left out unless `filter` names them in full. `env` can hold secrets too.
+const VOLATILE_FACTS: [&str; 10] = [
+    "date_time",
+    "env",
+    "facter",
+    "lastboot",
+    "loadavg",
+    "memfree_mb",
+    "ohai",
+    "pagefilefree_mb",
+    "swapfree_mb",
+    "uptime_seconds",
+];
+
+/// These are left out of the facts that have them, such as `mounts` and `memory_mb`.
+const VOLATILE_KEYS: [&str; 9] = [
+    "block_available",
+    "block_used",
+    "cached",
+    "free",
+    "inode_available",
+    "inode_used",
+    "nocache",
+    "size_available",
+    "used",
+];
+
+/// These come in another order each time.
+const UNORDERED_FACTS: [&str; 6] = [
+    "all_ipv4_addresses",
+    "all_ipv6_addresses",
+    "interfaces",
+    "mounts",
+    "virtualization_tech_guest",
+    "virtualization_tech_host",
+];
+
+/// These tell of the gathering, and not of the host.
+const NO_FACTS: [&str; 3] = ["gather_subset", "module_setup", "_ansible_facts_gathered"];
+
+/// `run` with a playbook that publishes each host's facts under `facts`.
+pub fn gathering(
+    mut run: RunArguments,
+    gather_subset: &[String],
+    filter: &[String],
+) -> RunArguments {
+    run.playbook_content = Some(PLAYBOOK.to_owned());
+    run.extra_vars.insert("terraform_gather_subset".to_owned(), gather_subset.into());
+    run.extra_vars.insert("terraform_filter".to_owned(), filter.into());
+    run
+}
+
+pub fn stable(gathered: &Json, filter: &[String]) -> Json {
+    let without_prefix = |name: &str| name.strip_prefix("ansible_").unwrap_or(name).to_owned();
+    let mut facts = Map::new();
+    for (name, value) in gathered.as_object().into_iter().flatten() {
+        let (name, mut value) = (without_prefix(name), value.clone());
+        if NO_FACTS.contains(&&*name) || name.starts_with("discovered_interpreter_") {
+            continue;
+        }
+        let is_named = filter.iter().any(|pattern| without_prefix(pattern) == name);
+        let of_other_tool = name.starts_with("facter_") || name.starts_with("ohai_");
+        if !is_named && (VOLATILE_FACTS.contains(&&*name) || of_other_tool) {
+            continue;
+        }
+        // Custom facts can use any name.
+        if !is_named && name != "local" {
+            remove_volatile_keys(&mut value);
+        }
+        if let Some(items) = value.as_array_mut().filter(|_| UNORDERED_FACTS.contains(&&*name)) {
+            items.sort_by_cached_key(|item| item.get("mount").unwrap_or(item).to_string());
+        }
+        facts.insert(name, value);
+    }
+    facts.into()
+}
+
+fn remove_volatile_keys(value: &mut Json) {
+    match value {
+        Json::Array(items) => items.iter_mut().for_each(remove_volatile_keys),
+        Json::Object(entries) => {
+            entries.retain(|key, _| !VOLATILE_KEYS.contains(&key.as_str()));
+            entries.values_mut().for_each(remove_volatile_keys);
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_changes_by_itself_is_left_out_unless_the_filter_names_it() {
+        let gathered = json!({
+            "ansible_date_time": {"hour": "3"},
+            "ansible_env": {"TOKEN": "x"},
+            "ansible_local": {"disk": {"free": 1}},
+            "ansible_mounts": [{"mount": "/b", "size_available": 1}, {"mount": "/a"}],
+            "module_setup": true,
+        });
+        let expected =
+            json!({"local": {"disk": {"free": 1}}, "mounts": [{"mount": "/a"}, {"mount": "/b"}]});
+        assert_eq!(stable(&gathered, &["*".into()]), expected);
+        assert_eq!(stable(&gathered, &["ansible_date_time".into()])["date_time"]["hour"], "3");
+    }
+}

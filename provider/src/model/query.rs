@@ -1,0 +1,88 @@
+//! What one check tells when no apply has gone before it, and nothing is stored after it.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value as Json};
+
+use super::config::{Credentials, HostKeyChecking, Policy};
+use super::drift::coverage;
+use super::drift::verdict::judge;
+use super::hosts::scope::Scope;
+use super::run::event::TaskStatus;
+use super::run::finished::FinishedRun;
+use super::run::progress;
+use super::state::inputs::edits::Edits;
+use super::state::private::PrivateState;
+use super::state::refresh::RefreshResult;
+use super::state::selection::Selection;
+use super::support::mask::Mask;
+use super::support::problem::Problem;
+
+#[derive(Default)]
+pub struct QueryResult {
+    /// It has the observation and the blind spots, as after a refresh.
+    pub private: PrivateState,
+    pub outputs: Json,
+    pub unmasked_outputs: Json,
+    pub warnings: Vec<Problem>,
+}
+
+/// With nowhere to keep a pin, `pin` would trust any key. So it counts only if the block itself asks
+/// for it, and not if it is the provider's default for resources.
+pub fn host_key_checking(own: &Credentials, defaults: &Credentials) -> HostKeyChecking {
+    let default = defaults.ssh.host_key_checking.filter(|mode| *mode != HostKeyChecking::Pin);
+    own.ssh.host_key_checking.or(default).unwrap_or(HostKeyChecking::Strict)
+}
+
+impl QueryResult {
+    /// There is no `check` if every host is absent.
+    pub fn of(
+        check: Option<(FinishedRun, &Scope)>,
+        selection: &Selection,
+        policy: &Policy,
+        playbook: &str,
+    ) -> Result<QueryResult, Problem> {
+        let nothing = Json::from(Map::new());
+        let mut query = QueryResult {
+            outputs: nothing.clone(),
+            unmasked_outputs: nothing,
+            ..Default::default()
+        };
+        let mut result = RefreshResult::default();
+        if let Some((check, scope)) = check {
+            verify_outputs(&check)?;
+            query.private = PrivateState::for_query(&check.trace);
+            result.verdict = judge(&check, scope, &query.private, policy);
+            query.outputs = progress::outputs(&check.trace, &check.mask);
+            query.unmasked_outputs = progress::outputs(&check.trace, &Mask::new([]));
+            query.warnings.extend(check.warnings.besides(&Default::default(), playbook));
+        }
+        query.private =
+            query.private.after_refresh(policy, Edits::new(), result.with_absent_hosts(selection));
+        Ok(query)
+    }
+}
+
+/// A skipped command registers an empty output, which must not pass for the host's answer.
+fn verify_outputs(check: &FinishedRun) -> Result<(), Problem> {
+    let coverage: BTreeMap<_, _> = coverage::account(&check.trace, None);
+    for (name, host) in &check.trace.hosts {
+        for outcome in host.outcomes.iter().filter(|it| it.task.module() == "set_stats") {
+            let task = format!("On {name}, task \"{}\" at {}", outcome.label, outcome.task.place());
+            if let Some(root) = coverage[name].root_of(outcome) {
+                let detail = format!(
+                    "{task} depends on task \"{}\", which does not run in a check as it would in an \
+                     apply. If that task only reads, give it `check_mode: false`, or `changed_when: \
+                     false` and an entry in `probes`.",
+                    root.task
+                );
+                return Err(Problem::new("An output comes from a skipped task", detail));
+            }
+            if outcome.status == TaskStatus::Failed && !outcome.ignored {
+                let detail = format!("{task} failed:\n{}", check.mask.message(outcome.message()));
+                return Err(Problem::new("An output cannot be computed", detail));
+            }
+        }
+    }
+    Ok(())
+}
