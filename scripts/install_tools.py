@@ -26,6 +26,11 @@ LOCKS = Path(__file__).resolve().parent.parent / "provider/locks"
 CONDA = {
     "python": ["python=3.12"],
     "python-3.13": ["python=3.13"],
+    # These are for hosts. Each ansible-core supports one of these Pythons as its oldest.
+    "python-3.7": ["python=3.7"],
+    "python-3.8": ["python=3.8"],
+    "python-3.9": ["python=3.9"],
+    "powershell": ["powershell=7.5"],
     "terraform": ["terraform=1.15.5"],
     "terraform-1.5": ["terraform=1.5.7"],
     "opentofu": ["opentofu=1.11.5"],

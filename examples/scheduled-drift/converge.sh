@@ -2,8 +2,11 @@
 # Plans, reports, and applies that plan only if there is drift and the plan does nothing but repair it.
 # Run it in an initialised root module. It writes the report to standard output, as Markdown.
 #
+# If REPORTS names a folder, the report also goes there as `drift.html` and as JUnit in `drift.xml`.
+#
 # Exits 0 if there was no drift or the plan was applied, 3 if a host would be rebuilt, 4 if the plan
-# does more than repair drift, and 1 on an error.
+# does more than repair drift, and 1 on an error. A finding that no apply undoes, as one of `track` under
+# `on_unmanaged = "warn"`, is in each report until someone deals with it.
 set -eu
 
 cli=${TERRAFORM:-terraform}
@@ -15,6 +18,12 @@ trap 'rm -rf "$work"' EXIT
 
 "$cli" plan -input=false -out="$work/plan" >&2
 "$cli" show -json "$work/plan" >"$work/plan.json"
+
+if [ -n "${REPORTS:-}" ]; then
+  mkdir -p "$REPORTS"
+  "$provider" report --format html "$work/plan.json" >"$REPORTS/drift.html" || [ $? = 2 ]
+  "$provider" report --format junit "$work/plan.json" >"$REPORTS/drift.xml" || [ $? = 2 ]
+fi
 
 status=0
 "$provider" report --format markdown --forbid-rebuild --repairs-only "$work/plan.json" || status=$?

@@ -39,3 +39,10 @@ jobs:
         run: ./converge.sh >>"$GITHUB_STEP_SUMMARY"
         env:
           TF_VAR_ssh_private_key: ${{ secrets.SSH_PRIVATE_KEY }}
+          REPORTS: ${{ runner.temp }}/reports
+      # With `track` and `attribution`, the page also has what no playbook manages, and who changed it.
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: drift
+          path: ${{ runner.temp }}/reports

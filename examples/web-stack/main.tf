@@ -28,6 +28,11 @@ resource "ansible_run" "stack" {
   # One dead app host must not block the repair of another.
   on_unreachable = "warn"
 
+  # What no task manages stays a finding, with who did it, until it is undone or accepted.
+  track        = ["packages", "users", "services", "ports"]
+  on_unmanaged = "warn"
+  attribution  = true
+
   # This command only reads, so a plan may run it.
   probes = ["postgresql : Try the app's login"]
 }

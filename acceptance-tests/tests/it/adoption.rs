@@ -41,31 +41,37 @@ fn moved_from_null_resource_and_terraform_data() {
 /// Only the source's state takes part in a move, so our own binary stands in for that provider.
 #[test]
 fn moved_from_the_official_providers_ansible_playbook() {
+    move_from("ansible/ansible", "ansible_playbook");
+}
+
+#[test]
+fn moved_from_marshallfords_ansible_navigator_run() {
+    move_from("marshallford/ansible", "ansible_navigator_run");
+}
+
+fn move_from(provider: &str, kind: &str) {
     let mut project = Project::local(CONFIG, "provider = osdrift");
     project.cli = "terraform".to_owned();
-    let both = "ansible = { source = \"ansible/ansible\" }\nosdrift =";
-    project.write("versions.tf", project.read("versions.tf").replace("ansible =", both));
+    let both = format!("ansible = {{ source = {provider:?} }}\nosdrift =");
+    project.write("versions.tf", project.read("versions.tf").replace("ansible =", &both));
     let config = project.read("../cli.tfrc");
     let plugins = project.outside("plugins");
     project.write(
         "../cli.tfrc",
         config
-            .replace(
-                "dev_overrides {",
-                &format!("dev_overrides {{\n\"ansible/ansible\" = {plugins:?}\n"),
-            )
+            .replace("dev_overrides {", &format!("dev_overrides {{\n{provider:?} = {plugins:?}\n"))
             .replacen(" }\n", "\n}\n", 1),
     );
     let state = json!({
         "version": 4, "terraform_version": "1.5.7", "serial": 1, "lineage": "0", "outputs": {},
         "resources": [{
-            "mode": "managed", "type": "ansible_playbook", "name": "app",
-            "provider": "provider[\"ansible/ansible\"]",
+            "mode": "managed", "type": kind, "name": "app",
+            "provider": format!("provider[{provider:?}]"),
             "instances": [{"schema_version": 0, "attributes": {"id": "old-id", "name": "node1", "playbook": "site.yml"}}],
         }],
     });
     project.write("terraform.tfstate", state.to_string());
-    project.write("moved.tf", "moved {\n from = ansible_playbook.app\n to = ansible_run.app\n}\n");
+    project.write("moved.tf", format!("moved {{\n from = {kind}.app\n to = ansible_run.app\n}}\n"));
     project.apply().has("0 to add, 1 to change, 0 to destroy");
     assert_eq!(project.state()["id"], "old-id");
 }

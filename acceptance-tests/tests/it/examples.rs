@@ -1,4 +1,5 @@
-//! Each folder in `examples`. `action.rs`, `pipeline.rs` and `web_stack.rs` run the others.
+//! Each folder in `examples`. `action.rs`, `pipeline.rs`, `reading.rs` and `web_stack.rs` run the
+//! others.
 
 use std::process::Command;
 
@@ -6,7 +7,7 @@ use acceptance_tests::{Lab, Output, Project, mirror, tools};
 
 use crate::HAND_EDIT;
 
-fn example(name: &str) -> Project {
+pub fn example(name: &str) -> Project {
     let project = Project::default();
     std::fs::remove_file(project.folder.join("versions.tf")).unwrap();
     project.copy(&format!("examples/{name}"));
@@ -20,7 +21,21 @@ fn every_example_has_a_test() {
         .map(|it| it.unwrap().file_name())
         .collect();
     names.sort();
-    assert_eq!(names, ["action", "docker-lab", "local", "scheduled-drift", "ssh", "web-stack"]);
+    assert_eq!(
+        names,
+        [
+            "action",
+            "audit",
+            "docker-lab",
+            "facts",
+            "join-token",
+            "local",
+            "scheduled-drift",
+            "ssh",
+            "vault",
+            "web-stack"
+        ]
+    );
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod fast;
 mod generated;
 mod guards;
 mod harness;
+mod host_kinds;
 mod identity;
 mod inputs;
 mod needless_checks;
@@ -27,6 +28,7 @@ mod own_ansible;
 mod pipeline;
 mod policy;
 mod readable;
+mod reading;
 mod released_schema;
 mod released_state;
 mod repairs;
@@ -38,6 +40,7 @@ mod streams;
 mod unmanaged;
 mod values;
 mod web_stack;
+mod what_runs;
 mod workers;
 
 /// A task for [`acceptance_tests::Project::local`] that manages `../host/app.conf`.

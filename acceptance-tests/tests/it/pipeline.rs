@@ -141,6 +141,7 @@ fn the_scheduled_drift_script_converges_only_if_the_plan_does_nothing_but_repair
     let converge = || {
         let mut command =
             project.program(tools::repository().join("examples/scheduled-drift/converge.sh"));
+        command.env("REPORTS", project.outside("reports"));
         Output::of(
             command.env("TERRAFORM", tools::cli(&project.cli)).env("PROVIDER", tools::provider()),
         )
@@ -170,6 +171,9 @@ fn the_scheduled_drift_script_converges_only_if_the_plan_does_nothing_but_repair
 
     project.write("other.tf", other);
     converge().exits(0).has("The plan was applied.");
+    for report in ["../reports/drift.html", "../reports/drift.xml"] {
+        assert!(project.read(report).contains("Install app.conf"), "{report}");
+    }
     project.no_changes();
 }
 

@@ -32,7 +32,9 @@ fn the_second_day() {
     a_held_host_stays_as_it_is_and_in_the_balancer(&stack);
     a_dead_host_keeps_only_the_balancer_from_repairs(&stack);
     a_new_host_joins_the_balancer(&stack);
+    stack.host("db").sh("useradd temp");
     a_new_password_rolls_through_the_hosts(&stack);
+    a_rogue_account_has_outlasted_that_deploy(&stack);
     a_second_checkout_runs_nothing(&mut stack);
 }
 
@@ -110,6 +112,14 @@ fn a_new_password_rolls_through_the_hosts(stack: &Stack) {
         ["app1 out", "app1 in", "app2 out", "app2 in", "app3 out", "app3 in"]
     );
     stack.serves(&["Hello from app1", "Hello from app2", "Hello from app3"]);
+}
+
+fn a_rogue_account_has_outlasted_that_deploy(stack: &Stack) {
+    let findings = details(&stack.project.state())["hosts"]["db"]["findings"].take();
+    assert_eq!(findings.as_array().unwrap().len(), 1, "{findings}");
+    assert_eq!(findings[0]["path"], "user:temp");
+    assert!(findings[0]["attribution"]["changed_at"].is_string());
+    stack.host("db").sh("userdel temp");
 }
 
 /// It has another home too, so nothing that the provider has cached comes along.

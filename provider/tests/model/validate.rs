@@ -3,7 +3,8 @@
 use provider::model::config::validate;
 use serde_json::{Value as Json, json};
 
-fn places(arguments: Json) -> Vec<String> {
+fn places(mut arguments: Json) -> Vec<String> {
+    arguments.as_object_mut().unwrap().entry("playbook").or_insert("site.yml".into());
     validate::resource(&arguments, |_| true)
         .iter()
         .map(|problem| problem.place.to_string())

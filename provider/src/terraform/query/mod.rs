@@ -13,8 +13,9 @@ use super::diagnostics::{unless_invalid, warning};
 use super::provider::ProviderContext;
 use super::run::{attributes, notices};
 use crate::model::query::QueryResult;
-use crate::model::state::assessment::assess;
+use crate::model::state::assessment::{Assessment, assess};
 use crate::model::support::problem::Problem;
+use crate::model::support::text::difference;
 
 pub(super) struct Query {
     provider: Arc<ProviderContext>,
@@ -68,11 +69,22 @@ impl Query {
         let assessment = assess(&config.policy, &result.private);
         block.set("status", assessment.status.name().into());
         block.set("drifted_hosts", Value::from_plain(&json!(assessment.drifted)));
-        block.set("host_state", attributes::host_state(&assessment, None));
+        block.set("host_state", host_state(&assessment));
         block.set("unchecked", attributes::blind_spots(&result.private));
         block.set("outputs", Value::dynamic(outputs(&result)));
         let warnings = notices::not_checked(&config, &result.private.observation);
         let diagnostics = warnings.into_iter().chain(result.warnings).map(warning).collect();
         Ok(ValueResponse { value: block, diagnostics })
     }
+}
+
+/// No planned value follows that Terraform could compare it with, so it holds the difference itself.
+fn host_state(assessment: &Assessment) -> Value {
+    let mut state = json!({});
+    for (host, tasks) in &assessment.texts {
+        for (task, texts) in tasks {
+            state[host.as_str()][task] = difference(&texts.observed, &texts.wanted).into();
+        }
+    }
+    Value::from_plain(&state)
 }

@@ -37,6 +37,8 @@ _MOST_KEY_FILE_BYTES = 4 << 20
 # Debian puts a kernel's release in the name of its package, so each upgrade adds a name.
 _KERNEL_RELEASE = re.compile(r"(?<=-)\d+\.\d+\.\d+[-+][a-z]*\d+")
 
+_RPM_DATABASES = ("/var/lib/rpm", "/usr/lib/sysimage/rpm")
+
 # systemd starts these for a login.
 _OF_SESSIONS = ("user@", "getty@", "autovt@", "serial-getty@", "container-getty@", "console-getty")
 
@@ -84,7 +86,8 @@ def packages() -> dict[str, str]:
         lines = _run("dpkg-query", "-Wf", "${db:Status-Status} ${Package} ${Version}\n")
         is_gone = ("not-installed", "config-files")
         found += [line.split(" ")[1:] for line in lines if not line.startswith(is_gone)]
-    if shutil.which("rpm"):
+    # busybox has an `rpm` that cannot list, and a real one would make itself a database.
+    if shutil.which("rpm") and any(map(os.path.isdir, _RPM_DATABASES)):
         quick = ("--nodigest", "--nosignature")
         lines = _run("rpm", "-qa", *quick, "--qf", "%{NAME} %{VERSION}-%{RELEASE}\n")
         found += [line.split(" ") for line in lines]
