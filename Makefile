@@ -24,7 +24,24 @@ SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths ag
 	failures::apply_waits failures::frozen failures::no_orphans \
 	fast::only_the_changed fast::some_hazards identity::a_bastion_by identity::given_keys own_ansible::a_wheel \
 	pipeline::inventory_serves pipeline::report_tells policy:: requirements::roles \
-	secrets::a_provider_value shipping::both_clis values::paths_with web_stack::
+	secrets::a_provider_value shipping::both_clis values::paths_with web_stack:: \
+	adoption::moved_from_the execution_environment::an_ordinary execution_environment::one_container \
+	reading::a_query_calls reading::all_facts unmanaged::a_reboot unmanaged::under_warn \
+	what_runs::a_collections what_runs::become what_runs::roles \
+	workers::each_reaches workers::no_worker workers::one_is_killed workers::the_hosts
+
+# These need more images and tools, and are left to `make test-matrix`.
+HOST_TESTS = host_kinds::
+HOST_TOOLS = python-3.7 python-3.8 python-3.9 powershell
+
+# Runs the tests $(1) with Ansible in each of the other places.
+IN_EACH_PLACE = for place in own container workers; do \
+	TEST_PLACE=$$place $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(1) || exit; done
+CORE_TESTS = concurrency::an_apply_that coverage::a_failure coverage::what_depends drift::on_terraform \
+	drift::refresh_only edits::a_saved edits::each failures::a_check_that fast::a_real_task \
+	fast::a_replay_runs fast::ctrl_c identity::a_bastion_with identity::a_changed identity::an_agent \
+	needless_checks::a_new_watch secrets::each_spelling secrets::ephemeral unmanaged::track_names \
+	reading::a_query reading::a_vault reading::all_facts what_runs::become what_runs::inline what_runs::roles
 
 .PHONY: build tools demo demo-docker test test-slow test-unit test-matrix test-generated lint bench docs locks contract streams release-fixtures dist
 
@@ -48,7 +65,8 @@ test: build test-unit
 	$(INSTALL) $(TEST_TOOLS)
 ifeq ($(TESTS),)
 	.tools/ansible-2.17/bin/python -m pytest -n auto --dist loadfile
-	$(ACCEPT) $(addprefix --skip=,$(SLOW_TESTS))
+	$(ACCEPT) $(addprefix --skip=,$(SLOW_TESTS) $(HOST_TESTS))
+	$(call IN_EACH_PLACE,drift::on_terraform secrets::ephemeral)
 else
 	$(ACCEPT)
 endif
@@ -56,6 +74,7 @@ endif
 test-slow: TESTS = $(SLOW_TESTS)
 test-slow: build
 	$(INSTALL) $(TEST_TOOLS)
+	$(CARGO_TEST) --test report -- --ignored
 	$(ACCEPT)
 
 # The tests that need neither Terraform nor Docker. TESTS names Rust tests, so it leaves out pytest.
@@ -67,20 +86,23 @@ ifeq ($(TESTS),)
 endif
 
 # The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each. The
-# fast checks lean on Ansible's private parts, so their tests run on every release.
+# fast checks lean on Ansible's private parts, so their tests run on every release. Then the core tests
+# run with Ansible in each other place, and one host of each kind is tried.
 FAST_CHECK_TESTS = agreement:: fast:: generated:: needless_checks:: runners::
 MIDDLE_ANSIBLES = ansible-2.18 ansible-2.19 ansible-2.20 ansible-2.21
-test-matrix: TESTS = $(FAST_CHECK_TESTS) adoption:: check_mode:: checkouts:: coverage:: dependent_hosts:: drift:: edits:: errors:: failures::a_timeout identity:: inputs:: readable:: repairs:: secrets:: values::
+test-matrix: TESTS = $(FAST_CHECK_TESTS) adoption:: check_mode:: checkouts:: coverage:: dependent_hosts:: drift:: edits:: errors:: failures::a_timeout identity:: inputs:: readable:: repairs:: secrets:: values:: what_runs:: host_kinds::the_oldest
 test-matrix: build
-	$(INSTALL) $(TEST_TOOLS) $(MIDDLE_ANSIBLES) terraform-1.5
+	$(INSTALL) $(TEST_TOOLS) $(MIDDLE_ANSIBLES) $(HOST_TOOLS) terraform-1.5
 	for release in ansible-2.17 $(MIDDLE_ANSIBLES) ansible-2.22; do \
 	  .tools/$$release/bin/python -m pytest -n auto --dist loadfile || exit; \
 	done
 	for release in $(MIDDLE_ANSIBLES); do \
-	  TEST_ANSIBLE=$$release $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(FAST_CHECK_TESTS) || exit; \
+	  TEST_ANSIBLE=$$release $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(FAST_CHECK_TESTS) host_kinds::the_oldest || exit; \
 	done
 	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT)
 	TEST_CLI=opentofu TEST_ANSIBLE=ansible-2.22 $(ACCEPT)
+	$(call IN_EACH_PLACE,$(CORE_TESTS))
+	$(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(HOST_TESTS)
 
 # Generated playbooks against a real run of plain Ansible. `make test` tries only the first few.
 test-generated: SEEDS ?= 0..300

@@ -138,10 +138,15 @@ fn powershell_with_windows_modules() {
     let Some(mut lab) = Lab::start(0) else { return };
     let (host, folder) = add_host_with_tool(&mut lab, "powershell");
     host.sh(&format!("ln -s {folder}/powershell/pwsh /usr/bin/pwsh; rm /usr/bin/python3*"));
+    host.sh("usermod -s /usr/bin/pwsh ansible");
     let playbook = "- hosts: all\n  gather_facts: false\n  tasks:\n\
         \x20   - ansible.windows.win_ping:\n\
         \x20   - {name: Make the folder, ansible.windows.win_file: {path: /tmp/app, state: directory}}\n";
     let mut project = Project::new(playbook, &(lab.arguments() + UNMANAGED));
+    project.write(
+        "group_vars/all.yml",
+        "ansible_shell_type: powershell\nansible_pwsh_interpreter: pwsh",
+    );
     // Earlier releases run PowerShell modules only on Windows.
     project.ansible = "ansible-2.22".to_owned();
     project.set("ANSIBLE_COLLECTIONS_PATH", tools::folder("collections").display());
