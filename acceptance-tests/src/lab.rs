@@ -89,6 +89,17 @@ impl Lab {
         Host { name: name.to_owned(), container, address }
     }
 
+    /// Adds a host that runs systemd.
+    pub fn boot(&mut self, name: &str) -> Host {
+        let options = "--init=false --cap-add SYS_ADMIN --cap-add SYS_PTRACE --cgroupns private \
+                       --tmpfs /run --tmpfs /run/lock";
+        let options: Vec<_> = options.split_whitespace().collect();
+        let host = self.launch_image(&variant_image("systemd"), &self.name, name, &options);
+        host.wait_for_sshd();
+        self.hosts.push(host.clone());
+        host
+    }
+
     pub fn key_file(&self) -> PathBuf {
         self.keys.path().join("key")
     }

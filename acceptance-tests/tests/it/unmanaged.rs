@@ -3,23 +3,13 @@
 use std::process::Command;
 
 use acceptance_tests::process::wait_until;
-use acceptance_tests::{Host, Lab, Output, Project, variant_image};
+use acceptance_tests::{Lab, Output, Project};
 use serde_json::{Value as Json, json};
 
 use crate::fast::{FULL, REPLAYED, logging};
 use crate::{COUNT, SITE};
 
 const TRACK: &str = r#"track = ["packages", "users", "services", "ports"]"#;
-
-fn boot(lab: &mut Lab) -> Host {
-    let options = "--init=false --cap-add SYS_ADMIN --cap-add SYS_PTRACE --cgroupns private \
-                   --tmpfs /run --tmpfs /run/lock";
-    let options: Vec<_> = options.split_whitespace().collect();
-    let host = lab.launch_image(&variant_image("systemd"), &lab.name, "node1", &options);
-    host.wait_for_sshd();
-    lab.hosts.push(host.clone());
-    host
-}
 
 /// Runs a command over SSH, as a person would.
 fn log_in(lab: &Lab, user: &str, command: &str) {
@@ -148,7 +138,7 @@ fn track_names_what_changed_and_lists_a_kind_that_a_host_cannot_give() {
 #[test]
 fn a_reboot_a_login_a_timer_and_a_restart_are_no_findings_and_a_persons_changes_are_attributed() {
     let Some(mut lab) = Lab::start(0) else { return };
-    let host = boot(&mut lab);
+    let host = lab.boot("node1");
     host.sh(
         r"cd /etc/systemd/system
           printf '[Service]\nExecStart=/usr/bin/python3 -m http.server 8000\n[Install]\nWantedBy=multi-user.target\n' >web.service

@@ -59,9 +59,7 @@ impl Fleet {
     }
 
     pub fn terraform(&self, arguments: &str, code: i32) -> Measure {
-        let measured = measure(&mut self.project.command(arguments), INTERVAL);
-        assert_eq!(measured.output.code, code, "{}", measured.output.text);
-        measured
+        terraform(&self.project, arguments, code)
     }
 
     /// No connection is left from an earlier run, as none is for a plan.
@@ -89,6 +87,12 @@ impl Fleet {
         let script = each.collect::<String>() + "wait";
         measure(self.project.program("sh").args(["-c", &script]), INTERVAL)
     }
+}
+
+pub fn terraform(project: &Project, arguments: &str, code: i32) -> Measure {
+    let measured = measure(&mut project.command(arguments), INTERVAL);
+    assert_eq!(measured.output.code, code, "{}", measured.output.text);
+    measured
 }
 
 pub fn pipelining() -> [(&'static str, String); 1] {

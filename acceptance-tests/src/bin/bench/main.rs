@@ -1,7 +1,7 @@
 //! `make bench`: a whole `terraform plan` or `apply` against `ansible-playbook`, on sshd containers.
 //!
-//! Arguments pick the parts. `share` measures the provider's own share. Any other is
-//! `WORKLOAD:HOSTS:ROUNDS`, and may end in one of these:
+//! Arguments pick the parts. `share` measures the provider's own share, and `track` what that
+//! argument costs. Any other is `WORKLOAD:HOSTS:ROUNDS`, and may end in one of these:
 //!
 //! - `:40ms`, or another round-trip delay between the controller and the hosts;
 //! - `:each`, for a resource for each host;
@@ -16,12 +16,13 @@ mod plans;
 mod relay;
 mod share;
 mod table;
+mod track;
 
 use std::time::Duration;
 
 use self::fleet::Shape;
 
-const ALL: [&str; 8] = [
+const ALL: [&str; 9] = [
     "base-server:3:3",
     "role-server:3:3",
     "base-server:3:1:40ms",
@@ -29,6 +30,7 @@ const ALL: [&str; 8] = [
     "role-server:10:1:each",
     "role-server:3:1:apply",
     "base-server:3:3:places",
+    "track",
     "share",
 ];
 
@@ -41,12 +43,12 @@ fn main() {
         if arguments.len() > 1 { arguments[1..].to_vec() } else { ALL.map(Into::into).into() };
     for part in parts {
         let words: Vec<_> = part.split(':').collect();
-        if words == ["share"] {
-            share::run();
+        if let [own @ ("share" | "track")] = words[..] {
+            (if own == "share" { share::run } else { track::run })();
             continue;
         }
         let [workload, hosts, rounds, ref variant @ ..] = words[..] else {
-            panic!("`{part}` is neither `share` nor `WORKLOAD:HOSTS:ROUNDS`")
+            panic!("`{part}` is not `share`, `track` or `WORKLOAD:HOSTS:ROUNDS`")
         };
         let mut shape = Shape { workload, hosts: hosts.parse().unwrap(), ..Shape::default() };
         match variant {
