@@ -87,6 +87,8 @@ def test_each_private_name_in_compat_and_on_hosts_is_declared():
     declared |= private_names(repr(compat.IMPORTED_BY_FORKS))
     # This is the prefix of many names, and if it changed it would only cause needless comparisons.
     declared.add("_ansible_")
+    # These belong to the journal, and to named tuples.
+    declared.update(["_BOOT_ID", "_PID", "_UID", "_replace"])
     for file in [PACKAGE / "compat.py", *(PACKAGE / "host").rglob("*.py")]:
         assert private_names(file.read_text()) - declared == set(), file
 
@@ -95,6 +97,7 @@ def test_each_declared_name_is_checked_for_some_feature(settings):
     settings.update(
         record=True, runners=True, prologue_only=True, lock={"token": "any"}, left_out={"held": []}
     )
+    settings.update(inline_playbook="any")
     needed = {name for feature in startup._features() for name in feature.needs}
     declared = {name for name in vars(compat).values() if isinstance(name, compat.Name)}
     assert needed == declared | set(CHECKED)

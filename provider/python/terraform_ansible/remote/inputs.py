@@ -20,7 +20,7 @@ from terraform_ansible.remote.job import Job
 # These stand for the `how` of inputs that are not files.
 _VARIABLE, _HOST_NAME = "variable", "host name"
 
-_SETTING_PREFIXES = ("ANSIBLE_", "_ANSIBLE_", "PYTHON")
+_SETTING = re.compile("_?ANSIBLE_|PYTHON")
 
 
 class Inputs:
@@ -90,7 +90,7 @@ class Inputs:
         return json.dumps({"inputs": inputs, "digest": digest})
 
     def _digest(self, inputs: list[tuple[str, str]]) -> str:
-        settings = [it for it in self._environment.items() if it[0].startswith(_SETTING_PREFIXES)]
+        settings = [it for it in self._environment.items() if _SETTING.match(it[0])]
         # A call can hold the path of a copy.
         slot = self._slot if self._job["root"] else ""
         parts = [slot, os.getuid(), sorted(settings), [self._read(*each) for each in inputs]]
