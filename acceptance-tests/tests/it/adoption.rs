@@ -1,7 +1,7 @@
 //! Existing hosts come under `ansible_run` with nothing destroyed, and stored state keeps opening.
 
 use acceptance_tests::Project;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use crate::CONFIG;
 
@@ -94,14 +94,8 @@ fn state_from_the_oldest_terraform_opens_whole() {
 
     // The baseline and the sources came through, or this plan would have changes.
     let refreshed = project.no_changes().refreshed();
-    for name in ["id", "status", "unchecked", "last_run", "inventory", "hold", "hosts"] {
-        assert_eq!(refreshed[name], stored[name], "{name}");
-    }
-    // Arguments that were added to `ssh` since then are null, as indexing gives for those that were not stored.
-    let (stored_ssh, refreshed_ssh) =
-        (stored["ssh"].as_object().unwrap(), refreshed["ssh"].as_object().unwrap());
-    for name in stored_ssh.keys().chain(refreshed_ssh.keys()) {
-        assert_eq!(refreshed_ssh[name], stored["ssh"][name], "ssh.{name}");
+    for name in ["id", "status", "unchecked", "last_run", "inventory", "hold", "hosts", "ssh"] {
+        assert_eq!(without_nulls(&refreshed[name]), without_nulls(&stored[name]), "{name}");
     }
     project.write("site.yml", project.read("site.yml") + "\n");
     assert_eq!(project.changes().refreshed()["edited_files"], json!(["site.yml"]));
@@ -116,4 +110,11 @@ fn state_from_a_newer_release_is_refused() {
         project.read("state.json").replace("\"schema_version\": 1", "\"schema_version\": 99"),
     );
     project.run("plan").exits(1).has("newer");
+}
+
+/// A field that a later release has added is null in an upgraded state.
+fn without_nulls(value: &Json) -> Json {
+    let Json::Object(fields) = value else { return value.clone() };
+    let set = fields.iter().filter(|(_, it)| !it.is_null());
+    set.map(|(name, it)| (name, without_nulls(it))).collect()
 }

@@ -106,7 +106,7 @@ fn other_kinds_of_host_pass_with_no_lock() {
         "hosts = { switch = { connection = \"appliance\" } }",
     );
     project.write("connection_plugins/appliance.py", CONNECTION);
-    project.apply().lacks("without a lock");
+    project.apply().has("The lock is off on switch").lacks("without a lock");
     assert_eq!(project.read("commands"), "echo terraform\nshow version\n");
 }
 

@@ -50,6 +50,10 @@ def _claim(hosts: list[Any]) -> None:
             routes[host.name] = contact["route"]
     if not routes and not unlocked:
         return
+    if not routes and set(unlocked.values()) == {"not_posix"}:
+        # There will never be anything to keep or to release.
+        emit({"lock": {"step": "claimed", "locked": [], "unlocked": unlocked}})
+        return
     keeper = _keeper or _start_keeper()
     if not _order(keeper, {"claim": routes, "unlocked": unlocked}):
         os._exit(os.EX_TEMPFAIL)
