@@ -27,6 +27,8 @@ SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths ag
 	secrets::a_provider_value shipping::both_clis values::paths_with web_stack:: \
 	adoption::moved_from_the execution_environment::an_ordinary execution_environment::one_container \
 	reading::a_query_calls reading::all_facts unmanaged::a_reboot unmanaged::under_warn \
+	agreement::the_workload check_mode::lost_handler inputs::links needless_checks::a_recording_holds \
+	own_ansible::an_ordinary repairs::drift_after runners::each_user \
 	what_runs::a_collections what_runs::become what_runs::roles \
 	workers::each_reaches workers::no_worker workers::one_is_killed workers::the_hosts
 
@@ -66,7 +68,7 @@ test: build test-unit
 ifeq ($(TESTS),)
 	.tools/ansible-2.17/bin/python -m pytest -n auto --dist loadfile
 	$(ACCEPT) $(addprefix --skip=,$(SLOW_TESTS) $(HOST_TESTS))
-	$(call IN_EACH_PLACE,drift::on_terraform secrets::ephemeral)
+	$(call IN_EACH_PLACE,drift::refresh_only edits::a_saved reading::a_query_gives)
 else
 	$(ACCEPT)
 endif

@@ -40,6 +40,7 @@ fn the_comparison_allows_additions_and_nothing_else() {
     assert!(is_allowed(run, "new", attribute("optional")));
     assert!(is_allowed(run, "new", attribute("computed")));
     assert!(is_allowed(host, "new", attribute("optional")));
+    assert!(is_allowed(run, "playbook", attribute("optional")));
     assert!(is_allowed("/resource_schemas", "ansible_new", new_type.clone()));
     assert!(is_allowed("", "data_source_schemas", json!({"ansible_new": new_type})));
     assert!(is_allowed("/resource_schemas/ansible_run", "version", json!(2)));
@@ -96,10 +97,15 @@ fn compare(path: &str, released: &Json, current: &Json, changes: &mut Vec<String
         }
         return;
     };
-    for (key, value) in released {
+    // An argument may stop being required.
+    let is_relaxed = released.contains_key("required") && current.contains_key("optional");
+    let counts = |(key, _): &(&String, &Json)| {
+        !(is_relaxed && ["required", "optional"].contains(&key.as_str()))
+    };
+    for (key, value) in released.iter().filter(counts) {
         compare(&format!("{path}/{key}"), value, current.get(key).unwrap_or(&Json::Null), changes);
     }
-    for (key, value) in current {
+    for (key, value) in current.iter().filter(counts) {
         // Terraform leaves out the flags that are false, so a flag that was turned on is a new key.
         let is_new_flag = *value == true && key != "deprecated";
         let is_required = value["required"] == true;
