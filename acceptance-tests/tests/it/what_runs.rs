@@ -42,6 +42,8 @@ fn roles_run_in_order_and_an_edit_of_one_is_planned() {
     let project = logging(Project::local("", ""));
     project.write("roles/base/tasks/main.yml", "- set_fact: {app_env: from-base}");
     project.write("roles/app/tasks/main.yml", CONFIG);
+    // This machine's facts change as other tests make networks, which would end the replay.
+    project.write("ansible.cfg", "[defaults]\ngathering = explicit\n");
     let configure = |roles: &str| {
         project.local_resource(&format!("roles = {roles}"));
         project.write("main.tf", project.read("main.tf").replace("playbook = \"site.yml\"", ""));
