@@ -28,7 +28,7 @@ SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths ag
 	adoption::moved_from_the execution_environment::an_ordinary execution_environment::one_container \
 	reading::a_query_calls reading::all_facts unmanaged::a_reboot unmanaged::under_warn \
 	agreement::the_workload check_mode::lost_handler inputs::links needless_checks::a_recording_holds \
-	own_ansible::an_ordinary repairs::drift_after runners::each_user \
+	own_ansible::an_ordinary own_ansible::it_is_installed repairs::drift_after runners::each_user runners::nothing_stays \
 	what_runs::a_collections what_runs::become what_runs::roles \
 	workers::each_reaches workers::no_worker workers::one_is_killed workers::the_hosts
 
