@@ -11,34 +11,18 @@ CARGO_TEST = cargo test --locked --workspace
 
 # Many tests wait on a timeout, so more of them run at once than there are cores.
 THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
-ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(TESTS)
+ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS)
 
-# These cost the most CPU. `make test` leaves them to `make test-slow`, unless TESTS is given.
-SLOW_TESTS = adoption::import adoption::moved_from_null agreement::both_paths agreement::the_flat \
-	check_mode::always_changed check_mode::blank_host check_mode::check_writes check_mode::diff_shapes \
-	check_mode::flow check_mode::skip_kinds check_mode::stale_apt_cache \
-	checkouts::a_playbook_that checkouts::inline concurrency::thirty dependent_hosts::a_host_that_needs \
-	docker::a_stopped docker::docker_host docker::several_networks docker::the_docker_connection \
-	drift::for_each drift::on_opentofu examples::docker_lab examples::ssh \
-	failures::a_check_that failures::a_removed_host failures::a_timeout failures::ansible_is_killed \
-	failures::apply_waits failures::frozen failures::no_orphans \
-	fast::only_the_changed fast::some_hazards identity::a_bastion_by identity::given_keys own_ansible::a_wheel \
-	pipeline::inventory_serves pipeline::report_tells policy:: requirements::roles \
-	secrets::a_provider_value shipping::both_clis values::paths_with web_stack:: \
-	adoption::moved_from_the execution_environment::an_ordinary execution_environment::one_container \
-	reading::a_query_calls reading::all_facts unmanaged::a_reboot unmanaged::under_warn \
-	agreement::the_workload check_mode::lost_handler inputs::links needless_checks::a_recording_holds \
-	own_ansible::an_ordinary own_ansible::it_is_installed repairs::drift_after runners::each_user runners::nothing_stays \
-	what_runs::a_collections what_runs::become what_runs::roles \
-	workers::each_reaches workers::no_worker workers::one_is_killed workers::the_hosts
+# A costly test is marked `#[ignore = "slow"]`, and `make test-slow` runs it. The other ignored tests
+# rewrite files in the repository. Their names start with `rewrite_`, and each has a target of its own.
+ONLY_SLOW = --ignored --skip=::rewrite_
+SLOW_TOO = --include-ignored --skip=::rewrite_
 
-# These need more images and tools, and are left to `make test-matrix`.
-HOST_TESTS = host_kinds::
 HOST_TOOLS = python-3.7 python-3.8 python-3.9 powershell
 
 # Runs the tests $(1) with Ansible in each of the other places.
 IN_EACH_PLACE = for place in own container workers; do \
-	TEST_PLACE=$$place $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(1) || exit; done
+	TEST_PLACE=$$place $(ACCEPT) $(SLOW_TOO) $(1) || exit; done
 CORE_TESTS = concurrency::an_apply_that coverage::a_failure coverage::what_depends drift::on_terraform \
 	drift::refresh_only edits::a_saved edits::each failures::a_check_that fast::a_real_task \
 	fast::a_replay_runs fast::ctrl_c identity::a_bastion_with identity::a_changed identity::an_agent \
@@ -50,9 +34,9 @@ CORE_TESTS = concurrency::an_apply_that coverage::a_failure coverage::what_depen
 build:
 	cargo build --locked --workspace --all-targets
 
-# All that `make lint test` installs.
+# All that `make lint test test-slow` installs.
 tools:
-	$(INSTALL) $(LINT_TOOLS) $(TEST_TOOLS)
+	$(INSTALL) $(LINT_TOOLS) $(TEST_TOOLS) $(HOST_TOOLS)
 
 demo: build
 	$(INSTALL) terraform
@@ -67,17 +51,16 @@ test: build test-unit
 	$(INSTALL) $(TEST_TOOLS)
 ifeq ($(TESTS),)
 	.tools/ansible-2.17/bin/python -m pytest -n auto --dist loadfile
-	$(ACCEPT) $(addprefix --skip=,$(SLOW_TESTS) $(HOST_TESTS))
+	$(ACCEPT)
 	$(call IN_EACH_PLACE,drift::refresh_only edits::a_saved reading::a_query_gives)
 else
-	$(ACCEPT)
+	$(ACCEPT) $(SLOW_TOO) $(TESTS)
 endif
 
-test-slow: TESTS = $(SLOW_TESTS)
 test-slow: build
-	$(INSTALL) $(TEST_TOOLS)
+	$(INSTALL) $(TEST_TOOLS) $(HOST_TOOLS)
 	$(CARGO_TEST) --test report -- --ignored
-	$(ACCEPT)
+	$(ACCEPT) $(ONLY_SLOW) $(TESTS)
 
 # The tests that need neither Terraform nor Docker. TESTS names Rust tests, so it leaves out pytest.
 test-unit:
@@ -89,7 +72,7 @@ endif
 
 # The tests that depend on the release of Ansible or of the CLI, on the oldest and newest of each. The
 # fast checks lean on Ansible's private parts, so their tests run on every release. Then the core tests
-# run with Ansible in each other place, and one host of each kind is tried.
+# run with Ansible in each other place.
 FAST_CHECK_TESTS = agreement:: fast:: generated:: needless_checks:: runners::
 MIDDLE_ANSIBLES = ansible-2.18 ansible-2.19 ansible-2.20 ansible-2.21
 test-matrix: TESTS = $(FAST_CHECK_TESTS) adoption:: check_mode:: checkouts:: coverage:: dependent_hosts:: drift:: edits:: errors:: failures::a_timeout identity:: inputs:: readable:: repairs:: secrets:: values:: what_runs:: host_kinds::the_oldest
@@ -99,12 +82,11 @@ test-matrix: build
 	  .tools/$$release/bin/python -m pytest -n auto --dist loadfile || exit; \
 	done
 	for release in $(MIDDLE_ANSIBLES); do \
-	  TEST_ANSIBLE=$$release $(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(FAST_CHECK_TESTS) host_kinds::the_oldest || exit; \
+	  TEST_ANSIBLE=$$release $(ACCEPT) $(SLOW_TOO) $(FAST_CHECK_TESTS) host_kinds::the_oldest || exit; \
 	done
-	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT)
-	TEST_CLI=opentofu TEST_ANSIBLE=ansible-2.22 $(ACCEPT)
+	TEST_CLI=terraform-1.5 TEST_ANSIBLE=ansible-2.17 $(ACCEPT) $(SLOW_TOO) $(TESTS)
+	TEST_CLI=opentofu TEST_ANSIBLE=ansible-2.22 $(ACCEPT) $(SLOW_TOO) $(TESTS)
 	$(call IN_EACH_PLACE,$(CORE_TESTS))
-	$(CARGO_TEST) --test it -- --test-threads=$(THREADS) $(HOST_TESTS)
 
 # Generated playbooks against a real run of plain Ansible. `make test` tries only the first few.
 test-generated: SEEDS ?= 0..300
@@ -142,13 +124,14 @@ contract:
 # Records again the event streams that the tests of `model` read.
 streams: build
 	$(INSTALL) terraform ansible-2.17 ansible-2.19 ansible-2.22
-	$(CARGO_TEST) --test it -- --ignored streams
+	$(CARGO_TEST) --test it -- --ignored rewrite_streams
 
-# Adds the state and the schema of a release to the fixtures: `make release-fixtures PROVIDER=BINARY`.
+# Adds the state and the schema of a release to the fixtures, under the name of its commit:
+# `make release-fixtures PROVIDER=BINARY COMMIT=abc1234`.
 release-fixtures: build
-	test -x "$(PROVIDER)"
+	test -x "$(PROVIDER)" && test -n "$(COMMIT)"
 	$(INSTALL) terraform ansible-2.19
-	PROVIDER="$(abspath $(PROVIDER))" $(CARGO_TEST) --test it -- --ignored write_release_fixtures
+	PROVIDER="$(abspath $(PROVIDER))" COMMIT="$(COMMIT)" $(ACCEPT) --ignored rewrite_release_fixtures
 
 dist:
 	built=$$(scripts/build_release.sh) && python3 scripts/package.py dist "$$built"

@@ -15,6 +15,7 @@ fn with_moves() -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn moved_from_null_resource_and_terraform_data() {
     for source in ["null_resource", "terraform_data"] {
         let project = with_moves();
@@ -40,6 +41,7 @@ fn moved_from_null_resource_and_terraform_data() {
 
 /// Only the source's state takes part in a move, so our own binary stands in for that provider.
 #[test]
+#[ignore = "slow"]
 fn moved_from_the_official_providers_ansible_playbook() {
     move_from("ansible/ansible", "ansible_playbook");
 }
@@ -77,6 +79,7 @@ fn move_from(provider: &str, kind: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn import() {
     let project = Project::local(CONFIG, "");
     project.write("import.tf", "import {\n to = ansible_run.app\n id = \"web\"\n}\n");

@@ -65,6 +65,7 @@ const CHANGES: [(Change, bool); 15] = [
 
 /// `SEED` gives another order, and so other second opinions.
 #[test]
+#[ignore = "slow"]
 fn both_paths_give_the_same_verdict_after_any_change() {
     let Some(lab) = Lab::start(1) else { return };
     let host = &lab.hosts[0];
@@ -118,12 +119,14 @@ fn both_paths_give_the_same_verdict_after_any_change() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_flat_workload_has_the_results_of_plain_ansible_and_is_replayed() {
     let edits = "echo x >>/etc/app/app.conf; chmod 777 /var/log/app; userdel bob; rm /etc/motd";
     assert_agreement_on("base-server", edits);
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_workload_of_roles_has_the_results_of_plain_ansible_and_is_replayed() {
     assert_agreement_on("role-server", "echo x >>/etc/web/web.conf; chmod 777 /etc/web");
 }

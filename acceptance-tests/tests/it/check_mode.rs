@@ -26,6 +26,7 @@ fn unchecked(project: &Project, reason: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn always_changed() {
     let Some(lab) = Lab::start(1) else { return };
     let project = case("always_changed", &lab.arguments());
@@ -63,6 +64,7 @@ fn always_changed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stale_apt_cache() {
     let Some(lab) = Lab::start(1) else { return };
     let project = case("stale_apt_cache", &lab.arguments());
@@ -72,6 +74,7 @@ fn stale_apt_cache() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn skip_kinds() {
     let Some(lab) = Lab::start(1) else { return };
     let project = case("skip_kinds", &lab.arguments());
@@ -126,6 +129,7 @@ fn skipped_probe() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn blank_host() {
     let Some(lab) = Lab::start(1) else { return };
     let project = case("blank_host", &lab.arguments());
@@ -141,6 +145,7 @@ fn blank_host() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_writes_and_check_override() {
     let Some(lab) = Lab::start(1) else { return };
     let project = case("check_writes", &lab.arguments());
@@ -163,6 +168,7 @@ fn check_writes_and_check_override() {
 
 /// Its tasks undo each other, so they are applied under one tag and shown under the rest.
 #[test]
+#[ignore = "slow"]
 fn diff_shapes() {
     let Some(lab) = Lab::start(1) else { return };
     let project = case("diff_shapes", &(lab.arguments() + "diff = true"));
@@ -215,6 +221,7 @@ fn diff_shapes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn flow() {
     let Some(lab) = Lab::start(1) else { return };
     let project = case("flow", &lab.arguments());
@@ -308,6 +315,7 @@ fn serial() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn lost_handler() {
     let Some(lab) = Lab::start(1) else { return };
     let (host, arguments) = (&lab.hosts[0], lab.arguments());

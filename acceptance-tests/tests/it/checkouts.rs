@@ -43,6 +43,7 @@ fn absolute_paths_move_with_the_checkout() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_playbook_that_moves_runs_only_if_its_files_differ() {
     let project = Project::default();
     let habit = "- {name: Touch, file: {path: '{{ root }}/touched', state: touch}}";
@@ -86,6 +87,7 @@ fn an_inventory_that_terraform_makes_again_runs_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn inline_inventories_and_folders_of_variables_reach_imported_plays() {
     let project = Project::local(CONFIG, "");
     project

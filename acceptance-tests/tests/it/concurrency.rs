@@ -111,6 +111,7 @@ fn other_kinds_of_host_pass_with_no_lock() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn thirty_resources_stay_within_max_forks() {
     let tasks = "- raw: cd {{ root }}; echo + >>load; sleep 0.5; echo - >>load";
     let hosts = "hosts = { for n in range(each.value == 0 ? 5 : 1) : \"h${n}\" => { connection = \"local\" } }";

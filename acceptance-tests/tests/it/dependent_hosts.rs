@@ -110,6 +110,7 @@ fn a_dead_host_makes_the_balancer_unknown_and_leaves_it_alone() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_host_that_needs_a_real_run_of_a_held_one_or_would_change_it_is_left_out() {
     let playbook = r#"
 - hosts: all

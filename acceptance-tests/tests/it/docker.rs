@@ -20,6 +20,7 @@ fn coordinates(project: &Project, host: &str) -> Json {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_stopped_missing_or_recreated_container_is_reported_as_that() {
     let Some(lab) = Lab::start(2) else { return };
     let (host, project) = (&lab.hosts[1], Project::new(SITE, &by_name(&lab)));
@@ -52,6 +53,7 @@ fn a_stopped_missing_or_recreated_container_is_reported_as_that() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn several_networks_need_a_choice_and_a_dead_one_falls_back_on_the_published_port() {
     let Some(lab) = Lab::start(0) else { return };
     let host = lab.launch("node1", &["-p", "127.0.0.1::22", "--cap-add", "NET_ADMIN"]);
@@ -86,6 +88,7 @@ fn several_networks_need_a_choice_and_a_dead_one_falls_back_on_the_published_por
 }
 
 #[test]
+#[ignore = "slow"]
 fn docker_host_is_honoured_and_used_only_for_containers() {
     let closed = "tcp://127.0.0.1:22299";
     let mut project = Project::local(CONFIG, "");
@@ -125,6 +128,7 @@ fn forward_to_the_engine() -> std::net::SocketAddr {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_docker_connection_needs_no_sshd() {
     let Some(lab) = Lab::start(0) else { return };
     let host = lab.launch("node1", &["-e", "DELAY=9999"]);

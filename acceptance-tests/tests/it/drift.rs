@@ -45,6 +45,7 @@ fn on_terraform() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_opentofu() {
     hand_edit_is_shown_and_repaired("opentofu");
 }
@@ -76,6 +77,7 @@ fn refresh_only_records_drift_and_no_refresh_does_not_look() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn for_each_in_a_module_with_values_unknown_until_apply() {
     let project = Project::local(CONFIG, "");
     std::fs::remove_file(project.folder.join("main.tf")).unwrap();

@@ -49,6 +49,7 @@ fn local_by_way_of_the_demo() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn ssh() {
     let Some(lab) = Lab::start(1) else { return };
     let project = example("ssh");
@@ -73,6 +74,7 @@ impl Drop for Destroy<'_> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn docker_lab_replaces_a_container_while_another_takes_its_address() {
     let Some(lab) = Lab::start(0) else { return };
     let (mut project, name) = (example("docker-lab"), format!("{}-example", lab.name));

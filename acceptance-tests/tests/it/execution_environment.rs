@@ -51,6 +51,7 @@ impl Drop for Image<'_> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_container_serves_a_provider_and_the_image_is_the_toolchains_identity() {
     let Some(lab) = Lab::start(1) else { return };
     let image = Image(&lab);
@@ -113,6 +114,7 @@ fn it_has_no_secret_in_its_configuration_and_ends_with_a_killed_provider() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_ordinary_user_logs_in_with_an_agent_and_owns_what_is_written() {
     let Some(lab) = Lab::start(1) else { return };
     let image = Image(&lab);

@@ -126,16 +126,19 @@ fn no_orphans(ansible: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_orphans_after_any_signal() {
     no_orphans(&tools::default_ansible());
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_orphans_after_any_signal_on_2_17() {
     no_orphans("ansible-2.17");
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_timeout_ends_the_run_and_all_its_processes() {
     let Some(lab) = Lab::start(1) else { return };
     let project = stalling(&lab, "timeouts = { apply = \"12s\" }");
@@ -149,6 +152,7 @@ fn a_timeout_ends_the_run_and_all_its_processes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn ansible_is_killed_and_then_a_connection_is_lost() {
     let Some(lab) = Lab::start(2) else { return };
     let project = stalling(&lab, "");
@@ -209,6 +213,7 @@ fn a_refused_login_names_the_arguments_and_leaves_the_update_failed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn apply_waits_for_a_new_host_and_a_restart_mid_play_is_no_failure() {
     let Some(mut lab) = Lab::start(0) else { return };
     lab.hosts.push(lab.launch("node1", &["-e", "DELAY=8"]));
@@ -255,6 +260,7 @@ fn muting_proxy(address: String, mute: std::path::PathBuf) -> u16 {
 }
 
 #[test]
+#[ignore = "slow"]
 fn frozen_silent_and_dead_hosts_are_reported_in_time_while_the_others_are_checked() {
     let Some(lab) = Lab::start(4) else { return };
     let project = Project::new(SITE, "");
@@ -284,6 +290,7 @@ fn frozen_silent_and_dead_hosts_are_reported_in_time_while_the_others_are_checke
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_check_that_runs_out_of_time_is_unknown() {
     let tasks = "- {shell: \"[ ! -e {{ root }}/slow ] || sleep 300\", check_mode: false, changed_when: false}";
     let project = Project::local(tasks, "");
@@ -302,6 +309,7 @@ fn a_check_that_runs_out_of_time_is_unknown() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_removed_host_is_forgotten_and_destroy_playbook_runs_on_the_rest() {
     let configure = |project: &Project, names: &str| {
         project.local_resource(&format!(

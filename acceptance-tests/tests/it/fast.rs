@@ -102,6 +102,7 @@ fn what_is_not_known_to_be_safe_goes_to_ansible_with_a_reason() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn some_hazards_concern_every_host() {
     let cases = [
         ("inventory_files = [\"hosts.py\"]", "hosts.py` is dynamic"),
@@ -125,6 +126,7 @@ fn some_hazards_concern_every_host() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn only_the_changed_host_goes_to_ansible_unless_hosts_depend_on_each_other() {
     let hosts = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = \"local\" } }";
     let own = "- {command: \"cat {{ root }}/{{ inventory_hostname }}\", register: own, check_mode: false, changed_when: false}\n";

@@ -61,6 +61,7 @@ fn core_story(host: &Host, playbook: &str, arguments: &str) -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn rpm_with_dnf() {
     let Some(mut lab) = Lab::start(0) else { return };
     let host = add_host(&mut lab, &variant_image("rpm"), &[]);
@@ -77,6 +78,7 @@ fn rpm_with_dnf() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn busybox_with_dropbear() {
     let Some(mut lab) = Lab::start(0) else { return };
     let host = add_host(&mut lab, &variant_image("busybox"), &[]);
@@ -90,6 +92,7 @@ fn busybox_with_dropbear() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_oldest_python_that_this_ansible_supports() {
     let Some(mut lab) = Lab::start(0) else { return };
     let mut ask = Command::new(tools::folder(&tools::default_ansible()).join("bin/python"));
@@ -104,6 +107,7 @@ fn the_oldest_python_that_this_ansible_supports() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_python_until_the_playbook_installs_it() {
     let Some(lab) = Lab::start(1) else { return };
     let host = &lab.hosts[0];
@@ -134,6 +138,7 @@ fn story_without_posix(project: &Project, edit: impl Fn(), finding: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn powershell_with_windows_modules() {
     let Some(mut lab) = Lab::start(0) else { return };
     let (host, folder) = add_host_with_tool(&mut lab, "powershell");
@@ -170,6 +175,7 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Device).serve_forever()
 "#;
 
 #[test]
+#[ignore = "slow"]
 fn a_network_device() {
     let port = closed_port();
     let task = "- name: Name the device\n  ansible.netcommon.restconf_config:\n    \

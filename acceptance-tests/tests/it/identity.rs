@@ -44,6 +44,7 @@ fn a_changed_key_stops_everything_until_the_new_machine_is_accepted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn given_keys_are_trusted_and_strict_trusts_no_others() {
     let Some(lab) = Lab::start(1) else { return };
     let (host, project) = (&lab.hosts[0], Project::new(SITE, ""));
@@ -68,6 +69,7 @@ fn given_keys_are_trusted_and_strict_trusts_no_others() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_bastion_by_proxy_jump_or_by_the_users_ssh_config() {
     let Some(lab) = Lab::start(2) else { return };
     let [bastion, inner] = &lab.hosts[..] else { unreachable!() };

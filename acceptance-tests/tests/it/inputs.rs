@@ -25,6 +25,7 @@ fn publishing(name: &str, value: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn links_memory_the_environment_local_collections_and_repairs_are_all_seen() {
     let memory = if cfg!(target_os = "linux") { "/dev/shm".into() } else { std::env::temp_dir() };
     let in_memory = tempfile::NamedTempFile::new_in(memory).unwrap();

@@ -64,6 +64,7 @@ fn copy_of(project: &Project) -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_recording_holds_in_another_folder_unless_that_reached_the_host() {
     let tasks = "- {template: {src: \"{{ playbook_dir }}/note.j2\", dest: \"{{ root }}/note\"}}\n\
                  - {include_role: {name: part}}";
@@ -91,6 +92,7 @@ fn a_recording_holds_in_another_folder_unless_that_reached_the_host() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_recording_holds_on_another_machine_unless_its_name_or_user_reached_the_host() {
     let Some(lab) = Lab::start(1) else { return };
     let playbook = format!("{SITE}    - {{template: {{src: note.j2, dest: /etc/note}}}}\n");

@@ -30,6 +30,7 @@ fn folders_of_installations(project: &Project) -> Vec<PathBuf> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn it_is_installed_once_whatever_was_killed_or_runs_beside_and_then_needs_no_network() {
     let server = Server::start(|_| {});
     let needs_package =
@@ -82,6 +83,7 @@ fn a_conda_package_with_another_hash_is_refused_by_any_route() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_wheel_with_another_hash_is_refused() {
     let server = Server::start(|_| {});
     let mut project = project_with(&format!("channel_alias: {}", server.address), CONFIG, "");
@@ -139,6 +141,7 @@ fn its_arguments_are_validated() {
 
 /// The provider under test has to run on the image's glibc.
 #[test]
+#[ignore = "slow"]
 fn an_ordinary_user_needs_no_python_and_is_told_of_a_missing_ssh() {
     let Some(lab) = Lab::start(1) else { return };
     let playbook = "- hosts: all\n  tasks:\n  - copy: {content: managed, dest: /tmp/app.conf}\n";

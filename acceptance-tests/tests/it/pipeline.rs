@@ -46,6 +46,7 @@ fn run_by_hand_it_helps_and_misuse_is_not_taken_for_drift() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn report_tells_drift_edits_holds_and_blind_spots_in_each_format() {
     let tasks = [CONFIG, COUNT].concat().replace("Install app.conf", "'Install `app` @all <b>'");
     let hosts = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = \"local\" } }\ndiff = true\nforks = 1\n";
@@ -193,6 +194,7 @@ fn a_check_block_sees_drift_only_in_a_plan_that_does_not_repair_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn inventory_serves_ansible_from_a_child_module_in_a_workspace_of_another_backend() {
     let Some(lab) = Lab::start(1) else { return };
     let mut project = Project::default();

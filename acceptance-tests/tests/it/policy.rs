@@ -24,6 +24,7 @@ fn runs(project: &Project) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn changing_only_policy_or_credentials_runs_nothing() {
     let project = applied("");
     let before = project.state()["last_run"].clone();
@@ -53,6 +54,7 @@ fn changing_only_policy_or_credentials_runs_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn warn_reports_and_a_postcondition_can_fail_the_plan() {
     let project = applied("on_drift = \"warn\"");
     project.write("../host/node2", "by hand");
@@ -64,6 +66,7 @@ fn warn_reports_and_a_postcondition_can_fail_the_plan() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_ignored_finding_is_not_drift_but_its_task_still_runs() {
     let project = applied("");
     project.write("../host/node1", "by hand");
@@ -80,6 +83,7 @@ fn an_ignored_finding_is_not_drift_but_its_task_still_runs() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_held_host_keeps_its_hand_fix_until_the_hold_ends() {
     let project = applied("");
     project.write("../host/node1", "emergency fix");
@@ -105,6 +109,7 @@ fn a_held_host_keeps_its_hand_fix_until_the_hold_ends() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn watch_sees_a_rogue_sshd_drop_in_and_says_that_apply_keeps_it() {
     let Some(lab) = Lab::start(1) else { return };
     let (host, path) = (&lab.hosts[0], "/etc/ssh/sshd_config.d/99-rogue.conf");

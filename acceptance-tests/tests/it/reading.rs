@@ -70,6 +70,7 @@ fn a_query_gives_no_output_from_a_skipped_task_and_masks_what_it_gives() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_query_calls_a_dead_or_slow_host_unknown_and_facts_refuse_it() {
     let project = Project::local("- {command: sleep 600, check_mode: false}", "");
     let dead =
@@ -119,6 +120,7 @@ fn the_facts_example_gives_the_processors() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn all_facts_stay_the_same_while_the_host_is_busy() {
     let Some(lab) = Lab::start(1) else { return };
     let project = Project::default();

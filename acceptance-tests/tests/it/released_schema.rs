@@ -60,8 +60,8 @@ fn the_comparison_allows_additions_and_nothing_else() {
 }
 
 #[test]
-#[ignore = "writes files in the repository"]
-fn write_release_fixtures() {
+#[ignore = "rewrites files in the repository"]
+fn rewrite_release_fixtures() {
     let path = tools::fixture(&format!("schema/{}.json", tools::provider_version()));
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(path, format!("{:#}\n", schema_of_the_provider())).unwrap();

@@ -69,8 +69,8 @@ fn with_a_pinned_key() {
 }
 
 #[test]
-#[ignore = "writes files in the repository"]
-fn write_release_fixtures() {
+#[ignore = "rewrites files in the repository"]
+fn rewrite_release_fixtures() {
     use Case::*;
     let release = tools::fixture("state").join(tools::provider_version());
     std::thread::scope(|scope| {

@@ -37,6 +37,7 @@ fn outputs_stay_known_until_a_repair_publishes_others() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn drift_after_the_plan_is_named_or_stops_the_repair() {
     let project = Project::local(&format!("{CONFIG}{OTHER}{COUNT}"), "");
     project.set_up();

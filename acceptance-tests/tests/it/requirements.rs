@@ -19,6 +19,7 @@ fn role(project: &Project, name: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn roles_and_collections_are_installed_once_and_then_work_offline() {
     let mut project = Project::local(
         "- debug: {}",

@@ -53,6 +53,7 @@ fn only_a_fast_check_has_runners_and_an_apply_has_none() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_user_and_environment_has_its_runner_on_one_connection() {
     let Some(lab) = Lab::start(1) else { return };
     let host = &lab.hosts[0];
@@ -139,6 +140,7 @@ fn a_module_that_crashes_or_runs_out_of_time_costs_no_later_task_its_result() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn nothing_stays_on_a_host_however_the_check_ends() {
     let Some(lab) = Lab::start(1) else { return };
     let host = &lab.hosts[0];

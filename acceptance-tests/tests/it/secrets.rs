@@ -279,6 +279,7 @@ fn secrets_on_the_resource_are_masked_in_errors() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_provider_value_that_is_unknown_during_refresh_gives_unknown() {
     let project = Project::local(crate::CONFIG, "");
     project.provider("secret_vars = { app_env = terraform_data.secret.output }");

@@ -49,6 +49,7 @@ fn install_leaves_the_xdg_configuration_of_opentofu_in_force() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn both_clis_verify_a_release_from_a_registry_and_refuse_a_tampered_one() {
     let release = Project::default();
     let machine = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");

@@ -9,7 +9,7 @@ const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
 
 #[test]
 #[ignore = "rewrites files in the repository"]
-fn record_drift_and_failures() {
+fn rewrite_streams_of_drift_and_failures() {
     for release in RELEASES {
         let hosts = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = \"local\" } }";
         let project = recording(release, "site.yml", hosts);
@@ -25,7 +25,7 @@ fn record_drift_and_failures() {
 
 #[test]
 #[ignore = "rewrites files in the repository"]
-fn record_coverage() {
+fn rewrite_streams_of_coverage() {
     for release in RELEASES {
         let project = recording(release, "coverage.yml", "");
         project.set_up();

@@ -31,6 +31,7 @@ fn paths(attributes: &Json) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn under_warn_a_finding_outlasts_applies_until_it_is_undone_ignored_or_accepted() {
     let tasks = format!(
         "- copy: {{dest: \"{{{{ root }}}}/w/{{{{ version }}}}\", content: \"\"}}\n{COUNT}\
@@ -136,6 +137,7 @@ fn track_names_what_changed_and_lists_a_kind_that_a_host_cannot_give() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_reboot_a_login_a_timer_and_a_restart_are_no_findings_and_a_persons_changes_are_attributed() {
     let Some(mut lab) = Lab::start(0) else { return };
     let host = lab.boot("node1");

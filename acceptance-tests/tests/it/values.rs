@@ -48,6 +48,7 @@ fn variables_keep_their_types_and_text_stays_text() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn paths_with_spaces_and_task_names_in_japanese() {
     let mut project = Project::local(CONFIG, "");
     project.set("LC_ALL", "C");

@@ -22,6 +22,7 @@ const HAND_EDIT: &str = "sed -i s/Hello/Howdy/ /etc/app.env; systemctl restart a
 const APPLIED: &str = "--- apply of site.yml";
 
 #[test]
+#[ignore = "slow"]
 fn the_second_day() {
     let Some(lab) = Lab::start(0) else { return };
     let mut stack = Stack::new(lab);

@@ -38,6 +38,7 @@ fn inline_text_is_a_file_in_the_working_directory_and_errors_name_its_line() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn roles_run_in_order_and_an_edit_of_one_is_planned() {
     let project = logging(Project::local("", ""));
     project.write("roles/base/tasks/main.yml", "- set_fact: {app_env: from-base}");
@@ -62,6 +63,7 @@ fn roles_run_in_order_and_an_edit_of_one_is_planned() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_collections_playbook_runs_by_its_name() {
     let mut project = Project::local(CONFIG, "playbook = \"team.ops.site\"");
     let file = "collections/ansible_collections/team/ops/playbooks/site.yml";
@@ -81,6 +83,7 @@ fn a_collections_playbook_runs_by_its_name() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn become_is_the_default_of_each_play() {
     let Some(lab) = Lab::start(1) else { return };
     let playbook = SITE.replace("  become: true\n", "").replace("/etc/", "/home/guarded/");

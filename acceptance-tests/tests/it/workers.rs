@@ -81,6 +81,7 @@ fn on_local_workers(tasks: &str, arguments: &str) -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_reaches_its_own_network_and_keeps_nothing() {
     let Some(networks) = Networks::start() else { return };
     let Networks { workers, hosts, .. } = &networks;
@@ -124,6 +125,7 @@ fn each_reaches_its_own_network_and_keeps_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_is_killed_in_mid_apply_and_then_the_others_link_is_cut() {
     let Some(networks) = Networks::start() else { return };
     let Networks { workers: [eu, us], hosts: [eu1, us1], lab } = &networks;
@@ -183,6 +185,7 @@ fn one_is_killed_in_mid_apply_and_then_the_others_link_is_cut() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_worker_starts_until_all_have_their_locks() {
     let Some(networks) = Networks::start() else { return };
     let [eu1, us1] = &networks.hosts;
@@ -260,6 +263,7 @@ fn a_task_gets_the_inventory_of_another_workers_host_and_nothing_else() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_hosts_of_an_inventory_are_spread_and_each_runs_once() {
     let tasks = "- shell: echo {{ inventory_hostname }} {{ playbook_dir }} >>{{ root }}/runs";
     let mut project = Project::default();

@@ -177,7 +177,7 @@ fn the_page_names_no_other_file_and_has_no_markup_of_a_hosts() {
 
 /// `make test-slow` runs this.
 #[test]
-#[ignore = "needs Chromium"]
+#[ignore = "slow"]
 fn in_a_browser_the_filters_work_on_a_thousand_hosts() {
     let folder = tempfile::tempdir().unwrap();
     let open = |plan: &Plan, query: &str| {
