@@ -53,6 +53,11 @@ pub fn provider_version() -> String {
     output.stdout.split_whitespace().last().unwrap().to_owned()
 }
 
+/// The commit whose fixtures are being written. Two releases can have the same version number.
+pub fn released_commit() -> String {
+    std::env::var("COMMIT").expect("`COMMIT` names the release")
+}
+
 pub fn copy_tree(from: &Path, to: &Path) {
     for entry in walkdir::WalkDir::new(from).into_iter().map(Result::unwrap) {
         let target = to.join(entry.path().strip_prefix(from).unwrap());

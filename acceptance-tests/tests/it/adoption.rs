@@ -91,7 +91,7 @@ fn import() {
 #[test]
 fn state_from_the_oldest_terraform_opens_whole() {
     let project = Project::default();
-    project.copy("acceptance-tests/fixtures/state/0.1.0/values");
+    project.copy("acceptance-tests/fixtures/state/e8a8b1e/values");
     project.write("terraform.tfstate", project.read("state.json"));
     let stored = project.state();
 
@@ -107,7 +107,7 @@ fn state_from_the_oldest_terraform_opens_whole() {
 #[test]
 fn state_from_a_newer_release_is_refused() {
     let project = Project::default();
-    project.copy("acceptance-tests/fixtures/state/0.1.0/values");
+    project.copy("acceptance-tests/fixtures/state/e8a8b1e/values");
     project.write(
         "terraform.tfstate",
         project.read("state.json").replace("\"schema_version\": 1", "\"schema_version\": 99"),

@@ -241,7 +241,7 @@ fn inventory_serves_ansible_from_a_child_module_in_a_workspace_of_another_backen
 #[test]
 fn inventory_reads_a_remote_backend() {
     let project = Project::default();
-    let state = std::fs::read_to_string(tools::fixture("state/0.1.0/values/state.json")).unwrap();
+    let state = std::fs::read_to_string(tools::fixture("state/e8a8b1e/values/state.json")).unwrap();
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     project.write(
         "versions.tf",

@@ -20,7 +20,7 @@ fn everything_that_was_released_is_still_there() {
 
 #[test]
 fn the_comparison_allows_additions_and_nothing_else() {
-    let released = std::fs::read(tools::fixture("schema/0.1.0.json")).unwrap();
+    let released = std::fs::read(tools::fixture("schema/e8a8b1e.json")).unwrap();
     let released: Json = serde_json::from_slice(&released).unwrap();
     let run = "/resource_schemas/ansible_run/block/attributes";
     let host = &format!("{run}/hosts/nested_type/attributes");
@@ -62,7 +62,7 @@ fn the_comparison_allows_additions_and_nothing_else() {
 #[test]
 #[ignore = "rewrites files in the repository"]
 fn rewrite_release_fixtures() {
-    let path = tools::fixture(&format!("schema/{}.json", tools::provider_version()));
+    let path = tools::fixture(&format!("schema/{}.json", tools::released_commit()));
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(path, format!("{:#}\n", schema_of_the_provider())).unwrap();
 }

@@ -1,6 +1,6 @@
 //! State that a release wrote keeps planning what that release planned from it.
 //!
-//! `fixtures/state/RELEASE/CASE` is a project with its state in `state.json`. `plans.json` there
+//! `fixtures/state/COMMIT/CASE` is a project with its state in `state.json`. `plans.json` there
 //! has what the release itself planned. `make release-fixtures` writes the folders of a release.
 
 use std::fs;
@@ -72,7 +72,7 @@ fn with_a_pinned_key() {
 #[ignore = "rewrites files in the repository"]
 fn rewrite_release_fixtures() {
     use Case::*;
-    let release = tools::fixture("state").join(tools::provider_version());
+    let release = tools::fixture("state").join(tools::released_commit());
     std::thread::scope(|scope| {
         for case in [Converged, Drifted, Held, Failed, Watched, Pinned] {
             let fixture = release.join(case.folder_name());
