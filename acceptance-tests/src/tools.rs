@@ -1,9 +1,6 @@
 //! The programs under test. `make test` installs them, and a missing one is a failure.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
-
-use crate::Output;
 
 /// The releases that snapshots and fixtures are made with, and that tests use by default.
 pub const PINNED_CLI: &str = "terraform";
@@ -46,11 +43,6 @@ pub fn provider() -> PathBuf {
     let mut candidates =
         own.ancestors().skip(1).take(2).map(|it| it.join("terraform-provider-ansible"));
     candidates.find(|path| path.is_file()).expect("the provider is not built: run `cargo build`")
-}
-
-pub fn provider_version() -> String {
-    let output = Output::of(Command::new(provider()).arg("--version")).exits(0);
-    output.stdout.split_whitespace().last().unwrap().to_owned()
 }
 
 /// The commit whose fixtures are being written. Two releases can have the same version number.
