@@ -45,6 +45,7 @@ class Event(TypedDict, total=False):
     result: TaskResult
     exit: Exit
     file: FileUse
+    controller_step: ControllerStep
     decrypted: Decrypted
     opened_vault: OpenedVault
     stats: Stats
@@ -412,6 +413,35 @@ class FileUse(TypedDict):
     installed: bool
     task: str | None
     at: float
+    # The host for which that task used it. This is empty for a mere look at a path.
+    hosts: list[str]
+    # Whether the task takes everything in the folder or matching the pattern, whatever its name.
+    takes_all: bool
+    # The task's own rules for what it leaves out of a folder. The first that matches decides.
+    filter: list[FilterRule]
+
+
+class FilterRule(TypedDict):
+    # A regular expression for a path below the folder. A subfolder's path ends with a slash.
+    pattern: str
+    excludes: bool
+
+
+class ControllerStep(TypedDict):
+    """A task, or one item of its loop, has really run on Ansible's own machine."""
+
+    host: str
+    task: str
+    started: float
+    ended: float
+    # Whether the task was sent there in the service of other hosts.
+    is_errand: bool
+    # Whether it is an errand or has check mode turned off, and its module reported a change.
+    may_have_built: bool
+    # The files and folders there that the task names as what it manages or makes.
+    paths: list[str]
+    # Those of `paths` that are files whose whole content the task makes.
+    products: list[str]
 
 
 class Decrypted(TypedDict):

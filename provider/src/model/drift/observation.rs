@@ -67,6 +67,9 @@ pub struct HostObservation {
     /// By root, all that is behind the unmanaged findings. Private state keeps this elsewhere.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub changes: BTreeMap<String, Changes>,
+    /// A run of the edited files would change the host, or may. This outlasts the cut of findings.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_outdated: bool,
     pub result: HostResult,
 }
 
@@ -280,7 +283,7 @@ impl HostObservation {
         self.findings.retain(|finding| finding.stands(policy));
         let omitted = self.omitted_standing(policy);
         self.changes.retain(|_, _| policy.on_unmanaged == OnUnmanaged::Warn);
-        HostObservation { omitted, omitted_unmanaged: omitted, result, ..self }
+        HostObservation { omitted, omitted_unmanaged: omitted, is_outdated: false, result, ..self }
     }
 
     pub fn forget_unmanaged(&mut self) {
@@ -368,6 +371,7 @@ impl From<HostResult> for HostObservation {
             omitted: 0,
             omitted_unmanaged: 0,
             changes: BTreeMap::new(),
+            is_outdated: false,
             result,
         }
     }

@@ -98,6 +98,7 @@ pub enum Event {
     Result(TaskResult),
     Exit(Exit),
     File(FileUse),
+    ControllerStep(ControllerStep),
     /// A vault was opened. `values` are the scalars in its `text`.
     Decrypted {
         text: String,
@@ -417,6 +418,43 @@ pub struct FileUse {
     pub task: Option<TaskId>,
     /// When it was first used, in seconds since 1970.
     pub at: f64,
+    /// The hosts for which that task used it. This is empty for a mere look at a path.
+    #[serde(default)]
+    pub hosts: Vec<HostName>,
+    /// The task takes everything that is in the folder or matches the pattern, whatever its name.
+    #[serde(default)]
+    pub takes_all: bool,
+    /// The task's own rules for what it leaves out of a folder. The first that matches decides.
+    #[serde(default)]
+    pub filter: Vec<FilterRule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct FilterRule {
+    /// A regular expression for a path below the folder. A subfolder's path ends with a slash.
+    pub pattern: String,
+    pub excludes: bool,
+}
+
+/// A task, or one item of its loop, has really run on Ansible's own machine.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ControllerStep {
+    pub host: HostName,
+    pub task: TaskId,
+    /// In seconds since 1970.
+    pub started: f64,
+    pub ended: f64,
+    /// The task was sent there in the service of other hosts, and does not manage that machine.
+    pub is_errand: bool,
+    /// The playbook turned check mode off for it, or runs it there as an errand, and its module
+    /// reported a change.
+    pub may_have_built: bool,
+    /// The files and folders there that the task names as what it manages or makes.
+    pub paths: Vec<String>,
+    /// Those of `paths` that are files whose whole content the task makes.
+    pub products: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

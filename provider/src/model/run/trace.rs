@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::endings::Abandonment;
 use super::event::{
-    self, Evaluation, Event, ExitScope, FileAccess, FileUse, Inventory, ItemResult, Listing,
-    MissingNames, OpenedVault, Stats, Survey, Task, TaskResult, TaskStatus,
+    self, ControllerStep, Evaluation, Event, ExitScope, FileAccess, FileUse, Inventory, ItemResult,
+    Listing, MissingNames, OpenedVault, Stats, Survey, Task, TaskResult, TaskStatus,
 };
 use super::locks::LockTrace;
 use crate::model::drift::attribution::Answer;
@@ -53,7 +53,8 @@ pub struct Trace {
     current_batch: Vec<HostName>,
     /// This counts outcomes and exits, to keep their order across hosts.
     pub(super) steps_so_far: usize,
-    files_seen: BTreeSet<(FileAccess, String, Option<TaskId>)>,
+    /// Where in `files` each use is.
+    files_seen: BTreeMap<(FileAccess, String, Option<TaskId>), usize>,
     shared: SharedParts,
 }
 
@@ -81,6 +82,7 @@ pub struct Play {
 pub struct HostTrace {
     pub outcomes: Vec<TaskOutcome>,
     pub exits: Vec<TakenExit>,
+    pub controller_steps: Vec<ControllerStep>,
     /// The task under way, and when it started.
     pub running: Option<(Arc<Task>, f64)>,
     pub watched: Option<Listed>,
@@ -215,8 +217,17 @@ impl Trace {
             Event::Exit(exit) => self.add_exit(exit),
             Event::File(file) => {
                 // Each fork reports anew what it uses.
-                if self.files_seen.insert((file.how, file.path.clone(), file.task.clone())) {
-                    self.files.push(file);
+                let key = (file.how, file.path.clone(), file.task.clone());
+                let index = *self.files_seen.entry(key).or_insert(self.files.len());
+                match self.files.get_mut(index) {
+                    Some(first) => first.hosts.extend(file.hosts),
+                    None => self.files.push(file),
+                }
+            }
+            Event::ControllerStep(step) => {
+                // A bystander has no place in the trace.
+                if let Some(host) = self.hosts.get_mut(&step.host) {
+                    host.controller_steps.push(step);
                 }
             }
             Event::Stats(stats) => self.stats = Some(stats),

@@ -39,6 +39,9 @@ struct HostDetails<'a> {
     edit_findings: Vec<FindingDetails<'a>>,
     /// The changes of both lists would notify these handlers.
     handlers: Vec<&'a str>,
+    /// The host has not had the present files and arguments, and a run would or may change it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    outdated: bool,
 }
 
 #[derive(Serialize)]
@@ -70,7 +73,10 @@ pub fn details(policy: &Policy, private: &PrivateState, last_run: &Value) -> Val
     let is_checked = policy.on_drift != Reaction::Ignore;
     let host = |name: &HostName| match observation.hosts.get(name) {
         _ if !is_checked => not_checked("`on_drift` is \"ignore\""),
-        Some(seen) => host_details(name, seen, policy),
+        Some(seen) => {
+            let details = host_details(name, seen, policy);
+            HostDetails { outdated: details.outdated || private.behind.contains(name), ..details }
+        }
         None => not_checked(observation.failure.as_deref().unwrap_or("no check has run yet")),
     };
     let details = Details {
@@ -110,6 +116,7 @@ fn host_details<'a>(name: &str, seen: &'a HostObservation, policy: &Policy) -> H
         omitted_findings: seen.omitted,
         edit_findings: of_kind(seen, FindingKind::Edit).map(finding).collect(),
         handlers: handlers(name, seen, policy),
+        outdated: seen.is_outdated,
     }
 }
 
@@ -134,6 +141,7 @@ fn not_checked(why: &str) -> HostDetails<'_> {
         omitted_findings: 0,
         edit_findings: Vec::new(),
         handlers: Vec::new(),
+        outdated: false,
     }
 }
 
