@@ -98,6 +98,7 @@ _TASK_RESULT = "ansible.executor.task_result"
 _STRATEGY = "ansible.plugins.strategy"
 _HOSTVARS = "ansible.vars.hostvars"
 _QUEUE_MANAGER = "ansible.executor.task_queue_manager"
+_PLAY_ITERATOR = "ansible.executor.play_iterator"
 
 CREATE_ACTION = Method(_ACTION, "ActionBase.__init__")
 RUN_ACTION = Method(_ACTION, "ActionBase.run")
@@ -186,6 +187,8 @@ _WINDOWS_SHELL = (
 _RESULT_PARTS: tuple[Name, ...]
 _MODULE_START: tuple[Name, ...]
 _LAZY_VALUES: tuple[Name, ...]
+# `resident/payload.py` finds a module's name, arguments and code under these words.
+_PAYLOAD_WORDS: tuple[str, ...]
 if ANSIBLE_RELEASE >= (2, 19):
     EVALUATE_TEMPLATE = Method("ansible._internal._templating._engine", "TemplateEngine.template")
     GET_ITEM = Method("ansible._internal._templating._jinja_bits", "AnsibleEnvironment.getitem")
@@ -204,6 +207,7 @@ if ANSIBLE_RELEASE >= (2, 19):
     _MODULE_START = (
         WordInSource("ansible.module_utils._internal._ansiballz._loader", "run_module"),
     )
+    _PAYLOAD_WORDS = ("module_fqn", "params", "zip_data", "rlimit_nofile", "b_module_data")
 else:
     EVALUATE_TEMPLATE = Method("ansible.template", "Templar.template")
     GET_ITEM = Method("ansible.template", "AnsibleEnvironment.getitem")
@@ -220,6 +224,7 @@ else:
         WordInSource("ansible.module_utils.common.respawn", "_module_fqn"),
         WordInSource("ansible.module_utils.common.respawn", "_modlib_path"),
     )
+    _PAYLOAD_WORDS = ("mod_name", "ANSIBALLZ_PARAMS", "ZIPDATA")
 
 # From 2.22, Ansible masks secrets in a result before any callback gets it, even in its keys.
 _MASKS_KEYS = ANSIBLE_RELEASE >= (2, 22)
@@ -284,11 +289,21 @@ FOR_SPARED_FAILURES = (
     InstanceAttribute(_STRATEGY, "StrategyBase._tqm"),
     InstanceAttribute(_QUEUE_MANAGER, "TaskQueueManager._failed_hosts"),
     InstanceAttribute(_QUEUE_MANAGER, "TaskQueueManager._unreachable_hosts"),
+    Name(_QUEUE_MANAGER, "TaskQueueManager.RUN_FAILED_BREAK_PLAY"),
+    InstanceAttribute(_PLAY_ITERATOR, "PlayIterator.batch_size"),
 )
 
 FOR_MISSING_VALUES = (CREATE_ACTION, _ACTION_TASK)
 
-FOR_BYSTANDERS = (RUN_TASK, QUEUE_TASK, GET_HOSTS_LEFT, MAKE_BATCHES, RUN_META, _HOSTS_OF_BATCH)
+FOR_BYSTANDERS = (
+    RUN_TASK,
+    QUEUE_TASK,
+    GET_HOSTS_LEFT,
+    MAKE_BATCHES,
+    RUN_META,
+    _HOSTS_OF_BATCH,
+    InstanceAttribute(_PLAY_ITERATOR, "PlayIterator.end_play"),
+)
 
 FOR_VARS_DIRECTORIES = (READ_INVENTORY_VARIABLES,)
 
@@ -347,7 +362,8 @@ FOR_PROLOGUE = (
 )
 
 _FOR_PAYLOADS = (
-    WordInSource(_MODULE_COMMON, MODULE_WRAPPER_FUNCTION),
+    *(WordInSource(_MODULE_COMMON, word) for word in (MODULE_WRAPPER_FUNCTION, *_PAYLOAD_WORDS)),
+    Name("ansible.constants", "DEFAULT_LOCAL_TMP"),
     Name(_LOADER, "module_utils_loader._get_paths"),
     *_USED_ON_HOSTS,
 )
