@@ -50,13 +50,19 @@ impl Workspace {
     }
 
     fn create_in(temporary: &Path, short_folders: &[&Path]) -> io::Result<Workspace> {
+        // Ansible resolves the links in its plugins' and keys' paths, and these must still be
+        // recognised as ours. A folder that cannot be resolved fails when it is claimed.
+        let resolved = |folder: &Path| fs::canonicalize(folder).unwrap_or(folder.to_owned());
+        let temporary = &*resolved(temporary);
+        let short_folders: Vec<_> = short_folders.iter().copied().map(resolved).collect();
+        let short_folders: Vec<_> = short_folders.iter().map(PathBuf::as_path).collect();
         let name = temporary.to_string_lossy();
-        let mut for_files = short_folders.to_vec();
+        let mut for_files = short_folders.clone();
         // Without `TMPDIR` this is the first short folder, and the others can stand in for it.
         if !name.contains(MISREAD_BY_ANSIBLE) && short_folders.first() != Some(&temporary) {
             for_files = vec![temporary];
         }
-        let mut for_sockets = short_folders.to_vec();
+        let mut for_sockets = short_folders;
         if name.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
             for_sockets.push(temporary);
         }
@@ -209,7 +215,7 @@ mod tests {
 
     #[test]
     fn folders_go_where_they_can_be_made_and_ansible_can_name_them() {
-        let root = tempfile::tempdir_in("/tmp").unwrap();
+        let root = tempfile::tempdir_in(fs::canonicalize("/tmp").unwrap()).unwrap();
         let [unusable, spare, own, with_colon] =
             ["unusable", "spare", "own", "a:b"].map(|name| root.path().join(name));
         // Not even root can make a folder in a file.
@@ -226,5 +232,9 @@ mod tests {
         assert_eq!(parents(&own, &[&unusable]), [&*own, &*own]);
         assert_eq!(parents(&unusable, &[&unusable, &spare]), [&*spare, &*spare]);
         assert_eq!(parents(&with_colon, &[&spare]), [&*spare, &*spare]);
+
+        let link = root.path().join("link");
+        std::os::unix::fs::symlink(&own, &link).unwrap();
+        assert_eq!(parents(&link, &[&link]), [&*own, &*own]);
     }
 }
