@@ -326,6 +326,10 @@ FOR_SCOPE = (GET_HOSTS,)
 
 FOR_LOCKS = (RUN_BATCH, RUN_ACTION)
 
+CLEAR_FACTS = Method("ansible.vars.manager", "VariableManager.clear_facts")
+
+FOR_INVENTORY_CACHE = (CLEAR_FACTS,)
+
 FOR_INTERLOCK = (Name("ansible.context", "CLIARGS"), Name("ansible.context", "CLIArgs"))
 
 FOR_INLINE_PLAYBOOK = (
