@@ -3,8 +3,8 @@
 use super::job::Job;
 use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
-use crate::ansible::paths::Playbook;
-use crate::model::config::{Config, OnUnmanaged};
+use crate::ansible::paths::{Paths, Playbook};
+use crate::model::config::{Config, OnUnmanaged, RunArguments};
 use crate::model::hosts::needs::Hosts;
 use crate::model::hosts::replacements;
 use crate::model::run::outcome::ApplyOutcome;
@@ -19,11 +19,13 @@ impl Engine {
         private: &PrivateState,
         narrator: &Narrator,
     ) -> ApplyOutcome {
+        let config = &self.in_this_checkout(config, &private.inputs);
+        let locate =
+            |run: &RunArguments, path: &str| Paths::new(&self.terraform_folder, run).resolve(path);
         let replaced: Hosts = {
             let created = self.created.lock().expect("no holder panics");
-            created.iter().flat_map(|new| new.replaces(config, private)).collect()
+            created.iter().flat_map(|new| new.replaces(config, private, locate)).collect()
         };
-        let config = &self.in_this_checkout(config, &private.inputs);
         let Some(playbook) = &config.policy.destroy_playbook else {
             return ApplyOutcome::default();
         };

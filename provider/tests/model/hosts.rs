@@ -1,9 +1,13 @@
 //! Which machine a host is.
 
-use provider::model::config::Config;
+use std::path::Path;
+
+use provider::model::config::{Config, RunArguments};
 use provider::model::hosts::pins;
 use provider::model::hosts::rebuilds::{Machines, rebuilt};
+use provider::model::hosts::replacements::Created;
 use provider::model::hosts::targets::{Target, Targets};
+use provider::model::state::private::PrivateState;
 use serde_json::{Value as Json, json};
 
 fn declared(hosts: Json) -> (Config, Targets) {
@@ -57,4 +61,35 @@ fn a_deleted_machine_is_recognised_by_id_name_or_address() {
             && !Machines::of(&json!({"records": ["web.test"]}))
                 .include(&json!({"address": "web.test"}))
     );
+}
+
+#[test]
+fn a_new_resource_replaces_only_one_with_its_teardown_or_its_plays() {
+    let private = |key: &str| -> PrivateState {
+        serde_json::from_value(json!({"key": key, "hosts": {"a": {}}})).unwrap()
+    };
+    let locate = |run: &RunArguments, path: &str| {
+        Path::new(run.working_directory.as_deref().unwrap_or_default()).join(path)
+    };
+    let replaces = |mut old: Json, new: Json| {
+        old["destroy_playbook"] = "down.yml".into();
+        let [old, new] = [old, new].map(|arguments| Config::parse(&arguments).unwrap());
+        !Created::new(&new, &private("new")).replaces(&old, &private("old"), locate).is_empty()
+    };
+    let in_folder = |folder| json!({"playbook": "site.yml", "destroy_playbook": "down.yml", "working_directory": folder});
+    let tagged = |tags| json!({"playbook": "site.yml", "tags": tags});
+
+    assert!(!replaces(json!({"roles": ["base", "web"]}), json!({"roles": ["base", "db"]})));
+    assert!(!replaces(json!({"playbook_content": "one"}), json!({"playbook_content": "two"})));
+    assert!(!replaces(in_folder("web"), in_folder("db")));
+    assert!(!replaces(tagged(json!(["web"])), tagged(json!(["db"]))));
+
+    assert!(replaces(json!({"roles": ["web"]}), json!({"roles": ["base", "web"]})));
+    assert!(replaces(json!({"playbook_content": "one"}), json!({"playbook_content": "one"})));
+    assert!(replaces(in_folder("web"), json!({"playbook": "web/site.yml"})));
+    assert!(replaces(tagged(json!(["web"])), tagged(json!([]))));
+    assert!(replaces(
+        json!({"roles": ["a"]}),
+        json!({"roles": ["b"], "destroy_playbook": "down.yml"})
+    ));
 }

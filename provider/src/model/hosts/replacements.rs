@@ -1,12 +1,14 @@
 //! The machines that a teardown must leave alone, since its resource's replacement has set them up.
 //!
 //! Under `create_before_destroy` the old instance is destroyed last. Terraform does not say which
-//! instance replaces which, so a new one with the same playbook or teardown is taken for it.
+//! instance replaces which, so a new one is taken for the replacement if it has the same teardown,
+//! or runs all that the old one ran.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::needs::Hosts;
-use crate::model::config::Config;
+use crate::model::config::{Config, RunArguments};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
@@ -16,7 +18,7 @@ use crate::model::support::text::list;
 pub struct Created {
     /// The key in its private state, which tells it from the resource that is being destroyed.
     key: Option<String>,
-    playbook: String,
+    run: RunArguments,
     destroy_playbook: Option<String>,
     machines: BTreeSet<Machine>,
 }
@@ -31,16 +33,35 @@ impl Created {
     pub fn new(config: &Config, private: &PrivateState) -> Created {
         Created {
             key: private.key().map(String::from),
-            playbook: config.run.playbook_path().to_owned(),
+            run: config.run.clone(),
             destroy_playbook: config.policy.destroy_playbook.clone(),
             machines: machines(config, private).map(|(_, machine)| machine).collect(),
         }
     }
 
-    /// The hosts of the resource that is being destroyed on which this one replaces it.
-    pub fn replaces(&self, config: &Config, private: &PrivateState) -> Hosts {
-        let is_alike = self.playbook == config.run.playbook_path()
-            || self.destroy_playbook == config.policy.destroy_playbook;
+    /// The hosts of the resource that is being destroyed on which this one replaces it. `locate`
+    /// returns the file that a path stands for in a resource with the given arguments.
+    pub fn replaces(
+        &self,
+        config: &Config,
+        private: &PrivateState,
+        locate: impl Fn(&RunArguments, &str) -> PathBuf,
+    ) -> Hosts {
+        let (old, new) = (&config.run, &self.run);
+        let is_same_file =
+            |old_path: &str, new_path: &str| locate(old, old_path) == locate(new, new_path);
+        let has_same_teardown = match (&config.policy.destroy_playbook, &self.destroy_playbook) {
+            (Some(old_path), Some(new_path)) => is_same_file(old_path, new_path),
+            _ => false,
+        };
+        let has_same_plays = if old.playbook_content.is_some() {
+            old.playbook_content == new.playbook_content
+        } else if !old.roles.is_empty() {
+            old.roles.iter().all(|role| new.roles.contains(role))
+        } else {
+            is_same_file(&old.playbook, new.playbook_path())
+        };
+        let is_alike = has_same_teardown || (has_same_plays && !have_separate_tags(old, new));
         if !is_alike || self.key.as_deref() == private.key() {
             return Hosts::new();
         }
@@ -57,6 +78,14 @@ pub fn warning(replaced: &Hosts) -> Option<Problem> {
     let detail = "This apply has just run the resource's replacement there, and the teardown would \
                   have undone that.";
     Some(Problem::new(format!("`destroy_playbook` was skipped on {}", list(replaced)), detail))
+}
+
+/// Whether the two select different parts of one playbook.
+fn have_separate_tags(old: &RunArguments, new: &RunArguments) -> bool {
+    let selects_some = |run: &RunArguments| {
+        !run.tags.is_empty() && !run.tags.iter().any(|tag| tag == "all" || tag == "tagged")
+    };
+    selects_some(old) && selects_some(new) && !old.tags.iter().any(|tag| new.tags.contains(tag))
 }
 
 fn machines<'a>(
