@@ -54,3 +54,15 @@ fn each_problem_points_at_its_argument() {
         assert_eq!(places(arguments), [place]);
     }
 }
+
+#[test]
+fn an_ignore_rule_has_to_name_a_task_or_a_path() {
+    let arguments = json!({"playbook": "site.yml", "ignore_drift": [{"host": "a"}]});
+    let problems = validate::resource(&arguments, |_| true);
+    assert_eq!(problems.len(), 1);
+    assert!(problems[0].detail.contains("`task = \"*\"`"), "{}", problems[0].detail);
+
+    // Null stands for a value that Terraform does not know yet.
+    let complete = json!([{"host": "a", "task": "*"}, {"path": "/etc/*"}, {"task": null}]);
+    assert!(places(json!({"ignore_drift": complete})).is_empty());
+}

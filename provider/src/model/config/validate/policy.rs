@@ -35,10 +35,12 @@ pub fn check(validator: &mut Validator, root: &Argument) {
         validator.require_not_blank(&glob);
     }
     for entry in root.field("ignore_drift").items() {
-        let selects = ["task", "path", "host"].iter().any(|name| entry.value.get(name).is_some());
+        // Terraform drops a misspelt field in silence, so a rule for a whole host has to say so.
+        let selects = ["task", "path"].iter().any(|name| entry.value.get(name).is_some());
         if entry.is_set() && !selects {
-            let rule = "needs `task`, `path` or `host`; as it is, it would hide all drift";
-            validator.reject(&entry, "Empty rule", rule);
+            let rule = "needs `task` or `path`; as it is, it would hide all drift. Check the \
+                        spelling of its fields, or add `task = \"*\"` if you mean every task";
+            validator.reject(&entry, "Incomplete rule", rule);
         }
     }
 }
