@@ -12,8 +12,10 @@ pub fn for_ansible(config: &Config, configured: Option<u32>, max_forks: Option<u
     let wanted = config.policy.forks.or(configured).unwrap_or(ANSIBLES_DEFAULT);
     let Some(most) = max_forks else { return wanted };
     // A fork that no host can use is better left to another run.
-    let usable = match &config.run.hosts {
-        Some(hosts) if config.run.inventory_files().is_empty() => hosts.len() as u32,
+    let run = &config.run;
+    let has_other_hosts = !run.inventory_files().is_empty() || !run.inventory_content().is_empty();
+    let usable = match &run.hosts {
+        Some(hosts) if !has_other_hosts => hosts.len() as u32,
         _ => most,
     };
     wanted.min(most).min(usable).max(1)
@@ -21,4 +23,21 @@ pub fn for_ansible(config: &Config, configured: Option<u32>, max_forks: Option<u
 
 pub fn for_replay(config: &Config) -> u32 {
     config.policy.forks.unwrap_or(REPLAY_DEFAULT)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_declared_hosts_bound_the_forks_only_if_there_are_no_others() {
+        let forks = |arguments| for_ansible(&Config::parse(&arguments).unwrap(), Some(20), Some(8));
+
+        assert_eq!(forks(json!({"hosts": {"a": {}, "b": {}}})), 2);
+        assert_eq!(forks(json!({"hosts": {"a": {}}, "inventory_files": ["hosts.ini"]})), 8);
+        assert_eq!(forks(json!({"hosts": {}, "inventory_content": ["web[1:30]"]})), 8);
+        assert_eq!(forks(json!({"inventory_content": ["web[1:30]"]})), 8);
+    }
 }
