@@ -1,10 +1,13 @@
 //! Ansible's own warnings, which it prints to standard error.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use itertools::Itertools;
+use regex::{Captures, Regex};
 
 use crate::model::support::digest::digest;
+use crate::model::support::mask::Mask;
 use crate::model::support::names::Digest;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{count, printable};
@@ -60,6 +63,7 @@ impl WarningReader {
             if NO_NEWS.iter().any(|phrase| text.starts_with(phrase)) {
                 continue;
             }
+            let text = without_random_paths(text);
             let words = text.split([' ', '\'', '"']).filter(|word| !is_host(word));
             warnings.entry(digest(words)).or_insert(text);
         }
@@ -91,6 +95,23 @@ impl AnsibleWarnings {
     }
 }
 
+/// Replaces temporary paths, which would make a warning a new one in each run.
+fn without_random_paths(text: String) -> String {
+    // Python's `tempfile` and Ansible's module of that name give these names.
+    static TEMPFILE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"[^\s'"]*/(tmp|ansible\.)[a-z0-9_]{8}[^\s'":]*"#)
+            .expect("the pattern is valid")
+    });
+    // Before 2.19, Ansible also wraps a line after a hyphen in a path.
+    static WRAPPED_PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"/(\S*- )+").expect("the pattern is valid"));
+
+    let unwrapped = WRAPPED_PATH.replace_all(&text, |found: &Captures| found[0].replace(' ', ""));
+    let stable = Mask::without_temporary_paths(&unwrapped);
+    let stable = TEMPFILE.replace_all(&stable, "(temporary file)");
+    if stable == unwrapped { text } else { stable.into_owned() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -106,5 +127,26 @@ mod tests {
         let shown = warnings.besides(&BTreeSet::new(), "site.yml").unwrap();
         assert_eq!(shown.detail, "Host 'a' is using another Python.");
         assert_eq!(warnings.besides(&warnings.digests(), "site.yml"), None);
+    }
+
+    #[test]
+    fn a_temporary_path_does_not_make_a_warning_new() {
+        let warnings = |text: &str| {
+            let mut reader = WarningReader::default();
+            format!("[WARNING]: Cannot use {text} here").lines().for_each(|line| reader.read(line));
+            reader.finish(|_| false).digests()
+        };
+        let first = warnings("/tmp/tf-ansible-Ab3dEf/0/inventory.json");
+
+        for path in [
+            "/tmp/tf-ansible-x9YzQr/2/inventory.json",
+            "/tmp/tf-\nansible-x9YzQr/2/inventory.json",
+            "/root/.ansible/tmp/ansible-tmp-1700000000.5-42-1234/source",
+            "/tmp/tmpk3_x9a0b",
+            "/var/tmp/ansible.q81hz_0c.conf",
+        ] {
+            assert_eq!(warnings(path), first, "{path}");
+        }
+        assert_ne!(warnings("/etc/tmpfiles.d/a.conf"), warnings("/etc/tmpfiles.d/b.conf"));
     }
 }

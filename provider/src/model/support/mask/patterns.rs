@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::HIDDEN;
+use super::{HIDDEN, Mask};
 
 /// These values are never hidden. A setting such as `PasswordAuthentication no` is the drift that
 /// people most want to see.
@@ -58,7 +58,7 @@ static TEMPORARY_PATH: LazyLock<Regex> = LazyLock::new(|| {
 pub fn hide_credentials(line: &str) -> String {
     let mut line = line.to_owned();
     for pattern in CREDENTIALS.iter() {
-        line = pattern.replace_all(&line, hide_value).into_owned();
+        line = hide_matches(pattern, &line);
     }
     line
 }
@@ -66,6 +66,50 @@ pub fn hide_credentials(line: &str) -> String {
 /// Replaces the paths that have a random part, which would make two identical checks differ.
 pub fn hide_temporary_paths(line: &str) -> Cow<'_, str> {
     TEMPORARY_PATH.replace_all(line, "(temporary file)")
+}
+
+impl Mask {
+    /// Replaces the paths that have a random part, in a line that is masked already.
+    pub fn without_temporary_paths(line: &str) -> Cow<'_, str> {
+        hide_temporary_paths(line)
+    }
+}
+
+/// Hides the value in each match of `pattern`. A value without quotes runs to the end of the line,
+/// unless it is a harmless one that plainly ends sooner. The search then goes on after it.
+fn hide_matches(pattern: &Regex, line: &str) -> String {
+    let mut masked = String::new();
+    let mut position = 0;
+    while let Some(found) = pattern.captures_at(line, position) {
+        let whole = found.get(0).expect("each match has this group").range();
+        let value_start = whole.start + found[1].len();
+        if let Some(length) = harmless_start(&line[..whole.start], &found[2]) {
+            masked += &line[position..value_start + length];
+            position = value_start + length;
+        } else {
+            masked += &line[position..whole.start];
+            masked += &hide_value(&found);
+            position = whole.end;
+        }
+    }
+    masked + &line[position..]
+}
+
+/// Returns the length of the harmless word that `value` starts with, if what follows is no part of
+/// the value. `before` is the line up to the setting's name.
+fn harmless_start(before: &str, value: &str) -> Option<usize> {
+    static END_OF_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        let option = r"\s+--?[a-zA-Z]";
+        let next_setting = r#"(?:,\s*|;?\s+)["']?[\w.-]+["']?(?:=|:\s)"#;
+        let closing = r#"["')\]}]+(?:$|,?\s|\(-)"#;
+        Regex::new(&format!("^(?:{option}|{next_setting}|{closing})"))
+            .expect("the pattern is valid")
+    });
+    let length = value.find(|letter: char| !letter.is_alphanumeric())?;
+    let (word, rest) = value.split_at(length);
+    let is_harmless = length > 0 && HARMLESS_VALUES.contains(&word.to_lowercase().as_str());
+    let is_ssh_option = before.ends_with("-o ") && rest.starts_with(' ');
+    (is_harmless && (is_ssh_option || END_OF_VALUE.is_match(rest))).then_some(length)
 }
 
 /// Returns the replacement for one match of a pattern in [`CREDENTIALS`].
@@ -100,6 +144,14 @@ mod tests {
             ("<password>abc</password>", "<password>(hidden)"),
             ("define('DB_PASSWORD', 'abc');", "define('DB_PASSWORD', (hidden));"),
             ("mysql --password abc -h db", "mysql --password (hidden) -h db"),
+            ("password=on the road", "password=(hidden)"),
+            ("password=no)way", "password=(hidden)"),
+            ("mount -o password=abc //a/b", "mount -o password=(hidden)"),
+            ("use_token=no token=abc", "use_token=no token=(hidden)"),
+            (
+                r#"{"has_secret": true, "secret": "a"}"#,
+                r#"{"has_secret": true, "secret": (hidden)}"#,
+            ),
         ];
         for (line, masked) in cases {
             assert_eq!(Mask::new([]).lines([line]), [masked]);
@@ -110,6 +162,9 @@ mod tests {
     fn settings_stay_readable() {
         let lines = [
             "PasswordAuthentication yes",
+            "ssh -o PasswordAuthentication=no -o 'User=\"ops\"' -o NumberOfPasswordPrompts=1 web ls",
+            "SSH: not set: (-o)(PasswordAuthentication=no)(-o)(ConnectTimeout=10)",
+            "['ssh', '-o', 'PasswordAuthentication=no', 'web']",
             "PASS_MAX_DAYS 365",
             "  proxy_pass http://app;",
             "server_tokens off;",
