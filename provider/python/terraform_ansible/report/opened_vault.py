@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
 from pathlib import Path
@@ -54,12 +55,21 @@ def _open(written: str, vault: Any) -> OpenedVault:
         is_list = isinstance(node, yaml.SequenceNode)
         return (loader.construct_sequence if is_list else loader.construct_mapping)(node, deep=True)
 
+    def construct_base64(loader: Any, node: Any) -> str:
+        """Terraform's strings hold only text, and its `yamldecode` gives base64 too."""
+        return base64.b64encode(loader.construct_yaml_binary(node)).decode()
+
+    def construct_members(loader: Any, node: Any) -> list[Any]:
+        return list(loader.construct_mapping(node))
+
     Loader.add_constructor("!vault", decrypt_value)
+    Loader.add_constructor("tag:yaml.org,2002:binary", construct_base64)
+    Loader.add_constructor("tag:yaml.org,2002:set", construct_members)
     for tag in ("!unsafe", "tag:yaml.org,2002:timestamp"):
         Loader.add_constructor(tag, construct_untagged)
     try:
         # JSON has no infinity and no NaN, so those become text.
-        values = json.loads(json.dumps(yaml.load(text, Loader), default=str), parse_constant=str)
+        values = json.loads(json.dumps(yaml.load(text, Loader)), parse_constant=str)
     except (yaml.YAMLError, ValueError, TypeError) as error:
         if not whole:
             mark = getattr(error, "problem_mark", None)

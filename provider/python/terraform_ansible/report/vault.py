@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import hashlib
 import re
@@ -89,3 +90,7 @@ def _yaml_scalars(text: str) -> Iterator[str]:
             pending.extend(node.value)
         else:
             yield node.value
+            if node.tag == "tag:yaml.org,2002:binary":
+                # A task gets the decoded bytes, so those are what a diff would show.
+                with contextlib.suppress(ValueError):
+                    yield base64.b64decode(node.value).decode()
