@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use itertools::Itertools;
 use rattler_conda_types::ChannelConfig;
+use regex::{Captures, Regex};
 use reqwest::{Certificate, Client, NoProxy, Proxy};
 use serde::Deserialize;
 use serde_yaml::{Mapping, Value as Yaml};
@@ -20,20 +23,32 @@ const CHANNEL: &str = "conda-forge";
 /// A download is given up after this long with no byte.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
-/// As conda and mamba search them. A later file's setting takes the place of an earlier one's.
-const FILES: [(&str, &str); 11] = [
-    ("", "/etc/conda/.condarc"),
-    ("", "/etc/conda/condarc"),
-    ("CONDA_ROOT", "/.condarc"),
-    ("XDG_CONFIG_HOME", "/conda/.condarc"),
-    ("HOME", "/.config/conda/.condarc"),
-    ("HOME", "/.conda/.condarc"),
+/// Conda's folders of settings, each as a variable and the rest of its path, in conda's order.
+const FOLDERS: [(&str, &str); 6] = [
+    ("", "/etc/conda"),
+    ("", "/var/lib/conda"),
+    ("CONDA_ROOT", ""),
+    ("XDG_CONFIG_HOME", "/conda"),
+    ("HOME", "/.config/conda"),
+    ("HOME", "/.conda"),
+];
+
+/// A folder of settings can hold each of these. The last is a folder of YAML files.
+const NAMES_IN_FOLDER: [&str; 3] = ["/.condarc", "/condarc", "/condarc.d"];
+
+/// These are read after the folders. A later file's setting takes the place of an earlier one's.
+const LAST_FILES: [(&str, &str); 7] = [
     ("HOME", "/.condarc"),
     ("HOME", "/.mambarc"),
     ("CONDA_PREFIX", "/.condarc"),
+    ("CONDA_PREFIX", "/condarc"),
+    ("CONDA_PREFIX", "/condarc.d"),
     ("CONDARC", ""),
     ("MAMBARC", ""),
 ];
+
+/// Conda takes the first name of each pair for the second.
+const ALIASES: [(&str, &str); 2] = [("verify_ssl", "ssl_verify"), ("channel", "channels")];
 
 const VARIABLES: [(&str, &str); 2] =
     [("CONDA_CHANNEL_ALIAS", "channel_alias"), ("CONDA_SSL_VERIFY", "ssl_verify")];
@@ -46,7 +61,7 @@ pub struct Condarc {
     custom_channels: BTreeMap<String, String>,
     mirrored_channels: BTreeMap<String, Vec<String>>,
     proxy_servers: BTreeMap<String, Option<String>>,
-    /// A boolean, the word `truststore`, or a file of certificates.
+    /// A boolean, the word `truststore`, or a file or a folder of certificates.
     ssl_verify: Yaml,
     #[serde(skip)]
     certificates: Option<PathBuf>,
@@ -56,22 +71,26 @@ impl Condarc {
     pub fn read(environment: &Environment) -> Result<Condarc, String> {
         let variable = |name: &str| environment.get(OsStr::new(name))?.to_str().map(str::to_owned);
         let mut settings = Mapping::new();
-        for (base, rest) in FILES {
-            let base = if base.is_empty() { Some(String::new()) } else { variable(base) };
-            let Some(path) = base.map(|base| base + rest) else { continue };
+        for path in files(&variable) {
             let Ok(bytes) = fs::read(&path) else { continue };
             let text = String::from_utf8_lossy(&bytes);
             let file: Option<Mapping> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
                 .map_err(|error| {
-                format!("`{path}` is not conda's settings in YAML: {error}.")
+                format!("`{}` is not conda's settings in YAML: {error}.", path.display())
             })?;
-            settings.extend(file.into_iter().flatten().filter(|(_, value)| !value.is_null()));
+            for (name, value) in file.into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+                merge(&mut settings, name, value);
+            }
         }
         for (name, setting) in VARIABLES {
             settings.extend(variable(name).map(|value| (setting.into(), value.into())));
         }
-        let mut condarc: Condarc = serde_yaml::from_value(settings.into())
-            .map_err(|error| format!("A setting in `.condarc` is not valid: {error}."))?;
+        let invalid = |error| format!("A setting in `.condarc` is not valid: {error}.");
+        let mut settings = Yaml::from(settings);
+        // An error quotes the value, so one has to come before any token is filled in.
+        Condarc::deserialize(&settings).map_err(invalid)?;
+        expand_variables(&mut settings, &variable);
+        let mut condarc = Condarc::deserialize(&settings).map_err(invalid)?;
         let named = condarc.ssl_verify.as_str().filter(|word| !is_keyword(word)).map(Into::into);
         let bundles = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].into_iter().filter_map(variable);
         condarc.certificates =
@@ -110,11 +129,10 @@ impl Condarc {
         if self.ssl_verify == false || self.ssl_verify.as_str().is_some_and(is_false) {
             // The lock file's hashes still vouch for each download.
             client = client.tls_danger_accept_invalid_certs(true);
-        } else if let Some(file) = &self.certificates {
-            let unreadable = |why: String| format!("The certificates `{}`: {why}.", file.display());
-            let bundle = fs::read(file).map_err(|error| unreadable(error.to_string()))?;
-            let certificates = Certificate::from_pem_bundle(&bundle);
-            client = client.tls_certs_only(certificates.map_err(|it| unreadable(it.to_string()))?);
+        } else if let Some(path) = &self.certificates {
+            let certificates = read_certificates(path)
+                .map_err(|error| format!("The certificates `{}`: {error}.", path.display()))?;
+            client = client.tls_certs_only(certificates);
         }
         client.build().map_err(|error| with_causes(&error))
     }
@@ -122,6 +140,71 @@ impl Condarc {
 
 pub fn with_causes(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).join(": ")
+}
+
+/// Lists the places where settings can be, in the order in which they are read.
+fn files(variable: &impl Fn(&str) -> Option<String>) -> Vec<PathBuf> {
+    let path = |(base, rest): (&str, &str)| match base {
+        "" => Some(rest.to_owned()),
+        _ => Some(variable(base)? + rest),
+    };
+    let folders = FOLDERS.into_iter().filter_map(path);
+    let in_folders = folders.flat_map(|folder| NAMES_IN_FOLDER.map(|name| folder.clone() + name));
+    let places = in_folders.chain(LAST_FILES.into_iter().filter_map(path)).map(PathBuf::from);
+    let is_yaml =
+        |file: &PathBuf| file.extension().is_some_and(|end| end == "yml" || end == "yaml");
+    let files = places.flat_map(|place| match files_in(&place) {
+        Ok(files) => files.into_iter().filter(is_yaml).collect(),
+        Err(_not_a_folder) => vec![place],
+    });
+    files.collect()
+}
+
+fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    Ok(paths.filter(|path| path.is_file()).sorted().collect())
+}
+
+/// Adds a later file's setting. As in conda, maps are joined, and a list goes before an earlier one.
+fn merge(settings: &mut Mapping, name: Yaml, value: Yaml) {
+    let alias = ALIASES.into_iter().find(|(alias, _)| name == *alias);
+    let name = alias.map_or(name, |(_, usual)| usual.into());
+    match (settings.entry(name).or_insert(Yaml::Null), value) {
+        (Yaml::Mapping(earlier), Yaml::Mapping(later)) => earlier.extend(later),
+        (Yaml::Sequence(earlier), Yaml::Sequence(later)) => drop(earlier.splice(0..0, later)),
+        (earlier, later) => *earlier = later,
+    }
+}
+
+/// Fills in `$NAME` and `${NAME}` in each string. As in conda, one that is not set stays as it is.
+fn expand_variables(value: &mut Yaml, variable: &impl Fn(&str) -> Option<String>) {
+    static REFERENCE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$([A-Za-z0-9_]+|\{[^}]*\})").expect("the pattern is valid"));
+    let value_of = |found: &Captures| {
+        variable(found[1].trim_matches(['{', '}'])).unwrap_or_else(|| found[0].to_owned())
+    };
+    match value {
+        Yaml::String(text) => *text = REFERENCE.replace_all(text, value_of).into_owned(),
+        Yaml::Sequence(items) => items.iter_mut().for_each(|item| expand_variables(item, variable)),
+        Yaml::Mapping(map) => map.values_mut().for_each(|item| expand_variables(item, variable)),
+        _ => {}
+    }
+}
+
+/// Reads a file of certificates, or all such files in a folder.
+fn read_certificates(path: &Path) -> Result<Vec<Certificate>, Box<dyn Error>> {
+    let read = |file: &Path| -> Result<_, Box<dyn Error>> {
+        Ok(Certificate::from_pem_bundle(&fs::read(file)?)?)
+    };
+    let certificates = match files_in(path) {
+        // Such a folder often holds keys and other files too.
+        Ok(files) => files.iter().filter_map(|file| read(file).ok()).flatten().collect(),
+        Err(_not_a_folder) => read(path)?,
+    };
+    if certificates.is_empty() {
+        return Err("there is none in PEM format".into());
+    }
+    Ok(certificates)
 }
 
 fn is_false(word: &str) -> bool {
@@ -169,6 +252,35 @@ mod tests {
         for text in ["ssl_verify: true", "ssl_verify: yes", "ssl_verify: truststore", ""] {
             assert_eq!(certificates(text), PathBuf::from("/usual.pem"));
         }
+    }
+
+    #[test]
+    fn variables_are_filled_in_and_never_quoted_by_an_error() {
+        let variables = [("TOKEN", "canary"), ("CA", "/ca")];
+        let channel = |text| read(text, &variables).unwrap().channel();
+        let expected = "http://localhost/t/canary/conda-forge";
+
+        assert_eq!(channel("channel_alias: http://localhost/t/${TOKEN}"), expected);
+        assert_eq!(channel("channels: [http://localhost/t/$TOKEN/conda-forge]"), expected);
+        assert_eq!(channel("custom_channels: {conda-forge: http://localhost/t/$TOKEN}"), expected);
+        assert!(channel("channel_alias: http://localhost/$UNSET").contains("/$UNSET/"));
+        let certificates = read("verify_ssl: $CA/own.pem", &variables).unwrap().certificates;
+        assert_eq!(certificates.unwrap(), PathBuf::from("/ca/own.pem"));
+        assert!(!read("channels: $TOKEN", &variables).unwrap_err().contains("canary"));
+    }
+
+    #[test]
+    fn the_maps_and_lists_of_several_files_are_joined() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("condarc.d")).unwrap();
+        let sites = "channels: [http://localhost/conda-forge]\nproxy_servers: {http: a}";
+        fs::write(root.path().join("condarc.d/site.yml"), sites).unwrap();
+        let variables = [("CONDA_ROOT", root.path().to_str().unwrap())];
+
+        let condarc = read("channels: [bioconda]\nproxy_servers: {https: b}", &variables).unwrap();
+
+        assert_eq!(condarc.channel(), "http://localhost/conda-forge");
+        assert_eq!(Vec::from_iter(condarc.proxy_servers.keys()), ["http", "https"]);
     }
 
     #[test]
