@@ -40,12 +40,16 @@ fn it_is_installed_once_whatever_was_killed_or_runs_beside_and_then_needs_no_net
     let mut project =
         logging(project_with(&condarc, &format!("{CONFIG}{needs_package}"), packages));
 
+    let cache = project.outside(INSTALLATIONS).display().to_string();
+
     let apply = project.start("apply -auto-approve");
     let runs = |words: &str| apply.descendants().into_iter().find(|it| it.command.contains(words));
     wait_until("pip runs", 200, || runs("--require-hashes").is_some());
     process::signal(runs("plugins/terraform-provider-ansible").unwrap().id, Signal::KILL);
     apply.wait().exits(1);
-    let unfinished = folders_of_installations(&project);
+    let is_installer = |process: &process::Process| process.command.contains(&cache);
+    wait_until("pip has ended", 30, || !process::all().iter().any(is_installer));
+    wait_until("its files are gone", 30, || folders_of_installations(&project).is_empty());
     let downloads = server.requests().len();
 
     let applies =
@@ -53,8 +57,7 @@ fn it_is_installed_once_whatever_was_killed_or_runs_beside_and_then_needs_no_net
     let outputs = applies.map(|apply| apply.wait().exits(0));
     assert_eq!(outputs.iter().filter(|it| it.contains("installing ansible-core")).count(), 1);
     assert_eq!(server.requests().len(), 2 * downloads);
-    let finished = folders_of_installations(&project);
-    assert!(finished.iter().any(|folder| !unfinished.contains(folder)), "{finished:?}");
+    assert_eq!(folders_of_installations(&project).len(), 1);
 
     project.set("CONDA_CHANNEL_ALIAS", format!("http://127.0.0.1:{}", closed_port()));
     project.set("PIP_FIND_LINKS", project.outside("nowhere").display());
@@ -63,6 +66,31 @@ fn it_is_installed_once_whatever_was_killed_or_runs_beside_and_then_needs_no_net
     project.no_changes().has(REPLAYED);
     project.write("../host/app.conf", "by hand\n");
     assert_eq!(project.changes().refreshed()["status"], "drifted");
+}
+
+#[test]
+#[ignore = "slow"]
+fn two_installs_that_no_lock_keeps_apart_both_work_and_a_damaged_one_is_replaced() {
+    let mut project = logging(project_with("", CONFIG, ""));
+    project.environment.extend(mirror::variables().map(|(name, value)| (name.to_owned(), value)));
+
+    let first = project.start("apply -auto-approve -state=other.tfstate");
+    wait_until("it installs", 100, || !folders_of_installations(&project).is_empty());
+    // The second then locks another file, and so goes ahead as it would with no locks at all.
+    for entry in std::fs::read_dir(project.outside(INSTALLATIONS)).unwrap().flatten() {
+        if entry.path().extension().is_some_and(|extension| extension == "lock") {
+            std::fs::remove_file(entry.path()).unwrap();
+        }
+    }
+    for apply in [project.start("apply -auto-approve"), first] {
+        apply.wait().exits(0).has("installing ansible-core");
+    }
+
+    let [damaged] = &folders_of_installations(&project)[..] else { panic!("one is to be kept") };
+    std::fs::write(damaged.join("environment/bin/ansible-playbook"), "").unwrap();
+    project.no_changes().has("`environment/bin/ansible-playbook` is missing or damaged");
+    assert!(!damaged.exists());
+    project.no_changes().lacks("installing ansible-core");
 }
 
 #[test]
@@ -102,7 +130,7 @@ fn a_mirror_is_trusted_by_condas_setting_and_its_password_is_never_shown() {
     let port = closed_port();
     let alias =
         format!("channel_alias: https://user:canary-password@127.0.0.1:{port}/t/canary-token");
-    let project = project_with(&alias, CONFIG, "");
+    let mut project = project_with(&alias, CONFIG, "");
     let openssl = |arguments: &str| {
         let mut command = project.program("openssl");
         command.args(arguments.split(' '));
@@ -120,6 +148,13 @@ fn a_mirror_is_trusted_by_condas_setting_and_its_password_is_never_shown() {
 
     project.apply_fails().has("from 127.0.0.1").has("certificate").lacks("canary");
     project.write("../home/.condarc", format!("{alias}\nssl_verify: own.pem"));
+    project.apply_fails().has("has another hash").lacks("canary");
+
+    project.write("trusted/own.pem", project.read("own.pem"));
+    project.write("trusted/README", "Our certificates");
+    let alias = alias.replace(&port.to_string(), "${MIRROR_PORT}");
+    project.write("../home/.condarc", format!("{alias}\nssl_verify: trusted"));
+    project.set("MIRROR_PORT", port);
     project.apply_fails().has("has another hash").lacks("canary");
 }
 

@@ -1,6 +1,6 @@
 //! Tells a safe cache from an unsafe one, and lets processes take turns at filling it.
 
-use std::fs::{File, TryLockError};
+use std::fs::{File, Metadata, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -12,12 +12,15 @@ use rustix::fs::Mode;
 /// cache holds is run with the credentials of all the hosts. A folder that is not there passes.
 pub fn verify_cache_folder(cache_dir: &Path, folder: &Path) -> io::Result<()> {
     let user = rustix::process::geteuid().as_raw();
+    let volume_group = cache_dir.metadata().ok().and_then(|status| sharing_group(&status));
     for path in folder.ancestors().take_while(|path| path.starts_with(cache_dir)) {
         let (Ok(link), Ok(status)) = (path.symlink_metadata(), path.metadata()) else { continue };
         let mode = Mode::from_raw_mode(status.mode() as _);
         // The user makes `cache_dir`, often under a umask that lets their own group write.
         let is_open = if path == cache_dir {
             mode.contains(Mode::WOTH) && !mode.contains(Mode::SVTX)
+        } else if volume_group.is_some() && sharing_group(&status) == volume_group {
+            mode.contains(Mode::WOTH)
         } else {
             mode.intersects(Mode::WGRP | Mode::WOTH)
         };
@@ -33,15 +36,27 @@ pub fn verify_cache_folder(cache_dir: &Path, folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Returns the group that a folder was handed to, if it has both the set-group-id bit and the
+/// group's write bit. Under `fsGroup`, Kubernetes sets those on every folder of a volume each time
+/// that it mounts it, and the group is the pod's own.
+fn sharing_group(status: &Metadata) -> Option<u32> {
+    let mode = Mode::from_raw_mode(status.mode() as _);
+    mode.contains(Mode::SGID | Mode::WGRP).then(|| status.gid())
+}
+
 /// Words an error of [`verify_cache_folder`] for a folder that holds code.
 pub fn distrust(error: io::Error) -> String {
     format!(
         "{error}, so the code in it cannot be trusted. Set `cache_dir` in the provider block to a \
-         folder that only you can write to."
+         folder that only you can write to. On a volume that is open to all, such as a pod's \
+         `emptyDir`, name a new folder inside it, which the provider then makes private."
     )
 }
 
-/// The holder's own deadlines bound this wait, and its death ends it.
+/// Waits for another process that fills the same part of the cache. The holder's own deadlines bound
+/// this wait, and its death ends it.
+///
+/// Some file systems have no locks, or none between machines. So a lock may only save work.
 pub async fn lock(path: &Path) -> io::Result<File> {
     let file = File::create(path)?;
     while let Err(TryLockError::WouldBlock) = file.try_lock() {
@@ -70,6 +85,10 @@ mod tests {
             (0o777, 0o700, false),
             (0o700, 0o770, false),
             (0o700, 0o1777, false),
+            (0o2770, 0o2770, true),
+            (0o2770, 0o2777, false),
+            (0o2770, 0o770, false),
+            (0o770, 0o2770, false),
         ];
         for (outer, inner, is_safe) in cases {
             fs::set_permissions(root.path(), fs::Permissions::from_mode(outer)).unwrap();

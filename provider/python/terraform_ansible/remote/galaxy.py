@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 import shutil
 import stat
+import tempfile
 import time
 from collections.abc import Callable
 
@@ -27,11 +29,13 @@ def install(requirements: Requirements, ansible: Command, link: Link) -> None:
     parent = os.path.dirname(folder)
     os.makedirs(parent, mode=0o700, exist_ok=True)
     status = os.stat(parent)
-    if status.st_uid not in (0, os.getuid()) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+    if status.st_uid not in (0, os.getuid()) or _is_open(status, os.stat(os.path.dirname(parent))):
         raise InstallError(f"Other users can write to `{parent}`, so its code cannot be trusted.")
 
     with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        # Some file systems have no locks. The lock only saves work.
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
         attempt = 1
         while not os.path.isdir(folder):
             link.send(STDOUT, f"installing the requirements, attempt {attempt}".encode())
@@ -45,11 +49,18 @@ def install(requirements: Requirements, ansible: Command, link: Link) -> None:
     os.symlink(folder, requirements["link"])
 
 
+def _is_open(folder: os.stat_result, cache: os.stat_result) -> bool:
+    """Under `fsGroup`, Kubernetes hands every folder of a volume to the pod's own group."""
+    shared = stat.S_ISGID | stat.S_IWGRP
+    if folder.st_mode & cache.st_mode & shared == shared and folder.st_gid == cache.st_gid:
+        return bool(folder.st_mode & stat.S_IWOTH)
+    return bool(folder.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
 def _download(file: str, folder: str, ansible: Command, is_given_up: Callable[[], bool]) -> None:
     # The folder appears whole or not at all.
-    partial = f"{folder}.partial"
-    shutil.rmtree(partial, ignore_errors=True)
-    os.mkdir(partial, mode=0o700)
+    parent, name = os.path.split(folder)
+    partial = tempfile.mkdtemp(prefix=f"{name}-attempt-", dir=parent)
     environment = {
         **ansible.environment,
         "ANSIBLE_ROLES_PATH": f"{partial}/roles",
@@ -66,6 +77,11 @@ def _download(file: str, folder: str, ansible: Command, is_given_up: Callable[[]
         )
         if galaxy.status() != 0:
             raise InstallError(galaxy.stderr.decode(errors="replace"))
-        os.rename(partial, folder)
+        try:
+            os.rename(partial, folder)
+        except OSError:
+            # With no lock, another process can be first.
+            if not os.path.isdir(folder):
+                raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)

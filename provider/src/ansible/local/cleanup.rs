@@ -1,7 +1,9 @@
 //! Ends the processes of a run, and removes its folders.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -29,15 +31,33 @@ pub fn clear(folders: &[&Path]) {
 /// ancestry, since a master's parent exits.
 pub fn end_users_of(folders: &[&Path]) {
     let prefixes: Vec<_> = folders.iter().map(|folder| format!("{}/", folder.display())).collect();
+    let commands = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+    end_processes(commands, |process| uses(process, &prefixes));
+}
+
+/// Kills each process that was started with this variable, and all below them.
+pub fn end_processes_with_variable(name: &str, value: &OsStr) {
+    let entry = [name.as_ref(), value].join("=".as_ref());
+    let environments = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+    end_processes(environments, |process| process.environ().contains(&entry));
+}
+
+/// Whether `path` is a folder of this user's, and not a link to one.
+pub fn is_own_folder(path: &Path) -> bool {
+    let user = rustix::process::geteuid().as_raw();
+    path.symlink_metadata().is_ok_and(|status| status.is_dir() && status.uid() == user)
+}
+
+/// `details` are those that `is_doomed` looks at.
+fn end_processes(details: ProcessRefreshKind, is_doomed: impl Fn(&Process) -> bool) {
     // By default a file stays open for each process, and Linux is slow to grow the table of those.
     sysinfo::set_open_files_limit(0);
     for _ in 0..MOST_ROUNDS {
         let mut system = System::new();
-        let commands = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, commands);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, details.without_tasks());
         let alive = system.processes().values().filter(|it| it.status() != ProcessStatus::Zombie);
         let (mut doomed, mut others): (Vec<_>, Vec<_>) =
-            alive.partition(|process| uses(process, &prefixes));
+            alive.partition(|process| is_doomed(process));
         if doomed.is_empty() {
             return;
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::task::block_in_place;
 
+use super::attempt::{self, Attempt};
 use crate::ansible::cache_folder::{distrust, lock, verify_cache_folder};
 use crate::ansible::paths::create_private;
 use crate::ansible::process::Command;
@@ -38,26 +39,26 @@ pub async fn install(
     }
 
     let _lock = lock(&folder.with_extension("lock")).await.map_err(cannot_write)?;
-    // The folder appears whole or not at all.
-    let partial = folder.with_extension("partial");
-    let mut attempt = 1;
+    block_in_place(|| attempt::sweep(&folder));
+    let mut number = 1;
     while !folder.is_dir() {
-        let _ = fs::remove_dir_all(&partial);
-        create_private(&partial).map_err(cannot_write)?;
-        tracing::info!("installing {}, attempt {attempt}", file.display());
-        let Err(why) = download(galaxy.clone(), file, &partial).await else {
-            fs::rename(&partial, &folder).map_err(cannot_write)?;
-            break;
+        let attempt = Attempt::begin(&folder).map_err(cannot_write)?;
+        tracing::info!("installing {}, attempt {number}", file.display());
+        let Err(why) = download(attempt.installer(galaxy), file, attempt.path()).await else {
+            // The folder appears whole or not at all. With no lock, another process can be first.
+            return match fs::rename(attempt.finish().path(), &folder) {
+                Err(error) if !folder.is_dir() => Err(cannot_write(error)),
+                _ => Ok(folder),
+            };
         };
-        let _ = fs::remove_dir_all(&partial);
-        if attempt == ATTEMPTS {
+        if number == ATTEMPTS {
             let why = mask.message(&why);
             return Err(cannot_install(format!(
                 "`ansible-galaxy` failed {ATTEMPTS} times:\n{why}"
             )));
         }
-        tokio::time::sleep(Duration::from_secs(attempt.into())).await;
-        attempt += 1;
+        tokio::time::sleep(Duration::from_secs(number.into())).await;
+        number += 1;
     }
     Ok(folder)
 }

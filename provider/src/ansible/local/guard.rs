@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use process_wrap::std::{ChildWrapper, CommandWrap, ProcessSession};
 
-use super::{cleanup, workspace};
+use super::{attempt, cleanup, workspace};
 
 /// The hidden subcommand that leads to [`watch`].
 pub const SUBCOMMAND: &str = "guard";
@@ -34,4 +34,7 @@ pub fn watch(folders: &[PathBuf]) {
     let _ = io::stdin().read(&mut [0]);
     let private = folders.iter().map(PathBuf::as_path).filter(|path| workspace::is_private(path));
     cleanup::clear(&private.collect::<Vec<_>>());
+    for folder in folders.iter().filter(|path| attempt::is_attempt(path)) {
+        attempt::clear(folder);
+    }
 }

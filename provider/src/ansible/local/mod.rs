@@ -1,6 +1,7 @@
 //! The executor that runs Ansible on the provider's own machine.
 
 pub mod askpass;
+mod attempt;
 mod cleanup;
 mod discovery;
 mod galaxy;

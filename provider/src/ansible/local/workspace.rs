@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -164,9 +164,8 @@ impl Drop for RunFolders {
 
 /// Whether a provider of this user made `path`.
 pub fn is_private(path: &Path) -> bool {
-    let user = rustix::process::geteuid().as_raw();
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
-        && path.symlink_metadata().is_ok_and(|status| status.is_dir() && status.uid() == user)
+        && cleanup::is_own_folder(path)
 }
 
 pub fn cannot_prepare(error: io::Error) -> Problem {
@@ -192,7 +191,8 @@ fn claim(parent: &Path) -> io::Result<(PathBuf, File)> {
     let private = fs::Permissions::from_mode(0o700);
     let new = tempfile::Builder::new().prefix(&hidden).permissions(private).tempdir_in(parent)?;
     let lock = File::open(new.path())?;
-    lock.lock()?;
+    // Where the file system has no locks, a sweep cannot take this one either, and so leaves it.
+    let _ = lock.lock();
     let name = new.path().file_name().unwrap_or_default().to_string_lossy();
     let folder = parent.join(name.trim_start_matches('.'));
     fs::rename(new.path(), &folder)?;

@@ -3,12 +3,13 @@
 mod conda;
 mod condarc;
 mod lock_files;
+mod manifest;
 mod platform;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use tokio::task::block_in_place;
 
 use self::lock_files::Packages;
 use self::platform::Python;
+use super::attempt::{self, Attempt};
 use crate::ansible::cache_folder::{self, verify_cache_folder};
 use crate::ansible::paths::create_private;
 use crate::ansible::process::{Command, Environment};
@@ -86,25 +88,21 @@ impl OwnAnsible {
         let cannot_write = |error: io::Error| format!("{error}, in `{}`.", cache_dir.display());
         create_private(&parent).map_err(cannot_write)?;
         verify_cache_folder(cache_dir, &link).map_err(cache_folder::distrust)?;
-        if let Some(folder) = finished(&link) {
+        block_in_place(|| attempt::sweep(&link));
+        if let Ok(folder) = block_in_place(|| intact_installation(&link)) {
             return Ok(folder);
         }
 
         let lock_file = parent.join(format!("{name}.lock"));
         let _lock = cache_folder::lock(&lock_file).await.map_err(cannot_write)?;
-        if let Some(folder) = finished(&link) {
-            return Ok(folder);
-        }
-        tracing::info!("installing ansible-core {} into {}", self.release, parent.display());
-        let start = format!("{name}-");
-        block_in_place(|| remove_attempts(&parent, &start));
-        let mut attempt = tempfile::Builder::new();
-        attempt.prefix(&start).permissions(fs::Permissions::from_mode(0o700));
-        let attempt = attempt.tempdir_in(&parent).map_err(cannot_write)?;
-        self.fill(attempt.path(), &python, &packages, shell).await?;
-        let _ = fs::remove_file(&link);
-        symlink(attempt.path(), &link).map_err(cannot_write)?;
-        Ok(attempt.keep())
+        let why = match block_in_place(|| intact_installation(&link)) {
+            Ok(folder) => return Ok(folder),
+            Err(why) => why,
+        };
+        tracing::info!("installing ansible-core {} into {}: {why}", self.release, parent.display());
+        let attempt = Attempt::begin(&link).map_err(cannot_write)?;
+        self.fill(attempt.path(), &python, &packages, &attempt.installer(shell)).await?;
+        block_in_place(|| publish(attempt, &link)).map_err(cannot_write)
     }
 
     async fn fill(
@@ -170,19 +168,34 @@ impl OwnAnsible {
     }
 }
 
-/// The folder that `link` leads to. In a cache that was moved, that is not beside it.
-fn finished(link: &Path) -> Option<PathBuf> {
-    let folder = fs::read_link(link).ok()?;
-    let is_whole = folder.join(ENVIRONMENT).join("bin/python").exists();
-    (folder.parent() == link.parent() && is_whole).then_some(folder)
+/// Returns the folder that `link` leads to, or else why there is none that can be used.
+fn intact_installation(link: &Path) -> Result<PathBuf, String> {
+    let folder = fs::read_link(link).map_err(|_| "it is not there yet")?;
+    if folder.parent() != link.parent() {
+        return Err("the cache was filled at another path".to_owned());
+    }
+    manifest::verify(&folder)?;
+    Ok(folder)
 }
 
-fn remove_attempts(parent: &Path, start_of_name: &str) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(start_of_name) {
-            let _ = fs::remove_dir_all(entry.path());
-        }
+/// Makes `link` lead to an intact installation, and returns that one's folder.
+fn publish(attempt: Attempt, link: &Path) -> io::Result<PathBuf> {
+    let folder = attempt.finish();
+    manifest::write(folder.path())?;
+    // Where the file system has no locks, another process can be first, and be using its own.
+    if let Ok(earlier) = intact_installation(link) {
+        return Ok(earlier);
     }
+    // Some tools that restore a cache put a copy of the folder in the place of the link.
+    if !link.is_symlink() {
+        let _ = fs::remove_dir_all(link);
+    }
+    let new_link = folder.path().join("link");
+    symlink(folder.path(), &new_link)?;
+    fs::rename(new_link, link)?;
+    let folder = folder.keep();
+    attempt::sweep(link);
+    Ok(folder)
 }
 
 /// conda-forge's OpenSSL looks for certificates only in the folder where it was built.
