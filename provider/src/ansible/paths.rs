@@ -7,7 +7,9 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::model::config::{Config, RunArguments, may_name_a_collections_playbook};
+use crate::model::config::{
+    Config, Credentials, RunArguments, VaultPasswordFile, may_name_a_collections_playbook,
+};
 use crate::model::state::inputs::edits::VARIABLE_FOLDERS;
 use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::support::problem::{Place, Problem};
@@ -67,9 +69,18 @@ impl Paths {
             requirements_file: optional(&run.requirements_file),
             private_key_file: optional(&credentials.ssh.private_key_file),
             proxy_private_key_file: optional(&credentials.ssh.proxy_private_key_file),
-            vault_password_files: each(&credentials.vault_password_files),
+            vault_password_files: each(&self.vault_password_paths(credentials)),
             log_file: optional(&policy.log_file),
         }
+    }
+
+    /// Returns the path in each entry of `vault_password_files`, without its vault id.
+    fn vault_password_paths(&self, credentials: &Credentials) -> Vec<String> {
+        let path_of = |file: &VaultPasswordFile| {
+            let whole = file.as_written();
+            if self.resolve(&whole).exists() { whole } else { file.path.clone() }
+        };
+        credentials.vault_password_files.iter().map(path_of).collect()
     }
 
     /// The ways in which Ansible may print the path. It follows links in some arguments only.
@@ -131,7 +142,11 @@ impl Paths {
         let lists = [
             ("inventory_files", "inventory", run.inventory_files()),
             ("vars_files", "variable file", &run.vars_files),
-            ("vault_password_files", "vault password file", &credentials.vault_password_files),
+            (
+                "vault_password_files",
+                "vault password file",
+                &self.vault_password_paths(credentials),
+            ),
             ("vars_directories", "folder of variables", &run.vars_directories),
             ("source_paths", "source path", &run.source_paths),
         ];

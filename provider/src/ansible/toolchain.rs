@@ -11,6 +11,7 @@ use crate::model::config::RunArguments;
 use crate::model::run::finished::too_old;
 use crate::model::run::locations::local;
 use crate::model::state::inputs::layout::ProjectFiles;
+use crate::model::support::json;
 use crate::model::support::problem::Problem;
 
 /// This variable decides the order of Python's sets.
@@ -30,6 +31,13 @@ pub const REPEATED_PATHS: [(&str, &str, &str); 2] = [
 /// Besides the search paths, these are the settings that the provider reads.
 const USED_SETTINGS: [&str; 5] =
     ["CONFIG_FILE", "DEFAULT_FORKS", "DEFAULT_GATHERING", "DEFAULT_HOST_LIST", "INVENTORY_ENABLED"];
+
+/// With these arguments, `ansible-config` gives the settings of the `ssh` connection plugin.
+pub const DUMP_SSH_SETTINGS: [&str; 6] =
+    ["dump", "--format", "json", "--type", "connection", "ssh"];
+
+/// The `ssh` plugin reads this setting from every place that the other plugins do, and from more.
+const PIPELINING: &str = "pipelining";
 
 /// By name, the used part of what `ansible-config dump` gave. The rest can hold secrets.
 pub type Settings = BTreeMap<String, Setting>;
@@ -75,7 +83,7 @@ pub struct Setting {
 
 /// Reads the output of `ansible-config dump --format json`.
 pub fn parse_settings(dump: &str) -> Option<Settings> {
-    let entries: Vec<Json> = serde_json::from_str(&dump[dump.find("[\n").unwrap_or(0)..]).ok()?;
+    let entries = parse_dump(dump)?;
     // Some entries, such as the Galaxy servers, are groups and have no name.
     let settings = entries.iter().filter_map(|entry| Setting::deserialize(entry).ok());
     Some(settings.map(|setting| (setting.name.clone(), setting)).collect())
@@ -83,6 +91,10 @@ pub fn parse_settings(dump: &str) -> Option<Settings> {
 
 pub fn is_used_setting(name: &str) -> bool {
     USED_SETTINGS.contains(&name) || is_search_path(name)
+}
+
+fn parse_dump(dump: &str) -> Option<Vec<Json>> {
+    serde_json::from_str(&dump[dump.find("[\n").unwrap_or(0)..]).ok()
 }
 
 fn is_search_path(setting: &str) -> bool {
@@ -152,10 +164,27 @@ impl Toolchain {
         files.inventory_files.clone()
     }
 
+    /// Whether Ansible has to be asked with [`DUMP_SSH_SETTINGS`]. That takes another process, which
+    /// is spared where neither `ansible.cfg` nor the environment has the word.
+    pub fn needs_ssh_settings(&self) -> bool {
+        let mut texts = self.variables.keys().chain([&self.config_text]);
+        !self.settings.contains_key(PIPELINING)
+            && texts.any(|text| text.to_lowercase().contains(PIPELINING))
+    }
+
+    /// Takes the answer to [`DUMP_SSH_SETTINGS`], and fails if `dump` is not one.
+    pub fn add_ssh_settings(&mut self, dump: &str) -> Result<(), &'static str> {
+        let plugins = parse_dump(dump).unwrap_or_default();
+        let entries = plugins.iter().flat_map(|plugin| json::items(&plugin["ssh"]));
+        let mut settings = entries.filter_map(|entry| Setting::deserialize(entry).ok());
+        let pipelining = settings.find(|setting| setting.name == PIPELINING);
+        let pipelining = pipelining.ok_or("`ansible-config dump` gave no settings for `ssh`.")?;
+        self.settings.insert(PIPELINING.to_owned(), pipelining);
+        Ok(())
+    }
+
     /// Whether the user has turned pipelining on or off.
     pub fn sets_pipelining(&self) -> bool {
-        self.variables.contains_key("ANSIBLE_PIPELINING")
-            || self.variables.contains_key("ANSIBLE_SSH_PIPELINING")
-            || self.config_text.lines().any(|line| line.starts_with("pipelining"))
+        self.settings.get(PIPELINING).is_some_and(|setting| setting.origin != "default")
     }
 }

@@ -19,7 +19,8 @@ fn edited() -> Json {
 
 /// The attributes that release 0.1.0 refreshed and planned.
 fn released(case: &str, plan: &str) -> Plan {
-    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/../acceptance-tests/fixtures/state/e8a8b1e");
+    let fixtures =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../acceptance-tests/fixtures/state/e8a8b1e");
     let plans = std::fs::read_to_string(format!("{fixtures}/{case}/plans.json")).unwrap();
     let plans: Json = serde_json::from_str(&plans).unwrap();
     Plan::update(plans[plan]["before"].clone(), plans[plan]["planned"].clone())

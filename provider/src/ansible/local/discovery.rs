@@ -7,7 +7,8 @@ use std::time::Duration;
 use crate::ansible::paths::absolute;
 use crate::ansible::process::{self, Command, Environment};
 use crate::ansible::toolchain::{
-    HASH_SEED, Launch, PLAIN_OUTPUT, Release, Settings, Toolchain, is_used_setting, parse_settings,
+    DUMP_SSH_SETTINGS, HASH_SEED, Launch, PLAIN_OUTPUT, Release, Settings, Toolchain,
+    is_used_setting, parse_settings,
 };
 use crate::model::config::RELEASES;
 use crate::model::run::finished::complaint;
@@ -87,6 +88,12 @@ pub async fn toolchain(
     toolchain.variables.retain(|name, _| name.starts_with("ANSIBLE_") || name == HASH_SEED);
     if let Some(Ok(bytes)) = toolchain.config_file().map(std::fs::read) {
         toolchain.config_text = String::from_utf8_lossy(&bytes).into_owned();
+    }
+    if toolchain.needs_ssh_settings() {
+        let mut command = other_program(ansible, &toolchain.programs, "ansible-config");
+        command.arguments = DUMP_SSH_SETTINGS.map(Into::into).into();
+        let dump = stdout(&command, mask).await?;
+        toolchain.add_ssh_settings(&dump).map_err(|why| cannot_run(&command, why))?;
     }
     Ok(toolchain)
 }

@@ -59,6 +59,15 @@ impl CommandLine {
         }
         let hosts = inventory::inventory(run, request.targets, credentials);
         self.file_option("--inventory=", "inventory.json", Content::exact(hosts.to_string()));
+        if let Some(variables) = inventory::undeclared_host_vars(run) {
+            let content = Content::exact(variables.to_string());
+            self.file_option("--inventory=", "host_vars.json", content);
+        }
+        // These two follow a run that has just refreshed the caches.
+        if !matches!(request.purpose, Purpose::Attribute | Purpose::ReleaseLocks) {
+            // An inventory plugin's cache would hide a machine that Terraform has just made.
+            self.flag("--flush-cache");
+        }
 
         for path in &request.files.vars_files {
             self.local_option("--extra-vars=@", path);
@@ -98,8 +107,12 @@ impl CommandLine {
             let content = Content::Exact(password.clone());
             self.file_option(&format!("--vault-id={id}@"), &format!("vault-{index}"), content);
         }
-        for path in &request.files.vault_password_files {
-            self.local_option("--vault-password-file=", path);
+        let paths = &request.files.vault_password_files;
+        for (file, path) in credentials.vault_password_files.iter().zip(paths) {
+            match file.vault_id_at(path) {
+                Some(id) => self.local_option(&format!("--vault-id={id}@"), path),
+                None => self.local_option("--vault-password-file=", path),
+            }
         }
     }
 

@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::RunRequest;
-use crate::ansible::toolchain::{HASH_SEED, REPEATED_PATHS, Toolchain};
+use crate::ansible::toolchain::{HASH_SEED, REPEATED_PATHS};
+use crate::model::hosts::inventory;
 use crate::model::run::locations::private;
 
 const TURNED_ON: [&str; 4] = [
@@ -37,12 +38,6 @@ pub fn for_run(request: &RunRequest) -> BTreeMap<String, OsString> {
         // Cached facts would hide what changed since they were gathered.
         variables.insert("ANSIBLE_GATHERING", "implicit".into());
     }
-    let mut parsers = toolchain.list("INVENTORY_ENABLED");
-    if !parsers.iter().any(|name| name.rsplit('.').next() == Some("yaml")) {
-        // This is the parser that reads the provider's own inventory.
-        parsers.push("yaml".to_owned());
-        variables.insert("ANSIBLE_INVENTORY_ENABLED", parsers.join(",").into());
-    }
     for (setting, variable, part) in REPEATED_PATHS {
         let installed = request.requirements.map(|folder| Path::new(folder).join(part).into());
         let paths = Vec::from_iter(installed.into_iter().chain(toolchain.symbolic_list(setting)));
@@ -55,14 +50,31 @@ pub fn for_run(request: &RunRequest) -> BTreeMap<String, OsString> {
 
 /// What Ansible reads as it starts. The plugins then take these back, so that a task which itself
 /// runs Ansible does not inherit them.
-pub fn for_startup(toolchain: &Toolchain) -> BTreeMap<String, OsString> {
+pub fn for_startup(request: &RunRequest) -> BTreeMap<String, OsString> {
+    let toolchain = request.toolchain;
     // Setting a plugin path replaces the user's own, so theirs are repeated.
-    let mut plugin_paths = toolchain.symbolic_list("DEFAULT_VARS_PLUGIN_PATH");
-    plugin_paths.push(private("plugins/vars").into());
+    let with_own_plugins = |setting: &str, folder: &str| {
+        let mut paths = toolchain.symbolic_list(setting);
+        paths.push(private(folder).into());
+        paths.join(":".as_ref())
+    };
     let mut variables = vec![
-        ("ANSIBLE_VARS_PLUGINS", plugin_paths.join(":".as_ref())),
+        ("ANSIBLE_VARS_PLUGINS", with_own_plugins("DEFAULT_VARS_PLUGIN_PATH", "plugins/vars")),
         ("ANSIBLE_LOCAL_TEMP", private("tmp").into()),
     ];
+    let mut parsers = toolchain.list("INVENTORY_ENABLED");
+    if !parsers.iter().any(|name| name.rsplit('.').next() == Some("yaml")) {
+        // This is the parser that reads the provider's own inventory.
+        parsers.push("yaml".to_owned());
+    }
+    if inventory::undeclared_host_vars(&request.config.run).is_some() {
+        parsers.insert(0, "terraform_host_vars".to_owned());
+        let paths = with_own_plugins("DEFAULT_INVENTORY_PLUGIN_PATH", "plugins/inventory");
+        variables.push(("ANSIBLE_INVENTORY_PLUGINS", paths));
+    }
+    if parsers != toolchain.list("INVENTORY_ENABLED") {
+        variables.push(("ANSIBLE_INVENTORY_ENABLED", parsers.join(",").into()));
+    }
     if toolchain.variables.get(HASH_SEED).is_none_or(String::is_empty) {
         // Filters such as `union` would otherwise give another order in each run.
         variables.push((HASH_SEED, "0".into()));

@@ -149,7 +149,7 @@ impl RunPlan {
         let waits_first = request.purpose == Purpose::Apply || claims_locks;
         let access = AccessPlan::new(request.config, request.files, request.targets, request.pins);
         let command_line = arguments::command_line(request, &access);
-        let startup_variables = environment::for_startup(request.toolchain);
+        let startup_variables = environment::for_startup(request);
         let settings = settings(request, &access, startup_variables.keys());
 
         let mut files = access.files.clone();

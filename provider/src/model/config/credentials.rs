@@ -1,6 +1,7 @@
 //! The arguments that say how to log in and how to open vaults. The provider block has them too.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -15,8 +16,16 @@ pub struct Credentials {
     pub become_password: Option<SecretString>,
     /// The key is the vault id.
     pub vault_passwords: BTreeMap<String, SecretString>,
-    pub vault_password_files: Vec<String>,
+    pub vault_password_files: Vec<VaultPasswordFile>,
     pub secret_vars: Variables,
+}
+
+/// An entry of `vault_password_files`: a path, or `id@path` as for Ansible's `--vault-id`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct VaultPasswordFile {
+    vault_id: Option<String>,
+    pub path: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -82,6 +91,32 @@ impl Credentials {
             }
         }
         secrets
+    }
+}
+
+impl From<String> for VaultPasswordFile {
+    fn from(entry: String) -> VaultPasswordFile {
+        match entry.split_once('@') {
+            Some((id, path)) if !id.is_empty() && !id.contains('/') && !path.is_empty() => {
+                VaultPasswordFile { vault_id: Some(id.to_owned()), path: path.to_owned() }
+            }
+            _ => VaultPasswordFile { vault_id: None, path: entry },
+        }
+    }
+}
+
+impl VaultPasswordFile {
+    /// Returns the whole entry. If a file has that name, the `@` is part of its path.
+    pub fn as_written(&self) -> String {
+        match &self.vault_id {
+            Some(id) => format!("{id}@{}", self.path),
+            None => self.path.clone(),
+        }
+    }
+
+    /// Returns the vault id of an entry whose file was found at `found`.
+    pub fn vault_id_at(&self, found: &Path) -> Option<&str> {
+        self.vault_id.as_deref().filter(|_| !found.ends_with(self.as_written()))
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 pub use self::arguments::{DeclaredHost, RunArguments, Variables};
-pub use self::credentials::{Credentials, HostKeyChecking, Ssh};
+pub use self::credentials::{Credentials, HostKeyChecking, Ssh, VaultPasswordFile};
 pub use self::playbook::{InlinePlaybook, may_name_a_collections_playbook};
 pub use self::policy::{
     Hold, IgnoreRule, OnByDefault, OnUnmanaged, Policy, Reaction, Remediate, StalePlan, TRACKABLE,
@@ -47,6 +47,7 @@ impl Config {
             &mut ssh.private_key_file,
             &mut ssh.proxy_private_key_file,
         ];
-        run.paths_mut().chain(optional.into_iter().flatten()).chain(vault_password_files)
+        let password_files = vault_password_files.iter_mut().map(|file| &mut file.path);
+        run.paths_mut().chain(optional.into_iter().flatten()).chain(password_files)
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 use crate::model::config::{Credentials, DeclaredHost, RunArguments, Variables};
 use crate::model::hosts::targets::{Target, Targets};
 use crate::model::run::event::{Group, Inventory};
+use crate::model::support::names::HostName;
 
 const INTERPRETER: &str = "ansible_python_interpreter";
 
@@ -38,12 +39,22 @@ pub fn inventory(run: &RunArguments, targets: &Targets, credentials: &Credential
             groups[group]["vars"][name] = as_text(value);
         }
     }
-    for (host, variables) in &run.host_vars {
+    for (host, variables) in run.host_vars.iter().filter(|(host, _)| is_declared(run, host)) {
         for (name, value) in variables.iter().flatten() {
             groups["all"]["hosts"][host.as_str()][name] = as_text(value);
         }
     }
     groups
+}
+
+/// Returns the part of `host_vars` that is not for declared hosts, if there is any. Ansible's own
+/// parsers would make a host of each name, so an inventory plugin of the provider's reads this part.
+pub fn undeclared_host_vars(run: &RunArguments) -> Option<Json> {
+    let undeclared = run.host_vars.iter().filter(|(host, _)| !is_declared(run, host));
+    let by_host: Variables = undeclared
+        .map(|(host, variables)| (host.to_string(), variables.clone().unwrap_or_default().into()))
+        .collect();
+    (!by_host.is_empty()).then(|| as_text(&by_host.into()))
 }
 
 /// Builds the content of the file for `--extra-vars`.
@@ -67,6 +78,10 @@ pub fn as_text(value: &Json) -> Json {
         Json::Object(entries) => entries.iter().map(|(key, item)| (key, as_text(item))).collect(),
         other => other.clone(),
     }
+}
+
+fn is_declared(run: &RunArguments, host: &HostName) -> bool {
+    run.hosts.as_ref().is_some_and(|hosts| hosts.contains_key(host))
 }
 
 /// Returns the variables that tell Ansible where a host is and how to connect to it.
