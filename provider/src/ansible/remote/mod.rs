@@ -110,7 +110,14 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
             return Err(self.cannot_run("`ansible-config dump` gave no JSON."));
         };
         let sends_copies = self.0.sends_copies();
-        Ok(block_in_place(|| shared_settings::toolchain(launch, settings, machine, sends_copies)))
+        let mut toolchain =
+            block_in_place(|| shared_settings::toolchain(launch, settings, machine, sends_copies));
+        if toolchain.needs_ssh_settings() {
+            let line = [&["ansible-config"][..], &toolchain::DUMP_SSH_SETTINGS].concat();
+            let (_, dump) = self.ask(launch, &line, mask).await?;
+            toolchain.add_ssh_settings(&dump).map_err(|why| self.cannot_run(why))?;
+        }
+        Ok(toolchain)
     }
 
     async fn release(&self, launch: &Launch, mask: &Mask) -> Result<Release, Problem> {

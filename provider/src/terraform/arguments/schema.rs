@@ -69,7 +69,7 @@ pub fn hosts_and_variables() -> Vec<Attribute> {
             "Hosts by inventory name. With none of this, `inventory_files` and \
              `inventory_content`, the inventory of `ansible.cfg` is used.",
         ),
-        dynamic("host_vars", "Variables by host name."),
+        dynamic("host_vars", "Variables by host name. A name that no inventory has is a warning."),
         dynamic("group_vars", "Variables by group name."),
         Attribute::optional(
             "group_children",
@@ -194,7 +194,10 @@ pub fn vault_passwords() -> Vec<Attribute> {
     vec![
         Attribute::optional("vault_passwords", Type::map(Type::String), "Passwords by vault id.")
             .sensitive(),
-        strings("vault_password_files", "Files or scripts that give vault passwords."),
+        strings(
+            "vault_password_files",
+            "Files or scripts that give vault passwords. `id@path` gives one a vault id.",
+        ),
     ]
 }
 

@@ -19,7 +19,8 @@ pub fn schema() -> Schema {
         Attribute::computed(
             "values",
             Type::Dynamic,
-            "What the text holds, if it is a YAML map or list, and else null. No template is evaluated.",
+            "What the text holds, if it is a YAML map or list, and else null. No template is \
+             evaluated, and a `!!binary` value is in base64.",
         )
         .sensitive(),
     ];
