@@ -65,7 +65,7 @@ fn report_tells_drift_edits_holds_and_blind_spots_in_each_format() {
         .has("Held: node2: incident")
         .has("- ``` + environment=production");
     let markdown = provider(&project, "report ../plan.json --format markdown").exits(2);
-    markdown.has("- `` node1: Install `app` @all <b> `` ````diff");
+    markdown.has("- `` node1 and node2: Install `app` @all <b> `` ````diff");
     let piped = format!("{} report - --format json <../plan.json", tools::provider().display());
     let json = Output::of(project.program("sh").args(["-c", &piped])).exits(2).json();
     assert_eq!(

@@ -169,6 +169,54 @@ fn prometheus_gets_gauges_for_each_resource_and_host() {
 }
 
 #[test]
+fn prometheus_counts_the_findings_that_were_cut() {
+    let web = json!({"result": "judged", "findings": vec![config("web", "x"); 20], "omitted_findings": 4880});
+    with_details(
+        json!({"status": "drifted", "drifted_hosts": ["web"]}),
+        json!({"hosts": {"web": web}}),
+    )
+    .report("--format prometheus")
+    .has("_host_findings{host=\"web\",resource=\"ansible_run.app\",workspace=\"\"} 4900\n");
+}
+
+#[test]
+fn a_single_plan_can_be_named() {
+    let plan = fleet(3);
+    plan.report("--name prod --format prometheus")
+        .exits(2)
+        .has("workspace=\"prod\"")
+        .lacks("=\"\"");
+    plan.report("--name prod").has("prod: ansible_run.app: drifted");
+    plan.report("--name=").exits(1).has("--name");
+    plan.report("plan.log --name prod").exits(1).has("`--name` is for a single plan");
+}
+
+#[test]
+fn a_host_that_edited_files_would_change_is_clean_in_no_format() {
+    let hosts = json!({
+        "changed": {"result": "judged", "edit_findings": [config("changed", "x")]},
+        "unforeseen": {"result": "judged", "outdated": true},
+        "untouched": {"result": "judged"},
+    });
+    let edited = json!({"status": "outdated", "edited_files": ["app.j2"]});
+    let plan = with_details(edited, json!({"hosts": hosts}));
+
+    let statuses = json!({"changed": "outdated", "unforeseen": "outdated", "untouched": "in_sync"});
+    assert_eq!(plan.report_json()["resources"][0]["hosts"], statuses);
+    let [junit, page, gauges] =
+        ["junit", "html", "prometheus"].map(|format| plan.report(&format!("--format {format}")));
+    let junit = roxmltree::Document::parse(&junit.has("+ workers = 4").text).unwrap();
+    for (host, status) in statuses.as_object().unwrap() {
+        let is_clean = status == "in_sync";
+        let case = junit.descendants().find(|node| node.attribute("name") == Some(host)).unwrap();
+        assert_eq!(case.has_children(), !is_clean, "{host}");
+        page.has(&format!("<tr data-status={status}><th>{host}</th>"));
+        let labels = format!("host=\"{host}\",resource=\"{ADDRESS}\",workspace=\"\"");
+        gauges.has(&format!("_host_in_sync{{{labels}}} {}\n", u8::from(is_clean)));
+    }
+}
+
+#[test]
 fn the_page_names_no_other_file_and_has_no_markup_of_a_hosts() {
     let page = hostile().report("--format html");
     page.has("&lt;script&gt;").has("{{7*7}}").lacks("src=").lacks("://");

@@ -88,12 +88,16 @@ fn a_log_gives_the_same_report_however_it_was_saved() {
 fn the_wrong_log_is_refused_with_the_cause() {
     let plain = log("00", ADDRESS, PREVIEW);
     let utf16 = plain.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let accented = log("00", ADDRESS, "caf\u{e9}");
+    report(&accented).exits(0).has("caf\u{e9}");
+    let windows_1252 = accented.chars().map(|letter| u8::try_from(letter).unwrap()).collect();
     let for_people = format!("Warning: Preview of site.yml with the new arguments\n\n{PREVIEW}");
     let cases = [
         (for_people.into_bytes(), "has none of Terraform's JSON messages"),
         (Plan::new_variable().0.to_string().into_bytes(), "has none of Terraform's JSON messages"),
         (Vec::new(), "has none of Terraform's JSON messages"),
         (utf16, "which are UTF-8"),
+        (windows_1252, "line 2 that is not UTF-8"),
         (plain[..plain.len() - 9].into(), "line 3 that is cut short"),
         (log("01", ADDRESS, PREVIEW).into_bytes(), "is not from the command that made this plan"),
         (plain.replace("T13", "T12").into_bytes(), "is not from the command that made this plan"),

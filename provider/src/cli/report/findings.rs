@@ -39,6 +39,7 @@ struct HostDetails {
     omitted_findings: usize,
     edit_findings: Vec<FindingDetails>,
     handlers: Vec<String>,
+    outdated: bool,
 }
 
 #[derive(Clone, Deserialize)]
@@ -75,16 +76,22 @@ fn add_from_details(resource: &mut ResourceSummary, details: Details) {
     resource.blind_spots = details.blind_spots;
     resource.failed_hosts = details.failed_hosts;
     for (name, host) in &details.hosts {
-        let is_judged = resource.checked && host.result == "judged";
-        resource
-            .hosts
-            .insert(name.clone(), if is_judged { HostStatus::InSync } else { HostStatus::Unknown });
+        let status = if !resource.checked || host.result != "judged" {
+            HostStatus::Unknown
+        } else if host.outdated || !host.edit_findings.is_empty() {
+            HostStatus::Outdated
+        } else {
+            HostStatus::InSync
+        };
+        resource.hosts.insert(name.clone(), status);
     }
     // With checks off, every host has the same reason, which the resource's status gives once.
     if !resource.checked {
         return;
     }
     for (name, host) in details.hosts {
+        let findings = host.findings.len() + host.omitted_findings + host.edit_findings.len();
+        resource.finding_counts.insert(name.clone(), findings);
         if let Some(drift) = resource.drift.get_mut(&name) {
             resource.found.extend(host.findings.iter().cloned().map(|it| HostFinding {
                 host: name.clone(),
@@ -151,9 +158,12 @@ fn add_from_other_attributes(
             } else if let Some(drift) = resource.drift.get_mut(host) {
                 resource.found.push(HostFinding::drawn(host, task, &lines));
                 drift.insert(task.clone(), lines);
+                *resource.finding_counts.entry(host.clone()).or_default() += 1;
             } else if !resource.edited_files.is_empty() {
                 // With no edits, the text of such a host is only what an earlier repair left.
                 resource.edit_effects.entry(host.clone()).or_default().insert(task.clone(), lines);
+                resource.hosts.insert(host.clone(), HostStatus::Outdated);
+                *resource.finding_counts.entry(host.clone()).or_default() += 1;
             }
         }
     }

@@ -98,6 +98,7 @@ impl ResourceSummary {
     fn absorb(&mut self, other: ResourceSummary) {
         self.hosts.extend(other.hosts);
         self.found.extend(other.found);
+        self.finding_counts.extend(other.finding_counts);
         self.drift.extend(other.drift);
         self.unknown_hosts.extend(other.unknown_hosts);
         self.failed_hosts.extend(other.failed_hosts);

@@ -61,6 +61,14 @@ fn cases(resource: &ResourceSummary) -> Vec<Case> {
                 });
                 fault("failure", &format!("drifted: {tasks}"), texts.join("\n"))
             }
+            HostStatus::Outdated => {
+                let effects = resource.edit_effects.get(host).into_iter().flatten();
+                let mut texts =
+                    effects.map(|(task, lines)| format!("{task}\n{}", indent(lines, "  ")));
+                // A held host that has missed a change leaves its resource clean.
+                let element = if resource.is_clean() { "skipped" } else { "failure" };
+                fault(element, "outdated: a run would or may change it", texts.join("\n"))
+            }
             HostStatus::Failed => {
                 fault("error", "the last apply did not finish", resource.failed_hosts[host].clone())
             }

@@ -24,6 +24,7 @@ use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use clap::builder::NonEmptyStringValueParser;
 use itertools::Itertools;
 
 use self::outline::Outline;
@@ -38,6 +39,9 @@ pub struct Report {
     files: Vec<PathBuf>,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
+    /// The name of the workspace, for a single plan. It tells the reports of two root modules apart
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    name: Option<String>,
     /// Exit 3 if the plan would destroy or recreate a host that Ansible has configured
     #[arg(long)]
     forbid_rebuild: bool,
@@ -95,7 +99,14 @@ impl Report {
             return Err("give `--plan-log` once for each plan, or not at all".into());
         }
         if let [only] = &files[..] {
-            return summarize(only, logs.first());
+            let summary = summarize(only, logs.first())?;
+            return Ok(match &self.name {
+                Some(name) => Summary::of_workspaces(vec![(name.clone(), summary)]),
+                None => summary,
+            });
+        }
+        if self.name.is_some() {
+            return Err("`--name` is for a single plan; several are named after their files".into());
         }
         let named = workspace_names(files)?.into_iter().zip(files).enumerate();
         let summaries = named.map(|(index, (name, file))| {
@@ -136,7 +147,7 @@ fn read_plan(file: &Path) -> Result<input::Plan, String> {
 
 fn read_previews(log: &Path, plan: &input::Plan) -> Result<plan_log::Previews, String> {
     let planned_at = plan.timestamp.as_ref().and_then(|time| time.parse().ok());
-    plan_log::previews(&String::from_utf8_lossy(&read(log)?), planned_at).map_err(|error| {
+    plan_log::previews(&read(log)?, planned_at).map_err(|error| {
         let log = log.display();
         format!("`{log}` {error}; make it with `terraform plan -json -out=PLANFILE >FILE`")
     })

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::summary::{FleetFinding, NoPreview, OtherChange, ResourceSummary, Summary};
+use super::summary::{FleetFinding, HostStatus, NoPreview, OtherChange, ResourceSummary, Summary};
 use super::{fleet, preview};
 use crate::model::support::json::text;
 use crate::model::support::text::{count, indent, list};
@@ -156,6 +156,8 @@ fn edit_effects(resource: &ResourceSummary) -> Section {
         section.notes.push("A run would make these changes. Some may undo a change on the host.");
     } else if !resource.unknown_hosts.is_empty() {
         section.notes.push("Their effect is not known where the check did not get through.");
+    } else if resource.hosts.values().any(|status| *status == HostStatus::Outdated) {
+        section.notes.push("A run may change hosts in ways that the check could not show.");
     } else if resource.drift.is_empty() {
         section.notes.push("A check finds nothing to change.");
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 /// Terraform and OpenTofu both begin every message so.
-const START_OF_MESSAGE: &str = "{\"@level\"";
+const START_OF_MESSAGE: &[u8] = b"{\"@level\"";
 
 /// The text of each preview, by the address of its resource.
 pub type Previews = BTreeMap<String, String>;
@@ -21,6 +21,8 @@ pub enum LogError {
     NoMessages,
     #[error("has a message on line {0} that is cut short or damaged")]
     DamagedMessage(usize),
+    #[error("has a message on line {0} that is not UTF-8, as when a shell converts its output")]
+    NotUtf8(usize),
     #[error("is not from the command that made this plan at {0}")]
     OtherPlan(Timestamp),
 }
@@ -43,7 +45,7 @@ struct Diagnostic {
 
 /// `planned_at` is the plan's own time. The log of any other command could preview other values of
 /// the same arguments, and nothing else would give that away.
-pub fn previews(log: &str, planned_at: Option<Timestamp>) -> Result<Previews, LogError> {
+pub fn previews(log: &[u8], planned_at: Option<Timestamp>) -> Result<Previews, LogError> {
     let messages = messages(log)?;
     let mut commands: Vec<_> = messages.chunk_by(|_, next| !next.starts_a_command()).collect();
     if let Some(planned_at) = planned_at {
@@ -57,14 +59,18 @@ pub fn previews(log: &str, planned_at: Option<Timestamp>) -> Result<Previews, Lo
     Ok(previews.map(|preview| (preview.address.clone(), preview.detail.clone())).collect())
 }
 
-fn messages(log: &str) -> Result<Vec<Message>, LogError> {
+/// Only the messages have to be UTF-8. What other programs wrote to the log is never shown.
+fn messages(log: &[u8]) -> Result<Vec<Message>, LogError> {
     let mut messages = Vec::new();
-    for (index, line) in log.lines().enumerate() {
-        for (start, _) in line.match_indices(START_OF_MESSAGE) {
+    for (line, number) in log.split(|byte| *byte == b'\n').zip(1..) {
+        let starts = (0..line.len()).filter(|start| line[*start..].starts_with(START_OF_MESSAGE));
+        for text in starts.map(|start| &line[start..]) {
             // The parser stops at the end of the message, so a colour code or another may follow.
-            let mut parser = serde_json::Deserializer::from_str(&line[start..]);
-            let message = Message::deserialize(&mut parser);
-            messages.push(message.map_err(|_| LogError::DamagedMessage(index + 1))?);
+            let message = Message::deserialize(&mut serde_json::Deserializer::from_slice(text));
+            messages.push(message.map_err(|_| match str::from_utf8(text) {
+                Ok(_) => LogError::DamagedMessage(number),
+                Err(_) => LogError::NotUtf8(number),
+            })?);
         }
     }
     if messages.is_empty() {

@@ -19,7 +19,7 @@ pub fn render(summary: &Summary) -> prometheus::Result<String> {
     let blind_spots = gauge("blind_spots", &[], "The tasks that a check cannot vouch for.")?;
     let held = gauge("held_hosts", &[], "The entries of hold.")?;
     let planned_at = gauge("plan_timestamp_seconds", &[], "When the plan was made.")?;
-    let in_sync = gauge("host_in_sync", &["host"], "1 if the host was checked and has no drift.")?;
+    let in_sync = gauge("host_in_sync", &["host"], "1 if a check found nothing to change.")?;
     let findings = gauge("host_findings", &["host"], "The findings on the host.")?;
 
     for resource in &summary.resources {
@@ -41,10 +41,9 @@ pub fn render(summary: &Summary) -> prometheus::Result<String> {
         {
             set(&planned_at, &[], time.as_second() as usize);
         }
-        let counts = resource.found.iter().counts_by(|finding| &finding.host);
         for (host, own) in &resource.hosts {
             set(&in_sync, &[host], usize::from(*own == HostStatus::InSync));
-            set(&findings, &[host], counts.get(host).copied().unwrap_or(0));
+            set(&findings, &[host], resource.finding_counts.get(host).copied().unwrap_or(0));
         }
     }
     TextEncoder::new().encode_to_string(&registry.gather())

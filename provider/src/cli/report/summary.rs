@@ -70,7 +70,7 @@ pub struct ResourceSummary {
     pub preview: Option<String>,
     /// This is set if the changed arguments may run the playbook, and there is no `preview`.
     pub why_no_preview: Option<NoPreview>,
-    /// This is the name of its plan, if the report has several.
+    /// This is the name of its plan, if the report has several or `--name` gives one.
     pub workspace: Option<String>,
     pub planned_at: Option<String>,
     pub hosts: BTreeMap<String, HostStatus>,
@@ -78,6 +78,9 @@ pub struct ResourceSummary {
     pub findings: Vec<FleetFinding>,
     #[serde(skip)]
     pub found: Vec<HostFinding>,
+    /// How many findings each host has, with those that were cut and those that edits explain.
+    #[serde(skip)]
+    pub finding_counts: BTreeMap<String, usize>,
 }
 
 /// The gravest comes first.
@@ -87,6 +90,8 @@ pub enum HostStatus {
     Failed,
     Unknown,
     Drifted,
+    /// It has no drift, but a run of what it has not had yet would or may change it.
+    Outdated,
     Untargeted,
     InSync,
 }
@@ -163,10 +168,11 @@ impl Summary {
 }
 
 impl HostStatus {
-    pub const ALL: [HostStatus; 5] = [
+    pub const ALL: [HostStatus; 6] = [
         HostStatus::Failed,
         HostStatus::Unknown,
         HostStatus::Drifted,
+        HostStatus::Outdated,
         HostStatus::Untargeted,
         HostStatus::InSync,
     ];
@@ -176,6 +182,7 @@ impl HostStatus {
             HostStatus::Failed => "failed",
             HostStatus::Unknown => "unknown",
             HostStatus::Drifted => "drifted",
+            HostStatus::Outdated => "outdated",
             HostStatus::Untargeted => "untargeted",
             HostStatus::InSync => "in_sync",
         }
