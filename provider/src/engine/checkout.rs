@@ -7,7 +7,37 @@ use super::Engine;
 use super::job::Job;
 use crate::ansible::paths::absolute;
 use crate::model::config::Config;
+use crate::model::run::trace::Trace;
+use crate::model::state::inputs::builds::Builds;
 use crate::model::state::inputs::edits::{AppliedInputs, Edits, FileState};
+use crate::model::state::private::PrivateState;
+
+/// The inputs of the last apply under the names that they have here, and how they differ now.
+pub(super) struct Checkout {
+    inputs: AppliedInputs,
+    pub edits: Edits,
+}
+
+impl Checkout {
+    /// Takes what `check` has built out of the edits. Returns whether any of that was news.
+    pub fn learn_builds(&mut self, job: &Job, check: &Trace) -> bool {
+        let builds = Builds::of(None, Some(check));
+        if builds.is_empty() {
+            return false;
+        }
+        let learned = job.with_builds(self.inputs.clone(), &builds, &self.edits);
+        let is_news = learned.built != self.inputs.built;
+        self.edits.retain(|name, _| !learned.built.covers(name));
+        self.inputs = learned;
+        is_news
+    }
+
+    /// A saved plan keeps private state, so its apply knows the built files on any machine.
+    pub fn with_builds_in(&self, private: PrivateState) -> PrivateState {
+        let inputs = AppliedInputs { built: self.inputs.built.clone(), ..private.inputs.clone() };
+        private.with_inputs(inputs)
+    }
+}
 
 impl Engine {
     /// Stored arguments, with each absolute path that has moved along with Terraform's folder.
@@ -43,8 +73,13 @@ impl Engine {
 
     /// What differs from the last apply, by the arguments that it had.
     pub fn edits(&self, stored: &Config, inputs: &AppliedInputs) -> Edits {
+        self.checkout(stored, inputs).edits
+    }
+
+    pub(super) fn checkout(&self, stored: &Config, inputs: &AppliedInputs) -> Checkout {
         let config = self.in_this_checkout(stored, inputs);
-        Job::new(self, &config).edits(&self.moved_inputs(stored, &config, inputs))
+        let inputs = self.moved_inputs(stored, &config, inputs);
+        Checkout { edits: Job::new(self, &config).edits(&inputs), inputs }
     }
 
     /// The same, by the paths of `new`. A file at a new path that is not there, or was not before

@@ -13,7 +13,7 @@ use crate::model::state::inputs::{Entry, EntryState, FollowedLink, Input, InputK
 use crate::model::state::inputs::{is_litter, is_role_part};
 use crate::model::support::digest;
 
-/// What `input` holds now. Of what is under its path, litter never counts.
+/// What `input` holds now. Litter under its path counts only if a task takes all of that.
 pub fn read(input: &Input) -> Reading {
     read_except(input, |_| false)
 }
@@ -21,7 +21,8 @@ pub fn read(input: &Input) -> Reading {
 /// The same, and `is_left_out` selects more that does not count.
 pub fn read_except(input: &Input, is_left_out: impl Fn(&Path) -> bool) -> Reading {
     let root = &input.path;
-    let counts = |path: &Path| path == root || !(is_litter(path) || is_left_out(path));
+    let is_unused = |path: &Path| !input.takes_all && is_litter(path);
+    let counts = |path: &Path| path == root || !(is_unused(path) || is_left_out(path));
     let names = |paths: Vec<PathBuf>| {
         let counted = paths.into_iter().filter(|path| counts(path));
         counted.map(|path| entry(path, EntryState::Listed)).collect()
@@ -32,10 +33,11 @@ pub fn read_except(input: &Input, is_left_out: impl Fn(&Path) -> bool) -> Readin
         InputKind::Link => link(root).into_iter().collect(),
         InputKind::Listing => names(list(root)),
         InputKind::Glob => names(matches(root)),
-        InputKind::File | InputKind::Tree => contents(root, counts),
+        // `rsync` sends a link as it is.
+        InputKind::File | InputKind::Tree => contents(root, !input.takes_all, counts),
         InputKind::Role => {
             let parts = list(root).into_iter().filter(|part| is_role_part(part));
-            parts.flat_map(|part| contents(&part, counts)).collect()
+            parts.flat_map(|part| contents(&part, true, counts)).collect()
         }
     };
     Reading { input: input.clone(), entries }
@@ -58,6 +60,18 @@ pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|status| status.modified()).ok()
 }
 
+/// Whether this is the state that Terraform is working on, its backup or its lock. Every apply
+/// rewrites them. Under other than the default names, the lock beside it gives a state away.
+pub fn is_state_in_use(path: &Path, terraform_folder: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let state = name.strip_suffix(".backup").unwrap_or(&name);
+    let is_default = path.starts_with(terraform_folder.join("terraform.tfstate.d"))
+        || path.with_file_name(state) == terraform_folder.join("terraform.tfstate");
+    is_default
+        || (name.starts_with('.') && name.ends_with(".lock.info"))
+        || path.with_file_name(format!(".{state}.lock.info")).exists()
+}
+
 pub fn is_vault(path: &Path) -> bool {
     let mut start = [0; 14];
     path.is_file()
@@ -66,7 +80,10 @@ pub fn is_vault(path: &Path) -> bool {
 }
 
 fn entry(path: PathBuf, state: EntryState) -> Entry {
-    Entry { modified: modified(&path), path, state }
+    let status = path.metadata().ok();
+    let modified = status.as_ref().and_then(|status| status.modified().ok());
+    let created = status.and_then(|status| status.created().ok());
+    Entry { path, state, modified, created }
 }
 
 fn presence(path: &Path) -> Option<Entry> {
@@ -86,19 +103,21 @@ fn presence(path: &Path) -> Option<Entry> {
 fn link(path: &Path) -> Option<Entry> {
     let state = EntryState::Link(path.read_link().ok()?);
     let modified = path.symlink_metadata().and_then(|status| status.modified()).ok();
-    Some(Entry { path: path.to_owned(), state, modified })
+    Some(Entry { path: path.to_owned(), state, modified, created: modified })
 }
 
 /// Only regular files are read, since reading a pipe would hang.
-fn contents(root: &Path, counts: impl Fn(&Path) -> bool) -> Vec<Entry> {
-    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+fn contents(root: &Path, follows_links: bool, counts: impl Fn(&Path) -> bool) -> Vec<Entry> {
+    let walk = WalkDir::new(root).follow_links(follows_links).sort_by_file_name().into_iter();
     let found = walk.filter_entry(|found| found.depth() == 0 || counts(found.path())).flatten();
-    let files = found.filter(|found| found.file_type().is_file()).map(|file| file.into_path());
-    let read = |path: PathBuf| {
-        let content = fs::File::open(&path).and_then(digest::of_stream);
-        entry(path, content.map_or(EntryState::Unreadable, EntryState::Content))
+    let read = |found: walkdir::DirEntry| {
+        if !found.file_type().is_file() {
+            return found.file_type().is_symlink().then(|| link(found.path()))?;
+        }
+        let content = fs::File::open(found.path()).and_then(digest::of_stream);
+        Some(entry(found.into_path(), content.map_or(EntryState::Unreadable, EntryState::Content)))
     };
-    files.map(read).collect()
+    found.filter_map(read).collect()
 }
 
 fn matches(pattern: &Path) -> Vec<PathBuf> {

@@ -1,10 +1,11 @@
 //! Reads the local inputs that tell whether a playbook was edited.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use itertools::Itertools;
+use regex::Regex;
 use tokio::task::block_in_place;
 
 use super::driver::Driver;
@@ -17,6 +18,7 @@ use crate::model::hosts::scope::Scope;
 use crate::model::run::event::FileAccess;
 use crate::model::run::rejection::CANNOT_OPEN_VAULT;
 use crate::model::run::trace::Trace;
+use crate::model::state::inputs::builds::Builds;
 use crate::model::state::inputs::edits::{self, AppliedInputs, Dependency, Edits, FileState};
 use crate::model::state::inputs::layout::Layout;
 use crate::model::state::inputs::{Input, InputKind, Reading, UsedInputs};
@@ -54,6 +56,18 @@ impl Job<'_> {
             edits.remove(&layout.portable_name(path));
         }
         edits
+    }
+
+    /// Returns `applied` with what a `check` has built, which had `edits` before it.
+    pub fn with_builds(
+        &self,
+        applied: AppliedInputs,
+        check: &Builds,
+        edits: &Edits,
+    ) -> AppliedInputs {
+        let layout = self.layout();
+        let dependencies = applied.dependencies.clone();
+        applied.with_builds_of(check, &read_all(&dependencies, &layout), edits, &layout)
     }
 
     fn local_requirements(&self) -> Vec<PathBuf> {
@@ -107,10 +121,12 @@ impl Driver<'_> {
         let used = self.used_inputs(runs);
         let layout = self.job.layout().with_inventories(&used.inventories);
         let links = block_in_place(|| files::links_among(used.paths(FileAccess::Found)));
-        let new = edits::dependencies(&used, self.job.local_requirements(), &links, &layout);
+        let mut new = edits::dependencies(&used, self.job.local_requirements(), &links, &layout);
+        let here = &layout.terraform_folder;
+        new.retain(|dependency| !files::is_state_in_use(&absolute(here, &dependency.name), here));
         let dependencies = earlier.merged_with(new, runs, scope);
         let readings = read_all(&dependencies, &layout);
-        earlier.after_apply(&readings, runs, &layout, SystemTime::now())
+        earlier.after_apply(&readings, runs, scope, &layout, SystemTime::now())
     }
 }
 
@@ -124,10 +140,31 @@ fn read_all<'a>(
             Some(path) if !named.exists() => path.clone(),
             _ => named,
         };
-        let input = Input::new(dependency.kind, path);
-        let reading =
-            files::read_except(&input, |path| layout.is_excluded(path) || is_saved_plan(path));
-        (dependency, reading)
+        let input = Input { kind: dependency.kind, path, takes_all: dependency.takes_all };
+        let is_filtered_out = filter_of(dependency, &input.path);
+        let is_left_out = |path: &Path| {
+            layout.is_excluded(path)
+                || is_saved_plan(path)
+                || is_filtered_out(path)
+                || (input.takes_all && files::is_state_in_use(path, &layout.terraform_folder))
+        };
+        (dependency, files::read_except(&input, is_left_out))
     };
     block_in_place(|| dependencies.iter().map(read).collect())
+}
+
+/// Returns a test for what the task that uses `folder` leaves out of it.
+fn filter_of(dependency: &Dependency, folder: &Path) -> impl Fn(&Path) -> bool {
+    let rules = dependency.filter.iter();
+    let rules = rules.filter_map(|rule| Some((Regex::new(&rule.pattern).ok()?, rule.excludes)));
+    let rules = rules.collect_vec();
+    move |path| {
+        let Some(below) = path.strip_prefix(folder).ok().filter(|_| !rules.is_empty()) else {
+            return false;
+        };
+        let is_folder = path.is_dir() && !path.is_symlink();
+        let name = format!("{}{}", below.display(), if is_folder { "/" } else { "" });
+        let first_match = rules.iter().find(|(pattern, _)| pattern.is_match(&name));
+        first_match.is_some_and(|(_, excludes)| *excludes)
+    }
 }

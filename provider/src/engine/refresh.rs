@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::Engine;
+use super::checkout::Checkout;
 use super::driver::Driver;
 use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
@@ -16,7 +17,6 @@ use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
 use crate::model::replay::routing::Replayed;
 use crate::model::run::finished::FinishedRun;
-use crate::model::state::inputs::edits::Edits;
 use crate::model::state::private::PrivateState;
 use crate::model::state::refresh::{RefreshResult, may_use_recording, without_check};
 use crate::model::state::selection::Selection;
@@ -49,15 +49,16 @@ impl Engine {
         let config = &mut config.clone();
         config.policy.end_rules(&private.expired);
         let job = Job::new(self, &self.in_this_checkout(config, &private.inputs));
-        let edits = self.edits(config, &private.inputs);
+        let mut checkout = self.checkout(config, &private.inputs);
         let mut result = match without_check(&config.policy, &private, obstacle) {
             Some(result) => result,
-            None => job.look_at_hosts(&private, &edits).await,
+            None => job.look_at_hosts(&private, &mut checkout).await,
         };
         let playbook = config.run.playbook_name();
         result.warnings.extend(result.ansible_warnings.besides(&private.shown_warnings, &playbook));
         let (inventory, warnings) = (result.inventory.take(), std::mem::take(&mut result.warnings));
-        let private = private.after_refresh(&config.policy, edits, result);
+        let private = checkout.with_builds_in(private);
+        let private = private.after_refresh(&config.policy, checkout.edits, result);
         Refreshed { inventory, warnings, private: job.attribute(private).await }
     }
 }
@@ -85,13 +86,19 @@ impl Job<'_> {
         }
     }
 
-    async fn look_at_hosts(&self, private: &PrivateState, edits: &Edits) -> RefreshResult {
+    async fn look_at_hosts(
+        &self,
+        private: &PrivateState,
+        checkout: &mut Checkout,
+    ) -> RefreshResult {
         if let Err(problem) = self.verify_files() {
             return RefreshResult::without_file(&problem);
         }
         let selection = Selection::for_check(&self.config, self.locate(private).await, private);
         let result = match &selection.present {
-            Some(scope) => self.replay_then_check(&selection.targets, scope, private, edits).await,
+            Some(scope) => {
+                self.replay_then_check(&selection.targets, scope, private, checkout).await
+            }
             None => Ok(RefreshResult::default()),
         };
         result
@@ -104,10 +111,10 @@ impl Job<'_> {
         targets: &Targets,
         scope: &Scope,
         private: &PrivateState,
-        edits: &Edits,
+        checkout: &mut Checkout,
     ) -> Result<RefreshResult, Problem> {
         let mut fast = None;
-        if may_use_recording(private, edits) {
+        if may_use_recording(private, &checkout.edits) {
             fast = FastCheck::open(self, targets, private).await;
         }
         let mut replayed = match &mut fast {
@@ -130,10 +137,14 @@ impl Job<'_> {
             let pins = check.map_or(pins.clone(), |check| check.run.pins);
             check = driver.check_rest(scope, &replayed, &mut fast, private, &pins).await;
         }
-        let FullCheck { run, verdict, .. } = check?;
+        let FullCheck { run, mut verdict, .. } = check?;
+        if checkout.learn_builds(self, &run.trace) {
+            let private = checkout.with_builds_in(private.clone());
+            verdict = verdict::judge(&run, &replayed.rest_of(scope), &private, &self.config.policy);
+        }
         let needless = replayed.needless_reasons(&verdict, &self.config.policy);
         let advice = fast.map(|mut fast| fast.new_advice(&needless, private)).unwrap_or_default();
-        let mut result = RefreshResult::of_check(run, verdict, edits, &self.layout());
+        let mut result = RefreshResult::of_check(run, verdict, &checkout.edits, &self.layout());
         result.warnings.extend(advice.warning(&self.config.run.playbook_name(), &self.mask));
         Ok(result.with_replayed(replayed, private))
     }

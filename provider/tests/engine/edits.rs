@@ -6,13 +6,16 @@ use serde_json::{Value as Json, json};
 
 use crate::resource::Resource;
 
-/// The stream of this name, in which `Install the settings` also used these files.
+/// The stream of this name, in which `Install the settings` also used these files. A use such
+/// as `list all` takes every name.
 fn using(resource: &Resource, name: &str, files: &[(&str, &str)]) -> Vec<Json> {
     let mut events = resource.stream(name);
     let task = events.iter().find_map(|event| event["task"]["id"].as_str()).unwrap().to_owned();
     let uses = files.iter().map(|(how, name)| {
         let path = resource.path(name);
-        json!({"file": {"how": how, "path": path, "installed": false, "task": task, "at": 1}})
+        let (how, takes_all) = how.strip_suffix(" all").map_or((*how, false), |how| (how, true));
+        let hosts = ["node1", "node2"];
+        json!({"file": {"how": how, "path": path, "installed": false, "task": task, "at": 1, "hosts": hosts, "takes_all": takes_all}})
     });
     events.splice(1..1, uses);
     events
@@ -117,4 +120,129 @@ fn a_write_during_the_apply_to_a_source_path_is_an_edit_unless_each_apply_repeat
     assert_eq!(edits_after_writing(Some("one")), "");
     assert_eq!(edits_after_writing(Some("one")), "");
     assert_eq!(edits_after_writing(Some("two")), "assets/bundle");
+}
+
+#[test]
+fn a_name_keeps_out_only_what_is_added_by_folder() {
+    let mut resource = Resource::new(json!({}));
+    let used = ["roles/app/templates/.terraformrc.j2", "seed.tfstate", "site/.git/config"];
+    let unused = [
+        "roles/app/files/.terragrunt-source-manifest",
+        "roles/app/templates/app.j2.swp",
+        "terraform.tfstate",
+        "state/own.json",
+    ];
+    for name in used.iter().chain(&unused).chain(&["home/.profile", "state/.own.json.lock.info"]) {
+        resource.write(name, "first");
+    }
+    let files = [
+        ("role", "roles/app"),
+        ("read", used[0]),
+        ("read", used[1]),
+        ("read all", "site"),
+        ("read", "terraform.tfstate"),
+        ("read", "state/own.json"),
+        ("list all", "home"),
+        ("list", "group_vars"),
+        ("glob all", "keys/*"),
+    ];
+    applied_using(&mut resource, &files);
+
+    for name in unused.iter().chain(&["group_vars/.all.yml.swp"]) {
+        resource.write(name, "second");
+    }
+    assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
+
+    let added = ["home/.terraformrc", "keys/old~"];
+    for name in used.iter().chain(&added) {
+        resource.write(name, "second");
+    }
+    resource.refresh_with("baseline");
+    assert_eq!(edited(&resource), [&added[..], &used].concat());
+}
+
+#[test]
+fn an_upgrade_shows_no_edit_though_other_names_count_now() {
+    let mut resource = Resource::new(json!({}));
+    for name in ["templates/.terraformrc.j2", "files/.terragrunt-source-manifest", "files/a"] {
+        resource.write(&format!("roles/app/{name}"), "first");
+    }
+    resource.write("home/.terraformrc", "first");
+    applied_using(&mut resource, &[("role", "roles/app"), ("list", "home")]);
+    // The release stored the same, and the manifest too.
+    let manifest = "roles/app/files/.terragrunt-source-manifest".to_owned();
+    resource.private.inputs.snapshot.insert(manifest, "00ff".to_owned().into());
+
+    let now = [("read", "roles/app/templates/.terraformrc.j2"), ("list all", "home")];
+    resource.expect_events(using(&resource, "baseline", &now));
+    assert_eq!(resource.refresh().status, ResourceStatus::InSync);
+    assert_eq!(resource.plan(), PlannedAction::Save);
+}
+
+#[test]
+fn an_edit_explains_nothing_on_a_host_that_did_not_read_it() {
+    // Only node1 has drifted in the stream.
+    let cases = [
+        ("host_vars/node2.yml", None, false),
+        ("host_vars/node1.yml", None, true),
+        ("host_vars/node1/more.yml", None, true),
+        ("group_vars/unused.yml", None, false),
+        ("group_vars/all.yml", None, true),
+        ("vars/common.yml", None, true),
+        ("node2.j2", Some("node2"), false),
+        ("node1.j2", Some("node1"), true),
+    ];
+    for (name, reader, is_explained) in cases {
+        let mut resource = Resource::new(json!({}));
+        resource.write(name, "first");
+        applied_using(&mut resource, &[("read", name)]);
+        resource.write(name, "second");
+
+        let mut events = using(&resource, "drifted", &[("read", name)]);
+        events[1]["file"]["hosts"] = json!(Vec::from_iter(reader));
+        resource.expect_events(events);
+        assert_eq!(resource.refresh().drifted.contains("node1"), !is_explained, "{name}");
+        assert_eq!(resource.private.observation.hosts["node1"].is_outdated, is_explained, "{name}");
+    }
+}
+
+/// Adds that the first task has run on the controller all the while that the test wrote files.
+fn building(mut events: Vec<Json>) -> Vec<Json> {
+    let now = jiff::Timestamp::now().as_second();
+    let index = events.iter().position(|event| event["result"].is_object()).unwrap();
+    let (host, task) = (&events[index]["result"]["host"], &events[index]["result"]["task"]);
+    let step = json!({"controller_step": {
+        "host": host, "task": task, "started": now - 60, "ended": now + 60,
+        "is_errand": true, "may_have_built": true, "paths": [], "products": [],
+    }});
+    events.insert(index, step);
+    events
+}
+
+#[test]
+fn a_large_build_is_no_input_and_keeps_state_small() {
+    let mut resource = Resource::new(json!({"source_paths": ["site"]}));
+    (0..2100).for_each(|number| resource.write(&format!("site/dist/{number}.js"), "built"));
+    resource.expect_events(building(resource.stream("apply")));
+    resource.expect(&["baseline"]);
+    assert_eq!(resource.apply().error, None);
+    resource.history();
+    assert!(resource.private.encode().len() < 20_000);
+
+    std::fs::remove_dir_all(resource.path("site/dist")).unwrap();
+    assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
+    resource.write("site/index.html", "the user's own");
+    resource.refresh_with("baseline");
+    assert_eq!(edited(&resource), ["site/index.html"]);
+}
+
+#[test]
+fn a_known_input_that_is_saved_while_a_task_builds_stays_an_input() {
+    let mut resource = Resource::new(json!({"source_paths": ["app.j2"]}));
+    resource.write("app.j2", "first");
+    applied_using(&mut resource, &[]);
+    resource.write("app.j2", "second");
+    resource.expect_events(building(resource.stream("baseline")));
+    resource.refresh();
+    assert_eq!(edited(&resource), ["app.j2"]);
 }

@@ -9,7 +9,7 @@ import site
 import sys
 import sysconfig
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import ansible
@@ -18,7 +18,7 @@ from ansible.errors import AnsibleError
 
 from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import emit, settings
-from terraform_ansible.protocol.events import FileAccess
+from terraform_ansible.protocol.events import FileAccess, FilterRule
 from terraform_ansible.report import tasks
 
 # These get the path of each file that is read in a scratch folder, which is not reported.
@@ -39,7 +39,20 @@ _SHARED_MEMORY = "/dev/shm/"
 
 _ANSIBLE_FOLDER = os.path.join(os.path.dirname(ansible.__file__), "")
 
-_seen: set[tuple[FileAccess, str]] = set()
+# These parts of Ansible and Python list a folder only to pick files of certain names from it.
+_SELECTIVE_MODULES = (
+    "ansible.parsing.",
+    "ansible.plugins.loader",
+    "ansible.utils.",
+    "ansible.inventory.",
+    "ansible.plugins.action.include_vars",
+    "pkgutil",
+)
+
+# These list a folder for whoever calls them.
+_WALKING_MODULES = ("os", "glob", "pathlib", "shutil", "contextlib")
+
+_seen: set[tuple[FileAccess, str, bool]] = set()
 
 
 def install() -> None:
@@ -59,13 +72,15 @@ def install() -> None:
                 functions.add(getattr(os, name))
 
 
-def report(how: FileAccess, given_path: Any) -> None:
+def report(
+    how: FileAccess, given_path: Any, takes_all: bool = False, rules: Sequence[FilterRule] = ()
+) -> None:
     if not isinstance(given_path, (str, bytes, os.PathLike)):
         return
     path = os.path.abspath(os.fsdecode(given_path))
-    if (how, path) in _seen:
+    if (how, path, takes_all) in _seen:
         return
-    _seen.add((how, path))
+    _seen.add((how, path, takes_all))
 
     if _is_scratch(path):
         if how == "read":
@@ -78,15 +93,29 @@ def report(how: FileAccess, given_path: Any) -> None:
     installed = f"{path}/".startswith(_installation_folders())
     if installed and "/ansible_collections" not in path and not _is_packaged_data(how, path):
         return
-    if "/__pycache__" in path:
+    is_sent = takes_all or ("list", os.path.dirname(path), True) in _seen
+    if "/__pycache__" in path and not is_sent:
         source = _source_of_bytecode(path)
         if how != "read" or source is None:
             return
         path = source
 
-    task = fork.task_id()
-    now = time.time()
-    emit({"file": {"how": how, "path": path, "installed": installed, "task": task, "at": now}})
+    assignment = fork.assignment()
+    takes_content = how in ("read", "list", "glob") and not installed
+    emit(
+        {
+            "file": {
+                "how": how,
+                "path": path,
+                "installed": installed,
+                "task": fork.task_id(),
+                "at": time.time(),
+                "hosts": [assignment.host] if assignment and takes_content else [],
+                "takes_all": takes_all,
+                "filter": list(rules),
+            }
+        }
+    )
 
 
 def report_role(role: Any) -> None:
@@ -204,9 +233,20 @@ def _report_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     elif event == "os.rename":
         report("write", arguments[1])
     elif event == "glob.glob":
-        report("glob", arguments[0])
+        report("glob", arguments[0], takes_all=_caller_takes_all())
     elif event in ("os.listdir", "os.scandir"):
         # A glob depends on its matches alone, and an import on the module that it finds.
         caller = sys._getframe(1).f_globals.get("__name__", "")
         if caller != "glob" and "importlib" not in caller:
-            report("list", arguments[0])
+            report("list", arguments[0], takes_all=_caller_takes_all())
+
+
+def _caller_takes_all() -> bool:
+    """Whether a task lists a folder to use all that it finds, as `copy` and `fileglob` do."""
+    if fork.assignment() is None:
+        return False
+    # The first two frames are this function and the audit hook.
+    frame: Any = sys._getframe(2)
+    while frame.f_globals.get("__name__", "").partition(".")[0] in _WALKING_MODULES:
+        frame = frame.f_back
+    return not frame.f_globals.get("__name__", "").startswith(_SELECTIVE_MODULES)

@@ -13,7 +13,7 @@ use super::call_log::CallLog;
 use super::fallback::Fallback;
 use super::origin::{Move, Origin};
 use crate::model::config::{Config, Credentials, RunArguments};
-use crate::model::state::inputs::{EntryState, Input, InputKind, Reading, UsedInputs, is_litter};
+use crate::model::state::inputs::{EntryState, Input, InputKind, Reading, UsedInputs};
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 
@@ -162,7 +162,7 @@ impl RecordedInputs {
                 continue;
             }
             let candidates = way.candidates(&input.path).into_iter();
-            let readings = candidates.map(|path| read(&Input::new(input.kind, path)));
+            let readings = candidates.map(|path| read(&Input { path, ..input.clone() }));
             let (same, other): (Vec<_>, Vec<_>) =
                 readings.partition(|it| digest_of(it) == *recorded);
             // Where nothing is, Ansible cannot be looking, provided that it is found elsewhere.
@@ -243,8 +243,7 @@ fn changed_since_use(reading: &Reading, check_started: SystemTime, now: SystemTi
         InputKind::Missing => entries.any(|entry| {
             matches!(entry.state, EntryState::File { .. } | EntryState::Folder { is_empty: false })
         }),
-        _ => entries
-            .any(|entry| !is_litter(&entry.path) && entry.was_written_between(check_started, now)),
+        _ => entries.any(|entry| entry.was_written_between(check_started, now)),
     }
 }
 

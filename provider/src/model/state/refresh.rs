@@ -3,8 +3,9 @@
 use serde_json::Value as Json;
 
 use super::decision::deploy_scope;
-use super::inputs::edits::{Edits, affected_tasks};
+use super::inputs::edits::Edits;
 use super::inputs::layout::Layout;
+use super::inputs::reach::blame_edits;
 use super::private::PrivateState;
 use super::selection::Selection;
 use crate::model::config::{Policy, Reaction};
@@ -62,7 +63,7 @@ impl RefreshResult {
     ) -> RefreshResult {
         let mut inventory = check.inventory();
         if !edits.is_empty() {
-            verdict.observation.blame_edits(affected_tasks(&check.trace, edits, layout).as_ref());
+            blame_edits(&mut verdict.observation, &check.trace, edits, layout);
             // An edited inventory is published once it has been applied.
             inventory = None;
         }

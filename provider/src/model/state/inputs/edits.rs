@@ -6,18 +6,19 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::builds::{Builds, BuiltFiles};
 use super::layout::{Layout, ProjectFiles};
 use super::timeline::{LateWrite, Timeline};
 use super::{Entry, EntryState, FollowedLink, Input, InputKind, Reading, UsedInputs};
-use super::{is_role_part, is_terraform_state};
+use super::{is_litter_in, is_role_part};
 use crate::model::hosts::scope::Scope;
-use crate::model::run::event::FileAccess;
+use crate::model::run::event::{FileAccess, FilterRule};
 use crate::model::run::trace::Trace;
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 
 /// A larger folder gets one digest for all its files, which keeps state small.
-const MOST_FILES_BY_NAME: usize = 2000;
+pub(super) const MOST_FILES_BY_NAME: usize = 2000;
 
 /// Ansible reads these beside an inventory.
 pub const VARIABLE_FOLDERS: [&str; 2] = ["group_vars", "host_vars"];
@@ -35,6 +36,9 @@ pub struct AppliedInputs {
     pub dependencies: BTreeSet<Dependency>,
     /// What they held, by the name of each file. An absent file has no entry.
     pub snapshot: BTreeMap<String, FileState>,
+    /// What the playbook itself makes among them. These files are no inputs.
+    #[serde(skip_serializing_if = "BuiltFiles::is_empty")]
+    pub built: BuiltFiles,
     /// The Terraform folder that the names, and the stored arguments, start from.
     pub folder: Option<PathBuf>,
     /// If the playbook's file was renamed, this is the name under which baselines know its tasks.
@@ -51,6 +55,12 @@ pub struct Dependency {
     /// A path outside the project may or may not move along with it, so this is tried second.
     #[serde(rename = "otherwise", default, skip_serializing_if = "Option::is_none")]
     pub absolute_path: Option<PathBuf>,
+    /// See [`Input::takes_all`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_all: bool,
+    /// The rules by which the task that uses this folder leaves parts of it out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub filter: Vec<FilterRule>,
 }
 
 /// It is stored as text.
@@ -85,10 +95,11 @@ pub fn dependencies(
     let written = used.paths(FileAccess::Write);
     let roles = used.paths(FileAccess::Role);
     let reported = used.reported.iter().filter(|file| !file.installed);
-    let reported = reported
-        .filter_map(|file| Input::of(file))
-        .filter(|input| !written.contains(&*input.path))
-        .filter_map(|input| editable(input, &roles, layout));
+    let reported = reported.filter(|file| !written.contains(Path::new(&file.path)));
+    let reported = reported.filter_map(|file| {
+        let input = editable(Input::of(file)?, &roles, layout)?;
+        Some((input, file.filter.clone()))
+    });
 
     let files = used.files;
     let mut named = vec![files.playbook.clone(), files.working_folder.join("ansible.cfg")];
@@ -97,38 +108,12 @@ pub fn dependencies(
     named.extend(local_requirements);
     let named = named.into_iter().map(|path| Input::new(InputKind::Tree, path));
 
-    let inputs: Vec<_> = reported.chain(named).chain(used.read_early()).collect();
+    let unfiltered = named.chain(used.read_early()).map(|input| (input, Vec::new()));
+    let (inputs, filters): (Vec<_>, Vec<_>) = reported.chain(unfiltered).unzip();
     let links = links.iter().filter(|link| selects_an_input(link, &inputs, layout));
-    let links: Vec<_> = links.map(|link| Input::new(InputKind::Link, &link.path)).collect();
-    inputs.iter().chain(&links).map(|input| Dependency::of(input, layout)).collect()
-}
-
-/// The labels of the tasks that `edits` can have changed. It is `None` if that could be any task.
-pub fn affected_tasks<'a>(
-    trace: &'a Trace,
-    edits: &Edits,
-    layout: &Layout,
-) -> Option<BTreeSet<&'a str>> {
-    let mut readers = BTreeSet::new();
-    let mut explained = BTreeSet::new();
-    for file in trace.files.iter().filter(|file| file.how == FileAccess::Read) {
-        let name = layout.portable_name(Path::new(&file.path));
-        if !edits.contains_key(&name) {
-            continue;
-        }
-        let task = trace.task(file.task.as_ref()?)?;
-        // What such a task reads, as `include_vars` does, reaches the tasks after it.
-        if task.is_local() || !task.registers.is_empty() {
-            return None;
-        }
-        readers.insert(&task.id);
-        explained.insert(name);
-    }
-    if explained.len() < edits.len() {
-        return None;
-    }
-    let outcomes = trace.outcomes().filter(|outcome| readers.contains(&outcome.task.id));
-    Some(outcomes.map(|outcome| outcome.label.as_str()).collect())
+    let links = links.map(|link| Dependency::of(&Input::new(InputKind::Link, &link.path), layout));
+    let with_filter = |(input, filter)| Dependency { filter, ..Dependency::of(input, layout) };
+    inputs.iter().zip(filters).map(with_filter).chain(links).collect()
 }
 
 impl AppliedInputs {
@@ -146,14 +131,21 @@ impl AppliedInputs {
         new
     }
 
-    /// What follows these inputs. `runs` are the apply and then its check, if they took place.
+    /// Returns the inputs to store after an apply to `scope`. `runs` are the apply and then its
+    /// check, if they took place.
     pub fn after_apply(
         &self,
         readings: Readings,
         runs: &[&Trace],
+        scope: &Scope,
         layout: &Layout,
         now: SystemTime,
     ) -> AppliedInputs {
+        let builds = Builds::of(runs.first().copied(), runs.get(1).copied());
+        let mut built = self.built_among(readings, &builds, &Edits::new(), layout);
+        if runs.is_empty() || !scope.is_everything() {
+            built.extend(&self.built);
+        }
         let timeline = Timeline::of(runs, now);
         let applied_state = |item: SnapshotItem| {
             let writes = item.entries.iter().map(|entry| timeline.write_to(entry, item.input));
@@ -168,7 +160,8 @@ impl AppliedInputs {
         };
         AppliedInputs {
             dependencies: readings.iter().map(|(dependency, _)| (*dependency).clone()).collect(),
-            snapshot: snapshot(readings, layout).into_iter().map(applied_state).collect(),
+            snapshot: snapshot(readings, &built, layout).into_iter().map(applied_state).collect(),
+            built,
             folder: Some(layout.terraform_folder.clone()),
             first_playbook_name: self.first_playbook_name.clone(),
         }
@@ -192,9 +185,10 @@ impl AppliedInputs {
     }
 
     pub fn edits(&self, readings: Readings, layout: &Layout) -> Edits {
-        let items = snapshot(readings, layout).into_iter();
+        let items = snapshot(readings, &self.built, layout).into_iter();
         let now: BTreeMap<_, _> = items.map(|item| (item.name, item.state)).collect();
         let gone = self.snapshot.keys().filter(|name| !now.contains_key(*name));
+        let gone = gone.filter(|name| !self.built.covers(name) && !self.is_only_litter(name));
         let mut edits: Edits = gone.map(|name| (name.clone(), FileState::Gone)).collect();
         for (name, state) in now {
             if !self.snapshot.get(&name).is_some_and(|applied| applied.stands_for(&state)) {
@@ -203,9 +197,93 @@ impl AppliedInputs {
         }
         edits
     }
+
+    /// Adds what `check` has built. `edits` are those from before it, and `readings` from after.
+    ///
+    /// An apply cannot tell a file that was staged before it from one of the user's. A check in a
+    /// fresh checkout can, since it makes the file again.
+    pub fn with_builds_of(
+        mut self,
+        check: &Builds,
+        readings: Readings,
+        edits: &Edits,
+        layout: &Layout,
+    ) -> AppliedInputs {
+        // The one digest of a large folder cannot be taken apart.
+        let is_by_name = |(dependency, _): &&(&Dependency, Reading)| {
+            !self.snapshot.contains_key(&dependency.name_of_whole())
+        };
+        let readings: Vec<_> = readings.iter().filter(is_by_name).cloned().collect();
+        let built = self.built_among(&readings, check, edits, layout);
+        self.built.extend(&built);
+        self
+    }
+
+    fn built_among(
+        &self,
+        readings: Readings,
+        builds: &Builds,
+        edits: &Edits,
+        layout: &Layout,
+    ) -> BuiltFiles {
+        let builder_of = |name: &str, entry: &Entry| {
+            // The user may have saved a file of their own just as a task was building others.
+            let applied = self.snapshot.get(name);
+            let may_be_an_edit = matches!(applied, Some(FileState::Content(_)))
+                && applied != Some(&FileState::of(entry))
+                && edits.get(name) != Some(&FileState::Gone);
+            let known = self.built.builder_of(name).filter(|task| builds.has_task(task));
+            let suspected = || builds.task_that_ran_at_birth_of(entry).filter(|_| !may_be_an_edit);
+            builds.maker_of(&entry.path).or(known).or_else(suspected).cloned()
+        };
+        let mut built = BuiltFiles::default();
+        for (dependency, Reading { input, entries }) in readings {
+            let files = entries.iter().map(|entry| {
+                let name = dependency.name_of(entry, input, layout);
+                let builder = builder_of(&name, entry);
+                (name, builder)
+            });
+            built.add_folder(&dependency.name, files.collect());
+        }
+        built
+    }
+
+    /// Whether a name in the snapshot is one that no reading would give. It was then stored before
+    /// it was known as litter.
+    fn is_only_litter(&self, name: &str) -> bool {
+        let path = Path::new(name);
+        let covering = self.dependencies.iter().filter(|each| path.starts_with(&each.name));
+        let mut covering = covering.peekable();
+        let is_taken = |each: &Dependency| each.takes_all && each.kind == InputKind::Glob;
+        covering.peek().is_some()
+            && covering.all(|each| !each.takes_all && is_litter_in(path, Path::new(&each.name)))
+            && !self.dependencies.iter().any(|each| is_taken(each) && each.matches(name))
+    }
 }
 
 impl Dependency {
+    /// Whether this is a pattern that `name` matches.
+    fn matches(&self, name: &str) -> bool {
+        glob::Pattern::new(&self.name).is_ok_and(|pattern| pattern.matches(name))
+    }
+
+    /// The name in a snapshot of `entry`, which was read for this dependency as `input`.
+    fn name_of(&self, entry: &Entry, input: &Input, layout: &Layout) -> String {
+        match entry.path.strip_prefix(&input.path) {
+            Ok(rest) => {
+                let name: PathBuf = Path::new(&self.name).join(rest).components().collect();
+                name.to_string_lossy().into_owned()
+            }
+            // The matches of a pattern are not under it.
+            Err(_) => layout.portable_name(&entry.path),
+        }
+    }
+
+    /// The name in a snapshot of a folder that is too large to be stored file by file.
+    fn name_of_whole(&self) -> String {
+        format!("{}/", self.name)
+    }
+
     fn of(input: &Input, layout: &Layout) -> Dependency {
         let path = &input.path;
         let is_portable = layout.is_in_project(path) || layout.in_ansible_home(path).is_some();
@@ -213,6 +291,8 @@ impl Dependency {
             kind: input.kind,
             name: layout.portable_name(path),
             absolute_path: if is_portable { None } else { Some(path.clone()) },
+            takes_all: input.takes_all,
+            filter: Vec::new(),
         }
     }
 }
@@ -286,13 +366,14 @@ impl From<FileState> for String {
 /// The input to track for a path that Ansible used, if the user could edit it.
 fn editable(input: Input, roles: &BTreeSet<&Path>, layout: &Layout) -> Option<Input> {
     let path = &input.path;
-    if layout.is_excluded(path) || is_terraform_state(path) {
+    if layout.is_excluded(path) {
         return None;
     }
     if input.kind == InputKind::Role {
         return Some(input);
     }
-    if is_covered_by_role(path, roles) || layout.belongs_to_the_machine(path) {
+    if (!input.takes_all && is_covered_by_role(path, roles)) || layout.belongs_to_the_machine(path)
+    {
         return None;
     }
     match input.kind {
@@ -316,8 +397,9 @@ fn selects_an_input(link: &FollowedLink, inputs: &[Input], layout: &Layout) -> b
 }
 
 fn is_covered_by_role(path: &Path, roles: &BTreeSet<&Path>) -> bool {
+    let is_of_a_role = |part: &Path| part.parent().is_some_and(|role| roles.contains(role));
     path.ancestors()
-        .any(|part| is_role_part(part) && part.parent().is_some_and(|role| roles.contains(role)))
+        .any(|part| is_role_part(part) && is_of_a_role(part) && !is_litter_in(path, part))
 }
 
 /// What goes under one name in a snapshot: a file, or all of a large folder.
@@ -325,39 +407,33 @@ struct SnapshotItem<'a> {
     name: String,
     state: FileState,
     input: &'a Input,
-    entries: &'a [Entry],
+    entries: Vec<&'a Entry>,
 }
 
 /// Where a name comes twice, the later item speaks for it.
-fn snapshot<'a>(readings: Readings<'a>, layout: &Layout) -> Vec<SnapshotItem<'a>> {
+fn snapshot<'a>(
+    readings: Readings<'a>,
+    built: &BuiltFiles,
+    layout: &Layout,
+) -> Vec<SnapshotItem<'a>> {
     let mut items = Vec::new();
     for (dependency, Reading { input, entries }) in readings {
-        let name_of = |entry: &Entry| match entry.path.strip_prefix(&input.path) {
-            Ok(rest) => {
-                let name: PathBuf = Path::new(&dependency.name).join(rest).components().collect();
-                name.to_string_lossy().into_owned()
-            }
-            // The matches of a pattern are not under it.
-            Err(_) => layout.portable_name(&entry.path),
+        let named = entries.iter().map(|entry| (dependency.name_of(entry, input, layout), entry));
+        let named: Vec<_> = named.filter(|(name, _)| !built.covers(name)).collect();
+        let state_of = |entry: &Entry| match &entry.state {
+            EntryState::Link(target) => state_of_link(target, layout),
+            _ => FileState::of(entry),
         };
-        if entries.len() > MOST_FILES_BY_NAME {
-            let parts = entries.iter().flat_map(|it| [name_of(it), FileState::of(it).into()]);
+        if named.len() > MOST_FILES_BY_NAME {
+            let parts =
+                named.iter().flat_map(|(name, entry)| [name.clone(), state_of(entry).into()]);
             let state = FileState::Content(digest(parts));
-            items.push(SnapshotItem {
-                name: format!("{}/", dependency.name),
-                state,
-                input,
-                entries,
-            });
+            let entries = named.into_iter().map(|(_, entry)| entry).collect();
+            items.push(SnapshotItem { name: dependency.name_of_whole(), state, input, entries });
             continue;
         }
-        for entry in entries {
-            let state = match &entry.state {
-                EntryState::Link(target) => state_of_link(target, layout),
-                _ => FileState::of(entry),
-            };
-            let entries = std::slice::from_ref(entry);
-            items.push(SnapshotItem { name: name_of(entry), state, input, entries });
+        for (name, entry) in named {
+            items.push(SnapshotItem { name, state: state_of(entry), input, entries: vec![entry] });
         }
     }
     items

@@ -5,9 +5,11 @@
 //! playbook, and so keeps to what is the same in every checkout. A replay asks whether anything at
 //! all could change a check's result: see [`crate::model::replay::validity`].
 
+pub mod builds;
 pub mod edits;
 pub mod layout;
 pub mod moves;
+pub mod reach;
 mod timeline;
 
 use std::collections::BTreeSet;
@@ -25,6 +27,9 @@ use crate::model::support::names::Digest;
 pub struct Input {
     pub kind: InputKind,
     pub path: PathBuf,
+    /// A task uses every name in the folder or matching the pattern, so none of them is litter.
+    #[serde(default)]
+    pub takes_all: bool,
 }
 
 /// The order counts: where two inputs cover one file, the later kind speaks for it.
@@ -61,6 +66,8 @@ pub struct Entry {
     pub path: PathBuf,
     pub state: EntryState,
     pub modified: Option<SystemTime>,
+    /// Unlike `modified`, no archive or copy can set this to the past.
+    pub created: Option<SystemTime>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,12 +115,13 @@ pub struct UsedInputs<'a> {
 
 impl Input {
     pub fn new(kind: InputKind, path: impl Into<PathBuf>) -> Input {
-        Input { kind, path: path.into() }
+        Input { kind, path: path.into(), takes_all: false }
     }
 
     /// A file that a run wrote is no input.
     pub fn of(file: &FileUse) -> Option<Input> {
         let kind = match file.how {
+            FileAccess::Read if file.takes_all || !file.filter.is_empty() => InputKind::Tree,
             FileAccess::Read => InputKind::File,
             FileAccess::List => InputKind::Listing,
             FileAccess::Glob => InputKind::Glob,
@@ -122,7 +130,7 @@ impl Input {
             FileAccess::Missing => InputKind::Missing,
             FileAccess::Write => return None,
         };
-        Some(Input::new(kind, &file.path))
+        Some(Input { takes_all: file.takes_all, ..Input::new(kind, &file.path) })
     }
 }
 
@@ -163,17 +171,21 @@ pub fn is_role_part(folder: &Path) -> bool {
     parts.contains(&&*name) || name.ends_with("_plugins")
 }
 
-/// Whether Terraform, version control, an editor or an installer left this in a folder.
+/// Whether Terraform, Terragrunt, version control, an editor or an installer left this in a folder.
+///
+/// This only keeps a file out of what is added by folder. One that a run uses is never litter.
 pub fn is_litter(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let exact = [".git", ".DS_Store", "__pycache__", ".galaxy_install_info"];
+    let beginnings = [".terraform", ".terragrunt"];
     let endings = ["~", ".swp", ".swo", ".retry", ".tfplan"];
-    is_terraform_state(path)
-        || name.starts_with(".terraform")
+    name.contains(".tfstate")
         || exact.contains(&&*name)
+        || beginnings.iter().any(|beginning| name.starts_with(beginning))
         || endings.iter().any(|ending| name.ends_with(ending))
 }
 
-fn is_terraform_state(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().contains(".tfstate"))
+/// Whether a walk of `folder` would leave `path` out as litter, or as a part of some.
+fn is_litter_in(path: &Path, folder: &Path) -> bool {
+    path.ancestors().take_while(|part| *part != folder).any(is_litter)
 }

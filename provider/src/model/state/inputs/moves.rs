@@ -94,6 +94,7 @@ impl AppliedInputs {
         inputs.dependencies = self.dependencies.iter().map(moved).collect();
         inputs.snapshot =
             self.snapshot.iter().map(|(name, it)| (rename(name), it.clone())).collect();
+        inputs.built = self.built.renamed(rename);
         MovedInputs { inputs, new_names }
     }
 

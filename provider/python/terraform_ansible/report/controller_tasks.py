@@ -1,0 +1,142 @@
+"""Reports what modules read and make on the controller.
+
+A module is a process of its own, so `local_inputs` does not see which files it opens.
+"""
+
+from __future__ import annotations
+
+import functools
+import glob
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ansible import constants, context
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from terraform_ansible import compat, fork
+from terraform_ansible.protocol.channel import emit
+from terraform_ansible.report import dataflow, local_inputs, rsync_filter, tasks
+
+# A task with one of these makes all of `dest`. Without one, `dest` is another word for `path`.
+_ARGUMENTS_WITH_CONTENT = ("src", "content", "url", "path")
+
+
+def install() -> None:
+    compat.CREATE_ACTION.wrap(_observe_new_action)
+    compat.ADD_INTERNAL_ARGUMENTS.wrap(_report_source_of_rsync)
+
+
+def _observe_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, *args, **kwargs)
+    # An action that another one runs is part of the same step.
+    if fork.assignment() and not dataflow.is_inside_an_action():
+        compat.wrap(action, "run", functools.partial(_run_and_report, action))
+
+
+def _run_and_report(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
+    task = compat.task_of(action)
+    pulls = tasks.short_action(task) == "synchronize" and task.args.get("mode") == "pull"
+    if not _is_local(action) and not (pulls and not task.delegate_to):
+        return run(*args, **kwargs)
+
+    # An action can take arguments out.
+    arguments = dict(task.args)
+    is_errand = not _is_local(action) or _is_errand(task, kwargs.get("task_vars") or {})
+    if is_errand:
+        _report_sources(action, arguments)
+    if task.check_mode:
+        return run(*args, **kwargs)
+
+    named = [arguments.get(key) for key in ("dest", "path", "creates")]
+    before = _existing(action, named)
+    started = time.time()
+    result = run(*args, **kwargs)
+    if not isinstance(result, Mapping) or result.get("failed"):
+        return result
+
+    products = [arguments.get("creates")]
+    if "dest" in arguments and any(key in arguments for key in _ARGUMENTS_WITH_CONTENT):
+        products += [arguments["dest"], result.get("dest")]
+    after = _existing(action, [*named, result.get("dest"), result.get("path")])
+    may_have_built = bool(result.get("changed") and (is_errand or context.CLIARGS.get("check")))
+    if before or after or may_have_built:
+        assignment = fork.required_assignment()
+        emit(
+            {
+                "controller_step": {
+                    "host": assignment.host,
+                    "task": assignment.task,
+                    "started": started,
+                    "ended": time.time(),
+                    "is_errand": is_errand,
+                    "may_have_built": may_have_built,
+                    "paths": sorted(before | after),
+                    "products": sorted(filter(_is_file, _existing(action, products))),
+                }
+            }
+        )
+    return result
+
+
+def _is_local(action: Any) -> bool:
+    return bool(compat.connection_of(action).transport == "local")
+
+
+def _is_errand(task: Any, variables: Mapping[str, Any]) -> bool:
+    """Whether a task on the controller serves other hosts, and does not manage the controller."""
+    host = fork.required_assignment().host
+    if host in constants.LOCALHOST:
+        listed = variables.get("groups", {}).get("all", [])
+        return any(name not in constants.LOCALHOST for name in listed)
+    written = task.get_ds()
+    asks_for_controller = isinstance(written, Mapping) and written.get("connection") == "local"
+    return asks_for_controller or task.delegate_to not in (None, "", host)
+
+
+def _report_sources(action: Any, arguments: Mapping[str, Any]) -> None:
+    """Reports what an errand makes its product from, if its module reads that by itself."""
+    if boolean(arguments.get("remote_src"), strict=False):
+        sources = [arguments.get("src")]
+    elif "dest" in arguments and "path" in arguments:
+        sources = tasks.as_list(arguments["path"])
+    else:
+        return
+    for source in sources:
+        if isinstance(source, str) and source:
+            path = _absolute(action, source)
+            for match in glob.glob(path) if glob.has_magic(path) else [path]:
+                local_inputs.report("read", match)
+
+
+def _report_source_of_rsync(
+    add: Any, action: Any, module_name: str, module_args: Any, *args: Any, **kwargs: Any
+) -> None:
+    """By now `synchronize` has chosen the machine that runs `rsync`, and has found its source."""
+    add(action, module_name, module_args, *args, **kwargs)
+    source = str(module_args.get("src"))
+    is_rsync = module_name.rpartition(".")[2] == "synchronize"
+    if is_rsync and _is_local(action) and os.access(source, os.F_OK):
+        options = tasks.as_list(module_args.get("rsync_opts"))
+        rules = rsync_filter.rules(source, options, functools.partial(_absolute, action))
+        follows_links = boolean(module_args.get("copy_links"), strict=False)
+        takes_all = not follows_links and not {"-C", "--cvs-exclude"} & set(options)
+        local_inputs.report("read", source, takes_all=takes_all, rules=rules)
+
+
+def _absolute(action: Any, path: str) -> str:
+    """A module on the controller starts in the playbook's folder."""
+    folder = os.fsdecode(getattr(compat.connection_of(action), "cwd", None) or os.getcwd())
+    chdir = os.path.expanduser(str(compat.task_of(action).args.get("chdir") or ""))
+    return os.path.normpath(os.path.join(folder, chdir, os.path.expanduser(path)))
+
+
+def _existing(action: Any, values: list[Any]) -> set[str]:
+    """Unlike `stat`, `access` does not make a path an input of the run."""
+    paths = {_absolute(action, value) for value in values if value and isinstance(value, str)}
+    return {path for path in paths if "\0" not in path and os.access(path, os.F_OK)}
+
+
+def _is_file(existing_path: str) -> bool:
+    return not os.access(f"{existing_path}/.", os.F_OK)

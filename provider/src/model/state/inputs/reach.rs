@@ -1,0 +1,163 @@
+//! Which changes in a check the edits of local files can explain. An edit explains only what read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::edits::Edits;
+use super::layout::Layout;
+use crate::model::drift::findings::FindingKind;
+use crate::model::drift::observation::Observation;
+use crate::model::drift::signals::has_made_up_result;
+use crate::model::run::event::{FileAccess, FileUse, Inventory};
+use crate::model::run::trace::{TaskOutcome, Trace};
+use crate::model::support::names::{HostName, TaskId};
+
+/// What has read the edited files, or a value that comes from them.
+#[derive(Default)]
+struct Reach<'a> {
+    everything: bool,
+    /// On these hosts a variable can have changed, and with it any task.
+    hosts: BTreeSet<&'a str>,
+    tasks: BTreeSet<(&'a str, &'a TaskId)>,
+}
+
+/// Puts the changes that `edits` can explain down to them, so that those do not count as drift.
+pub fn blame_edits(seen: &mut Observation, check: &Trace, edits: &Edits, layout: &Layout) {
+    let reached = Reach::of(check, edits, layout).follow(check);
+    for (name, host) in &mut seen.hosts {
+        let Some(outcomes) = reached.get(name) else { continue };
+        let labels: BTreeSet<_> = outcomes.iter().map(|outcome| &*outcome.label).collect();
+        for finding in &mut host.findings {
+            let is_of_a_task = matches!(finding.kind, FindingKind::Change | FindingKind::Stop);
+            if is_of_a_task && labels.contains(&*finding.task) {
+                finding.kind = FindingKind::Edit;
+                host.is_outdated = true;
+            }
+        }
+        host.is_outdated |= outcomes.iter().any(|outcome| may_differ_in_an_apply(outcome));
+    }
+}
+
+impl<'a> Reach<'a> {
+    fn of(check: &'a Trace, edits: &Edits, layout: &Layout) -> Reach<'a> {
+        let name_of = |file: &FileUse| layout.portable_name(Path::new(&file.path));
+        let files = check.files.iter().filter(|file| !file.installed);
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for file in files {
+            by_name.entry((file.how, name_of(file))).or_default().push(file);
+        }
+        let uses = |how, path: &Path| {
+            let key = (how, path.to_string_lossy().trim_end_matches('/').to_owned());
+            by_name.get(&key).into_iter().flatten().copied()
+        };
+        let globs = by_name.iter().filter(|((how, _), _)| *how == FileAccess::Glob);
+        let globs: Vec<_> = globs
+            .filter_map(|((_, pattern), files)| Some((glob::Pattern::new(pattern).ok()?, files)))
+            .collect();
+
+        let mut reach = Reach::default();
+        for name in edits.keys() {
+            let path = Path::new(name);
+            let reads = path.ancestors().flat_map(|path| uses(FileAccess::Read, path));
+            let listings = path.ancestors().flat_map(|path| uses(FileAccess::List, path));
+            let matches = globs.iter().filter(|(pattern, _)| pattern.matches(name));
+            let takers = listings.chain(matches.flat_map(|(_, files)| files.iter().copied()));
+            let users = reads.chain(takers.filter(|file| file.takes_all)).collect_vec();
+            for file in &users {
+                let hosts = file.hosts.iter().map(HostName::as_str);
+                reach.tasks.extend(hosts.cartesian_product(&file.task));
+            }
+
+            // Ansible's main process reads for no task and no host, so only the place can tell.
+            if users.is_empty() || users.iter().any(|file| file.hosts.is_empty()) {
+                let role = path.ancestors().find(|path| uses(FileAccess::Role, path).count() > 0);
+                let hosts = match role {
+                    Some(folder) => hosts_with_role(folder, check),
+                    None => hosts_with_variables(path, check),
+                };
+                reach.everything |= hosts.is_none();
+                reach.hosts.extend(hosts.into_iter().flatten());
+            }
+        }
+        reach
+    }
+
+    /// Returns the outcomes that are reached on each host, as values pass from task to task.
+    fn follow(mut self, check: &'a Trace) -> BTreeMap<&'a HostName, Vec<&'a TaskOutcome>> {
+        let hosts = check.hosts.iter();
+        let outcomes =
+            hosts.flat_map(|(name, host)| host.outcomes.iter().map(move |each| (name, each)));
+        let mut reached = BTreeMap::<_, Vec<_>>::new();
+        for (host, outcome) in outcomes.sorted_by_key(|(_, outcome)| outcome.sequence) {
+            let (task, evaluation) = (&outcome.task, &outcome.evaluation);
+            let others = &evaluation.other_hosts;
+            let mut sources = others.values.keys().chain(&others.delegates).chain([host]);
+            let is_reached = self.everything
+                || self.tasks.contains(&(host.as_str(), &task.id))
+                || sources.any(|source| self.hosts.contains(source.as_str()));
+            if !is_reached {
+                continue;
+            }
+            reached.entry(host).or_default().push(outcome);
+            let decides_later_tasks = !task.registers.is_empty()
+                || !evaluation.facts.is_empty()
+                || (task.is_local() && !task.is_only_for_show());
+            if decides_later_tasks {
+                self.hosts.insert(host);
+                self.everything |= evaluation.shared || task.changes_inventory();
+            }
+        }
+        reached
+    }
+}
+
+/// The hosts of the plays that have tasks of the role in `folder`. It is `None` if no task is known,
+/// as for a role that only has variables.
+fn hosts_with_role<'a>(folder: &Path, check: &'a Trace) -> Option<Vec<&'a str>> {
+    let name = folder.file_name()?.to_str()?;
+    let is_named = |role: &String| role == name || role.rsplit(['.', '/']).next() == Some(name);
+    let tasks = check.tasks().filter(|task| task.role.as_ref().is_some_and(is_named));
+    let hosts = tasks.unique_by(|task| task.play).flat_map(|task| check.hosts_of_play(task));
+    Some(hosts.map(HostName::as_str).collect_vec()).filter(|hosts| !hosts.is_empty())
+}
+
+/// The hosts that get the variables of a file in `host_vars` or `group_vars`. It is `None` for any
+/// other file, and if that could be any host.
+fn hosts_with_variables<'a>(path: &Path, check: &'a Trace) -> Option<Vec<&'a str>> {
+    let inventory = check.inventory.as_ref()?;
+    let parts = path.iter().filter_map(|part| part.to_str()).tuple_windows();
+    let (folder, file) =
+        parts.filter(|(folder, _)| matches!(*folder, "host_vars" | "group_vars")).last()?;
+    let stem = file.rsplit_once('.').map_or(file, |(stem, _)| stem);
+    let is_named = |name: &&str| *name == file || *name == stem;
+    if folder == "host_vars" {
+        let hosts = inventory.hosts.keys().chain(check.hosts.keys());
+        return Some(hosts.map(HostName::as_str).filter(is_named).collect());
+    }
+    if is_named(&"all") || is_named(&"ungrouped") || check.changes_inventory {
+        return None;
+    }
+    Some(members(inventory.groups.keys().map(String::as_str).filter(is_named), inventory))
+}
+
+fn members<'a>(groups: impl Iterator<Item = &'a str>, inventory: &'a Inventory) -> Vec<&'a str> {
+    let mut pending = groups.collect_vec();
+    let mut visited = BTreeSet::new();
+    let mut hosts = Vec::new();
+    while let Some(name) = pending.pop() {
+        if let Some(group) = inventory.groups.get(name).filter(|_| visited.insert(name)) {
+            hosts.extend(group.hosts.iter().map(String::as_str));
+            pending.extend(group.children.iter().map(String::as_str));
+        }
+    }
+    hosts
+}
+
+/// Whether an apply could change the host with this task, though the check found no change.
+fn may_differ_in_an_apply(outcome: &TaskOutcome) -> bool {
+    let asks_for_the_mode =
+        outcome.evaluation.reads.iter().any(|name| name == "ansible_check_mode");
+    asks_for_the_mode || (has_made_up_result(outcome) && !outcome.task.never_changes)
+}
