@@ -37,6 +37,7 @@ from terraform_ansible.record import recording
 from terraform_ansible.report import (
     callback,
     changes,
+    controller_tasks,
     dataflow,
     local_inputs,
     opened_vault,
@@ -93,6 +94,9 @@ def _features() -> list[Feature]:
         Feature("the masking of vault values", compat.FOR_VAULT, vault.install),
         Feature("the censoring of Ansible's output", compat.FOR_CENSORING, output.install),
         Feature("the tracking of local files", compat.FOR_LOCAL_INPUTS, local_inputs.install),
+        Feature(
+            "the tracking of local tasks", compat.FOR_CONTROLLER_TASKS, controller_tasks.install
+        ),
         Feature(
             "the removal of Ansible's socket after a kill",
             compat.FOR_FORK_SOCKET,

@@ -180,17 +180,6 @@ impl Observation {
         self.failure.is_none() && self.unknown().next().is_none() && !self.has_new_machine()
     }
 
-    /// Puts changes down to edits of the playbook's files, so that they do not count as drift.
-    /// `tasks` has the labels of the tasks that the edits can affect, or is `None` for all.
-    pub fn blame_edits(&mut self, tasks: Option<&BTreeSet<&str>>) {
-        for finding in self.findings_mut() {
-            let is_affected = tasks.is_none_or(|tasks| tasks.contains(finding.task.as_str()));
-            if is_affected && matches!(finding.kind, FindingKind::Change | FindingKind::Stop) {
-                finding.kind = FindingKind::Edit;
-            }
-        }
-    }
-
     /// Cuts the findings to a size fit for state. Whether a host is drifted does not change.
     pub fn trim(&mut self, policy: &Policy) {
         let mut bytes_left = MOST_BYTES_FOR_ALL_HOSTS;

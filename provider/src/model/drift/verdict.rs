@@ -79,7 +79,8 @@ pub fn judge(
             unknown: None,
             blind_spots: BTreeSet::new(),
         };
-        let (seen, mut blind_spots) = judge.judge(name, host, ending);
+        let (mut seen, mut blind_spots) = judge.judge(name, host, ending);
+        private.inputs.built.excuse_staging(&mut seen.findings, host, trace);
         if baseline.is_some_and(|baseline| !baseline.has_coverage) {
             blind_spots.retain(|it| !private.blind_spots.contains(it));
         } else if seen.needs_repair(name, policy) && !private.is_of_query {
