@@ -4,7 +4,7 @@
 //! at the start, and nothing can be sent after it. Events and output come back as lines. Files come
 //! back only at the end. What needs more, as a replay does, is a separate and optional trait.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,11 +17,14 @@ use super::monitor::Monitor;
 use super::plan::RunPlan;
 use super::plan::access::AccessPlan;
 use super::toolchain::{Launch, Release, Settings, Toolchain};
+use crate::model::config::RunArguments;
 use crate::model::hosts::pins::Pins;
 use crate::model::replay::routing::ReplayResult;
 use crate::model::replay::script::{Code, Script};
 use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::Locations;
+use crate::model::state::inputs::edits::Dependency;
+use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -72,6 +75,15 @@ pub trait Executor: Send + Sync {
     async fn shut_down(&self) {}
 }
 
+/// What tells which of the provider's files a playbook uses, for an executor that has to send them.
+#[derive(Clone, Default)]
+pub struct Project {
+    pub files: ProjectFiles,
+    pub arguments: RunArguments,
+    /// What the last apply read.
+    pub earlier_inputs: BTreeSet<Dependency>,
+}
+
 /// What comes back at the end of a run.
 pub struct RunExit {
     pub end: ProcessEnd,
@@ -105,7 +117,7 @@ pub struct ReplayPlan {
     pub launch: Launch,
     pub access: AccessPlan,
     pub local_paths: Vec<PathBuf>,
-    pub log_file: Option<PathBuf>,
+    pub project: Project,
     pub resource: String,
 }
 

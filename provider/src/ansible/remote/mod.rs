@@ -187,7 +187,7 @@ impl<T: Transport> RemoteExecutor<T> {
     fn job_for(&self, plan: &RunPlan) -> Result<Job, Problem> {
         let mut job = Job::new(&plan.launch, self.0.sends_copies(), &plan.resource);
         job.paths.extend(plan.local_paths.iter().cloned());
-        job.withheld.extend(plan.log_file.clone());
+        job.withheld.extend(plan.project.files.log_file.clone());
         job.add(&plan.files, &plan.environment);
         let mut requirements = None;
         if let Some(file) = &plan.requirements_file {

@@ -16,7 +16,7 @@ use self::controller::Gathered;
 use super::driver::Driver;
 use super::files;
 use super::job::Job;
-use crate::ansible::executor::{Batch, Connections, ReplayPlan, Replayer};
+use crate::ansible::executor::{Batch, Connections, Project, ReplayPlan, Replayer};
 use crate::ansible::plan::access::AccessPlan;
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
@@ -269,7 +269,11 @@ impl<'a> FastCheck<'a> {
             launch: job.launch.clone(),
             access: AccessPlan::new(&job.config, &job.files, self.targets, &private.pins),
             local_paths: self.recording.inputs.local_paths.clone(),
-            log_file: job.files.log_file.clone(),
+            project: Project {
+                files: job.files.clone(),
+                arguments: job.config.run.clone(),
+                earlier_inputs: private.inputs.dependencies.clone(),
+            },
             resource: private.salt().into(),
         }
     }
