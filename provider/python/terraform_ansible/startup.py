@@ -15,6 +15,7 @@ from ansible.release import __version__
 from terraform_ansible import compat, fork, protocol
 from terraform_ansible.control import (
     bystanders,
+    gap_guard,
     inline_playbook,
     interlock,
     inventory_cache,
@@ -107,6 +108,10 @@ def _features() -> list[Feature]:
     if settings()["inline_playbook"]:
         features.append(
             Feature("an inline playbook", compat.FOR_INLINE_PLAYBOOK, inline_playbook.install)
+        )
+    if gap_guard.is_wanted():
+        features.append(
+            Feature("the guard on files that were not sent", compat.FOR_GAPS, gap_guard.install)
         )
     if settings()["vault"]:
         features.append(Feature("`ansible_vault`", compat.FOR_VAULT, opened_vault.install))

@@ -15,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value as Json, json};
 
 use self::access::AccessPlan;
+use super::executor::Project;
 use super::paths::{Playbook, PlaybookSource};
 use super::plugins;
 use super::toolchain::{Launch, Toolchain};
@@ -115,7 +116,7 @@ pub struct RunPlan {
     pub open_sockets: Option<PathBuf>,
     /// These matter only where Ansible does not run on the provider's machine. See [`local_paths`].
     pub local_paths: Vec<PathBuf>,
-    pub log_file: Option<PathBuf>,
+    pub project: Project,
     pub requirements_file: Option<PathBuf>,
     pub search_paths: Vec<OsString>,
     /// It is the same for all the runs of a resource, and tells nothing of it.
@@ -181,7 +182,14 @@ impl RunPlan {
             access,
             open_sockets: request.open_sockets.map(Into::into),
             local_paths,
-            log_file: project.log_file.clone(),
+            project: Project {
+                files: ProjectFiles {
+                    playbook: request.playbook.path.clone(),
+                    ..request.files.clone()
+                },
+                arguments: request.config.run.clone(),
+                earlier_inputs: request.private.inputs.dependencies.clone(),
+            },
             requirements_file: project.requirements_file.clone(),
             search_paths: toolchain
                 .search_paths()
