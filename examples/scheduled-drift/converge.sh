@@ -5,8 +5,8 @@
 # If REPORTS names a folder, the report also goes there as `drift.html` and as JUnit in `drift.xml`.
 #
 # Exits 0 if there was no drift or the plan was applied, 3 if a host would be rebuilt, 4 if the plan
-# does more than repair drift, and 1 on an error. A finding that no apply undoes, as one of `track` under
-# `on_unmanaged = "warn"`, is in each report until someone deals with it.
+# does more than repair drift, and 1 on an error. A finding of `watch` or `track`, which no apply undoes,
+# is in each report until someone deals with it.
 set -eu
 
 cli=${TERRAFORM:-terraform}

@@ -9,7 +9,8 @@ use serde_json::Value as Json;
 use crate::fast::{FULL, REPLAYED, logging};
 use crate::{HAND_EDIT, SITE, closed_port};
 
-const UNMANAGED: &str = "watch = [\"/etc/watched\"]\ntrack = [\"packages\", \"users\", \"ports\"]\n\
+const UNMANAGED: &str = "on_unmanaged = \"accept\"\n\
+                         watch = [\"/etc/watched\"]\ntrack = [\"packages\", \"users\", \"ports\"]\n\
                          attribution = true\ndiff = true\n";
 
 /// The apply fails unless it holds the lock.

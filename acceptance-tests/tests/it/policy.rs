@@ -110,12 +110,13 @@ fn a_held_host_keeps_its_hand_fix_until_the_hold_ends() {
 
 #[test]
 #[ignore = "slow"]
-fn watch_sees_a_rogue_sshd_drop_in_and_says_that_apply_keeps_it() {
+fn watch_sees_a_rogue_sshd_drop_in_and_says_that_accepting_it_keeps_it() {
     let Some(lab) = Lab::start(1) else { return };
     let (host, path) = (&lab.hosts[0], "/etc/ssh/sshd_config.d/99-rogue.conf");
     let project = Project::new(
         SITE,
-        &(lab.arguments() + "watch = [\"/etc/ssh/sshd_config.d\", \"/root/*.key\"]"),
+        &(lab.arguments()
+            + "watch = [\"/etc/ssh/sshd_config.d\", \"/root/*.key\"]\non_unmanaged = \"accept\""),
     );
     host.sh("echo canary-content >/root/a.key");
     project.apply();

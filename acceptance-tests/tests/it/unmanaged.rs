@@ -11,6 +11,16 @@ use crate::{COUNT, SITE};
 
 const TRACK: &str = r#"track = ["packages", "users", "services", "ports"]"#;
 
+/// Starts or restarts a service that, like `rpc.statd`, has other ports each time.
+const RANDOM_PORTS: &str = r#"
+    [ -e /tmp/statd.pid ] && kill $(cat /tmp/statd.pid); rm -f /tmp/statd.pid
+    [ -e /tmp/rpc.statd ] || cp /usr/bin/python3 /tmp/rpc.statd
+    nohup /tmp/rpc.statd -c 'import os, socket, time
+low, udp, tcp = (socket.socket(type=kind) for kind in (socket.SOCK_DGRAM,) * 2 + (socket.SOCK_STREAM,))
+low.bind(("127.0.0.1", 600 + os.getpid() % 424)); udp.bind(("", 0)); tcp.listen()
+open("/tmp/statd.pid", "w").write(str(os.getpid())); time.sleep(3600)' >/dev/null 2>&1 &
+    until [ -s /tmp/statd.pid ]; do sleep 0.1; done"#;
+
 /// Runs a command over SSH, as a person would.
 fn log_in(lab: &Lab, user: &str, command: &str) {
     let mut ssh = Command::new("ssh");
@@ -96,15 +106,17 @@ fn track_names_what_changed_and_lists_a_kind_that_a_host_cannot_give() {
     let Some(lab) = Lab::start(1) else { return };
     let host = &lab.hosts[0];
     let project = logging(Project::new(SITE, &format!("{}{TRACK}", lab.arguments())));
+    host.sh(RANDOM_PORTS);
     project.set_up();
     assert_eq!(project.state()["unchecked"][0]["task"], "track: services");
     project.no_changes().has(REPLAYED).lacks(FULL);
 
+    host.sh(RANDOM_PORTS);
     host.sh(
         "apt-get install -qq hello >/dev/null; useradd -m -G sudo temp; usermod -s /bin/bash guarded
          echo temp:canary-password | chpasswd; mkdir ~temp/.ssh; cp /etc/ssh/authorized_keys ~temp/.ssh
          nohup python3 -m http.server 8000 >/dev/null 2>&1 &
-         nohup python3 -m http.server 0 >/dev/null 2>&1 &",
+         nohup python3 -m http.server 51820 >/dev/null 2>&1 &",
     );
     wait_until("both listen", 20, || host.sh("ss -Hltnp").matches("python3").count() == 2);
     let key = host.sh("ssh-keygen -lf /etc/ssh/authorized_keys | cut -d' ' -f2");
@@ -113,13 +125,15 @@ fn track_names_what_changed_and_lists_a_kind_that_a_host_cannot_give() {
     let expected = [
         &format!("key:temp/{key}"),
         "package:hello",
+        "port:tcp/51820",
         "port:tcp/8000",
         "group:sudo/temp",
         "user:guarded",
         "user:temp",
     ];
     assert_eq!(paths(&plan.refreshed()), expected);
-    project.run("apply ../saved.plan").exits(0);
+    project.resource(&format!("{}{TRACK}\naccept_unmanaged = 1", lab.arguments()));
+    project.set_up();
     assert!(!project.read("terraform.tfstate").contains("$y$"));
 
     // A version counts only when it is asked for.

@@ -5,7 +5,6 @@ import time
 import pytest
 
 from terraform_ansible.host import apt_state, fingerprint
-from terraform_ansible.host.modules import terraform_watch
 
 
 def digests(module, result):
@@ -86,62 +85,3 @@ def test_the_state_of_apt_follows_links_and_the_running_kernel(tmp_path, monkeyp
     monkeypatch.setattr(os, "uname", lambda: os.uname_result(("Linux", "a", "other", "1", "x")))
     seen.append(apt_state.digest({}))
     assert None not in seen and len(set(seen)) == 4
-
-
-def entries(pattern, salt="salt"):
-    return terraform_watch.list_entries(str(pattern), salt)
-
-
-def test_a_listing_changes_with_content_mode_and_salt_but_not_time(tmp_path):
-    file = tmp_path / "a"
-    file.write_text("one")
-    file.chmod(0o644)
-    first = entries(file)
-    assert first[str(file)].startswith(f"-rw-r--r-- {os.getuid()}:")
-    os.utime(file, (0, 0))
-    assert entries(file) == first
-    assert entries(file, salt="other") != first
-    file.chmod(0o600)
-    second = entries(file)
-    assert second != first
-    file.write_text("two")
-    assert entries(file) != second
-
-
-def test_only_a_link_that_is_itself_watched_is_followed(tmp_path):
-    for folder in ("watched", "target"):
-        (tmp_path / folder).mkdir()
-    (tmp_path / "target/file").touch()
-    link = tmp_path / "watched/link"
-    link.symlink_to(tmp_path / "target")
-    assert set(entries(link.parent)) == {str(link.parent), str(link)}
-    assert set(entries(link)) == {str(link), f"{tmp_path}/target", f"{tmp_path}/target/file"}
-
-
-def test_a_pattern_is_a_glob_unless_a_file_has_that_name(tmp_path):
-    (tmp_path / "a").touch()
-    assert list(entries(tmp_path / "[a]")) == [f"{tmp_path}/a"]
-    (tmp_path / "[a]").touch()
-    assert list(entries(tmp_path / "[a]")) == [f"{tmp_path}/[a]"]
-    assert entries(tmp_path / "absent") == {}
-
-
-def test_a_listing_with_too_many_entries_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(terraform_watch, "MOST_ENTRIES", 2)
-    (tmp_path / "a").touch()
-    assert len(entries(tmp_path)) == 2
-    (tmp_path / "b").touch()
-    with pytest.raises(OSError, match="more than 2 entries"):
-        entries(tmp_path)
-
-
-def test_a_path_that_passes_the_limit_for_all_paths_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(terraform_watch, "MOST_ENTRIES_IN_ALL", 3)
-    for folder in ("a", "b"):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "file").touch()
-    paths = [str(tmp_path / name) for name in ("a", "b", "b/file")]
-    first, second, third = terraform_watch.list_all(paths, "salt").values()
-    assert len(first["entries"]) == 2 and len(third["entries"]) == 1
-    why = "the watched paths hold more than 3 entries in all"
-    assert second == {"error": f"cannot read {paths[1]}: {why}"}

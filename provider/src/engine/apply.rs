@@ -8,9 +8,9 @@ use super::job::Job;
 use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
 use crate::ansible::plan::Purpose;
-use crate::model::config::{Config, StalePlan};
+use crate::model::config::{Config, Reaction, StalePlan};
 use crate::model::drift::verdict::Verdict;
-use crate::model::drift::{baseline, stale, verdict};
+use crate::model::drift::{baseline, stale, verdict, watch};
 use crate::model::hosts::replacements::Created;
 use crate::model::hosts::scope::Scope;
 use crate::model::replay::recording::Completeness;
@@ -20,6 +20,7 @@ use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::decision::PlannedAction;
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
+use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 use crate::random;
 
@@ -37,18 +38,26 @@ impl Engine {
         let job = Job::new(self, config);
         let is_new = private.key().is_none();
         let private = private.at_start_of_apply(&job.config, random::hex(KEY_BYTES));
-        let (private, outcome) = match action {
+        let everywhere = &Scope::default();
+        let (private, mut outcome) = match action {
             PlannedAction::Save => (private, ApplyOutcome::default()),
             PlannedAction::SaveUnchecked => {
                 (private, job.verify_files().err().map(ApplyOutcome::refused).unwrap_or_default())
             }
-            PlannedAction::ListWatchedPaths => job.look(Purpose::ListWatchedPaths, private).await,
-            PlannedAction::TryProbes => job.look(Purpose::Check, private).await,
+            PlannedAction::ListWatchedPaths => {
+                job.look(Purpose::ListWatchedPaths, everywhere, private).await
+            }
+            PlannedAction::TryProbes => job.look(Purpose::Check, everywhere, private).await,
             PlannedAction::Repair(scope) | PlannedAction::Deploy(scope) => {
                 job.converge(action, scope, private, narrator).await
             }
         };
-        let private = private.at_end_of_apply(action, &config.policy, &outcome);
+        let mut private = private.at_end_of_apply(action, &config.policy, &outcome);
+        if let Some(scope) = action.scope().filter(|_| outcome.succeeded()) {
+            let looked;
+            (private, looked) = job.look_at_hosts_left_out(scope, private).await;
+            outcome.warnings.extend(looked.warnings);
+        }
         if is_new && outcome.succeeded() {
             self.created.lock().expect("no holder panics").push(Created::new(config, &private));
         }
@@ -110,8 +119,8 @@ impl Job<'_> {
                 &private,
             ));
         }
-        if let Some(run) = run.as_ref().filter(|_| !outcome.succeeded()) {
-            private = driver.accept_changes_of_failed(run, private).await;
+        if let Some(run) = &run {
+            private = driver.accept_unlisted_changes(run, check.as_ref(), private).await;
         }
         let lost_lock = driver.end_locks(claims, check.as_ref(), &selection, &private).await;
         outcome = outcome.with_lock_conflict(lost_lock).with_warnings(recap);
@@ -127,10 +136,42 @@ impl Job<'_> {
         (private, outcome)
     }
 
+    /// A run has learned new `watch`, `track` and `probes` only on the hosts that it was `applied` to.
+    async fn look_at_hosts_left_out(
+        &self,
+        applied: &Scope,
+        private: PrivateState,
+    ) -> (PrivateState, ApplyOutcome) {
+        let policy = &self.config.policy;
+        let down = private.observation.down();
+        let is_left_out = |name: &HostName| {
+            policy.on_drift != Reaction::Ignore && !applied.includes(name) && !down.contains(name)
+        };
+        let lacks_probes = private.hosts.keys().filter(|name| is_left_out(name)).any(|name| {
+            private.baseline(name).is_some_and(|known| !known.was_learned_with_probes_of(policy))
+        });
+        let mut unlisted = private.unlisted_hosts(policy);
+        unlisted.retain(is_left_out);
+        if lacks_probes {
+            // A check of only some hosts may report other things than a refresh will.
+            self.look(Purpose::Check, &Scope { only: None, except: down }, private).await
+        } else if !unlisted.is_empty() {
+            let scope = Scope { only: Some(unlisted), ..Scope::default() };
+            self.look(Purpose::ListWatchedPaths, &scope, private).await
+        } else {
+            (private, ApplyOutcome::default())
+        }
+    }
+
     /// Looks at the hosts for new `watch` or `probes`. A failure is only a warning, since the next
     /// refresh reports whatever is then missing.
-    async fn look(&self, purpose: Purpose, private: PrivateState) -> (PrivateState, ApplyOutcome) {
-        match self.try_to_look(purpose, &private).await {
+    async fn look(
+        &self,
+        purpose: Purpose,
+        scope: &Scope,
+        private: PrivateState,
+    ) -> (PrivateState, ApplyOutcome) {
+        match self.try_to_look(purpose, scope, &private).await {
             Ok(new) => (new.unwrap_or(private), ApplyOutcome::default()),
             Err(problem) => (private, ApplyOutcome::default().with_warnings([problem])),
         }
@@ -140,11 +181,13 @@ impl Job<'_> {
     async fn try_to_look(
         &self,
         purpose: Purpose,
+        scope: &Scope,
         private: &PrivateState,
     ) -> Result<Option<PrivateState>, Problem> {
         let policy = &self.config.policy;
         let selection = Selection::for_check(&self.config, self.locate(private).await, private);
-        let Some(scope) = &selection.present else { return Ok(None) };
+        let Some(present) = &selection.present else { return Ok(None) };
+        let scope = &Scope { only: scope.only.clone(), except: &scope.except | &present.except };
         let driver = self.driver(&selection.targets).await?;
         let mut fast = None;
         if purpose == Purpose::ListWatchedPaths {
@@ -190,25 +233,39 @@ impl Driver<'_> {
         Err(problem)
     }
 
-    /// Without this, what a failed apply has changed would stand as someone else's doing.
-    async fn accept_changes_of_failed(
+    /// Accepts what `apply` has changed on the hosts that no `check` has listed after it. Without this,
+    /// the work of a failed or cancelled apply would stand as someone else's doing.
+    async fn accept_unlisted_changes(
         &self,
         apply: &FinishedRun,
-        private: PrivateState,
+        check: Option<&FinishedRun>,
+        mut private: PrivateState,
     ) -> PrivateState {
         let policy = &self.job.config.policy;
-        let reached = apply.trace.endings().filter(|(name, host, ending)| {
-            private.hosts.contains_key(*name) && host.answered() && !ending.is_a_loss()
-        });
-        let hosts: BTreeSet<_> = reached.map(|(name, ..)| name.clone()).collect();
-        if !policy.keeps_unmanaged() || hosts.is_empty() {
+        if !policy.keeps_unmanaged() {
             return private;
         }
-        let scope = Scope { only: Some(hosts), ..Scope::default() };
-        match self.check(Purpose::ListWatchedPaths, None, &scope, &private, &private.pins).await {
-            Ok(after) => private.after_listing_changes(apply, &after, &scope, policy),
-            Err(_) => private,
+        let is_listed = |run: Option<&FinishedRun>, name: &HostName| {
+            run.is_some_and(|run| watch::of_run(run, name, policy).is_some())
+        };
+        let endings = [apply].into_iter().chain(check).flat_map(|run| run.trace.endings());
+        let lost: BTreeSet<_> =
+            endings.filter(|(.., ending)| ending.is_a_loss()).map(|(name, ..)| name).collect();
+        let touched = apply.trace.hosts.iter().filter(|(name, host)| {
+            private.hosts.contains_key(*name) && (host.answered() || is_listed(Some(apply), name))
+        });
+        let mut unlisted: Vec<_> = touched.map(|(name, _)| name).collect();
+        unlisted.retain(|name| !is_listed(check, name));
+        let reachable: BTreeSet<_> =
+            unlisted.iter().copied().filter(|name| !lost.contains(name)).cloned().collect();
+        if !reachable.is_empty() {
+            let scope = Scope { only: Some(reachable), ..Scope::default() };
+            if let Ok(after) = self.list_after_apply(&scope, &private).await {
+                private = private.after_listing_changes(apply, &after, &scope, policy);
+                unlisted.retain(|name| !is_listed(Some(&after), name));
+            }
         }
+        private.with_written_paths(apply, &unlisted)
     }
 
     /// Runs the check that follows an apply to `applied`. What it reports there is the baseline, and is

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::SemaphorePermit;
 use tokio_util::sync::CancellationToken;
@@ -27,6 +28,8 @@ use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
 use crate::model::support::problem::Problem;
+
+const LISTING_AFTER_CANCEL: Duration = Duration::from_secs(30);
 
 pub struct Driver<'a> {
     pub job: &'a Job<'a>,
@@ -159,6 +162,27 @@ impl Driver<'_> {
     ) -> Result<FinishedRun, Problem> {
         let request = RunRequest { recorded_at, ..self.request(purpose, scope, private, pins) };
         self.run(&request, None, &self.job.engine.stop).await
+    }
+
+    /// Lists what is watched and tracked after a playbook that no check has followed. That is done even
+    /// if the apply was cancelled, but then only for a short while.
+    pub async fn list_after_apply(
+        &self,
+        scope: &Scope,
+        private: &PrivateState,
+    ) -> Result<FinishedRun, Problem> {
+        let request = self.request(Purpose::ListWatchedPaths, scope, private, &private.pins);
+        let stop = CancellationToken::new();
+        let mut run = std::pin::pin!(self.run(&request, None, &stop));
+        let grace = async {
+            self.job.engine.stop.cancelled().await;
+            tokio::time::sleep(LISTING_AFTER_CANCEL).await;
+        };
+        tokio::select! {
+            finished = &mut run => return finished,
+            () = grace => stop.cancel(),
+        }
+        run.await
     }
 
     pub async fn open_vault(&self, text: &str, scope: &Scope) -> Result<FinishedRun, Problem> {

@@ -7,3 +7,4 @@ mod policy;
 mod replays;
 mod resource;
 mod scripted;
+mod unmanaged;

@@ -58,7 +58,7 @@ fn a_new_watched_path_is_listed_without_a_run() {
     resource.expect_events(vec![watched]);
     assert_eq!(resource.apply().error, None);
     assert_eq!(resource.history(), ["ListWatchedPaths on node1"]);
-    assert!(resource.private.hosts["node1"].watched.contains_key("/etc/app"));
+    assert!(resource.private.accepted("node1").contains_key("/etc/app"));
 }
 
 #[test]

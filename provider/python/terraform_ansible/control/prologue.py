@@ -174,9 +174,8 @@ def _listing_tasks(become: bool) -> list[dict[str, Any]]:
     if settings()["questions"]:
         tasks.append({"name": "Ask who changed it", _ATTRIBUTE_MODULE: {}})
     keywords: dict[str, Any] = {"become": True, "become_user": "root"} if become else {}
-    if settings()["left_out"]:
-        keywords["ignore_unreachable"] = True
-    return [{**task, **keywords} for task in tasks]
+    # A host that is lost here goes on to the user's first task, whose failure tells the user why.
+    return [{**task, **keywords, "ignore_unreachable": True} for task in tasks]
 
 
 def _as_hex(request: Any) -> str:

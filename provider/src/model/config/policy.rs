@@ -66,9 +66,13 @@ pub enum Reaction {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnUnmanaged {
+    /// They stand, and the plan is not empty.
     #[default]
-    Accept,
+    Keep,
+    /// They stand, and plan nothing.
     Warn,
+    /// They plan a run, and any run accepts them.
+    Accept,
 }
 
 /// What a repair does about drift that arose after its plan.
@@ -143,9 +147,19 @@ impl Policy {
 
     /// Whether an apply has to tell its own changes from those that it finds.
     pub fn keeps_unmanaged(&self) -> bool {
-        self.on_unmanaged == OnUnmanaged::Warn
+        self.on_unmanaged != OnUnmanaged::Accept
             && self.on_drift != Reaction::Ignore
             && !self.roots().is_empty()
+    }
+
+    /// Whether a standing finding of `watch` or `track` keeps the plan from being empty.
+    pub fn plans_for_unmanaged(&self) -> bool {
+        self.on_unmanaged == OnUnmanaged::Keep && self.on_drift == Reaction::Update
+    }
+
+    /// Whether this policy has a root that `old` lacks.
+    pub fn watches_more_than(&self, old: &Policy) -> bool {
+        self.roots().iter().any(|root| !old.roots().contains(root))
     }
 
     /// Whether this policy, coming after `old`, accepts the standing findings.

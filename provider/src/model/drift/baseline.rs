@@ -8,6 +8,7 @@ use super::blind_spots::{BlindSpot, BlindSpotReason};
 use super::coverage::{self, HostCoverage};
 use super::observation::Unknown;
 use super::signals::{Signal, SignalKind, signals};
+use super::watched_paths::{Entry, Gap};
 use super::{earlier_rule, watch};
 use crate::model::config::{Policy, Reaction};
 use crate::model::hosts::scope::Scope;
@@ -17,6 +18,7 @@ use crate::model::run::finished::FinishedRun;
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::run::trace::{HostTrace, Trace};
 use crate::model::state::private::PrivateState;
+use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName};
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
@@ -31,6 +33,9 @@ pub struct Baseline {
     pub check_is_cut_short: bool,
     /// Every task of the apply was accounted for. Otherwise the earlier rule judges the host.
     pub has_coverage: bool,
+    /// The digest of the `probes` that it was learned with, if there were any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probes: Option<Digest>,
 }
 
 #[derive(Debug, Default)]
@@ -73,6 +78,7 @@ pub fn learn(
             marks: BTreeSet::new(),
             check_is_cut_short: matches!(ending, HostEnding::CutShort),
             has_coverage: true,
+            probes: probes_digest(policy),
         };
         let mut listed = unread_watched_paths(checked, policy, check);
         for signal in signals(trace, checked, ending) {
@@ -99,7 +105,8 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
 
     for (name, checked, ending) in usable_hosts(trace, trace.endings()) {
         let Some(earlier) = private.baseline(name) else { continue };
-        let mut baseline = Baseline { marks: BTreeSet::new(), ..earlier.clone() };
+        let mut baseline =
+            Baseline { marks: BTreeSet::new(), probes: probes_digest(policy), ..earlier.clone() };
         let mut listed = unread_watched_paths(checked, policy, check);
         for signal in signals(trace, checked, ending) {
             let outcome = signal.outcome;
@@ -148,26 +155,46 @@ pub fn warn_if_missing(
     ))
 }
 
-/// Lists each entry of `watch` and each kind in `track` that the check did not read on the host.
-pub(super) fn unread_watched_paths(
+/// Lists each entry of `watch` and each kind in `track` that the check did not read in full on the host.
+pub fn unread_watched_paths(
     host: &HostTrace,
     policy: &Policy,
     check: &FinishedRun,
 ) -> BTreeSet<BlindSpot> {
     let listings = watch::listings(host, policy, &check.mask).unwrap_or_default();
-    let is_read = |root: &&str| matches!(listings.get(*root), Some(Listing::Entries(_)));
-    let blind_spot = |root: &str| {
-        let reason = match listings.get(root) {
-            Some(Listing::Error(why)) if why == watch::NOT_POSIX => BlindSpotReason::NotPosix,
-            _ if watch::is_tracked(root) => BlindSpotReason::TrackFailed,
-            _ => BlindSpotReason::WatchFailed,
+    let mut blind_spots = BTreeSet::new();
+    for root in policy.roots() {
+        let reasons: BTreeSet<_> = match listings.get(root) {
+            Some(Listing::Entries(_)) if watch::is_tracked(root) => continue,
+            Some(Listing::Entries(entries)) => entries
+                .values()
+                .filter_map(|text| Entry::parse(text).gap(&listings))
+                .map(|gap| match gap {
+                    Gap::Unreadable => BlindSpotReason::WatchedInPart,
+                    Gap::LinkedFolder => BlindSpotReason::LinksToFolder,
+                })
+                .collect(),
+            Some(Listing::Error(why)) if why == watch::NOT_POSIX => {
+                [BlindSpotReason::NotPosix].into()
+            }
+            _ if watch::is_tracked(root) => [BlindSpotReason::TrackFailed].into(),
+            _ => [BlindSpotReason::WatchFailed].into(),
         };
-        BlindSpot::new(reason, &watch::label(root))
-    };
-    policy.roots().into_iter().filter(|root| !is_read(root)).map(blind_spot).collect()
+        let label = watch::label(root);
+        blind_spots.extend(reasons.into_iter().map(|reason| BlindSpot::new(reason, &label)));
+    }
+    blind_spots
+}
+
+fn probes_digest(policy: &Policy) -> Option<Digest> {
+    (!policy.probes.is_empty()).then(|| digest(policy.probes.iter().map(String::as_str)))
 }
 
 impl Baseline {
+    pub fn was_learned_with_probes_of(&self, policy: &Policy) -> bool {
+        self.probes == probes_digest(policy)
+    }
+
     pub fn has(&self, signal: &Signal, salt: &str) -> bool {
         self.marks_of(signal, salt).iter().any(|mark| self.marks.contains(mark))
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::config::{OnUnmanaged, Policy};
 use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
+use crate::model::drift::first_sight::FirstSight;
 use crate::model::drift::tracked::Changes;
 use crate::model::support::names::HostName;
 use crate::model::support::text::count;
@@ -70,6 +71,9 @@ pub struct HostObservation {
     /// A run of the edited files would change the host, or may. This outlasts the cut of findings.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_outdated: bool,
+    /// What the check saw there that the release which made its listings could not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_sight: Option<FirstSight>,
     pub result: HostResult,
 }
 
@@ -153,6 +157,23 @@ impl Observation {
     pub fn in_need_of_repair(&self, policy: &Policy) -> BTreeSet<HostName> {
         let needy = self.hosts.iter().filter(|(name, host)| host.needs_repair(name, policy));
         needy.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The findings of `watch` and `track` under `old` whose root `new` does not have.
+    pub fn under_dropped_roots<'a>(
+        &'a self,
+        old: &'a Policy,
+        new: &Policy,
+    ) -> Vec<(&'a HostName, &'a Finding)> {
+        let kept = new.roots();
+        let mut found = Vec::new();
+        for (name, host) in &self.hosts {
+            let dropped = host.drift(name, old).filter(|finding| {
+                matches!(&finding.kind, FindingKind::Watched(root) if !kept.contains(&root.as_str()))
+            });
+            found.extend(dropped.map(|finding| (name, finding)));
+        }
+        found
     }
 
     pub fn unknown(&self) -> impl Iterator<Item = (&HostName, &Unknown)> {
@@ -271,8 +292,15 @@ impl HostObservation {
     pub fn after_run(mut self, policy: &Policy, result: HostResult) -> HostObservation {
         self.findings.retain(|finding| finding.stands(policy));
         let omitted = self.omitted_standing(policy);
-        self.changes.retain(|_, _| policy.on_unmanaged == OnUnmanaged::Warn);
-        HostObservation { omitted, omitted_unmanaged: omitted, is_outdated: false, result, ..self }
+        self.changes.retain(|_, _| policy.on_unmanaged != OnUnmanaged::Accept);
+        HostObservation {
+            omitted,
+            omitted_unmanaged: omitted,
+            first_sight: None,
+            is_outdated: false,
+            result,
+            ..self
+        }
     }
 
     pub fn forget_unmanaged(&mut self) {
@@ -282,7 +310,7 @@ impl HostObservation {
     }
 
     pub fn omitted_standing(&self, policy: &Policy) -> usize {
-        if policy.on_unmanaged == OnUnmanaged::Warn { self.omitted_unmanaged } else { 0 }
+        if policy.on_unmanaged == OnUnmanaged::Accept { 0 } else { self.omitted_unmanaged }
     }
 
     fn trim(&mut self, name: &str, policy: &Policy, bytes_left: &mut usize) {
@@ -360,6 +388,7 @@ impl From<HostResult> for HostObservation {
             omitted: 0,
             omitted_unmanaged: 0,
             changes: BTreeMap::new(),
+            first_sight: None,
             is_outdated: false,
             result,
         }

@@ -21,9 +21,9 @@ pub struct Fleet<T> {
     hosts: BTreeMap<HostName, usize>,
 }
 
-/// What the hosts have of one kind in `track`.
+/// What the hosts have under one entry of `watch`, or of one kind in `track`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct TrackedKind {
+pub struct FleetListing {
     listed: Fleet<String>,
     /// These hosts could not give it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -62,19 +62,31 @@ impl<T: Clone + Ord + Hash> Fleet<T> {
     }
 }
 
-impl TrackedKind {
-    pub fn of(hosts: impl Iterator<Item = (HostName, Listing)>) -> TrackedKind {
+impl FleetListing {
+    pub fn of(hosts: impl Iterator<Item = (HostName, Listing)>) -> FleetListing {
         let mut errors = BTreeMap::new();
         let listed = Fleet::of(hosts.filter_map(|(name, listing)| match listing {
             Listing::Entries(entries) => Some((name, entries)),
             Listing::Error(why) => errors.insert(name, why).and(None),
         }));
-        TrackedKind { listed, errors }
+        FleetListing { listed, errors }
     }
 
     pub fn get(&self, host: &str) -> Option<Listing> {
         let error = || self.errors.get(host).cloned().map(Listing::Error);
         self.listed.get(host).map(Listing::Entries).or_else(error)
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &HostName> {
+        self.listed.hosts.keys().chain(self.errors.keys())
+    }
+
+    pub fn has_host(&self, host: &str) -> bool {
+        self.has_entries(host) || self.errors.contains_key(host)
+    }
+
+    pub fn has_entries(&self, host: &str) -> bool {
+        self.listed.hosts.contains_key(host)
     }
 }
 

@@ -8,6 +8,7 @@ use super::coverage::{self, HostCoverage};
 use super::earlier_rule;
 use super::evidence::Evidence;
 use super::findings::{Disclosure, Finding};
+use super::first_sight::FirstSight;
 use super::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
@@ -73,6 +74,7 @@ pub fn judge(
             salt: &salt,
             accepted: private.hosts.contains_key(name).then(|| private.accepted(name)),
             changes: BTreeMap::new(),
+            first_sight: private.has_incomplete_listings(name).then(FirstSight::default),
             baseline,
             coverage: &coverage[name],
             findings: Vec::new(),
@@ -131,6 +133,8 @@ struct HostJudge<'a> {
     /// It is `None` if no apply has finished on the host.
     accepted: Option<Listings>,
     changes: BTreeMap<String, Changes>,
+    /// It is `None` unless `accepted` is from a release that saw less.
+    first_sight: Option<FirstSight>,
     baseline: Option<&'a Baseline>,
     coverage: &'a HostCoverage,
     findings: Vec<Finding>,
@@ -154,7 +158,7 @@ impl HostJudge<'_> {
         self.findings
             .dedup_by(|next, first| *first == Finding { mark: first.mark.clone(), ..next.clone() });
         match self.accepted.take() {
-            Some(accepted) => self.judge_listings(host, &accepted),
+            Some(accepted) => self.judge_listings(host, accepted),
             None => self.findings.push(Finding::new_machine("the playbook has not run here yet")),
         }
 
@@ -169,10 +173,8 @@ impl HostJudge<'_> {
             (None, Ok(evidence)) => HostResult::Judged(evidence),
             (None, Err(why)) => HostResult::Unknown(Unknown::new(why)),
         };
-        (
-            HostObservation { findings: self.findings, changes: self.changes, ..result.into() },
-            blind_spots,
-        )
+        let (findings, changes, first_sight) = (self.findings, self.changes, self.first_sight);
+        (HostObservation { findings, changes, first_sight, ..result.into() }, blind_spots)
     }
 
     fn uses_earlier_rule(&self) -> bool {
@@ -258,17 +260,27 @@ impl HostJudge<'_> {
         }
     }
 
-    fn judge_listings(&mut self, host: &HostTrace, accepted: &Listings) {
+    fn judge_listings(&mut self, host: &HostTrace, mut accepted: Listings) {
         let mask = &self.check.mask;
         // The earlier release did not list every host, and an upgrade alone must plan no run.
         if self.uses_earlier_rule() && accepted.is_empty() {
             return;
         }
         if let Some(now) = watch::listings(host, self.policy, mask) {
-            self.findings.extend(watch::findings(accepted, &now, mask));
-            self.changes = watch::changes(accepted, &now);
+            if let Some(sight) = &mut self.first_sight {
+                *sight = FirstSight::of(&accepted, &now, mask);
+                accepted = sight.completed(accepted);
+            }
+            self.findings.extend(watch::findings(&accepted, &now, mask));
+            self.changes = watch::changes(&accepted, &now);
         } else if self.policy.roots().iter().any(|root| accepted.contains_key(*root)) {
-            self.cannot_tell("its watched paths could not be listed".to_owned());
+            let mut listed = host.watched.iter().chain(host.tracked.as_deref());
+            let why = listed.find_map(|listed| listed.as_ref().err());
+            let why = why.map(|result| format!(": {}", mask.message(&result.message)));
+            self.cannot_tell(format!(
+                "its watched paths could not be listed{}",
+                why.unwrap_or_default()
+            ));
         }
         if self.unknown.is_none() && !self.uses_earlier_rule() {
             self.blind_spots.extend(unread_watched_paths(host, self.policy, self.check));

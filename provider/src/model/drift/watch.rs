@@ -3,11 +3,15 @@
 //! An entry of `watch` or a kind in `track` is a *root*. What is found under one is *unmanaged*.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use super::ports;
 use super::tracked::{self, Changes};
+use super::watched_paths::{self, Entry, State};
 use crate::model::config::Policy;
 use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use crate::model::run::event::{Listing, TaskStatus};
+use crate::model::run::finished::FinishedRun;
 use crate::model::run::trace::{HostTrace, Listed};
 use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
@@ -15,8 +19,14 @@ use crate::model::support::text::printable;
 /// The key is a root.
 pub type Listings = BTreeMap<String, Listing>;
 
+/// The key is a path or a tracked name.
+pub type Entries = BTreeMap<String, String>;
+
+/// This kind in `track` has names that can change by themselves.
+pub const PORTS: &str = "ports";
+
 /// Among the changes of a root, this one says why it cannot be listed any longer.
-pub const NOT_LISTED: &str = "";
+const NOT_LISTED: &str = "";
 
 /// The provider's own plugins say this in place of a listing.
 pub const NOT_POSIX: &str = "it has no POSIX shell";
@@ -34,6 +44,15 @@ pub fn is_tracked(root: &str) -> bool {
 /// It stands where the label of a task would.
 pub fn label(root: &str) -> String {
     format!("{}: {root}", if is_tracked(root) { "track" } else { "watch" })
+}
+
+pub fn is_label(task: &str) -> bool {
+    task.starts_with("watch: ") || task.starts_with("track: ")
+}
+
+/// Returns the [`listings`] of one host in `run`.
+pub fn of_run(run: &FinishedRun, host: &str, policy: &Policy) -> Option<Listings> {
+    listings(run.trace.hosts.get(host)?, policy, &run.mask)
 }
 
 /// Returns what a run saw under the roots of `policy`, or `None` if it never got to the host.
@@ -61,7 +80,7 @@ pub fn findings(accepted: &Listings, now: &Listings, mask: &Mask) -> Vec<Finding
     let mut findings = Vec::new();
     for (root, listing) in now {
         for difference in compare_listings(root, accepted.get(root), listing, mask) {
-            let path = mask.text(difference.path);
+            let path = mask.text(&difference.path);
             let observed = mask.text(&difference.observed);
             let texts = DiffTexts::under(&printable(&path), &observed, difference.wanted);
             let kind = FindingKind::Watched(root.clone());
@@ -86,71 +105,127 @@ pub fn changes(accepted: &Listings, now: &Listings) -> BTreeMap<String, Changes>
     now.iter().filter_map(of_root).collect()
 }
 
-struct Difference<'a> {
-    path: &'a str,
+/// Applies the [`changes`] of one root to the `accepted` listings.
+pub fn accept(accepted: &mut Listings, root: &str, changes: Changes) {
+    let old = match accepted.remove(root) {
+        Some(Listing::Entries(old)) => old,
+        _ => Entries::new(),
+    };
+    let listing = match changes.get(NOT_LISTED) {
+        Some(Some(why)) => Listing::Error(why.clone()),
+        _ => Listing::Entries(tracked::with_changes(old, changes)),
+    };
+    accepted.insert(root.to_owned(), listing);
+}
+
+/// Adds to `accepted` the roots of `now` that have no entries there yet. The rest keeps its listing,
+/// and so its findings.
+pub fn with_new_roots(mut accepted: Listings, now: &Listings) -> Listings {
+    let mut new = Listings::new();
+    for (root, listing) in now {
+        let first = match (accepted.get(root), listing) {
+            (Some(Listing::Entries(_)), _) => continue,
+            (_, Listing::Entries(entries)) => {
+                Listing::Entries(watched_paths::inherited(root, entries, &accepted))
+            }
+            (_, Listing::Error(_)) => listing.clone(),
+        };
+        new.insert(root.clone(), first);
+    }
+    accepted.extend(new);
+    accepted
+}
+
+/// Returns the `accepted` entries of `root` under the names that the same things have `now`.
+pub fn comparable(root: &str, accepted: &Entries, now: &Entries) -> Entries {
+    if root == PORTS { ports::renumbered(accepted, now) } else { accepted.clone() }
+}
+
+struct Difference {
+    path: String,
     observed: String,
-    /// This says what an apply will do about it.
+    /// This says what an apply will do about it under `on_unmanaged = "accept"`.
     wanted: &'static str,
 }
 
-fn compare_listings<'a>(
-    root: &'a str,
-    accepted: Option<&'a Listing>,
-    now: &'a Listing,
+fn compare_listings(
+    root: &str,
+    accepted: Option<&Listing>,
+    now: &Listing,
     mask: &Mask,
-) -> Vec<Difference<'a>> {
+) -> Vec<Difference> {
+    let of_root = |observed, wanted| vec![Difference { path: root.to_owned(), observed, wanted }];
     match (accepted, now) {
         (Some(Listing::Entries(old)), Listing::Entries(new)) if is_tracked(root) => {
-            compare_names(root, old, new)
+            compare_names(root, &comparable(root, old, new), new)
         }
-        (Some(Listing::Entries(old)), Listing::Entries(new)) => compare_entries(old, new),
+        (Some(Listing::Entries(old)), Listing::Entries(new)) => compare_paths(old, new),
         // A path that could not be listed after the apply either is a blind spot, and not drift.
         (Some(Listing::Error(_)), Listing::Error(_)) => Vec::new(),
-        (_, Listing::Error(error)) => {
-            vec![Difference { path: root, observed: mask.message(error), wanted: "listed again" }]
-        }
+        (_, Listing::Error(error)) => of_root(mask.message(error), "listed again"),
         (_, Listing::Entries(_)) => {
-            let observed = "there is no earlier listing to compare with".to_owned();
-            vec![Difference { path: root, observed, wanted: "accepted as it is" }]
+            of_root("there is no earlier listing to compare with".to_owned(), "accepted as it is")
         }
     }
 }
 
-fn compare_entries<'a>(
-    old: &'a BTreeMap<String, String>,
-    new: &'a BTreeMap<String, String>,
-) -> Vec<Difference<'a>> {
+fn compare_paths(old: &Entries, new: &Entries) -> Vec<Difference> {
     let mut differences = Vec::new();
-    for (path, entry) in new {
-        let observed = match old.get(path) {
-            None => format!("added since the last apply ({})", mode_and_owner(entry)),
-            Some(old_entry) if old_entry == entry => continue,
-            Some(old_entry) if mode_and_owner(old_entry) == mode_and_owner(entry) => {
-                "content changed since the last apply".to_owned()
-            }
-            Some(old_entry) => {
-                format!("was {}, is now {}", mode_and_owner(old_entry), mode_and_owner(entry))
-            }
+    for (path, text) in new {
+        let is = Entry::parse(text);
+        let observed = match old.get(path).map(|text| Entry::parse(text)) {
+            Some(was) if was == is => continue,
+            _ if is.own.is_unread() => "cannot be listed, unlike at the last apply".to_owned(),
+            None => format!("added since the last apply ({})", is.own.mode_and_owner()),
+            Some(was) if was.own != is.own => change_of_state(was.own, is.own),
+            Some(was) => match (was.target, is.target) {
+                (Some(was), Some(is)) if was.path == is.path => {
+                    // A target with an entry of its own has its own finding.
+                    if new.contains_key(is.path) {
+                        continue;
+                    }
+                    format!("leads to {}: {}", is.path, change_of_state(was.state, is.state))
+                }
+                (_, Some(is)) => format!("leads to {} now", is.path),
+                (_, None) => "what it led to is gone".to_owned(),
+            },
         };
-        differences.push(Difference { path, observed, wanted: KEPT });
+        let observed = printable(&observed);
+        differences.push(Difference { path: path.clone(), observed, wanted: KEPT });
     }
-    for path in old.keys().filter(|path| !new.contains_key(*path)) {
+    // What is in a folder that cannot be listed may well be there still.
+    let is_out_of_sight = |path: &str| {
+        let mut folders = Path::new(path).ancestors().filter_map(Path::to_str);
+        folders.any(|folder| new.get(folder).is_some_and(|text| Entry::parse(text).own.is_unread()))
+    };
+    for path in old.keys().filter(|path| !new.contains_key(*path) && !is_out_of_sight(path)) {
         let observed = "removed since the last apply".to_owned();
-        differences.push(Difference { path, observed, wanted: LEFT_ABSENT });
+        differences.push(Difference { path: path.clone(), observed, wanted: LEFT_ABSENT });
     }
     differences
 }
 
-fn compare_names<'a>(
-    kind: &str,
-    old: &'a BTreeMap<String, String>,
-    new: &'a BTreeMap<String, String>,
-) -> Vec<Difference<'a>> {
+fn change_of_state(was: State, is: State) -> String {
+    if was.is_unread() != is.is_unread() {
+        let now = if is.is_unread() { "cannot" } else { "can" };
+        format!("{now} be read, unlike at the last apply")
+    } else if was.mode_and_owner() == is.mode_and_owner() {
+        "content changed since the last apply".to_owned()
+    } else {
+        format!("was {}, is now {}", was.mode_and_owner(), is.mode_and_owner())
+    }
+}
+
+fn compare_names(kind: &str, old: &Entries, new: &Entries) -> Vec<Difference> {
     let in_brackets =
         |value: &str| if value.is_empty() { String::new() } else { format!(" ({value})") };
     let gone = old.keys().filter(|name| !new.contains_key(*name));
     let differences = new.keys().chain(gone).filter_map(|name| {
-        let (observed, wanted) = match (old.get(name), new.get(name)) {
+        let [was, is] = [old, new].map(|entries| {
+            let value = entries.get(name)?.as_str();
+            Some(if kind == PORTS { ports::listeners(value) } else { value })
+        });
+        let (observed, wanted) = match (was, is) {
             (Some(was), Some(is)) if was != is => (format!("was {was}; is now {is}"), KEPT),
             // The kind `packages` tells of those that come and go.
             _ if kind == "package_versions" => return None,
@@ -160,14 +235,9 @@ fn compare_names<'a>(
             }
             _ => return None,
         };
-        Some(Difference { path: name, observed: printable(&observed), wanted })
+        Some(Difference { path: name.clone(), observed: printable(&observed), wanted })
     });
     differences.collect()
-}
-
-/// An entry of a listing reads `MODE UID:GID DIGEST`.
-fn mode_and_owner(entry: &str) -> String {
-    printable(entry.rsplit_once(' ').map_or(entry, |(mode_and_owner, _digest)| mode_and_owner))
 }
 
 #[cfg(test)]
@@ -215,6 +285,34 @@ mod tests {
                 "@@ /etc/opened @@\nwas 0600 0:0, is now 0666 0:0",
                 "@@ /etc/removed @@\nremoved since the last apply",
             ]
+        );
+    }
+
+    #[test]
+    fn a_change_behind_a_link_is_named_once() {
+        let link = |digest: &str, to: &str| format!("lrwx 0:0 cc -> 0644 0:0 {digest} at {to}");
+        let listing = |digest: &str| {
+            entries(&[
+                ("/etc/file", &format!("0644 0:0 {digest}")),
+                ("/etc/inward", &link(digest, "/etc/file")),
+                ("/etc/outward", &link(digest, "/opt/file")),
+            ])
+        };
+        assert_eq!(
+            observed(&listing("aa"), &listing("bb")),
+            [
+                "@@ /etc/file @@\ncontent changed since the last apply",
+                "@@ /etc/outward @@\nleads to /opt/file: content changed since the last apply",
+            ]
+        );
+    }
+
+    #[test]
+    fn the_files_of_a_folder_that_cannot_be_listed_are_not_called_removed() {
+        let accepted = entries(&[("/etc/a", "0755 0:0 00"), ("/etc/a/file", "0644 0:0 aa")]);
+        assert_eq!(
+            observed(&accepted, &entries(&[("/etc/a", "? ? unread")])),
+            ["@@ /etc/a @@\ncannot be listed, unlike at the last apply"]
         );
     }
 

@@ -37,12 +37,13 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> PlannedActi
     if let Some(scope) = repair_scope(policy, private) {
         return PlannedAction::Repair(scope);
     }
-    let watches_more = policy.roots().iter().any(|root| !old.policy.roots().contains(root));
+    let needs_listing = policy.watches_more_than(&old.policy)
+        || (policy.plans_for_unmanaged() && private.awaits_first_listing(policy));
     if policy.on_drift == Reaction::Ignore {
         PlannedAction::Save
     } else if policy.probes != old.policy.probes {
         PlannedAction::TryProbes
-    } else if watches_more {
+    } else if needs_listing {
         PlannedAction::ListWatchedPaths
     } else if private.observation.obstacle == Some(Obstacle::MissingFile) {
         PlannedAction::SaveUnchecked

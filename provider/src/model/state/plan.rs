@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::assessment::{Assessment, assess};
-use super::decision::PlannedAction;
+use super::decision::{PlannedAction, held};
 use super::inputs::edits::{Edits, FileState};
 use super::private::PrivateState;
 use crate::model::config::{Config, Policy, Reaction};
@@ -93,11 +93,13 @@ fn unknown_attributes(
     let mut names = match action {
         // This keeps the plan from passing for one with nothing to report.
         PlannedAction::SaveUnchecked if new.on_unreachable == Reaction::Update => vec!["details"],
-        PlannedAction::Save | PlannedAction::SaveUnchecked if new == old => vec![],
-        PlannedAction::Save | PlannedAction::SaveUnchecked | PlannedAction::ListWatchedPaths => {
-            vec!["details"]
+        PlannedAction::Save | PlannedAction::SaveUnchecked
+            if new == old && !has_finding_to_plan_for(new, private) =>
+        {
+            vec![]
         }
-        PlannedAction::TryProbes => vec!["details", "unchecked"],
+        PlannedAction::Save | PlannedAction::SaveUnchecked => vec!["details"],
+        PlannedAction::ListWatchedPaths | PlannedAction::TryProbes => vec!["details", "unchecked"],
         // Plain drift is mended on the same machines by the same tasks. Keeping the others known
         // keeps the plan down to the drift.
         PlannedAction::Repair(_) if new.probes == old.probes && seen.is_plain_drift() => {
@@ -127,10 +129,28 @@ fn unknown_attributes(
             names.extend(["status", "drifted_hosts"]);
         }
     }
+    // Only a listing tells which findings a new root takes over from one that goes.
+    let hands_over = new.watches_more_than(old) && !seen.under_dropped_roots(old, new).is_empty();
+    let lists = !matches!(action, PlannedAction::Save | PlannedAction::SaveUnchecked);
+    if lists && (hands_over || private.awaits_first_listing(new)) {
+        names.extend(["status", "drifted_hosts"]);
+        // A run's own changes are drawn there.
+        if action.scope().is_none() {
+            names.push("host_state");
+        }
+    }
     if old.brief && !new.brief {
         names.extend(["last_run", "unchecked"]);
     }
     names
+}
+
+/// Whether a finding that no run undoes must keep the plan from being empty. Like any drift, one on
+/// a held host does not.
+fn has_finding_to_plan_for(policy: &Policy, private: &PrivateState) -> bool {
+    let held = held(policy, private);
+    let mut hosts = private.observation.hosts.iter().filter(|(name, _)| !held.contains(*name));
+    policy.plans_for_unmanaged() && hosts.any(|(name, seen)| seen.has_standing(name, policy))
 }
 
 /// The value of `source_digest` for a deploy. A first plan has no refresh to compare files with, so

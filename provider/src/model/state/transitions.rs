@@ -15,6 +15,7 @@ use super::refresh::RefreshResult;
 use crate::model::config::{Config, HostKeyChecking, Policy};
 use crate::model::drift::baseline::LearnedBaselines;
 use crate::model::drift::evidence::Evidence;
+use crate::model::drift::findings::Finding;
 use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Obstacle, Unknown};
 use crate::model::drift::{attribution, baseline, coverage};
 use crate::model::hosts::needs::Needs;
@@ -28,6 +29,8 @@ use crate::model::run::outcome::ApplyOutcome;
 use crate::model::run::trace::{HostTrace, Trace};
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
+
+const NEVER_APPLIED: &str = "it is held, and the playbook has never run there";
 
 impl PrivateState {
     pub fn after_refresh(
@@ -46,7 +49,7 @@ impl PrivateState {
         if state.edits.is_empty() && state.failure.is_none() {
             state.new_blind_spots = result.verdict.blind_spots;
         }
-        state.with_changes_shared()
+        state.with_first_sights_accepted(policy).with_changes_shared()
     }
 
     /// `run` has asked the hosts about their findings.
@@ -222,6 +225,11 @@ impl PrivateState {
         }
         if let PlannedAction::Deploy(scope) = action {
             self.behind.extend(scope.except.iter().cloned());
+            for name in scope.except.iter().filter(|name| !self.hosts.contains_key(*name)) {
+                let unknown = Unknown { since_apply: true, ..Unknown::new(NEVER_APPLIED.into()) };
+                let seen = self.observation.hosts.entry(name.clone());
+                seen.or_insert_with(|| HostResult::Unknown(unknown).into());
+            }
         }
         self
     }
@@ -251,15 +259,11 @@ impl PrivateState {
         if outcome.last_run.is_none() {
             return self;
         }
-        // What was behind the findings has changed with the accepted listings.
-        for (root, fleet) in std::mem::take(&mut self.unaccepted) {
-            let left_out = self
-                .observation
-                .hosts
-                .iter_mut()
-                .filter(|(name, _)| !outcome.checked.hosts.contains_key(*name));
-            for (name, seen) in left_out.filter(|(name, seen)| seen.is_drifted(name, policy)) {
-                seen.changes.extend(fleet.get(name).map(|changes| (root.clone(), changes)));
+        // The hosts that were checked get other changes, since their accepted listings have changed.
+        self = self.with_changes_in_observation();
+        for (name, seen) in &mut self.observation.hosts {
+            if !seen.is_drifted(name, policy) {
+                seen.changes.clear();
             }
         }
         let mut checked = outcome.checked.clone();
@@ -269,10 +273,7 @@ impl PrivateState {
         checked.trim(policy);
         for (name, mut seen) in checked.hosts {
             let Some(before) = self.observation.hosts.get_mut(&name) else { continue };
-            for finding in &mut seen.findings {
-                let same = before.findings.iter().find(|it| it.is_same_drift(finding));
-                finding.attribution = same.and_then(|it| it.attribution.clone());
-            }
+            Finding::keep_attributions(&mut seen.findings, &before.findings);
             *before = seen;
         }
         self.with_changes_shared()
@@ -329,10 +330,8 @@ impl PrivateState {
     /// What was accepted on a machine stays with that machine.
     fn with_applied(mut self, applied: Vec<(&HostName, AppliedHost)>) -> PrivateState {
         let mut replaced = BTreeSet::new();
-        for (name, mut host) in applied {
-            if self.is_same_machine(name, &host) {
-                host.watched = self.hosts.remove(name).unwrap_or_default().watched;
-            } else {
+        for (name, host) in applied {
+            if !self.is_same_machine(name, &host) {
                 replaced.insert(name.clone());
             }
             self.hosts.insert(name.clone(), host);

@@ -1,24 +1,82 @@
-//! The transitions of private state that accept what `watch` and `track` have listed.
+//! What was accepted of all that `watch` and `track` list, and the transitions that accept more.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::private::PrivateState;
 use crate::model::config::{OnUnmanaged, Policy};
-use crate::model::drift::tracked::{self, Fleet, TrackedKind};
-use crate::model::drift::watch::{self, Listings, is_tracked};
+use crate::model::drift::baseline::unread_watched_paths;
+use crate::model::drift::findings::{Finding, FindingKind};
+use crate::model::drift::first_sight::FirstSight;
+use crate::model::drift::tracked::{self, Fleet, FleetListing};
+use crate::model::drift::watch::{self, Listings};
 use crate::model::hosts::scope::Scope;
-use crate::model::run::event::Listing;
+use crate::model::run::event::{Listing, TaskStatus};
 use crate::model::run::finished::FinishedRun;
 use crate::model::support::names::HostName;
 use crate::model::support::shared::Shared;
 
+/// State keeps at most this many of the paths that an unfinished apply has changed on one host.
+const MOST_WRITTEN_PATHS: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct AcceptedListings {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    by_root: BTreeMap<String, FleetListing>,
+    /// A release that saw less has listed these hosts. See [`FirstSight`].
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    incomplete: BTreeSet<HostName>,
+    /// The paths that tasks changed in an apply after which their host could not be listed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    written: BTreeMap<HostName, BTreeSet<String>>,
+}
+
+impl AcceptedListings {
+    /// Takes over what an earlier release has stored.
+    pub(super) fn incomplete(by_root: BTreeMap<String, FleetListing>) -> AcceptedListings {
+        let incomplete = by_root.values().flat_map(FleetListing::hosts).cloned().collect();
+        AcceptedListings { by_root, incomplete, written: BTreeMap::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == AcceptedListings::default()
+    }
+}
+
 impl PrivateState {
     /// The listings that the host is held against.
     pub fn accepted(&self, host: &str) -> Listings {
-        let mut listings = self.hosts.get(host).map(|it| it.watched.clone()).unwrap_or_default();
-        let kinds = self.tracked.iter().filter_map(|(kind, all)| Some((kind, all.get(host)?)));
-        listings.extend(kinds.map(|(kind, listing)| (kind.clone(), listing)));
-        listings
+        let roots = self.listings.by_root.iter();
+        roots.filter_map(|(root, fleet)| Some((root.clone(), fleet.get(host)?))).collect()
+    }
+
+    /// Whether the host's accepted listings need a [`FirstSight`] before they can be compared.
+    pub fn has_incomplete_listings(&self, host: &str) -> bool {
+        self.listings.incomplete.contains(host)
+    }
+
+    /// The hosts on which a root of `policy` has never been listed.
+    pub fn unlisted_hosts(&self, policy: &Policy) -> BTreeSet<HostName> {
+        let roots = policy.roots();
+        let is_listed = |name: &HostName, root: &str| {
+            self.listings.by_root.get(root).is_some_and(|fleet| fleet.has_host(name))
+        };
+        let hosts = self.hosts.keys();
+        hosts.filter(|name| !roots.iter().all(|root| is_listed(name, root))).cloned().collect()
+    }
+
+    /// Whether a finding is only that its root has no listing to compare with.
+    pub fn awaits_first_listing(&self, policy: &Policy) -> bool {
+        self.observation.hosts.iter().any(|(name, seen)| {
+            let has_entries = |root: &String| {
+                self.listings.by_root.get(root).is_some_and(|fleet| fleet.has_entries(name))
+            };
+            seen.drift(name, policy).any(
+                |finding| matches!(&finding.kind, FindingKind::Watched(root) if !has_entries(root)),
+            )
+        })
     }
 
     /// Accepts what `apply` has changed in `scope`, by the listings of `after`, the run that follows
@@ -30,65 +88,112 @@ impl PrivateState {
         scope: &Scope,
         policy: &Policy,
     ) -> PrivateState {
-        let listings = |run: &FinishedRun, name: &HostName| {
-            watch::listings(run.trace.hosts.get(name)?, policy, &run.mask)
-        };
-        self.with_accepted(policy, |name, mut accepted| {
-            if !scope.includes(name) || !after.trace.hosts.contains_key(name) {
-                return accepted;
-            }
-            let now = listings(after, name).unwrap_or_default();
+        let mut state = self.with_first_sight_of(apply, policy).with_first_sight_of(after, policy);
+        let is_listed =
+            |name: &HostName| scope.includes(name) && watch::of_run(after, name, policy).is_some();
+        let written: BTreeMap<_, _> =
+            state.listings.written.extract_if(.., |name, _| is_listed(name)).collect();
+        state.with_accepted(policy, |name, accepted| {
+            let now = watch::of_run(after, name, policy).filter(|_| scope.includes(name));
+            let Some(now) = now else { return accepted };
             if policy.on_unmanaged == OnUnmanaged::Accept {
                 return now;
             }
-            let before = listings(apply, name).unwrap_or_default();
-            for (root, now) in now {
-                let listing = match (accepted.remove(&root), before.get(&root), now) {
-                    (
-                        Some(Listing::Entries(old)),
-                        Some(Listing::Entries(before)),
-                        Listing::Entries(now),
-                    ) => {
-                        Listing::Entries(tracked::with_changes(old, tracked::changes(before, &now)))
-                    }
-                    // It cannot be told what the apply did, and no evidence may be lost.
-                    (Some(old @ Listing::Entries(_)), ..) => old,
-                    (_, _, now) => now,
-                };
-                accepted.insert(root, listing);
+            let before = watch::of_run(apply, name, policy).unwrap_or_default();
+            let mut accepted =
+                watch::with_new_roots(watch::with_new_roots(accepted, &before), &now);
+            for (root, listing) in &mut accepted {
+                // Without both listings it cannot be told what the apply did, so nothing is accepted.
+                if let Listing::Entries(old) = listing
+                    && let Some(Listing::Entries(before)) = before.get(root)
+                    && let Some(Listing::Entries(now)) = now.get(root)
+                {
+                    let written_earlier = written.get(name).into_iter().flatten();
+                    let mut changes = tracked::changes(before, now);
+                    changes
+                        .extend(written_earlier.map(|path| (path.clone(), now.get(path).cloned())));
+                    *old = tracked::with_changes(watch::comparable(root, old, before), changes);
+                }
             }
             accepted
         })
     }
 
-    /// Accepts what is newly watched or tracked. The rest keeps its listing, and so its drift.
-    pub fn after_listing_new_roots(self, run: &FinishedRun, policy: &Policy) -> PrivateState {
-        self.with_accepted(policy, |name, accepted| {
-            let seen = run.trace.hosts.get(name);
-            let now = seen.and_then(|seen| watch::listings(seen, policy, &run.mask));
-            now.into_iter().flatten().chain(accepted).collect()
-        })
+    /// Notes which paths the tasks of `apply` have changed on `hosts`, which could not be listed after
+    /// it. The next apply that is listed there accepts those paths.
+    pub fn with_written_paths(mut self, apply: &FinishedRun, hosts: &[&HostName]) -> PrivateState {
+        for name in hosts {
+            let outcomes = apply.trace.hosts.get(*name).into_iter().flat_map(|host| &host.outcomes);
+            let items = outcomes.filter(|task| !task.delegated).flat_map(|task| &*task.items);
+            let changed = items.filter(|item| item.status == TaskStatus::Changed);
+            for path in changed.filter_map(|item| item.path.clone()).take(MOST_WRITTEN_PATHS) {
+                self.listings.written.entry((*name).clone()).or_default().insert(path);
+            }
+        }
+        self
     }
 
-    /// Accepts just what the last refresh found, so no host has to be asked.
+    /// Accepts what is newly watched or tracked, and judges the listings of `run` as a refresh would.
+    pub fn after_listing_new_roots(self, run: &FinishedRun, policy: &Policy) -> PrivateState {
+        let state =
+            self.with_first_sight_of(run, policy).with_accepted(policy, |name, accepted| {
+                watch::with_new_roots(
+                    accepted,
+                    &watch::of_run(run, name, policy).unwrap_or_default(),
+                )
+            });
+        let mut state = state.with_changes_in_observation();
+        if state.hosts.keys().all(|name| watch::of_run(run, name, policy).is_some()) {
+            state.blind_spots.retain(|blind_spot| !watch::is_label(&blind_spot.task));
+            state.new_blind_spots.retain(|blind_spot| !watch::is_label(&blind_spot.task));
+        }
+        for (name, host) in &run.trace.hosts {
+            let now = watch::of_run(run, name, policy).filter(|_| state.hosts.contains_key(name));
+            let Some(now) = now else { continue };
+            state.blind_spots.extend(unread_watched_paths(host, policy, run));
+            let accepted = state.accepted(name);
+            let Some(seen) = state.observation.hosts.get_mut(name) else { continue };
+            let mut findings = watch::findings(&accepted, &now, &run.mask);
+            Finding::keep_attributions(&mut findings, &seen.findings);
+            seen.forget_unmanaged();
+            seen.findings.extend(findings);
+            seen.changes = watch::changes(&accepted, &now);
+        }
+        state.observation.trim(policy);
+        state.with_changes_shared()
+    }
+
+    /// Accepts just what the last refresh showed, so no host has to be asked.
     pub fn with_findings_accepted(mut self, policy: &Policy) -> PrivateState {
         let unaccepted = std::mem::take(&mut self.unaccepted);
         self.observation.hosts.values_mut().for_each(|seen| seen.forget_unmanaged());
         self.with_accepted(policy, |name, mut accepted| {
             for (root, fleet) in &unaccepted {
-                let Some(changes) = fleet.get(name) else { continue };
-                let old = match accepted.remove(root) {
-                    Some(Listing::Entries(old)) => old,
-                    _ => BTreeMap::new(),
-                };
-                let listing = match changes.get(watch::NOT_LISTED) {
-                    Some(Some(why)) => Listing::Error(why.clone()),
-                    _ => Listing::Entries(tracked::with_changes(old, changes)),
-                };
-                accepted.insert(root.clone(), listing);
+                let Some(mut changes) = fleet.get(name) else { continue };
+                // What a rule hides was not shown, and must come back when the rule ends.
+                let label = watch::label(root);
+                changes.retain(|path, _| {
+                    !policy.ignore_drift.iter().any(|rule| rule.matches(name, &label, Some(path)))
+                });
+                watch::accept(&mut accepted, root, changes);
             }
             accepted
         })
+    }
+
+    /// Completes the listings of an earlier release with what a refresh has seen for the first time.
+    pub(super) fn with_first_sights_accepted(mut self, policy: &Policy) -> PrivateState {
+        let mut sights = BTreeMap::new();
+        for (name, seen) in &mut self.observation.hosts {
+            // A replay gives that of its recording again.
+            let sight = seen.first_sight.take().filter(|_| self.listings.incomplete.contains(name));
+            let Some(sight) = sight else { continue };
+            if !sight.names.is_empty() {
+                seen.first_sight = Some(FirstSight { changes: BTreeMap::new(), ..sight.clone() });
+            }
+            sights.insert(name.clone(), sight);
+        }
+        self.completed_by(&sights, policy)
     }
 
     /// Moves the changes behind the findings out of the observation, to where like hosts share them.
@@ -104,14 +209,52 @@ impl PrivateState {
         PrivateState { unaccepted, ..self }
     }
 
-    /// Drops the listings of these hosts, which are other machines now.
-    pub(super) fn without_listings_of(mut self, hosts: &BTreeSet<HostName>) -> PrivateState {
-        for kind in self.tracked.values_mut().filter(|_| !hosts.is_empty()) {
-            let others = self.hosts.keys().filter(|name| !hosts.contains(*name));
-            *kind =
-                TrackedKind::of(others.filter_map(|name| Some((name.clone(), kind.get(name)?))));
+    /// Undoes [`PrivateState::with_changes_shared`], so that one host's changes can be replaced.
+    pub(super) fn with_changes_in_observation(mut self) -> PrivateState {
+        for (root, fleet) in std::mem::take(&mut self.unaccepted) {
+            for (name, seen) in &mut self.observation.hosts {
+                seen.changes.extend(fleet.get(name).map(|changes| (root.clone(), changes)));
+            }
         }
         self
+    }
+
+    /// Drops the listings of these hosts, which are other machines now.
+    pub(super) fn without_listings_of(mut self, hosts: &BTreeSet<HostName>) -> PrivateState {
+        for fleet in self.listings.by_root.values_mut().filter(|_| !hosts.is_empty()) {
+            let others = self.hosts.keys().filter(|name| !hosts.contains(*name));
+            *fleet =
+                FleetListing::of(others.filter_map(|name| Some((name.clone(), fleet.get(name)?))));
+        }
+        self.listings.incomplete.retain(|name| !hosts.contains(name));
+        self.listings.written.retain(|name, _| !hosts.contains(name));
+        self
+    }
+
+    fn with_first_sight_of(self, run: &FinishedRun, policy: &Policy) -> PrivateState {
+        let sights = self.listings.incomplete.iter().filter_map(|name| {
+            let now = watch::of_run(run, name, policy)?;
+            Some((name.clone(), FirstSight::of(&self.accepted(name), &now, &run.mask)))
+        });
+        let sights = sights.collect();
+        self.completed_by(&sights, policy)
+    }
+
+    fn completed_by(
+        mut self,
+        sights: &BTreeMap<HostName, FirstSight>,
+        policy: &Policy,
+    ) -> PrivateState {
+        if sights.is_empty() {
+            return self;
+        }
+        let is_completed =
+            |name: &HostName| sights.get(name).is_some_and(|sight| sight.is_complete);
+        self.listings.incomplete.retain(|name| !is_completed(name));
+        self.with_accepted(policy, |name, accepted| match sights.get(name) {
+            Some(sight) => sight.completed(accepted),
+            None => accepted,
+        })
     }
 
     /// `update` takes a host's accepted listings, and gives the new ones.
@@ -123,20 +266,24 @@ impl PrivateState {
         let roots = policy.roots();
         // Most hosts have the same, so that only one copy of each is in memory.
         let mut shared = Shared::<Listing>::default();
-        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
-        for name in Vec::from_iter(self.hosts.keys().cloned()) {
-            let mut listings = update(&name, self.accepted(&name));
-            listings.retain(|root, _| roots.contains(&root.as_str()));
-            let (kinds, paths): (Listings, _) =
-                listings.into_iter().partition(|(it, _)| is_tracked(it));
-            for (kind, listing) in kinds {
-                by_kind.entry(kind).or_default().push((name.clone(), shared.share(listing)));
+        let mut by_root = BTreeMap::<_, Vec<_>>::new();
+        for name in self.hosts.keys() {
+            let mut listings = update(name, self.accepted(name));
+            // A root that has left `watch` stays until those that came have inherited from it.
+            if roots.iter().all(|root| listings.contains_key(*root)) {
+                listings.retain(|root, _| roots.contains(&root.as_str()));
             }
-            self.hosts.entry(name).or_default().watched = paths;
+            for (root, listing) in listings {
+                by_root.entry(root).or_default().push((name.clone(), shared.share(listing)));
+            }
         }
-        let tracked = by_kind.into_iter().map(|(kind, hosts)| {
-            (kind, TrackedKind::of(hosts.into_iter().map(|(name, it)| (name, Listing::clone(&it)))))
+        let fleets = by_root.into_iter().map(|(root, hosts)| {
+            let hosts = hosts.into_iter().map(|(name, listing)| (name, Listing::clone(&listing)));
+            (root, FleetListing::of(hosts))
         });
-        PrivateState { tracked: tracked.collect(), ..self }
+        self.listings.by_root = fleets.collect();
+        self.listings.incomplete.retain(|name| self.hosts.contains_key(name));
+        self.listings.written.retain(|name, _| self.hosts.contains_key(name));
+        self
     }
 }

@@ -6,9 +6,12 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::private::PrivateState;
+use super::unmanaged::AcceptedListings;
 use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::Finding;
 use crate::model::drift::observation::{HostObservation, HostResult, Observation, Unknown};
+use crate::model::drift::tracked::FleetListing;
+use crate::model::drift::watch::Listings;
 use crate::model::support::names::HostName;
 
 /// In version 1 a host was clean if it had no entry here.
@@ -27,14 +30,47 @@ struct HostOfVersion1 {
     unknown: Option<Unknown>,
 }
 
-/// Only the observation has another form now. The baselines stay as they are, with no coverage.
+/// Up to version 2, each host had its own copy of the watched paths.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ListingsOfVersion2 {
+    hosts: BTreeMap<HostName, HostOfVersion2>,
+    tracked: BTreeMap<String, FleetListing>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HostOfVersion2 {
+    watched: Listings,
+}
+
+/// Only the accepted listings have another form now.
+pub fn from_version_2(stored: Json) -> Result<PrivateState, serde_json::Error> {
+    let ListingsOfVersion2 { hosts, tracked: mut by_root } =
+        ListingsOfVersion2::deserialize(&stored)?;
+    let mut watched = BTreeMap::<_, Vec<_>>::new();
+    for (name, host) in hosts {
+        for (root, listing) in host.watched {
+            watched.entry(root).or_default().push((name.clone(), listing));
+        }
+    }
+    by_root
+        .extend(watched.into_iter().map(|(root, all)| (root, FleetListing::of(all.into_iter()))));
+    let mut state = PrivateState::deserialize(stored)?;
+    if !by_root.is_empty() {
+        state.listings = AcceptedListings::incomplete(by_root);
+    }
+    Ok(state)
+}
+
+/// The observation also has another form now. The baselines stay as they are, with no coverage.
 pub fn from_version_1(mut stored: Json) -> Result<PrivateState, serde_json::Error> {
     let observation = stored.as_object_mut().and_then(|fields| fields.remove("observation"));
     let mut earlier = match observation {
         Some(observation) => ObservationOfVersion1::deserialize(observation)?,
         None => ObservationOfVersion1::default(),
     };
-    let state = PrivateState::deserialize(stored)?;
+    let state = from_version_2(stored)?;
     for name in state.hosts.keys() {
         earlier.hosts.entry(name.clone()).or_default();
     }

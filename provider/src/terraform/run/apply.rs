@@ -3,7 +3,7 @@
 use proto::{Change, Instance, InstanceResponse, Value};
 use serde_json::{Value as Json, json};
 
-use super::{RunResource, attributes, details, notices, terminal};
+use super::{RunResource, attributes, details, notices, terminal, unmanaged};
 use crate::model::config::Policy;
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::assessment::assess;
@@ -59,9 +59,7 @@ impl RunResource {
         if outcome.succeeded() && is_stored && listed != before {
             outcome.warnings.splice(..0, notices::blind_spots(&new, &private));
         }
-        if action.scope().is_some() {
-            outcome.warnings.extend(notices::unmanaged(&new, &private));
-        }
+        outcome.warnings.extend(unmanaged::standing(&new, &private));
         let instance = Instance { state, private: private.encode() };
         Ok(InstanceResponse { instance, diagnostics: diagnostics::of_run(outcome) })
     }

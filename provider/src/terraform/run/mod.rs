@@ -12,6 +12,7 @@ mod preview;
 mod read;
 pub mod schema;
 mod terminal;
+mod unmanaged;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -130,17 +131,21 @@ impl RunResource {
 /// Private state that is lost or damaged must block neither a repair nor `destroy`.
 fn private_state(instance: &Instance) -> Result<PrivateState, Problem> {
     let pinned_keys = instance.state.get("pinned_keys").as_str().unwrap_or_default();
+    let salvaged = |why: &str| match unmanaged::lost_with_private_state(&instance.state) {
+        Some(lost) => PrivateState::salvaged(pinned_keys, &format!("{why}\n{lost}")),
+        None => PrivateState::salvaged(pinned_keys, why),
+    };
     // Terraform drops private state if the provider dies during an update.
     let was_applied = arguments::has_playbook(&instance.state);
     if was_applied && instance.private.is_empty() {
         let why = "The provider was stopped before it could tell how far it got.";
-        return Ok(PrivateState::salvaged(pinned_keys, why));
+        return Ok(salvaged(why));
     }
     match PrivateState::decode(&instance.private) {
         Ok(private) => Ok(private),
         Err(DecodeError::Damaged(_)) => {
             let why = "The resource's private state is damaged. The next apply writes it anew.";
-            Ok(PrivateState::salvaged(pinned_keys, why))
+            Ok(salvaged(why))
         }
         Err(why @ DecodeError::Newer(_)) => {
             let detail = format!(

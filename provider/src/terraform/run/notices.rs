@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::unmanaged;
 use crate::model::config::{Config, Hold, IgnoreRule, Reaction};
 use crate::model::drift::blind_spots::probes_hint;
 use crate::model::drift::findings::DiffTexts;
@@ -29,7 +30,8 @@ pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment)
     warnings.extend(earlier_rule(config, private));
     warnings.extend(holds(config, private, assessment));
     warnings.extend(drift_left_alone(config, private, assessment));
-    warnings.extend(unmanaged(config, private));
+    warnings.extend(unmanaged::standing(config, private));
+    warnings.extend(unmanaged::first_seen(private));
     warnings.extend(ended_rules(config, private));
     warnings
 }
@@ -38,25 +40,6 @@ pub fn not_checked(config: &Config, observation: &Observation) -> Vec<Problem> {
     let summary = format!("Could not check {}", playbook_name(config));
     let failure = observation.failure.as_ref().map(|why| Problem::new(summary, why));
     failure.into_iter().chain(unknown_hosts(config, observation)).collect()
-}
-
-/// Shows the findings that `on_unmanaged = "warn"` keeps.
-pub fn unmanaged(config: &Config, private: &PrivateState) -> Option<Problem> {
-    let policy = &config.policy;
-    let mut standing = Observation::default();
-    for (name, seen) in private.observation.hosts.iter().filter(|_| policy.keeps_unmanaged()) {
-        if seen.has_standing(name, policy) {
-            standing.insert(name, seen.clone().after_run(policy, seen.result.clone()));
-        }
-    }
-    let hosts = list(standing.hosts.keys());
-    let detail = format!(
-        "{}\n\nNo task of {} manages this, so no run is planned for it. Undo it, add a rule to \
-         `ignore_drift`, or change `accept_unmanaged`.",
-        differences(&standing.texts(policy)),
-        playbook_name(config)
-    );
-    (!hosts.is_empty()).then(|| Problem::new(format!("Unmanaged changes on {hosts}"), detail))
 }
 
 /// A rule that has ended is worth a warning only if it would hide something.

@@ -2,7 +2,7 @@
 
 use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
-use super::{RunResource, attributes, command, host_notices, notices, preview, schema};
+use super::{RunResource, attributes, command, host_notices, notices, preview, schema, unmanaged};
 use crate::model::config::Config;
 use crate::model::hosts::rebuilds::rebuilt;
 use crate::model::state::decision::{PlannedAction, decide, deploy_scope};
@@ -170,6 +170,7 @@ impl Planner<'_> {
         let action = decide(&self.old, &self.new, &self.private);
         if all_known(wanted, &schema::policy()) {
             warnings.extend(notices::new_holds(&self.old, &self.new, &self.private));
+            warnings.extend(unmanaged::dropped(&self.old, &self.new, &self.private));
             warnings.extend(host_notices::left_out(&self.new, &action, &self.private));
             warnings.extend(host_notices::suppliers(&self.new, &action, &self.private));
         }

@@ -2,7 +2,7 @@
 
 use proto::{Instance, InstanceResponse};
 
-use super::{RunResource, attributes, details, notices};
+use super::{RunResource, attributes, details, notices, unmanaged};
 use crate::model::state::assessment::assess;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
@@ -32,9 +32,13 @@ impl RunResource {
         let mut state = current.state.clone();
         attributes::set_assessment(&mut state, &now, &private);
         // A repair leaves its wanted text here. Clearing that would count as a change.
-        // An apply keeps to its plan, and so cannot store why it failed to check a host.
-        if now != before || private.observation.unknown().next().is_some() {
-            state.set("host_state", attributes::host_state(&now, None));
+        // An apply keeps to its plan, and so cannot store why it failed to check a host, or which
+        // unmanaged findings it has left.
+        let host_state = attributes::host_state(&now, None);
+        let has_other_unmanaged = config.policy.keeps_unmanaged()
+            && unmanaged::are_shown_differently(state.get("host_state"), &host_state);
+        if now != before || private.observation.unknown().next().is_some() || has_other_unmanaged {
+            state.set("host_state", host_state);
         }
         state.set("unchecked", attributes::blind_spots(&private));
         state.set("pinned_keys", attributes::pinned_keys(&private));

@@ -97,8 +97,9 @@ pub fn policy() -> Vec<Attribute> {
         ),
         string(
             "on_unmanaged",
-            "For findings of `watch` and `track`. `accept` (the default) plans a run, which accepts \
-             them. `warn` plans nothing, and keeps them until they are undone, ignored or accepted.",
+            "For findings of `watch` and `track`. Under `keep` (the default) they stand until they are \
+             undone, ignored or accepted: the plan is not empty, and runs no playbook for them. `warn` \
+             is the same with an empty plan. `accept` plans a run, and any run accepts them.",
         ),
         dynamic(
             "accept_unmanaged",

@@ -49,8 +49,9 @@ _AFTERMATH_SECONDS = 2
 
 _NEVER = float("inf")
 
+# With no terminal, sudo-rs leaves a second space where `TTY=` would be.
 _SUDO = re.compile(
-    r"\s*(\S+) : (?:TTY=\S+ ; )?PWD=(.*?) ; USER=\S+ ; (?:\w+=.*? ; )*?COMMAND=(.*)", re.S
+    r"\s*(\S+) :\s+(?:\w+=\S+ ;\s+)*?PWD=(.*?) ; USER=\S+ ; (?:\w+=.*? ; )*?COMMAND=(.*)", re.S
 )
 _LOGIN = re.compile(r"Accepted \S+ for (\S+) from (\S+) port (\d+)(?:.* (SHA256:[\w+/]+))?")
 _TEXT_LOG_LINE = re.compile(r"(\d{4}-\S+|\w{3} [ \d]\d [\d:]{8}) \S+ ([\w-]+)(?:\[(\d+)\])?: (.*)")
@@ -182,6 +183,10 @@ def _changed_at(path: str) -> float | None:
 
 
 def _when_path_changed(path: str) -> tuple[float | None, bool]:
+    if os.path.islink(path) and os.path.isfile(path):
+        # A link's entry also covers the file that it leads to.
+        moments = map(_changed_at, (path, os.path.realpath(path)))
+        return max(filter(None, moments), default=None), True
     if os.path.lexists(path):
         # That of a folder also moves with each entry.
         return _changed_at(path), not os.path.isdir(path)

@@ -22,6 +22,7 @@ import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -45,11 +46,32 @@ _OF_SESSIONS = ("user@", "getty@", "autovt@", "serial-getty@", "container-getty@
 # `sshd` listens on these for a login's X11 forwarding.
 _X11_PORTS = range(6010, 7000)
 
+# The kernel's default. A socket that was bound before the range changed has its number from here.
+_USUAL_EPHEMERAL_PORTS = range(32768, 61000)
+
+# A client's UDP socket looks like a listener, but it is gone once it has its answer.
+_STAY_SECONDS = 1
+
 _KEY = re.compile(r"(?:^|\s)((?:ssh|ecdsa|sk)-\S+)\s+(AAAA[A-Za-z0-9+/]+=*)")
 
 
 class UnavailableError(Exception):
     """This host cannot give a kind."""
+
+
+class Listener(NamedTuple):
+    protocol: str
+    address: str
+    port: int
+    uid: str
+    inode: str
+
+
+class Holder(NamedTuple):
+    """The process that has a socket open."""
+
+    program: str
+    process: str
 
 
 def main() -> None:
@@ -160,19 +182,49 @@ def services() -> dict[str, str]:
 
 
 def ports() -> dict[str, str]:
+    """An entry in the range of ephemeral ports ends in `[drawn]` or `[chosen]`.
+
+    The provider takes a drawn port for the same one when a restart has given it another number.
+    """
     if not os.path.exists("/proc/net/tcp"):
         raise UnavailableError("it has no `/proc/net`")
     lowest, highest = map(int, _read("/proc/sys/net/ipv4/ip_local_port_range").split())
-    programs = _programs_by_socket()
-    listeners: dict[str, set[str]] = {}
-    for protocol, address, port, uid, inode in _listening_sockets():
+
+    def is_ephemeral(port: int) -> bool:
+        return lowest <= port <= highest or port in _USUAL_EPHEMERAL_PORTS
+
+    listeners = set(_listening_sockets())
+    holders = _holders_by_socket()
+    clients = {each for each in listeners if each.protocol == "udp" and is_ephemeral(each.port)}
+    if clients:
+        time.sleep(_STAY_SECONDS)
+        listeners -= clients - set(_listening_sockets())
+
+    texts: dict[str, set[str]] = {}
+    endings = {}
+    for listener in listeners:
         # The owner of a socket is known even where its process is hidden.
-        program = programs.get(inode, f"uid {uid}")
-        is_for_x11 = port in _X11_PORTS and address in ("127.0.0.1", "::1")
-        is_of_login = is_for_x11 and program.startswith(("sshd", "uid "))
-        if not lowest <= port <= highest and not is_of_login:
-            listeners.setdefault(f"port:{protocol}/{port}", set()).add(f"{program} on {address}")
-    return {name: ", ".join(sorted(each)) for name, each in listeners.items()}
+        holder = holders.get(listener.inode, Holder(f"uid {listener.uid}", ""))
+        is_for_x11 = listener.port in _X11_PORTS and listener.address in ("127.0.0.1", "::1")
+        if is_for_x11 and holder.program.startswith(("sshd", "uid ")):
+            continue
+        name = f"port:{listener.protocol}/{listener.port}"
+        texts.setdefault(name, set()).add(f"{holder.program} on {listener.address}")
+        if is_ephemeral(listener.port) and endings.get(name) != " [chosen]":
+            endings[name] = " [chosen]" if _was_chosen(listener, holder, lowest) else " [drawn]"
+    return {name: ", ".join(sorted(each)) + endings.get(name, "") for name, each in texts.items()}
+
+
+def _was_chosen(listener: Listener, holder: Holder, lowest: int) -> bool:
+    """Whether the program is known to have asked for its number. The kernel does not tell."""
+    # For a TCP listener Linux draws odd numbers from a range that starts at an even one. It
+    # keeps the even numbers for connections.
+    if listener.protocol == "tcp" and listener.port % 2 == lowest % 2 == 0:
+        return True
+    with contextlib.suppress(OSError):
+        line = _read(f"/proc/{holder.process}/cmdline") if holder.process else ""
+        return str(listener.port) in re.findall(r"\d+", line)
+    return False
 
 
 def _settled_services() -> list[dict[str, str]]:
@@ -210,7 +262,7 @@ def _is_lasting(unit: dict[str, str]) -> bool:
     return not is_passing and not unit["Id"].startswith(_OF_SESSIONS)
 
 
-def _listening_sockets() -> Iterator[tuple[str, str, int, str, str]]:
+def _listening_sockets() -> Iterator[Listener]:
     for protocol, waiting in (("tcp", "0A"), ("udp", "07")):
         for family, ending in ((socket.AF_INET, ""), (socket.AF_INET6, "6")):
             for line in _read_if_file(f"/proc/net/{protocol}{ending}").splitlines()[1:]:
@@ -219,10 +271,10 @@ def _listening_sockets() -> Iterator[tuple[str, str, int, str, str]]:
                     words, port = fields[1].split(":")
                     numbers = [int(word, 16) for word in re.findall(".{8}", words)]
                     address = socket.inet_ntop(family, struct.pack(f"={len(numbers)}I", *numbers))
-                    yield protocol, address, int(port, 16), fields[7], fields[9]
+                    yield Listener(protocol, address, int(port, 16), fields[7], fields[9])
 
 
-def _programs_by_socket() -> dict[str, str]:
+def _holders_by_socket() -> dict[str, Holder]:
     """Of several that hold a socket the oldest counts, since the others come and go."""
     holders = []
     for process in filter(str.isdigit, os.listdir("/proc")):
@@ -233,8 +285,8 @@ def _programs_by_socket() -> dict[str, str]:
                 with contextlib.suppress(OSError):
                     target = os.readlink(f"/proc/{process}/fd/{descriptor}")
                     if target.startswith("socket:["):
-                        holders.append((started, target[8:-1], program))
-    return {inode: program for _, inode, program in sorted(holders, reverse=True)}
+                        holders.append((started, target[8:-1], Holder(program, process)))
+    return {inode: holder for _, inode, holder in sorted(holders, reverse=True)}
 
 
 def _fingerprint(key: str) -> str:

@@ -6,18 +6,37 @@ Ansible sends this file to the host by itself, so it cannot import the rest of t
 
 from __future__ import annotations
 
+import contextlib
 import errno
-import glob
+import fnmatch
 import hashlib
 import json
 import os
+import re
 import stat
+from collections.abc import Iterator
 
 from ansible.module_utils.basic import AnsibleModule
 
 # State holds each entry, so there is a limit for one path, and one for all the paths of a host.
 MOST_ENTRIES = 5000
 MOST_ENTRIES_IN_ALL = 20000
+
+# This stands in for the digest of what was not looked into, so that the provider can list it.
+_UNREAD = "unread"
+_NOT_LISTED = f"? ? {_UNREAD}"
+
+_WILDCARD = re.compile(r"[*?[]")
+
+# The provider and Ansible keep files of their own in these folders.
+_OWN_FOLDER = re.compile(
+    r"(^/var/lib|/\.local/state)/terraform-ansible(/|$)|/\.ansible/tmp/ansible-"
+)
+
+# The kernel makes up what is there, and it differs for each reader.
+_MADE_UP = re.compile(r"/(proc|sys|dev(?!/shm/))/")
+
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def main() -> None:
@@ -45,39 +64,111 @@ def list_all(patterns: list[str], salt: str) -> dict[str, dict[str, object]]:
 
 
 def list_entries(pattern: str, salt: str) -> dict[str, str]:
-    entries: dict[str, str] = {}
-    pending = _paths_matching(pattern)
-    while pending:
-        path = pending.pop()
+    """A pattern that is itself the name of a file is not taken for a glob."""
+    path = os.path.expanduser(pattern)
+    if _WILDCARD.search(path) and not os.path.lexists(path):
+        entries = _list_matches(path, salt)
+    else:
+        # Only a link that is named is followed into a folder. Others often lead to logs.
+        is_link = os.path.islink(path) and os.path.exists(path)
+        tops = [path, os.path.realpath(path)] if is_link else [path]
+        entries = _list_trees(tops, MOST_ENTRIES, salt)
+    return {_as_text(path): state for path, state in entries.items()}
+
+
+def _list_matches(pattern: str, salt: str) -> dict[str, str]:
+    """Each match is listed whole, or else marked, so that one does not hide the others."""
+    closed_folders: list[str] = []
+    matches = _expand(pattern, closed_folders)
+    if len(matches) > MOST_ENTRIES:
+        raise OSError(errno.E2BIG, f"it holds more than {MOST_ENTRIES} entries", pattern)
+    entries = dict.fromkeys(closed_folders, _NOT_LISTED)
+    # Hidden folders come last, so that a cache does not take the room of what was meant.
+    for match in sorted(matches, key=lambda path: (path.count("/."), path)):
         try:
-            status = os.lstat(path)
-            state = _describe(path, status, salt)
-            if stat.S_ISDIR(status.st_mode):
-                pending.extend(os.path.join(path, name) for name in os.listdir(path))
-        except FileNotFoundError:
-            # It was removed after its folder was listed.
-            continue
-        entries[os.fsencode(path).decode(errors="backslashreplace")] = state
-        if len(entries) > MOST_ENTRIES:
-            raise OSError(errno.E2BIG, f"it holds more than {MOST_ENTRIES} entries", pattern)
+            entries.update(_list_trees([match], MOST_ENTRIES - len(entries), salt))
+        except OSError:
+            entries[match] = _NOT_LISTED
     return entries
 
 
-def _paths_matching(pattern: str) -> list[str]:
-    """A pattern that is itself the name of a file is not taken for a glob."""
-    path = os.path.expanduser(pattern)
+def _expand(pattern: str, closed_folders: list[str]) -> list[str]:
+    """Unlike `glob`, this matches a leading dot, and tells of the folders that it could not read.
+
+    A path that it returns need not exist.
+    """
+    above, name = os.path.split(pattern)
+    folders = _expand(above, closed_folders) if _WILDCARD.search(above) else [above]
+    if not _WILDCARD.search(name):
+        return [os.path.join(folder, name) for folder in folders]
+    matches = []
+    for folder in folders:
+        try:
+            names = fnmatch.filter(os.listdir(folder), name)
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                closed_folders.append(folder)
+        else:
+            matches += [os.path.join(folder, each) for each in names]
+    return matches
+
+
+def _list_trees(tops: list[str], room: int, salt: str) -> dict[str, str]:
+    """No file is read until all of them are known to fit in `room`."""
+    statuses = {}
+    pending = list(tops)
+    while pending:
+        path = pending.pop()
+        if _OWN_FOLDER.search(os.path.normpath(path)):
+            continue
+        with _unless_absent():
+            statuses[path] = os.lstat(path)
+            if stat.S_ISDIR(statuses[path].st_mode):
+                pending.extend(os.path.join(path, name) for name in os.listdir(path))
+        if len(statuses) > room:
+            raise OSError(errno.E2BIG, f"it holds more than {MOST_ENTRIES} entries", tops[0])
+    entries = {}
+    for path, status in statuses.items():
+        with _unless_absent():
+            entries[path] = _state(status, _digest(path, status, salt))
+            if stat.S_ISLNK(status.st_mode):
+                entries[path] += _target_of(path, salt)
+    return entries
+
+
+@contextlib.contextmanager
+def _unless_absent() -> Iterator[None]:
+    """A path can be removed at any moment of a listing."""
     try:
-        os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return glob.glob(path)
-    # What a watched link points at is watched too. Links further down are not followed.
-    target = os.path.realpath(path)
-    if os.path.islink(path) and os.path.exists(target):
-        return [path, target]
-    return [path]
+        yield
+    except OSError as error:
+        if error.errno not in _ABSENT:
+            raise
 
 
-def _describe(path: str, status: os.stat_result, salt: str) -> str:
+def _target_of(link: str, salt: str) -> str:
+    """Returns the end of a link's entry, which is empty unless it leads to a file or a folder."""
+    target = os.path.realpath(link)
+    try:
+        status = os.stat(link)
+    except OSError as error:
+        return "" if error.errno in _ABSENT else f" -> {_NOT_LISTED} at {_as_text(target)}"
+    is_file = stat.S_ISREG(status.st_mode)
+    if not (is_file or stat.S_ISDIR(status.st_mode)) or _is_made_up(link, target):
+        return ""
+    digest = _UNREAD
+    if is_file:
+        with contextlib.suppress(OSError):
+            digest = _digest(target, status, salt)
+    return f" -> {_state(status, digest)} at {_as_text(target)}"
+
+
+def _is_made_up(link: str, target: str) -> bool:
+    """`/dev/stdout` resolves to a file elsewhere, so the link's own text counts too."""
+    return any(_MADE_UP.match(path) for path in (target, os.readlink(link)))
+
+
+def _digest(path: str, status: os.stat_result, salt: str) -> str:
     content = hashlib.sha256(salt.encode())
     if stat.S_ISLNK(status.st_mode):
         content.update(os.fsencode(os.readlink(path)))
@@ -85,8 +176,15 @@ def _describe(path: str, status: os.stat_result, salt: str) -> str:
         with open(path, "rb") as file:
             for block in iter(lambda: file.read(1024 * 1024), b""):
                 content.update(block)
-    owner = f"{status.st_uid}:{status.st_gid}"
-    return f"{stat.filemode(status.st_mode)} {owner} {content.hexdigest()[:16]}"
+    return content.hexdigest()[:16]
+
+
+def _state(status: os.stat_result, digest: str) -> str:
+    return f"{stat.filemode(status.st_mode)} {status.st_uid}:{status.st_gid} {digest}"
+
+
+def _as_text(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 if __name__ == "__main__":

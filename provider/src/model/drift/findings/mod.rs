@@ -173,6 +173,14 @@ impl Finding {
         self.task == later.task && self.path == later.path && is_same_there
     }
 
+    /// Gives each of `findings` the attribution that it had among the `earlier` ones.
+    pub fn keep_attributions(findings: &mut [Finding], earlier: &[Finding]) {
+        for finding in findings {
+            let same = earlier.iter().find(|earlier| earlier.is_same_drift(finding));
+            finding.attribution = same.and_then(|same| same.attribution.clone());
+        }
+    }
+
     /// Returns the fullest texts that may be shown.
     pub fn texts(&self, may_show_content: bool) -> &DiffTexts {
         match &self.full {
@@ -196,7 +204,7 @@ impl Finding {
 
     /// Whether it plans no run, and outlasts any.
     pub fn stands(&self, policy: &Policy) -> bool {
-        self.is_unmanaged() && policy.on_unmanaged == OnUnmanaged::Warn
+        self.is_unmanaged() && policy.on_unmanaged != OnUnmanaged::Accept
     }
 
     /// The paths and names that a host can be asked about.
