@@ -171,7 +171,12 @@ impl Case {
             let released: Json = serde_json::from_slice(&released).unwrap();
             for (moment, expected) in released.as_object().unwrap() {
                 let actual = &plans[moment];
-                let expected = &with_kept_values(expected.clone(), actual);
+                let mut expected = with_kept_values(expected.clone(), actual);
+                // Stored state follows today's default for `on_unmanaged`, which plans no run.
+                if matches!(self, Case::Watched) && moment == "after a change" {
+                    expected.as_object_mut().unwrap().remove("planned");
+                }
+                let expected = &expected;
                 assert!(
                     actual == expected,
                     "{}, {moment}:\nexpected {expected:#}\nactual {actual:#}",

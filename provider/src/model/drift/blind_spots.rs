@@ -37,6 +37,8 @@ pub enum BlindSpotReason {
     HidesChange,
     Unreachable,
     WatchFailed,
+    WatchedInPart,
+    LinksToFolder,
     TrackFailed,
     NotPosix,
 }
@@ -193,6 +195,15 @@ impl BlindSpotReason {
             BlindSpotReason::WatchFailed => (
                 "cannot be listed",
                 "Watch a path with at most 5,000 entries that the playbook's user can read.",
+            ),
+            BlindSpotReason::WatchedInPart => (
+                "cannot be listed in full, so only a part of it is watched",
+                "Use `become` in the playbook, or narrow the glob to what its user can read. Its \
+                 matches can hold 5,000 entries in all.",
+            ),
+            BlindSpotReason::LinksToFolder => (
+                "has a link to a folder whose content is not watched",
+                "Add that folder to `watch`. `find PATH -type l -xtype d` shows such links.",
             ),
             BlindSpotReason::NotPosix => (
                 "is off on a host that has no POSIX shell",

@@ -7,12 +7,12 @@ use serde_json::Value as Json;
 
 use super::inputs::edits::{AppliedInputs, Edits};
 use super::outputs::OutputHistory;
+use super::unmanaged::AcceptedListings;
 use super::upgrade;
 use crate::model::drift::baseline::Baseline;
 use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::{ALL_HOSTS, Observation};
-use crate::model::drift::tracked::{Fleet, TrackedKind};
-use crate::model::drift::watch::Listings;
+use crate::model::drift::tracked::Fleet;
 use crate::model::hosts::needs::Needs;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::targets::Targets;
@@ -29,9 +29,9 @@ pub struct PrivateState {
     pub pins: Pins,
     /// The hosts that an apply has finished on.
     pub hosts: BTreeMap<HostName, AppliedHost>,
-    /// By kind, what was accepted of `track`.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) tracked: BTreeMap<String, TrackedKind>,
+    /// What was accepted of `watch` and `track`.
+    #[serde(skip_serializing_if = "AcceptedListings::is_empty")]
+    pub(super) listings: AcceptedListings,
     /// Where each container was last seen.
     pub addresses: BTreeMap<HostName, String>,
     /// The hosts that were held while the playbook or its arguments changed.
@@ -71,8 +71,6 @@ pub struct AppliedHost {
     /// Whether the playbook uses `become` there, in which case `watch` does too.
     pub escalates: bool,
     pub baseline: Option<Baseline>,
-    /// The watched paths, as they were accepted.
-    pub watched: Listings,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -101,9 +99,13 @@ impl PrivateState {
         if outline.version > VERSION {
             return Err(DecodeError::Newer(outline.version));
         }
-        if outline.version == 1 {
+        if outline.version <= 2 {
             let earlier: Versioned<Json> = serde_json::from_slice(bytes).map_err(damaged)?;
-            return upgrade::from_version_1(earlier.content).map_err(damaged);
+            let upgraded = match outline.version {
+                1 => upgrade::from_version_1(earlier.content),
+                _ => upgrade::from_version_2(earlier.content),
+            };
+            return upgraded.map_err(damaged);
         }
         let whole: Versioned<PrivateState> = serde_json::from_slice(bytes).map_err(damaged)?;
         Ok(whole.content)

@@ -10,7 +10,7 @@ pub fn check(validator: &mut Validator, root: &Argument) {
     validator.require_one_of(&root.field("on_drift"), &["update", "warn", "ignore"]);
     validator.require_one_of(&root.field("on_unreachable"), &["update", "warn"]);
     validator.require_one_of(&root.field("on_stale_plan"), &["warn", "fail"]);
-    validator.require_one_of(&root.field("on_unmanaged"), &["accept", "warn"]);
+    validator.require_one_of(&root.field("on_unmanaged"), &["keep", "warn", "accept"]);
     root.field("track").items().for_each(|kind| validator.require_one_of(&kind, &TRACKABLE));
     validator.require_one_of(&root.field("remediate"), &["all", "drifted"]);
     validator.require_integer(&root.field("forks"), 1..=MOST_FORKS);
