@@ -98,16 +98,15 @@ def _is_errand(task: Any, variables: Mapping[str, Any]) -> bool:
 def _report_sources(action: Any, arguments: Mapping[str, Any]) -> None:
     """Reports what an errand makes its product from, if its module reads that by itself."""
     if boolean(arguments.get("remote_src"), strict=False):
-        sources = [arguments.get("src")]
-    elif "dest" in arguments and "path" in arguments:
+        sources = [str(arguments.get("src") or "")]
+    elif "dest" in arguments and isinstance(arguments.get("path"), (str, list)):
         sources = tasks.as_list(arguments["path"])
     else:
         return
-    for source in sources:
-        if isinstance(source, str) and source:
-            path = _absolute(action, source)
-            for match in glob.glob(path) if glob.has_magic(path) else [path]:
-                local_inputs.report("read", match)
+    for source in filter(None, sources):
+        path = _absolute(action, source)
+        for match in glob.glob(path) if glob.has_magic(path) else [path]:
+            local_inputs.report("read", match)
 
 
 def _report_source_of_rsync(

@@ -45,7 +45,6 @@ _SELECTIVE_MODULES = (
     "ansible.plugins.loader",
     "ansible.utils.",
     "ansible.inventory.",
-    "ansible.plugins.action.include_vars",
     "pkgutil",
 )
 
