@@ -25,7 +25,8 @@ _LONGEST_DELIVERY_SECONDS = 600
 
 def claim(heading: Heading) -> str:
     """Makes a slot that stays locked until this process has ended."""
-    parents = heading["parents"]
+    # Ansible resolves the links in its plugins' paths, and these must still be recognised as ours.
+    parents = [os.path.realpath(parent) for parent in heading["parents"]]
     parent = next((each for each in parents if os.access(each, os.W_OK)), parents[0])
     # The folder gets its name only once it is locked, or a sweep could take it in between.
     unnamed = tempfile.mkdtemp(prefix=f".{_PREFIX}", dir=parent)

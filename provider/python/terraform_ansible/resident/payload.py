@@ -36,9 +36,12 @@ def parse(payload: bytes) -> Payload | None:
     if compat.MODULE_WRAPPER_FUNCTION.encode() not in payload:
         return None
     program = payload.decode()
-    if "\n    ANSIBALLZ_PARAMS = " in program:
-        return _parse_assignments(program)
-    return _parse_final_call(program)
+    try:
+        if "\n    ANSIBALLZ_PARAMS = " in program:
+            return _parse_assignments(program)
+        return _parse_final_call(program)
+    except (AttributeError, LookupError, SyntaxError, TypeError, ValueError) as error:
+        raise UnusualPayloadError("this Ansible packs its modules in an unknown way") from error
 
 
 def _parse_assignments(program: str) -> Payload:
