@@ -29,7 +29,7 @@ class Machine:
     def answer(self, script):
         process = subprocess.run(["sh"], input=self.adapted(script), capture_output=True, text=True)
         assert process.stderr == ""
-        return process.stdout.removeprefix("lock: ").strip()
+        return process.stdout.strip().removeprefix("lock: ")
 
     def ask(self, verb, token, lease_seconds=45):
         return self.answer(lock_script.script(verb, token, "node", f"{token}'s", lease_seconds))

@@ -13,7 +13,8 @@ from typing import Literal
 
 Verb = Literal["claim", "renew", "release"]
 
-# The last line of output that starts with this is the answer.
+# The last line of output that starts with this is the answer. It starts a line of its own,
+# whatever the login has printed.
 ANSWER_PREFIX = "lock: "
 
 _SCRIPT = r"""
@@ -22,7 +23,7 @@ own=$stem.$token.$name
 now=$(date +%s)
 
 answer() {
-  printf 'lock: %s\n' "$1"
+  printf '\nlock: %s\n' "$1"
   exit 0
 }
 

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from terraform_ansible import compat, fork
+from terraform_ansible import compat, fork, login_output
 from terraform_ansible.control import ssh
 from terraform_ansible.host import fingerprint
 from terraform_ansible.protocol.channel import emit
@@ -46,11 +46,27 @@ def _execute_and_report(
     **kwargs: Any,
 ) -> Any:
     """The arguments have Ansible's names, since its callers give them by keyword."""
+    is_marked = _ignores_login_output(action, in_data)
+    command = login_output.marked(cmd) if is_marked else cmd
     with fork.collect_command_lines() as command_lines:
-        result = original(action, cmd, sudoable, in_data, *args, **kwargs)
+        result = original(action, command, sudoable, in_data, *args, **kwargs)
     with hazards.instead_of_errors():
         _report(_describe_call(action, command_lines[-1], _module_in(in_data), in_data, result))
+    if is_marked:
+        output = "".join(login_output.split(result["stdout"]))
+        return {**result, "stdout": output, "stdout_lines": output.splitlines()}
     return result
+
+
+def _ignores_login_output(action: Any, stdin: Any) -> bool:
+    """Whether this is a shell command of Ansible's own, whose output no task gets to see."""
+    connection = compat.connection_of(action)
+    return (
+        compat.builtin_name(action) not in (None, "raw", "script")
+        and not isinstance(stdin, bytes)
+        and connection.allow_executable
+        and not compat.has_windows_shell(connection)
+    )
 
 
 def _make_temporary_folder(original: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
@@ -151,7 +167,8 @@ def _module_action(module: Module, result: Any) -> ModuleAction:
 def _shell_action(line: list[str], stdin: Any, result: Any, is_real: bool) -> ShellAction:
     # A terminal merges the streams, and leaves only the remarks of `ssh` itself in this one.
     has_terminal = "-tt" in line
-    stderr = result["stderr"] if is_real and not has_terminal else None
+    is_users = login_output.MARKER not in line[-1]
+    stderr = result["stderr"] if is_real and is_users and not has_terminal else None
     text = stdin.decode() if isinstance(stdin, bytes) else stdin or ""
     return {
         "shell": {"input": text, "code": result["rc"], "stdout": result["stdout"], "stderr": stderr}

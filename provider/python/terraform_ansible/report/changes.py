@@ -7,7 +7,7 @@ import functools
 import re
 from typing import Any
 
-from terraform_ansible import compat, fork
+from terraform_ansible import compat, fork, login_output
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import dataflow, diffs, objects, results, tasks
 
@@ -75,4 +75,6 @@ def _has_posix_shell(action: Any) -> bool:
 
 
 def _ask(action: Any, script: str) -> str:
-    return "\n".join(compat.run_on_host(action, script)["stdout"].strip().splitlines())
+    output = compat.run_on_host(action, login_output.marked(script))["stdout"]
+    _, answer = login_output.split(output)
+    return "\n".join(answer.strip().splitlines())

@@ -14,6 +14,9 @@ use super::origin::Move;
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 
+/// Ansible's own commands print this line first, to set their output apart from the login's.
+const OUTPUT_MARKER: &str = "terraform-output-follows";
+
 /// Its sessions run one after another, until one differs.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Script {
@@ -220,7 +223,7 @@ impl Session {
             return false;
         }
         *command += &format!(" && {next_command}");
-        own.stdout += &next.stdout;
+        own.stdout += without_login_output(&next.stdout);
         true
     }
 
@@ -298,7 +301,12 @@ fn is_same_answer(call: &ShellCall, answer: &Answer) -> bool {
 }
 
 fn without_markers(output: &str) -> impl Iterator<Item = &str> {
-    output.lines().filter(|line| !line.starts_with("BECOME-SUCCESS-"))
+    without_login_output(output).lines().filter(|line| !line.starts_with("BECOME-SUCCESS-"))
+}
+
+/// A task sees all that a `raw` command's login prints, so such a command has no marker.
+fn without_login_output(output: &str) -> &str {
+    &output[output.find(OUTPUT_MARKER).unwrap_or(0)..]
 }
 
 #[cfg(test)]
