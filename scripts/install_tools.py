@@ -70,6 +70,20 @@ PYTHON_FOR = {"ansible-2.22": "python-3.13"}
 # Unpacked with no dependencies, for Ansible's plugin paths.
 UNPACKED = {"collections": ["ansible==10.7.0"], "mitogen": ["mitogen==0.3.29"]}
 
+# The connection plugins `winrm` and `psrp` need these. Each Ansible brings its own `cryptography`.
+UNPACKED["windows-clients"] = [
+    "certifi==2026.10.19.post1",
+    "charset-normalizer==3.5.3",
+    "idna==3.22",
+    "pypsrp==0.9.1",
+    "pyspnego==0.13.0",
+    "pywinrm==0.5.0",
+    "requests==2.34.2",
+    "requests-ntlm==1.3.0",
+    "urllib3==2.8.1",
+    "xmltodict==1.1.1",
+]
+
 # Unpacked for the Python of Debian 12, to go into the image of the tests' workers.
 FOR_IMAGE = {"for-image": [PYPI["ansible-2.19"][0], *PYPI["runner"], "jmespath==1.0.1"]}
 

@@ -6,8 +6,11 @@ import sys
 
 import pytest
 import runs
+from ansible.playbook.play import Play
+from ansible.playbook.task import Task
 
 from terraform_ansible import compat, startup
+from terraform_ansible.resident import payload
 
 PACKAGE = runs.SOURCE / "terraform_ansible"
 
@@ -93,6 +96,24 @@ def test_each_private_name_in_compat_and_on_hosts_is_declared():
         assert private_names(file.read_text()) - declared == set(), file
 
 
+def test_each_attribute_that_is_set_on_ansibles_objects_is_declared():
+    """If Ansible renamed such an attribute, setting the old one would do nothing, in silence."""
+    files = [file for file in PACKAGE.rglob("*.py") if PACKAGE / "host" not in file.parents]
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
+    stores = [n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)]
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    fields = [line for each in classes for line in each.body if isinstance(line, ast.AnnAssign)]
+
+    own = {store.attr for store in stores if ast.unparse(store.value) == "self"}
+    own |= {field.target.id for field in fields}
+    # A playbook's keywords and a plugin's `run` are public.
+    public = {*Task.fattributes, *Play.fattributes, "run"}
+    declared = {name.last_part() for name in CHECKED}
+    foreign = {store.attr for store in stores if ast.unparse(store.value) not in STANDARD_MODULES}
+    unknown = foreign - own - public - declared
+    assert {name for name in unknown if not name.startswith("terraform_")} == set()
+
+
 def test_each_declared_name_is_checked_for_some_feature(settings):
     settings.update(
         record=True, runners=True, prologue_only=True, lock={"token": "any"}, left_out={"held": []}
@@ -148,6 +169,31 @@ def test_without_a_name_for_recording_the_check_runs_and_nothing_is_recorded(tmp
     assert not {"recorded", "call", "broken"} & set(run.names())
 
 
+def test_with_a_payload_in_other_words_modules_go_ansibles_own_way(tmp_path):
+    environment = runs.ansible_with_renamed(tmp_path, ["zip_data", "ZIPDATA"])
+    run = runs.check(tmp_path, [{"ping": {}}], environment, runners=True, record=True)
+
+    assert [result["status"] for result in run.all("result")] == ["ok"], run.output
+    features = [event["feature"] for event in run.all("missing_names")]
+    assert features == ["the runners on hosts", "the fast check"]
+
+
+@pytest.mark.parametrize("ending", ["(\nzipped='')", "(*arguments)", "(\n)\nexit()"])
+def test_a_payload_of_an_unknown_shape_is_only_unusual(ending):
+    with pytest.raises(payload.UnusualPayloadError):
+        payload.parse(f"{compat.MODULE_WRAPPER_FUNCTION}{ending}".encode())
+
+
+def test_without_the_end_of_a_play_an_apply_with_held_hosts_does_not_start(tmp_path):
+    environment = runs.ansible_with_renamed(tmp_path, ["end_play"])
+    left_out = {"take_part": True, "down": [], "held": ["other"], "values": {}}
+    run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, left_out=left_out)
+
+    [missing] = run.all("missing_names")
+    assert (missing["guard"], missing["names"]) == (True, ["PlayIterator.end_play"])
+    assert not (tmp_path / "ran").exists()
+
+
 def test_without_a_name_for_a_guard_no_task_runs(tmp_path):
     names = ["_get_diff", "decrypt_and_get_vault_id", "_included_path", "_role_path", "_uuid"]
     environment = runs.ansible_with_renamed(tmp_path, [*names, "set_options"])
@@ -155,10 +201,11 @@ def test_without_a_name_for_a_guard_no_task_runs(tmp_path):
     run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, watch=watch)
 
     assert run.exit_code != 0
-    assert run.names() == ["hello"] + ["missing_names"] * 6, run.output
+    assert run.names() == ["hello"] + ["missing_names"] * 7, run.output
     assert all(event["guard"] for event in run.all("missing_names"))
     assert {event["feature"]: event["names"] for event in run.all("missing_names")} == {
         "the checking of host keys": ["ConnectionBase.set_options"],
+        "the guard on refused passwords": ["ConnectionBase.set_options"],
         "the report of tasks and results": ["Base._uuid"],
         "the masking of vault values": ["VaultLib.decrypt_and_get_vault_id"],
         "the censoring of Ansible's output": ["CallbackBase._get_diff"],

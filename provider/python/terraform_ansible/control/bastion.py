@@ -27,12 +27,19 @@ _TIME_LIMIT = 15
 # With `ssh.proxy_jump` all hosts have the same bastion, and each refusal brings a ban nearer.
 _REFUSAL_FILE = RUN_FOLDER / "bastion-refusal"
 
+# This variable is set if the bastion is sent a password. One that it has refused is not sent again.
+_PASSWORD_FILE_VARIABLE = "TERRAFORM_ANSIBLE_ASKPASS_PROXY"
+
 
 def explain_failures_of(connection: Any) -> None:
     compat.wrap(connection, "exec_command", _execute_or_explain)
 
 
 def _execute_or_explain(execute: Any, *args: Any, **kwargs: Any) -> Any:
+    if _PASSWORD_FILE_VARIABLE in settings()["ssh"]["password_environment"]:
+        with contextlib.suppress(FileNotFoundError):
+            if refusal := _REFUSAL_FILE.read_text():
+                raise AnsibleConnectionFailure(_explained(refusal))
     with fork.collect_command_lines() as command_lines:
         try:
             return execute(*args, **kwargs)
@@ -43,12 +50,16 @@ def _execute_or_explain(execute: Any, *args: Any, **kwargs: Any) -> Any:
     if not _LOGIN_REFUSED.search(message):
         message = _errors_without_master(command_lines[-1]) or message
     # Had the host itself refused, the bastion's `ssh` would not have ended first.
-    refusals = [line for line in message.splitlines() if _LOGIN_REFUSED.search(line)]
-    if refusals and _PROXY_ENDED.search(message):
+    if _LOGIN_REFUSED.search(message) and _PROXY_ENDED.search(message):
         if settings()["ssh"]["jump_config"]:
             _REFUSAL_FILE.write_text(message)
-        message = f"{REFUSED}: {refusals[-1].rpartition('via ssh: ')[2]}"
+        message = _explained(message)
     raise AnsibleConnectionFailure(message)
+
+
+def _explained(refusal: str) -> str:
+    lines = [line for line in refusal.splitlines() if _LOGIN_REFUSED.search(line)]
+    return f"{REFUSED}: {lines[-1].rpartition('via ssh: ')[2]}"
 
 
 def _errors_without_master(command_line: list[str]) -> str | None:

@@ -20,7 +20,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypedDict
 
-from terraform_ansible.control import lock_script
+from terraform_ansible.control import lock_script, login_errors
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import UnlockedReason
 from terraform_ansible.protocol.settings import LockSettings
@@ -30,7 +30,9 @@ _LEASE_SECONDS = 45
 _LONGEST_LEASE_SECONDS = 110
 _RENEWAL_SECONDS = 10
 _CLAIM_TIME_LIMIT = 20
-_RELEASE_TIME_LIMIT = 3
+# After an early end, the provider waits only a few seconds for the release.
+_HURRIED_RELEASE_TIME_LIMIT = 3
+_RELEASE_TIME_LIMIT = 10
 _POLL_SECONDS = 0.05
 _CONCURRENT_HOSTS = 64
 
@@ -64,12 +66,15 @@ class Keeper:
         self._ansible_process = ansible_process
         self._routes: dict[str, list[str]] = {}
         self._next_renewal = time.monotonic() + _RENEWAL_SECONDS
+        # These hosts have refused the password since they were reached, and are not asked again.
+        self._refusing_hosts: set[str] = set()
         self._was_signalled = False
         self._environment = {**os.environ, **settings()["ssh"]["password_environment"]}
 
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, self._note_signal)
         signal.signal(signal.SIGINT, self._note_signal)
+        time_limit = _HURRIED_RELEASE_TIME_LIMIT
         with contextlib.suppress(RunEndedError, BrokenPipeError):
             order = self._next_order()
             while "claim" in order:
@@ -81,7 +86,8 @@ class Keeper:
                 self._renew(min(_LEASE_SECONDS + len(self._routes), _LONGEST_LEASE_SECONDS))
                 emit({"lock": {"step": "kept"}})
                 return
-        if holders := _holders(self._ask("release", self._routes, _RELEASE_TIME_LIMIT)):
+            time_limit = _RELEASE_TIME_LIMIT
+        if holders := _holders(self._ask("release", self._routes, time_limit)):
             emit({"lock": {"step": "lost", "holders": holders}})
         emit({"lock": {"step": "released"}})
 
@@ -140,6 +146,9 @@ class Keeper:
     def _renew(self, lease_seconds: int) -> None:
         self._next_renewal = time.monotonic() + _RENEWAL_SECONDS
         holders = _holders(self._ask("renew", self._routes, _RENEWAL_SECONDS, lease_seconds))
+        for host in self._refusing_hosts.intersection(self._routes):
+            del self._routes[host]
+            emit({"lock": {"step": "claimed", "locked": [], "unlocked": {host: "silent"}}})
         if not holders:
             return
         emit({"lock": {"step": "lost", "holders": holders}})
@@ -161,18 +170,20 @@ class Keeper:
         def ask_one(host: str) -> tuple[str, str]:
             token = self._lock["token"]
             script = lock_script.script(verb, token, host, self._lock["holder"], lease_seconds)
-            return host, self._run(self._routes[host], script, time_limit)
+            return host, self._run(host, script, time_limit)
 
         with ThreadPoolExecutor(_CONCURRENT_HOSTS) as pool:
             return dict(pool.map(ask_one, hosts))
 
-    def _run(self, route: list[str], script: str, time_limit: float) -> str:
+    def _run(self, host: str, script: str, time_limit: float) -> str:
+        if host in self._refusing_hosts:
+            return ""
+        route = self._routes[host]
         try:
             process = subprocess.run(
                 [*route, "/bin/sh"],
                 input=script.encode(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
+                capture_output=True,
                 env=self._environment,
                 timeout=time_limit,
             )
@@ -181,6 +192,8 @@ class Keeper:
         for line in reversed(process.stdout.decode(errors="replace").splitlines()):
             if line.startswith(lock_script.ANSWER_PREFIX):
                 return line.removeprefix(lock_script.ANSWER_PREFIX)
+        if login_errors.route_had_password_refused(route, process.stderr.decode(errors="replace")):
+            self._refusing_hosts.add(host)
         return ""
 
     def _ansible_is_alive(self) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
-import re
 import time
 from pathlib import Path
 from typing import Any, TypedDict
@@ -13,7 +13,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from terraform_ansible import compat, fork
-from terraform_ansible.control import bastion, ssh
+from terraform_ansible.control import bastion, fresh_connections, login_errors, logins, relay, ssh
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 
 # This is valid in `sh`, `cmd` and PowerShell, and needs no Python on the host.
@@ -21,12 +21,18 @@ PROBE = "echo terraform"
 
 _RETRY_SECONDS = 1
 
-_NOT_WORTH_A_WAIT = ("Host key verification failed", bastion.REFUSED, ssh.NO_CLIENT)
+_NOT_WORTH_A_WAIT = (
+    "Host key verification failed",
+    "host key mismatch",
+    bastion.REFUSED,
+    logins.PASSWORD_REFUSED,
+    ssh.NO_CLIENT,
+)
 
-# A new machine can start sshd before it has its accounts, so a refused login is tried again.
-# Trying more often or for longer would invite a ban.
-_LOGIN_RETRY_SECONDS = 4
-_LONGEST_LOGIN_SECONDS = 15
+# A new machine can start sshd before it has its keys, so a refused key is tried again. The pauses
+# grow, since a server can ban an address that keeps failing.
+_FIRST_LOGIN_PAUSES = (2, 4, 8, 16)
+_LOGIN_PAUSE = 20
 
 _clock_started = 0.0
 
@@ -36,6 +42,7 @@ class Contact(TypedDict):
 
     posix: bool
     # With a shell command added as its last argument, this runs that command on the host.
+    # Every POSIX host has one.
     route: list[str] | None
 
 
@@ -90,26 +97,51 @@ def route_of_probe(command_lines: list[list[str]]) -> list[str] | None:
 def _wait_and_report(connection: Any, host: str) -> bool:
     """Returns whether the host answered in time."""
     deadline = _clock_started + _seconds_to_wait(host)
+    pauses_after_refusal = itertools.chain(_FIRST_LOGIN_PAUSES, itertools.repeat(_LOGIN_PAUSE))
     while True:
         try:
-            with fork.collect_command_lines() as command_lines:
-                _, output, _ = connection.exec_command(PROBE, sudoable=False)
+            with fresh_connections.one_use(connection), fork.collect_command_lines() as lines:
+                output = _probe(connection)
             break
-        except AnsibleConnectionFailure as error:
-            if any(words in str(error) for words in _NOT_WORTH_A_WAIT):
+        except Exception as error:
+            seconds_left = deadline - time.monotonic()
+            if seconds_left <= 0 or not _is_worth_a_wait(connection, error):
                 return False
-            pause = _RETRY_SECONDS
-            if re.search("Permission denied|authentication fail", str(error)):
-                pause = _LOGIN_RETRY_SECONDS
-                deadline = min(deadline, time.monotonic() + _LONGEST_LOGIN_SECONDS)
-            if time.monotonic() + pause >= deadline:
-                return False
+            is_refused = logins.is_refusal(connection, error)
+            pause = next(pauses_after_refusal) if is_refused else _RETRY_SECONDS
             emit({"waiting": {"host": host}})
-            time.sleep(pause)
+            time.sleep(min(pause, seconds_left))
 
-    posix = not compat.has_windows_shell(connection) and b"terraform" in output
-    _report(host, {"posix": posix, "route": route_of_probe(command_lines)})
+    posix = not compat.has_windows_shell(connection) and "terraform" in output
+    route = route_of_probe(lines)
+    if posix and route is None:
+        route = relay.start(connection, host)
+    _report(host, {"posix": posix, "route": route})
     return True
+
+
+def _probe(connection: Any) -> str:
+    code, output, errors = relay.execute(connection, PROBE)
+    # A plugin that starts a program, such as `incus`, can pass its failure off as the command's.
+    if code != 0 and not ssh.is_openssh(connection) and login_errors.is_silence(errors):
+        raise AnsibleConnectionFailure(errors)
+    return output
+
+
+def _is_worth_a_wait(connection: Any, error: Exception) -> bool:
+    """An error that is not worth one comes again at the host's first task, which reports it."""
+    message = str(error)
+    if any(words in message for words in _NOT_WORTH_A_WAIT):
+        return False
+    if logins.is_refusal(connection, error):
+        return not logins.is_refused_password(connection, error)
+    if login_errors.is_silence(message):
+        return True
+    # A plugin that we have not read could be reporting a refused password in words of its own.
+    if compat.builtin_name(connection) is None and logins.login_of(connection):
+        return False
+    # Any other kind of error comes from the controller, as when a library is missing.
+    return isinstance(error, AnsibleConnectionFailure)
 
 
 def _report(host: str, contact: Contact) -> None:

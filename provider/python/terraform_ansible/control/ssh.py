@@ -26,6 +26,9 @@ from terraform_ansible.protocol.channel import settings
 # The provider looks for these words.
 NO_CLIENT = "There is no SSH client"
 
+# `ssh` exits with this when the connection is what failed.
+FAILED = 255
+
 # These are the settings of Ansible's connection that hold arguments for OpenSSH.
 _USER_SETTINGS = (
     "ssh_args",

@@ -14,6 +14,7 @@ use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::HostObservation;
 use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
+use crate::model::run::causes;
 use crate::model::state::private::PrivateState;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::HostName;
@@ -24,6 +25,9 @@ const SLOW_FAILURE: Duration = Duration::from_secs(8);
 
 /// `ssh` exits with this when the connection is what failed.
 const SSH_ERROR: i32 = 255;
+
+/// A route has this option of `ssh` if `ssh.password` is set.
+const ALLOWS_PASSWORD: &str = "PasswordAuthentication=yes";
 
 /// Where each recorded host goes first.
 pub struct Routing<'a> {
@@ -40,6 +44,8 @@ pub enum ReplayResult {
     NeedsAnsible(Fallback),
     /// The connection took long to fail. This has what `ssh` said.
     Lost(String),
+    /// The host refused the password, which Ansible must not send again. This has what `ssh` said.
+    PasswordRefused(String),
     TimedOut(Duration),
 }
 
@@ -62,7 +68,13 @@ impl ReplayResult {
     /// How a replay ends at a session that gave `answer`, unless that is the recorded one.
     pub fn unless_same(session: &Session, answer: &Answer, took: Duration) -> Option<ReplayResult> {
         let difference = session.compare(answer).err()?;
+        let sends_password = session.route.line.iter().any(|word| word == ALLOWS_PASSWORD);
         Some(match answer.code {
+            Some(SSH_ERROR)
+                if sends_password && causes::is_refusal_by_password_host(answer.stderr) =>
+            {
+                ReplayResult::PasswordRefused(answer.stderr.to_owned())
+            }
             Some(SSH_ERROR) if took >= SLOW_FAILURE => ReplayResult::Lost(answer.stderr.to_owned()),
             Some(SSH_ERROR) => ReplayResult::NeedsAnsible(Fallback::ConnectionFailed),
             _ => ReplayResult::NeedsAnsible(difference),
@@ -110,8 +122,11 @@ impl<'a> Routing<'a> {
                     let why = self.recording.with_user_of_key(why);
                     self.to_ansible.entry(why).or_default().push(name)
                 }
-                ReplayResult::Lost(message) => {
-                    replayed.lose(name, format!("unreachable: {}", mask.message(&message)));
+                ReplayResult::Lost(errors) => {
+                    replayed.lose(name, causes::explain_lost_replay(&errors, mask));
+                }
+                ReplayResult::PasswordRefused(errors) => {
+                    replayed.lose(name, causes::explain_refused_password(&errors, mask));
                 }
                 ReplayResult::TimedOut(limit) => {
                     let limit = duration(limit);

@@ -37,23 +37,33 @@ pub enum StopCause {
     NotReached,
 }
 
-const LOGIN_REFUSED: [&str; 4] = [
+/// Any refused password has the first words. The others are for keys and certificates, under
+/// OpenSSH, `paramiko_ssh`, `libssh`, `winrm` and `psrp`.
+const LOGIN_REFUSED: [&str; 7] = [
+    PASSWORD_REFUSED,
     "Permission denied (",
     "Permission denied, please",
     "authentication fail",
-    "Invalid/incorrect",
+    "Failed to authenticate",
+    "failed to authenticate",
+    "credentials were rejected",
 ];
 
 /// The provider's own plugins say these.
 const BASTION_REFUSED: &str = "The bastion refused the login";
 const NO_SSH: &str = "There is no SSH client";
+const PASSWORD_REFUSED: &str = "The password was refused";
+
+/// When keep-alives go unanswered, only the SSH master says so, and its errors are discarded.
+const SILENT_LOSS: &str = "The host stopped answering on an open connection, as a frozen one does.";
 
 pub const VAULT_LOCKED: [&str; 3] = ["Decryption failed", "no vault secrets", "undecryptable"];
 
 pub const VAULT_HINT: &str = "Check `vault_passwords` and `vault_password_files`. Until the vault \
                               opens, the apply will fail too.";
 
-const BECOME_REFUSED: [&str; 5] = [
+const BECOME_REFUSED: [&str; 6] = [
+    "Duplicate become password prompt",
     "Missing sudo password",
     "Incorrect sudo password",
     "Incorrect su password",
@@ -145,10 +155,15 @@ impl StopCause {
 
     /// Says why a check could not look at a host.
     pub fn explain(self, outcome: &TaskOutcome, mask: &Mask) -> String {
-        let mut explanation = format!("{}: {}", self.name(), stop_message(outcome, mask));
+        let mut message = stop_message(outcome, mask);
         if self == StopCause::Vault {
-            explanation += &format!("\nIt is read by the task at {}.", outcome.task.place());
+            message += &format!("\nIt is read by the task at {}.", outcome.task.place());
         }
+        self.with_name_and_hint(&message)
+    }
+
+    fn with_name_and_hint(self, message: &str) -> String {
+        let explanation = format!("{}: {message}", self.name());
         match self.hint() {
             Some(hint) => format!("{explanation}\n{hint}"),
             None => explanation,
@@ -156,14 +171,45 @@ impl StopCause {
     }
 }
 
+/// Whether the `errors` of `ssh` say that a host which takes passwords refused the login.
+pub fn is_refusal_by_password_host(errors: &str) -> bool {
+    let Some((_, rest)) = errors.split_once("Permission denied (") else { return false };
+    let methods = rest.split(')').next().unwrap_or_default();
+    // If the connection to a bastion has ended, the refusal was the bastion's.
+    contains_any(methods, &["password", "keyboard-interactive"])
+        && !errors.contains("UNKNOWN port 65535")
+}
+
+/// Says why a replay could not log in, in the words that a full check would have.
+pub fn explain_refused_password(errors_of_ssh: &str, mask: &Mask) -> String {
+    let errors = errors_of_ssh.trim();
+    let message = format!("{PASSWORD_REFUSED}: Failed to connect to the host via ssh: {errors}");
+    let message = mask.message(&without_noise(&mask.text(&message)));
+    StopCause::Authentication.with_name_and_hint(&message)
+}
+
+/// Says why a replay lost its connection.
+pub fn explain_lost_replay(errors_of_ssh: &str, mask: &Mask) -> String {
+    let errors = mask.message(&without_noise(&mask.text(errors_of_ssh)));
+    let reason = if errors.trim().is_empty() { SILENT_LOSS } else { &errors };
+    StopCause::Unreachable.with_name_and_hint(reason)
+}
+
 /// Returns the masked message of the task at which a host stopped, without the parts that would
 /// mislead or that differ from one attempt to the next.
 pub(super) fn stop_message(outcome: &TaskOutcome, mask: &Mask) -> String {
     let message = match StopCause::of(outcome, false) {
         StopCause::HostKey => host_key_message(outcome.message()),
-        _ => without_noise(&mask.text(outcome.message())),
+        _ => with_a_reason(without_noise(&mask.text(outcome.message()))),
     };
     mask.message(&message)
+}
+
+/// Ansible ends its message with the errors of `ssh`, of which there may be none.
+fn with_a_reason(message: String) -> String {
+    let lacks_errors =
+        ["via ssh:", "over ssh:"].iter().any(|end| message.trim_end().ends_with(end));
+    if lacks_errors { SILENT_LOSS.to_owned() } else { message }
 }
 
 fn cause_of_failure(message: &str) -> StopCause {
@@ -173,6 +219,9 @@ fn cause_of_failure(message: &str) -> StopCause {
         && contains_any(message, &NO_MODULE_RESULT);
     if contains_any(first_line, &BECOME_REFUSED) || sudo_stopped_the_module {
         StopCause::BecomePassword
+    } else if first_line.contains(PASSWORD_REFUSED) {
+        // `wait_for_connection` fails where another task would be unreachable.
+        StopCause::Authentication
     } else if first_line.contains("connection plugin") && first_line.contains("not found") {
         StopCause::NoConnectionPlugin
     } else if contains_any(first_line, &VAULT_LOCKED) {
@@ -202,4 +251,30 @@ fn without_noise(message: &str) -> String {
     let split = message.replacen("via ssh: ", "via ssh:\n", 1);
     let kept = split.lines().filter(|line| !is_noise(line)).join("\n");
     kept.replacen("via ssh:\n", "via ssh: ", 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_that_ends_without_a_word_still_has_a_reason() {
+        let mask = Mask::new([]);
+        for errors in ["", "Warning: Permanently added 'web' to the list of known hosts.\r\n"] {
+            assert_eq!(explain_lost_replay(errors, &mask), format!("unreachable: {SILENT_LOSS}"));
+            let message = format!("Task failed: Failed to connect to the host via ssh: {errors}");
+            assert_eq!(with_a_reason(without_noise(&message)), SILENT_LOSS);
+        }
+        let piped = "Data could not be sent. Make sure this host can be reached over ssh: ";
+        assert_eq!(with_a_reason(piped.to_owned()), SILENT_LOSS);
+        assert_eq!(with_a_reason("via ssh: refused".to_owned()), "via ssh: refused");
+    }
+
+    #[test]
+    fn only_a_host_that_takes_passwords_can_have_refused_one() {
+        assert!(is_refusal_by_password_host("a@b: Permission denied (publickey,password)."));
+        assert!(!is_refusal_by_password_host("a@b: Permission denied (publickey).\nNo password!"));
+        let bastion = "a@b: Permission denied (password).\nConnection closed by UNKNOWN port 65535";
+        assert!(!is_refusal_by_password_host(bastion));
+    }
 }

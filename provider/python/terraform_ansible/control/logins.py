@@ -1,0 +1,222 @@
+"""Gives `ssh.password` to each connection that takes a password, and stops sending a wrong one.
+
+Ansible logs in again for each task, loop item and retry, and a few refusals lock an account. So
+once a host has refused a password, every further login with it fails on the controller. A password
+that the host has accepted in this run is exempt, since a restarting host can refuse it for a while.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleAuthenticationFailure, AnsibleConnectionFailure, AnsibleError
+
+from terraform_ansible import compat, fork, hooks
+from terraform_ansible.control import bastion, login_errors, refusals, ssh
+from terraform_ansible.protocol.channel import settings
+
+# The provider looks for these words.
+PASSWORD_REFUSED = "The password was refused"
+
+# This variable of `password_environment` names the file that holds `ssh.password`.
+_PASSWORD_FILE_VARIABLE = "TERRAFORM_ANSIBLE_ASKPASS"
+
+# Plugins have their own names for these options, such as `remote_password` and `vm_password`.
+_PASSWORD_OPTION = re.compile(r"(?!become)(\w+_)?pass(word)?")
+_MACHINE_OPTIONS = ("host", "remote_addr", "port")
+
+_has_started_users_batch = False
+
+
+def install() -> None:
+    compat.SET_CONNECTION_OPTIONS.wrap(_set_options)
+    compat.CREATE_ACTION.wrap(_create_action)
+    # Only an apply can make a refused password right, as by creating the account.
+    if settings()["left_out"]:
+        hooks.before_batch.append(_note_users_batch)
+        compat.RUN_BATCH.wrap(_reconsider_after_batch)
+
+
+def login_of(connection: Any) -> refusals.Login | None:
+    """It is None unless the connection has a password to send."""
+    names = [name for name in connection.option_definitions if _PASSWORD_OPTION.fullmatch(name)]
+    # A plugin with no such option can still take the password from the play's context.
+    passwords = [*map(connection.get_option, names)] or [connection.terraform_login["password"]]
+    if ssh.is_openssh(connection) and not any(passwords):
+        passwords = [_providers_password()]
+    if not any(passwords):
+        return None
+    return _login_with(connection, str(connection.transport), " ".join(map(str, passwords)))
+
+
+def is_refusal(connection: Any, error: Exception) -> bool:
+    """Whether the host refused the login, be it with a key or with a password."""
+    if bastion.REFUSED in str(error) or login_errors.is_refusal_by_become(str(error)):
+        return False
+    if isinstance(error, AnsibleAuthenticationFailure):
+        return True
+    return login_errors.is_refusal(str(error), ssh.is_openssh(connection))
+
+
+def is_refused_password(connection: Any, error: Exception) -> bool:
+    if login_of(connection) is None or not is_refusal(connection, error):
+        return False
+    return not ssh.is_openssh(connection) or login_errors.openssh_was_asked_for_password(str(error))
+
+
+def _login_with(connection: Any, method: str, password: str) -> refusals.Login:
+    given: Mapping[str, Any] = connection.terraform_login
+    options = connection.option_definitions
+    parts = [connection.get_option(name) for name in _MACHINE_OPTIONS if name in options]
+    machine = " ".join(map(str, parts))
+    user = connection.get_option("remote_user") if "remote_user" in options else given["user"]
+    return refusals.Login(method, machine or given["host"], str(user), password)
+
+
+@functools.cache
+def _providers_password() -> str | None:
+    file = settings()["ssh"]["password_environment"].get(_PASSWORD_FILE_VARIABLE)
+    return Path(file).read_bytes().decode() if file else None
+
+
+def _set_options(
+    original: Any,
+    connection: Any,
+    task_keys: Any = None,
+    var_options: Any = None,
+    direct: Any = None,
+) -> None:
+    keys = dict(task_keys or {})
+    users_password = keys.get("password")
+    # `ssh` asks the provider for the password, which needs no `sshpass` and can be replayed. The
+    # other plugins get it just as from `--connection-password-file`, so a variable overrides it.
+    if connection.transport != "ssh" and not users_password and _providers_password():
+        keys["password"] = _providers_password()
+    original(connection, task_keys=keys, var_options=var_options, direct=direct)
+
+    assignment = fork.assignment()
+    # A network device is logged in to by another process, which keeps its session for the run.
+    if assignment is None or getattr(connection, "force_persistence", False):
+        return
+    if not hasattr(connection, "terraform_login"):
+        compat.wrap(connection, "exec_command", functools.partial(_execute, connection))
+        compat.wrap(connection, "reset", functools.partial(_reset, connection))
+        if ssh.is_openssh(connection):
+            compat.wrap_ssh_attempt(connection, functools.partial(_end_retries, connection))
+    connection.terraform_login = {
+        "host": str(keys.get("delegate_to") or assignment.host),
+        "user": keys.get("remote_user"),
+        "password": users_password,
+    }
+
+
+def _execute(connection: Any, execute: Any, cmd: Any, *args: Any, **kwargs: Any) -> Any:
+    """`cmd` has Ansible's name, since a caller can give it by keyword."""
+    with _logging_in(connection, proves_password=True), _becoming(connection, cmd):
+        result = execute(cmd, *args, **kwargs)
+    if settings()["left_out"]:
+        # A task of this host has got through by another login, and may have set up the first.
+        refusals.reconsider(fork.required_assignment().host)
+    return result
+
+
+def _reset(connection: Any, reset: Any, *args: Any, **kwargs: Any) -> Any:
+    """Some plugins log in again to reset a connection, and others do not."""
+    with _logging_in(connection, proves_password=False):
+        return reset(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _logging_in(connection: Any, proves_password: bool) -> Iterator[None]:
+    login = login_of(connection)
+    if login is None:
+        yield
+        return
+    with login.attempt(AnsibleConnectionFailure, proves_password):
+        try:
+            yield
+            return
+        except Exception as error:
+            if not is_refused_password(connection, error):
+                raise
+            message = f"{PASSWORD_REFUSED}: {_reason(error)}"
+        login.note_refusal(fork.required_assignment().host, message)
+        raise AnsibleConnectionFailure(message)
+
+
+@contextlib.contextmanager
+def _becoming(connection: Any, command: Any) -> Iterator[None]:
+    """`sudo` and `su` count a wrong password against an account just as a login does."""
+    become = connection.become
+    is_used = become and become.success and become.success in str(command)
+    password = is_used and become.has_option("become_pass") and become.get_option("become_pass")
+    if not password:
+        yield
+        return
+    login = _login_with(connection, become.name, str(password))
+    with login.attempt(AnsibleError, proves_password=True):
+        try:
+            yield
+            return
+        except AnsibleError as error:
+            if not login_errors.is_refusal_by_become(str(error)):
+                raise
+            message = _reason(error)
+        # The host's other commands go on working, so they are no sign that this has changed.
+        login.note_refusal(None, message)
+        raise AnsibleError(message)
+
+
+def _reason(error: Exception) -> str:
+    """From 2.19, Ansible puts these words before the message of a failure to authenticate."""
+    return str(error).removeprefix("Failed to authenticate: ")
+
+
+def _end_retries(connection: Any, attempt: Any, *args: Any, **kwargs: Any) -> Any:
+    """Under its option `retries`, Ansible repeats an `ssh` that fails in any way but this one."""
+    try:
+        code, output, errors = attempt(*args, **kwargs)
+    except AnsibleError as error:
+        if login_errors.is_refusal_by_become(str(error)):
+            raise AnsibleAuthenticationFailure(str(error)) from None
+        if not is_refused_password(connection, error):
+            raise
+        # The words before those of `ssh` depend on how soon it ended.
+        message = str(error).rpartition("over ssh: ")[2]
+    else:
+        message = errors.decode(errors="replace")
+        if code != ssh.FAILED or not is_refused_password(connection, Exception(message)):
+            return code, output, errors
+    raise AnsibleAuthenticationFailure(f"Failed to connect to the host via ssh: {message.strip()}")
+
+
+def _create_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, *args, **kwargs)
+    if compat.builtin_name(action) == "wait_for_connection":
+        compat.wrap(action, "run", functools.partial(_wait_unless_refused, action))
+
+
+def _wait_unless_refused(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
+    """The action would wait out its ten minutes for a login that is no longer tried."""
+    connection = compat.connection_of(action)
+    login = login_of(connection) if hasattr(connection, "terraform_login") else None
+    if login and not compat.task_of(action).check_mode and (objection := login.objection()):
+        return {"failed": True, "msg": objection}
+    return run(*args, **kwargs)
+
+
+def _note_users_batch(play: Any) -> None:
+    global _has_started_users_batch
+    _has_started_users_batch = True
+
+
+def _reconsider_after_batch(run: Any, *args: Any, **kwargs: Any) -> Any:
+    status = run(*args, **kwargs)
+    if _has_started_users_batch:
+        refusals.reconsider(None)
+    return status
