@@ -2,8 +2,8 @@
 
 INSTALL = python3 scripts/install_tools.py
 LINT_TOOLS = lint actionlint
-UNIT_TOOLS = ansible-2.19
-TEST_TOOLS = $(UNIT_TOOLS) ansible-2.17 ansible-2.22 terraform opentofu providers collections ansible-too-old mirror runner for-image
+UNIT_TOOLS = ansible-2.19 collections windows-clients
+TEST_TOOLS = $(UNIT_TOOLS) ansible-2.17 ansible-2.22 terraform opentofu providers ansible-too-old mirror runner for-image
 
 # Cargo picks the features of dependencies by the packages and targets that it is asked for. Every
 # command here asks for the whole workspace with its tests, so the dependencies are compiled once.

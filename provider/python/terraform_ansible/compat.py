@@ -320,6 +320,12 @@ FOR_VAULT = (DECRYPT, InstanceAttribute("ansible.parsing.dataloader", "DataLoade
 
 FOR_SSH_OPTIONS = (SET_CONNECTION_OPTIONS, CREATE_ACTION, _ACTION_TASK, _ACTION_CONNECTION)
 
+FOR_LOGINS = (
+    *FOR_SSH_OPTIONS,
+    RUN_BATCH,
+    WordInSource("ansible.plugins.connection.ssh", "_bare_run"),
+)
+
 FOR_SIDE_CONNECTIONS = (CREATE_ACTION, ADD_INTERNAL_ARGUMENTS, _ACTION_CONNECTION)
 
 FOR_MODULE_DIFFS = (ADD_INTERNAL_ARGUMENTS, WordInSource(_ACTION, "_ansible_diff"), _ACTION_TASK)
@@ -656,6 +662,12 @@ def task_of(action_or_executor: Any) -> Any:
 
 def connection_of(action: Any) -> Any:
     return action._connection
+
+
+def wrap_ssh_attempt(connection: Any, wrapper: Callable[..., Any]) -> None:
+    """Wraps each single start of `ssh`. A plugin that only passes for Ansible's has none."""
+    if hasattr(connection, "_bare_run"):
+        wrap(connection, "_bare_run", wrapper)
 
 
 def has_windows_shell(connection: Any) -> bool:

@@ -20,6 +20,7 @@ from terraform_ansible.control import (
     interlock,
     inventory_cache,
     locks,
+    logins,
     missing_values,
     module_diffs,
     output,
@@ -77,6 +78,7 @@ def _features() -> list[Feature]:
     """Those that this run wants, in the order in which they are installed."""
     features = [
         Feature("the checking of host keys", compat.FOR_SSH_OPTIONS, ssh.install),
+        Feature("the guard on refused passwords", compat.FOR_LOGINS, logins.install),
         Feature(
             "the checking of keys for rsync", compat.FOR_SIDE_CONNECTIONS, side_connections.install
         ),
