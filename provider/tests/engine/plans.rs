@@ -26,6 +26,7 @@ fn secrets_are_in_files_and_every_path_is_the_executors_to_fill_in() {
         "--start-at-task=(none until the Terraform provider has loaded its plugins)",
         "--forks=5",
         "--inventory=/files/inventory.json",
+        "--flush-cache",
         &format!("--extra-vars=@{work}vars.yml"),
         "--extra-vars=@/files/variables.json",
         "--tags=--check",
