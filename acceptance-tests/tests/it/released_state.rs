@@ -216,6 +216,14 @@ impl Case {
 
         // With no registry in the provider's address, OpenTofu opens the state too.
         let state = project.read("terraform.tfstate").replace("registry.terraform.io/", "");
+        let mut parsed: Json = serde_json::from_str(&state).unwrap();
+        let stored = &mut parsed["resources"][0]["instances"][0]["private"];
+        let private = BASE64_STANDARD.decode(stored.as_str().unwrap()).unwrap();
+        // Private state names the folder of the last apply, as on a colleague's machine.
+        let folder = project.folder.to_str().unwrap();
+        let private = String::from_utf8(private).unwrap().replace(folder, "/project");
+        *stored = BASE64_STANDARD.encode(&private).into();
+        let state = format!("{parsed:#}\n");
         project.write("state.json", &state);
         for name in ["terraform.tfstate", "terraform.tfstate.backup", "versions.tf"] {
             let _ = fs::remove_file(project.folder.join(name));
@@ -225,9 +233,6 @@ impl Case {
         let plans = format!("{:#}\n", self.plans_from(fixture).unwrap());
         fs::write(fixture.join("plans.json"), &plans).unwrap();
 
-        let parsed: Json = serde_json::from_str(&state).unwrap();
-        let private = parsed["resources"][0]["instances"][0]["private"].as_str().unwrap();
-        let private = String::from_utf8(BASE64_STANDARD.decode(private).unwrap()).unwrap();
         for text in [state, private, plans] {
             for path in ["/tmp/", tools::repository().to_str().unwrap(), "/.tools/"] {
                 assert!(!text.contains(path), "`{path}` is in {text}");
