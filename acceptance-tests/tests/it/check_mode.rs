@@ -332,10 +332,10 @@ fn lost_handler() {
     project.resource(&format!(
         "playbook = \"lost_handler.yml\"\n{arguments}extra_vars = {{ boom = true }}"
     ));
-    project.apply_fails().lacks("never ran");
-    assert!(host.has("/tmp/reloaded"));
-    // The check is clean, and the plan retries all the same.
+    project.apply_fails().has("still owed");
+    assert!(!host.has("/tmp/reloaded"));
+    // Every task is converged, and the plan retries all the same.
     let mut plan = project.changes();
     plan.has("status = \"failed\" -> \"in_sync\"");
-    assert_eq!(plan.refreshed()["drifted_hosts"], json!([]));
+    assert_eq!(plan.refreshed()["drifted_hosts"], json!(["node1"]));
 }

@@ -44,7 +44,7 @@ fn stall(lab: &Lab, project: &Project) -> Running {
 
 #[track_caller]
 fn stopped_by(cause: &str, project: &Project, output: Output) {
-    let sentence = format!("at \"Slow\" ({cause}). Notified handlers that never ran: \"Reload\".");
+    let sentence = format!("at \"Slow\" ({cause}). Handlers that are still owed: \"Reload\".");
     output.exits(1).has(&sentence);
     let state = project.state();
     assert_eq!(state["status"], "failed");

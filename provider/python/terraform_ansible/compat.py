@@ -148,6 +148,8 @@ DECRYPT = Method("ansible.parsing.vault", "VaultLib.decrypt_and_get_vault_id")
 GET_HOSTS = Method("ansible.inventory.manager", "InventoryManager.get_hosts")
 IS_SELECTED_BY_TAGS = Method("ansible.playbook.taggable", "Taggable.evaluate_tags")
 RUN_BATCH = Method(_QUEUE_MANAGER, "TaskQueueManager.run")
+NOTIFY_HANDLER = Method("ansible.playbook.handler", "Handler.notify_host")
+SET_FACTS = Method("ansible.vars.manager", "VariableManager.set_host_facts")
 
 # The argument that asks a module for a diff.
 DIFF_ARGUMENT = "_ansible_diff"
@@ -175,6 +177,7 @@ IMPORTED_BY_FORKS = (
 
 _ACTION_TASK = InstanceAttribute(_ACTION, "ActionBase._task")
 _ACTION_CONNECTION = InstanceAttribute(_ACTION, "ActionBase._connection")
+_NEEDS_CONNECTION = Name(_ACTION, "ActionBase._requires_connection")
 _EXECUTOR_TASK = InstanceAttribute("ansible.executor.task_executor", "TaskExecutor._task")
 _RUNS_ON_CONTROLLER = Name(_CONNECTION, "NetworkConnectionBase._remote_is_local")
 _HOSTS_OF_BATCH = InstanceAttribute(_STRATEGY, "StrategyBase._hosts_cache")
@@ -187,6 +190,7 @@ _WINDOWS_SHELL = (
 _RESULT_PARTS: tuple[Name, ...]
 _MODULE_START: tuple[Name, ...]
 _LAZY_VALUES: tuple[Name, ...]
+_FACT_CACHE_PLUGIN: tuple[Name, ...]
 # `resident/payload.py` finds a module's name, arguments and code under these words.
 _PAYLOAD_WORDS: tuple[str, ...]
 if ANSIBLE_RELEASE >= (2, 19):
@@ -199,6 +203,7 @@ if ANSIBLE_RELEASE >= (2, 19):
         "ansible._internal._templating._jinja_plugins", "JinjaPluginIntercept.__getitem__"
     )
     _LAZY_VALUES = (Name("ansible._internal._templating._lazy_containers", "_LazyValue"),)
+    _FACT_CACHE_PLUGIN = ()
     _RESULT_PARTS = (
         Name(_TASK_RESULT, "CallbackTaskResult.host"),
         Name(_TASK_RESULT, "CallbackTaskResult.task"),
@@ -214,6 +219,7 @@ else:
     GET_ATTRIBUTE = Method("ansible.template", "AnsibleEnvironment.getattr")
     FIND_JINJA_PLUGIN = Method("ansible.template", "JinjaPluginIntercept.__getitem__")
     _LAZY_VALUES = ()
+    _FACT_CACHE_PLUGIN = (InstanceAttribute("ansible.vars.fact_cache", "FactCache._plugin"),)
     _RESULT_PARTS = (
         InstanceAttribute(_TASK_RESULT, "TaskResult._host"),
         InstanceAttribute(_TASK_RESULT, "TaskResult._task"),
@@ -339,6 +345,34 @@ FOR_LOCKS = (RUN_BATCH, RUN_ACTION)
 CLEAR_FACTS = Method("ansible.vars.manager", "VariableManager.clear_facts")
 
 FOR_INVENTORY_CACHE = (CLEAR_FACTS,)
+
+FOR_FACT_CACHE = (
+    SET_FACTS,
+    CLEAR_FACTS,
+    InstanceAttribute("ansible.vars.manager", "VariableManager._fact_cache"),
+    *_FACT_CACHE_PLUGIN,
+)
+
+FOR_DEBTS = (
+    RUN_BATCH,
+    GET_HOSTS_LEFT,
+    QUEUE_TASK,
+    RUN_META,
+    NOTIFY_HANDLER,
+    CREATE_ACTION,
+    EXECUTE_COMMAND,
+    Name(_STRATEGY, "StrategyBase.search_handlers_by_notification"),
+    Name("ansible.playbook.play", "Play.compile_roles_handlers"),
+    Name(_ACTION, "ActionBase._get_remote_user"),
+    InstanceAttribute(_PLAY_ITERATOR, "PlayIterator._play"),
+    InstanceAttribute("ansible.playbook.task", "Task.implicit"),
+)
+
+FOR_HELD_BACK_TASKS = (CREATE_ACTION, _ACTION_TASK, _ACTION_CONNECTION, _NEEDS_CONNECTION)
+
+FOR_IGNORED_DRIFT = (CREATE_ACTION, _ACTION_TASK, _NEEDS_CONNECTION)
+
+FOR_RETRIES = (CREATE_ACTION, _ACTION_TASK)
 
 FOR_INTERLOCK = (Name("ansible.context", "CLIARGS"), Name("ansible.context", "CLIArgs"))
 
@@ -532,6 +566,33 @@ def batch_of(strategy: Any) -> list[str]:
     return names
 
 
+def play_of(iterator: Any) -> Any:
+    return iterator._play
+
+
+def handlers_for(strategy: Any, iterator: Any, notification: str) -> list[Any]:
+    return list(strategy.search_handlers_by_notification(notification, iterator))
+
+
+def evaluate_handler_names(strategy: Any, iterator: Any) -> None:
+    """Ansible fills in a handler's name when a search first passes it, and this one passes all."""
+    handlers_for(strategy, iterator, "\0")
+
+
+def fact_cache_of(variable_manager: Any) -> Any:
+    """Returns the cache plugin. Before 2.19 it is None if the configured one failed to load."""
+    cache = variable_manager._fact_cache
+    return cache if ANSIBLE_RELEASE >= (2, 19) else getattr(cache, "_plugin", None)
+
+
+def needs_connection(action: Any) -> bool:
+    return bool(action._requires_connection)
+
+
+def remote_user_of(action: Any) -> str:
+    return str(action._get_remote_user())
+
+
 def queue_manager_of(strategy: Any) -> Any:
     return strategy._tqm
 
@@ -550,8 +611,8 @@ def templar_of(action: Any) -> Any:
     return action._templar
 
 
-def run_on_host(action: Any, script: str) -> Any:
-    return action._low_level_execute_command(script)
+def run_on_host(action: Any, script: str, may_become: bool = True) -> Any:
+    return action._low_level_execute_command(script, sudoable=may_become)
 
 
 def pipes_modules_as_usual(action: Any) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from terraform_ansible.compat import Result
-from terraform_ansible.protocol.events import Evaluated, ItemResult
+from terraform_ansible.protocol.events import Evaluated, ItemResult, TaskResult
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ hosts_prepared: list[Callable[[list[Any]], None]] = []
 
 # These get one of the user's plays, before each batch of its hosts.
 before_batch: list[Callable[[Any], None]] = []
+
+# These get each task of the user's plays that has ended on a host, and its result.
+task_ended: list[Callable[[Any, TaskResult], None]] = []
 
 # These run before the last event.
 before_stats: list[Callable[[], None]] = []

@@ -15,7 +15,12 @@ from ansible.release import __version__
 from terraform_ansible import compat, fork, protocol
 from terraform_ansible.control import (
     bystanders,
+    debts,
+    debts_in_checks,
+    fact_cache,
     gap_guard,
+    held_back,
+    ignored_drift,
     inline_playbook,
     interlock,
     inventory_cache,
@@ -27,6 +32,7 @@ from terraform_ansible.control import (
     probes,
     prologue,
     prompts,
+    retries,
     scope,
     side_connections,
     spared_failures,
@@ -76,7 +82,18 @@ def start() -> None:
 
 def _features() -> list[Feature]:
     """Those that this run wants, in the order in which they are installed."""
-    features = [
+    is_apply = settings()["left_out"] is not None
+    features = []
+    if not is_apply:
+        # This comes first, so that every other feature sees the mode that a task really runs in.
+        features.append(
+            Feature("a check that deploys nothing", compat.FOR_HELD_BACK_TASKS, held_back.install)
+        )
+    if is_apply and settings()["debts"]:
+        features.append(Feature("the owing of handlers", compat.FOR_DEBTS, debts.install))
+    if settings()["ignore_rules"]:
+        features.append(Feature("`ignore_drift`", compat.FOR_IGNORED_DRIFT, ignored_drift.install))
+    features += [
         Feature("the checking of host keys", compat.FOR_SSH_OPTIONS, ssh.install),
         Feature("the guard on refused passwords", compat.FOR_LOGINS, logins.install),
         Feature(
@@ -85,6 +102,8 @@ def _features() -> list[Feature]:
         Feature("the selection of hosts", compat.FOR_SCOPE, scope.install),
         Feature("a check that only reads", compat.FOR_MODULE_DIFFS, module_diffs.install),
         Feature("the keeping of cached facts", compat.FOR_INVENTORY_CACHE, inventory_cache.install),
+        Feature("the guard on the fact cache", compat.FOR_FACT_CACHE, fact_cache.install),
+        Feature("a check with no idle retries", compat.FOR_RETRIES, retries.install),
         Feature("the refusal of prompts", compat.FOR_PROMPTS, prompts.install),
         Feature("the report of tasks and results", compat.FOR_EVENTS, callback.install),
         Feature("the tracking of variables", compat.FOR_DATAFLOW, dataflow.install),
@@ -130,11 +149,11 @@ def _features() -> list[Feature]:
         )
     if settings()["lock"]:
         features.append(Feature("the holding of locks", compat.FOR_LOCKS, locks.install))
-    if settings()["left_out"] or settings()["applied"]:
+    if is_apply:
         features.append(
             Feature("the leaving out of hosts", compat.FOR_BYSTANDERS, bystanders.install)
         )
-    if settings()["probes"] and not settings()["left_out"]:
+    if settings()["probes"] and not is_apply:
         features.append(Feature("the running of probes", compat.FOR_PROBES, probes.install))
     if settings()["runners"]:
         features.append(
@@ -144,6 +163,11 @@ def _features() -> list[Feature]:
         # Only this feature reports `recorded`, without which the provider replays nothing.
         features.append(
             Feature("the fast check", compat.FOR_RECORDING, recording.install, is_guard=False)
+        )
+    if not is_apply and settings()["debts"]:
+        # This follows the recording, which then takes its question for a call of its own.
+        features.append(
+            Feature("the search for owed handlers", compat.FOR_DEBTS, debts_in_checks.install)
         )
     features.append(Feature("the start of tasks", compat.FOR_INTERLOCK, interlock.install))
     return features

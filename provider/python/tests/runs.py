@@ -43,7 +43,9 @@ def default_settings(folder):
         "vault": None,
         "scope": {"only": None, "excluded": []},
         "left_out": None,
-        "applied": None,
+        "applied": {"only": None, "excluded": []},
+        "ignore_rules": [],
+        "debts": None,
         "vars_directories": [],
         "lock": None,
         "reach": None,
@@ -88,6 +90,9 @@ class Run:
         )
         return Run(self.exit_code, self.output, self.events[start : end + 1])
 
+
+# A run with this for `left_out` is an apply.
+NOBODY_LEFT_OUT = {"take_part": False, "down": [], "held": [], "values": {}, "has_run_once": False}
 
 NODE = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
 

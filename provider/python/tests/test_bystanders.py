@@ -16,7 +16,8 @@ def apply(root, plays, *, dead=(), left_out=None, check=False, **changes):
         closed.bind(("127.0.0.1", 0))
         nowhere = {"ansible_host": "127.0.0.1", "ansible_port": closed.getsockname()[1]}
         hosts = {name: nowhere if name in dead else runs.NODE for name in HOSTS}
-        own = {"take_part": True, "down": [], "held": ["a"], "values": {}} | (left_out or {})
+        own = {"take_part": True, "down": [], "held": ["a"], "values": {}, "has_run_once": False}
+        own |= left_out or {}
         settings = {} if check else {"scope": {"only": None, "excluded": ["a"]}, "left_out": own}
         runs.lay_out(root, plays, {"all": {"hosts": hosts}}, **settings, **changes)
         return runs.finish(root, runs.start(root, ["--check"] if check else []))

@@ -89,9 +89,12 @@ impl Monitor {
 
     /// Takes one line of the event stream.
     pub fn event(&mut self, line: &[u8]) {
-        let Some(event) = self.trace.parse(line).and_then(|it| it.within(&self.scope)) else {
+        let Some(mut event) = self.trace.parse(line).and_then(|it| it.within(&self.scope)) else {
             return;
         };
+        if let Event::Task(task) = &mut event {
+            task.command = self.mask.message(&task.command);
+        }
         match &event {
             Event::Decrypted { text, values } => self.mask.add_decrypted(text, values),
             // A run that is ended early still releases its locks.

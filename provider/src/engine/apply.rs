@@ -17,7 +17,7 @@ use crate::model::replay::recording::Completeness;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::locks;
 use crate::model::run::outcome::ApplyOutcome;
-use crate::model::state::decision::PlannedAction;
+use crate::model::state::decision::{self, PlannedAction};
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
 use crate::model::support::names::HostName;
@@ -35,7 +35,11 @@ impl Engine {
         action: &PlannedAction,
         narrator: &Narrator,
     ) -> (PrivateState, ApplyOutcome) {
-        let job = Job::new(self, config);
+        let mut job = Job::new(self, config);
+        job.applied = match action.scope() {
+            Some(_) => decision::only_repaired(action, &config.policy, &private),
+            None => decision::applied_hosts(&config.policy, &private, &private.edits),
+        };
         let is_new = private.key().is_none();
         let private = private.at_start_of_apply(&job.config, random::hex(KEY_BYTES));
         let everywhere = &Scope::default();

@@ -25,6 +25,7 @@ use crate::model::run::finished::{FinishedRun, ProcessEnd};
 use crate::model::run::forks;
 use crate::model::run::locks::{self, Claims};
 use crate::model::run::outcome::ApplyOutcome;
+use crate::model::state::decision;
 use crate::model::state::private::PrivateState;
 use crate::model::state::selection::Selection;
 use crate::model::support::problem::Problem;
@@ -198,8 +199,9 @@ impl Driver<'_> {
         scope: &Scope,
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
+        let may_write = self.job.applied.and(applied);
         let mut request = self.request(Purpose::Check, scope, private, &private.pins);
-        request.applied = Some(applied);
+        request.applied = &may_write;
         let known = private.hosts.keys().chain(self.targets.keys());
         let hosts = known.filter(|name| applied.includes(name)).cloned().collect();
         let patience = self.job.config.policy.timeouts.lock;
@@ -216,9 +218,11 @@ impl Driver<'_> {
         scope: &Scope,
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
+        let held = decision::held(&self.job.config.policy, private);
+        let may_write = applied.and(&Scope { only: None, except: held });
         let mut request = self.request(Purpose::Check, scope, private, &private.pins);
         request.recorded_at = recorded_at;
-        request.applied = Some(applied);
+        request.applied = &may_write;
         if apply.trace.locks.claims != Claims::NeverMade {
             request.lock = self.lock_owner.as_ref().map(|it| it.for_check_after(&apply.trace));
         }
@@ -309,7 +313,7 @@ impl Driver<'_> {
             private,
             pins,
             forks: self.forks,
-            applied: None,
+            applied: &self.job.applied,
             has_bystanders: false,
             lock: None,
             recorded_at: None,

@@ -8,6 +8,7 @@ use crate::ansible::paths::Paths;
 use crate::ansible::plan;
 use crate::ansible::toolchain::{Launch, Settings, Toolchain};
 use crate::model::config::Config;
+use crate::model::hosts::scope::Scope;
 use crate::model::state::inputs::layout::{Layout, ProjectFiles};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
@@ -20,6 +21,9 @@ pub struct Job<'a> {
     pub files: ProjectFiles,
     pub launch: Launch,
     pub mask: Mask,
+    /// The hosts that have had this very playbook and these arguments. A new job assumes that none
+    /// has, so that its checks write nothing.
+    pub applied: Scope,
 }
 
 impl<'a> Job<'a> {
@@ -32,7 +36,8 @@ impl<'a> Job<'a> {
             folder: files.working_folder.clone(),
             variables: config.run.environment.clone(),
         };
-        Job { engine, mask: Mask::new(config.credentials.secrets()), config, paths, files, launch }
+        let mask = Mask::new(config.credentials.secrets());
+        Job { engine, config, paths, files, launch, mask, applied: Scope::no_host() }
     }
 
     pub fn layout(&self) -> Layout {

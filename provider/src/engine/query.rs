@@ -21,9 +21,11 @@ impl Engine {
         let mut job = Job::new(self, config);
         let checking = query::host_key_checking(&config.credentials, &self.default_credentials);
         job.config.credentials.ssh.host_key_checking = Some(checking);
+        // A query is never applied, so `check_mode: false` is how it asks for a task to run.
+        job.applied = Scope::default();
         job.verify_files()?;
 
-        let nothing = PrivateState::default();
+        let nothing = PrivateState::before_query();
         let selection = Selection::for_check(&job.config, job.locate(&nothing).await, &nothing);
         let mut check = None;
         if let Some(scope) = &selection.present {

@@ -17,6 +17,7 @@ use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
 use crate::model::replay::routing::Replayed;
 use crate::model::run::finished::FinishedRun;
+use crate::model::state::decision;
 use crate::model::state::private::PrivateState;
 use crate::model::state::refresh::{RefreshResult, may_use_recording, without_check};
 use crate::model::state::selection::Selection;
@@ -48,8 +49,9 @@ impl Engine {
         let private = private.at_time(&config.policy, Timestamp::now());
         let config = &mut config.clone();
         config.policy.end_rules(&private.expired);
-        let job = Job::new(self, &self.in_this_checkout(config, &private.inputs));
+        let mut job = Job::new(self, &self.in_this_checkout(config, &private.inputs));
         let mut checkout = self.checkout(config, &private.inputs);
+        job.applied = decision::applied_hosts(&config.policy, &private, &checkout.edits);
         let mut result = match without_check(&config.policy, &private, obstacle) {
             Some(result) => result,
             None => job.look_at_hosts(&private, &mut checkout).await,

@@ -95,7 +95,6 @@ impl Driver<'_> {
             purpose: Purpose::Survey,
             scope: &Scope::default(),
             worker: Some(&workers.first),
-            applied: None,
             lock: None,
             recorded_at: None,
             ..request.clone()

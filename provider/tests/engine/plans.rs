@@ -22,7 +22,6 @@ fn secrets_are_in_files_and_every_path_is_the_executors_to_fill_in() {
 
     let work = format!("/mounted{}", resource.path("").display());
     let expected = [
-        "--force-handlers",
         "--start-at-task=(none until the Terraform provider has loaded its plugins)",
         "--forks=5",
         "--inventory=/files/inventory.json",

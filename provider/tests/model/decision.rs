@@ -126,8 +126,8 @@ fn state_stays_small_however_much_has_drifted() {
 #[test]
 fn private_state_from_a_newer_release_is_not_guessed_at() {
     assert_eq!(
-        PrivateState::decode(br#"{"version": 3, "memory": []}"#),
-        Err(DecodeError::Newer(3))
+        PrivateState::decode(br#"{"version": 4, "memory": []}"#),
+        Err(DecodeError::Newer(4))
     );
     assert!(matches!(PrivateState::decode(b"{"), Err(DecodeError::Damaged(_))));
 }

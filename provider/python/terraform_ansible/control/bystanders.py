@@ -20,9 +20,6 @@ from terraform_ansible.report import other_hosts, tasks
 
 def install() -> None:
     compat.RUN_TASK.wrap(_run_in_check_mode)
-    if not settings()["left_out"]:
-        # This is one of the apply's checks, in which only `check_mode: false` has to be taken back.
-        return
     compat.QUEUE_TASK.wrap(_queue_as_in_a_check)
     compat.GET_HOSTS_LEFT.wrap(_put_bystanders_last)
     compat.MAKE_BATCHES.wrap(_give_bystanders_own_batches)
@@ -37,7 +34,7 @@ def _only_reads(task: Any) -> bool:
 
 def _run_in_check_mode(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
     task = compat.task_of(executor)
-    is_left_out = scope.is_left_out_by_apply(fork.required_assignment().host)
+    is_left_out = scope.is_bystander(fork.required_assignment().host)
     # The tasks that an include loads are shared by all hosts, and would inherit its check mode.
     if is_left_out and not isinstance(task, TaskInclude):
         task.check_mode = not _only_reads(task)
@@ -50,7 +47,8 @@ def _queue_as_in_a_check(
 ) -> Any:
     if scope.is_bystander(host.name):
         variables["ansible_check_mode"] = True
-        if task.run_once and not _has_only_bystanders(compat.batch_of(strategy)):
+        is_picked = not scope.is_passed_over(host.name)
+        if task.run_once and not (is_picked or _has_only_bystanders(compat.batch_of(strategy))):
             # No other host has come to this task, and none may get its result or its failure.
             task = task.copy()
             task.run_once = False
@@ -63,7 +61,7 @@ def _has_only_bystanders(names: list[str]) -> bool:
 
 def _put_bystanders_last(get: Any, strategy: Any, iterator: Any) -> Any:
     """`run_once` picks the first of these hosts. The lists that templates see keep their order."""
-    return sorted(get(strategy, iterator), key=lambda host: scope.is_bystander(host.name))
+    return sorted(get(strategy, iterator), key=lambda host: scope.is_passed_over(host.name))
 
 
 def _give_bystanders_own_batches(make: Any, executor: Any, play: Any) -> Any:
@@ -73,8 +71,8 @@ def _give_bystanders_own_batches(make: Any, executor: Any, play: Any) -> Any:
         return batches
     hosts = [host for batch in batches for host in batch]
     positions = {host.name: position for position, host in enumerate(hosts)}
-    bystanders = [host for host in reversed(hosts) if scope.is_bystander(host.name)]
-    with scope.without_bystanders():
+    bystanders = [host for host in reversed(hosts) if scope.is_passed_over(host.name)]
+    with scope.without_passed_over():
         real_batches = make(executor, play)
 
     merged = []

@@ -19,6 +19,10 @@ _inventory: Any = None
 _only: frozenset[str] | None = None
 _excluded: frozenset[str] = frozenset()
 
+# See `is_applied`. None stands for every host that is not withheld.
+_applied: frozenset[str] | None = None
+_withheld: frozenset[str] = frozenset()
+
 # It is None unless the hosts outside the scope are bystanders. Those that it names are not.
 _down: frozenset[str] | None = None
 
@@ -27,12 +31,18 @@ _elsewhere: frozenset[str] = frozenset()
 
 _applies_scope = True
 
+# While `without_passed_over` is in force, no play has those bystanders.
+_hides_passed_over = False
+
 _hosts_by_alias: dict[str, list[Any]] = {}
 
 
 def install() -> None:
-    global _only, _excluded, _down, _elsewhere
-    scope = settings()["scope"]
+    global _only, _excluded, _down, _elsewhere, _applied, _withheld
+    scope, applied = settings()["scope"], settings()["applied"]
+    if applied["only"] is not None:
+        _applied = frozenset(applied["only"])
+    _withheld = frozenset(applied["excluded"])
     if scope["only"] is not None:
         _only = frozenset(scope["only"])
     _excluded = frozenset(scope["excluded"])
@@ -61,12 +71,14 @@ def is_bystander(host: str) -> bool:
     return not _is_in_scope(host)
 
 
-def is_left_out_by_apply(host: str) -> bool:
-    """This also holds in the checks that go before and after the playbook, which have all hosts."""
-    applied = settings()["applied"]
-    if applied is None:
-        return is_bystander(host)
-    return host in applied["excluded"] or not (applied["only"] is None or host in applied["only"])
+def is_applied(host: str) -> bool:
+    """Whether the host has had this playbook with these arguments, and is not held."""
+    return host not in _withheld and (_applied is None or host in _applied)
+
+
+def is_withheld(host: str) -> bool:
+    """Whether the host is known to be held, or to have missed an apply."""
+    return host in _withheld
 
 
 def is_excluded(host: str) -> bool:
@@ -74,14 +86,25 @@ def is_excluded(host: str) -> bool:
     return is_elsewhere(host) or not (_is_in_scope(host) or is_bystander(host))
 
 
+def is_passed_over(host: str) -> bool:
+    """Whether the host is a bystander that gives up its place among the hosts of a play.
+
+    `run_once` picks the first host of each batch. So a host that a repair merely has no need of
+    keeps its place, or the task would move to a host on which no whole run has ever run it.
+    """
+    left_out = settings()["left_out"]
+    keeps_place = left_out is not None and left_out["has_run_once"] and is_applied(host)
+    return is_bystander(host) and not keeps_place
+
+
 @contextlib.contextmanager
-def without_bystanders() -> Iterator[None]:
-    global _down
-    down, _down = _down, None
+def without_passed_over() -> Iterator[None]:
+    global _hides_passed_over
+    _hides_passed_over = True
     try:
         yield
     finally:
-        _down = down
+        _hides_passed_over = False
 
 
 def hosts_before_scope(play: Any) -> list[str]:
@@ -127,4 +150,6 @@ def _get_hosts(
     leaves_out_none = _only is None and not _excluded and not _elsewhere
     if ignore_limits or inventory is not _inventory or leaves_out_none or not _applies_scope:
         return hosts
+    if _hides_passed_over:
+        hosts = [host for host in hosts if not is_passed_over(host.name)]
     return [host for host in hosts if not is_excluded(host.name)]

@@ -44,6 +44,10 @@ class Event(TypedDict, total=False):
     evaluated: Evaluated
     result: TaskResult
     exit: Exit
+    held_back: TaskOnHost
+    left_alone: TaskOnHost
+    owed: Owed
+    debt_dropped: DebtDropped
     file: FileUse
     controller_step: ControllerStep
     decrypted: Decrypted
@@ -254,9 +258,13 @@ class Task(TypedDict):
     when: str
     # Whether it has a literal `changed_when: false`.
     never_changes: bool
+    # Whether it has `run_once`, or a template there.
+    run_once: bool
     # Whether it really runs in this check, because of `probes`.
     probe: bool
     notifies: list[str]
+    # The command that it runs on its own host, as written. It is empty if there is none to show.
+    command: str
     # See `report.structure.Position`.
     includes: list[str]
     rescued_by: list[str]
@@ -274,6 +282,42 @@ class Acted(TypedDict):
 
     host: str
     task: str
+
+
+class TaskOnHost(TypedDict):
+    """The task that is under way on a host."""
+
+    host: str
+    task: str
+
+
+class Debt(TypedDict):
+    """A handler that was notified on a host and has not succeeded. All else in it is a digest."""
+
+    id: str
+    # See `DebtSettings`.
+    owners: list[str]
+    playbook: str
+    # See `control.debt_names` for the rest.
+    play: str
+    handler: str
+    handler_name: str
+    notifier: str
+    change: str
+
+
+class Owed(TypedDict):
+    """These are now all the debts of the host."""
+
+    host: str
+    debts: list[Debt]
+
+
+class DebtDropped(TypedDict):
+    """The host was owed a handler that the playbook no longer has."""
+
+    host: str
+    handler: str
 
 
 class Lookup(TypedDict):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
-from terraform_ansible.protocol.events import Place
+from terraform_ansible.protocol.events import Debt, Place
 
 
 class Settings(TypedDict):
@@ -30,8 +30,13 @@ class Settings(TypedDict):
     scope: ScopeSettings
     # Only a run that changes the hosts has these.
     left_out: LeftOutSettings | None
-    # A check that is part of an apply has that apply's scope here. It writes on no other host.
-    applied: ScopeSettings | None
+    # The hosts that have had this playbook with these arguments, and are not held. A check writes
+    # on no other host, and an apply overwrites on all others what `ignore_rules` match.
+    applied: ScopeSettings
+    # The rules of `ignore_drift` that are in force.
+    ignore_rules: list[IgnoreRuleSettings]
+    # It is None in a run that neither pays nor looks for owed handlers.
+    debts: DebtSettings | None
     vars_directories: list[str]
     lock: LockSettings | None
     reach: ReachSettings | None
@@ -83,6 +88,24 @@ class ScopeSettings(TypedDict):
     excluded: list[str]
 
 
+class IgnoreRuleSettings(TypedDict):
+    """Each field is a glob. None matches everything."""
+
+    host: str | None
+    task: str | None
+    path: str | None
+
+
+class DebtSettings(TypedDict):
+    # A debt is this playbook's if it has one of these two digests. The first stands for the
+    # resource, and the second for the playbook's place and arguments.
+    owners: list[str]
+    # The digest of the name of the playbook's file.
+    playbook: str
+    # By host, the debts that state has.
+    owed: dict[str, list[Debt]]
+
+
 class WorkerSettings(TypedDict):
     # The other workers' hosts, whether or not they are in the run's scope.
     elsewhere: list[str]
@@ -105,6 +128,8 @@ class LeftOutSettings(TypedDict):
     held: list[str]
     # By host, what it takes to get each variable that other hosts are known to read.
     values: dict[str, dict[str, Literal["inventory", "unseen", "check", "apply"]]]
+    # Whether the playbook is known to have `run_once`.
+    has_run_once: bool
 
 
 class LockSettings(TypedDict):

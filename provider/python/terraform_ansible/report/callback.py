@@ -16,7 +16,7 @@ from ansible.plugins.callback import CallbackBase
 from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import probes
 from terraform_ansible.protocol.channel import emit
-from terraform_ansible.protocol.events import ItemResult, Status, Tally
+from terraform_ansible.protocol.events import ItemResult, Status, Tally, TaskResult
 from terraform_ansible.report import inventory, local_inputs, results, structure, tasks
 
 Parameters = ParamSpec("Parameters")
@@ -209,20 +209,19 @@ class EventCallback(CallbackBase):
         # A loop can fail or change as a whole though no item did.
         if not any(item["status"] == whole["status"] for item in items):
             items.append(whole)
-        emit(
-            {
-                "result": {
-                    "host": result.host,
-                    "task": compat.id_of(task),
-                    "at": time.time(),
-                    "status": whole["status"],
-                    "steps": items,
-                    "ignored": ignored,
-                    "notify": tasks.as_list(task.notify),
-                    "delegated": bool(task.delegate_to),
-                }
-            }
-        )
+        described: TaskResult = {
+            "host": result.host,
+            "task": compat.id_of(task),
+            "at": time.time(),
+            "status": whole["status"],
+            "steps": items,
+            "ignored": ignored,
+            "notify": tasks.as_list(task.notify),
+            "delegated": bool(task.delegate_to),
+        }
+        emit({"result": described})
+        for on_ended in hooks.task_ended:
+            on_ended(task, described)
 
 
 def _names(hosts: list[Any]) -> list[str]:

@@ -15,17 +15,25 @@ from typing import Any
 from ansible import constants, context
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from terraform_ansible import compat, fork
+from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.report import dataflow, local_inputs, rsync_filter, tasks
 
 # A task with one of these makes all of `dest`. Without one, `dest` is another word for `path`.
 _ARGUMENTS_WITH_CONTENT = ("src", "content", "url", "path")
 
+_inventory: Any = None
+
 
 def install() -> None:
+    hooks.playbook_loaded.append(_remember_inventory)
     compat.CREATE_ACTION.wrap(_observe_new_action)
     compat.ADD_INTERNAL_ARGUMENTS.wrap(_report_source_of_rsync)
+
+
+def _remember_inventory(playbook: Any) -> None:
+    global _inventory
+    _inventory = compat.inventory_of(playbook.get_plays()[0])
 
 
 def _observe_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
@@ -43,8 +51,8 @@ def _run_and_report(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
 
     # An action can take arguments out.
     arguments = dict(task.args)
-    is_errand = not _is_local(action) or _is_errand(task, kwargs.get("task_vars") or {})
-    if is_errand:
+    serves_others = not _is_local(action) or is_errand(task)
+    if serves_others:
         _report_sources(action, arguments)
     if task.check_mode:
         return run(*args, **kwargs)
@@ -60,7 +68,7 @@ def _run_and_report(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
     if "dest" in arguments and any(key in arguments for key in _ARGUMENTS_WITH_CONTENT):
         products += [arguments["dest"], result.get("dest")]
     after = _existing(action, [*named, result.get("dest"), result.get("path")])
-    may_have_built = bool(result.get("changed") and (is_errand or context.CLIARGS.get("check")))
+    may_have_built = bool(result.get("changed") and (serves_others or context.CLIARGS.get("check")))
     if before or after or may_have_built:
         assignment = fork.required_assignment()
         emit(
@@ -70,7 +78,7 @@ def _run_and_report(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
                     "task": assignment.task,
                     "started": started,
                     "ended": time.time(),
-                    "is_errand": is_errand,
+                    "is_errand": serves_others,
                     "may_have_built": may_have_built,
                     "paths": sorted(before | after),
                     "products": sorted(filter(_is_file, _existing(action, products))),
@@ -84,12 +92,11 @@ def _is_local(action: Any) -> bool:
     return bool(compat.connection_of(action).transport == "local")
 
 
-def _is_errand(task: Any, variables: Mapping[str, Any]) -> bool:
+def is_errand(task: Any) -> bool:
     """Whether a task on the controller serves other hosts, and does not manage the controller."""
     host = fork.required_assignment().host
     if host in constants.LOCALHOST:
-        listed = variables.get("groups", {}).get("all", [])
-        return any(name not in constants.LOCALHOST for name in listed)
+        return any(name not in constants.LOCALHOST for name in _inventory.hosts)
     written = task.get_ds()
     asks_for_controller = isinstance(written, Mapping) and written.get("connection") == "local"
     return asks_for_controller or task.delegate_to not in (None, "", host)

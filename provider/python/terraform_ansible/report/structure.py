@@ -50,6 +50,12 @@ def blocks_with_rescue(task: Any) -> list[Any]:
     return [each for each in _ancestors(task) if isinstance(each, Block) and each.rescue]
 
 
+def dynamic_includes_of(task: Any) -> list[Any]:
+    """Returns the includes that loaded the task while its play ran, from the innermost on."""
+    includes = (each for each in _ancestors(task) if isinstance(each, TaskInclude))
+    return [include for include in includes if not include.statically_loaded]
+
+
 def is_selected(task: Any, play: Any) -> bool:
     """Whether `tags` and `skip_tags` leave the task in. If its tags need variables, they may."""
     if any("{" in str(tag) for tag in task.tags or []):

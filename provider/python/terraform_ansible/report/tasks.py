@@ -11,6 +11,8 @@ from terraform_ansible import compat
 from terraform_ansible.protocol.events import Task
 from terraform_ansible.report import structure
 
+_COMMAND_MODULES = ("command", "shell", "raw", "script", "win_command", "win_shell")
+
 
 def describe(task: Any, is_probe: bool) -> Task:
     position = structure.position_of(task)
@@ -30,8 +32,10 @@ def describe(task: Any, is_probe: bool) -> Task:
         "registers": as_list(task.register),
         "when": " and ".join(map(str, task.when or [])),
         "never_changes": never_changes(task),
+        "run_once": bool(task.run_once),
         "probe": is_probe,
         "notifies": as_list(task.notify),
+        "command": _written_command(task),
         "includes": position.includes,
         "rescued_by": position.rescued_by,
         "rescues": position.rescues,
@@ -62,6 +66,22 @@ def as_list(keyword: Any) -> list[str]:
     if isinstance(keyword, str):
         return [keyword]
     return list(map(str, keyword))
+
+
+def _written_command(task: Any) -> str:
+    """Only a command's text tells a user whether it reads. A module's name says what it does."""
+    if task.no_log or task.delegate_to:
+        return ""
+    arguments = {name: value for name, value in task.args.items() if isinstance(value, str | list)}
+    if short_action(task) == "uri":
+        is_read = str(arguments.get("method", "GET")).upper() in ("GET", "HEAD")
+        return f"GET {arguments['url']}" if is_read and "url" in arguments else ""
+    if short_action(task) not in _COMMAND_MODULES:
+        return ""
+    command = compat.free_form_argument(task) or arguments.get("cmd") or arguments.get("argv")
+    words = command if isinstance(command, list) else [command]
+    # A word of another type is a vault's value.
+    return " ".join(word if isinstance(word, str) else "..." for word in words if word)
 
 
 def _names_that_notify(handler: Any) -> list[str]:

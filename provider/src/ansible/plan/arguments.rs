@@ -19,10 +19,7 @@ pub struct CommandLine {
 
 pub fn command_line(request: &RunRequest, access: &AccessPlan) -> CommandLine {
     let mut line = CommandLine::default();
-    if request.purpose == Purpose::Apply {
-        // A handler that a failure cancels is lost for good, since its task has converged.
-        line.flag("--force-handlers");
-    } else {
+    if request.purpose != Purpose::Apply {
         line.flag("--check");
         line.flag("--diff");
     }

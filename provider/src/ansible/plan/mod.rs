@@ -4,6 +4,7 @@
 
 pub mod access;
 mod arguments;
+mod debts;
 mod environment;
 
 use std::collections::BTreeMap;
@@ -28,8 +29,8 @@ use crate::model::hosts::targets::Targets;
 use crate::model::replay::origin::Origin;
 use crate::model::run::locations::{self, Locations, private};
 use crate::model::run::settings::{
-    LeftOutSettings, LockSettings, ReachSettings, ScopeSettings, Settings, SshSettings,
-    WatchSettings, WorkerSettings,
+    LeftOutSettings, LockSettings, ReachSettings, Settings, SshSettings, WatchSettings,
+    WorkerSettings,
 };
 use crate::model::state::inputs::edits::VARIABLE_FOLDERS;
 use crate::model::state::inputs::layout::ProjectFiles;
@@ -64,8 +65,8 @@ pub struct RunRequest<'a> {
     pub requirements: Option<&'a OsStr>,
     pub targets: &'a Targets,
     pub scope: &'a Scope,
-    /// The scope of the apply that a check is part of, if it is.
-    pub applied: Option<&'a Scope>,
+    /// See [`Settings::applied`].
+    pub applied: &'a Scope,
     pub private: &'a PrivateState,
     /// The keys to trust. An earlier run may have added to those of `private`.
     pub pins: &'a Pins,
@@ -249,6 +250,7 @@ fn settings<'a>(
     let as_text = |path: &PathBuf| locations::local(path).to_string_lossy().into_owned();
     let movable = request.recorded_at.into_iter().flat_map(Origin::movable_folders);
     let looks_at_hosts = matches!(request.purpose, Purpose::Check | Purpose::ListWatchedPaths);
+    let rules_in_force = policy.ignore_drift.iter().filter(|rule| !rule.has_ended);
     let mut settings = Settings {
         events: private(EVENTS),
         folders: locations::PARENTS.map(Into::into).into(),
@@ -266,7 +268,9 @@ fn settings<'a>(
             .then(|| as_text(&request.playbook.path)),
         vault: request.vault.map(|_| private(VAULT)),
         scope: request.scope.into(),
-        applied: request.applied.map(ScopeSettings::from),
+        applied: request.applied.into(),
+        ignore_rules: rules_in_force.map(Into::into).collect(),
+        debts: debts::settings(request),
         left_out: None,
         vars_directories: request.files.vars_directories.iter().map(as_text).collect(),
         lock: request.lock.clone(),
@@ -289,6 +293,7 @@ fn settings<'a>(
             down: selection::down(request.targets, request.private),
             held: decision::held(policy, request.private),
             values: request.private.needs.sources.clone(),
+            has_run_once: request.private.needs.has_run_once,
         });
         let wait = policy.timeouts.connect;
         settings.reach = Some(ReachSettings {

@@ -56,7 +56,7 @@ struct FindingDetails {
 pub fn add(resource: &mut ResourceSummary, refreshed: &Attributes, planned: Option<&Attributes>) {
     match serde_json::from_str::<Details>(&text(&refreshed.details)) {
         Ok(details) if details.version == DETAILS_VERSION => add_from_details(resource, details),
-        // Release 0.1.0 has no `details`, and a later one may have another version of it.
+        // The first release has no `details`, and a later one may have another version of it.
         _ => add_from_other_attributes(resource, refreshed, planned),
     }
     resource.findings = fleet::group(&resource.found);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 use wildmatch::WildMatch;
 
+use crate::model::support::mask::HIDDEN;
 use crate::model::support::names::HostName;
 
 /// A timeout must be shorter than this, so that no deadline overflows.
@@ -185,15 +186,21 @@ impl Policy {
 }
 
 impl IgnoreRule {
-    /// Whether the rule covers a finding. A task in a role is labelled `role : name`, and the rule
-    /// may name it with or without the role.
+    /// Whether the rule covers a finding. A task in a role is labelled `role : name`, and one that
+    /// runs again `name (2)`. The rule may name it with or without either addition.
     pub fn matches(&self, host: &str, task: &str, path: Option<&str>) -> bool {
-        let task_without_role = task.split_once(" : ").map(|(_, name)| name);
+        let labels = [task, without_occurrence(task)];
+        let without_role = labels.map(|label| label.split_once(" : ").map(|(_, name)| name));
+        let mut names = labels.map(Some).into_iter().chain(without_role);
         !self.has_ended
             && field_matches(&self.host, Some(host))
-            && field_matches(&self.path, path)
-            && (field_matches(&self.task, Some(task))
-                || field_matches(&self.task, task_without_role))
+            && field_matches(&self.path_glob(), path)
+            && names.any(|name| field_matches(&self.task, name))
+    }
+
+    /// A path that was copied from a plan can have `(hidden)`, which stands for any text.
+    pub fn path_glob(&self) -> Option<String> {
+        self.path.as_ref().map(|glob| glob.replace(HIDDEN, "*"))
     }
 }
 
@@ -227,6 +234,13 @@ fn deserialize_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration,
     parse_duration(&text).ok_or_else(|| D::Error::custom("not a duration"))
 }
 
+fn without_occurrence(label: &str) -> &str {
+    match label.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (")) {
+        Some((first, number)) if number.parse::<usize>().is_ok_and(|number| number > 1) => first,
+        _ => label,
+    }
+}
+
 fn field_matches(glob: &Option<String>, text: Option<&str>) -> bool {
     match glob {
         Some(glob) => text.is_some_and(|text| WildMatch::new(glob).matches(text)),
@@ -249,5 +263,16 @@ mod tests {
         assert!(matches(json!({"task": "app : *", "path": "/etc/*.conf", "host": "web?"})));
         assert!(!matches(json!({"task": "Write*", "host": "db*"})));
         assert!(!rule(json!({"path": "*"})).matches("web1", "Start", None));
+    }
+
+    #[test]
+    fn an_ignore_rule_covers_each_run_of_its_task_unless_it_names_one() {
+        let matches = |task: &str, label| {
+            IgnoreRule { task: Some(task.into()), ..Default::default() }.matches("a", label, None)
+        };
+        assert!(matches("Write", "Write (2)") && matches("Write", "app : Write (12)"));
+        assert!(matches("Write (2)", "Write (2)"));
+        assert!(!matches("Write (2)", "Write") && !matches("Write (2)", "Write (3)"));
+        assert!(!matches("Write", "Write (motd)"));
     }
 }

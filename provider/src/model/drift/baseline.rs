@@ -71,6 +71,8 @@ pub fn learn(
             continue;
         }
         let applied = apply.hosts.get(name).unwrap_or(&nothing).outcomes.iter();
+        let left_alone = applied.clone().filter(|outcome| outcome.left_drift_alone);
+        let left_alone: HashSet<_> = left_alone.map(|outcome| &outcome.key).collect();
         let failed = applied.filter(|outcome| outcome.status == TaskStatus::Failed);
         let failed_in_apply: HashSet<_> = failed.map(|outcome| &outcome.key).collect();
 
@@ -82,6 +84,10 @@ pub fn learn(
         };
         let mut listed = unread_watched_paths(checked, policy, check);
         for signal in signals(trace, checked, ending) {
+            // As a habit, the edit would stay hidden after its rule has ended.
+            if left_alone.contains(&signal.outcome.key) && signal.is_ignored(name, policy) {
+                continue;
+            }
             let fails_anyway = failed_in_apply.contains(&signal.outcome.key);
             listed.extend(blind_spot_of_habit(&signal, fails_anyway, &coverage[name]));
             baseline.add(&signal, salt);
@@ -199,6 +205,11 @@ impl Baseline {
         self.marks_of(signal, salt).iter().any(|mark| self.marks.contains(mark))
     }
 
+    /// Whether the task of `signal` gave a signal of this other `kind` after the last apply.
+    pub fn has_as(&self, kind: SignalKind, signal: &Signal, salt: &str) -> bool {
+        self.has(&signal.with_kind(kind), salt)
+    }
+
     fn add(&mut self, signal: &Signal, salt: &str) {
         if !matches!(signal.kind, SignalKind::Handler | SignalKind::BlindSpot(_)) {
             self.marks.extend(self.marks_of(signal, salt));
@@ -260,5 +271,5 @@ fn blind_spot_of_habit(
         SignalKind::Failed | SignalKind::Fatal => BlindSpotReason::FailsInCheck,
         SignalKind::Unreachable => BlindSpotReason::Unreachable,
     };
-    Some(signal.blind_spot(reason).with_root(coverage.root_of(signal.outcome)))
+    Some(signal.blind_spot(reason, coverage))
 }

@@ -1,11 +1,8 @@
 //! What a check cannot vouch for, and how to mend that.
 
-use std::collections::BTreeSet;
-
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::run::event::Task;
+use super::probes::{Hint, Offer};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct BlindSpot {
@@ -15,9 +12,9 @@ pub struct BlindSpot {
     /// The task that the trouble starts at, if that is another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<Root>,
-    /// The entry of `probes` that would make the task itself run.
+    /// The probe that would make the task itself run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub probe: Option<String>,
+    pub offer: Option<Offer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -30,6 +27,7 @@ pub enum BlindSpotReason {
     NeverSettles,
     NeverSettlesFile,
     Skipped,
+    HeldBack,
     AvoidsCheckMode,
     /// What it does, or whether it runs, depends on its root.
     #[serde(rename = "depends_on_skipped")]
@@ -53,10 +51,12 @@ pub struct Root {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RootKind {
-    /// Check mode made up its result. `probe` is the entry of `probes` that would make it run.
+    /// Check mode made up its result. `offer` is the probe that would make it run.
     Skipped {
-        probe: Option<String>,
+        offer: Option<Offer>,
     },
+    /// Check mode made up its result, against its `check_mode: false`.
+    HeldBack,
     ReadsCheckMode,
     Fails,
     /// It reports a change, so its handlers run whether or not they have work to do.
@@ -65,7 +65,7 @@ pub enum RootKind {
 
 impl BlindSpot {
     pub fn new(reason: BlindSpotReason, task: &str) -> BlindSpot {
-        BlindSpot { reason, task: task.to_owned(), root: None, probe: None }
+        BlindSpot { reason, task: task.to_owned(), root: None, offer: None }
     }
 
     /// For a task that has no fault of its own but to depend on `root`.
@@ -89,6 +89,9 @@ impl BlindSpot {
             (BlindSpotReason::DependsOnRoot, RootKind::Skipped { .. }) => {
                 format!("depends on \"{task}\", a task that check mode skips")
             }
+            (BlindSpotReason::DependsOnRoot, RootKind::HeldBack) => {
+                format!("depends on \"{task}\", which no check runs on a held host")
+            }
             (BlindSpotReason::DependsOnRoot, RootKind::ReadsCheckMode) => {
                 format!("depends on \"{task}\", which reads `ansible_check_mode`")
             }
@@ -104,9 +107,8 @@ impl BlindSpot {
     }
 
     pub fn hint(&self) -> String {
-        let probes: BTreeSet<_> = self.probes().collect();
-        match probes_hint(&probes) {
-            Some(hint) => hint,
+        match Hint::new(self.offers()) {
+            Some(hint) => hint.in_one_line(),
             None => self.hint_without_probes().to_owned(),
         }
     }
@@ -115,6 +117,9 @@ impl BlindSpot {
         match (self.reason, self.root.as_ref().map(|root| &root.kind)) {
             (BlindSpotReason::DependsOnRoot, Some(RootKind::ReadsCheckMode)) => {
                 BlindSpotReason::AvoidsCheckMode.hint()
+            }
+            (BlindSpotReason::DependsOnRoot, Some(RootKind::HeldBack)) => {
+                BlindSpotReason::HeldBack.hint()
             }
             (BlindSpotReason::DependsOnRoot, Some(RootKind::Fails)) => {
                 BlindSpotReason::NotReached.hint()
@@ -126,13 +131,13 @@ impl BlindSpot {
         }
     }
 
-    /// The entries of `probes` that would help.
-    pub fn probes(&self) -> impl Iterator<Item = &str> {
+    /// The probes that would help.
+    pub fn offers(&self) -> impl Iterator<Item = &Offer> {
         let of_root = match self.root.as_ref().map(|root| &root.kind) {
-            Some(RootKind::Skipped { probe }) => probe.as_deref(),
+            Some(RootKind::Skipped { offer }) => offer.as_ref(),
             _ => None,
         };
-        self.probe.as_deref().into_iter().chain(of_root)
+        self.offer.iter().chain(of_root)
     }
 }
 
@@ -176,6 +181,10 @@ impl BlindSpotReason {
                 "Use a module that supports check mode, add `creates` or `removes`, \
                  or set `check_mode: false` if it only reads.",
             ),
+            BlindSpotReason::HeldBack => (
+                "has `check_mode: false` and could write, so no check runs it on a held host",
+                "Give the task `changed_when: false` if it only reads.",
+            ),
             BlindSpotReason::AvoidsCheckMode => (
                 "has a condition on `ansible_check_mode`",
                 "Remove the condition if the task works in check mode.",
@@ -215,36 +224,5 @@ impl BlindSpotReason {
                  need a playbook that uses `become`.",
             ),
         }
-    }
-}
-
-/// The entry of `probes` for a task, if it could be a probe and is none yet.
-pub fn probe_for(task: &Task) -> Option<String> {
-    (task.never_changes && !task.probe).then(|| task.label())
-}
-
-/// Gives the line to paste, if there is anything to put in it.
-pub fn probes_hint(probes: &BTreeSet<&str>) -> Option<String> {
-    let subject = match probes.len() {
-        0 => return None,
-        1 => "this task only reads",
-        _ => "these tasks only read",
-    };
-    let entries = probes.iter().map(|probe| hcl_string(probe)).join(", ");
-    Some(format!("If {subject}, add to the resource: probes = [{entries}]"))
-}
-
-fn hcl_string(text: &str) -> String {
-    serde_json::Value::from(text).to_string().replace("${", "$${").replace("%{", "%%{")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_line_to_paste_is_valid_whatever_the_task_is_called() {
-        let hint = probes_hint(&["Say \"${x}\" \\ %{y}"].into()).unwrap();
-        assert!(hint.ends_with(r#"probes = ["Say \"$${x}\" \\ %%{y}"]"#), "{hint}");
     }
 }

@@ -10,6 +10,7 @@ pub mod findings;
 pub mod first_sight;
 pub mod observation;
 mod ports;
+pub mod probes;
 pub mod signals;
 pub mod stale;
 pub mod tracked;

@@ -275,6 +275,12 @@ impl HostObservation {
         self.findings.iter().filter(move |finding| is_drift(finding, name, policy))
     }
 
+    /// Returns the changes that are no drift only because of `ignore_drift`.
+    pub fn ignored<'a>(&'a self, name: &str, policy: &Policy) -> impl Iterator<Item = &'a Finding> {
+        let changes = self.findings.iter().filter(|finding| finding.kind == FindingKind::Change);
+        changes.filter(move |finding| !is_drift(finding, name, policy))
+    }
+
     pub fn is_drifted(&self, name: &str, policy: &Policy) -> bool {
         self.omitted > 0 || self.drift(name, policy).next().is_some()
     }
@@ -409,6 +415,7 @@ fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
         FindingKind::Watched(root) => policy.roots().contains(&root.as_str()) && !is_ignored(),
         // To ignore a stop would be to call the tasks after it clean, though nobody looked.
         FindingKind::Stop => true,
+        FindingKind::Owed => true,
         FindingKind::Consequence | FindingKind::Edit => false,
     }
 }

@@ -5,8 +5,10 @@
 
 use std::collections::HashMap;
 
-use super::blind_spots::{BlindSpot, BlindSpotReason, probe_for};
+use super::blind_spots::{BlindSpot, BlindSpotReason};
+use super::coverage::HostCoverage;
 use super::findings::changed_attributes;
+use crate::model::config::Policy;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::{Diff, ItemResult, Task, TaskStatus};
 use crate::model::run::modules::lookup_has_effects;
@@ -105,12 +107,26 @@ impl Signal<'_> {
         })
     }
 
-    pub fn blind_spot(&self, reason: BlindSpotReason) -> BlindSpot {
+    pub fn blind_spot(&self, reason: BlindSpotReason, coverage: &HostCoverage) -> BlindSpot {
         let mut blind_spot = BlindSpot::new(reason, &self.outcome.label);
         if matches!(reason, BlindSpotReason::Skipped | BlindSpotReason::RunsForReal) {
-            blind_spot.probe = probe_for(&self.outcome.task);
+            blind_spot.offer = coverage.offers.for_task(&self.outcome.task);
         }
-        blind_spot
+        blind_spot.with_root(coverage.root_of(self.outcome))
+    }
+
+    /// Whether the signal is a change that a rule of `ignore_drift` covers, in whole or in part.
+    pub fn is_ignored(&self, host: &str, policy: &Policy) -> bool {
+        let of_diffs = self.item.diffs.iter().filter_map(Diff::path);
+        let mut paths = of_diffs.map(Some).chain([self.item.path.as_deref()]);
+        let is_covered = |path| {
+            policy.ignore_drift.iter().any(|rule| rule.matches(host, &self.outcome.label, path))
+        };
+        self.kind == SignalKind::Changed && paths.any(is_covered)
+    }
+
+    pub fn with_kind(&self, kind: SignalKind) -> Signal<'_> {
+        Signal { kind, ..*self }
     }
 }
 

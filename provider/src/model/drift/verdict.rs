@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::baseline::{Baseline, unread_watched_paths};
-use super::blind_spots::{BlindSpot, BlindSpotReason};
+use super::blind_spots::{BlindSpot, BlindSpotReason, RootKind};
 use super::coverage::{self, HostCoverage};
 use super::earlier_rule;
 use super::evidence::Evidence;
@@ -12,16 +12,18 @@ use super::first_sight::FirstSight;
 use super::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
-use super::signals::{Signal, SignalKind, signals};
+use super::signals::{Signal, SignalKind, has_made_up_result, signals};
 use super::tracked::Changes;
 use super::watch::{self, Listings};
 use crate::model::config::Policy;
 use crate::model::hosts::needs::{Needs, Unavailable};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::causes::StopCause;
+use crate::model::run::debts::{self, Debt};
 use crate::model::run::endings::HostEnding;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
+use crate::model::state::decision;
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 
@@ -51,6 +53,8 @@ pub fn judge(
     let needs = private.needs.clone().with_check(trace, &coverage, scope.is_everything());
     let unmet = needs.unmet(&unavailable(trace, scope));
 
+    let held = decision::held(policy, private);
+
     let mut verdict = Verdict { needs: Some(needs), ..Verdict::default() };
     for (name, host, ending) in trace.endings() {
         if let HostEnding::Stopped(stop) = ending
@@ -77,6 +81,9 @@ pub fn judge(
             first_sight: private.has_incomplete_listings(name).then(FirstSight::default),
             baseline,
             coverage: &coverage[name],
+            debts: private.debts.get(name).map_or(&[], Vec::as_slice),
+            is_held: held.contains(name),
+            is_past_baseline: false,
             findings: Vec::new(),
             unknown: None,
             blind_spots: BTreeSet::new(),
@@ -137,6 +144,11 @@ struct HostJudge<'a> {
     first_sight: Option<FirstSight>,
     baseline: Option<&'a Baseline>,
     coverage: &'a HostCoverage,
+    /// The debts that state has. The host itself tells of others.
+    debts: &'a [Debt],
+    is_held: bool,
+    /// Whether the check has got past the task at which the baseline's check stopped.
+    is_past_baseline: bool,
     findings: Vec<Finding>,
     unknown: Option<Unknown>,
     blind_spots: BTreeSet<BlindSpot>,
@@ -157,6 +169,8 @@ impl HostJudge<'_> {
         }
         self.findings
             .dedup_by(|next, first| *first == Finding { mark: first.mark.clone(), ..next.clone() });
+        let owed = debts::handlers(self.debts.iter().chain(host.owed()), &self.check.mask);
+        self.findings.extend(owed.iter().map(|handler| Finding::owed(handler)));
         match self.accepted.take() {
             Some(accepted) => self.judge_listings(host, accepted),
             None => self.findings.push(Finding::new_machine("the playbook has not run here yet")),
@@ -199,6 +213,9 @@ impl HostJudge<'_> {
         let mask = &self.check.mask;
         let outcome = signal.outcome;
         let is_habit = self.baseline.is_some_and(|baseline| baseline.has(signal, self.salt));
+        if !is_habit && self.has_no_yardstick(signal) {
+            return;
+        }
         match signal.kind {
             SignalKind::Changed => {
                 // A mark covers only what is on the host, so it would hide a rotated secret.
@@ -225,6 +242,52 @@ impl HostJudge<'_> {
             SignalKind::Handler => self.findings.push(Finding::consequence(outcome)),
             SignalKind::BlindSpot(reason) => self.list(reason, signal),
         }
+    }
+
+    /// Lists a signal that says nothing of the host, since this check went another way than that of
+    /// the baseline. Returns whether it did.
+    fn has_no_yardstick(&mut self, signal: &Signal) -> bool {
+        let outcome = signal.outcome;
+        if matches!(
+            signal.kind,
+            SignalKind::Unreachable | SignalKind::Handler | SignalKind::BlindSpot(_)
+        ) {
+            return false;
+        }
+        let is_skip = matches!(signal.kind, SignalKind::Skipped | SignalKind::WouldRun);
+        let root = self.coverage.root_of(outcome);
+        if outcome.was_held_back && has_made_up_result(outcome) && signal.kind != SignalKind::Fatal
+        {
+            match self.is_held {
+                true => self.list(BlindSpotReason::HeldBack, signal),
+                false => self.findings.push(Finding::held_back(outcome)),
+            }
+            // A command whose `creates` is missing has still found drift.
+            return signal.kind != SignalKind::Changed;
+        }
+        if let Some(root) = root.filter(|root| root.kind == RootKind::HeldBack) {
+            if signal.kind == SignalKind::Fatal {
+                let why = format!(
+                    "the check stopped at \"{}\", for want of \"{}\", which only an apply may run here",
+                    outcome.label, root.task
+                );
+                self.unknown.get_or_insert(Unknown {
+                    cause: UnknownCause::NotReached,
+                    ..Unknown::new(why)
+                });
+            }
+            // A plan of edited files shows the change, and the coverage lists it on a held host.
+            return self.is_held || signal.kind != SignalKind::Changed;
+        }
+        // A baseline can be from a check that retried a skipped task until it failed.
+        let had =
+            |kind| self.baseline.is_some_and(|baseline| baseline.has_as(kind, signal, self.salt));
+        self.is_past_baseline |= is_skip && had(SignalKind::Fatal);
+        let had_failed = is_skip && had(SignalKind::Failed);
+        if had_failed || self.is_past_baseline {
+            self.list(BlindSpotReason::NotReached, signal);
+        }
+        had_failed || self.is_past_baseline
     }
 
     /// A task that did not fail after the apply fails now, whatever the playbook makes of that.
@@ -291,7 +354,7 @@ impl HostJudge<'_> {
         self.blind_spots.insert(if self.uses_earlier_rule() {
             BlindSpot::new(reason, &signal.outcome.label)
         } else {
-            signal.blind_spot(reason).with_root(self.coverage.root_of(signal.outcome))
+            signal.blind_spot(reason, self.coverage)
         });
     }
 

@@ -15,6 +15,19 @@ pub struct Scope {
 }
 
 impl Scope {
+    pub fn no_host() -> Scope {
+        Scope { only: Some(BTreeSet::new()), except: BTreeSet::new() }
+    }
+
+    /// Returns the hosts that are in both scopes.
+    pub fn and(&self, other: &Scope) -> Scope {
+        let only = match (&self.only, &other.only) {
+            (Some(own), Some(others)) => Some(own & others),
+            (own, others) => own.as_ref().or(others.as_ref()).cloned(),
+        };
+        Scope { only, except: &self.except | &other.except }
+    }
+
     pub fn includes(&self, host: &str) -> bool {
         self.only.as_ref().is_none_or(|only| only.contains(host)) && !self.except.contains(host)
     }

@@ -134,7 +134,10 @@ impl Recording {
 
         let observations = &check.verdict.observation.hosts;
         let is_clean = |name: &HostName| {
+            // A script that lacks a task's real call would outlast the hold that kept it back.
+            let mut outcomes = trace.hosts.get(name).into_iter().flat_map(|host| &host.outcomes);
             observations.get(name).is_some_and(|seen| seen.is_clean(name, inputs.policy()))
+                && !outcomes.any(|outcome| outcome.was_held_back)
         };
         // The verdict can also speak of hosts that the check never got to.
         let names = trace.hosts.keys().chain(observations.keys()).unique().collect_vec();

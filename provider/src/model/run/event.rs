@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::debts::Debt;
 use super::locks::LockStep;
 use crate::model::drift::attribution::Answer;
 use crate::model::hosts::scope::Scope;
@@ -97,6 +98,26 @@ pub enum Event {
     Evaluated(Evaluated),
     Result(TaskResult),
     Exit(Exit),
+    /// The task under way has `check_mode: false`, and this check keeps it in check mode.
+    HeldBack {
+        host: HostName,
+        task: TaskId,
+    },
+    /// The task under way would have changed something that `ignore_drift` matches.
+    LeftAlone {
+        host: HostName,
+        task: TaskId,
+    },
+    /// These are now all the debts of the host.
+    Owed {
+        host: HostName,
+        debts: Vec<Debt>,
+    },
+    /// The host was owed a handler that the playbook no longer has.
+    DebtDropped {
+        host: HostName,
+        handler: String,
+    },
     File(FileUse),
     ControllerStep(ControllerStep),
     /// A vault was opened. `values` are the scalars in its `text`.
@@ -144,6 +165,7 @@ impl Event {
             Event::Stats(stats) => stats.hosts.retain(|host, _| scope.includes(host)),
             Event::Start { host, .. }
             | Event::Acted { host, .. }
+            | Event::LeftAlone { host, .. }
             | Event::Evaluated(Evaluated { host, .. })
             | Event::Result(TaskResult { host, .. })
             | Event::Exit(Exit { host, .. }) => return scope.includes(host).then_some(self),
@@ -243,9 +265,15 @@ pub struct Task {
     pub when: String,
     /// It has a literal `changed_when: false`.
     pub never_changes: bool,
+    /// It has `run_once`, or a template there.
+    #[serde(default)]
+    pub run_once: bool,
     /// It really runs in this check, because of `probes`.
     pub probe: bool,
     pub notifies: Vec<String>,
+    /// The command that it runs on its own host, as written. It is empty if there is none to show.
+    #[serde(default)]
+    pub command: String,
     /// The places of the includes that loaded it, from the innermost on.
     pub includes: Vec<String>,
     /// The blocks whose `rescue` runs if it fails, from the innermost on. Each is named by the place
@@ -404,6 +432,17 @@ pub enum Diff {
     },
     /// The module wrote this text itself.
     Prepared { text: String },
+}
+
+impl Diff {
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Diff::Content { path, .. }
+            | Diff::Opaque { path, .. }
+            | Diff::Attributes { path, .. } => path.as_deref(),
+            Diff::Prepared { .. } => None,
+        }
+    }
 }
 
 /// Ansible used a path on its own machine.

@@ -118,8 +118,7 @@ impl Failure<'_> {
     fn advice_lines(&self, log_file: Option<&str>) -> Vec<String> {
         let mut lines = Vec::new();
         if stops(self.hosts).any(|(_, stop)| !stop.handlers_not_run.is_empty()) {
-            let warning = "A retry notifies a handler only if its task changes something again.";
-            lines.push(warning.to_owned());
+            lines.push("The next apply runs the owed handlers, once it gets that far.".to_owned());
         }
         let hints = self.faults.keys().filter_map(|fault| fault.cause.hint()).dedup();
         lines.extend(hints.map(String::from));

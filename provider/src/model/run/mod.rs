@@ -2,6 +2,7 @@
 
 pub mod causes;
 pub mod compatibility;
+pub mod debts;
 pub mod endings;
 pub mod event;
 pub mod failure;

@@ -9,7 +9,7 @@ use super::causes::StopCause;
 use super::finished::FinishedRun;
 use super::progress::{self, HostProgress};
 use super::warnings::AnsibleWarnings;
-use super::{compatibility, failure};
+use super::{compatibility, debts, failure};
 use crate::model::config::{Policy, Reaction, RunArguments};
 use crate::model::drift::observation::{Observation, Unknown};
 use crate::model::hosts::targets::Absence;
@@ -59,12 +59,12 @@ impl ApplyOutcome {
         let interrupted = run.filter(|run| !run.trace.is_complete());
         let interruption = interrupted.map(|run| run.interruption("apply"));
         let log_file = policy.log_file.as_deref();
-        ApplyOutcome {
-            error: failure::unfinished(&last_run.hosts, interruption.as_ref(), log_file),
-            warnings: run.map(|run| compatibility::warnings(&run.trace)).unwrap_or_default(),
-            last_run: Some(last_run),
-            ..ApplyOutcome::default()
-        }
+        let error = failure::unfinished(&last_run.hosts, interruption.as_ref(), log_file);
+        let mut warnings = run.map(|run| compatibility::warnings(&run.trace)).unwrap_or_default();
+        warnings.extend(run.and_then(debts::dropped_warning));
+        // The error names the handlers that a failure leaves owed.
+        warnings.extend(run.filter(|_| error.is_none()).and_then(debts::unpaid_warning));
+        ApplyOutcome { error, warnings, last_run: Some(last_run), ..ApplyOutcome::default() }
     }
 
     pub fn failed(problem: Problem) -> ApplyOutcome {

@@ -7,12 +7,13 @@ use serde_json::{Value as Json, json};
 
 use crate::model::hosts::targets::Absence;
 use crate::model::run::causes::{StopCause, stop_message};
+use crate::model::run::debts;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::TaskStatus;
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::support::mask::Mask;
 use crate::model::support::names::HostName;
-use crate::model::support::text::{count, list, printable};
+use crate::model::support::text::{count, list};
 
 const SLOWEST_TASKS: usize = 3;
 
@@ -40,7 +41,7 @@ pub struct HostStop {
     /// The message is masked. It is empty if nothing went wrong on this host itself.
     pub message: String,
     pub tasks_done: usize,
-    /// These were notified. A retry will not notify them unless a task changes something again.
+    /// These were notified and have not succeeded, so the next apply runs them.
     pub handlers_not_run: BTreeSet<String>,
 }
 
@@ -58,19 +59,17 @@ pub fn progress(
             // With no failure anywhere, it was the playbook's own `meta: end_play`.
             HostEnding::CutShort if !any_host_failed && host.running.is_none() => None,
             HostEnding::CutShort => {
-                Some(HostStop::after_last_task(trace, host, StopCause::NotReached, mask))
+                Some(HostStop::after_last_task(host, StopCause::NotReached, mask))
             }
-            HostEnding::Stopped(outcome) => {
-                Some(HostStop::at_failed_task(trace, host, outcome, mask))
-            }
+            HostEnding::Stopped(outcome) => Some(HostStop::at_failed_task(host, outcome, mask)),
             HostEnding::Interrupted => Some(HostStop {
                 task: host.running.as_ref().map(|(task, _started)| task.label()),
-                ..HostStop::after_last_task(trace, host, interruption, mask)
+                ..HostStop::after_last_task(host, interruption, mask)
             }),
             HostEnding::Abandoned(abandonment) => Some(HostStop {
                 task: host.running.as_ref().map(|(task, _started)| task.label()),
                 message: abandonment.why.clone(),
-                ..HostStop::after_last_task(trace, host, abandonment.cause, mask)
+                ..HostStop::after_last_task(host, abandonment.cause, mask)
             }),
         };
         hosts.insert(name.clone(), HostProgress::new(host, stop));
@@ -150,7 +149,7 @@ impl HostStop {
         text += &format!(" ({}).", self.cause.name());
         if !self.handlers_not_run.is_empty() {
             let names = list(self.handlers_not_run.iter().map(|name| format!("\"{name}\"")));
-            text += &format!(" Notified handlers that never ran: {names}.");
+            text += &format!(" Handlers that are still owed: {names}.");
         }
         text
     }
@@ -166,21 +165,16 @@ impl HostStop {
         }
     }
 
-    fn after_last_task(trace: &Trace, host: &HostTrace, cause: StopCause, mask: &Mask) -> HostStop {
+    fn after_last_task(host: &HostTrace, cause: StopCause, mask: &Mask) -> HostStop {
         HostStop {
             tasks_done: count_tasks(host),
-            handlers_not_run: handlers_not_run(trace, host, mask),
+            handlers_not_run: debts::handlers(host.owed(), mask),
             ..HostStop::before_first_task(cause)
         }
     }
 
     /// `failed` is one of the outcomes of `host`. Tasks in an `always` block can follow it.
-    fn at_failed_task(
-        trace: &Trace,
-        host: &HostTrace,
-        failed: &TaskOutcome,
-        mask: &Mask,
-    ) -> HostStop {
+    fn at_failed_task(host: &HostTrace, failed: &TaskOutcome, mask: &Mask) -> HostStop {
         let host_answered = host.answered() || host.reached;
         let earlier = host.outcomes.iter().take_while(|outcome| !std::ptr::eq(*outcome, failed));
         let mut message = stop_message(failed, mask);
@@ -193,33 +187,11 @@ impl HostStop {
             place: Some(format!("{} ({})", failed.task.place(), failed.task.action)),
             message,
             tasks_done: earlier.count(),
-            handlers_not_run: handlers_not_run(trace, host, mask),
+            handlers_not_run: debts::handlers(host.owed(), mask),
         }
     }
 }
 
 fn count_tasks(host: &HostTrace) -> usize {
     host.outcomes.iter().filter(|outcome| !outcome.task.handler).count()
-}
-
-/// Unlike labels, these names have had their templates evaluated.
-fn handlers_not_run(trace: &Trace, host: &HostTrace, mask: &Mask) -> BTreeSet<String> {
-    let mut pending = BTreeSet::new();
-    for outcome in &host.outcomes {
-        if outcome.task.handler && outcome.status != TaskStatus::Unreachable {
-            pending.retain(|name| !outcome.task.answers_to.contains(name));
-        }
-        for notified in outcome.notify.iter().filter(|_| outcome.status == TaskStatus::Changed) {
-            let of_play = trace.tasks().filter(|task| task.play == outcome.task.play);
-            let listeners = of_play.filter(|task| task.answers_to.contains(notified));
-            let names: BTreeSet<_> = listeners.map(|handler| handler.name.clone()).collect();
-            // Of the handlers that listen to one topic, some can have run.
-            if names.len() > 1 {
-                pending.extend(names.into_iter().filter(|name| !name.is_empty()));
-            } else {
-                pending.insert(notified.clone());
-            }
-        }
-    }
-    pending.iter().map(|name| printable(&mask.text(name))).collect()
 }

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::debts::DebtsByHost;
+use crate::model::config::IgnoreRule;
 use crate::model::hosts::needs::Sources;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::Options;
@@ -37,8 +39,13 @@ pub struct Settings {
     pub scope: ScopeSettings,
     /// Only a run that changes the hosts has these.
     pub left_out: Option<LeftOutSettings>,
-    /// A check that is part of an apply has that apply's scope here. It writes on no other host.
-    pub applied: Option<ScopeSettings>,
+    /// The hosts that have had this playbook with these arguments, and are not held. A check writes
+    /// on no other host, and an apply overwrites on all others what `ignore_rules` match.
+    pub applied: ScopeSettings,
+    /// The rules of `ignore_drift` that are in force.
+    pub ignore_rules: Vec<IgnoreRuleSettings>,
+    /// It is `None` in a run that neither pays nor looks for owed handlers.
+    pub debts: Option<DebtSettings>,
     pub vars_directories: Vec<String>,
     pub lock: Option<LockSettings>,
     pub reach: Option<ReachSettings>,
@@ -104,6 +111,37 @@ impl From<&Scope> for ScopeSettings {
     }
 }
 
+/// Each field is a glob. `None` matches everything.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct IgnoreRuleSettings {
+    pub host: Option<String>,
+    pub task: Option<String>,
+    pub path: Option<String>,
+}
+
+impl From<&IgnoreRule> for IgnoreRuleSettings {
+    fn from(rule: &IgnoreRule) -> IgnoreRuleSettings {
+        IgnoreRuleSettings {
+            host: rule.host.clone(),
+            task: rule.task.clone(),
+            path: rule.path_glob(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct DebtSettings {
+    /// A debt is this playbook's if it has one of these two digests. The first stands for the
+    /// resource, and the second for the playbook's place and arguments.
+    pub owners: Vec<Digest>,
+    /// The digest of the name of the playbook's file.
+    pub playbook: Digest,
+    /// The debts that state has.
+    pub owed: DebtsByHost,
+}
+
 /// What an apply does about the hosts outside its scope.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -114,6 +152,8 @@ pub struct LeftOutSettings {
     /// No change may be delegated to these.
     pub held: BTreeSet<HostName>,
     pub values: Sources,
+    /// Whether the playbook is known to have `run_once`.
+    pub has_run_once: bool,
 }
 
 /// The run locks each host before a play starts on it.

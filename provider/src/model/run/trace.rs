@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::debts::Debt;
 use super::endings::Abandonment;
 use super::event::{
     self, ControllerStep, Evaluation, Event, ExitScope, FileAccess, FileUse, Inventory, ItemResult,
@@ -93,9 +94,15 @@ pub struct HostTrace {
     pub reached: bool,
     /// A fork gave a result, and did not say which variables it read.
     pub lacks_an_evaluation: bool,
+    /// The host's debts at the end of the run. It is `None` if the run said nothing of them.
+    pub debts: Option<Vec<Debt>>,
+    /// The handlers that the host was owed, and that the playbook no longer has.
+    pub dropped_handlers: Vec<String>,
     /// It is set if the host's worker did not get as far as the others.
     pub(super) abandonment: Option<Arc<Abandonment>>,
     conditions_held: HashSet<TaskId>,
+    held_back: HashSet<TaskId>,
+    left_alone: HashSet<TaskId>,
     /// That of the task under way.
     evaluation: Option<Evaluation>,
     /// How many outcomes have each identity, and each label.
@@ -116,6 +123,10 @@ pub struct TaskOutcome {
     pub delegated: bool,
     /// Whether its `when` held. That is known for `no_log` tasks only.
     pub condition_held: bool,
+    /// Whether a check kept it in check mode against its `check_mode: false`.
+    pub was_held_back: bool,
+    /// Whether it left something as it was, because of `ignore_drift`.
+    pub left_drift_alone: bool,
     pub notify: Vec<String>,
     pub seconds: f64,
     pub evaluation: Arc<Evaluation>,
@@ -209,6 +220,10 @@ impl Trace {
             Event::Acted { host, task } => {
                 self.host(host).conditions_held.insert(task);
             }
+            Event::HeldBack { host, task } => _ = self.host(host).held_back.insert(task),
+            Event::LeftAlone { host, task } => _ = self.host(host).left_alone.insert(task),
+            Event::Owed { host, debts } => self.host(host).debts = Some(debts),
+            Event::DebtDropped { host, handler } => self.host(host).dropped_handlers.push(handler),
             Event::Lookup { name, task: Some(task) } => {
                 self.lookups.entry(task).or_default().insert(name);
             }
@@ -360,6 +375,10 @@ impl HostTrace {
         })
     }
 
+    pub fn owed(&self) -> &[Debt] {
+        self.debts.as_deref().unwrap_or_default()
+    }
+
     /// Whether the playbook used `become` on the host itself.
     pub fn used_become(&self) -> bool {
         let own = self.outcomes.iter().filter(|outcome| !outcome.delegated);
@@ -392,6 +411,8 @@ impl HostTrace {
             ignored: result.ignored,
             delegated: result.delegated,
             condition_held: self.conditions_held.remove(&task.id),
+            was_held_back: self.held_back.remove(&task.id),
+            left_drift_alone: self.left_alone.remove(&task.id),
             notify: result.notify,
             seconds: self.running.take().map_or(0.0, |(_, started)| result.at - started),
             evaluation: shared.evaluations.share(evaluation.unwrap_or_default()),

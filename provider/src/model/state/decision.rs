@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::inputs::edits::Edits;
 use super::private::PrivateState;
 use crate::model::config::{Config, Hold, Policy, Reaction, Remediate};
-use crate::model::drift::observation::{Obstacle, Unknown, UnknownCause};
+use crate::model::drift::observation::{HostResult, Obstacle, Unknown, UnknownCause};
 use crate::model::hosts::needs::{Hosts, Unavailable, UnmetNeed};
 use crate::model::hosts::scope::Scope;
 use crate::model::support::names::HostName;
@@ -58,6 +59,26 @@ pub fn held(policy: &Policy, private: &PrivateState) -> BTreeSet<HostName> {
         |hold: &Hold| hold.until.as_ref().is_some_and(|until| private.expired.contains(until));
     let in_force = policy.hold.iter().filter(|(_, hold)| !has_expired(hold));
     in_force.map(|(name, _)| name.clone()).collect()
+}
+
+/// Returns the hosts that have had the stored playbook and arguments, and that are not held. Only
+/// there does a run of those repeat what was applied. `edits` are those of the playbook's files.
+pub fn applied_hosts(policy: &Policy, private: &PrivateState, edits: &Edits) -> Scope {
+    let is_applied = edits.is_empty() && private.failure.is_none();
+    let known = private.hosts.keys().filter(|_| is_applied).cloned();
+    Scope { only: Some(known.collect()), except: &held(policy, private) | &private.behind }
+}
+
+/// Returns the hosts on which `action` leaves alone what `ignore_drift` matches.
+pub fn only_repaired(action: &PlannedAction, policy: &Policy, private: &PrivateState) -> Scope {
+    if !matches!(action, PlannedAction::Repair(_)) {
+        return Scope::no_host();
+    }
+    let mut scope = applied_hosts(policy, private, &private.edits);
+    let hosts = private.observation.hosts.iter();
+    let new_machines = hosts.filter(|(_, seen)| seen.result == HostResult::NewMachine);
+    scope.except.extend(new_machines.map(|(name, _)| name.clone()));
+    scope
 }
 
 /// A deploy goes to all hosts but the held ones, and those that cannot do without them.

@@ -212,8 +212,15 @@ pub fn edits_without_refresh(
     Err(Problem::new("Playbook files changed since the plan", detail).at("playbook"))
 }
 
-/// Whether a plan should check what the new arguments would do.
-pub fn wants_preview(old: &Config, new: &Config, action: &PlannedAction) -> bool {
+/// Whether a plan should check what the apply would do, since its refresh could not.
+pub fn wants_preview(
+    old: &Config,
+    new: &Config,
+    action: &PlannedAction,
+    private: &PrivateState,
+) -> bool {
     let is_deploy = matches!(action, PlannedAction::Deploy(_));
-    is_deploy && old.run != new.run && new.policy.on_drift != Reaction::Ignore
+    // With private state lost, only the hosts know which handlers they are owed.
+    let is_unchecked = old.run != new.run || private.why_salvaged().is_some();
+    is_deploy && is_unchecked && new.policy.on_drift != Reaction::Ignore
 }

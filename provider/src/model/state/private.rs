@@ -16,10 +16,11 @@ use crate::model::drift::tracked::Fleet;
 use crate::model::hosts::needs::Needs;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::targets::Targets;
+use crate::model::run::debts::DebtsByHost;
 use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -38,6 +39,9 @@ pub struct PrivateState {
     pub behind: BTreeSet<HostName>,
     /// If the last apply failed, this tells how far each host got that did not finish.
     pub failure: Option<BTreeMap<HostName, String>>,
+    /// The handlers that an apply has notified and not completed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub debts: DebtsByHost,
     #[serde(rename = "sources")]
     pub inputs: AppliedInputs,
     /// The blind spots that the check after the last apply found.

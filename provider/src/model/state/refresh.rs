@@ -48,9 +48,9 @@ pub fn without_check(
     obstacle.map(|why| RefreshResult::not_checked(why.to_owned()))
 }
 
-/// A recording is of a clean check, which an edit or a failed apply has made void.
+/// A recording is of a clean check, which an edit, a failed apply or a debt has made void.
 pub fn may_use_recording(private: &PrivateState, edits: &Edits) -> bool {
-    edits.is_empty() && private.failure.is_none()
+    edits.is_empty() && private.failure.is_none() && private.debts.is_empty()
 }
 
 impl RefreshResult {

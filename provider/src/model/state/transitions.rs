@@ -89,10 +89,14 @@ impl PrivateState {
         self
     }
 
+    pub fn before_query() -> PrivateState {
+        PrivateState { is_of_query: true, ..PrivateState::default() }
+    }
+
     /// The state that the `check` of a query is judged against: no host is new, and none has a baseline.
     pub fn for_query(check: &Trace) -> PrivateState {
         let hosts = check.hosts.keys().map(|name| (name.clone(), AppliedHost::default()));
-        PrivateState { hosts: hosts.collect(), is_of_query: true, ..PrivateState::default() }
+        PrivateState { hosts: hosts.collect(), ..PrivateState::before_query() }
     }
 
     /// The state that a preview is judged against. It is never stored.
@@ -131,12 +135,11 @@ impl PrivateState {
         targets: &Targets,
         scope: &Scope,
     ) -> PrivateState {
-        match apply {
-            None => self,
-            Some(apply) if outcome.succeeded() => {
-                self.after_whole_run(&apply.trace, targets, scope)
-            }
-            Some(apply) => self.after_partial_run(&apply.trace, targets),
+        let Some(FinishedRun { trace, .. }) = apply else { return self };
+        let state = self.with_debts_after(trace);
+        match outcome.succeeded() {
+            true => state.after_whole_run(trace, targets, scope),
+            false => state.after_partial_run(trace, targets),
         }
     }
 
@@ -305,6 +308,14 @@ impl PrivateState {
         self
     }
 
+    fn with_debts_after(mut self, apply: &Trace) -> PrivateState {
+        for (name, host) in &apply.hosts {
+            self.debts.extend(host.debts.clone().map(|debts| (name.clone(), debts)));
+        }
+        self.debts.retain(|_, debts| !debts.is_empty());
+        self
+    }
+
     /// A host in `scope` that no play targets any longer is forgotten.
     fn after_whole_run(mut self, apply: &Trace, targets: &Targets, scope: &Scope) -> PrivateState {
         if let Some(inventory) = &apply.inventory {
@@ -313,6 +324,7 @@ impl PrivateState {
                 apply.hosts.contains_key(name) || (exists && !scope.includes(name))
             });
         }
+        self.debts.retain(|name, _| apply.hosts.contains_key(name) || !scope.includes(name));
         let applied =
             apply.hosts.iter().map(|(name, host)| (name, newly_applied(name, host, targets)));
         self.with_applied(applied.collect())

@@ -25,6 +25,11 @@ pub fn times(provider_started: SystemTime) -> CommandTimes {
     CommandTimes { began, plan_saved: when_plan_was_saved(&parent::command_line()) }
 }
 
+/// Whether Terraform only refreshes, and so will ask for no plan.
+pub fn plans_nothing() -> bool {
+    parent::command_line().iter().any(|word| word == "-refresh-only" || word == "refresh")
+}
+
 fn when_plan_was_saved(command_line: &[OsString]) -> Option<SystemTime> {
     let last = Path::new(command_line.last()?);
     if !command_line.iter().any(|word| word == "apply") || !is_saved_plan(last) {

@@ -151,6 +151,6 @@ fn blind_spot_details(blind_spot: &BlindSpot) -> BlindSpotDetails<'_> {
         reason: blind_spot.reason_text(),
         hint: blind_spot.hint(),
         root: blind_spot.root.as_ref().map(|root| root.task.as_str()),
-        probes: blind_spot.probes().collect(),
+        probes: blind_spot.offers().map(|offer| offer.entry.as_str()).collect(),
     }
 }

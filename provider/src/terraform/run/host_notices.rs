@@ -38,8 +38,8 @@ pub fn suppliers(
         return None;
     }
     let summary = format!("{} also runs on {}", config.run.playbook_name(), list(hosts));
-    let detail = "The hosts that are repaired read values there that only a real run gives. If the \
-                  tasks that give them only read, put those in `probes`.";
+    let detail = "The hosts that are repaired need a result there that only a real run gives, or a \
+                  task that `run_once` runs there. If such tasks only read, put them in `probes`.";
     Some(Problem::new(summary, detail))
 }
 

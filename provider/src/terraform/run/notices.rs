@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::unmanaged;
 use crate::model::config::{Config, Hold, IgnoreRule, Reaction};
-use crate::model::drift::blind_spots::probes_hint;
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
+use crate::model::drift::probes::Hint;
 use crate::model::state::assessment::{Assessment, assess};
-use crate::model::state::decision;
+use crate::model::state::decision::{self, PlannedAction};
 use crate::model::state::inputs::edits::Edits;
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
@@ -20,7 +20,7 @@ const MOST_REASONS: usize = 20;
 const MOST_TASKS_PER_REASON: usize = 10;
 
 /// Tells what a refresh saw that the plan's own diff will not show.
-pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment) -> Vec<Problem> {
+pub fn refresh(config: &Config, private: &PrivateState) -> Vec<Problem> {
     let mut warnings = not_checked(config, &private.observation);
     if let Some(why) = private.why_salvaged() {
         let summary = format!("Nothing is known of the last apply of {}", playbook_name(config));
@@ -28,7 +28,14 @@ pub fn refresh(config: &Config, private: &PrivateState, assessment: &Assessment)
     }
     warnings.extend(dropped_hosts(config, private));
     warnings.extend(earlier_rule(config, private));
-    warnings.extend(holds(config, private, assessment));
+    warnings
+}
+
+/// Tells what the policy of `config` makes of the last refresh. A refresh knows only the stored
+/// policy, so this is for the plan to say.
+pub fn policy(config: &Config, private: &PrivateState) -> Vec<Problem> {
+    let assessment = &assess(&config.policy, private);
+    let mut warnings = holds(config, private, assessment);
     warnings.extend(drift_left_alone(config, private, assessment));
     warnings.extend(unmanaged::standing(config, private));
     warnings.extend(unmanaged::first_seen(private));
@@ -88,9 +95,10 @@ pub fn blind_spots(config: &Config, private: &PrivateState) -> Option<Problem> {
     if groups.len() > MOST_REASONS {
         detail += &format!("... and {}\n\n", count(groups.len() - MOST_REASONS, "more reason"));
     }
-    if let Some(hint) = probes_hint(&blind_spots.iter().flat_map(|it| it.probes()).collect()) {
-        // Terraform wraps any line that is not indented, which would break a name.
-        detail += &format!("{}\n\n", hint.replacen(": probes", ":\n  probes", 1));
+    if let Some(hint) = Hint::new(blind_spots.iter().flat_map(|spot| spot.offers())) {
+        // Terraform wraps any line that is not indented, which would break a name or a command.
+        let commands = indent(&hint.commands.join("\n"), "  ");
+        detail += &format!("{commands}\n{}\n  {}\n\n", hint.condition, hint.line_to_paste);
     }
     let attribute = if config.policy.brief { "details" } else { "unchecked" };
     detail +=
@@ -203,11 +211,30 @@ fn earlier_rule(config: &Config, private: &PrivateState) -> Option<Problem> {
     Some(Problem::new(summary, detail))
 }
 
-/// The refresh has warned of the holds of `old`, and this does of those that the plan adds.
-pub fn new_holds(old: &Config, new: &Config, private: &PrivateState) -> Vec<Problem> {
-    let mut config = new.clone();
-    config.policy.hold.retain(|host, _| !old.policy.hold.contains_key(host));
-    holds(&config, private, &assess(&new.policy, private))
+/// Names the edits that `ignore_drift` hides, and that `action` overwrites since it is no repair there.
+pub fn overwritten(
+    config: &Config,
+    action: &PlannedAction,
+    private: &PrivateState,
+) -> Option<Problem> {
+    let (policy, scope) = (&config.policy, action.scope()?);
+    let repaired = decision::only_repaired(action, policy, private);
+    let mut hosts = BTreeMap::<_, BTreeMap<String, DiffTexts>>::new();
+    for (name, seen) in &private.observation.hosts {
+        let is_deployed = scope.includes(name) && !repaired.includes(name);
+        for finding in seen.ignored(name, policy).filter(|_| is_deployed) {
+            let texts = hosts.entry(name).or_default().entry(finding.title().to_owned());
+            texts.or_default().append(&finding.texts_under(policy));
+        }
+    }
+    let summary =
+        format!("{} overwrites ignored drift on {}", playbook_name(config), list(hosts.keys()));
+    let detail = format!(
+        "{}\n\nOnly a repair leaves what `ignore_drift` matches. This apply brings the hosts \
+         something new, so it runs every task. A `hold` keeps a host as it is.",
+        differences(hosts.iter().map(|(name, texts)| (*name, texts)))
+    );
+    (!hosts.is_empty()).then(|| Problem::new(summary, detail).at("ignore_drift"))
 }
 
 /// A hold is worth a warning only if its host needs a run.

@@ -165,12 +165,13 @@ impl Planner<'_> {
         let is_unknown = |host: &str, field: &str| !hosts.get(host).get(field).is_known();
         let rebuilt = rebuilt(&prior.state.get("hosts").to_plain(), &hosts.to_plain(), is_unknown);
 
-        let mut warnings = Vec::from_iter(notices::rebuild(&rebuilt));
+        let mut warnings = notices::policy(&self.new, &self.private);
+        warnings.extend(notices::rebuild(&rebuilt));
         warnings.extend(notices::idle_holds(&self.new, &self.private));
         let action = decide(&self.old, &self.new, &self.private);
         if all_known(wanted, &schema::policy()) {
-            warnings.extend(notices::new_holds(&self.old, &self.new, &self.private));
             warnings.extend(unmanaged::dropped(&self.old, &self.new, &self.private));
+            warnings.extend(notices::overwritten(&self.new, &action, &self.private));
             warnings.extend(host_notices::left_out(&self.new, &action, &self.private));
             warnings.extend(host_notices::suppliers(&self.new, &action, &self.private));
         }
@@ -181,7 +182,7 @@ impl Planner<'_> {
             warnings.push(notices::nothing_checked(&self.new));
         }
         let all_is_known = wanted.is_known() && configured.unknown_arguments.is_empty();
-        if all_is_known && plan::wants_preview(&self.old, &self.new, &action) {
+        if all_is_known && plan::wants_preview(&self.old, &self.new, &action, &self.private) {
             let seen = configured.engine.preview(&self.new, &self.private).await;
             warnings.push(preview::warning(&self.new, &seen, prior.state.get("id").as_str()));
         }

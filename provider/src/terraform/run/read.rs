@@ -2,7 +2,7 @@
 
 use proto::{Instance, InstanceResponse};
 
-use super::{RunResource, attributes, details, notices, unmanaged};
+use super::{RunResource, attributes, command, details, notices, unmanaged};
 use crate::model::state::assessment::assess;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
@@ -48,7 +48,10 @@ impl RunResource {
             state.set("inventory", attributes::inventory(inventory));
         }
 
-        let mut warnings = notices::refresh(&config, &private, &now);
+        let mut warnings = notices::refresh(&config, &private);
+        if command::plans_nothing() {
+            warnings.extend(notices::policy(&config, &private));
+        }
         if state.get("unchecked") != &listed {
             warnings.extend(notices::blind_spots(&config, &private));
         }

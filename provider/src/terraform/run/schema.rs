@@ -71,7 +71,7 @@ pub fn policy() -> Vec<Attribute> {
             "ignore_drift",
             Nesting::List,
             rule,
-            "A finding that matches all the fields of a rule is not drift. Its task still runs on apply.",
+            "A finding that matches all the fields of a rule is not drift. A repair leaves it as it is, and a deploy overwrites it.",
         ),
         nested(
             "hold",

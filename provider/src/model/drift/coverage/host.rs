@@ -1,11 +1,13 @@
 //! Follows doubt through the tasks of one host.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::HostCoverage;
 use super::structure::Structure;
 use super::variables::{Reach, UnreliableVars};
-use crate::model::drift::blind_spots::{BlindSpot, BlindSpotReason, Root, RootKind, probe_for};
+use crate::model::drift::blind_spots::{BlindSpot, BlindSpotReason, Root, RootKind};
+use crate::model::drift::probes::Offers;
 use crate::model::drift::signals::has_made_up_result;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::{ExitScope, Task, TaskStatus};
@@ -44,6 +46,7 @@ impl<'a> HostWalk<'a> {
         checked: Option<&'a HostTrace>,
         applied: Option<&'a HostTrace>,
         structure: &'a Structure<'a>,
+        offers: &Arc<Offers>,
     ) -> HostWalk<'a> {
         let checked = checked.map_or(&[][..], |host| &host.outcomes);
         let applied = applied.map_or(&[][..], |host| &host.outcomes);
@@ -60,7 +63,7 @@ impl<'a> HostWalk<'a> {
             real_includes: HashSet::new(),
             really_failed_blocks: HashSet::new(),
             real_exits: Vec::new(),
-            coverage: HostCoverage::default(),
+            coverage: HostCoverage { offers: offers.clone(), ..HostCoverage::default() },
         }
     }
 
@@ -131,8 +134,10 @@ impl<'a> HostWalk<'a> {
     fn own_root(&self, outcome: &TaskOutcome) -> Option<Root> {
         let in_apply = self.applied.get(&outcome.key);
         let passed_in_apply = in_apply.is_some_and(|it| it.status != TaskStatus::Failed);
-        let kind = if has_made_up_result(outcome) {
-            RootKind::Skipped { probe: probe_for(&outcome.task) }
+        let kind = if has_made_up_result(outcome) && outcome.was_held_back {
+            RootKind::HeldBack
+        } else if has_made_up_result(outcome) {
+            RootKind::Skipped { offer: self.coverage.offers.for_task(&outcome.task) }
         } else if outcome.status == TaskStatus::Failed && passed_in_apply {
             RootKind::Fails
         } else {

@@ -9,6 +9,7 @@ mod structure;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -16,6 +17,7 @@ use self::host::HostWalk;
 use self::structure::Structure;
 use self::variables::UnreliableVars;
 use super::blind_spots::{BlindSpot, Root};
+use super::probes::Offers;
 use crate::model::run::trace::{TakenExit, TaskOutcome, Trace};
 use crate::model::support::names::HostName;
 
@@ -25,6 +27,8 @@ pub struct HostCoverage {
     roots: HashMap<usize, Root>,
     /// By label, every task that is in doubt and that matters.
     doubted: BTreeMap<String, BlindSpot>,
+    /// All the hosts of a check share these.
+    pub offers: Arc<Offers>,
 }
 
 enum Step<'a> {
@@ -41,10 +45,10 @@ pub fn account<'a>(
     let structure = Structure::of(check);
     let applied = |name: &HostName| apply.and_then(|apply| apply.hosts.get(name));
     let names = check.hosts.keys().chain(apply.iter().flat_map(|apply| apply.hosts.keys()));
-    let mut walks: BTreeMap<_, _> = names
-        .unique()
-        .map(|name| (name, HostWalk::new(name, check.hosts.get(name), applied(name), &structure)))
-        .collect();
+    let offers = Arc::new(Offers::of(check));
+    let walk =
+        |name| HostWalk::new(name, check.hosts.get(name), applied(name), &structure, &offers);
+    let mut walks: BTreeMap<_, _> = names.unique().map(|name| (name, walk(name))).collect();
 
     // One host can read what another has set, so all of them go in step.
     let mut variables = UnreliableVars::default();

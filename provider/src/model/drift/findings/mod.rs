@@ -50,6 +50,8 @@ pub enum FindingKind {
     Stop,
     /// The changes would notify this handler. That is no drift by itself.
     Consequence,
+    /// An earlier apply notified this handler, and it has not succeeded since.
+    Owed,
     /// An edit of the playbook's files could explain this change.
     Edit,
     /// Something changed under this entry of `watch`, or of this kind in `track`.
@@ -146,6 +148,21 @@ impl Finding {
         let wanted = "runs as a consequence of the changes".to_owned();
         let texts = DiffTexts { observed: String::new(), wanted };
         Finding::new(FindingKind::Consequence, &format!("{HANDLER}{}", outcome.label), None, texts)
+    }
+
+    pub fn owed(handler: &str) -> Finding {
+        let texts = DiffTexts {
+            observed: "an earlier apply notified this handler, and did not complete it".to_owned(),
+            wanted: "the handler has run".to_owned(),
+        };
+        Finding::new(FindingKind::Owed, &format!("{HANDLER}{handler}"), None, texts)
+    }
+
+    /// Makes the finding for a task that only an apply may run, though it has `check_mode: false`.
+    pub fn held_back(outcome: &TaskOutcome) -> Finding {
+        let observed = "not run by this plan, since it could deploy what has not been applied";
+        let texts = DiffTexts::under(&outcome.task.place(), observed, "the task has run");
+        Finding::new(FindingKind::Edit, &outcome.label, None, texts)
     }
 
     pub fn new_machine(why: &str) -> Finding {

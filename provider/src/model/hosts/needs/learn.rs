@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::sources::names_set_by;
+use super::sources::{is_real_as_bystander, names_set_by};
 use super::{Hosts, Need, NeedKind, Needs};
 use crate::model::drift::coverage::HostCoverage;
 use crate::model::drift::signals::has_made_up_result;
@@ -36,7 +36,8 @@ impl Needs {
         is_whole: bool,
     ) -> Needs {
         self.sources.learn_from_check(check, coverage);
-        let seen = needs_in(check, true);
+        let mut seen = needs_in(check, true);
+        seen.extend(needs_of_run_once(check, coverage));
         let all_finished = check.endings().all(|(.., it)| matches!(it, HostEnding::Finished));
         if is_whole && all_finished {
             self.needs.retain(|(need, _)| !need.seen_in_check);
@@ -58,8 +59,11 @@ impl Needs {
         }
         let supplies = |need: &Need| !matches!(need.kind, NeedKind::Delegation { .. });
         let adds_up = |outcome: &TaskOutcome| outcome.task.module() == "set_stats";
-        self.are_independent &=
-            !(needs.keys().any(supplies) || run.changes_inventory || run.outcomes().any(adds_up));
+        self.has_run_once |= run.outcomes().any(picks_a_host);
+        self.are_independent &= !(needs.keys().any(supplies)
+            || run.changes_inventory
+            || self.has_run_once
+            || run.outcomes().any(adds_up));
         self.needs = needs.into_iter().collect();
 
         for (name, host) in &run.hosts {
@@ -108,6 +112,34 @@ fn needs_in(run: &Trace, seen_in_check: bool) -> BTreeMap<Need, Hosts> {
         }
     }
     needs.into_iter().map(|(need, hosts)| (Need::clone(&need), hosts)).collect()
+}
+
+/// A repair of other hosts keeps a `run_once` task on its own host, which is then a bystander. That
+/// will not do if the task gives them a result, works on a third machine, or stops them by failing.
+fn needs_of_run_once(
+    check: &Trace,
+    coverage: &BTreeMap<&HostName, HostCoverage>,
+) -> Vec<(Need, Hosts)> {
+    let mut needs = Vec::new();
+    for (name, host) in &check.hosts {
+        for outcome in host.outcomes.iter().filter(|outcome| picks_a_host(outcome)) {
+            let is_made_up = !is_real_as_bystander(outcome, &coverage[name]);
+            if (is_made_up && names_set_by(outcome).next().is_some())
+                || (outcome.delegated && could_change(outcome))
+                || outcome.status == TaskStatus::Failed
+            {
+                let (task, on) = (outcome.label.clone(), [name.clone()].into());
+                let need = Need { task, kind: NeedKind::RunOnce, on, seen_in_check: true };
+                needs.push((need, check.hosts_of_play(&outcome.task).cloned().collect()));
+            }
+        }
+    }
+    needs
+}
+
+/// A handler runs on a host that has notified it, whatever the scope.
+fn picks_a_host(outcome: &TaskOutcome) -> bool {
+    outcome.task.run_once && !outcome.task.handler
 }
 
 /// `self_grouped` has the hosts that have put themselves in a group so far.

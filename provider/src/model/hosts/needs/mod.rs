@@ -27,6 +27,9 @@ pub struct Needs {
     group_readers: BTreeMap<String, Hosts>,
     /// An apply to all hosts has shown that none supplies anything, so repairs need no bystanders.
     pub are_independent: bool,
+    /// A task has `run_once`, which picks its host by the order of all hosts, repaired or not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_run_once: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -50,6 +53,9 @@ enum NeedKind {
     Delegation {
         changes: bool,
     },
+    /// `run_once` picks that host for the task, and check mode cannot stand in for its real run.
+    /// If the host is held or down, `run_once` picks another.
+    RunOnce,
 }
 
 /// The hosts that a run has to do without.
@@ -111,8 +117,10 @@ impl Needs {
             let known = hosts.len();
             for (need, needy) in &self.needs {
                 if !needy.is_disjoint(&hosts) {
-                    let suppliers = need.on.iter().filter(|on| self.real_value(need, on).is_some());
-                    hosts.extend(suppliers.cloned());
+                    let supplies = |on: &&HostName| {
+                        need.kind == NeedKind::RunOnce || self.real_value(need, on).is_some()
+                    };
+                    hosts.extend(need.on.iter().filter(supplies).cloned());
                 }
             }
             if hosts.len() == known {
@@ -125,7 +133,8 @@ impl Needs {
     /// `groups` are all those that it is in.
     pub fn dependents_of(&self, host: &HostName, groups: &BTreeSet<&str>) -> Hosts {
         let readers = groups.iter().filter_map(|group| self.group_readers.get(*group));
-        let needy = self.needs.iter().filter(|(need, _)| need.on.contains(host));
+        let needs = self.needs.iter().filter(|(need, _)| need.kind != NeedKind::RunOnce);
+        let needy = needs.filter(|(need, _)| need.on.contains(host));
         let all = readers.chain(needy.map(|(_, hosts)| hosts)).flatten();
         all.filter(|other| *other != host).cloned().collect()
     }

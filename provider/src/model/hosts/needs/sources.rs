@@ -95,6 +95,15 @@ pub(super) fn names_set_by(outcome: &TaskOutcome) -> impl Iterator<Item = &Strin
     outcome.task.declared_variables().chain(&outcome.evaluation.facts)
 }
 
+/// Whether a bystander would get the real result of the task. `outcome` is that of a check.
+pub(super) fn is_real_as_bystander(outcome: &TaskOutcome, coverage: &HostCoverage) -> bool {
+    // A bystander runs nothing for real that could write.
+    let is_withheld = outcome.task.runs_a_command()
+        && !outcome.task.never_changes
+        && outcome.items.iter().any(|item| item.for_real);
+    !(is_withheld || has_made_up_result(outcome) || coverage.root_of(outcome).is_some())
+}
+
 /// The variables that the host's tasks set, and whether it would really give each as a bystander.
 fn names_given<'a>(
     check: &Trace,
@@ -104,14 +113,8 @@ fn names_given<'a>(
     let mut given = HashMap::new();
     for outcome in &host.outcomes {
         let task = &outcome.task;
-        // A bystander runs nothing for real that could write.
-        let is_withheld = task.runs_a_command()
-            && !task.never_changes
-            && outcome.items.iter().any(|item| item.for_real);
         let mut reads = outcome.evaluation.reads.iter();
-        let is_made_up = is_withheld
-            || has_made_up_result(outcome)
-            || coverage.root_of(outcome).is_some()
+        let is_made_up = !is_real_as_bystander(outcome, coverage)
             || reads.any(|name| given.get(name) == Some(&Source::Apply));
         // Under `run_once`, another host of the play would run it.
         let has_stand_in = outcome.evaluation.shared && check.hosts_of_play(task).count() > 1;

@@ -25,7 +25,7 @@ pub struct MovedInputs {
 }
 
 impl AppliedInputs {
-    /// Terraform's folder at the last apply. Release 0.1.0 did not store it, but the playbook's
+    /// Terraform's folder at the last apply. Private state 1 did not store it, but the playbook's
     /// absolute path and its name among the inputs tell as much of it as matters.
     pub fn folder_of_apply(&self, applied: &RunArguments) -> Option<PathBuf> {
         let playbook = normalized(Path::new(&applied.playbook));

@@ -1,0 +1,171 @@
+"""Reads and writes the files in which a host keeps the handlers that it is owed.
+
+Each debt is one line of JSON in `handlers/HOST.OWNER.OWNER.ID`, in the provider's folder on the
+host. Every part of that name is a digest. Later releases have to keep reading these files.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from terraform_ansible.control import reach
+from terraform_ansible.protocol.channel import RUN_FOLDER, settings
+from terraform_ansible.protocol.events import Debt
+
+_TIME_LIMIT = 20
+_CONCURRENT_HOSTS = 64
+
+# A resource that failed to be created may never come back for its debts.
+_DAYS_KEPT = 90
+_MOST_DEBTS = 1000
+
+# A login script can print lines of its own.
+_LINE_PREFIX = "debt: "
+
+_DIGEST = re.compile("[0-9a-f]{1,64}")
+
+_FIND_FOLDER = """
+if [ "$(id -u)" = 0 ]; then folder=/var/lib/terraform-ansible
+else folder=$HOME/.local/state/terraform-ansible; fi
+"""
+
+# Another apply on the same machine may remove the empty folder at just this moment.
+_DEFINE_ADD = """
+umask 077
+add() {
+  for attempt in 1 2 3; do
+    mkdir -p "$folder/handlers" && printf '%s\\n' "$2" >"$folder/handlers/$1" && return
+  done
+}
+"""
+
+# The changes that are under way, by host.
+_unfinished: dict[str, subprocess.Popen[bytes]] = {}
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def file_name(host: str, debt: Debt) -> str:
+    return ".".join([digest(host), *debt["owners"], debt["id"]])
+
+
+def script_that_lists(host: str, owners: list[str] | None = None) -> str:
+    """The script only reads. With `owners`, it lists just the debts that have one of them."""
+    stem = f'"$folder"/handlers/{digest(host)}'
+    patterns = f"{stem}.*" if owners is None else f"{stem}.{owners[0]}.* {stem}.*.{owners[1]}.*"
+    return (
+        f"{_FIND_FOLDER}cat {patterns} 2>/dev/null | sed -n '1,{_MOST_DEBTS}s/^/{_LINE_PREFIX}/p'"
+    )
+
+
+def debts_in(output: str) -> list[Debt]:
+    """A line that is no debt, such as one that a full disk cut short, is passed over."""
+    debts: dict[str, Debt] = {}
+    for line in output.splitlines():
+        if line.startswith(_LINE_PREFIX):
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                debts[line] = _checked(json.loads(line.removeprefix(_LINE_PREFIX)))
+    return list(debts.values())
+
+
+def read_and_prune(hosts: list[str]) -> dict[str, list[Debt]]:
+    """Returns all the debts on each host, and removes the files of those that are too old."""
+
+    def read(host: str) -> list[Debt]:
+        prune = f'find "$folder/handlers" -type f -mtime +{_DAYS_KEPT} -exec rm -f {{}} +'
+        tidy = 'rmdir "$folder/handlers" "$folder"'
+        process = _start(host, f"{script_that_lists(host)}\n{prune}\n{tidy}")
+        return debts_in(_output_of(process)) if process else []
+
+    # These threads end before Ansible makes its next fork.
+    with ThreadPoolExecutor(_CONCURRENT_HOSTS) as pool:
+        return dict(zip(hosts, pool.map(read, hosts), strict=True))
+
+
+def start_change(host: str, added: Iterable[Debt], removed_names: Iterable[str]) -> None:
+    """Changes the host's files in the background. If that fails, state still has the debts."""
+    lines = [_FIND_FOLDER, _DEFINE_ADD]
+    lines += [f"add {file_name(host, debt)} {shlex.quote(json.dumps(debt))}" for debt in added]
+    lines += [f'rm -f "$folder"/handlers/{name}' for name in removed_names]
+    lines.append('rmdir "$folder/handlers" "$folder"')
+    finish_change(host)
+    if len(_unfinished) >= _CONCURRENT_HOSTS:
+        finish_change(next(iter(_unfinished)))
+    if process := _start(host, "\n".join(lines)):
+        _unfinished[host] = process
+
+
+def add_now(host: str, added: Iterable[Debt]) -> None:
+    """This is for a fork, which has inherited the main process's changes and must not wait."""
+    _unfinished.clear()
+    start_change(host, added, [])
+    finish_change(host)
+
+
+def finish_change(host: str) -> None:
+    if process := _unfinished.pop(host, None):
+        _output_of(process)
+
+
+def finish_all_changes() -> None:
+    for host in list(_unfinished):
+        finish_change(host)
+
+
+def _checked(stored: Any) -> Debt:
+    """The digests go into file names and so into commands, which a host's text must not."""
+    debt: Debt = {
+        "id": stored["id"],
+        "owners": list(stored["owners"]),
+        "playbook": str(stored["playbook"]),
+        "play": str(stored["play"]),
+        "handler": str(stored["handler"]),
+        "handler_name": str(stored["handler_name"]),
+        "notifier": str(stored["notifier"]),
+        "change": str(stored["change"]),
+    }
+    if not all(_DIGEST.fullmatch(part) for part in [debt["id"], *debt["owners"]]):
+        raise ValueError("not a digest")
+    return debt
+
+
+def _start(host: str, script: str) -> subprocess.Popen[bytes] | None:
+    """Returns None for a host on which only Ansible's own connection can run a command."""
+    contact = reach.contact_with(host)
+    if contact is None or not contact["posix"] or contact["route"] is None:
+        return None
+    # With a file for its input, the process needs nothing more of this one.
+    with tempfile.TemporaryFile(dir=RUN_FOLDER) as stdin:
+        stdin.write(f"{script}\n".encode())
+        stdin.seek(0)
+        try:
+            return subprocess.Popen(
+                [*contact["route"], "/bin/sh"],
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, **settings()["ssh"]["password_environment"]},
+            )
+        except OSError:
+            return None
+
+
+def _output_of(process: subprocess.Popen[bytes]) -> str:
+    try:
+        return process.communicate(timeout=_TIME_LIMIT)[0].decode(errors="replace")
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+        return ""

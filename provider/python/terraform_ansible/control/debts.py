@@ -1,0 +1,314 @@
+"""Makes a notified handler a debt, which outlasts the apply until the handler has succeeded.
+
+Ansible forgets a notification when its run ends. The task has converged by then, so no later run
+would notify again. Here a debt is recorded before a task that notifies acts, and is taken back if
+the task changes nothing. The next apply notifies the handler as it passes that task, so that the
+handler runs at the flush at which the playbook would have run it.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from ansible.playbook.block import Block
+from ansible.playbook.handler import Handler
+from ansible.playbook.task_include import TaskInclude
+
+from terraform_ansible import compat, fork, hooks
+from terraform_ansible.control import debt_files, debt_names, reach, scope
+from terraform_ansible.control.debt_account import Account, required_settings
+from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.protocol.events import Debt, TaskResult
+from terraform_ansible.report import dataflow, structure, tasks
+
+
+@dataclass
+class _Batch:
+    """One of the user's plays, on some of its hosts."""
+
+    play_name: str
+    hosts: dict[str, Any]
+    # This `meta: noop` stands before the play's last flush, if a host has inherited a debt.
+    last_call_id: str | None = None
+    strategy: Any = None
+    iterator: Any = None
+    # By host, the handler that is under way. One that includes tasks lasts until they end.
+    running: dict[str, Any] = field(default_factory=dict)
+    # The hosts that have failed, been lost, or had a handler fail.
+    troubled: set[str] = field(default_factory=set)
+
+
+_play_names: dict[str, str] = {}
+_accounts: dict[str, Account] = {}
+_batch: _Batch | None = None
+
+# The hosts whose files could not be read yet, since they had not answered.
+_unread: set[str] = set()
+
+# The hosts and the ids of the inherited debts whose handlers the playbook still has.
+_payable: set[tuple[str, str]] = set()
+
+_has_stopped_hosts = False
+
+
+def install() -> None:
+    hooks.plays_reported.append(_name_plays)
+    hooks.before_batch.append(_begin_batch)
+    hooks.task_ended.append(_account_for_result)
+    hooks.before_stats.append(_finish)
+    compat.RUN_BATCH.wrap(_run_batch)
+    compat.GET_HOSTS_LEFT.wrap(_remember_strategy)
+    compat.QUEUE_TASK.wrap(_queue_task)
+    compat.RUN_META.wrap(_run_meta)
+    compat.NOTIFY_HANDLER.wrap(_note_notification)
+    compat.CREATE_ACTION.wrap(_extend_new_action)
+
+
+def _name_plays(playbook: Any, user_plays: list[hooks.PlayWithHosts]) -> None:
+    _play_names.update(debt_names.of_plays([each.play for each in user_plays]))
+
+
+def _begin_batch(play: Any) -> None:
+    """`play` is Ansible's copy for this batch, which it has yet to compile."""
+    global _batch
+    hosts = compat.inventory_of(play).get_hosts(play.hosts)
+    applied = {host.name: host for host in hosts if not scope.is_bystander(host.name)}
+    _batch = _Batch(_play_names[compat.id_of(play)], applied)
+    _open_accounts(list(applied))
+    if any(_accounts[host].inherited for host in applied) or _has_strays(applied):
+        block = Block.load(
+            [{"meta": "noop"}],
+            play=play,
+            variable_manager=play.get_variable_manager(),
+            loader=play.get_loader(),
+        )
+        # No tag leaves out an implicit task.
+        block.block[0].implicit = True
+        _batch.last_call_id = compat.id_of(block.block[0])
+        play.post_tasks = [*play.post_tasks, block]
+
+
+def _has_strays(hosts: dict[str, Any]) -> bool:
+    return any(_accounts[host].has_strays() for host in hosts)
+
+
+def _open_accounts(hosts: list[str]) -> None:
+    waits = settings()["reach"]
+    known_hosts = set(waits["known_hosts"] if waits else [])
+    answered_late = [host for host in hosts if host in _unread and reach.contact_with(host)]
+    unopened = [host for host in hosts if host not in _accounts]
+    for host, on_host in debt_files.read_and_prune([*unopened, *answered_late]).items():
+        if host not in _accounts:
+            _accounts[host] = Account(host)
+        _accounts[host].inherit(on_host, is_new_host=host not in known_hosts)
+    _unread.difference_update(answered_late)
+    _unread.update(host for host in unopened if not reach.contact_with(host))
+
+
+def _remember_strategy(get: Any, strategy: Any, iterator: Any) -> Any:
+    if _batch:
+        _batch.strategy, _batch.iterator = strategy, iterator
+    return get(strategy, iterator)
+
+
+def _run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
+    global _batch, _has_stopped_hosts
+    status = run(queue_manager, play)
+    batch, _batch = _batch, None
+    if batch is None:
+        return status
+    batch.troubled.update(*compat.stopped_hosts(queue_manager))
+    _has_stopped_hosts |= bool(status)
+    for host in batch.hosts:
+        account = _accounts[host]
+        for debt in _inherited_in(batch, account):
+            if batch.iterator and debt_names.handler_for(debt, _handlers(batch)):
+                _payable.add((host, debt["id"]))
+        if host not in batch.troubled:
+            _end_handler(batch, host)
+            # The playbook has chosen to go without these handlers, as by `meta: end_host`.
+            account.remove_new(batch.play_name)
+            account.save()
+    return status
+
+
+def _finish() -> None:
+    """Only a run that went through every play shows that a handler no longer exists."""
+    for host, account in _accounts.items() if not _has_stopped_hosts else []:
+        gone = [key for key in account.inherited if (host, key) not in _payable]
+        for debt in [*map(account.remove, gone), *account.give_up_strays()]:
+            emit({"debt_dropped": {"host": host, "handler": debt["handler"]}})
+        account.save()
+    debt_files.finish_all_changes()
+
+
+def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
+    create(action, *args, **kwargs)
+    task, assignment = compat.task_of(action), fork.assignment()
+    can_notify = task.notify and not tasks.never_changes(task)
+    is_applied = _batch and assignment and assignment.host in _batch.hosts
+    if can_notify and is_applied and not dataflow.is_inside_an_action():
+        compat.wrap(action, "run", functools.partial(_announce_and_run, task))
+
+
+def _announce_and_run(task: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
+    assert _batch
+    host = fork.required_assignment().host
+    with dataflow.unobserved():
+        handlers = [
+            handler
+            for notification in tasks.as_list(task.notify)
+            for handler in compat.handlers_for(_batch.strategy, _batch.iterator, notification)
+        ]
+        cause = None if isinstance(task, Handler) else task
+        _accounts[host].announce([_new_debt(_batch, host, each, cause) for each in handlers])
+    return run(*args, **kwargs)
+
+
+def _note_notification(notify: Any, handler: Any, host: Any) -> Any:
+    """A fork cannot announce a handler that is loaded after its task, as by `include_role`."""
+    if _batch and host.name in _batch.hosts and not _debts_to(_batch, host.name, handler):
+        _accounts[host.name].add(_new_debt(_batch, host.name, handler, None))
+        _accounts[host.name].save()
+    return notify(handler, host)
+
+
+def _new_debt(batch: _Batch, host: str, handler: Any, task: Any) -> Debt:
+    """With no `task`, the debt has the cause of the handler that is under way, if there is one."""
+    notifier = change = ""
+    if task:
+        notifier, change = debt_names.of_notifier(task), debt_names.of_change(task)
+    elif host in batch.running and (paying := _debts_to(batch, host, batch.running[host])):
+        notifier, change = paying[0]["notifier"], paying[0]["change"]
+    name = debt_names.of_handler(handler)
+    return {
+        "id": debt_files.digest(batch.play_name, name),
+        "owners": required_settings()["owners"],
+        "playbook": required_settings()["playbook"],
+        "play": batch.play_name,
+        "handler": debt_names.label_of(handler),
+        "handler_name": name,
+        "notifier": notifier,
+        "change": change,
+    }
+
+
+def _account_for_result(task: Any, result: TaskResult) -> None:
+    batch, host = _batch, result["host"]
+    if batch is None or host not in batch.hosts:
+        return
+    account = _accounts[host]
+    for debt in account.take_announced():
+        account.adopt_strays_of(debt["change"])
+        if _may_have_changed(result):
+            account.add(debt)
+
+    has_failed = result["status"] in ("failed", "unreachable") and not result["ignored"]
+    if isinstance(task, Handler):
+        if has_failed:
+            batch.running.pop(host, None)
+            batch.troubled.add(host)
+        elif not isinstance(task, TaskInclude) and _outermost(task) is task:
+            _end_handler(batch, host)
+    elif not has_failed and account.inherited:
+        _notify_inherited(batch, host, debt_names.of_notifier(task))
+    account.save()
+
+
+def _may_have_changed(result: TaskResult) -> bool:
+    """A loop that fails can have changed its earlier items, which a retry will find converged."""
+    has_lost_result = result["status"] == "unreachable" and not result["delegated"]
+    has_answered = reach.contact_with(result["host"]) is not None
+    has_changed = any(item["status"] == "changed" for item in result["steps"])
+    return has_changed or (has_lost_result and has_answered)
+
+
+def _queue_task(queue: Any, strategy: Any, host: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+    if _batch and host.name in _batch.hosts:
+        _note_start(_batch, host.name, task)
+        debt_files.finish_change(host.name)
+    return queue(strategy, host, task, *args, **kwargs)
+
+
+def _run_meta(
+    run: Any, strategy: Any, task: Any, play_context: Any, iterator: Any, target_host: Any
+) -> Any:
+    batch, host = _batch, target_host.name
+    if batch and host in batch.hosts:
+        if compat.id_of(task) == batch.last_call_id:
+            _notify_inherited(batch, host, None)
+        elif not task.implicit:
+            _note_start(batch, host, task)
+    if batch and compat.free_form_argument(task) == "clear_host_errors":
+        batch.troubled.update(*compat.stopped_hosts(compat.queue_manager_of(strategy)))
+    results = run(strategy, task, play_context, iterator, target_host)
+    if batch and isinstance(task, Handler) and _outermost(task) is task:
+        # Ansible runs most `meta` handlers once, for all the hosts that notified them.
+        for name in batch.hosts.keys() - batch.troubled:
+            _pay(batch, name, task)
+    return results
+
+
+def _note_start(batch: _Batch, host: str, task: Any) -> None:
+    """A handler that includes tasks has succeeded once its host goes on to another task."""
+    handler = _outermost(task) if isinstance(task, Handler) else None
+    running = batch.running.get(host)
+    if running and not (handler and compat.id_of(handler) == compat.id_of(running)):
+        _end_handler(batch, host)
+    if handler:
+        batch.running[host] = handler
+
+
+def _end_handler(batch: _Batch, host: str) -> None:
+    if handler := batch.running.pop(host, None):
+        # Ansible takes the notifications of all the hosts for one run of such a handler.
+        for name in batch.hosts.keys() - batch.troubled if handler.run_once else []:
+            _pay(batch, name, handler)
+        _pay(batch, host, handler)
+
+
+def _pay(batch: _Batch, host: str, handler: Any) -> None:
+    for debt in _debts_to(batch, host, handler):
+        _accounts[host].remove(debt["id"])
+    _accounts[host].save()
+
+
+def _notify_inherited(batch: _Batch, host: str, notifier: str | None) -> None:
+    """With no `notifier` it notifies all, since the play is about to flush for the last time."""
+    for debt in _inherited_in(batch, _accounts[host]):
+        if notifier in (None, debt["notifier"]):
+            compat.evaluate_handler_names(batch.strategy, batch.iterator)
+            if handler := debt_names.handler_for(debt, _handlers(batch)):
+                handler.notify_host(batch.hosts[host])
+
+
+def _inherited_in(batch: _Batch, account: Account) -> list[Debt]:
+    return [account.debts[key] for key in account.inherited if _is_in(batch, account.debts[key])]
+
+
+def _debts_to(batch: _Batch, host: str, handler: Any) -> list[Debt]:
+    name, label = debt_names.of_handler(handler), debt_names.label_of(handler)
+
+    def is_paid_by_it(debt: Debt) -> bool:
+        if not _is_in(batch, debt) or debt["handler"] != label:
+            return False
+        return debt_names.of_handler(debt_names.handler_for(debt, _handlers(batch))) == name
+
+    return list(filter(is_paid_by_it, _accounts[host].debts.values()))
+
+
+def _is_in(batch: _Batch, debt: Debt) -> bool:
+    """The debt of a play that has been renamed goes to the first play that has its handler."""
+    return debt["play"] == batch.play_name or debt["play"] not in _play_names.values()
+
+
+def _handlers(batch: _Batch) -> list[Any]:
+    return list(structure.tasks_in(compat.play_of(batch.iterator).handlers))
+
+
+def _outermost(handler: Any) -> Any:
+    """Returns the handler that included this one, or else this one."""
+    includes = structure.dynamic_includes_of(handler)
+    return next((each for each in reversed(includes) if isinstance(each, Handler)), handler)

@@ -1,0 +1,63 @@
+"""Asks each host in a check which handlers it is owed, since a killed apply leaves no state.
+
+The question goes over the connection of the first task that runs a command there. So a host that
+the playbook never contacts is not contacted for it, and a replay repeats it like any other call.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from terraform_ansible import compat, fork, hooks
+from terraform_ansible.control import debt_account, debt_files
+from terraform_ansible.protocol.channel import RUN_FOLDER, emit
+
+_has_handlers = False
+_play: Any = None
+
+
+def install() -> None:
+    hooks.plays_reported.append(_look_for_handlers)
+    hooks.before_batch.append(_remember_play)
+    compat.EXECUTE_COMMAND.wrap(_ask_before_first_command)
+
+
+def _look_for_handlers(playbook: Any, user_plays: list[hooks.PlayWithHosts]) -> None:
+    global _has_handlers
+    plays = [each.play for each in user_plays]
+    _has_handlers = any(play.handlers or play.compile_roles_handlers() for play in plays)
+
+
+def _remember_play(play: Any) -> None:
+    global _play
+    _play = play
+
+
+def _ask_before_first_command(execute: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
+    assignment = fork.assignment()
+    # An `include_role` adds its handlers to the play as it runs.
+    may_owe = _play is not None and (_has_handlers or _play.handlers)
+    if assignment and may_owe and _is_first_use_of_login(action, assignment.host):
+        owners = debt_account.required_settings()["owners"]
+        script = debt_files.script_that_lists(assignment.host, owners)
+        answer = compat.run_on_host(action, script, may_become=False)
+        if debts := debt_files.debts_in(answer["stdout"]):
+            emit({"owed": {"host": assignment.host, "debts": debts}})
+    return execute(action, *args, **kwargs)
+
+
+def _is_first_use_of_login(action: Any, host: str) -> bool:
+    """Each account on a host has its own folder, and plays can log in with different ones."""
+    connection = compat.connection_of(action)
+    if (
+        compat.task_of(action).delegate_to
+        or compat.has_windows_shell(connection)
+        or compat.runs_modules_on_controller(connection)
+    ):
+        return False
+    login = debt_files.digest(host, str(connection.transport), compat.remote_user_of(action))
+    try:
+        (RUN_FOLDER / f"asked-{login}").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True

@@ -1,0 +1,68 @@
+"""Keeps what check mode learns out of the user's fact cache.
+
+A check can make up a value, such as the output of a command that it skips. A later run, or another
+resource, would take the cached value for real. So the facts of a host in check mode stay in memory.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from terraform_ansible import compat
+from terraform_ansible.control import scope
+from terraform_ansible.protocol.channel import settings
+
+# By host, the facts that stand in for the cached ones. None stands for facts that were cleared.
+_in_memory: dict[str, Any] = {}
+
+_is_protected = False
+
+
+def install() -> None:
+    compat.SET_FACTS.wrap(_protect_before_write)
+    compat.CLEAR_FACTS.wrap(_protect_before_write)
+
+
+def _protect_before_write(write: Any, variable_manager: Any, *args: Any, **kwargs: Any) -> Any:
+    global _is_protected
+    if not _is_protected and (plugin := compat.fact_cache_of(variable_manager)) is not None:
+        _is_protected = True
+        compat.wrap(plugin, "get", _get)
+        compat.wrap(plugin, "contains", _contains)
+        compat.wrap(plugin, "set", _set)
+        compat.wrap(plugin, "delete", _delete)
+    return write(variable_manager, *args, **kwargs)
+
+
+def _is_in_check_mode(host: str) -> bool:
+    return not settings()["left_out"] or scope.is_bystander(host)
+
+
+def _get(get: Any, host: str) -> Any:
+    if not _is_in_check_mode(host):
+        return get(host)
+    if host not in _in_memory:
+        # Ansible updates what it gets in place, and some plugins write all that they hold.
+        _in_memory[host] = copy.copy(get(host))
+    if _in_memory[host] is None:
+        raise KeyError(host)
+    return _in_memory[host]
+
+
+def _contains(contains: Any, host: str) -> bool:
+    return _in_memory[host] is not None if host in _in_memory else bool(contains(host))
+
+
+def _set(store: Any, host: str, facts: Any) -> None:
+    if _is_in_check_mode(host):
+        _in_memory[host] = facts
+    else:
+        store(host, facts)
+
+
+def _delete(delete: Any, host: str) -> None:
+    if _is_in_check_mode(host):
+        _in_memory[host] = None
+    else:
+        delete(host)

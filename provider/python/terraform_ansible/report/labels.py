@@ -1,0 +1,35 @@
+"""Names a task as the provider's messages do, and matches users' globs against such names."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+from pathlib import PurePath
+from typing import Any
+
+from ansible import context
+
+from terraform_ansible import compat
+from terraform_ansible.report import tasks
+
+
+def names_of(task: Any) -> list[str]:
+    """Returns the task's label, and for a task in a role also its name without the role."""
+    name = tasks.written_name(task).strip() or _default_name(task)
+    role = compat.role_of(task)
+    return [f"{role.get_name()} : {name}", name] if role else [name]
+
+
+def matches(glob: str, text: str) -> bool:
+    """Only `*` and `?` are special, and both match a slash."""
+    return fnmatch.fnmatchcase(text, glob.replace("[", "[[]"))
+
+
+def _default_name(task: Any) -> str:
+    place = PurePath(task.get_path() or "")
+    playbook_folder = PurePath(os.path.abspath(context.CLIARGS["args"][0])).parent
+    if place.is_relative_to(playbook_folder):
+        short_place = place.relative_to(playbook_folder)
+    else:
+        short_place = PurePath(*place.parts[-3:])
+    return f"{tasks.short_action(task)} at {short_place}"
