@@ -38,6 +38,19 @@ def test_only_a_builtin_module_has_volatile_keys():
     assert list(fingerprint.digests("ansible_collections.own.stat", '{"mtime": 1}')) == [""]
 
 
+def test_only_the_number_of_a_drawn_port_may_differ():
+    def ports(*entries):
+        return digests("terraform_track", {"listings": {"ports": {"entries": dict(entries)}}})
+
+    drawn, chosen = "app on :: [drawn]", "app on :: [chosen]"
+    recorded = ports(("port:udp/40001", drawn))
+    assert ports(("port:udp/50001", drawn)) == recorded
+    assert ports(("port:tcp/40001", drawn)) != recorded
+    assert ports(("port:udp/40001", f"other{drawn}")) != recorded
+    assert ports(("port:udp/40001", drawn), ("port:udp/50001", drawn)) != recorded
+    assert ports(("port:udp/40001", chosen)) != ports(("port:udp/50001", chosen))
+
+
 def test_a_result_is_found_among_other_output():
     noisy = fingerprint.digests("ansible.modules.ping", 'Welcome {user}\n{"a": 1}\nBye')
     assert noisy == digests("ping", {"a": 1})

@@ -57,6 +57,8 @@ def digests(module_name: str, output: str) -> dict[str, str] | None:
     parts: dict[str, Any] = {}
     if package == "ansible.modules" and short_name in VOLATILE_KEYS:
         result = _move_volatile_values(result, VOLATILE_KEYS[short_name], parts)
+    elif short_name == "terraform_track":
+        _drop_drawn_numbers(result.get("listings", {}).get("ports", {}))
     parts[STABLE_PART] = result
     return {key: _digest(value) for key, value in parts.items()}
 
@@ -93,6 +95,13 @@ def _move_volatile_values(value: Any, volatile_keys: list[str], moved: dict[str,
         else:
             rest[key] = item
     return rest
+
+
+def _drop_drawn_numbers(ports: dict[str, Any]) -> None:
+    """A listener whose number the kernel drew is the same one under any other such number."""
+    entries = ports.get("entries", {})
+    drawn = [name for name, text in entries.items() if text.endswith(" [drawn]")]
+    ports["drawn"] = sorted((name.partition("/")[0], entries.pop(name)) for name in drawn)
 
 
 def _order_of_fact(item: Any) -> str:

@@ -99,7 +99,8 @@ pub fn learn(
 }
 
 /// Learns again after a change of `probes`, with no apply to vouch for the hosts. So a signal is a
-/// habit only if it was one before, or if a probe that is gone explains it.
+/// habit only if it was one before, if a probe that is gone explains it, or if it is a task that would
+/// also run on a host which has just been applied to with these probes.
 pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> LearnedBaselines {
     let mut learned = LearnedBaselines::default();
     let trace = &check.trace;
@@ -109,7 +110,12 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
         private.blind_spots.iter().filter(|it| it.reason == BlindSpotReason::FailsInCheck);
     let failed_only_in_check: HashSet<_> = failing.map(|it| &it.task).collect();
 
+    let baselines = private.hosts.values().filter_map(|host| host.baseline.as_ref());
+    let fresh: Vec<_> =
+        baselines.filter(|known| known.was_learned_with_probes_of(policy)).collect();
+
     for (name, checked, ending) in usable_hosts(trace, trace.endings()) {
+        let findings = private.observation.hosts.get(name).map_or(&[][..], |seen| &seen.findings);
         let Some(earlier) = private.baseline(name) else { continue };
         let mut baseline =
             Baseline { marks: BTreeSet::new(), probes: probes_digest(policy), ..earlier.clone() };
@@ -119,7 +125,11 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
             let is_in_doubt = coverage[name].root_of(outcome).is_some();
             let could_be_a_probe = signal.kind == SignalKind::Skipped && outcome.task.never_changes;
             let is_never_drift = matches!(signal.kind, SignalKind::BlindSpot(_));
-            if earlier.has(&signal, &salt) || is_in_doubt || could_be_a_probe || is_never_drift {
+            let always_runs = matches!(signal.kind, SignalKind::Skipped | SignalKind::WouldRun)
+                && fresh.iter().any(|other| other.has(&signal, &salt))
+                && !findings.iter().any(|finding| finding.task == outcome.label);
+            let is_habit = earlier.has(&signal, &salt) || always_runs;
+            if is_habit || is_in_doubt || could_be_a_probe || is_never_drift {
                 let fails_anyway = !is_in_doubt && !failed_only_in_check.contains(&outcome.label);
                 listed.extend(blind_spot_of_habit(&signal, fails_anyway, &coverage[name]));
                 baseline.add(&signal, &salt);

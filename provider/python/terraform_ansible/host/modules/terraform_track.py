@@ -195,10 +195,13 @@ def ports() -> dict[str, str]:
 
     listeners = set(_listening_sockets())
     holders = _holders_by_socket()
-    clients = {each for each in listeners if each.protocol == "udp" and is_ephemeral(each.port)}
-    if clients:
+    maybe_clients = {
+        each for each in listeners if each.protocol == "udp" and is_ephemeral(each.port)
+    }
+    # Root sees every holder, so a socket with none is the kernel's or the container engine's.
+    if any(each.inode in holders or os.geteuid() != 0 for each in maybe_clients):
         time.sleep(_STAY_SECONDS)
-        listeners -= clients - set(_listening_sockets())
+    listeners -= maybe_clients - set(_listening_sockets())
 
     texts: dict[str, set[str]] = {}
     endings = {}
