@@ -98,8 +98,10 @@ fn unknown_attributes(
         {
             vec![]
         }
-        PlannedAction::Save | PlannedAction::SaveUnchecked => vec!["details"],
-        PlannedAction::ListWatchedPaths | PlannedAction::TryProbes => vec!["details", "unchecked"],
+        PlannedAction::Save | PlannedAction::SaveUnchecked | PlannedAction::ListWatchedPaths => {
+            vec!["details"]
+        }
+        PlannedAction::TryProbes => vec!["details", "unchecked"],
         // Plain drift is mended on the same machines by the same tasks. Keeping the others known
         // keeps the plan down to the drift.
         PlannedAction::Repair(_) if new.probes == old.probes && seen.is_plain_drift() => {
