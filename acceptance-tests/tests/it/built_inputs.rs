@@ -53,11 +53,16 @@ fn a_staged_release_is_neither_an_edit_nor_drift_on_a_fresh_runner() {
     start_afresh(&project);
     assert_eq!(project.no_changes().refreshed()["status"], "in_sync");
 
-    // A command on the controller that builds nothing still tells of drift.
-    project.write("../host/health", "ill");
+    // An edit explains the change of a file that was built from it.
     project.write("version.j2", "2\n");
     start_afresh(&project);
-    assert_eq!(project.changes().refreshed()["edited_files"], json!(["version.j2"]));
+    let state = project.changes().refreshed();
+    assert_eq!(state["edited_files"], json!(["version.j2"]));
+    assert_eq!(state["drifted_hosts"], json!([]));
+    assert!(state["host_state"]["node1"]["Send"].is_string(), "{state}");
+
+    // A command on the controller that builds nothing still tells of drift.
+    project.write("../host/health", "ill");
     project.write("version.j2", "1\n");
     start_afresh(&project);
     let state = project.changes().refreshed();

@@ -45,10 +45,7 @@ fn a_repair_leaves_ignored_edits_and_a_deploy_names_them() {
 
     project.local_resource(&format!("{RULES}\ntriggers = 1"));
     let output = project.set_up();
-    output
-        .has("site.yml overwrites ignored drift on node1")
-        .has("host/line.kept")
-        .has("Twice (2)");
+    output.has("site.yml overwrites ignored drift on node1").has("host/line.kept").has("Twice (2)");
     assert_eq!(IGNORED.map(on_host), ["wanted", "edited\nwanted\n", "wanted", "wanted"]);
 }
 

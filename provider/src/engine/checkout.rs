@@ -14,22 +14,19 @@ use crate::model::state::private::PrivateState;
 
 /// The inputs of the last apply under the names that they have here, and how they differ now.
 pub(super) struct Checkout {
-    inputs: AppliedInputs,
+    pub inputs: AppliedInputs,
     pub edits: Edits,
 }
 
 impl Checkout {
-    /// Takes what `check` has built out of the edits. Returns whether any of that was news.
-    pub fn learn_builds(&mut self, job: &Job, check: &Trace) -> bool {
+    /// Takes what `check` has built out of the edits.
+    pub fn learn_builds(&mut self, job: &Job, check: &Trace) {
         let builds = Builds::of(None, Some(check));
         if builds.is_empty() {
-            return false;
+            return;
         }
-        let learned = job.with_builds(self.inputs.clone(), &builds, &self.edits);
-        let is_news = learned.built != self.inputs.built;
-        self.edits.retain(|name, _| !learned.built.covers(name));
-        self.inputs = learned;
-        is_news
+        self.inputs = job.with_builds(std::mem::take(&mut self.inputs), &builds, &self.edits);
+        self.edits.retain(|name, _| !self.inputs.built.covers(name));
     }
 
     /// A saved plan keeps private state, so its apply knows the built files on any machine.

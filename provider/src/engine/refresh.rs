@@ -52,14 +52,21 @@ impl Engine {
         let mut job = Job::new(self, &self.in_this_checkout(config, &private.inputs));
         let mut checkout = self.checkout(config, &private.inputs);
         job.applied = decision::applied_hosts(&config.policy, &private, &checkout.edits);
+        let seemed_edited = !checkout.edits.is_empty();
         let mut result = match without_check(&config.policy, &private, obstacle) {
             Some(result) => result,
             None => job.look_at_hosts(&private, &mut checkout).await,
         };
+        if seemed_edited && checkout.edits.is_empty() {
+            // The check has built all that seemed edited, so it held tasks back for no reason.
+            job.applied = decision::applied_hosts(&config.policy, &private, &checkout.edits);
+            let private = checkout.with_builds_in(private.clone());
+            result = job.look_at_hosts(&private, &mut checkout).await;
+        }
+        let private = checkout.with_builds_in(private);
         let playbook = config.run.playbook_name();
         result.warnings.extend(result.ansible_warnings.besides(&private.shown_warnings, &playbook));
         let (inventory, warnings) = (result.inventory.take(), std::mem::take(&mut result.warnings));
-        let private = checkout.with_builds_in(private);
         let private = private.after_refresh(&config.policy, checkout.edits, result);
         Refreshed { inventory, warnings, private: job.attribute(private).await }
     }
@@ -139,14 +146,13 @@ impl Job<'_> {
             let pins = check.map_or(pins.clone(), |check| check.run.pins);
             check = driver.check_rest(scope, &replayed, &mut fast, private, &pins).await;
         }
-        let FullCheck { run, mut verdict, .. } = check?;
-        if checkout.learn_builds(self, &run.trace) {
-            let private = checkout.with_builds_in(private.clone());
-            verdict = verdict::judge(&run, &replayed.rest_of(scope), &private, &self.config.policy);
-        }
+        let FullCheck { run, verdict, .. } = check?;
+        checkout.learn_builds(self, &run.trace);
         let needless = replayed.needless_reasons(&verdict, &self.config.policy);
         let advice = fast.map(|mut fast| fast.new_advice(&needless, private)).unwrap_or_default();
-        let mut result = RefreshResult::of_check(run, verdict, &checkout.edits, &self.layout());
+        let Checkout { inputs, edits } = checkout;
+        let mut result =
+            RefreshResult::of_check(run, verdict, edits, &inputs.built, &self.layout());
         result.warnings.extend(advice.warning(&self.config.run.playbook_name(), &self.mask));
         Ok(result.with_replayed(replayed, private))
     }

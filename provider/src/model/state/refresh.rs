@@ -3,6 +3,7 @@
 use serde_json::Value as Json;
 
 use super::decision::deploy_scope;
+use super::inputs::builds::BuiltFiles;
 use super::inputs::edits::Edits;
 use super::inputs::layout::Layout;
 use super::inputs::reach::blame_edits;
@@ -59,11 +60,12 @@ impl RefreshResult {
         check: FinishedRun,
         mut verdict: Verdict,
         edits: &Edits,
+        built: &BuiltFiles,
         layout: &Layout,
     ) -> RefreshResult {
         let mut inventory = check.inventory();
         if !edits.is_empty() {
-            blame_edits(&mut verdict.observation, &check.trace, edits, layout);
+            blame_edits(&mut verdict.observation, &check.trace, edits, built, layout);
             // An edited inventory is published once it has been applied.
             inventory = None;
         }

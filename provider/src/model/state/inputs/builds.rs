@@ -49,6 +49,13 @@ impl BuiltFiles {
         self.builder_of(name).is_some()
     }
 
+    /// Whether `name` is a built file, or a folder with one in it.
+    pub(super) fn is_or_holds(&self, name: &str) -> bool {
+        let folder = format!("{name}/");
+        let next = self.0.range(folder.clone()..).next();
+        self.covers(name) || next.is_some_and(|(built, _)| built.starts_with(&folder))
+    }
+
     pub(super) fn builder_of(&self, name: &str) -> Option<&Digest> {
         let mut names = folders_above(name).chain([name]);
         names.find_map(|name| self.0.get(name)).or_else(|| self.0.get(&format!("{name}/")))

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use super::builds::BuiltFiles;
 use super::edits::Edits;
 use super::layout::Layout;
 use crate::model::drift::findings::FindingKind;
@@ -21,22 +22,32 @@ struct Reach<'a> {
     /// On these hosts a variable can have changed, and with it any task.
     hosts: BTreeSet<&'a str>,
     tasks: BTreeSet<(&'a str, &'a TaskId)>,
+    /// The tasks that are reached on every host.
+    common_tasks: BTreeSet<&'a TaskId>,
+    /// These become common tasks once a task that builds on the controller is reached.
+    readers_of_builds: BTreeSet<&'a TaskId>,
 }
 
 /// Puts the changes that `edits` can explain down to them, so that those do not count as drift.
-pub fn blame_edits(seen: &mut Observation, check: &Trace, edits: &Edits, layout: &Layout) {
-    let reached = Reach::of(check, edits, layout).follow(check);
+pub fn blame_edits(
+    seen: &mut Observation,
+    check: &Trace,
+    edits: &Edits,
+    built: &BuiltFiles,
+    layout: &Layout,
+) {
+    let reached = Reach::of(check, edits, layout).with_builds(check, built, layout).follow(check);
     for (name, host) in &mut seen.hosts {
-        let Some(outcomes) = reached.get(name) else { continue };
+        let outcomes = reached.get(name).map_or(&[][..], Vec::as_slice);
         let labels: BTreeSet<_> = outcomes.iter().map(|outcome| &*outcome.label).collect();
         for finding in &mut host.findings {
             let is_of_a_task = matches!(finding.kind, FindingKind::Change | FindingKind::Stop);
             if is_of_a_task && labels.contains(&*finding.task) {
                 finding.kind = FindingKind::Edit;
-                host.is_outdated = true;
             }
         }
-        host.is_outdated |= outcomes.iter().any(|outcome| may_differ_in_an_apply(outcome));
+        host.is_outdated = host.findings.iter().any(|finding| finding.kind == FindingKind::Edit)
+            || outcomes.iter().any(|outcome| may_differ_in_an_apply(outcome));
     }
 }
 
@@ -84,6 +95,29 @@ impl<'a> Reach<'a> {
         reach
     }
 
+    /// Adds the tasks that an edit can reach by way of a file that the playbook builds.
+    fn with_builds(mut self, check: &'a Trace, built: &BuiltFiles, layout: &Layout) -> Reach<'a> {
+        let steps = check.hosts.values().flat_map(|host| &host.controller_steps);
+        let made: BTreeSet<_> = steps.flat_map(|step| &step.paths).map(Path::new).collect();
+        // While files are edited, a check runs no command that could build what is missing.
+        let lacks_builds = check.outcomes().any(|outcome| outcome.was_held_back);
+        for file in check.files.iter().filter(|file| !file.installed) {
+            let path = Path::new(&file.path);
+            let is_built = || built.is_or_holds(&layout.portable_name(path));
+            let is_made = || path.ancestors().any(|path| made.contains(path));
+            match file.how {
+                FileAccess::Read if is_made() || is_built() => {
+                    self.readers_of_builds.extend(&file.task);
+                }
+                FileAccess::Missing if lacks_builds && is_built() => {
+                    self.common_tasks.extend(&file.task);
+                }
+                _ => {}
+            }
+        }
+        self
+    }
+
     /// Returns the outcomes that are reached on each host, as values pass from task to task.
     fn follow(mut self, check: &'a Trace) -> BTreeMap<&'a HostName, Vec<&'a TaskOutcome>> {
         let hosts = check.hosts.iter();
@@ -96,11 +130,15 @@ impl<'a> Reach<'a> {
             let mut sources = others.values.keys().chain(&others.delegates).chain([host]);
             let is_reached = self.everything
                 || self.tasks.contains(&(host.as_str(), &task.id))
+                || self.common_tasks.contains(&task.id)
                 || sources.any(|source| self.hosts.contains(source.as_str()));
             if !is_reached {
                 continue;
             }
             reached.entry(host).or_default().push(outcome);
+            if check.hosts[host].controller_steps.iter().any(|step| step.task == task.id) {
+                self.common_tasks.append(&mut self.readers_of_builds);
+            }
             let decides_later_tasks = !task.registers.is_empty()
                 || !evaluation.facts.is_empty()
                 || (task.is_local() && !task.is_only_for_show());
