@@ -8,6 +8,11 @@ ERRAND = {"delegate_to": "localhost", "check_mode": False}
 TASKS = [
     {"name": "Stage", "copy": {"src": "app", "dest": "staged", "remote_src": True}, **ERRAND},
     {"name": "Edit", "lineinfile": {"dest": "app", "line": "more"}, **ERRAND},
+    {
+        "copy": {"src": "https://user:canary@127.0.0.1/app?a", "dest": "x", "remote_src": True},
+        "ignore_errors": True,
+        **ERRAND,
+    },
     {"name": "Send", "copy": {"src": "home/", "dest": "{{ playbook_dir }}/sent/"}},
     {"name": "Load", "include_vars": {"dir": "vars"}},
 ]
@@ -46,6 +51,10 @@ def test_an_errand_names_its_product_and_its_source(run, project):
 def test_a_file_that_a_task_only_edits_is_no_product(run, project):
     [step] = run.during("Edit").all("controller_step")
     assert (step["paths"], step["products"]) == ([str(project / "app")], [])
+
+
+def test_a_source_that_is_a_url_is_no_input(run):
+    assert [file for file in run.all("file") if "canary" in file["path"]] == []
 
 
 def test_a_task_in_check_mode_is_no_step(run):

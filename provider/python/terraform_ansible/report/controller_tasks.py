@@ -112,7 +112,9 @@ def _report_sources(action: Any, arguments: Mapping[str, Any]) -> None:
         return
     for source in filter(None, sources):
         path = _absolute(action, source)
-        for match in glob.glob(path) if glob.has_magic(path) else [path]:
+        # A source can also be a URL, whose password must not be stored as the name of an input.
+        is_pattern = glob.has_magic(source) and "://" not in source
+        for match in glob.glob(path) if is_pattern else _existing(action, [source]):
             local_inputs.report("read", match)
 
 
