@@ -196,6 +196,12 @@ impl PrivateState {
         self.completed_by(&sights, policy)
     }
 
+    /// Drops the names that a refresh has told of, so that the next one stores the same state.
+    pub fn without_first_sights(mut self) -> PrivateState {
+        self.observation.hosts.values_mut().for_each(|seen| seen.first_sight = None);
+        self
+    }
+
     /// Moves the changes behind the findings out of the observation, to where like hosts share them.
     pub(super) fn with_changes_shared(mut self) -> PrivateState {
         let mut by_root = BTreeMap::<_, Vec<_>>::new();

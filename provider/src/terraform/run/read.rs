@@ -57,7 +57,7 @@ impl RunResource {
         }
         warnings.extend(refreshed.warnings);
         attributes::shorten(&mut state, &config.policy);
-        let instance = Instance { state, private: private.encode() };
+        let instance = Instance { state, private: private.without_first_sights().encode() };
         Ok(InstanceResponse { instance, diagnostics: warnings.into_iter().map(warning).collect() })
     }
 }

@@ -204,7 +204,7 @@ def ports() -> dict[str, str]:
     listeners -= maybe_clients - set(_listening_sockets())
 
     texts: dict[str, set[str]] = {}
-    endings = {}
+    endings: dict[str, str] = {}
     for listener in listeners:
         # The owner of a socket is known even where its process is hidden.
         holder = holders.get(listener.inode, Holder(f"uid {listener.uid}", ""))
