@@ -142,7 +142,7 @@ impl AppliedInputs {
         now: SystemTime,
     ) -> AppliedInputs {
         let builds = Builds::of(runs.first().copied(), runs.get(1).copied());
-        let mut built = self.built_among(readings, &builds, &Edits::new(), layout);
+        let mut built = self.built_among(readings, &builds, layout);
         if runs.is_empty() || !scope.is_everything() {
             built.extend(&self.built);
         }
@@ -214,24 +214,25 @@ impl AppliedInputs {
             !self.snapshot.contains_key(&dependency.name_of_whole())
         };
         let readings: Vec<_> = readings.iter().filter(is_by_name).cloned().collect();
-        let built = self.built_among(&readings, check, edits, layout);
+        let built = self.without_gone(edits).built_among(&readings, check, layout);
         self.built.extend(&built);
         self
     }
 
-    fn built_among(
-        &self,
-        readings: Readings,
-        builds: &Builds,
-        edits: &Edits,
-        layout: &Layout,
-    ) -> BuiltFiles {
+    /// Forgets the files that were gone before a run. If one is back after it, the run has made it,
+    /// whatever it holds.
+    pub fn without_gone(&self, edits: &Edits) -> AppliedInputs {
+        let mut inputs = self.clone();
+        inputs.snapshot.retain(|name, _| edits.get(name) != Some(&FileState::Gone));
+        inputs
+    }
+
+    fn built_among(&self, readings: Readings, builds: &Builds, layout: &Layout) -> BuiltFiles {
         let builder_of = |name: &str, entry: &Entry| {
             // The user may have saved a file of their own just as a task was building others.
             let applied = self.snapshot.get(name);
             let may_be_an_edit = matches!(applied, Some(FileState::Content(_)))
-                && applied != Some(&FileState::of(entry))
-                && edits.get(name) != Some(&FileState::Gone);
+                && applied != Some(&FileState::of(entry));
             let known = self.built.builder_of(name).filter(|task| builds.has_task(task));
             let suspected = || builds.task_that_ran_at_birth_of(entry).filter(|_| !may_be_an_edit);
             builds.maker_of(&entry.path).or(known).or_else(suspected).cloned()
