@@ -134,7 +134,8 @@ impl Job<'_> {
 
         if outcome.succeeded() {
             let runs: Vec<_> = run.iter().chain(&check).map(|run| &run.trace).collect();
-            let inputs = driver.applied_inputs(&runs, &private.inputs, scope);
+            let earlier = private.inputs.without_gone(&private.edits);
+            let inputs = driver.applied_inputs(&runs, &earlier, scope);
             private = private.with_inputs(inputs);
         }
         (private, outcome)
