@@ -1,6 +1,6 @@
 //! A repair leaves what `ignore_drift` matches, and runs no task where a whole run would not.
 
-use acceptance_tests::Project;
+use acceptance_tests::{Output, Project};
 use serde_json::json;
 
 const FILES: &str = r#"
@@ -47,6 +47,32 @@ fn a_repair_leaves_ignored_edits_and_a_deploy_names_them() {
     let output = project.set_up();
     output.has("site.yml overwrites ignored drift on node1").has("host/line.kept").has("Twice (2)");
     assert_eq!(IGNORED.map(on_host), ["wanted", "edited\nwanted\n", "wanted", "wanted"]);
+}
+
+#[test]
+fn a_rule_matches_the_real_path_that_a_secret_is_part_of() {
+    // The newest release masks a result itself, before the provider gets it.
+    for ansible in ["ansible-2.19", "ansible-2.22"] {
+        let tasks = r#"- copy: {dest: "{{ root }}/{{ item }}/", src: conf}
+  loop: ["{{ first }}", "{{ second }}"]"#;
+        let arguments = r#"ignore_drift = [{ path = "*/myapp1/*" }]
+            vault_password_files = ["password"]"#;
+        let mut project = Project::local(tasks, arguments);
+        project.ansible = ansible.to_owned();
+        project.write("conf", "wanted");
+        project.write("password", "vault-password");
+        project.write("group_vars/all/vault.yml", "first: myapp1\nsecond: myapp2\n");
+        let encrypt = "encrypt --vault-password-file=password group_vars/all/vault.yml";
+        Output::of(project.program("ansible-vault").args(encrypt.split(' '))).exits(0);
+        project.set_up();
+
+        project.write("../host/myapp1/conf", "edited");
+        project.write("../host/myapp2/conf", "edited");
+        project.set_up().has("/conf").lacks("host/myapp");
+        let on_host = ["1", "2"].map(|app| project.read(&format!("../host/myapp{app}/conf")));
+        assert_eq!(on_host, ["edited", "wanted"]);
+        project.no_changes();
+    }
 }
 
 #[test]

@@ -140,6 +140,18 @@ fn all_facts_stay_the_same_while_the_host_is_busy() {
 }
 
 #[test]
+fn a_password_that_is_a_word_of_ansibles_lets_no_fact_past_the_filter() {
+    let mut project = Project::default();
+    project.set("TOKEN", "canary-of-the-environment");
+    data(&project, "ansible_facts", &format!("{LOCAL}\nbecome_password = \"ansible\""));
+    project.set_up();
+
+    let facts = project.run("output -json it").json()["facts"]["node1"].take();
+    assert!(facts["os_family"].is_string() && facts["env"].is_null(), "{facts}");
+    assert!(!project.read("terraform.tfstate").contains("canary"));
+}
+
+#[test]
 fn the_vault_example_stores_nothing_of_the_vault() {
     let mut project = example("vault");
     project.set("TF_VAR_vault_password", "canary-wrong");

@@ -507,7 +507,11 @@ class Result:
     is_unreachable: bool
 
 
-def unpack_result(result: Any) -> Result:
+# This takes a key of a result, its real value and its masked one, and returns the one to use.
+ChooseValue = Callable[[Any, Any, Any], Any]
+
+
+def unpack_result(result: Any, choose: ChooseValue) -> Result:
     if ANSIBLE_RELEASE >= (2, 19):
         host, task, values = result.host, result.task, result.result
     else:
@@ -516,21 +520,24 @@ def unpack_result(result: Any) -> Result:
         whole = result._CallbackTaskResult__utr
         is_censored = task.no_log or whole.no_log
         unmasked = whole.as_result_dict(for_callback=True, censor_callback_result=is_censored)
-        values = _with_keys_of(unmasked, values)
+        values = _with_keys_of(unmasked, values, choose)
     return Result(host.name, task, values, bool(result.is_changed()), bool(result.is_unreachable()))
 
 
-def _with_keys_of(unmasked: Any, masked: Any) -> Any:
-    """The values stay masked. A secret such as `a` would leave no key that could be looked up."""
+def _with_keys_of(unmasked: Any, masked: Any, choose: ChooseValue) -> Any:
+    """Restores the keys, since a secret such as `a` would leave none that could be looked up."""
     if isinstance(unmasked, list) and isinstance(masked, list):
-        return [_with_keys_of(*pair) for pair in zip(unmasked, masked, strict=False)]
+        return [
+            _with_keys_of(real, shown, choose)
+            for real, shown in zip(unmasked, masked, strict=False)
+        ]
     if not isinstance(unmasked, Mapping) or not isinstance(masked, Mapping):
         return masked
     changed_keys = (key for key in masked if key not in unmasked)
     restored = {}
     for key, value in unmasked.items():
         masked_key = key if key in masked else next(changed_keys, None)
-        restored[key] = _with_keys_of(value, masked.get(masked_key))
+        restored[key] = _with_keys_of(value, choose(key, value, masked.get(masked_key)), choose)
     return restored
 
 

@@ -93,7 +93,7 @@ def test_nothing_is_owed_for_no_change_nor_for_what_the_playbook_passes_over(app
 
 def test_a_file_on_a_host_is_no_debt_unless_its_names_are_digests():
     fields = '"playbook": "", "play": "", "handler": "h", "handler_name": "", "notifier": ""'
-    line = f'debt: {{"id": "%s", "owners": ["0a"], {fields}, "change": "", "later": 1}}'
-    output = "\n".join(["Welcome", line % "0f", line % "$(reboot)", (line % "0e")[:40], "debt: 1"])
+    line = f'{{"id": "%s", "owners": ["0a"], {fields}, "change": "", "later": 1}}'
+    output = "\n".join(["Welcome", line % "0f", line % "$(reboot)", (line % "0e")[:40], "1"])
 
     assert [debt["id"] for debt in debt_files.debts_in(output)] == ["0f"]

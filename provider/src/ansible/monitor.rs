@@ -14,7 +14,7 @@ use super::executor::RunExit;
 use super::plan::RunRequest;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::Event;
-use crate::model::run::finished::FinishedRun;
+use crate::model::run::finished::{ErrorLine, FinishedRun};
 use crate::model::run::trace::Trace;
 use crate::model::run::warnings::WarningReader;
 use crate::model::support::mask::Mask;
@@ -36,7 +36,7 @@ pub struct Monitor {
     log_file: Option<File>,
     /// The run's other hosts are bystanders, of which the trace has nothing.
     scope: Scope,
-    errors: VecDeque<String>,
+    errors: VecDeque<ErrorLine>,
     warnings: WarningReader,
     /// For each [`Stream`], whether its last line was inside a private key.
     in_private_key: [bool; 2],
@@ -93,7 +93,7 @@ impl Monitor {
             return;
         };
         if let Event::Task(task) = &mut event {
-            task.command = self.mask.message(&task.command);
+            task.command = self.mask.message(&task.command).to_string();
         }
         match &event {
             Event::Decrypted { text, values } => self.mask.add_decrypted(text, values),
@@ -125,8 +125,9 @@ impl Monitor {
             return;
         }
         let in_private_key = &mut self.in_private_key[stream as usize];
-        let line = self.mask.line(String::from_utf8_lossy(line).trim_end(), in_private_key);
-        self.log(&line);
+        let real = String::from_utf8_lossy(line).trim_end().to_owned();
+        let line = ErrorLine { shown: self.mask.line(&real, in_private_key), real };
+        self.log(&line.shown.to_string());
         if stream == Stream::Stderr {
             self.warnings.read(&line);
             if self.errors.len() == KEPT_ERROR_LINES {

@@ -3,6 +3,8 @@
 use serde_json::{Map, Value as Json};
 
 use super::config::RunArguments;
+use super::support::json::entries;
+use super::support::mask::Mask;
 
 const PLAYBOOK: &str = r#"
 - hosts: all
@@ -61,6 +63,11 @@ const UNORDERED_FACTS: [&str; 6] = [
 /// These tell of the gathering, and not of the host.
 const NO_FACTS: [&str; 3] = ["gather_subset", "module_setup", "_ansible_facts_gathered"];
 
+/// The keys inside the facts whose names start with these come from the host, and can be secrets.
+/// All other keys are Ansible's own.
+const FACTS_WITH_FREE_KEYS: [&str; 6] =
+    ["cmdline", "env", "facter", "local", "ohai", "proc_cmdline"];
+
 /// `run` with a playbook that publishes each host's facts under `facts`.
 pub fn gathering(
     mut run: RunArguments,
@@ -73,7 +80,22 @@ pub fn gathering(
     run
 }
 
-pub fn stable(gathered: &Json, filter: &[String]) -> Json {
+/// Returns each host's facts for the attribute. `outputs` are those of [`gathering`], unmasked, since
+/// the filter has to see the real names.
+pub fn by_host(outputs: &Json, filter: &[String], mask: &Mask) -> Json {
+    let masked = |(name, value): (String, Json)| {
+        let has_own_keys = !FACTS_WITH_FREE_KEYS.iter().any(|free| name.starts_with(free));
+        let value = if has_own_keys { mask.json_values(&value) } else { mask.json(&value) };
+        (name, value.into_attribute())
+    };
+    let facts = |published: &Json| -> Json {
+        stable(&published["facts"], filter).into_iter().map(masked).collect()
+    };
+    let hosts = entries(&outputs["per_host"]);
+    hosts.map(|(host, published)| (mask.text(host).to_string(), facts(published))).collect()
+}
+
+fn stable(gathered: &Json, filter: &[String]) -> Map<String, Json> {
     let without_prefix = |name: &str| name.strip_prefix("ansible_").unwrap_or(name).to_owned();
     let mut facts = Map::new();
     for (name, value) in gathered.as_object().into_iter().flatten() {
@@ -95,7 +117,7 @@ pub fn stable(gathered: &Json, filter: &[String]) -> Json {
         }
         facts.insert(name, value);
     }
-    facts.into()
+    facts
 }
 
 fn remove_volatile_keys(value: &mut Json) {
@@ -126,7 +148,25 @@ mod tests {
         });
         let expected =
             json!({"local": {"disk": {"free": 1}}, "mounts": [{"mount": "/a"}, {"mount": "/b"}]});
-        assert_eq!(stable(&gathered, &["*".into()]), expected);
+        assert_eq!(Json::from(stable(&gathered, &["*".into()])), expected);
         assert_eq!(stable(&gathered, &["ansible_date_time".into()])["date_time"]["hour"], "3");
+    }
+
+    #[test]
+    fn a_secret_neither_hides_a_fact_from_the_filter_nor_changes_a_key_of_ansibles() {
+        let gathered = json!({
+            "ansible_env": {"TOKEN": "x"},
+            "ansible_user_id": "ansible",
+            "ansible_python": {"version": {"major": 3}},
+            "ansible_local": {"ansible": 1},
+        });
+        let outputs = json!({"per_host": {"web": {"facts": gathered}}});
+        let mask = Mask::new(["ansible", "version", "facts", "per_host"].map(String::from));
+        let expected = json!({"web": {
+            "user_id": "(hidden)",
+            "python": {"version": {"major": 3}},
+            "local": {"(hidden)": 1},
+        }});
+        assert_eq!(by_host(&outputs, &[], &mask), expected);
     }
 }

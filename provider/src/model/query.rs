@@ -24,6 +24,8 @@ pub struct QueryResult {
     pub private: PrivateState,
     pub outputs: Json,
     pub unmasked_outputs: Json,
+    /// This masks what is picked from `unmasked_outputs`. There is none if no check ran.
+    pub mask: Option<Mask>,
     pub warnings: Vec<Problem>,
 }
 
@@ -55,6 +57,7 @@ impl QueryResult {
             result.verdict = judge(&check, scope, &query.private, policy);
             query.outputs = progress::outputs(&check.trace, &check.mask);
             query.unmasked_outputs = progress::outputs(&check.trace, &Mask::new([]));
+            query.mask = Some(progress::mask_for_values(&check.trace, &check.mask));
             query.warnings.extend(check.warnings.besides(&Default::default(), playbook));
         }
         query.private =

@@ -41,7 +41,9 @@ fn a_failed_apply_has_no_check_and_is_retried_though_the_hosts_look_clean() {
 
     let seen = resource.refresh_with("baseline");
     assert_eq!(seen.status, ResourceStatus::Failed);
-    assert!(seen.drifted.is_empty(), "the old baseline still holds");
+    // The old baseline still holds, so the handler that the failure cancelled is the only drift.
+    assert_eq!(Vec::from_iter(&seen.drifted), ["node1"]);
+    assert_eq!(Vec::from_iter(seen.texts["node1"].keys()), ["(last apply)", "Handler: Reload"]);
     assert!(matches!(resource.plan(), PlannedAction::Deploy(_)));
 }
 

@@ -1,7 +1,7 @@
 //! What a plan does about what a refresh saw.
 
 use provider::model::config::{Config, Policy};
-use provider::model::drift::findings::{DiffTexts, Finding, FindingKind};
+use provider::model::drift::findings::{DiffTexts, Finding, FindingKind, Subject};
 use provider::model::drift::observation::{HostObservation, Observation};
 use provider::model::hosts::scope::Scope;
 use provider::model::state::assessment::{ResourceStatus, assess};
@@ -11,7 +11,12 @@ use provider::model::state::private::{DecodeError, PrivateState};
 use serde_json::{Value as Json, json};
 
 fn change(kind: FindingKind, task: &str) -> Finding {
-    Finding::new(kind, task, Some("/etc/a"), DiffTexts::under("/etc/a", "found", "wanted"))
+    Finding::new(
+        kind,
+        task,
+        Some(Subject::Plain("/etc/a".into())),
+        DiffTexts::under("/etc/a", "found", "wanted"),
+    )
 }
 
 fn judged() -> HostObservation {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use provider::model::config::Policy;
+use provider::model::config::{IgnoreRule, Policy};
 use provider::model::drift::blind_spots::BlindSpotReason;
 use provider::model::drift::verdict::judge;
 use provider::model::hosts::scope::Scope;
@@ -108,17 +108,26 @@ fn a_hand_edit_reads_the_same_on_every_release() {
 }
 
 #[test]
-fn a_handler_that_never_ran_is_named_though_another_of_its_topic_did() {
-    let mut lines = lines("2.19", "failed");
-    let position = lines.iter().position(|line| line.contains("\"handler\": true")).unwrap();
-    let mut listener: serde_json::Value = serde_json::from_str(&lines[position]).unwrap();
-    listener["task"]["id"] = "another".into();
-    listener["task"]["name"] = "Enable".into();
-    listener["task"]["answers_to"] = ["Enable", "Reload"].into();
-    lines.insert(position, listener.to_string());
+fn a_host_that_is_owed_a_handler_is_drifted_until_an_apply_has_run_it() {
+    for release in RELEASES {
+        let failed = run(&lines(release, "failed"));
+        let (targets, all) = (Targets::new(), Scope::default());
+        let outcome = ApplyOutcome::of(Some(&failed), &Default::default(), &Policy::default());
+        let private = applied(release).after_playbook(Some(&failed), &outcome, &targets, &all);
+        let private = PrivateState::decode(&private.encode()).unwrap();
 
-    let hosts = progress(&run(&lines).trace, StopCause::Cancelled, &Mask::new([]));
-    assert_eq!(Vec::from_iter(&hosts["node1"].stop.as_ref().unwrap().handlers_not_run), ["Enable"]);
+        // This check finds every task converged, and no rule hides a debt.
+        let private = refreshed(private, &lines(release, "baseline"));
+        let everything = IgnoreRule { task: Some("*".into()), ..IgnoreRule::default() };
+        let policy = Policy { ignore_drift: vec![everything], ..Policy::default() };
+        let assessment = assess(&policy, &private);
+        assert_eq!(Vec::from_iter(&assessment.drifted), ["node1"], "{release}");
+        assert_eq!(Vec::from_iter(assessment.texts["node1"].keys()), ["Handler: Reload"]);
+
+        let apply = run(&lines(release, "apply"));
+        let paid = private.after_playbook(Some(&apply), &ApplyOutcome::default(), &targets, &all);
+        assert!(paid.debts.is_empty(), "{release}");
+    }
 }
 
 #[test]
@@ -171,7 +180,8 @@ fn a_failed_apply_tells_each_hosts_cause() {
             causes,
             [(StopCause::TaskFailure, "Last"), (StopCause::Unreachable, "Install the settings")]
         );
-        assert!(stops[0].handlers_not_run.is_empty(), "{release}");
+        assert_eq!(Vec::from_iter(&stops[0].handlers_not_run), ["Reload"], "{release}");
+        assert!(stops[1].handlers_not_run.is_empty(), "{release}");
 
         let problem = failure::unfinished(&hosts, None, None).unwrap();
         assert_eq!(problem.summary, "Task \"Last\" failed on node1");

@@ -18,6 +18,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from terraform_ansible import login_output
 from terraform_ansible.control import reach
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
 from terraform_ansible.protocol.events import Debt
@@ -29,15 +30,13 @@ _CONCURRENT_HOSTS = 64
 _DAYS_KEPT = 90
 _MOST_DEBTS = 1000
 
-# A login script can print lines of its own.
-_LINE_PREFIX = "debt: "
-
 _DIGEST = re.compile("[0-9a-f]{1,64}")
 
-_FIND_FOLDER = """
-if [ "$(id -u)" = 0 ]; then folder=/var/lib/terraform-ansible
-else folder=$HOME/.local/state/terraform-ansible; fi
-"""
+# This is one line, since it can pass through a login shell that takes no line break in quotes.
+_FIND_FOLDER = (
+    'if [ "$(id -u)" = 0 ]; then folder=/var/lib/terraform-ansible; '
+    "else folder=$HOME/.local/state/terraform-ansible; fi; "
+)
 
 # Another apply on the same machine may remove the empty folder at just this moment.
 _DEFINE_ADD = """
@@ -65,18 +64,15 @@ def script_that_lists(host: str, owners: list[str] | None = None) -> str:
     """The script only reads. With `owners`, it lists just the debts that have one of them."""
     stem = f'"$folder"/handlers/{digest(host)}'
     patterns = f"{stem}.*" if owners is None else f"{stem}.{owners[0]}.* {stem}.*.{owners[1]}.*"
-    return (
-        f"{_FIND_FOLDER}cat {patterns} 2>/dev/null | sed -n '1,{_MOST_DEBTS}s/^/{_LINE_PREFIX}/p'"
-    )
+    return login_output.marked(f"{_FIND_FOLDER}cat {patterns} 2>/dev/null | head -n {_MOST_DEBTS}")
 
 
 def debts_in(output: str) -> list[Debt]:
     """A line that is no debt, such as one that a full disk cut short, is passed over."""
     debts: dict[str, Debt] = {}
-    for line in output.splitlines():
-        if line.startswith(_LINE_PREFIX):
-            with contextlib.suppress(ValueError, KeyError, TypeError):
-                debts[line] = _checked(json.loads(line.removeprefix(_LINE_PREFIX)))
+    for line in login_output.split(output)[1].splitlines():
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            debts[line] = _checked(json.loads(line))
     return list(debts.values())
 
 
@@ -142,7 +138,7 @@ def _checked(stored: Any) -> Debt:
 
 
 def _start(host: str, script: str) -> subprocess.Popen[bytes] | None:
-    """Returns None for a host on which only Ansible's own connection can run a command."""
+    """Returns None for a host that has not answered, or that has no POSIX shell."""
     contact = reach.contact_with(host)
     if contact is None or not contact["posix"] or contact["route"] is None:
         return None

@@ -51,6 +51,8 @@ def _is_first_use_of_login(action: Any, host: str) -> bool:
     connection = compat.connection_of(action)
     if (
         compat.task_of(action).delegate_to
+        # The other end of a `raw` command need not be a shell.
+        or compat.builtin_name(action) == "raw"
         or compat.has_windows_shell(connection)
         or compat.runs_modules_on_controller(connection)
     ):

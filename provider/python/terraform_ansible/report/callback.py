@@ -17,7 +17,7 @@ from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import probes
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import ItemResult, Status, Tally, TaskResult
-from terraform_ansible.report import inventory, local_inputs, results, structure, tasks
+from terraform_ansible.report import inventory, local_inputs, real_paths, results, structure, tasks
 
 Parameters = ParamSpec("Parameters")
 
@@ -116,31 +116,31 @@ class EventCallback(CallbackBase):
 
     @reports_failure
     def v2_runner_item_on_ok(self, result: Any) -> None:
-        self._keep_item_result("ok", compat.unpack_result(result))
+        self._keep_item_result("ok", _unpack(result))
 
     @reports_failure
     def v2_runner_item_on_failed(self, result: Any) -> None:
-        self._keep_item_result("failed", compat.unpack_result(result))
+        self._keep_item_result("failed", _unpack(result))
 
     @reports_failure
     def v2_runner_item_on_skipped(self, result: Any) -> None:
-        self._keep_item_result("skipped", compat.unpack_result(result))
+        self._keep_item_result("skipped", _unpack(result))
 
     @reports_failure
     def v2_runner_on_ok(self, result: Any) -> None:
-        self._report_result("ok", compat.unpack_result(result))
+        self._report_result("ok", _unpack(result))
 
     @reports_failure
     def v2_runner_on_skipped(self, result: Any) -> None:
-        self._report_result("skipped", compat.unpack_result(result))
+        self._report_result("skipped", _unpack(result))
 
     @reports_failure
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
-        self._report_result("failed", compat.unpack_result(result), ignored=bool(ignore_errors))
+        self._report_result("failed", _unpack(result), ignored=bool(ignore_errors))
 
     @reports_failure
     def v2_runner_on_unreachable(self, result: Any) -> None:
-        self._report_result("unreachable", compat.unpack_result(result))
+        self._report_result("unreachable", _unpack(result))
 
     @reports_failure
     def v2_playbook_on_stats(self, stats: Any) -> None:
@@ -222,6 +222,10 @@ class EventCallback(CallbackBase):
         emit({"result": described})
         for on_ended in hooks.task_ended:
             on_ended(task, described)
+
+
+def _unpack(result: Any) -> compat.Result:
+    return compat.unpack_result(result, real_paths.choose)
 
 
 def _names(hosts: list[Any]) -> list[str]:

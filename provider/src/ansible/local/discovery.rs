@@ -141,7 +141,7 @@ async fn stdout(command: &Command, mask: &Mask) -> Result<String, Problem> {
     let output = output.map_err(|error| cannot_run(command, &error.to_string()))?;
     if !output.status.success() {
         let cause = complaint(String::from_utf8_lossy(&output.stderr).lines());
-        return Err(cannot_run(command, &mask.message(&cause)));
+        return Err(cannot_run(command, &mask.message(&cause).to_string()));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

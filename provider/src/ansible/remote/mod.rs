@@ -12,6 +12,7 @@ mod shipment;
 mod worker;
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -273,8 +274,8 @@ impl<T: Transport> RemoteExecutor<T> {
         }
     }
 
-    fn cannot_run(&self, why: &str) -> Problem {
-        Problem::new(format!("Cannot run Ansible on {}", self.0.name()), why)
+    fn cannot_run(&self, why: &(impl Display + ?Sized)) -> Problem {
+        Problem::new(format!("Cannot run Ansible on {}", self.0.name()), why.to_string())
     }
 
     fn lost(&self, why: &str, mask: &Mask) -> ProcessEnd {

@@ -186,15 +186,19 @@ impl Policy {
 }
 
 impl IgnoreRule {
-    /// Whether the rule covers a finding. A task in a role is labelled `role : name`, and one that
-    /// runs again `name (2)`. The rule may name it with or without either addition.
+    /// Whether the rule covers a change that `task` makes to the real `path`.
     pub fn matches(&self, host: &str, task: &str, path: Option<&str>) -> bool {
+        self.matches_task(host, task) && field_matches(&self.path_glob(), path)
+    }
+
+    /// A task in a role is labelled `role : name`, and one that runs again `name (2)`. The rule may
+    /// name it with or without either addition.
+    pub fn matches_task(&self, host: &str, task: &str) -> bool {
         let labels = [task, without_occurrence(task)];
         let without_role = labels.map(|label| label.split_once(" : ").map(|(_, name)| name));
         let mut names = labels.map(Some).into_iter().chain(without_role);
         !self.has_ended
             && field_matches(&self.host, Some(host))
-            && field_matches(&self.path_glob(), path)
             && names.any(|name| field_matches(&self.task, name))
     }
 

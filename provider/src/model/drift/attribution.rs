@@ -10,9 +10,9 @@ use super::findings::Finding;
 use super::observation::Observation;
 use crate::model::config::Policy;
 use crate::model::run::finished::FinishedRun;
-use crate::model::support::mask::{HIDDEN, Mask};
+use crate::model::support::mask::Mask;
 use crate::model::support::names::HostName;
-use crate::model::support::text::{first_lines, printable};
+use crate::model::support::text::first_lines;
 
 const MOST_LINES_OF_EVIDENCE: usize = 4;
 
@@ -72,7 +72,7 @@ pub fn questions(observation: &Observation, policy: &Policy) -> Questions {
     let hosts = observation.hosts.iter().filter(|(_, seen)| seen.why_unknown().is_none());
     let subjects = hosts.map(|(name, seen)| {
         let subjects = seen.drift(name, policy).flat_map(Finding::subjects);
-        (name.clone(), subjects.filter(|it| !it.contains(HIDDEN)).cloned().collect::<BTreeSet<_>>())
+        (name.clone(), subjects.map(String::from).collect::<BTreeSet<_>>())
     });
     subjects.filter(|(_, subjects)| !subjects.is_empty()).collect()
 }
@@ -102,7 +102,7 @@ impl Attribution {
 
 impl Answer {
     fn attribution(&self, subject: &str, mask: &Mask) -> Option<Attribution> {
-        let sentences = self.evidence.iter().map(|it| printable(&mask.text(&it.sentence(subject))));
+        let sentences = self.evidence.iter().map(|it| mask.text(&it.sentence(subject)).printable());
         let evidence = first_lines(sentences, MOST_LINES_OF_EVIDENCE);
         Some(Attribution {
             changed_at: Timestamp::from_second(self.at).ok()?.to_string(),

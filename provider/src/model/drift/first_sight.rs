@@ -14,7 +14,6 @@ use super::watch::{self, Entries, Listings, PORTS, is_tracked};
 use super::watched_paths::Entry;
 use crate::model::run::event::Listing;
 use crate::model::support::mask::Mask;
-use crate::model::support::text::printable;
 
 const MOST_NAMES: usize = 10;
 
@@ -51,7 +50,7 @@ impl FirstSight {
             };
             let added = changes.iter().filter(|(_, text)| text.is_some());
             let room = MOST_NAMES - sight.names.len();
-            sight.names.extend(added.take(room).map(|(name, _)| printable(&mask.text(name))));
+            sight.names.extend(added.take(room).map(|(name, _)| mask.text(name).printable()));
             sight.changes.insert(root.clone(), changes);
         }
         sight
@@ -117,7 +116,7 @@ mod tests {
         });
         let mask = Mask::new([]);
         let accepted = FirstSight::of(&accepted, &now, &mask).completed(accepted);
-        let findings = watch::findings(&accepted, &now, &mask);
+        let findings = watch::findings(&accepted, &now, &mask, &[]);
         findings.into_iter().map(|finding| finding.path.unwrap().to_string()).collect()
     }
 

@@ -406,10 +406,7 @@ fn is_zero(number: &usize) -> bool {
 }
 
 fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
-    let is_ignored = || {
-        let path = finding.path.as_deref();
-        policy.ignore_drift.iter().any(|rule| rule.matches(host, &finding.task, path))
-    };
+    let is_ignored = || policy.ignore_drift.iter().any(|rule| finding.is_matched_by(rule, host));
     match &finding.kind {
         FindingKind::Change | FindingKind::NewMachine => !is_ignored(),
         FindingKind::Watched(root) => policy.roots().contains(&root.as_str()) && !is_ignored(),

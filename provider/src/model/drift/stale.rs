@@ -1,7 +1,6 @@
 //! Drift that arose after the plan of a repair, and so was not reviewed.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 
 use super::findings::{Finding, FindingKind};
 use super::observation::{HostObservation, HostResult, Observation};
@@ -138,10 +137,7 @@ fn tells_every_change(seen: &HostObservation) -> bool {
 fn foretells(finding: &Finding, change: &Change) -> bool {
     // A task that is given a folder reports the files in it.
     let is_same_object = match (&finding.path, &change.path) {
-        (Some(found), Some(changed)) => {
-            let (found, changed) = (Path::new(found), Path::new(changed));
-            found.starts_with(changed) || changed.starts_with(found)
-        }
+        (Some(found), Some(changed)) => found.may_overlap(changed),
         _ => true,
     };
     finding.task == change.task && is_same_object

@@ -222,7 +222,11 @@ impl HostJudge<'_> {
                 let has_new_secret =
                     || signal.contents().any(|(old, new)| mask.is_new_in(old, new));
                 if !is_habit || has_new_secret() {
-                    let disclosure = Disclosure { mask, content: self.policy.diff };
+                    let disclosure = Disclosure {
+                        mask,
+                        content: self.policy.diff,
+                        rules: &self.policy.ignore_drift,
+                    };
                     let mark = signal.marks(self.salt).into_iter().next();
                     let findings = Finding::changes(outcome, signal.item, disclosure).into_iter();
                     self.findings.extend(findings.map(|it| Finding { mark: mark.clone(), ..it }));
@@ -334,7 +338,7 @@ impl HostJudge<'_> {
                 *sight = FirstSight::of(&accepted, &now, mask);
                 accepted = sight.completed(accepted);
             }
-            self.findings.extend(watch::findings(&accepted, &now, mask));
+            self.findings.extend(watch::findings(&accepted, &now, mask, &self.policy.ignore_drift));
             self.changes = watch::changes(&accepted, &now);
         } else if self.policy.roots().iter().any(|root| accepted.contains_key(*root)) {
             let mut listed = host.watched.iter().chain(host.tracked.as_deref());

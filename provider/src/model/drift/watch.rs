@@ -8,11 +8,12 @@ use std::path::Path;
 use super::ports;
 use super::tracked::{self, Changes};
 use super::watched_paths::{self, Entry, State};
-use crate::model::config::Policy;
-use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
+use crate::model::config::{IgnoreRule, Policy};
+use crate::model::drift::findings::{DiffTexts, Finding, FindingKind, Subject};
 use crate::model::run::event::{Listing, TaskStatus};
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::trace::{HostTrace, Listed};
+use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
 
@@ -67,7 +68,7 @@ pub fn listings(host: &HostTrace, policy: &Policy, mask: &Mask) -> Option<Listin
             Ok(listings) => all.extend(listings.clone()),
             Err(result) if result.status == TaskStatus::Unreachable => return None,
             Err(result) => {
-                let error = Listing::Error(mask.message(&result.message));
+                let error = Listing::Error(mask.message(&result.message).to_string());
                 all.extend(roots.into_iter().map(|root| (root.to_owned(), error.clone())));
             }
         }
@@ -76,15 +77,22 @@ pub fn listings(host: &HostTrace, policy: &Policy, mask: &Mask) -> Option<Listin
 }
 
 /// Returns a finding for each entry that differs between the `accepted` listings and those of `now`.
-pub fn findings(accepted: &Listings, now: &Listings, mask: &Mask) -> Vec<Finding> {
+pub fn findings(
+    accepted: &Listings,
+    now: &Listings,
+    mask: &Mask,
+    rules: &[IgnoreRule],
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (root, listing) in now {
         for difference in compare_listings(root, accepted.get(root), listing, mask) {
-            let path = mask.text(&difference.path);
-            let observed = mask.text(&difference.observed);
-            let texts = DiffTexts::under(&printable(&path), &observed, difference.wanted);
+            let path = Subject::new(&difference.path, mask, rules);
+            let observed = mask.text(&difference.observed).to_string();
+            let texts =
+                DiffTexts::under(&printable(&path.to_string()), &observed, difference.wanted);
             let kind = FindingKind::Watched(root.clone());
-            findings.push(Finding::new(kind, &label(root), Some(&path), texts));
+            let mark = Some(digest([&difference.observed]));
+            findings.push(Finding { mark, ..Finding::new(kind, &label(root), Some(path), texts) });
         }
     }
     findings
@@ -162,7 +170,7 @@ fn compare_listings(
         (Some(Listing::Entries(old)), Listing::Entries(new)) => compare_paths(old, new),
         // A path that could not be listed after the apply either is a blind spot, and not drift.
         (Some(Listing::Error(_)), Listing::Error(_)) => Vec::new(),
-        (_, Listing::Error(error)) => of_root(mask.message(error), "listed again"),
+        (_, Listing::Error(error)) => of_root(mask.message(error).to_string(), "listed again"),
         (_, Listing::Entries(_)) => {
             of_root("there is no earlier listing to compare with".to_owned(), "accepted as it is")
         }
@@ -259,7 +267,10 @@ mod tests {
     }
 
     fn observed(accepted: &Listings, now: &Listings) -> Vec<String> {
-        findings(accepted, now, &mask()).into_iter().map(|finding| finding.brief.observed).collect()
+        findings(accepted, now, &mask(), &[])
+            .into_iter()
+            .map(|finding| finding.brief.observed)
+            .collect()
     }
 
     #[test]
@@ -332,9 +343,10 @@ mod tests {
 
     #[test]
     fn a_secret_in_a_file_name_is_hidden() {
-        let found = findings(&entries(&[]), &entries(&[("/etc/hunter22", "0644 0:0 aa")]), &mask());
+        let found =
+            findings(&entries(&[]), &entries(&[("/etc/hunter22", "0644 0:0 aa")]), &mask(), &[]);
 
-        assert_eq!(found[0].path.as_deref(), Some("/etc/(hidden)"));
+        assert_eq!(found[0].path.as_ref().unwrap().to_string(), "/etc/(hidden)");
         assert!(!format!("{found:?}").contains("hunter22"));
     }
 

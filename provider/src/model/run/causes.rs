@@ -184,13 +184,13 @@ pub fn is_refusal_by_password_host(errors: &str) -> bool {
 pub fn explain_refused_password(errors_of_ssh: &str, mask: &Mask) -> String {
     let errors = errors_of_ssh.trim();
     let message = format!("{PASSWORD_REFUSED}: Failed to connect to the host via ssh: {errors}");
-    let message = mask.message(&without_noise(&mask.text(&message)));
-    StopCause::Authentication.with_name_and_hint(&message)
+    let message = mask.message(&without_noise(&mask.text(&message).to_string()));
+    StopCause::Authentication.with_name_and_hint(&message.to_string())
 }
 
 /// Says why a replay lost its connection.
 pub fn explain_lost_replay(errors_of_ssh: &str, mask: &Mask) -> String {
-    let errors = mask.message(&without_noise(&mask.text(errors_of_ssh)));
+    let errors = mask.message(&without_noise(&mask.text(errors_of_ssh).to_string())).to_string();
     let reason = if errors.trim().is_empty() { SILENT_LOSS } else { &errors };
     StopCause::Unreachable.with_name_and_hint(reason)
 }
@@ -200,9 +200,9 @@ pub fn explain_lost_replay(errors_of_ssh: &str, mask: &Mask) -> String {
 pub(super) fn stop_message(outcome: &TaskOutcome, mask: &Mask) -> String {
     let message = match StopCause::of(outcome, false) {
         StopCause::HostKey => host_key_message(outcome.message()),
-        _ => with_a_reason(without_noise(&mask.text(outcome.message()))),
+        _ => with_a_reason(without_noise(&mask.text(outcome.message()).to_string())),
     };
-    mask.message(&message)
+    mask.message(&message).to_string()
 }
 
 /// Ansible ends its message with the errors of `ssh`, of which there may be none.

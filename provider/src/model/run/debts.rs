@@ -13,7 +13,7 @@ use super::trace::HostTrace;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::{Digest, HostName};
 use crate::model::support::problem::Problem;
-use crate::model::support::text::{list, printable};
+use crate::model::support::text::list;
 
 pub type DebtsByHost = BTreeMap<HostName, Vec<Debt>>;
 
@@ -34,12 +34,12 @@ pub struct Debt {
 
 /// Returns the handlers of `debts`, fit to be shown.
 pub fn handlers<'a>(debts: impl IntoIterator<Item = &'a Debt>, mask: &Mask) -> BTreeSet<String> {
-    debts.into_iter().map(|debt| printable(&mask.text(&debt.handler))).collect()
+    debts.into_iter().map(|debt| mask.text(&debt.handler).printable()).collect()
 }
 
 /// Returns the warning for the debts that `apply` has dropped, if it dropped any.
 pub fn dropped_warning(apply: &FinishedRun) -> Option<Problem> {
-    let shown = |handler: &String| printable(&apply.mask.text(handler));
+    let shown = |handler: &String| apply.mask.text(handler).printable();
     let (hosts, handlers) =
         by_host(apply, |host| host.dropped_handlers.iter().map(shown).collect())?;
     let detail = format!(

@@ -1,5 +1,6 @@
 //! A run that is over: how its process ended, and whether it did anything at all.
 
+use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
@@ -16,7 +17,7 @@ use crate::model::run::locks::{self, Claims};
 use crate::model::run::rejection::{Spellings, rejection};
 use crate::model::run::trace::Trace;
 use crate::model::run::warnings::AnsibleWarnings;
-use crate::model::support::mask::Mask;
+use crate::model::support::mask::{Mask, Masked};
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{contains_any, duration, list, printable, strip_prefixes};
 
@@ -32,8 +33,8 @@ pub struct FinishedRun {
     pub trace: Trace,
     /// This mask also knows the secrets in the vaults that the run opened.
     pub mask: Mask,
-    /// These are the last lines of standard error, masked.
-    pub errors: Vec<String>,
+    /// These are the last lines of standard error.
+    pub errors: Vec<ErrorLine>,
     pub warnings: AnsibleWarnings,
     /// These are the keys that it started with, and those that `ssh` added on first contact.
     pub pins: Pins,
@@ -41,6 +42,18 @@ pub struct FinishedRun {
     pub locations: Locations,
     pub started: SystemTime,
     pub duration: Duration,
+}
+
+/// A line is masked as it comes, since only the stream tells where a private key begins.
+pub struct ErrorLine {
+    pub real: String,
+    pub shown: Masked,
+}
+
+impl fmt::Debug for ErrorLine {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shown.fmt(out)
+    }
 }
 
 /// How the process of `ansible-playbook` ended.
@@ -127,7 +140,8 @@ impl FinishedRun {
         if !self.trace.is_complete() {
             // The process exited by itself, so no timeout is named.
             let (_, message) = self.interruption("");
-            return Some(rejection(message, run, playbook, paths));
+            let real = complaint(self.errors.iter().map(|line| line.real.as_str()));
+            return Some(rejection(&real, message, run, playbook, paths));
         }
         if self.trace.hosts.is_empty() {
             return Some(self.no_host_matched(run, playbook));
@@ -151,7 +165,7 @@ impl FinishedRun {
     }
 
     fn lost_a_fork(&self) -> bool {
-        self.errors.iter().any(|line| line.contains("found in a dead state"))
+        self.errors.iter().any(|line| line.real.contains("found in a dead state"))
     }
 
     fn started_a_task(&self) -> bool {
@@ -159,8 +173,9 @@ impl FinishedRun {
     }
 
     fn explain_exit(&self, status: i32) -> String {
-        let complaint = complaint(self.errors.iter().map(String::as_str));
-        let excerpt = self.mask.excerpt(&complaint, MOST_COMPLAINT_LINES);
+        let lines = self.errors.iter().map(|line| line.shown.to_string()).collect_vec();
+        let complaint = complaint(lines.iter().map(String::as_str));
+        let excerpt = self.mask.excerpt(&complaint, MOST_COMPLAINT_LINES).to_string();
         if excerpt.is_empty() {
             return format!("Ansible exited with status {status} before it was through.");
         }
@@ -178,7 +193,8 @@ impl FinishedRun {
         let detail = format!(
             "No host{within} matches {patterns}, so nothing ran. The inventory has {hosts}."
         );
-        Problem::new("The playbook matched no host", self.mask.text(&detail)).at(argument)
+        Problem::new("The playbook matched no host", self.mask.text(&detail).to_string())
+            .at(argument)
     }
 }
 

@@ -95,16 +95,23 @@ pub fn slowest_tasks(trace: &Trace) -> Vec<(String, f64)> {
 /// Returns what `set_stats` published. Values set with `per_host` go under that key, by host.
 pub fn outputs(trace: &Trace, mask: &Mask) -> Json {
     let Some(stats) = &trace.stats else { return json!({}) };
+    let mask = mask_for_values(trace, mask);
     let mut by_host = stats.published.clone();
-    let mut outputs = by_host.remove("_run").filter(Json::is_object).unwrap_or(json!({}));
+    let of_run = by_host.remove("_run").filter(Json::is_object).unwrap_or(json!({}));
+    let mut outputs = mask.json(&of_run).into_attribute();
     if !by_host.is_empty() {
-        outputs["per_host"] = by_host.into_iter().collect();
+        outputs["per_host"] = mask.json(&by_host.into_iter().collect()).into_attribute();
     }
+    outputs
+}
+
+/// Returns the mask for values that other resources use, which leaves the hosts' addresses whole.
+pub fn mask_for_values(trace: &Trace, mask: &Mask) -> Mask {
     let mut mask = mask.clone();
     if let Some(inventory) = &trace.inventory {
         mask.spare_hosts(inventory);
     }
-    mask.json(&outputs)
+    mask
 }
 
 impl HostProgress {

@@ -9,23 +9,24 @@ use super::event::{ItemResult, TaskStatus};
 use super::finished::FinishedRun;
 use super::trace::TaskOutcome;
 use crate::model::hosts::scope::Scope;
-use crate::model::support::mask::Mask;
+use crate::model::support::mask::{Mask, Masked};
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
-use crate::model::support::text::{first_lines, indent, list, printable};
+use crate::model::support::text::{first_lines, indent, list};
 
 const MOST_LINES_PER_HOST: usize = 20;
 const MOST_LINES: usize = 60;
 
-/// One thing that a task changed. Its texts are masked.
+/// One thing that a task changed.
 pub struct Change {
     /// The task's label.
     pub task: String,
+    /// This is the real path, which is for decisions and is never shown.
     pub path: Option<String>,
     pub is_handler: bool,
     title: String,
     /// Its path, or else its name.
-    object: Option<String>,
+    object: Option<Masked>,
 }
 
 /// A host on which nothing changed has no entry.
@@ -73,14 +74,13 @@ pub fn describe_by_host(lines: BTreeMap<&HostName, Vec<String>>) -> String {
 
 impl Change {
     fn new(outcome: &TaskOutcome, item: &ItemResult, mask: &Mask) -> Change {
-        let path = item.path.as_ref().map(|path| mask.text(path));
-        let name = item.wanted.get("name").map(|name| mask.text(name));
+        let object = item.path.as_ref().or(item.wanted.get("name"));
         Change {
             task: outcome.label.clone(),
             is_handler: outcome.task.handler,
             title: outcome.title_of(item, mask).unwrap_or(outcome.label.clone()),
-            object: path.clone().or(name),
-            path,
+            object: object.map(|object| mask.text(object)),
+            path: item.path.clone(),
         }
     }
 }
@@ -90,7 +90,7 @@ impl fmt::Display for Change {
         let prefix = if self.is_handler { "Handler: " } else { "" };
         write!(out, "{prefix}{}", self.title)?;
         match &self.object {
-            Some(object) => write!(out, " ({})", printable(object)),
+            Some(object) => write!(out, " ({})", object.printable()),
             None => Ok(()),
         }
     }

@@ -22,25 +22,26 @@ const INVENTORY_COMPLAINT: &str = concat!(
     r"|Completely failed to parse inventory.*",
 );
 
-/// Turns Ansible's `message` into an error. `playbook` is the name of the argument that holds the
-/// playbook's path.
+/// Turns Ansible's complaint into an error. `real` is its text, and `message` what may be shown of
+/// it. `playbook` is the name of the argument that holds the playbook's path.
 pub fn rejection(
+    real: &str,
     message: String,
     run: &RunArguments,
     playbook: &'static str,
     paths: Spellings,
 ) -> Problem {
-    let says = |phrase: &str| contains_ignoring_whitespace(&message, phrase);
+    let says = |phrase: &str| contains_ignoring_whitespace(real, phrase);
 
     if VAULT_LOCKED.into_iter().any(says) {
         return Problem::new(CANNOT_OPEN_VAULT, message).at("vault_passwords");
     }
-    if let Some(problem) = unreadable_variable_file(&message, &run.vars_files, paths) {
+    if let Some(problem) = unreadable_variable_file(real, &message, &run.vars_files, paths) {
         return problem;
     }
     if says("Completely failed to parse inventory") {
         let mut inline = (0..run.inventory_content().len()).rev();
-        let place = match first_file_named_in(&message, run.inventory_files(), paths) {
+        let place = match first_file_named_in(real, run.inventory_files(), paths) {
             Some(index) => Place::from("inventory_files").index(index),
             None => match inline.find(|index| says(&inline_inventory_name(*index))) {
                 Some(index) => Place::from("inventory_content").index(index),
@@ -60,11 +61,17 @@ pub fn rejection(
     Problem::new("Ansible cannot load the playbook", message).at(playbook)
 }
 
-fn unreadable_variable_file(message: &str, files: &[String], paths: Spellings) -> Option<Problem> {
+fn unreadable_variable_file(
+    real: &str,
+    message: &str,
+    files: &[String],
+    paths: Spellings,
+) -> Option<Problem> {
     let wrapping = Regex::new(INVENTORY_COMPLAINT).expect("the pattern is valid");
-    for cause in wrapping.split(message) {
+    for (position, cause) in wrapping.split(real).enumerate() {
         if let Some(index) = first_file_named_in(cause, files, paths) {
-            let problem = Problem::new("Ansible cannot read a variable file", cause.trim());
+            let shown = wrapping.split(message).nth(position).unwrap_or(message);
+            let problem = Problem::new("Ansible cannot read a variable file", shown.trim());
             return Some(problem.at(Place::from("vars_files").index(index)));
         }
     }
@@ -96,7 +103,7 @@ mod tests {
             ..RunArguments::default()
         };
         let paths = |path: &str| vec![format!("/project/{path}")];
-        rejection(message.to_owned(), &run, "destroy_playbook", &paths)
+        rejection(message, message.to_owned(), &run, "destroy_playbook", &paths)
     }
 
     #[test]

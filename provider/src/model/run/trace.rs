@@ -434,7 +434,7 @@ impl TaskOutcome {
         if item.title.trim().is_empty() {
             return None;
         }
-        Some(self.task.with_role(printable(&mask.text(item.title.trim()))))
+        Some(self.task.with_role(mask.text(item.title.trim()).printable()))
     }
 
     /// What the first item that failed has to say.

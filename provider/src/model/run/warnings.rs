@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::{Captures, Regex};
 
+use super::finished::ErrorLine;
 use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::Digest;
 use crate::model::support::problem::Problem;
-use crate::model::support::text::{count, printable};
+use crate::model::support::text::{count, printable, strip_prefixes};
 
 const PREFIXES: [&str; 2] = ["[WARNING]: ", "[DEPRECATION WARNING]: "];
 
@@ -28,9 +29,10 @@ const MOST_KEPT: usize = 100;
 const MOST_SHOWN: usize = 10;
 
 /// Takes the lines of standard error as they come.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct WarningReader {
-    texts: Vec<String>,
+    /// Each warning as Ansible gave it, and as it may be shown.
+    texts: Vec<(String, String)>,
     /// Before 2.19, Ansible wraps a warning over several lines.
     is_inside_one: bool,
 }
@@ -40,30 +42,32 @@ pub struct WarningReader {
 pub struct AnsibleWarnings(BTreeMap<Digest, String>);
 
 impl WarningReader {
-    /// `line` is masked.
-    pub fn read(&mut self, line: &str) {
-        if let Some(text) = PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix)) {
+    pub fn read(&mut self, ErrorLine { real, shown }: &ErrorLine) {
+        if let Some(prefix) = PREFIXES.iter().find(|prefix| real.starts_with(*prefix)) {
             self.is_inside_one = self.texts.len() < MOST_KEPT;
             if self.is_inside_one {
-                self.texts.push(text.to_owned());
+                let shown = strip_prefixes(&shown.to_string(), &[prefix]).to_owned();
+                self.texts.push((real[prefix.len()..].to_owned(), shown));
             }
-        } else if line.is_empty() || line.starts_with(['[', '/']) || line.starts_with("ERROR") {
+        } else if real.is_empty() || real.starts_with(['[', '/']) || real.starts_with("ERROR") {
             self.is_inside_one = false;
         } else if self.is_inside_one
-            && let Some(text) = self.texts.last_mut()
+            && let Some((real_text, shown_text)) = self.texts.last_mut()
         {
-            *text += &format!(" {line}");
+            *real_text += &format!(" {real}");
+            *shown_text += &format!(" {shown}");
         }
     }
 
     pub fn finish(self, is_host: impl Fn(&str) -> bool) -> AnsibleWarnings {
         let mut warnings = BTreeMap::new();
-        for text in self.texts.into_iter().sorted() {
-            let text = text.split_whitespace().join(" ");
-            if NO_NEWS.iter().any(|phrase| text.starts_with(phrase)) {
+        for (real, shown) in self.texts.into_iter().sorted() {
+            let real = real.split_whitespace().join(" ");
+            if NO_NEWS.iter().any(|phrase| real.starts_with(phrase)) {
                 continue;
             }
-            let text = without_random_paths(text);
+            // The digest tells whether the user has read this text before.
+            let text = without_random_paths(shown.split_whitespace().join(" "));
             let words = text.split([' ', '\'', '"']).filter(|word| !is_host(word));
             warnings.entry(digest(words)).or_insert(text);
         }
@@ -116,12 +120,16 @@ fn without_random_paths(text: String) -> String {
 mod tests {
     use super::*;
 
+    fn error_line(text: &str) -> ErrorLine {
+        ErrorLine { real: text.to_owned(), shown: Mask::new([]).text(text) }
+    }
+
     #[test]
     fn each_warning_shows_once_whatever_its_wrapping_and_its_host() {
         let errors = "[WARNING]: Host 'b' is using\nanother Python.\n[WARNING]: Host 'a' is using another Python.\n\n\
                       /lib/x.py:1: UserWarning: unrelated\n[WARNING]: Failed to parse hosts\n[ERROR]: The end\n";
         let mut reader = WarningReader::default();
-        errors.lines().for_each(|line| reader.read(line));
+        errors.lines().for_each(|line| reader.read(&error_line(line)));
         let warnings = reader.finish(|word| ["a", "b"].contains(&word));
 
         let shown = warnings.besides(&BTreeSet::new(), "site.yml").unwrap();
@@ -133,7 +141,9 @@ mod tests {
     fn a_temporary_path_does_not_make_a_warning_new() {
         let warnings = |text: &str| {
             let mut reader = WarningReader::default();
-            format!("[WARNING]: Cannot use {text} here").lines().for_each(|line| reader.read(line));
+            format!("[WARNING]: Cannot use {text} here")
+                .lines()
+                .for_each(|line| reader.read(&error_line(line)));
             reader.finish(|_| false).digests()
         };
         let first = warnings("/tmp/tf-ansible-Ab3dEf/0/inventory.json");

@@ -153,7 +153,7 @@ impl PrivateState {
             state.blind_spots.extend(unread_watched_paths(host, policy, run));
             let accepted = state.accepted(name);
             let Some(seen) = state.observation.hosts.get_mut(name) else { continue };
-            let mut findings = watch::findings(&accepted, &now, &run.mask);
+            let mut findings = watch::findings(&accepted, &now, &run.mask, &policy.ignore_drift);
             Finding::keep_attributions(&mut findings, &seen.findings);
             seen.forget_unmanaged();
             seen.findings.extend(findings);

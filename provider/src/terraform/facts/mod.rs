@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use proto::{DataSource, Diagnostic, Schema, Value, ValueResponse};
-use serde_json::Value as Json;
 
 use super::arguments;
 use super::diagnostics::{unless_invalid, warning};
@@ -14,7 +13,8 @@ use super::provider::ProviderContext;
 use super::run::notices::differences;
 use crate::model::facts;
 use crate::model::state::assessment::{ResourceStatus, assess};
-use crate::model::support::json::{entries, items, text};
+use crate::model::support::json::{items, text};
+use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
@@ -58,9 +58,8 @@ impl Facts {
             let summary = format!("Cannot gather the facts of {}", list(assessment.texts.keys()));
             return Err(Problem::new(summary, differences(&assessment.texts)));
         }
-        let hosts = entries(&result.outputs["per_host"]);
-        let facts: Json =
-            hosts.map(|(host, it)| (host, facts::stable(&it["facts"], &filter))).collect();
+        let mask = result.mask.unwrap_or_else(|| Mask::new([]));
+        let facts = facts::by_host(&result.unmasked_outputs, &filter, &mask);
         block.set("facts", Value::dynamic(&facts));
         Ok(ValueResponse {
             value: block,

@@ -47,7 +47,7 @@ struct HostDetails<'a> {
 #[derive(Serialize)]
 struct FindingDetails<'a> {
     task: &'a str,
-    path: Option<&'a str>,
+    path: Option<String>,
     observed: String,
     wanted: String,
     /// It comes from `watch` or `track`.
@@ -99,7 +99,7 @@ fn host_details<'a>(name: &str, seen: &'a HostObservation, policy: &Policy) -> H
     };
     let finding = |finding: &'a Finding| {
         let texts = finding.texts_under(policy);
-        let path = finding.path.as_deref();
+        let path = finding.path.as_ref().map(ToString::to_string);
         FindingDetails {
             task: finding.title(),
             path,

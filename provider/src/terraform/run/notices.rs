@@ -55,8 +55,7 @@ fn ended_rules(config: &Config, private: &PrivateState) -> Vec<Problem> {
     let warnings = rules.filter_map(|(index, rule)| {
         let in_force = IgnoreRule { has_ended: false, ..rule.clone() };
         let hosts = private.observation.hosts.iter().filter(|(name, seen)| {
-            seen.drift(name, &config.policy)
-                .any(|it| in_force.matches(name, &it.task, it.path.as_deref()))
+            seen.drift(name, &config.policy).any(|finding| finding.is_matched_by(&in_force, name))
         });
         let hosts = Some(list(hosts.map(|(name, _)| name))).filter(|it| !it.is_empty())?;
         let reason = rule.reason.as_ref().map(|it| format!(" Reason: {}.", printable(it)));

@@ -43,8 +43,8 @@ pub fn dropped(old: &Config, new: &Config, private: &PrivateState) -> Option<Pro
         return None;
     }
     let lines = found.iter().map(|(host, finding)| {
-        let subject = finding.path.as_deref().unwrap_or_default();
-        format!("{host}: {} ({})", printable(subject), finding.task)
+        let subject = finding.path.as_ref().map(ToString::to_string).unwrap_or_default();
+        format!("{host}: {} ({})", printable(&subject), finding.task)
     });
     let detail = format!(
         "{}\n\nThe plan removes the entries of `watch` or `track` that found these. A finding stands \

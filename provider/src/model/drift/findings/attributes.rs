@@ -66,7 +66,7 @@ pub fn texts(
             observed.push(old_line);
             wanted.push(new_line);
         } else {
-            let title = printable(&mask.text(title));
+            let title = mask.text(title).printable();
             observed.push(format!("{title} differs"));
             wanted.push(format!("{title} {AS_WANTED}"));
         }
@@ -79,5 +79,5 @@ pub fn texts(
 
 fn masked_line(title: &str, value: Option<&String>, mask: &Mask) -> String {
     let text = format!("{title}: {}", value.map_or("(none)", String::as_str));
-    printable(&mask.lines(text.lines()).join(" "))
+    printable(&mask.lines(text.lines()).iter().join(" "))
 }

@@ -4,10 +4,9 @@ use itertools::Itertools;
 
 use super::attributes::{self, Attributes, ShownValues};
 use super::content::ContentChange;
-use super::{AS_WANTED, DiffTexts, Disclosure, Finding, FindingKind, packages};
+use super::{AS_WANTED, DiffTexts, Disclosure, Finding, FindingKind, Subject, packages};
 use crate::model::run::event::{Diff, Difference, ItemResult, Task};
 use crate::model::run::trace::TaskOutcome;
-use crate::model::support::text::printable;
 
 /// The result of a task, or of one item of its loop, that would change something.
 pub struct ChangedItem<'a> {
@@ -103,7 +102,7 @@ impl ChangedItem<'_> {
         let brief = DiffTexts::under(&subject, "differs", AS_WANTED);
         let mut finding = self.finding(self.item.path.as_deref(), brief);
         if self.disclosure.content {
-            let observed = self.disclosure.mask.message(text);
+            let observed = self.disclosure.mask.message(text).to_string();
             finding.full = Some(DiffTexts::under(&subject, &observed, AS_WANTED));
         }
         finding
@@ -152,21 +151,23 @@ impl ChangedItem<'_> {
     }
 
     fn finding(&self, path: Option<&str>, brief: DiffTexts) -> Finding {
-        let path = path.map(|path| self.disclosure.mask.text(path));
+        let Disclosure { mask, rules, .. } = self.disclosure;
+        let path = path.map(|path| Subject::new(path, mask, rules));
         Finding {
             title: self.outcome.title_of(self.item, self.disclosure.mask),
             names: if path.is_none() { self.names() } else { Vec::new() },
-            ..Finding::new(FindingKind::Change, &self.outcome.label, path.as_deref(), brief)
+            ..Finding::new(FindingKind::Change, &self.outcome.label, path, brief)
         }
     }
 
-    fn names(&self) -> Vec<String> {
+    fn names(&self) -> Vec<Subject> {
         let Some((noun, names)) =
             managed_noun(&self.outcome.task).zip(self.item.wanted.get("name"))
         else {
             return Vec::new();
         };
-        names.split(',').map(|name| self.safe_line(&format!("{noun}:{}", name.trim()))).collect()
+        let names = names.split(',').map(|name| format!("{noun}:{}", name.trim()));
+        names.map(|name| Subject::new(&name, self.disclosure.mask, &[])).collect()
     }
 
     /// Names what would change: by its path, or as in `service nginx`, or by the task's place.
@@ -203,7 +204,7 @@ impl ChangedItem<'_> {
     }
 
     fn safe_line(&self, line: &str) -> String {
-        printable(&self.disclosure.mask.text(line))
+        self.disclosure.mask.text(line).printable()
     }
 }
 

@@ -132,7 +132,8 @@ fn secret_start_in_each(lines: &[&str], mask: &Mask) -> Vec<Option<usize>> {
 }
 
 fn masked_lines(lines: &[&str], mask: &Mask) -> Vec<String> {
-    mask.lines(lines.iter().map(|line| line.strip_suffix('\n').unwrap_or(line)))
+    let masked = mask.lines(lines.iter().map(|line| line.strip_suffix('\n').unwrap_or(line)));
+    masked.iter().map(ToString::to_string).collect()
 }
 
 /// Makes the masked lines safe for a terminal, and marks a last line that has no ending.

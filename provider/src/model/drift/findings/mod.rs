@@ -4,13 +4,15 @@ mod attributes;
 mod changes;
 mod content;
 mod packages;
+mod subject;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::attributes::changed_attributes;
 use self::changes::ChangedItem;
+pub use self::subject::Subject;
 use super::attribution::Attribution;
-use crate::model::config::{OnUnmanaged, Policy};
+use crate::model::config::{IgnoreRule, OnUnmanaged, Policy};
 use crate::model::run::event::ItemResult;
 use crate::model::run::trace::TaskOutcome;
 use crate::model::support::mask::Mask;
@@ -28,15 +30,15 @@ pub struct Finding {
     /// A digest of what is on the host, which tells two edits apart that read the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<Digest>,
-    /// This is the path on the host, masked. Rules of `ignore_drift` are matched against it.
-    pub path: Option<String>,
+    /// This is the path on the host. Rules of `ignore_drift` are matched against it.
+    pub path: Option<Subject>,
     /// These texts hold no content of a file.
     pub brief: DiffTexts,
     /// These texts hold content, so they are kept only under `diff = true`.
     pub full: Option<DiffTexts>,
     /// What its task manages, if that has no path. These are names as `track` has them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub names: Vec<String>,
+    pub names: Vec<Subject>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attribution: Option<Attribution>,
 }
@@ -73,6 +75,8 @@ pub struct Disclosure<'a> {
     pub mask: &'a Mask,
     /// Whether the content of files may be shown.
     pub content: bool,
+    /// These are matched against a path before its secrets are left out.
+    pub rules: &'a [IgnoreRule],
 }
 
 /// Each side of a diff is cut after this many lines.
@@ -85,8 +89,7 @@ const AS_WANTED: &str = "as the playbook wants";
 const HANDLER: &str = "Handler: ";
 
 impl Finding {
-    pub fn new(kind: FindingKind, task: &str, path: Option<&str>, brief: DiffTexts) -> Finding {
-        let path = path.map(String::from);
+    pub fn new(kind: FindingKind, task: &str, path: Option<Subject>, brief: DiffTexts) -> Finding {
         Finding {
             kind,
             task: task.to_owned(),
@@ -183,11 +186,18 @@ impl Finding {
 
     /// Whether a later check has found the same. The message of a failure can differ each time.
     pub fn is_same_drift(&self, later: &Finding) -> bool {
-        let is_same_there = match &self.mark {
-            Some(mark) => later.mark.as_ref() == Some(mark),
-            None => self.path.is_none() || self.brief.observed == later.brief.observed,
+        let is_same_there = self.mark.is_none() || self.mark == later.mark;
+        let is_same_path = match (&self.path, &later.path) {
+            (Some(path), Some(later)) => path.is_same(later),
+            (path, later) => path.is_none() && later.is_none(),
         };
-        self.task == later.task && self.path == later.path && is_same_there
+        self.task == later.task && is_same_path && is_same_there
+    }
+
+    /// Whether `rule` covers the finding, which is one of `host`.
+    pub fn is_matched_by(&self, rule: &IgnoreRule, host: &str) -> bool {
+        let has_path = |glob: String| self.path.as_ref().is_some_and(|path| path.matches(&glob));
+        rule.matches_task(host, &self.task) && rule.path_glob().is_none_or(has_path)
     }
 
     /// Gives each of `findings` the attribution that it had among the `earlier` ones.
@@ -224,12 +234,12 @@ impl Finding {
         self.is_unmanaged() && policy.on_unmanaged != OnUnmanaged::Accept
     }
 
-    /// The paths and names that a host can be asked about.
-    pub fn subjects(&self) -> impl Iterator<Item = &String> {
+    /// The paths and names that a host can be asked about. One with a secret is not known any more.
+    pub fn subjects(&self) -> impl Iterator<Item = &str> {
+        let path = self.path.as_ref().and_then(Subject::plain);
         // A finding on a whole kind has that for its path.
-        let path =
-            self.path.as_ref().filter(|path| path.starts_with(['/', '~']) || path.contains(':'));
-        path.into_iter().chain(&self.names)
+        let path = path.filter(|path| path.starts_with(['/', '~']) || path.contains(':'));
+        path.into_iter().chain(self.names.iter().filter_map(Subject::plain))
     }
 
     /// Estimates the room that the finding takes in state.

@@ -33,7 +33,7 @@ pub fn changes(simulation: &str, mask: &Mask) -> Option<DiffTexts> {
             continue;
         }
         let Some(section) = current_section else { continue };
-        for word in mask.text(line).split_whitespace() {
+        for word in mask.text(line).to_string().split_whitespace() {
             // A star marks a package that would be purged.
             let package = printable(word.trim_end_matches('*'));
             texts.observed += &format!("{package}: {}\n", section.observed);

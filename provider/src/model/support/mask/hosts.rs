@@ -72,6 +72,6 @@ mod tests {
         let (mut mask, inventory) = example();
         mask.spare_hosts(&inventory);
         let masked = mask.text("1 at 127.0.0.1:22, db-prod, db-prod-2");
-        assert_eq!(masked, "(hidden) at 127.0.0.1:22, (hidden), db-prod-2");
+        assert_eq!(masked.0, "(hidden) at 127.0.0.1:22, (hidden), db-prod-2");
     }
 }

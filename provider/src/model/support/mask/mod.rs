@@ -1,10 +1,11 @@
 //! Hides secrets in text: those that are known, and whatever looks like one.
 //!
-//! Text is masked before anything else trims, cuts or rewrites it, since a part of a secret is not
-//! recognised.
+//! Text is masked after every decision has been made on it, which [`Masked`] enforces. It is masked
+//! before anything trims, cuts or rewrites it, since a part of a secret is not recognised.
 
 mod hosts;
 mod items;
+mod masked;
 mod patterns;
 mod search;
 mod secrets;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde_json::Value as Json;
 
+pub use self::masked::Masked;
 use self::patterns::{hide_credentials, hide_temporary_paths};
 use self::search::Words;
 use self::secrets::Secrets;
@@ -57,6 +59,13 @@ enum LineBreaks {
     Keep,
 }
 
+/// What becomes of a secret in the key of a JSON object.
+#[derive(Clone, Copy)]
+enum Keys {
+    Hide,
+    Keep,
+}
+
 impl Mask {
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Mask {
         let mut mask =
@@ -85,50 +94,59 @@ impl Mask {
     }
 
     /// Hides the known secrets. Secrets that overlap are hidden as one.
-    pub fn text(&self, text: &str) -> String {
-        self.hide(text, LineBreaks::Hide)
+    pub fn text(&self, text: &str) -> Masked {
+        Masked(self.hide(text, LineBreaks::Hide))
     }
 
     /// Hides the known secrets in every key, string and number.
-    pub fn json(&self, value: &Json) -> Json {
-        match value {
-            Json::String(text) => self.text(text).into(),
-            Json::Number(number) if self.is_secret(number.as_str()) => HIDDEN.into(),
-            Json::Array(items) => items.iter().map(|item| self.json(item)).collect(),
-            Json::Object(entries) => {
-                entries.iter().map(|(key, item)| (self.text(key), self.json(item))).collect()
-            }
-            other => other.clone(),
-        }
+    pub fn json(&self, value: &Json) -> Masked<Json> {
+        Masked(self.hide_in_json(value, Keys::Hide))
+    }
+
+    /// Does the same but for the keys, where those are Ansible's own and readers depend on them.
+    pub fn json_values(&self, value: &Json) -> Masked<Json> {
+        Masked(self.hide_in_json(value, Keys::Keep))
+    }
+
+    /// Returns the text before, between and after the known secrets.
+    pub fn around_secrets<'a>(&self, text: &'a str) -> Vec<&'a str> {
+        let secrets = self.occurrences(text).into_iter();
+        let edges = secrets.flat_map(|secret| [secret.start, secret.end]);
+        let edges = [0].into_iter().chain(edges).chain([text.len()]);
+        edges.tuples().map(|(start, end)| &text[start..end]).collect()
     }
 
     /// Hides the known secrets, and whatever looks like a credential, in one line of a stream. The
     /// caller keeps `in_private_key` from line to line, and starts it as `false`.
-    pub fn line(&self, line: &str, in_private_key: &mut bool) -> String {
-        let masked =
-            if self.secrets.is_one_part(line) { HIDDEN.to_owned() } else { self.text(line) };
-        hide_by_look(line, &masked, in_private_key)
+    pub fn line(&self, line: &str, in_private_key: &mut bool) -> Masked {
+        let masked = match self.secrets.is_one_part(line) {
+            true => HIDDEN.to_owned(),
+            false => self.hide(line, LineBreaks::Hide),
+        };
+        Masked(hide_by_look(line, &masked, in_private_key))
     }
 
     /// Does the same for all the lines of a text, where a secret may be folded over several.
-    pub fn lines<'a>(&self, lines: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    pub fn lines<'a>(&self, lines: impl IntoIterator<Item = &'a str>) -> Vec<Masked> {
         let lines = lines.into_iter().collect_vec();
         let masked = self.hide(&lines.join("\n"), LineBreaks::Keep);
         let mut in_private_key = false;
         let pairs = lines.iter().zip(masked.split('\n'));
-        pairs.map(|(line, masked)| hide_by_look(line, masked, &mut in_private_key)).collect()
+        pairs
+            .map(|(line, masked)| Masked(hide_by_look(line, masked, &mut in_private_key)))
+            .collect()
     }
 
     /// Makes a message from Ansible short, safe to show and the same from run to run.
-    pub fn message(&self, message: &str) -> String {
+    pub fn message(&self, message: &str) -> Masked {
         self.excerpt(message, MOST_MESSAGE_LINES)
     }
 
     /// Does what [`Mask::message`] does, with another limit on the length.
-    pub fn excerpt(&self, message: &str, most_lines: usize) -> String {
+    pub fn excerpt(&self, message: &str, most_lines: usize) -> Masked {
         let masked = self.lines(message.lines());
-        let lines = masked.iter().map(|line| line.trim_end()).filter(|line| !line.is_empty());
-        first_lines(lines.map(|line| printable(&hide_temporary_paths(line))), most_lines)
+        let lines = masked.iter().map(|line| line.0.trim_end()).filter(|line| !line.is_empty());
+        Masked(first_lines(lines.map(|line| printable(&hide_temporary_paths(line))), most_lines))
     }
 
     /// Whether the whole of `text` is a known secret.
@@ -174,6 +192,23 @@ impl Mask {
             }
             secret.end > furthest.end || *secret == furthest
         });
+    }
+
+    fn hide_in_json(&self, value: &Json, keys: Keys) -> Json {
+        let key = |key: &String| match keys {
+            Keys::Hide => self.hide(key, LineBreaks::Hide),
+            Keys::Keep => key.clone(),
+        };
+        match value {
+            Json::String(text) => self.hide(text, LineBreaks::Hide).into(),
+            Json::Number(number) if self.is_secret(number.as_str()) => HIDDEN.into(),
+            Json::Array(items) => items.iter().map(|item| self.hide_in_json(item, keys)).collect(),
+            Json::Object(entries) => entries
+                .iter()
+                .map(|(name, item)| (key(name), self.hide_in_json(item, keys)))
+                .collect(),
+            other => other.clone(),
+        }
     }
 
     fn hide(&self, marked: &str, line_breaks: LineBreaks) -> String {

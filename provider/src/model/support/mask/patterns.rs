@@ -130,6 +130,7 @@ fn hide_value(found: &Captures) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::super::tests::shown;
     use crate::model::support::mask::Mask;
 
     #[test]
@@ -154,7 +155,7 @@ mod tests {
             ),
         ];
         for (line, masked) in cases {
-            assert_eq!(Mask::new([]).lines([line]), [masked]);
+            assert_eq!(shown(Mask::new([]).lines([line])), [masked]);
         }
     }
 
@@ -171,6 +172,6 @@ mod tests {
             "Permission denied (publickey,password).",
             "Missing sudo password",
         ];
-        assert_eq!(Mask::new([]).lines(lines), lines);
+        assert_eq!(shown(Mask::new([]).lines(lines)), lines);
     }
 }

@@ -11,6 +11,10 @@ fn mask(secrets: &[&str]) -> Mask {
     Mask::new(secrets.iter().map(|secret| secret.to_string()))
 }
 
+pub fn shown(lines: Vec<Masked>) -> Vec<String> {
+    lines.into_iter().map(|line| line.0).collect()
+}
+
 #[test]
 fn only_the_secret_is_hidden_in_each_spelling() {
     let mask =
@@ -31,24 +35,27 @@ fn only_the_secret_is_hidden_in_each_spelling() {
         (r#"["echo", "it's", "é😀.x", "end"]"#, r#"["echo", "(hidden)", "end"]"#),
     ];
     for (text, masked) in cases {
-        assert_eq!(mask.text(text), masked);
+        assert_eq!(mask.text(text).0, masked);
     }
 }
 
 #[test]
 fn a_secret_is_hidden_over_several_lines() {
     let mask = mask(&["correct horse battery"]);
-    let folded = mask.lines(["a: correct", "  horse battery, b", "c"]);
+    let folded = shown(mask.lines(["a: correct", "  horse battery, b", "c"]));
     assert_eq!(folded, ["a: (hidden)", "(hidden), b", "c"]);
-    assert_eq!(mask.line("    \"horse\",", &mut false), HIDDEN);
-    assert_eq!(mask.line("a horse", &mut false), "a horse");
+    assert_eq!(mask.line("    \"horse\",", &mut false).0, HIDDEN);
+    assert_eq!(mask.line("a horse", &mut false).0, "a horse");
 }
 
 #[test]
 fn a_loop_item_is_hidden_after_the_secret_that_it_is_a_part_of() {
     let item = format!("(item:{})", hex::encode("admin"));
     let message = format!("{item}-S3cr3t is wrong for {item} (item:x)");
-    assert_eq!(mask(&["admin-S3cr3t"]).message(&message), "(hidden) is wrong for (item) (item:x)");
+    assert_eq!(
+        mask(&["admin-S3cr3t"]).message(&message).0,
+        "(hidden) is wrong for (item) (item:x)"
+    );
 }
 
 #[test]
@@ -57,7 +64,7 @@ fn vaults_can_be_opened_between_any_two_lines() {
     for number in 0..3000 {
         let value = format!("value-{number:05}");
         mask.add_decrypted(&value, &[]);
-        assert_eq!(mask.text(&format!("is {value}.")), "is (hidden).");
+        assert_eq!(mask.text(&format!("is {value}.")).0, "is (hidden).");
     }
 }
 
@@ -66,7 +73,7 @@ fn a_private_key_is_hidden_to_its_last_line() {
     let lines =
         ["a", "-----BEGIN EC PRIVATE KEY-----", "Zm9v", "-----END EC PRIVATE KEY-----", "b"];
     for mask in [mask(&[]), mask(&[&lines[1..4].join("\n")])] {
-        assert_eq!(mask.lines(lines), ["a", "(hidden private key)", HIDDEN, HIDDEN, "b"]);
+        assert_eq!(shown(mask.lines(lines)), ["a", "(hidden private key)", HIDDEN, HIDDEN, "b"]);
     }
 }
 
@@ -94,7 +101,7 @@ proptest! {
     ) {
         let secret = format!("HEAD{middle}TAIL");
         let text = quotings.iter().fold(format!("<{secret}>"), |text, each| quote(&text, *each));
-        let masked = mask(&[&secret]).text(&text);
+        let masked = mask(&[&secret]).text(&text).0;
         prop_assert!(masked.contains("<(hidden)>"), "{text} gave {masked}");
     }
 
