@@ -246,3 +246,20 @@ fn a_known_input_that_is_saved_while_a_task_builds_stays_an_input() {
     resource.refresh();
     assert_eq!(edited(&resource), ["app.j2"]);
 }
+
+#[test]
+fn a_file_that_was_gone_and_that_an_apply_builds_anew_is_no_input() {
+    let mut resource = Resource::new(json!({"source_paths": ["build"]}));
+    resource.write("build/app", "built before the first apply");
+    applied_using(&mut resource, &[]);
+    std::fs::remove_file(resource.path("build/app")).unwrap();
+    assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::Outdated);
+
+    resource.write("build/app", "built with another timestamp");
+    resource.expect_events(building(resource.stream("apply")));
+    resource.expect(&["baseline"]);
+    assert_eq!(resource.apply().error, None);
+    resource.history();
+    std::fs::remove_file(resource.path("build/app")).unwrap();
+    assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
+}
