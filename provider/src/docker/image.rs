@@ -2,21 +2,18 @@
 
 use std::time::Duration;
 
-use bollard::auth::DockerCredentials;
 use bollard::errors::Error;
-use bollard::query_parameters::CreateImageOptions;
-use docker_credential::{DockerCredential, get_credential, get_podman_credential};
-use futures_util::StreamExt;
-use tokio::task::block_in_place;
+use serde_json::Value as Json;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::Engine;
+use super::{Engine, registry_login};
 use crate::model::config::Pull;
 
 const PULL_TIME_LIMIT: Duration = Duration::from_secs(1800);
 
-/// `docker login` stores the login for an image that names no registry under this key.
-const DEFAULT_REGISTRY: &str = "https://index.docker.io/v1/";
+/// A credential helper may wait for a person to unlock a keychain.
+const LOGIN_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 impl Engine {
     /// The digest of the image's configuration, which covers all its layers.
@@ -42,16 +39,46 @@ impl Engine {
         }
     }
 
-    async fn pull(&self, image: &str) -> Result<(), Error> {
+    /// A public image needs no login, so a fault of the login matters only if the pull fails.
+    async fn pull(&self, image: &str) -> Result<(), String> {
         tracing::info!("pulling {image}");
-        let options =
-            CreateImageOptions { from_image: Some(with_tag(image)), ..Default::default() };
-        let login = block_in_place(|| login_for(registry_of(image)));
-        let client = self.client.clone().with_timeout(PULL_TIME_LIMIT);
-        let mut progress = client.create_image(Some(options), None, login);
-        while progress.next().await.transpose()?.is_some() {}
-        Ok(())
+        let name = image.to_owned();
+        let lookup =
+            timeout(LOGIN_TIME_LIMIT, spawn_blocking(move || registry_login::header_for(&name)));
+        let login = match lookup.await {
+            Ok(Ok(login)) => login,
+            _ => Err("the credential helper gave no answer".to_owned()),
+        };
+        let answer = self.request_pull(image, login.clone().unwrap_or_default()).await;
+        let failure = answer.map_or_else(|error| Some(error.to_string()), |text| error_in(&text));
+        match (failure, login) {
+            (None, _) => Ok(()),
+            (Some(why), Ok(_)) => Err(why),
+            (Some(why), Err(fault)) => Err(format!("{why}.\nNo login was sent, since {fault}")),
+        }
     }
+
+    /// bollard would write the login in the wrong alphabet of base 64, so this goes past it.
+    async fn request_pull(&self, image: &str, login: Option<String>) -> reqwest::Result<String> {
+        let socket = self.host.trim_start_matches("unix://");
+        let client = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]).build()?;
+        let mut url = reqwest::Url::parse("http://localhost/images/create").expect("it is valid");
+        url.query_pairs_mut().append_pair("fromImage", &with_tag(image));
+        let mut request = client.post(url);
+        if let Some(login) = login {
+            request = request.header("X-Registry-Auth", login);
+        }
+        request.send().await?.text().await
+    }
+}
+
+/// The engine refuses a pull with a `message`, or reports an `error` among its lines of progress.
+fn error_in(answer: &str) -> Option<String> {
+    let error_of = |report: Json| {
+        let fields = [&report["errorDetail"]["message"], &report["error"], &report["message"]];
+        fields.into_iter().find_map(Json::as_str).map(String::from)
+    };
+    serde_json::Deserializer::from_str(answer).into_iter().map_while(Result::ok).find_map(error_of)
 }
 
 /// With no tag, the engine would pull them all.
@@ -60,38 +87,14 @@ fn with_tag(image: &str) -> String {
     if name.contains([':', '@']) { image.to_owned() } else { format!("{image}:latest") }
 }
 
-fn registry_of(image: &str) -> &str {
-    match image.split_once('/') {
-        Some(("docker.io", _)) => DEFAULT_REGISTRY,
-        Some((first, _)) if first.contains(['.', ':']) || first == "localhost" => first,
-        _ => DEFAULT_REGISTRY,
-    }
-}
-
-fn login_for(registry: &str) -> Option<DockerCredentials> {
-    let stored = get_credential(registry).or_else(|_| get_podman_credential(registry)).ok()?;
-    let login = DockerCredentials { serveraddress: Some(registry.into()), ..Default::default() };
-    Some(match stored {
-        DockerCredential::IdentityToken(token) => {
-            DockerCredentials { identitytoken: Some(token), ..login }
-        }
-        DockerCredential::UsernamePassword(name, password) => {
-            DockerCredentials { username: Some(name), password: Some(password), ..login }
-        }
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_reference_gets_its_tag_and_its_registry_as_with_docker() {
+    fn a_reference_gets_its_tag_as_with_docker() {
         assert_eq!(with_tag("localhost:5000/ee"), "localhost:5000/ee:latest");
         assert_eq!(with_tag("team/ee:1"), "team/ee:1");
         assert_eq!(with_tag("ee@sha256:00"), "ee@sha256:00");
-        assert_eq!(registry_of("localhost:5000/ee"), "localhost:5000");
-        assert_eq!(registry_of("registry.example/team/ee:1"), "registry.example");
-        assert_eq!(registry_of("team/ee:1.2"), DEFAULT_REGISTRY);
     }
 }

@@ -4,6 +4,7 @@ mod connection;
 mod image;
 mod inspection;
 mod own_container;
+mod registry_login;
 
 use std::io::ErrorKind;
 use std::time::Duration;
@@ -22,6 +23,8 @@ const ROUTE_PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 /// A connection to a Docker engine.
 pub struct Engine {
     client: Docker,
+    /// It has the form of `DOCKER_HOST`.
+    host: String,
     pub place: EnginePlace,
     pub is_desktop: bool,
 }
@@ -49,19 +52,25 @@ impl Engine {
 
     async fn connect_to(endpoint: &Endpoint) -> Result<Engine, Error> {
         let client = endpoint.client()?.negotiate_version().await?;
-        if let Some(name) = connection::remote_name(&endpoint.host) {
-            return Ok(Engine { client, place: EnginePlace::Remote(name), is_desktop: false });
+        let host = endpoint.host.clone();
+        if let Some(name) = connection::remote_name(&host) {
+            return Ok(Engine {
+                client,
+                host,
+                place: EnginePlace::Remote(name),
+                is_desktop: false,
+            });
         }
         let platform = client.version().await?.platform;
         let is_desktop = platform.is_some_and(|platform| platform.name.contains("Desktop"));
         if is_desktop || !cfg!(target_os = "linux") {
-            return Ok(Engine { client, place: EnginePlace::VirtualMachine, is_desktop });
+            return Ok(Engine { client, host, place: EnginePlace::VirtualMachine, is_desktop });
         }
         let options = client.info().await?.security_options.unwrap_or_default();
         if options.iter().any(|option| option.contains("name=rootless")) {
-            return Ok(Engine { client, place: EnginePlace::Rootless, is_desktop });
+            return Ok(Engine { client, host, place: EnginePlace::Rootless, is_desktop });
         }
-        Ok(Engine { client, place: EnginePlace::Here, is_desktop })
+        Ok(Engine { client, host, place: EnginePlace::Here, is_desktop })
     }
 }
 
