@@ -1,8 +1,11 @@
 //! With `execution_environment`, Ansible runs in the user's image.
 
-use std::os::unix::fs::MetadataExt;
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::mpsc;
 
 use acceptance_tests::process::{self, Running, Signal, wait_until};
 use acceptance_tests::{Lab, Output, Place, Project, ansible_image, tools};
@@ -147,6 +150,74 @@ fn an_ordinary_user_logs_in_with_an_agent_and_owns_what_is_written() {
 
     as_user(project.outside("cli").to_str().unwrap(), &["apply", "-auto-approve"]).wait().exits(0);
     assert_eq!(project.folder.join("fetched").metadata().unwrap().uid(), user);
+}
+
+#[test]
+fn ssh_logs_in_with_the_users_configuration_though_the_image_has_its_own() {
+    let Some(lab) = Lab::start(1) else { return };
+    let (image, source) = (Image(&lab), format!("{}-source", lab.name));
+    let script = "mkdir -p /root/.ssh; echo 'User nobody' >/root/.ssh/config";
+    Lab::docker(&["run", "--name", &source, "--entrypoint", "sh", &ansible_image(), "-c", script]);
+    Lab::docker(&["commit", "-c", &format!("LABEL lab={}", lab.name), &source, &lab.name]);
+
+    let hosts = lab.hosts_with(|host| format!("address = {:?}", host.address));
+    let project = image.project(SITE, &hosts);
+    let config = "Host *\n  UseKeychain yes\n  User ansible\n  IdentityFile ~/keys/lab\n";
+    project.write("../home/dotfiles/ssh_config", config);
+    project.write("../home/.ssh/known_hosts", "");
+    symlink("../dotfiles/ssh_config", project.outside("home/.ssh/config")).unwrap();
+    std::fs::create_dir(project.outside("home/keys")).unwrap();
+    std::fs::copy(lab.key_file(), project.outside("home/keys/lab")).unwrap();
+
+    project.set_up();
+    assert!(lab.hosts[0].has("/etc/app.conf"));
+    assert_eq!(project.read("../home/.ssh/config"), config);
+}
+
+/// Starts a registry on loopback that asks for a login and refuses each. It passes the requests on.
+fn refusing_registry() -> (String, mpsc::Receiver<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let (sender, requests) = mpsc::channel();
+    std::thread::spawn(move || {
+        for mut connection in listener.incoming().flatten() {
+            let mut request = [0; 8192];
+            let length = connection.read(&mut request).unwrap_or(0);
+            let _ = sender.send(String::from_utf8_lossy(&request[..length]).into_owned());
+            let answer = "HTTP/1.1 401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"test\"\r\n\
+                          Content-Length: 0\r\nConnection: close\r\n\r\n";
+            let _ = connection.write_all(answer.as_bytes());
+        }
+    });
+    (address, requests)
+}
+
+#[test]
+fn a_registry_gets_any_password_and_a_failing_credential_helper_is_shown() {
+    let Some(_lab) = Lab::start(0) else { return };
+    let (registry, requests) = refusing_registry();
+    let mut project = Project::local(CONFIG, "");
+    project.place = Place::Here;
+    project.provider(&format!("execution_environment = {{ image = \"{registry}/ee\" }}"));
+    project.set("DOCKER_CONFIG", project.outside("docker").display());
+    project.set("PATH", format!("{}:/usr/bin:/bin", project.outside("docker").display()));
+
+    // This is `ops:~~~???>>>`, which needs both of the letters that the two alphabets differ in.
+    let login = "b3BzOn5+fj8/Pz4+Pg==";
+    let config = serde_json::json!({"auths": {&registry: {"auth": login}}});
+    project.write("../docker/config.json", config.to_string());
+    project.apply_fails().has("cannot pull").lacks("No login was sent");
+    assert!(requests.try_iter().any(|request| request.contains(&format!("Basic {login}"))));
+
+    project.write("../docker/config.json", r#"{"credsStore": "test"}"#);
+    let helper = |words| format!("#!/bin/sh\ncat >/dev/null; echo {words}; exit 1");
+    project.write_script("../docker/docker-credential-test", &helper("the session has expired"));
+    project.apply_fails().has("`docker-credential-test` failed: the session has expired");
+    project.write_script(
+        "../docker/docker-credential-test",
+        &helper("credentials not found in native keychain"),
+    );
+    project.apply_fails().has("cannot pull").lacks("No login was sent");
 }
 
 #[test]

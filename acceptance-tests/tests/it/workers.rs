@@ -205,6 +205,40 @@ fn no_worker_starts_until_all_have_their_locks() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn ctrl_c_stops_a_playbook_behind_docker_exec_or_says_that_it_may_be_running() {
+    let Some(lab) = Lab::start(0) else { return };
+    let worker = lab.launch_image(&ansible_image(), &lab.name, "eu", &[]);
+    let tasks = "- shell: touch /tmp/waits; while [ -e /tmp/hold ]; do sleep 0.2; done\n\
+                 - file: {path: /tmp/done, state: touch}";
+    let mut project = Project::local(tasks, "");
+    project.place = Place::Here;
+    let script = format!(
+        "[ ! -e ../cut ] && exec docker exec -i {} ansible-runner worker",
+        worker.container
+    );
+    project.provider(&format!("workers = {{ eu = {{ command = [\"sh\", \"-c\", {script:?}] }} }}"));
+    let start = || {
+        worker.sh("rm -f /tmp/waits; touch /tmp/hold");
+        let apply = project.start("apply -auto-approve");
+        wait_until("the task runs", 120, || worker.has("/tmp/waits"));
+        apply
+    };
+
+    let apply = start();
+    apply.press_ctrl_c();
+    apply.wait().exits(1).has("The playbook was cancelled").lacks("may still be running");
+    assert_eq!(worker.sh("rm /tmp/hold; pgrep -fa '[a]nsible-playbook' || true"), "");
+    wait_until("the worker is clean", 30, || remains_on(&worker).is_empty());
+    assert_eq!(worker.sh("ls -A /tmp | grep -e done -e ansible- || true"), "");
+
+    let apply = start();
+    project.write("../cut", "");
+    apply.press_ctrl_c();
+    apply.wait().exits(1).has("It may still be running there").lacks("The playbook was cancelled");
+}
+
+#[test]
 fn a_play_that_ties_its_hosts_together_is_refused_before_any_change() {
     let project = on_local_workers(COUNT, "");
     let play = project.read("site.yml");
@@ -303,11 +337,9 @@ fn what_goes_wrong_with_a_worker_or_its_files_is_named() {
     project.provider("workers = { eu = { command = [\"true\"] } }\nansible_version = \"2.19\"");
     project.apply_fails().has("`workers` cannot be set along with `ansible_version`");
 
-    let tasks = "- debug: {msg: \"{{ lookup('first_found', ['../extra.yml', 'site.yml']) }}\"}\n\
-                 - debug: {msg: \"{{ lookup('password', 'made-up') | length }}\"}";
+    let tasks = "- debug: {msg: \"{{ lookup('password', 'made-up') | length }}\"}";
     let project = on_local_workers(tasks, "on_drift = \"ignore\"");
-    project.write("../extra.yml", "");
-    project.set_up().has("extra.yml`, which the worker `a` did not get").has("keeps no file");
+    project.set_up().has("keeps no file");
     project.write(
         "main.tf",
         project.read("main.tf").replace("\"b\"", "\"c\"").replace("ignore", "update"),

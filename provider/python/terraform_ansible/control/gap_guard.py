@@ -7,6 +7,7 @@ until the launcher has ended the run.
 
 from __future__ import annotations
 
+import errno
 import functools
 import json
 import os
@@ -20,7 +21,7 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from terraform_ansible import compat, fork
-from terraform_ansible.control.gaps import Gaps, real_folder
+from terraform_ansible.control.gaps import Gaps, is_there, real_folder
 from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.report import tasks
 
@@ -90,9 +91,10 @@ def _absolute(path: Any) -> str | None:
 
 
 def _check_path(path: str) -> None:
+    gaps = _gaps().at(path) or _gaps().at_providers_path(path)
     # Each machine has its own programs.
-    if os.path.dirname(path) not in os.get_exec_path():
-        _stop_if_any(_gaps().at(path) or _gaps().at_providers_path(path))
+    if gaps and os.path.dirname(path) not in os.get_exec_path():
+        _stop_if_any(gaps)
 
 
 def _stat(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -106,10 +108,15 @@ def _stat(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _lstat(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
     """Ansible resolves many links before it looks for what they lead to."""
+    whole = _absolute(path) if kwargs.get("dir_fd") is None else None
+    if whole and not is_there(whole) and _gaps().at(whole):
+        # It does so even for a link that it only copies. The destination is then no input, and
+        # would be sent to the next run if `local_inputs` saw this call.
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     status = original(path, *args, **kwargs)
     is_users_link = stat.S_ISLNK(status.st_mode) and status.st_ctime < _start_of_run()
-    if is_users_link and (link := _absolute(path)) and _gaps().leads_out_of_mounts(link):
-        _stop_if_any([link])
+    if whole and is_users_link and _gaps().leads_out_of_mounts(whole):
+        _stop_if_any([whole])
     return status
 
 
@@ -181,7 +188,8 @@ def _check_module_call(
         return
     name = tasks.short_action(compat.task_of(action))
     connection = compat.connection_of(action)
-    if connection.transport == "local":
+    # `file` only writes, and its `src` is the text of a link.
+    if connection.transport == "local" and module_name.rpartition(".")[2] != "file":
         folder = os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())
         _check_arguments(name, module_args, folder)
     _is_fetching = name == "fetch"
@@ -195,8 +203,7 @@ def _check_arguments(action: str, arguments: Mapping[str, Any], folder: str) -> 
     for path in paths("chdir"):
         _check_path(path)
         folder = path
-    # `file` only points a link at its `src`.
-    sources = [] if action == "file" else paths("src")
+    sources = paths("src")
     looked_at = paths("path") if action in ("stat", "slurp", "fetch", "archive") else []
     for path in [*sources, *looked_at, *paths("paths", "creates", "removes")]:
         _check_path(path)

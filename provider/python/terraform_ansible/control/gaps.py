@@ -80,7 +80,7 @@ class Gaps:
     def leads_out_of_mounts(self, link: str) -> bool:
         """Whether this is a link of the provider's, to a place that the container does not see."""
         mounts = tuple(f"{mount}/" for mount in self.index["mounts"])
-        if not link.startswith(mounts) or not _is_there(link) or os.access(link, os.F_OK):
+        if not link.startswith(mounts) or not is_there(link) or os.access(link, os.F_OK):
             return False
         folder, _ = _split_at_gap(link)
         if os.path.join(folder, os.path.basename(link)) in self.index["kept_links"]:
@@ -124,7 +124,7 @@ def _split_at_gap(path: str) -> tuple[str, list[str]]:
     return real_folder(path), rest
 
 
-def _is_there(path: str) -> bool:
+def is_there(path: str) -> bool:
     return os.access(path, os.F_OK, follow_symlinks=False)
 
 

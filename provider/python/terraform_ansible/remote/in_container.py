@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import glob
+import json
 import os
 import pwd
 import select
@@ -11,14 +11,25 @@ import signal
 import sys
 import time
 from pathlib import Path
+from typing import TypedDict
 
-from terraform_ansible.remote import launcher
+from terraform_ansible.remote import launcher, login
 
 # The provider writes to the container's input much more often than this.
 _LONGEST_SILENCE_SECONDS = 60
 
 # How long the jobs get to release their locks once the provider is gone.
 _GRACE_SECONDS = 8
+
+
+class Setup(TypedDict):
+    user: int
+    group: int
+    scratch: str
+    # The parts of the user's home folder that are mounted.
+    from_home: list[str]
+    # The socket of the user's agent, and the place to offer it at.
+    agent: list[str] | None
 
 
 def run_job() -> None:
@@ -31,14 +42,15 @@ def run_job() -> None:
     launcher.serve(sys.stdin.buffer, dict(os.environ), is_wanted)
 
 
-def keep_container(user: int, group: int, scratch: str, ssh_folder: str | None) -> None:
+def keep_container(setup_as_json: str) -> None:
     """The first process. It runs as root, and the container goes when it ends."""
+    setup: Setup = json.loads(setup_as_json)
+    user, scratch = setup["user"], setup["scratch"]
     # Orphans come to this process.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    home = _home_of(user, group, scratch)
-    if ssh_folder:
-        with contextlib.suppress(FileExistsError):
-            os.symlink(ssh_folder, f"{home}/.ssh")
+    login.make_home(user, setup["group"], Path(scratch, "home"), setup["from_home"])
+    if sockets := setup["agent"]:
+        login.relay_agent(sockets[0], sockets[1], user)
     print("ready", flush=True)
 
     while select.select([0], [], [], _LONGEST_SILENCE_SECONDS)[0] and os.read(0, 1024):
@@ -46,18 +58,3 @@ def keep_container(user: int, group: int, scratch: str, ssh_folder: str | None) 
     deadline = time.monotonic() + _GRACE_SECONDS
     while glob.glob(f"{scratch}/tf-ansible-*") and time.monotonic() < deadline:
         time.sleep(0.05)
-
-
-def _home_of(user: int, group: int, scratch: str) -> str:
-    """`ssh` refuses a user who is not in `/etc/passwd`, and Ansible needs a home to write to."""
-    with contextlib.suppress(KeyError, OSError):
-        home = pwd.getpwuid(user).pw_dir
-        if os.stat(home).st_uid == user:
-            return home
-    home = f"{scratch}/home"
-    os.mkdir(home, 0o700)
-    os.chown(home, user, group)
-    accounts = Path("/etc/passwd")
-    # The first entry for an id counts.
-    accounts.write_text(f"terraform:x:{user}:{group}::{home}:/bin/sh\n{accounts.read_text()}")
-    return home

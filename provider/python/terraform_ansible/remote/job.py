@@ -9,6 +9,8 @@ from typing import TypedDict
 
 
 class Heading(TypedDict):
+    # Another job can stop this one by this name.
+    id: str
     # The slot goes in the first of these that can be written to.
     parents: list[str]
     # Jobs with the same seed get the same slot, unless they overlap.
@@ -61,12 +63,19 @@ class Replay(TypedDict):
     seconds: float
 
 
+class Stop(TypedDict):
+    id: str
+    # Where that job runs. It is empty if the provider has not heard.
+    machine: str
+
+
 class Work(TypedDict, total=False):
     """It has one of these."""
 
     ask: list[str]
     run: Run
     replay: Replay
+    stop: Stop
 
 
 class Job(TypedDict):

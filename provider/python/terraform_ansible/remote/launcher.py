@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from terraform_ansible.remote import galaxy, replay, slot
+from terraform_ansible.remote import galaxy, replay, slot, stopping
 from terraform_ansible.remote.inputs import Inputs
 from terraform_ansible.remote.job import Heading, Job, Run
 from terraform_ansible.remote.link import Link
@@ -32,15 +32,19 @@ def serve(
     """`delivery` is a folder that holds copies of the provider's files under `root`."""
     heading: Heading = json.loads(source.readline())
     text = source.readline().decode()
-    link = Link(is_wanted)
+    link = Link(lambda: is_wanted() and not stopping.is_requested(heading))
     folder = None
     try:
         folder = slot.claim(heading)
+        stopping.announce(heading, folder)
         job: Job = json.loads(text.replace(heading["placeholder"], folder))
         if delivery:
             shutil.move(f"{delivery}/root", job["root"])
             shutil.rmtree(delivery)
-        last_message = _carry_out(job, folder, _environment(inherited, job), link)
+        if target := job["work"].get("stop"):
+            last_message: Any = {"stopped": stopping.stop(target, heading["parents"], folder)}
+        else:
+            last_message = _carry_out(job, folder, _environment(inherited, job), link)
     except galaxy.InstallError as error:
         last_message = {"cannot_install": str(error)}
     except OSError as error:
@@ -49,6 +53,7 @@ def serve(
         # The provider may start the next job at the last message, and that wants the same slot.
         if folder:
             slot.clear(folder)
+        stopping.remove_request(heading["parents"], heading["id"])
     link.tell(last_message)
     link.close()
 
@@ -65,6 +70,8 @@ def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -
     wanted = ("ANSIBLE_", "PYTHONHASHSEED")
     machine = {
         "slot": folder,
+        "id": stopping.machine_id(),
+        "root_of_copies": job["root"],
         "home": os.path.expanduser("~"),
         "variables": {name: it for name, it in environment.items() if name.startswith(wanted)},
         "config_text": inputs.config_text(),
@@ -76,7 +83,7 @@ def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -
         return {"failed": "`ansible-playbook` is not on `PATH` there."}
     command = Command([], job["folder"], {**environment, **job["overrides"]})
     if "run" in work:
-        return {"ended": _run(work["run"], command, inputs, link)}
+        return _run(work["run"], command, inputs, link)
     if "replay" in work:
         if not all(map(inputs.is_unchanged, work["replay"]["states"])):
             return "machine_changed"

@@ -34,11 +34,12 @@ class Supervisor:
         self._has_started_a_play = False
         self._holds_locks = False
         self._end: Any = None
+        self._lacking: list[str] = []
         self._child = Child(ansible)
         self._child.send(b"", is_last=True)
 
     def run_to_end(self) -> Any:
-        """Returns how it ended, in the form that the provider reads."""
+        """Returns the last message, which tells how it ended."""
         with contextlib.closing(self._child):
             if limit := self._run["start_seconds"]:
                 self._supervise(limit, lambda: self._has_started_a_play)
@@ -49,7 +50,7 @@ class Supervisor:
         for kind, rest in ((STDOUT, self._child.stdout), (STDERR, self._child.stderr)):
             if rest:
                 self._link.send(kind, self._inputs.with_providers_paths(bytes(rest)))
-        return self._end
+        return {"lacks": self._lacking} if self._lacking else {"ended": self._end}
 
     def _supervise(self, limit: float, is_far_enough: Callable[[], bool]) -> None:
         deadline = time.monotonic() + limit
@@ -57,13 +58,23 @@ class Supervisor:
             status = self._child.status()
             if status is not None:
                 self._end = {"exited": status} if status >= 0 else {"killed": -status}
-            elif self._link.is_given_up():
+            elif self._link.is_given_up() or self._has_met_a_gap():
                 self._terminate("cancelled")
             elif time.monotonic() >= deadline:
                 self._terminate({"timed_out": limit})
             else:
                 self._pass_on_news()
         self._pass_on_news()
+
+    def _has_met_a_gap(self) -> bool:
+        """`control/gap_guard.py` writes this file, and then waits for the end of the run."""
+        with contextlib.suppress(FileNotFoundError):
+            report = Path(self._run["events"]).with_name("lacking").read_bytes()
+            for line in _take_lines(bytearray(report))[:1]:
+                self._lacking = [
+                    os.fsencode(path).decode(errors="replace") for path in json.loads(line)
+                ]
+        return bool(self._lacking)
 
     def _terminate(self, why: Any) -> None:
         self._pass_on_news()

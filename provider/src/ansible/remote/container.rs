@@ -3,7 +3,7 @@
 //! Each path is mounted where it is on the provider's machine, so none has to be translated. A job
 //! goes in through the input of a process in the container, so no secret is in its configuration.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,11 +11,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
+use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Mutex, OnceCell, mpsc};
+use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
+use super::gaps::{self, Presence};
 use super::job::Job;
+use super::mounts::{UsedPaths, ssh_paths};
+use super::uses::Uses;
 use super::{Link, News, Transport};
 use crate::ansible::cache_folder::{distrust, verify_cache_folder};
 use crate::ansible::paths::{absolute, create_private};
@@ -28,6 +33,9 @@ use crate::model::support::problem::{Place, Problem};
 
 /// The slots are here, in memory.
 const SCRATCH: &str = "/run/ansible";
+
+/// The container's first process offers the user's agent here.
+const AGENT: &str = "/run/ansible/agent";
 
 /// Docker Desktop cannot mount a socket, and offers the user's agent here.
 const DESKTOP_AGENT: &str = "/run/host-services/ssh-auth.sock";
@@ -95,7 +103,7 @@ impl ExecutionEnvironment {
             }
             paths.push(path);
         }
-        Ok(paths.into_iter().chain(ssh_folder()).collect())
+        Ok(paths.into_iter().chain(users_ssh_paths()).collect())
     }
 
     fn add_mounts(&self, state: &mut State, paths: &[PathBuf]) -> Result<(), Problem> {
@@ -122,20 +130,27 @@ impl ExecutionEnvironment {
 
     async fn start_container(&self, paths: &[PathBuf]) -> Result<OwnContainer, Problem> {
         let (engine, image) = self.image().await?;
-        let ssh_folder = ssh_folder();
+        let ssh_paths = users_ssh_paths();
         let mount = |path: &PathBuf| Mount {
             path: path.to_string_lossy().into_owned(),
-            is_read_only: Some(path) == ssh_folder.as_ref(),
+            is_read_only: ssh_paths.contains(path),
         };
         let (user, group) = user_in(engine);
-        let ssh = ssh_folder.as_ref().map(|path| serde_json::json!(path.to_string_lossy()));
-        let ssh = ssh.map_or("None".to_owned(), |path| path.to_string());
-        let call = format!("keep_container({user}, {group}, '{SCRATCH}', {ssh})");
+        let agent = agent_socket(engine);
+        let setup = json!({
+            "user": user,
+            "group": group,
+            "scratch": SCRATCH,
+            "from_home": parts_of_home(paths, &ssh_paths),
+            "agent": agent.as_ref().map(|socket| (socket.to_string_lossy(), AGENT)),
+        });
+        // A JSON string is also a Python literal.
+        let call = format!("keep_container({})", json!(setup.to_string()));
         let plan = ContainerPlan {
             image,
             line: python(),
             input: program(&call),
-            mounts: paths.iter().chain(&agent_socket(engine)).map(mount).collect(),
+            mounts: paths.iter().chain(&agent).map(mount).collect(),
             scratch: SCRATCH,
         };
         engine.start_container(plan).await.map_err(cannot_start)
@@ -167,9 +182,16 @@ impl Transport for ExecutionEnvironment {
 
     async fn start(&self, mut job: Job) -> Result<Link, Problem> {
         let (engine, _) = self.image().await?;
-        job.paths.push(job.folder.clone());
+        let uses = block_in_place(|| Uses::of(&job));
+        let used = job
+            .project
+            .as_ref()
+            .map(|project| block_in_place(|| UsedPaths::of(&uses, &project.files)));
+        let UsedPaths { paths: used, kept_links, .. } = used.unwrap_or_default();
+        let named = job.paths.iter().chain(&job.config_files).chain([&job.folder]);
+        let paths: Vec<_> = named.cloned().chain(used).collect();
         let mut state = self.state.lock().await;
-        self.add_mounts(&mut state, &job.paths)?;
+        block_in_place(|| self.add_mounts(&mut state, &paths))?;
         let mounted: Vec<_> = state.mounts.keys().filter(|it| it.exists()).cloned().collect();
         let container = match &state.container {
             Some(container) if container.is_running() => container.clone(),
@@ -177,8 +199,13 @@ impl Transport for ExecutionEnvironment {
         };
         drop(state);
 
-        if let Some(socket) = agent_socket(engine) {
-            job.overrides.insert("SSH_AUTH_SOCK".to_owned(), socket.to_string_lossy().into_owned());
+        let above_mounts = mounted.iter().flat_map(|mount| mount.ancestors().skip(1));
+        let partial_folders = above_mounts.map(Path::to_owned).collect();
+        let presence =
+            Presence { mounts: mounted.clone(), partial_folders, kept_links, ..Default::default() };
+        block_in_place(|| gaps::add_index(&mut job, &uses, &presence));
+        if agent_socket(engine).is_some() {
+            job.overrides.insert("SSH_AUTH_SOCK".to_owned(), AGENT.to_owned());
         }
         let (user, group) = user_in(engine);
         let process = container.run(python(), format!("{user}:{group}")).await;
@@ -260,8 +287,19 @@ fn user_in(engine: &docker::Engine) -> (u32, u32) {
     }
 }
 
-fn ssh_folder() -> Option<PathBuf> {
-    std::env::home_dir().map(|home| home.join(".ssh")).filter(|folder| folder.is_dir())
+fn users_ssh_paths() -> BTreeSet<PathBuf> {
+    std::env::home_dir().map(|home| ssh_paths(&home)).unwrap_or_default()
+}
+
+/// What `~/NAME` is to lead to in the container. The image keeps its own settings and caches.
+fn parts_of_home(mounts: &[PathBuf], ssh_paths: &BTreeSet<PathBuf>) -> BTreeSet<String> {
+    let Some(home) = std::env::home_dir() else { return BTreeSet::new() };
+    let part = |path: &PathBuf| {
+        let name = path.strip_prefix(&home).ok()?.iter().next()?.to_str()?;
+        let is_wanted = !name.starts_with('.') || ssh_paths.contains(path);
+        is_wanted.then(|| home.join(name).to_string_lossy().into_owned())
+    };
+    mounts.iter().chain(ssh_paths).filter_map(part).collect()
 }
 
 fn agent_socket(engine: &docker::Engine) -> Option<PathBuf> {

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::ansible::executor::Project;
 use crate::ansible::paths::absolute;
 use crate::ansible::plan::Content;
 use crate::ansible::plan::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
@@ -22,8 +23,14 @@ use crate::random;
 
 /// It has no `Debug`, since it holds every secret.
 pub struct Job {
-    /// The provider's files and folders that the job needs. Some may not exist.
+    /// Another job can stop this one by this name.
+    pub id: String,
+    /// The places where Ansible looks for the project's configuration.
+    pub config_files: Vec<PathBuf>,
+    /// The provider's files and folders that the arguments and the settings name. Some may not exist.
     pub paths: Vec<PathBuf>,
+    /// Only a job that needs the playbook's files has this.
+    pub project: Option<Project>,
     /// Of what is under those, these are not to be copied.
     pub withheld: Vec<PathBuf>,
     /// It has to exist at the far end, though nothing in it may be needed.
@@ -46,6 +53,11 @@ pub enum Work {
     Ask(Vec<String>),
     Run(Run),
     Replay(Replay),
+    /// The job `id` is to stop. `machine` is empty if that job has not told where it runs.
+    Stop {
+        id: String,
+        machine: String,
+    },
 }
 
 #[derive(Serialize)]
@@ -104,7 +116,11 @@ pub enum Message {
     // Each of the rest is a last message.
     Answer(Output),
     Ended(End),
+    /// The run was ended, since it looked for these paths and only the provider has them.
+    Lacks(Vec<PathBuf>),
     Replayed,
+    /// Whether the job that was to stop is known to be over.
+    Stopped(bool),
     MachineChanged,
     CannotInstall(String),
     Failed(String),
@@ -113,6 +129,10 @@ pub enum Message {
 #[derive(Default, Deserialize)]
 pub struct Machine {
     slot: String,
+    /// Two jobs with the same one see the same files and processes.
+    pub id: String,
+    /// It is empty where Ansible gets the provider's files themselves.
+    pub root_of_copies: String,
     pub home: PathBuf,
     pub variables: BTreeMap<String, String>,
     pub config_text: String,
@@ -139,7 +159,10 @@ impl Job {
         let placeholder = format!("/slot-{}", random::hex(16));
         let machine = Machine { slot: placeholder.clone(), ..Machine::default() };
         let mut job = Job {
-            paths: vec![launch.folder.join("ansible.cfg")],
+            id: format!("job-{}", random::hex(16)),
+            config_files: vec![launch.folder.join("ansible.cfg")],
+            paths: Vec::new(),
+            project: None,
             withheld: Vec::new(),
             folder: launch.folder.clone(),
             seed: seed.to_owned(),
@@ -155,7 +178,7 @@ impl Job {
         if let Some(path) = named.filter(|path| path.exists()) {
             let file = if path.is_dir() { path.join("ansible.cfg") } else { path };
             job.variables.insert("ANSIBLE_CONFIG".to_owned(), job.fill(local(&file)));
-            job.paths.push(file);
+            job.config_files.push(file);
         }
         job
     }
@@ -171,6 +194,22 @@ impl Job {
         for (name, value) in overrides {
             self.overrides.insert(name.clone(), self.fill(value));
         }
+    }
+
+    /// Lets the job have the files that the playbook of `project` uses.
+    pub fn add_project(&mut self, project: &Project, named_paths: &[PathBuf]) {
+        self.paths.extend(named_paths.iter().cloned());
+        self.withheld.extend(project.files.log_file.clone());
+        self.project = Some(project.clone());
+    }
+
+    pub fn add_file(&mut self, name: &str, content: String) {
+        self.files.insert(self.fill(private(name)), content);
+    }
+
+    /// The far end has this before the provider's paths.
+    pub fn root(&self) -> &str {
+        &self.locations.local_root
     }
 
     pub fn fill(&self, symbolic: impl AsRef<OsStr>) -> String {
@@ -192,8 +231,7 @@ impl Job {
             shared.push(root.into());
             copied_at = SystemTime::now().duration_since(UNIX_EPOCH).ok();
         }
-        let heading =
-            json!({"parents": parents, "seed": self.seed, "placeholder": self.placeholder});
+        let heading = json!({"id": self.id, "parents": parents, "seed": self.seed, "placeholder": self.placeholder});
         let job = json!({
             "shared": shared,
             "root": root,

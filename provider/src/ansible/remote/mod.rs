@@ -5,10 +5,13 @@
 
 mod container;
 mod conversation;
+mod gaps;
 mod job;
+mod mounts;
 mod replay;
 mod shared_settings;
 mod shipment;
+mod uses;
 mod worker;
 
 use std::ffi::OsString;
@@ -20,6 +23,7 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use tokio::sync::mpsc;
 use tokio::task::block_in_place;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub use self::container::ExecutionEnvironment;
@@ -28,7 +32,7 @@ use self::job::{Job, Machine, Message, Output, Work};
 pub use self::worker::Worker;
 use super::executor::{Executor, Replayer, RunExit};
 use super::monitor::{Monitor, Stream};
-use super::plan::{EVENTS, RunPlan};
+use super::plan::{EVENTS, Purpose, RunPlan};
 use super::requirements::{self, cannot_install};
 use super::toolchain::{self, Launch, Release, Settings, Toolchain};
 use crate::model::hosts::pins::Pins;
@@ -47,6 +51,9 @@ const ASK_TIME_LIMIT: Duration = Duration::from_secs(300);
 
 /// The launcher enforces a run's own limits. This much more allows for Galaxy's three attempts.
 const RUN_MARGIN: Duration = Duration::from_secs(2000);
+
+/// This covers the start of the job that stops another, and its wait for that one's end.
+const STOP_TIME_LIMIT: Duration = Duration::from_secs(45);
 
 #[async_trait]
 pub trait Transport: Send + Sync {
@@ -145,18 +152,27 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
         let job = block_in_place(|| self.job_for(plan))?;
         let mut pins: Pins = job.lines_of(&plan.access.known_hosts_file).collect();
         let limit = plan.start_limit.unwrap_or_default() + plan.time_limit + RUN_MARGIN;
+        let id = job.id.clone();
         let mut conversation = Conversation::start(&self.0, job, limit, stop).await?;
-        let mut locations = None;
+        let (mut machine, mut locations) = (Machine::default(), None);
         let end = loop {
             match conversation.next().await {
                 Heard::Event(line) => monitor.event(&line),
                 Heard::Output(stream, line) => monitor.output(stream, &line),
-                Heard::Message(Message::Started(machine)) => {
-                    locations = Some(machine.locations(self.0.sends_copies()));
+                Heard::Message(Message::Started(started)) => {
+                    locations = Some(started.locations(self.0.sends_copies()));
+                    machine = started;
                 }
                 Heard::Message(Message::Pins(new)) => pins.extend(new),
                 Heard::Message(Message::EndingEarly) => monitor.ending_early(),
                 Heard::Message(Message::Ended(end)) => break end.into(),
+                Heard::Message(Message::Lacks(paths)) => {
+                    let explain = || gaps::explain(&paths, &plan.project, &machine, &self.0.name());
+                    for line in format!("[ERROR]: {}", block_in_place(explain)).lines() {
+                        monitor.output(Stream::Stderr, line.as_bytes());
+                    }
+                    break ProcessEnd::Exited(1);
+                }
                 Heard::Message(Message::CannotInstall(errors)) => {
                     let why = monitor.mask().message(&complaint(errors.lines()));
                     return Err(cannot_install(format!("On {}:\n{why}", self.0.name())));
@@ -166,12 +182,14 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
                 }
                 Heard::Message(Message::Failed(why)) => break self.lost(&why, monitor.mask()),
                 Heard::Message(_) => {}
-                Heard::Nothing(_) if stop.is_cancelled() => break ProcessEnd::Cancelled,
+                Heard::Nothing(_) if stop.is_cancelled() => {
+                    break self.cancel(plan, id, machine.id).await;
+                }
                 Heard::Nothing(why) => break self.lost(&why, monitor.mask()),
             }
         };
         conversation.finish().await;
-        block_in_place(|| self.warn_of_files(monitor));
+        self.warn_of_writes(monitor);
         Ok(RunExit { end, pins, locations: locations.unwrap_or_default() })
     }
 
@@ -187,8 +205,7 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
 impl<T: Transport> RemoteExecutor<T> {
     fn job_for(&self, plan: &RunPlan) -> Result<Job, Problem> {
         let mut job = Job::new(&plan.launch, self.0.sends_copies(), &plan.resource);
-        job.paths.extend(plan.local_paths.iter().cloned());
-        job.withheld.extend(plan.project.files.log_file.clone());
+        job.add_project(&plan.project, &plan.local_paths);
         job.add(&plan.files, &plan.environment);
         let mut requirements = None;
         if let Some(file) = &plan.requirements_file {
@@ -246,31 +263,46 @@ impl<T: Transport> RemoteExecutor<T> {
         Err(self.cannot_run(&mask.message(&why.replace(&machine.root(), ""))))
     }
 
-    /// Ansible passes over some missing files in silence, and takes a write for lasting.
-    fn warn_of_files(&self, monitor: &mut Monitor) {
-        let paths = |how, counts: &dyn Fn(&Path) -> bool| {
-            let files = monitor.trace().files.iter().filter(|file| file.how == how);
-            let paths = files.map(|file| &file.path).unique().filter(|it| counts(it.as_ref()));
-            paths.map(|path| format!("`{path}`")).collect_vec()
+    /// Makes sure that the job `id` is over, whose link has ended with no word of that.
+    async fn cancel(&self, plan: &RunPlan, id: String, machine: String) -> ProcessEnd {
+        let mut job = Job::new(&plan.launch, self.0.sends_copies(), &crate::random::hex(8));
+        job.work = Work::Stop { id, machine };
+        let never = CancellationToken::new();
+        let request = async {
+            let mut conversation =
+                Conversation::start(&self.0, job, STOP_TIME_LIMIT, &never).await.ok()?;
+            let is_over = loop {
+                match conversation.next().await {
+                    Heard::Message(Message::Stopped(is_over)) => break is_over,
+                    Heard::Message(Message::Failed(_)) | Heard::Nothing(_) => break false,
+                    _ => {}
+                }
+            };
+            conversation.finish().await;
+            Some(is_over)
         };
-        let has_content = |path: &Path| {
-            path.is_file() || path.read_dir().is_ok_and(|mut all| all.next().is_some())
-        };
-        let missing = paths(FileAccess::Missing, &has_content);
-        let written = paths(FileAccess::Write, &|_| self.0.sends_copies());
-        let name = self.0.name();
-        let mut warn = |text: String| {
-            monitor.output(Stream::Stderr, format!("[WARNING]: {text}").as_bytes());
-        };
-        if !missing.is_empty() {
-            warn(format!(
-                "Ansible looked in vain for {}, which {name} did not get. `source_paths` can add \
-                 any file but Terraform's own.",
-                list(missing)
-            ));
+        // Any other run only reads, and does no harm if it goes on.
+        if timeout(STOP_TIME_LIMIT, request).await == Ok(Some(true))
+            || plan.purpose != Purpose::Apply
+        {
+            return ProcessEnd::Cancelled;
         }
-        if !written.is_empty() {
-            warn(format!("Ansible wrote {} on {name}, which keeps no file.", list(written)));
+        ProcessEnd::Lost(format!(
+            "Terraform was interrupted, but {} has not confirmed that the playbook has stopped. It \
+             may still be running there, at most until `timeouts.apply`.",
+            self.0.name()
+        ))
+    }
+
+    /// A playbook takes a write on `localhost` for lasting.
+    fn warn_of_writes(&self, monitor: &mut Monitor) {
+        let writes = monitor.trace().files.iter().filter(|file| file.how == FileAccess::Write);
+        let paths = writes.map(|file| format!("`{}`", file.path)).unique().collect_vec();
+        if self.0.sends_copies() && !paths.is_empty() {
+            let (paths, name) = (list(paths), self.0.name());
+            let warning =
+                format!("[WARNING]: Ansible wrote {paths} on {name}, which keeps no file.");
+            monitor.output(Stream::Stderr, warning.as_bytes());
         }
     }
 

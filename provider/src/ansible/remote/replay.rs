@@ -114,8 +114,7 @@ impl<T: Transport> RemoteConnections<'_, T> {
     fn job<'s>(&self, hosts: &[Progress<'s>], batch: &Batch<'s>) -> Job {
         let ReplayPlan { launch, access, local_paths, project, resource } = &self.plan;
         let mut job = Job::new(launch, self.transport.sends_copies(), resource);
-        job.paths.extend(local_paths.iter().cloned());
-        job.withheld.extend(project.files.log_file.clone());
+        job.add_project(project, local_paths);
         let variables = access.environment.iter();
         let variables = variables.map(|(name, value)| (name.clone(), OsString::from(value)));
         job.add(&access.files, &variables.collect());

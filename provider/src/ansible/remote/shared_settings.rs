@@ -42,7 +42,10 @@ pub fn toolchain(
             };
             if let Some(path) = shared {
                 *value = path.to_string_lossy().into();
-                toolchain.shared_paths.insert(path);
+                // A log holds what earlier runs printed, and a worker writes one of its own.
+                if !(sends_copies && name == "DEFAULT_LOG_PATH") {
+                    toolchain.shared_paths.insert(path);
+                }
             } else if name == "CONFIG_FILE" {
                 // The far end's own file is no input that the provider could read.
                 *value = Json::Null;

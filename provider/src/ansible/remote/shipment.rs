@@ -1,4 +1,5 @@
-//! The files that a worker gets. Terraform's own never leave the machine. All of this blocks.
+//! The copies that a worker gets of what a playbook uses. Terraform's state and plans never leave
+//! the machine. All of this blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -10,8 +11,9 @@ use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 use zip::{DateTime, ZipWriter};
 
+use super::gaps::Presence;
+use super::uses::{Extent, Uses};
 use crate::ansible::paths::is_saved_plan;
-use crate::model::state::inputs::is_litter;
 use crate::model::support::problem::Problem;
 
 const MOST_BYTES: u64 = 256 << 20;
@@ -21,8 +23,13 @@ const MOST_FILES: usize = 60_000;
 #[derive(Default)]
 pub struct Shipment {
     entries: BTreeMap<PathBuf, Entry>,
-    walked: BTreeSet<PathBuf>,
-    withheld: Vec<PathBuf>,
+    walked: BTreeSet<(PathBuf, Extent)>,
+    terraform_folder: PathBuf,
+    /// The provider's own files, such as its log.
+    never_sent: Vec<PathBuf>,
+    /// The folders of which something was left out.
+    partial_folders: BTreeSet<PathBuf>,
+    withheld: BTreeSet<PathBuf>,
     bytes: u64,
 }
 
@@ -30,31 +37,46 @@ pub struct Shipment {
 enum Entry {
     Folder,
     File,
-    /// It holds this relative path.
+    /// It holds this relative path, which leads to a copy.
     Link(PathBuf),
+    /// It holds what it holds here, wherever that leads.
+    KeptLink(PathBuf),
 }
 
 impl Shipment {
-    /// All that is under `paths` and not under `withheld`, with `folder` even if that is empty.
-    pub fn of(paths: &[PathBuf], withheld: &[PathBuf], folder: &Path) -> Result<Shipment, Problem> {
-        let withheld = withheld.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let mut shipment = Shipment { withheld, ..Shipment::default() };
-        if let Some(folder) = shipment.add_links_on_the_way_to(folder) {
-            shipment.entries.insert(folder, Entry::Folder);
-        }
-        for path in paths {
-            let Some(real) = shipment.add_links_on_the_way_to(path) else { continue };
-            if real.is_file() && is_terraforms(&real) {
-                let detail = format!(
-                    "`{}` is Terraform's state, plan or variables, which no worker gets. Pass the \
-                     values in `extra_vars` or `secret_vars`.",
-                    path.display()
-                );
-                return Err(Problem::new("Cannot send a file to a worker", detail));
-            }
-            shipment.add_tree(&real)?;
+    pub fn of(
+        uses: &Uses,
+        never_sent: &[PathBuf],
+        terraform_folder: &Path,
+    ) -> Result<Shipment, Problem> {
+        let mut shipment = Shipment {
+            never_sent: never_sent.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+            terraform_folder: terraform_folder.canonicalize().unwrap_or(terraform_folder.into()),
+            ..Shipment::default()
+        };
+        for (path, extent) in &uses.paths {
+            shipment.add(path, *extent)?;
         }
         Ok(shipment)
+    }
+
+    pub fn presence(&self) -> Presence {
+        let mut presence = Presence {
+            partial_folders: self.partial_folders.clone(),
+            withheld: self.withheld.clone(),
+            ..Presence::default()
+        };
+        for (path, entry) in &self.entries {
+            match entry {
+                Entry::KeptLink(_) => _ = presence.kept_links.insert(path.clone()),
+                Entry::Link(target) => {
+                    let written = path.read_link().ok().filter(|written| written != target);
+                    presence.changed_links.extend(written.map(|written| (path.clone(), written)));
+                }
+                _ => {}
+            }
+        }
+        presence
     }
 
     /// A zip with the shipment under `folder/root`, and `files` in `folder`.
@@ -75,7 +97,9 @@ impl Shipment {
             match entry {
                 // The worker has to be able to fill it and to remove it.
                 Entry::Folder => zip.add_directory(name, options.unix_permissions(mode | 0o700))?,
-                Entry::Link(target) => zip.add_symlink(name, target.display(), options)?,
+                Entry::Link(target) | Entry::KeptLink(target) => {
+                    zip.add_symlink(name, target.display(), options)?
+                }
                 Entry::File => {
                     let mut file = File::open(path).map_err(named)?;
                     zip.start_file(name, options.unix_permissions(mode))?;
@@ -86,9 +110,15 @@ impl Shipment {
         Ok(zip.finish()?.into_inner())
     }
 
-    /// Returns where `path` really is, if anywhere.
-    fn add_links_on_the_way_to(&mut self, path: &Path) -> Option<PathBuf> {
-        path.metadata().ok()?;
+    fn add(&mut self, path: &Path, extent: Extent) -> Result<(), Problem> {
+        match self.add_way_to(path) {
+            Some(real) if extent != Extent::Folder => self.add_tree(&real, extent),
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds the folders and links that `path` passes, and returns where it really is, if anywhere.
+    fn add_way_to(&mut self, path: &Path) -> Option<PathBuf> {
         let mut real = PathBuf::new();
         for part in path.components() {
             let next = real.join(part);
@@ -100,25 +130,37 @@ impl Shipment {
                 }
                 self.entries.insert(next, Entry::Link(target));
             }
+            for folder in destination.ancestors().filter(|folder| folder.is_dir()) {
+                if !self.partial_folders.insert(folder.to_owned()) {
+                    break;
+                }
+                self.entries.insert(folder.to_owned(), Entry::Folder);
+            }
             real = destination;
         }
         Some(real)
     }
 
-    fn add_tree(&mut self, top: &Path) -> Result<(), Problem> {
-        if !self.walked.insert(top.to_owned()) {
+    fn add_tree(&mut self, top: &Path, extent: Extent) -> Result<(), Problem> {
+        if !self.walked.insert((top.to_owned(), extent)) {
             return Ok(());
         }
+        let has_terraforms_own = self.terraform_folder.starts_with(top);
         let mut walk = WalkDir::new(top).into_iter();
         while let Some(found) = walk.next() {
             let Ok(found) = found else { continue };
             let (path, kind) = (found.path(), found.file_type());
-            if found.depth() > 0 && self.is_left_out(path) {
+            let is_withheld = is_state_or_plan(path)
+                || (has_terraforms_own && found.depth() > 0 && is_tools_own(path));
+            let is_litter = extent == Extent::Usual && found.depth() > 0 && is_tools_own(path);
+            if is_withheld || is_litter || self.never_sent.iter().any(|own| own == path) {
+                self.withheld.extend(is_withheld.then(|| path.to_owned()));
+                self.partial_folders.extend(path.parent().map(Path::to_owned));
                 if kind.is_dir() {
                     walk.skip_current_dir();
                 }
             } else if kind.is_symlink() {
-                self.add_link(path)?;
+                self.add_link(path, extent, top)?;
             } else if kind.is_dir() {
                 self.entries.insert(path.to_owned(), Entry::Folder);
             } else if kind.is_file() && self.entries.insert(path.into(), Entry::File).is_none() {
@@ -127,7 +169,7 @@ impl Shipment {
             if self.bytes > MOST_BYTES || self.entries.len() > MOST_FILES {
                 let detail = format!(
                     "A worker gets at most {} MiB in {MOST_FILES} files, and `{}` goes past that. \
-                     Give the playbook a folder with only what it needs.",
+                     Let the hosts download what is large.",
                     MOST_BYTES >> 20,
                     top.display()
                 );
@@ -137,30 +179,50 @@ impl Shipment {
         Ok(())
     }
 
-    fn add_link(&mut self, link: &Path) -> Result<(), Problem> {
-        let Ok(destination) = link.canonicalize() else { return Ok(()) };
-        let mut new_parts = destination.ancestors().take_while(|part| !link.starts_with(part));
-        if new_parts.any(|part| self.is_left_out(part)) {
-            return Ok(());
+    fn add_link(&mut self, link: &Path, extent: Extent, top: &Path) -> Result<(), Problem> {
+        let (Ok(written), Some(folder)) = (link.read_link(), link.parent()) else { return Ok(()) };
+        match link.canonicalize() {
+            // A link to a folder above itself would bring in all that is beside the project.
+            Ok(above) if link.starts_with(&above) && extent != Extent::KeepingLinks => {
+                self.add(link, Extent::Folder)?;
+            }
+            Ok(destination) if extent.follows(link, &destination, top) => self.add(link, extent)?,
+            Ok(_) if extent == Extent::Usual => _ = self.partial_folders.insert(folder.to_owned()),
+            found => {
+                // Ansible looks for the destination, and has to learn that there is none.
+                if found.is_err() && written.is_relative() {
+                    self.add_way_to(&folder.join(&written));
+                }
+                self.entries.entry(link.to_owned()).or_insert(Entry::KeptLink(written));
+            }
         }
-        self.add_links_on_the_way_to(link);
-        // A link to a folder above itself would bring in all that is beside the project.
-        if link.starts_with(&destination) { Ok(()) } else { self.add_tree(&destination) }
-    }
-
-    fn is_left_out(&self, path: &Path) -> bool {
-        is_litter(path)
-            || is_terraforms(path)
-            || self.withheld.iter().any(|withheld| withheld == path)
-            // A virtual environment works only where it was made.
-            || path.join("pyvenv.cfg").exists()
+        Ok(())
     }
 }
 
-/// State and plans can be saved under any name, so their content tells.
-fn is_terraforms(path: &Path) -> bool {
+/// Fails if an argument names a file that no worker gets.
+pub fn refuse_state(paths: &[PathBuf]) -> Result<(), Problem> {
+    let Some(path) = paths.iter().find(|path| is_state_or_plan(path)) else { return Ok(()) };
+    let detail = format!(
+        "`{}` is Terraform's state or plan, which no worker gets. Pass the values in `extra_vars` or \
+         `secret_vars`.",
+        path.display()
+    );
+    Err(Problem::new("Cannot send a file to a worker", detail))
+}
+
+/// Whether Terraform, Git or Python keeps this for itself. It is sent only if a task uses it.
+fn is_tools_own(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if name.contains(".tfvars") || name.contains(".tfstate") || is_saved_plan(path) {
+    [".git", ".terraform", ".terragrunt-cache", "__pycache__"].contains(&&*name)
+        || [".tfvars", ".tfvars.json", ".tfplan"].iter().any(|ending| name.ends_with(ending))
+        || name.contains(".tfstate")
+        || path.join("pyvenv.cfg").exists()
+}
+
+/// State and plans can be saved under any name, so their content tells.
+pub fn is_state_or_plan(path: &Path) -> bool {
+    if is_saved_plan(path) {
         return true;
     }
     let mut start = Vec::new();
@@ -193,53 +255,67 @@ fn zip_time(status: &fs::Metadata) -> DateTime {
 mod tests {
     use std::os::unix::fs::symlink;
 
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]
-    fn a_shipment_follows_links_and_has_nothing_of_terraforms() {
+    fn a_name_keeps_a_file_out_only_of_a_usual_folder_and_state_never_goes() {
         let root = tempfile::tempdir().unwrap();
         let root = &root.path().canonicalize().unwrap();
         let files = [
-            ("work/site.yml", ""),
-            ("work/versions.json", r#"{"terraform_version": "1.9"}"#),
-            ("work/run.log", ""),
-            ("work/prod.auto.tfvars.json", ""),
-            ("work/terraform.tfstate.backup", ""),
-            ("work/pulled", r#"{"version": 4, "terraform_version": "1.9", "serial": 1}"#),
-            ("work/plan.json", r#"{"format_version":"1.2","terraform_version":"1.9"}"#),
-            ("work/saved", &format!("PK{}tfplan", " ".repeat(28))),
-            ("work/.terraform/modules/m/site.yml", ""),
-            ("work/.git/config", ""),
-            ("work/venv/pyvenv.cfg", ""),
-            ("shared/role/main.yml", ""),
+            ("files/versions.json", r#"{"terraform_version": "1.9"}"#),
+            ("files/.terraform-version", ""),
+            ("files/run.log", ""),
+            ("files/prod.tfvars", ""),
+            ("files/pulled", r#"{"version": 4, "terraform_version": "1.9", "serial": 1}"#),
+            ("files/plan.json", r#"{"format_version":"1.2","terraform_version":"1.9"}"#),
+            ("files/saved", &format!("PK{}tfplan", " ".repeat(28))),
+            ("files/.git/config", ""),
+            ("files/venv/pyvenv.cfg", ""),
+            ("shared/key", ""),
             ("unrelated", ""),
         ];
         for (name, content) in files {
             fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
             fs::write(root.join(name), content).unwrap();
         }
-        symlink(root.join("shared/role"), root.join("work/role")).unwrap();
-        for (target, link) in [("..", "up"), ("pulled", "disguised"), (".git/config", "settings")] {
-            symlink(target, root.join("work").join(link)).unwrap();
+        let (folder, outward) = (root.join("files"), root.join("files/out"));
+        symlink(root.join("shared"), &outward).unwrap();
+        for (target, link) in [("..", "up"), ("pulled", "disguised"), ("gone", "dangling")] {
+            symlink(target, folder.join(link)).unwrap();
         }
-        let ship =
-            |path: &str| Shipment::of(&[root.join(path)], &[root.join("work/run.log")], root);
-        let names = |path| {
-            let entries =
-                ship(path).unwrap().entries.into_iter().filter(|it| it.1 != Entry::Folder);
-            entries.map(|(path, _)| path.strip_prefix(root).unwrap().display().to_string())
+        let ship = |extent, terraform_folder: &Path| {
+            let uses = Uses { paths: [(folder.clone(), extent)].into(), ..Uses::default() };
+            Shipment::of(&uses, &[folder.join("run.log")], terraform_folder)
+        };
+        let names = |extent, terraform_folder| {
+            let entries = ship(extent, terraform_folder).unwrap().entries.into_iter();
+            let others = entries.filter(|(_, entry)| *entry != Entry::Folder);
+            others.map(|(path, _)| path.file_name().unwrap().display().to_string()).join(" ")
         };
 
-        let expected =
-            ["shared/role/main.yml", "work/role", "work/site.yml", "work/up", "work/versions.json"];
-        assert_eq!(Vec::from_iter(names("work")), expected);
-        let link = &ship("work").unwrap().entries[&root.join("work/role")];
-        assert_eq!(*link, Entry::Link("../shared/role".into()));
-        // A playbook can be part of a module that Terraform has downloaded.
-        assert_eq!(names("work/.terraform/modules/m").count(), 1);
-        assert_eq!(ship("work/disguised").err().unwrap().summary, "Cannot send a file to a worker");
+        assert_eq!(names(Extent::Folder, root), "");
+        assert_eq!(names(Extent::Usual, root), ".terraform-version dangling up versions.json");
+        let all = "config .terraform-version dangling out prod.tfvars up pyvenv.cfg versions.json";
+        assert_eq!(names(Extent::KeepingLinks, root), all);
+        assert_eq!(names(Extent::Whole, root), format!("{all} key"));
+        assert_eq!(
+            names(Extent::Whole, &folder),
+            ".terraform-version dangling out up versions.json key"
+        );
 
-        File::create(root.join("work/image")).unwrap().set_len(MOST_BYTES + 1).unwrap();
-        assert_eq!(ship("work").err().unwrap().summary, "Too much to send to a worker");
+        let whole = ship(Extent::Whole, root).unwrap();
+        assert_eq!(whole.entries[&outward], Entry::Link("../shared".into()));
+        assert_eq!(whole.presence().changed_links[&outward], root.join("shared"));
+        let kept = ship(Extent::KeepingLinks, root).unwrap();
+        assert_eq!(kept.entries[&outward], Entry::KeptLink(root.join("shared")));
+        assert!(refuse_state(&[folder.join("disguised")]).is_err());
+
+        File::create(folder.join("image")).unwrap().set_len(MOST_BYTES + 1).unwrap();
+        assert_eq!(
+            ship(Extent::Usual, root).err().unwrap().summary,
+            "Too much to send to a worker"
+        );
     }
 }

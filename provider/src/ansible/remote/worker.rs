@@ -4,7 +4,7 @@
 //! The program is the launcher, and the job is a file in the zip. So no secret is among the
 //! runner's arguments or variables, which it would echo and store.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -21,8 +21,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::job::Job;
-use super::shipment::Shipment;
-use super::{Link, News, Transport};
+use super::shipment::{Shipment, refuse_state};
+use super::uses::Uses;
+use super::{Link, News, Transport, gaps};
 use crate::ansible::plugins;
 use crate::ansible::process::{self, Child, Command, PIPE_GRACE};
 use crate::ansible::requirements::CACHE_FOLDER;
@@ -80,7 +81,7 @@ impl Transport for Worker {
         // Two workers can be one machine.
         job.seed += &self.name;
         job.withheld.push(self.cache_dir.clone());
-        let input = block_in_place(|| input(&job))?;
+        let input = block_in_place(|| input(&mut job, &self.terraform_folder))?;
         let command = Command {
             program: PathBuf::new(),
             arguments: Vec::new(),
@@ -101,11 +102,15 @@ impl Transport for Worker {
 }
 
 /// What `ansible-runner transmit` would print.
-fn input(job: &Job) -> Result<Vec<u8>, Problem> {
+fn input(job: &mut Job, terraform_folder: &Path) -> Result<Vec<u8>, Problem> {
+    refuse_state(&job.paths)?;
+    let uses = Uses::of(job);
+    let shipment = Shipment::of(&uses, &job.withheld, terraform_folder)?;
+    gaps::add_index(job, &uses, &shipment.presence());
     let folder = format!("terraform-ansible-job-{}", random::hex(8));
     let launcher = plugins::launcher("on_worker", "main()");
     let files = [("launcher.py", launcher.as_bytes()), ("job", &job.encode(&SLOT_PARENTS, &[]))];
-    let zip = Shipment::of(&job.paths, &job.withheld, &job.folder)?.zip(&folder, &files);
+    let zip = shipment.zip(&folder, &files);
     let zip =
         zip.map_err(|error| Problem::new("Cannot send a file to a worker", format!("{error}.")))?;
     let arguments = json!({"kwargs": {
