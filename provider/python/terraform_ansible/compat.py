@@ -365,6 +365,7 @@ FOR_DEBTS = (
     Name("ansible.playbook.play", "Play.compile_roles_handlers"),
     Name(_ACTION, "ActionBase._get_remote_user"),
     InstanceAttribute(_PLAY_ITERATOR, "PlayIterator._play"),
+    Name(_PLAY_ITERATOR, "PlayIterator.get_next_task_for_host"),
     InstanceAttribute("ansible.playbook.task", "Task.implicit"),
 )
 
@@ -372,7 +373,7 @@ FOR_HELD_BACK_TASKS = (CREATE_ACTION, _ACTION_TASK, _ACTION_CONNECTION, _NEEDS_C
 
 FOR_IGNORED_DRIFT = (CREATE_ACTION, _ACTION_TASK, _NEEDS_CONNECTION)
 
-FOR_RETRIES = (CREATE_ACTION, _ACTION_TASK)
+FOR_RETRIES = (CREATE_ACTION, _ACTION_TASK, InstanceAttribute(_ACTION, "ActionBase._templar"))
 
 FOR_INTERLOCK = (Name("ansible.context", "CLIARGS"), Name("ansible.context", "CLIArgs"))
 
@@ -575,6 +576,11 @@ def batch_of(strategy: Any) -> list[str]:
 
 def play_of(iterator: Any) -> Any:
     return iterator._play
+
+
+def is_through(iterator: Any, host: Any) -> bool:
+    """Whether the play has no task left for the host."""
+    return iterator.get_next_task_for_host(host, peek=True)[1] is None
 
 
 def handlers_for(strategy: Any, iterator: Any, notification: str) -> list[Any]:

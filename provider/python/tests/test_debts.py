@@ -64,6 +64,7 @@ def test_only_the_handlers_that_did_not_succeed_run_again_and_in_their_place(app
         log("first", listen="topic", notify="chained"),
         {"name": "steps", "include_tasks": "steps.yml", "listen": "topic"},
         log("chained"),
+        {"debug": {"msg": "Nothing can notify a handler that has neither a name nor a topic."}},
     ]
     tasks = [FLUSH, log("before"), write("topic"), FLUSH, log("after")]
 
@@ -89,6 +90,21 @@ def test_nothing_is_owed_for_no_change_nor_for_what_the_playbook_passes_over(app
     tasks = [write("restart"), log("validate")]
     assert apply(tasks, [log("restart")], failing="validate") == []
     assert apply(tasks, [log("restart")]) == ["validate"]
+
+
+def test_a_role_that_is_included_as_the_play_runs_pays_its_debt(apply, tmp_path):
+    role = tmp_path / "project/roles/app"
+    for part, content in {
+        "tasks": write("topic"),
+        "handlers": log("{{ unit }}", listen="topic"),
+    }.items():
+        (role / part).mkdir(parents=True)
+        (role / part / "main.yml").write_text(f"[{content}]")
+    tasks = [{"include_role": {"name": "app"}}, log("validate")]
+    keywords = {"vars": {"unit": "web"}, "strategy": "free"}
+
+    assert apply(tasks, [], failing="validate", **keywords) == []
+    assert apply(tasks, [], **keywords) == ["validate", "web"]
 
 
 def test_a_file_on_a_host_is_no_debt_unless_its_names_are_digests():

@@ -29,9 +29,9 @@ def of_plays(plays: list[Any]) -> dict[str, str]:
 
 def label_of(handler: Any) -> str:
     """Returns what users call the handler, with no template evaluated."""
+    topics = ", ".join(tasks.as_list(handler.listen)[:1]) or "nothing"
     name = tasks.written_name(handler).strip()
-    if not name:
-        name = f"{tasks.short_action(handler)} that listens to {tasks.as_list(handler.listen)[0]}"
+    name = name or f"{tasks.short_action(handler)} that listens to {topics}"
     role = compat.role_of(handler)
     return f"{role.get_name()} : {name}" if role else name
 

@@ -126,12 +126,22 @@ def _run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
         for debt in _inherited_in(batch, account):
             if batch.iterator and debt_names.handler_for(debt, _handlers(batch)):
                 _payable.add((host, debt["id"]))
-        if host not in batch.troubled:
+        if host not in batch.troubled and _has_finished(batch, host):
             _end_handler(batch, host)
             # The playbook has chosen to go without these handlers, as by `meta: end_host`.
             account.remove_new(batch.play_name)
             account.save()
     return status
+
+
+def _has_finished(batch: _Batch, host: str) -> bool:
+    """A strategy can also give up on a play without marking any host as failed."""
+    return batch.iterator is not None and compat.is_through(batch.iterator, batch.hosts[host])
+
+
+def _unharmed_hosts(batch: _Batch) -> set[str]:
+    batch.troubled.update(*compat.stopped_hosts(compat.queue_manager_of(batch.strategy)))
+    return batch.hosts.keys() - batch.troubled
 
 
 def _finish() -> None:
@@ -246,7 +256,7 @@ def _run_meta(
     results = run(strategy, task, play_context, iterator, target_host)
     if batch and isinstance(task, Handler) and _outermost(task) is task:
         # Ansible runs most `meta` handlers once, for all the hosts that notified them.
-        for name in batch.hosts.keys() - batch.troubled:
+        for name in _unharmed_hosts(batch):
             _pay(batch, name, task)
     return results
 
@@ -264,7 +274,7 @@ def _note_start(batch: _Batch, host: str, task: Any) -> None:
 def _end_handler(batch: _Batch, host: str) -> None:
     if handler := batch.running.pop(host, None):
         # Ansible takes the notifications of all the hosts for one run of such a handler.
-        for name in batch.hosts.keys() - batch.troubled if handler.run_once else []:
+        for name in _unharmed_hosts(batch) if handler.run_once else []:
             _pay(batch, name, handler)
         _pay(batch, host, handler)
 

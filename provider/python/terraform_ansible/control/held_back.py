@@ -34,7 +34,8 @@ def _hold_back_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -
         return
     if not _would_deploy(action, task, assignment.host):
         return
-    task.check_mode = True
+    # Ansible fails an `async` task in check mode.
+    task.check_mode, task.async_val = True, 0
     emit({"held_back": {"host": assignment.host, "task": assignment.task}})
 
 

@@ -23,6 +23,9 @@ from terraform_ansible.protocol.events import TaskResult
 from terraform_ansible.protocol.settings import IgnoreRuleSettings
 from terraform_ansible.report import dataflow, diffs, labels, tasks
 
+# A trial of these would only take their time twice.
+_SLOW_AND_WITHOUT_EFFECT = ("gather_facts", "pause", "setup")
+
 # By host and label, how many tasks have ended. The provider calls the second one `label (2)`.
 _occurrences: Counter[tuple[str, str]] = Counter()
 
@@ -47,6 +50,8 @@ def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> N
         or tasks.never_changes(task)
         or not compat.needs_connection(action)
     ):
+        return
+    if tasks.short_action(task) in _SLOW_AND_WITHOUT_EFFECT:
         return
     if task.check_mode and not settings()["left_out"]:
         return

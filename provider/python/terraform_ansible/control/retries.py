@@ -6,11 +6,14 @@ Every attempt would give the same result, so `until` would only sleep through al
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from ansible import context
+
 from terraform_ansible import compat, fork
-from terraform_ansible.report import dataflow
+from terraform_ansible.report import dataflow, tasks
 
 
 def install() -> None:
@@ -20,8 +23,23 @@ def install() -> None:
 def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
     create(action, *args, **kwargs)
     task = compat.task_of(action)
-    if (task.until or task.retries) and fork.assignment() and not dataflow.is_inside_an_action():
-        compat.wrap(action, "run", functools.partial(_run_once_if_made_up, task))
+    if not (task.until or task.retries) or not fork.assignment() or dataflow.is_inside_an_action():
+        return
+    compat.wrap(action, "run", functools.partial(_run_once_if_made_up, task))
+    if _reads_made_up_result(task, compat.templar_of(action).available_variables):
+        # With no retry at all, Ansible would not evaluate the condition.
+        task.retries, task.delay = 1, 0
+
+
+def _reads_made_up_result(task: Any, variables: Mapping[str, Any]) -> bool:
+    """Whether its arguments or its condition use what a task that check mode skipped registered."""
+    names = {*dataflow.reads_so_far(), *re.findall(r"\w+", str(task.until))}
+    values = [variables.get(name) for name in names - set(tasks.as_list(task.register))]
+    is_check = bool(context.CLIARGS.get("check"))
+    return is_check and any(
+        isinstance(value, dict) and value.get("skipped") and "false_condition" not in value
+        for value in values
+    )
 
 
 def _run_once_if_made_up(task: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
