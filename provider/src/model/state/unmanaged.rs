@@ -91,8 +91,9 @@ impl PrivateState {
         let mut state = self.with_first_sight_of(apply, policy).with_first_sight_of(after, policy);
         let is_listed =
             |name: &HostName| scope.includes(name) && watch::of_run(after, name, policy).is_some();
-        let written: BTreeMap<_, _> =
-            state.listings.written.extract_if(.., |name, _| is_listed(name)).collect();
+        let all = std::mem::take(&mut state.listings.written).into_iter();
+        let (written, unlisted): (BTreeMap<_, _>, _) = all.partition(|(name, _)| is_listed(name));
+        state.listings.written = unlisted;
         state.with_accepted(policy, |name, accepted| {
             let now = watch::of_run(after, name, policy).filter(|_| scope.includes(name));
             let Some(now) = now else { return accepted };
