@@ -8,6 +8,7 @@ until the launcher has ended the run.
 from __future__ import annotations
 
 import errno
+import fcntl
 import functools
 import json
 import os
@@ -21,7 +22,7 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from terraform_ansible import compat, fork
-from terraform_ansible.control.gaps import Gaps, is_there, real_folder
+from terraform_ansible.control.gaps import Gaps, is_there, real_folder, text_on_disk
 from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.report import tasks
 
@@ -224,9 +225,10 @@ def _restore_links_under(path: str) -> None:
     if not os.access(path, os.F_OK):
         return
     folder = f"{real_folder(path)}/"
-    for link, text in _gaps().index["changed_links"].items():
-        if link.startswith(folder):
-            # Other forks may be copying the folder.
-            new_link = RUN_FOLDER / f"link-{os.getpid()}"
-            os.symlink(text, new_link)
-            os.replace(new_link, link)
+    with _INDEX.open() as lock:
+        # Another fork must not start its `rsync` while a link is gone.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for link, text in _gaps().index["changed_links"].items():
+            if link.startswith(folder) and text_on_disk(link) != text:
+                os.unlink(link)
+                os.symlink(text, link)

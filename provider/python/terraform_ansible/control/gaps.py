@@ -114,6 +114,11 @@ def real_folder(path: str) -> str:
         os.close(descriptor)
 
 
+def text_on_disk(link: str) -> str:
+    """The guard gives every other module the text that the link has on the provider's machine."""
+    return os.readlink(link)
+
+
 def _split_at_gap(path: str) -> tuple[str, list[str]]:
     """The longest start of `path` that exists, with its links resolved, and the parts after it."""
     rest: list[str] = []

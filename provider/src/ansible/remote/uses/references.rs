@@ -324,7 +324,10 @@ fn short(name: &str) -> &str {
 
 /// Text that is not YAML, as that of a vault, reads as null.
 pub fn parse_yaml(text: &str) -> Json {
-    let mut document: serde_yaml::Value = serde_yaml::from_str(text).unwrap_or_default();
+    // Ansible allows a key twice, and so does the second parse, which in turn allows no tags.
+    let Ok(mut document) = serde_yaml::from_str::<serde_yaml::Value>(text) else {
+        return serde_yaml::from_str(text).unwrap_or_default();
+    };
     let _ = document.apply_merge();
     as_json(document)
 }

@@ -159,9 +159,14 @@ impl<'a> Search<'a> {
     }
 
     fn enter_playbook_folder(&mut self, folder: &Path) -> Site {
-        let (playbook_folder, mut site) = (folder.to_owned(), Site::default());
+        let mut connections = self.project.arguments.hosts().map(|(_, host)| &host.connection);
+        let mut site = Site {
+            folder: folder.to_owned(),
+            playbook_folder: folder.to_owned(),
+            is_on_controller: connections.any(|name| name.as_deref() == Some("local")),
+            ..Site::default()
+        };
         site.variables.add("playbook_dir", self.mark(folder));
-        let site = Site { folder: folder.to_owned(), playbook_folder, ..site };
         let others = ["roles", "collections", "doc_fragments"];
         let is_usual =
             |path: &PathBuf| is_role_part(path) || others.iter().any(|name| path.ends_with(name));

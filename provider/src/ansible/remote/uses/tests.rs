@@ -59,7 +59,7 @@ fn a_playbook_uses_its_usual_folders_and_what_it_names_and_nothing_else() {
         ("../keys/ann.pub", ""),
         ("b.ini", ""),
         ("systems/os-Debian.yml", ""),
-        ("steps.yml", "- unarchive: {src: app.tgz}"),
+        ("steps.yml", "- {unarchive: {src: app.tgz}, tags: a, tags: b}"),
         ("app.tgz", ""),
         ("site/index.html", ""),
     ];
