@@ -38,7 +38,7 @@ _LOADERS = re.compile(r"importlib|ansible\.(plugins\.loader|parsing\.dataloader)
 # In a command, a word with a dot or a slash may be a path.
 _PATH_IN_COMMAND = re.compile(r"""[^\s'";|&<>()=`]*[./][^\s'";|&<>()=`]*""")
 
-_COMMAND_KEYS = ("_raw_params", "cmd", "argv")
+_COMMAND_KEYS = (compat.FREE_FORM_KEY, "cmd", "argv")
 
 # Whether the task of this fork only looks for a place to write to.
 _is_fetching = False
