@@ -62,6 +62,33 @@ fn roles_and_collections_are_installed_once_and_then_work_offline() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_file_that_a_local_collection_uses_is_an_input_whatever_its_name() {
+    const TEMPLATE: &str = "col/roles/packed/templates/.terraformrc.j2";
+    let project = Project::local("", "requirements_file = \"requirements.yml\"");
+    project.write("site.yml", "- {hosts: all, gather_facts: false, roles: [acme.tools.packed]}\n");
+    project.write("requirements.yml", "collections: [{name: ./col, type: dir}]\n");
+    project.write(
+        "col/galaxy.yml",
+        "{namespace: acme, name: tools, version: 1.0.0, readme: galaxy.yml, authors: []}\n",
+    );
+    project.write(
+        "col/roles/packed/tasks/main.yml",
+        "- template: {src: .terraformrc.j2, dest: \"{{ root }}/terraformrc\"}\n",
+    );
+    project.write(TEMPLATE, "one\n");
+    project.set_up();
+
+    project.write(&format!("{TEMPLATE}~"), "one\n");
+    project.no_changes();
+
+    project.write(TEMPLATE, "two\n");
+    assert_eq!(project.changes().refreshed()["edited_files"], serde_json::json!([TEMPLATE]));
+    project.apply();
+    assert_eq!(project.read("../host/terraformrc"), "two\n");
+}
+
+#[test]
 fn a_download_goes_through_the_proxy_and_is_retried_before_any_host_is_touched() {
     let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let arguments = format!(

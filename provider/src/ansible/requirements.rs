@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use regex::Regex;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::paths::absolute;
 use crate::model::state::inputs::is_litter;
@@ -51,6 +51,24 @@ pub fn identity(file: &Path, working_folder: &Path) -> io::Result<Digest> {
 pub fn sources(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
     let named = named_paths(file, working_folder)?;
     Ok(named.iter().flat_map(|path| sources_at(path, working_folder)).collect())
+}
+
+/// Returns the files among `sources` that have the name of litter, and whose installed copies are
+/// among the paths that a run has `read`. A walk of `sources` would miss an edit of these.
+pub fn used_litter(sources: &[PathBuf], read: &BTreeSet<&Path>) -> Vec<PathBuf> {
+    let mut used = Vec::new();
+    for in_collection in read.iter().filter_map(|copy| path_in_collection(copy)) {
+        for source in sources {
+            let original = source.with_file_name(&in_collection);
+            if original.starts_with(source) {
+                let has_litter_name = |file: &PathBuf| {
+                    file.ancestors().take_while(|part| *part != source).any(is_litter)
+                };
+                used.extend(files_under(&original).filter(has_litter_name));
+            }
+        }
+    }
+    used
 }
 
 pub fn cannot_install(why: String) -> Problem {
@@ -96,6 +114,15 @@ fn parts_of_collection(collection: &Path, working_folder: &Path) -> Vec<PathBuf>
     parts.into_iter().collect()
 }
 
+/// Returns what follows `ansible_collections/NAMESPACE/NAME` in the path of an installed file.
+fn path_in_collection(installed: &Path) -> Option<PathBuf> {
+    let is_collection = |folder: &&Path| {
+        folder.iter().nth_back(2).is_some_and(|name| name == "ansible_collections")
+    };
+    let collection = installed.ancestors().find(is_collection)?;
+    Some(installed.strip_prefix(collection).ok()?.to_owned())
+}
+
 fn is_repository(folder: &Path) -> bool {
     [".git", ".hg", "HEAD"].iter().any(|name| folder.join(name).exists())
 }
@@ -107,8 +134,22 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 fn files_under(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-    let found = walk.filter_entry(|found| found.depth() == 0 || !is_litter(found.path())).flatten();
+    let found = walk.filter_entry(|found| found.depth() == 0 || may_be_used(found)).flatten();
     found.filter(|found| found.file_type().is_file()).map(|file| file.into_path())
+}
+
+/// A collection is installed before a run can tell which files it uses, so nearly all of them count.
+/// Outside `files` and `templates`, those that tools keep rewriting do not, or each plan would
+/// install the collection again.
+fn may_be_used(found: &DirEntry) -> bool {
+    let name = found.file_name().to_string_lossy();
+    let is_never_installed = [".git", "__pycache__"].contains(&&*name);
+    let is_rewritten = [".terraform", ".terragrunt-cache", ".DS_Store"].contains(&&*name)
+        || [".swp", ".swo", ".retry", ".tfplan"].iter().any(|ending| name.ends_with(ending))
+        || name.contains(".tfstate");
+    let mut folders = found.path().iter().rev().skip(1).take(found.depth());
+    let is_for_hosts = folders.any(|folder| folder == "files" || folder == "templates");
+    !is_never_installed && (is_for_hosts || !is_rewritten)
 }
 
 #[cfg(test)]
@@ -134,9 +175,33 @@ mod tests {
             after_writing("all of/col/galaxy.yml", "");
             let first = after_writing("all of/col/roles/a/tasks/main.yml", "one");
             assert_eq!(after_writing("all of/col/docs/a.md", ""), first);
-            assert_eq!(after_writing("all of/col/roles/a/tasks/main.yml~", ""), first);
-            [first, after_writing("all of/col/roles/a/tasks/main.yml", "two")]
+            assert_eq!(after_writing("all of/col/roles/a/tasks/.main.yml.swp", ""), first);
+            assert_eq!(after_writing("all of/col/stage/terraform.tfstate", ""), first);
+            [
+                first,
+                after_writing("all of/col/roles/a/tasks/main.yml", "two"),
+                after_writing("all of/col/roles/a/templates/.terraformrc.j2", ""),
+                after_writing("all of/col/roles/a/files/seed.tfstate", ""),
+            ]
         });
         assert!(identities.iter().flatten().all_unique());
+    }
+
+    #[test]
+    fn a_file_with_the_name_of_litter_is_an_input_only_if_a_run_read_its_copy() {
+        let root = tempfile::tempdir().unwrap();
+        let roles = root.path().join("roles");
+        let used = ["a/files/sent/old~", "a/templates/.terraformrc.j2"];
+        for name in used.iter().chain(&["a/files/sent/plain", "a/templates/unused.j2~"]) {
+            fs::create_dir_all(roles.join(name).parent().unwrap()).unwrap();
+            fs::write(roles.join(name), "").unwrap();
+        }
+        let installed = Path::new("/cache/ansible_collections/acme/tools/roles");
+        let read = ["a/files/sent", used[1]].map(|name| installed.join(name));
+        let sources = [root.path().join("meta"), roles.clone()];
+
+        let found = used_litter(&sources, &read.iter().map(PathBuf::as_path).collect());
+
+        assert_eq!(found, used.map(|name| roles.join(name)));
     }
 }

@@ -70,11 +70,14 @@ impl Job<'_> {
         applied.with_builds_of(check, &read_all(&dependencies, &layout), edits, &layout)
     }
 
-    fn local_requirements(&self) -> Vec<PathBuf> {
+    fn local_requirements(&self, used: &UsedInputs) -> Vec<PathBuf> {
         let Some(file) = &self.files.requirements_file else { return Vec::new() };
         let sources = block_in_place(|| requirements::sources(file, &self.files.working_folder));
         // The file is a dependency too, so it shows as an edit if it cannot be read.
-        sources.unwrap_or_default()
+        let sources = sources.unwrap_or_default();
+        let read = used.paths(FileAccess::Read);
+        let litter = block_in_place(|| requirements::used_litter(&sources, &read));
+        [sources, litter].concat()
     }
 }
 
@@ -121,7 +124,8 @@ impl Driver<'_> {
         let used = self.used_inputs(runs);
         let layout = self.job.layout().with_inventories(&used.inventories);
         let links = block_in_place(|| files::links_among(used.paths(FileAccess::Found)));
-        let mut new = edits::dependencies(&used, self.job.local_requirements(), &links, &layout);
+        let mut new =
+            edits::dependencies(&used, self.job.local_requirements(&used), &links, &layout);
         let here = &layout.terraform_folder;
         new.retain(|dependency| !files::is_state_in_use(&absolute(here, &dependency.name), here));
         let dependencies = earlier.merged_with(new, runs, scope);
