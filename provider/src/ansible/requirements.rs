@@ -1,4 +1,4 @@
-//! Tells one content of a `requirements_file` from another.
+//! Finds the local sources of a `requirements_file`, and digests them to name its installation.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use regex::Regex;
+use serde_json::Value as Json;
 use walkdir::{DirEntry, WalkDir};
 
 use super::paths::absolute;
@@ -28,7 +28,7 @@ const USUAL_FOLDERS: [&str; 3] = ["meta", "plugins", "roles"];
 /// No run reads these folders of a collection.
 const UNUSED_FOLDERS: [&str; 3] = ["changelogs", "docs", "tests"];
 
-/// Two projects can say `./role.tar.gz` and mean different things, so local sources count too.
+/// Digests `file` with its local sources, since `./role.tar.gz` differs from project to project.
 pub fn identity(file: &Path, working_folder: &Path) -> io::Result<Digest> {
     let mut parts = vec![fs::read(file)?];
     for path in named_paths(file, working_folder)? {
@@ -76,17 +76,26 @@ pub fn cannot_install(why: String) -> Problem {
     Problem::new("Cannot install the requirements", detail).at("requirements_file")
 }
 
-/// What exists of all that could be a path in the file. Taking one too many costs little, so the
-/// text is cut into words and phrases, and is not parsed.
+/// Returns each string in the file that is the path of something. A source can stand under several
+/// keys, and taking one path too many costs little, so the keys are not looked at.
 fn named_paths(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let text = String::from_utf8_lossy(&fs::read(file)?).into_owned();
-    // It takes comments and keys away, and cuts at the rest of YAML's punctuation.
-    let separator = r#"(?m)(^|\s)#.*|(^|\s)-\s|\w*["']?:(\s|$)|[\n"',{}\[\]]"#;
-    let separator = Regex::new(separator).expect("valid");
-    let phrases = separator.split(&text).map(str::trim).filter(|phrase| !phrase.is_empty());
-    let names = phrases.flat_map(|phrase| phrase.split_whitespace().chain([phrase]));
+    let text = fs::read_to_string(file)?;
+    // Unlike YAML's own type, this one takes a repeated key, as Ansible does.
+    let document: Json =
+        serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(io::Error::other)?;
+    // A version and a name can follow a source, as in `role.tar.gz,1.0,web`.
+    let names = strings_in(&document).into_iter().flat_map(|text| text.split(',').chain([text]));
+    let names = names.map(str::trim).filter(|name| !name.is_empty());
     let paths = names.map(|name| absolute(working_folder, name.trim_start_matches("file://")));
     Ok(paths.filter(|path| path.exists()).unique().collect())
+}
+
+fn strings_in(value: &Json) -> Vec<&str> {
+    match value {
+        Json::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Json::Object(entries) => entries.values().flat_map(strings_in).collect(),
+        scalar => scalar.as_str().into_iter().collect(),
+    }
 }
 
 /// `path` may be an archive, a collection, or a folder of collections as `type: subdirs` takes.
@@ -162,6 +171,8 @@ mod tests {
             "collections: [{name: ./all of/col, type: dir}]",
             "collections:\n  - source: all of/col # ours\n    type: dir",
             "collections:\n  - name: 'all of'\n    type: subdirs",
+            "\u{feff}collections:\n  - name: >\n      all of/col\n    type: git\n    type: dir",
+            "collections: ['all of/col,1.0']",
         ];
         let identities = spellings.map(|text| {
             let root = tempfile::tempdir().unwrap();
