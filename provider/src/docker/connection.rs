@@ -6,6 +6,7 @@ use std::{env, fs};
 use aws_lc_rs::digest::{SHA256, digest};
 use bollard::errors::Error;
 use bollard::{API_DEFAULT_VERSION, Docker};
+use reqwest::Url;
 use serde_json::Value as Json;
 
 const TIMEOUT_SECONDS: u64 = 15;
@@ -15,7 +16,7 @@ const SYSTEM_SOCKET: &str = "/var/run/docker.sock";
 /// Where an engine listens.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Endpoint {
-    /// It has the form of `DOCKER_HOST`.
+    /// The address, in the form of `DOCKER_HOST`.
     pub host: String,
     /// The folder with the certificates, if the engine's context has any.
     certificates: Option<PathBuf>,
@@ -80,17 +81,8 @@ impl Endpoint {
 
 /// Takes the name of the machine out of `scheme://user@name:port/path`. A socket has none.
 pub fn remote_name(host: &str) -> Option<String> {
-    let (scheme, rest) = host.split_once("://")?;
-    if scheme == "unix" {
-        return None;
-    }
-    let authority = rest.split('/').next()?;
-    let name_and_port = authority.rsplit('@').next()?;
-    let name = match name_and_port.strip_prefix('[') {
-        Some(bracketed) => bracketed.split(']').next()?,
-        None => name_and_port.split(':').next()?,
-    };
-    Some(name.to_owned())
+    let address = Url::parse(host).ok().filter(|address| address.scheme() != "unix")?;
+    Some(address.host_str()?.trim_matches(['[', ']']).to_owned())
 }
 
 /// Returns the system's socket, or else that of Docker Desktop.
