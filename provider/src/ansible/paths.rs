@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
+use itertools::Itertools;
 use walkdir::WalkDir;
 
 use crate::model::config::{
@@ -235,4 +236,12 @@ fn verify_encoding(path: &Path) -> Result<(), Problem> {
         return Err(Problem::new("Unsupported encoding", detail));
     }
     Ok(())
+}
+
+/// Returns the paths that Python's `glob` finds: `**` is no more than `*`, and neither matches a
+/// leading dot.
+pub fn python_glob(pattern: &str) -> Vec<PathBuf> {
+    let pattern: String = pattern.chars().dedup_by(|a, b| [*a, *b] == ['*'; 2]).collect();
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    glob::glob_with(&pattern, options).into_iter().flatten().flatten().collect()
 }

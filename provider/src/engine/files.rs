@@ -9,16 +9,17 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use walkdir::WalkDir;
 
+use crate::ansible::paths::python_glob;
 use crate::model::state::inputs::{Entry, EntryState, FollowedLink, Input, InputKind, Reading};
 use crate::model::state::inputs::{is_litter, is_role_part};
 use crate::model::support::digest;
 
-/// What `input` holds now. Litter under its path counts only if a task takes all of that.
+/// Reads what `input` holds now. Litter in a folder counts only if a task takes the whole folder.
 pub fn read(input: &Input) -> Reading {
     read_except(input, |_| false)
 }
 
-/// The same, and `is_left_out` selects more that does not count.
+/// Reads like [`read`], and also skips the paths for which `is_left_out` is true.
 pub fn read_except(input: &Input, is_left_out: impl Fn(&Path) -> bool) -> Reading {
     let root = &input.path;
     let is_unused = |path: &Path| !input.takes_all && is_litter(path);
@@ -32,7 +33,7 @@ pub fn read_except(input: &Input, is_left_out: impl Fn(&Path) -> bool) -> Readin
         InputKind::Missing => presence(root).into_iter().collect(),
         InputKind::Link => link(root).into_iter().collect(),
         InputKind::Listing => names(list(root)),
-        InputKind::Glob => names(matches(root)),
+        InputKind::Glob => names(python_glob(&root.to_string_lossy())),
         // `rsync` sends a link as it is.
         InputKind::File | InputKind::Tree => contents(root, !input.takes_all, counts),
         InputKind::Role => {
@@ -60,8 +61,8 @@ pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|status| status.modified()).ok()
 }
 
-/// Whether this is the state that Terraform is working on, its backup or its lock. Every apply
-/// rewrites them. Under other than the default names, the lock beside it gives a state away.
+/// Whether `path` is the state that Terraform is working on, its backup or its lock. Every apply
+/// rewrites them. A state with a name of the user's choice is known by the lock file beside it.
 pub fn is_state_in_use(path: &Path, terraform_folder: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let state = name.strip_suffix(".backup").unwrap_or(&name);
@@ -118,11 +119,4 @@ fn contents(root: &Path, follows_links: bool, counts: impl Fn(&Path) -> bool) ->
         Some(entry(found.into_path(), content.map_or(EntryState::Unreadable, EntryState::Content)))
     };
     found.filter_map(read).collect()
-}
-
-fn matches(pattern: &Path) -> Vec<PathBuf> {
-    // As in Python, `**` is no more than `*`, and neither matches a leading dot.
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-    let found = glob::glob_with(&pattern.to_string_lossy().replace("**", "*"), options);
-    found.into_iter().flatten().flatten().collect()
 }

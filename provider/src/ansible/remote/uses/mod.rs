@@ -16,7 +16,7 @@ use self::search::Search;
 pub use self::search::holds;
 use super::job::Job;
 use crate::ansible::executor::Project;
-use crate::ansible::paths::absolute;
+use crate::ansible::paths::{absolute, python_glob};
 use crate::model::state::inputs::InputKind;
 
 /// How much of what is under a path is used.
@@ -135,13 +135,9 @@ impl Uses {
     }
 }
 
-/// As in Python, `**` is no more than `*`, and neither matches a leading dot.
+/// Returns the files and folders that match `pattern`, even if it ends with a slash.
 fn matches(pattern: &Path) -> Vec<PathBuf> {
-    let pattern: String =
-        pattern.to_string_lossy().chars().dedup_by(|a, b| [*a, *b] == ['*'; 2]).collect();
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-    let found = glob::glob_with(pattern.trim_end_matches('/'), options);
-    found.into_iter().flatten().flatten().collect()
+    python_glob(pattern.to_string_lossy().trim_end_matches('/'))
 }
 
 #[cfg(test)]
