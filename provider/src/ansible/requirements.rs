@@ -41,7 +41,8 @@ pub fn identity(file: &Path, working_folder: &Path) -> io::Result<Digest> {
             let name = source.strip_prefix(&path).unwrap_or(&source);
             let content = File::open(&source).and_then(digest::of_stream)?;
             let mode = source.metadata()?.mode();
-            parts.push(format!("{name:?} {mode:o} {content}").into_bytes());
+            parts.push(name.as_os_str().as_encoded_bytes().to_owned());
+            parts.push(format!("{mode:o} {content}").into_bytes());
         }
     }
     Ok(digest(parts))

@@ -12,9 +12,9 @@ use serde_json::json;
 use super::call_log::CallLog;
 use super::fallback::Fallback;
 use super::origin::{Move, Origin};
-use crate::model::config::{Config, Credentials, RunArguments};
+use crate::model::config::{Config, Credentials, IgnoreRule, RunArguments};
 use crate::model::state::inputs::{EntryState, Input, InputKind, Reading, UsedInputs};
-use crate::model::support::digest::digest;
+use crate::model::support::digest::{canonical, digest};
 use crate::model::support::names::Digest;
 
 /// The inputs that are known before any run, and that concern every host. Each part has two digests:
@@ -39,7 +39,7 @@ pub struct Controller {
     /// The provider's version, and the Python that it embeds.
     pub provider: Digest,
     pub origin: Origin,
-    /// It differs for another installation of Ansible.
+    /// A text that identifies the installation of Ansible.
     pub installation: String,
     /// Each place where Ansible looks for `ansible.cfg`.
     pub config_files: Vec<Reading>,
@@ -70,21 +70,25 @@ impl Key {
             [&ssh.user, &ssh.proxy_jump],
             [ssh.private_key_file.is_some(), ssh.proxy_private_key_file.is_some()],
             ssh.extra_args,
-            format!("{:?}", ssh.host_key_checking),
+            ssh.host_key_checking.map(|checking| checking as u8),
             secrets(credentials, controller),
         ]);
         // What concerns one host alone is in its own part of the recording.
         let groups = run.hosts().map(|(name, host)| (name, &host.groups)).collect::<Vec<_>>();
         let hosts = (run.hosts.is_some(), groups, run.host_vars.keys().collect::<Vec<_>>());
         let common = RunArguments { hosts: None, host_vars: BTreeMap::new(), ..run.clone() };
-        let judging = (policy.diff, &policy.ignore_drift, &policy.probes, policy.verbosity);
+        let rules = policy.ignore_drift.iter().map(|rule| {
+            let IgnoreRule { task, path, host, reason, until, has_ended } = rule;
+            (task, path, host, reason, until, has_ended)
+        });
+        let judging = (policy.diff, rules.collect::<Vec<_>>(), &policy.probes, policy.verbosity);
         let settings = controller.variables.iter().filter(|(name, _)| configures_ansible(name));
         let texts = [
             (KeyPart::ConfigFile, digest_of_all(&controller.config_files).to_string()),
             (KeyPart::Requirements, json!(controller.requirements).to_string()),
-            (KeyPart::Credentials, access.to_string()),
+            (KeyPart::Credentials, canonical(access)),
             (KeyPart::Environment, json!(settings.collect::<Vec<_>>()).to_string()),
-            (KeyPart::Arguments, json!([common, hosts, format!("{judging:?}")]).to_string()),
+            (KeyPart::Arguments, canonical(json!([common, hosts, judging]))),
             (KeyPart::Installation, controller.installation.clone()),
             (KeyPart::Provider, controller.provider.to_string()),
         ];
@@ -114,7 +118,8 @@ impl RecordedInputs {
         check_started: SystemTime,
         now: SystemTime,
     ) -> Result<RecordedInputs, PathBuf> {
-        if let Some(changed) = readings.iter().find(|it| changed_since_use(it, check_started, now))
+        if let Some(changed) =
+            readings.iter().find(|reading| changed_since_use(reading, check_started, now))
         {
             return Err(changed.input.path.clone());
         }
@@ -149,7 +154,8 @@ impl RecordedInputs {
         self.local_paths = more.local_paths;
     }
 
-    /// The same inputs at the end of `way`, if they are unchanged. `read` says what one holds now.
+    /// Returns these inputs under the paths that they have after the move `way`, or fails with one
+    /// that has changed. `read` says what an input holds now.
     pub fn verified(
         self,
         way: &Move,
@@ -164,9 +170,10 @@ impl RecordedInputs {
             let candidates = way.candidates(&input.path).into_iter();
             let readings = candidates.map(|path| read(&Input { path, ..input.clone() }));
             let (same, other): (Vec<_>, Vec<_>) =
-                readings.partition(|it| digest_of(it) == *recorded);
-            // Where nothing is, Ansible cannot be looking, provided that it is found elsewhere.
-            let changed = other.iter().find(|it| same.is_empty() || !it.entries.is_empty());
+                readings.partition(|reading| digest_of(reading) == *recorded);
+            // A candidate path that holds nothing is no change, if another holds the recorded content.
+            let changed =
+                other.iter().find(|reading| same.is_empty() || !reading.entries.is_empty());
             if let Some(changed) = changed {
                 return Err(Fallback::FileChanged(changed.input.path.clone()));
             }
@@ -187,15 +194,14 @@ impl RecordedInputs {
     }
 }
 
-/// One text with every secret that a recording can hold, or that opens a vault whose values it can.
+/// Returns one text of all the secrets and vault passwords, whose values a recording can hold.
 pub fn secrets(credentials: &Credentials, controller: &Controller) -> String {
-    let all = json!([
+    canonical(json!([
         credentials.vault_passwords.keys().collect::<Vec<_>>(),
         credentials.secrets(),
         credentials.secret_vars,
         digest_of_all(&controller.vault_password_files),
-    ]);
-    all.to_string()
+    ]))
 }
 
 /// Every input that could change the result of a check. A role counts only by what was read of it.
@@ -252,16 +258,23 @@ fn digest_of_all(readings: &[Reading]) -> Digest {
 }
 
 fn digest_of(reading: &Reading) -> Digest {
+    let base = fixed_part(reading);
     let entries = reading.entries.iter().filter_map(|entry| {
         let state = match &entry.state {
-            // To Ansible it is as if nothing were there.
+            // To Ansible, a broken link is the same as no file.
             EntryState::BrokenLink => return None,
-            EntryState::Folder { .. } => "Folder".to_owned(),
-            other => format!("{other:?}"),
+            EntryState::Listed => "listed".into(),
+            EntryState::Unreadable => "unreadable".into(),
+            EntryState::Folder { .. } => "folder".into(),
+            EntryState::Content(content) => format!("content {content}").into(),
+            EntryState::File { mode } => format!("file {mode:o}").into(),
+            EntryState::Special { mode } => format!("special {mode:o}").into(),
+            EntryState::Link(target) => [b"link ", target.as_os_str().as_encoded_bytes()].concat(),
         };
-        Some(format!("{:?} {state}", pathdiff::diff_paths(&entry.path, fixed_part(reading))))
+        let name = pathdiff::diff_paths(&entry.path, &base).unwrap_or_default();
+        Some([name.into_os_string().into_encoded_bytes(), state])
     });
-    digest(entries)
+    digest(entries.flatten())
 }
 
 /// The path of an input, up to the first wildcard if it has one.

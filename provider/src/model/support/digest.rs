@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use aws_lc_rs::digest::{Context, SHA256};
+use serde_json::Value as Json;
 
 use crate::model::support::names::Digest;
 
@@ -19,6 +20,12 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Digest {
         context.update(bytes);
     }
     finish(context)
+}
+
+/// Returns the text of `value` to digest. Its keys are sorted, whichever order the map keeps.
+pub fn canonical(mut value: Json) -> String {
+    value.sort_all_objects();
+    value.to_string()
 }
 
 /// Hashes content of any size without holding it in memory.
@@ -45,5 +52,7 @@ mod tests {
     fn digests_are_those_that_stored_state_holds() {
         assert_eq!(digest(["ab", "c"]), "43ee655579de01ca");
         assert_eq!(of_stream(&b"abc"[..]).unwrap(), "ba7816bf8f01cfea");
+        let unsorted = serde_json::json!([{"b": {"d": 1, "c": null}, "a": "x"}]);
+        assert_eq!(canonical(unsorted), r#"[{"a":"x","b":{"c":null,"d":1}}]"#);
     }
 }

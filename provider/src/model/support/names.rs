@@ -22,7 +22,7 @@ macro_rules! string_type {
             }
         }
 
-        // Some digests are taken of `Debug` output, so the type's name must not appear in it.
+        // The type's name would only clutter logs and the output of tests.
         impl fmt::Debug for $name {
             fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
                 fmt::Debug::fmt(&self.0, out)

@@ -25,9 +25,10 @@ use crate::ansible::paths::create_private;
 use crate::ansible::process::{Command, Environment};
 use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
+use crate::model::support::names::Digest;
 use crate::model::support::problem::Problem;
 
-/// Its name has the version of the layout.
+/// The folder in the cache that holds the installations. Its name has the version of their layout.
 const PARENT: &str = "ansible-v1";
 
 /// These are the folders in an installation: conda-forge's Python, and the packages on top of it.
@@ -81,7 +82,7 @@ impl OwnAnsible {
     async fn find_or_install(&self, cache_dir: &Path, shell: &Command) -> Result<PathBuf, String> {
         let python = platform::python(shell).await?;
         let packages = lock_files::packages(&self.release, &python)?;
-        let identity = digest([format!("{python:?} {packages:?} {:?}", self.python_packages)]);
+        let identity = self.identity(&python, &packages);
         let parent = cache_dir.join(PARENT);
         let name = format!("{}-{}", self.release, &identity[..12]);
         let link = parent.join(&name);
@@ -103,6 +104,19 @@ impl OwnAnsible {
         let attempt = Attempt::begin(&link).map_err(cannot_write)?;
         self.fill(attempt.path(), &python, &packages, &attempt.installer(shell)).await?;
         block_in_place(|| publish(attempt, &link)).map_err(cannot_write)
+    }
+
+    /// Digests all that an installation is made of.
+    fn identity(&self, python: &Python, packages: &Packages) -> Digest {
+        let base = match python {
+            Python::FromConda { .. } => {
+                digest(packages.conda.iter().map(|package| &package.sha256))
+            }
+            Python::FromPath { program, version, .. } => {
+                digest([program.as_os_str().as_encoded_bytes(), version.as_bytes()])
+            }
+        };
+        digest([base, digest(&packages.wheels), digest(&self.python_packages)])
     }
 
     async fn fill(
