@@ -6,6 +6,7 @@ pub mod cli;
 mod contract;
 pub mod docker;
 pub mod engine;
+pub mod formats;
 pub mod log;
 pub mod model;
 mod parent;

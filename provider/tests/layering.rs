@@ -7,7 +7,7 @@ use regex::Regex;
 fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     let paths = walkdir::WalkDir::new(root).into_iter().map(|entry| entry.unwrap().into_path());
-    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == extension));
+    let paths = paths.filter(|path| path.extension().is_some_and(|own| own == extension));
     let all: Vec<_> =
         paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect();
     assert!(!all.is_empty(), "{folder} has no sources");
@@ -18,13 +18,14 @@ fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
 fn dependencies_run_one_way() {
     let allowed = [
         ("model", ""),
+        ("formats", "model"),
         ("docker", "model"),
         ("ansible", "model docker"),
         ("engine", "model ansible docker"),
-        ("cli", "model engine"),
-        ("terraform", "model engine proto"),
+        ("cli", "model formats engine"),
+        ("terraform", "model formats engine proto"),
     ];
-    let layers = "model|ansible|docker|engine|cli|terraform";
+    let layers = "model|formats|ansible|docker|engine|cli|terraform";
     let mention =
         Regex::new(&format!(r"(?:crate|super::super)::({layers}|\{{)|\b(proto)::")).unwrap();
     for (layer, below) in allowed {
@@ -39,9 +40,9 @@ fn dependencies_run_one_way() {
 }
 
 #[test]
-fn model_has_no_io_and_no_clock() {
+fn model_and_formats_have_no_io_and_no_clock() {
     let impure = r"\b(fs|env|process|thread|tokio|fastrand)::|::now\(|\.(exists|is_dir|is_file|elapsed|metadata)\(";
-    for (path, text) in sources("src/model", "rs") {
+    for (path, text) in [sources("src/model", "rs"), sources("src/formats", "rs")].concat() {
         let found = Regex::new(impure).unwrap().find(&text).map(|found| found.as_str());
         assert_eq!(found, None, "in {}", path.display());
     }

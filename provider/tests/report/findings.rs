@@ -1,4 +1,4 @@
-//! What a report reads from `details`, and from the other attributes where there is none.
+//! What a report reads from `details`, and the plans that it refuses for them.
 
 use serde_json::{Value as Json, json};
 
@@ -17,13 +17,13 @@ fn edited() -> Json {
     json!({"status": "outdated", "edited_files": ["motd.j2"]})
 }
 
-/// The attributes that release 0.1.0 refreshed and planned.
-fn released(case: &str, plan: &str) -> Plan {
-    let fixtures =
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../acceptance-tests/fixtures/state/e8a8b1e");
-    let plans = std::fs::read_to_string(format!("{fixtures}/{case}/plans.json")).unwrap();
-    let plans: Json = serde_json::from_str(&plans).unwrap();
-    Plan::update(plans[plan]["before"].clone(), plans[plan]["planned"].clone())
+/// Makes a plan of the attributes that a release stored.
+fn released(commit: &str, case: &str) -> Plan {
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/../acceptance-tests/fixtures/state");
+    let state = std::fs::read_to_string(format!("{fixtures}/{commit}/{case}/state.json")).unwrap();
+    let state: Json = serde_json::from_str(&state).unwrap();
+    let attributes = &state["resources"][0]["instances"][0]["attributes"];
+    Plan::no_op(merged(&json!({"details": null}), attributes))
 }
 
 #[test]
@@ -95,26 +95,42 @@ fn an_edit_is_said_to_change_nothing_only_after_a_check() {
 }
 
 #[test]
-fn a_plan_of_the_first_release_is_read_without_details() {
+fn the_details_of_an_earlier_release_are_read() {
     let change = "app : Install the configuration\n        @@ hosts/node1.conf:1 @@\n";
-    released("drifted", "with a refresh")
+    released("81125a5", "drifted")
         .report("--repairs-only")
         .exits(2)
         .has(&format!("Drift:\n    node1: {change}      - environment=maintenance\n"))
+        .has("Handlers that would run:\n    node1: app : Reload")
         .has("app : Migrate: is skipped in check mode");
-    released("converged", "after a change")
-        .report("")
-        .has("With the edited files:")
-        .has(&format!("node1 and node2: {}", change.replace("node1", "<host>")))
-        .lacks("Drift:");
-    released("failed", "with a refresh").report("").has("Last apply did not finish:\n    node2");
+    released("81125a5", "failed").report("").has("Last apply did not finish:\n    node2");
+    released("81125a5", "converged").report("").exits(0);
 }
 
 #[test]
-fn details_of_another_version_are_not_read() {
-    let attributes = json!({"status": "unknown", "host_state": {"web": {"(not checked)": "down"}}});
-    let plan = with_details(attributes, json!({"version": 2, "check_failure": "misread"}));
-    plan.report("").has("web\n      down").lacks("misread");
+fn a_plan_with_no_details_is_refused_as_too_old() {
+    let report = released("e8a8b1e", "converged").report("");
+    report.exits(1).has("`ansible_run.app` has no `details`").has("too old");
+}
+
+#[test]
+fn an_imported_resource_has_no_details_yet_and_is_unknown() {
+    let imported = json!({"status": "unknown", "details": null, "source_digest": null});
+    Plan::no_op(imported).report("").exits(2).has("ansible_run.app: unknown");
+}
+
+#[test]
+fn details_that_are_damaged_or_of_another_version_are_refused() {
+    let report = |details| with_details(json!({}), details).report("");
+    report(json!({"version": 2, "hosts": []})).exits(1).has("`details` has version 2");
+    report(json!({"hosts": []})).exits(1).has("in `ansible_run.app`, `details` is damaged");
+}
+
+#[test]
+fn a_host_whose_result_is_new_or_missing_is_unknown() {
+    let hosts = json!({"new": {"result": "adopted", "new_field": 1}, "missing": {}});
+    let report = with_details(json!({}), json!({"hosts": hosts})).report_json();
+    assert_eq!(report["resources"][0]["hosts"], json!({"new": "unknown", "missing": "unknown"}));
 }
 
 #[test]

@@ -19,7 +19,12 @@ impl Plan {
     /// The plan updates one `ansible_run`. `refreshed` is how it differs from one that is in sync,
     /// and `planned` is what the plan changes.
     pub fn update(refreshed: Json, planned: Json) -> Plan {
-        let in_sync = json!({"playbook": "site.yml", "status": "in_sync", "source_digest": "1"});
+        let in_sync = json!({
+            "playbook": "site.yml",
+            "status": "in_sync",
+            "source_digest": "1",
+            "details": r#"{"version": 1}"#,
+        });
         let before = merged(&in_sync, &refreshed);
         let after = merged(&before, &planned);
         let stored = json!({"address": ADDRESS, "type": "ansible_run", "values": before});

@@ -1,65 +1,34 @@
-//! Reads what the refresh found on the hosts of one `ansible_run`.
+//! Adds to the summary of one `ansible_run` what its `details` say of the hosts.
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-
 use super::fleet;
-use super::input::Attributes;
 use super::summary::{BlindSpot, HostFinding, HostStatus, ResourceSummary};
-use crate::model::drift::attribution::Attribution;
+use crate::formats::details::{CheckResult, Details, FindingDetails, HostDetails};
 use crate::model::drift::findings::DiffTexts;
-use crate::model::drift::observation::{ALL_HOSTS, NOT_CHECKED};
-use crate::model::state::assessment::LAST_APPLY;
-use crate::model::support::json::{entries, text};
+use crate::model::drift::observation::ALL_HOSTS;
 use crate::model::support::text::{count, difference};
 
-const DETAILS_VERSION: u32 = 1;
-
-/// In `drift`, this stands for a task, under a host with findings that were cut.
+/// The name of the entry that counts a host's omitted findings, in place of a task's name.
 const NOT_SHOWN: &str = "(not shown)";
 
-/// These are the parts of the attribute `details` that a report needs.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details {
-    version: u32,
-    hosts: BTreeMap<String, HostDetails>,
-    check_failure: Option<String>,
-    failed_hosts: BTreeMap<String, String>,
-    blind_spots: Vec<BlindSpot>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct HostDetails {
-    result: String,
-    reason: Option<String>,
-    findings: Vec<FindingDetails>,
-    omitted_findings: usize,
-    edit_findings: Vec<FindingDetails>,
-    handlers: Vec<String>,
-    outdated: bool,
-}
-
-#[derive(Clone, Deserialize)]
-struct FindingDetails {
-    task: String,
-    observed: String,
-    wanted: String,
-    #[serde(default)]
-    unmanaged: bool,
-    attribution: Option<Attribution>,
-}
-
-/// `resource` already has its edited files, and an empty entry of `drift` for each drifted host.
-pub fn add(resource: &mut ResourceSummary, refreshed: &Attributes, planned: Option<&Attributes>) {
-    match serde_json::from_str::<Details>(&text(&refreshed.details)) {
-        Ok(details) if details.version == DETAILS_VERSION => add_from_details(resource, details),
-        // The first release has no `details`, and a later one may have another version of it.
-        _ => add_from_other_attributes(resource, refreshed, planned),
+/// `resource.drift` must already have an empty entry for each drifted host.
+pub fn add(resource: &mut ResourceSummary, details: Details) {
+    resource.blind_spots = details.blind_spots.into_iter().map(BlindSpot::from).collect();
+    resource.failed_hosts = details.failed_hosts;
+    for (name, host) in &details.hosts {
+        resource.hosts.insert(name.clone(), status_of(host, resource.checked));
     }
-    resource.findings = fleet::group(&resource.found);
+    // With checks off, every host has the same reason, which the resource's status gives once.
+    if resource.checked {
+        for (name, host) in details.hosts {
+            add_host(resource, name, host, details.check_failure.as_ref());
+        }
+        resource.unknown_hosts.extend(details.check_failure.map(|why| (ALL_HOSTS.to_owned(), why)));
+    }
+    resource.findings = fleet::group(&resource.host_findings);
+
+    // A host that is in several of these lists gets the status of the last.
     let statuses = [
         (HostStatus::Untargeted, Vec::from_iter(&resource.untargeted_hosts)),
         (HostStatus::Unknown, resource.unknown_hosts.keys().collect()),
@@ -72,99 +41,63 @@ pub fn add(resource: &mut ResourceSummary, refreshed: &Attributes, planned: Opti
     }
 }
 
-fn add_from_details(resource: &mut ResourceSummary, details: Details) {
-    resource.blind_spots = details.blind_spots;
-    resource.failed_hosts = details.failed_hosts;
-    for (name, host) in &details.hosts {
-        let status = if !resource.checked || host.result != "judged" {
-            HostStatus::Unknown
-        } else if host.outdated || !host.edit_findings.is_empty() {
-            HostStatus::Outdated
-        } else {
-            HostStatus::InSync
-        };
-        resource.hosts.insert(name.clone(), status);
-    }
-    // With checks off, every host has the same reason, which the resource's status gives once.
-    if !resource.checked {
-        return;
-    }
-    for (name, host) in details.hosts {
-        let findings = host.findings.len() + host.omitted_findings + host.edit_findings.len();
-        resource.finding_counts.insert(name.clone(), findings);
-        if let Some(drift) = resource.drift.get_mut(&name) {
-            resource.found.extend(host.findings.iter().cloned().map(|it| HostFinding {
-                host: name.clone(),
-                task: it.task,
-                texts: DiffTexts { observed: it.observed, wanted: it.wanted },
-                is_unmanaged: it.unmanaged,
-                attribution: it.attribution,
-            }));
-            *drift = by_task(host.findings);
-            if host.omitted_findings > 0 {
-                let more = count(host.omitted_findings, "more finding");
-                resource.found.push(HostFinding::drawn(&name, NOT_SHOWN, &more));
-                drift.insert(NOT_SHOWN.to_owned(), more);
-            }
-        }
-        if !host.edit_findings.is_empty() {
-            resource.edit_effects.insert(name.clone(), by_task(host.edit_findings));
-        }
-        if !host.handlers.is_empty() {
-            resource.handlers.insert(name.clone(), host.handlers);
-        }
-        if host.result == "no_longer_targeted" {
-            resource.untargeted_hosts.push(name);
-        } else if host.reason != details.check_failure {
-            resource.unknown_hosts.extend(host.reason.map(|reason| (name, reason)));
-        }
-    }
-    if let Some(why) = details.check_failure {
-        resource.unknown_hosts.insert(ALL_HOSTS.to_owned(), why);
+/// Returns the status of a host that is not drifted, failed or untargeted.
+fn status_of(host: &HostDetails, is_checked: bool) -> HostStatus {
+    if !is_checked || host.result != CheckResult::Judged {
+        HostStatus::Unknown
+    } else if host.outdated || !host.edit_findings.is_empty() {
+        HostStatus::Outdated
+    } else {
+        HostStatus::InSync
     }
 }
 
-fn by_task(findings: Vec<FindingDetails>) -> BTreeMap<String, String> {
+fn add_host(
+    resource: &mut ResourceSummary,
+    name: String,
+    host: HostDetails,
+    check_failure: Option<&String>,
+) {
+    let findings = host.findings.len() + host.omitted_findings + host.edit_findings.len();
+    resource.finding_counts.insert(name.clone(), findings);
+    if let Some(drift) = resource.drift.get_mut(&name) {
+        *drift = by_task(&host.findings);
+        resource.host_findings.extend(host.findings.into_iter().map(|finding| HostFinding {
+            host: name.clone(),
+            task: finding.task,
+            texts: DiffTexts { observed: finding.observed, wanted: finding.wanted },
+            is_unmanaged: finding.unmanaged,
+            attribution: finding.attribution,
+        }));
+        if host.omitted_findings > 0 {
+            let more = count(host.omitted_findings, "more finding");
+            resource.host_findings.push(HostFinding::of_lines(&name, NOT_SHOWN, &more));
+            drift.insert(NOT_SHOWN.to_owned(), more);
+        }
+    }
+    if !host.edit_findings.is_empty() {
+        resource.edit_effects.insert(name.clone(), by_task(&host.edit_findings));
+    }
+    if !host.handlers.is_empty() {
+        resource.handlers.insert(name.clone(), host.handlers);
+    }
+    if host.result == CheckResult::NoLongerTargeted {
+        resource.untargeted_hosts.push(name);
+    } else if let Some(reason) = host.reason.filter(|reason| Some(reason) != check_failure) {
+        // A failure of the whole check is told once, and not for each host.
+        resource.unknown_hosts.insert(name, reason);
+    }
+}
+
+/// Returns one diff for each task, with all of that task's findings in it.
+fn by_task(findings: &[FindingDetails]) -> BTreeMap<String, String> {
     let mut tasks = BTreeMap::<String, DiffTexts>::new();
     for FindingDetails { task, observed, wanted, .. } in findings {
-        tasks.entry(task).or_default().append(&DiffTexts { observed, wanted });
+        let texts = DiffTexts { observed: observed.clone(), wanted: wanted.clone() };
+        tasks.entry(task.clone()).or_default().append(&texts);
     }
     tasks
         .into_iter()
         .map(|(task, texts)| (task, difference(&texts.observed, &texts.wanted)))
         .collect()
-}
-
-/// `host_state` does not say which changes the edits explain, so on a drifted host all are drift.
-fn add_from_other_attributes(
-    resource: &mut ResourceSummary,
-    refreshed: &Attributes,
-    planned: Option<&Attributes>,
-) {
-    resource.blind_spots = Vec::deserialize(&refreshed.unchecked).unwrap_or_default();
-    // Nothing here tells of a host with no text, unless the whole resource is in sync.
-    let status =
-        if resource.status == "in_sync" { HostStatus::InSync } else { HostStatus::Unknown };
-    resource.hosts.extend(entries(&refreshed.hosts).map(|(host, _)| (host.clone(), status)));
-    for (host, tasks) in entries(&refreshed.host_state) {
-        for (task, observed) in entries(tasks) {
-            let observed = text(observed);
-            let wanted = planned.and_then(|planned| planned.host_state[host][task].as_str());
-            let lines = difference(&observed, wanted.unwrap_or(&observed));
-            if task == NOT_CHECKED {
-                resource.unknown_hosts.insert(host.clone(), observed);
-            } else if task == LAST_APPLY {
-                resource.failed_hosts.insert(host.clone(), observed);
-            } else if let Some(drift) = resource.drift.get_mut(host) {
-                resource.found.push(HostFinding::drawn(host, task, &lines));
-                drift.insert(task.clone(), lines);
-                *resource.finding_counts.entry(host.clone()).or_default() += 1;
-            } else if !resource.edited_files.is_empty() {
-                // With no edits, the text of such a host is only what an earlier repair left.
-                resource.edit_effects.entry(host.clone()).or_default().insert(task.clone(), lines);
-                resource.hosts.insert(host.clone(), HostStatus::Outdated);
-                *resource.finding_counts.entry(host.clone()).or_default() += 1;
-            }
-        }
-    }
 }

@@ -62,7 +62,7 @@ pub fn group(found: &[HostFinding]) -> Vec<FleetFinding> {
 /// The same for lines of difference that are drawn already.
 pub fn group_drawn(differences: &Differences) -> Vec<FleetFinding> {
     let found = differences.iter().flat_map(|(host, tasks)| {
-        tasks.iter().map(move |(task, lines)| HostFinding::drawn(host, task, lines))
+        tasks.iter().map(move |(task, lines)| HostFinding::of_lines(host, task, lines))
     });
     group(&found.collect_vec())
 }
@@ -87,7 +87,7 @@ pub fn with_instances_joined(resources: &[ResourceSummary]) -> Vec<ResourceSumma
             .iter()
             .for_each(|(_, instance)| whole.absorb(ResourceSummary::clone(instance)));
         whole.address = format!("{base}[*] ({} instances)", instances.len());
-        whole.findings = group(&whole.found);
+        whole.findings = group(&whole.host_findings);
         whole.blind_spots = whole.blind_spots.into_iter().unique().collect();
         joined.push((index, whole));
     }
@@ -97,7 +97,7 @@ pub fn with_instances_joined(resources: &[ResourceSummary]) -> Vec<ResourceSumma
 impl ResourceSummary {
     fn absorb(&mut self, other: ResourceSummary) {
         self.hosts.extend(other.hosts);
-        self.found.extend(other.found);
+        self.host_findings.extend(other.host_findings);
         self.finding_counts.extend(other.finding_counts);
         self.drift.extend(other.drift);
         self.unknown_hosts.extend(other.unknown_hosts);

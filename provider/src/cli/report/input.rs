@@ -70,9 +70,8 @@ pub struct Attributes {
     pub edited_files: Json,
     pub hold: Json,
     pub hosts: Json,
-    pub host_state: Json,
     pub inventory: Json,
-    pub unchecked: Json,
+    pub source_digest: Json,
     pub details: Json,
 }
 

@@ -8,6 +8,7 @@ use super::input::{Attributes, ChangeKind, Plan, RunChange, StoredResource};
 use super::plan_log::Previews;
 use super::summary::{NoPreview, ResourceSummary, Summary};
 use super::{findings, other_changes};
+use crate::formats::details::{Details, DetailsError};
 use crate::model::hosts::rebuilds::{Machines, rebuilt};
 use crate::model::support::json::{entries, items, text};
 use crate::model::support::names::HostName;
@@ -20,6 +21,13 @@ pub enum PlanError {
     UnknownFormat(String),
     #[error("planning failed, so the plan does not tell how the hosts stand")]
     PlanningFailed,
+    #[error(
+        "`{0}` has no `details`, so the plan or its state is too old for `report`; make a plan \
+         that refreshes it with this release of the provider"
+    )]
+    NoDetails(String),
+    #[error("in `{0}`, {1}")]
+    UnreadableDetails(String, DetailsError),
 }
 
 /// `previews` is `None` if the user gave no log of the plan.
@@ -42,7 +50,7 @@ pub fn summarize(plan: &Plan, previews: Option<&Previews>) -> Result<Summary, Pl
     let mut resources = Vec::new();
     for stored in plan.prior_state.values.runs() {
         let change = run_changes.remove(&stored.address);
-        let mut resource = summarize_resource(stored, change, &deleted);
+        let mut resource = summarize_resource(stored, change, &deleted)?;
         resource.planned_at = plan.timestamp.clone();
         if let Some(change) = change {
             add_argument_changes(&mut resource, change, previews);
@@ -90,7 +98,7 @@ fn summarize_resource(
     stored: &StoredResource,
     change: Option<&RunChange>,
     deleted: &Machines,
-) -> ResourceSummary {
+) -> Result<ResourceSummary, PlanError> {
     let refreshed = &stored.values;
     let planned = change.and_then(|change| change.after.as_ref());
     let holds = &planned.unwrap_or(refreshed).hold;
@@ -105,8 +113,20 @@ fn summarize_resource(
         rebuilt_hosts: rebuilt_hosts(refreshed, change, deleted),
         ..ResourceSummary::default()
     };
-    findings::add(&mut resource, refreshed, planned);
-    resource
+    findings::add(&mut resource, details(stored)?);
+    Ok(resource)
+}
+
+fn details(stored: &StoredResource) -> Result<Details, PlanError> {
+    let address = stored.address.clone();
+    match stored.values.details.as_str() {
+        Some(text) => {
+            Details::decode(text).map_err(|error| PlanError::UnreadableDetails(address, error))
+        }
+        // A resource from `import` or `moved` has neither attribute until its first apply.
+        None if stored.values.source_digest.is_null() => Ok(Details::default()),
+        None => Err(PlanError::NoDetails(address)),
+    }
 }
 
 fn add_argument_changes(
@@ -180,7 +200,7 @@ mod tests {
         let run = json!({
             "address": "ansible_run.a",
             "type": "ansible_run",
-            "values": {"status": "in_sync", "hosts": hosts},
+            "values": {"status": "in_sync", "hosts": hosts, "details": r#"{"version": 1}"#},
         });
         let root_module = json!({"child_modules": [{"resources": [run]}]});
         let mut plan = json!({

@@ -4,9 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value as Json;
 
+use crate::formats::details::BlindSpotDetails;
 use crate::model::drift::attribution::Attribution;
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::ALL_HOSTS;
@@ -77,7 +78,7 @@ pub struct ResourceSummary {
     /// This is `drift` again, with each finding once.
     pub findings: Vec<FleetFinding>,
     #[serde(skip)]
-    pub found: Vec<HostFinding>,
+    pub host_findings: Vec<HostFinding>,
     /// How many findings each host has, with those that were cut and those that edits explain.
     #[serde(skip)]
     pub finding_counts: BTreeMap<String, usize>,
@@ -117,8 +118,8 @@ pub struct FleetFinding {
     pub attributions: BTreeMap<String, Attribution>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(default)]
+/// An entry of the attribute `unchecked`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct BlindSpot {
     pub hint: String,
     pub reason: String,
@@ -191,7 +192,7 @@ impl HostStatus {
 
 impl HostFinding {
     /// For lines of difference that are drawn already.
-    pub fn drawn(host: &str, task: &str, lines: &str) -> HostFinding {
+    pub fn of_lines(host: &str, task: &str, lines: &str) -> HostFinding {
         let texts = DiffTexts { observed: lines.to_owned(), wanted: String::new() };
         HostFinding {
             host: host.into(),
@@ -200,6 +201,12 @@ impl HostFinding {
             is_unmanaged: false,
             attribution: None,
         }
+    }
+}
+
+impl From<BlindSpotDetails> for BlindSpot {
+    fn from(BlindSpotDetails { hint, reason, task, .. }: BlindSpotDetails) -> BlindSpot {
+        BlindSpot { hint, reason, task }
     }
 }
 

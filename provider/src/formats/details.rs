@@ -1,0 +1,113 @@
+//! The attribute `details`. Scripts read it, so within a version fields are only ever added.
+//!
+//! A field that is missing gets its default, since an earlier release did not write it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::model::drift::attribution::Attribution;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Details {
+    pub version: u32,
+    pub hosts: BTreeMap<String, HostDetails>,
+    /// Why no host was checked, if the check could not run at all.
+    pub check_failure: Option<String>,
+    /// Where the last apply stopped, for each host that it did not finish on.
+    pub failed_hosts: BTreeMap<String, String>,
+    pub blind_spots: Vec<BlindSpotDetails>,
+    /// A copy of the attribute `last_run`, which `brief` leaves null.
+    pub last_run: Json,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct HostDetails {
+    pub result: CheckResult,
+    /// Why the host was not checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub findings: Vec<FindingDetails>,
+    /// How many more findings were cut to keep state small.
+    pub omitted_findings: usize,
+    /// Edited files could explain these changes, so they do not count as drift.
+    pub edit_findings: Vec<FindingDetails>,
+    /// The handlers that `findings` and `edit_findings` would notify.
+    pub handlers: Vec<String>,
+    /// The host has not had the present files and arguments, and a run would or may change it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckResult {
+    Judged,
+    NewMachine,
+    NoLongerTargeted,
+    /// A result that a later release adds also reads as this, so that it cannot pass for clean.
+    #[default]
+    #[serde(other)]
+    NotChecked,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct FindingDetails {
+    pub task: String,
+    pub path: Option<String>,
+    pub observed: String,
+    pub wanted: String,
+    /// The finding comes from `watch` or `track`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unmanaged: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attribution: Option<Attribution>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct BlindSpotDetails {
+    pub task: String,
+    pub reason: String,
+    pub hint: String,
+    /// The earlier task that this one depends on, and that a check cannot judge.
+    pub root: Option<String>,
+    /// The entries of `probes` that would let a check judge the task.
+    pub probes: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum DetailsError {
+    #[error(
+        "`details` has version {0}, and only version {VERSION} is understood; use the release of \
+         the provider that made the plan"
+    )]
+    OtherVersion(u32),
+    #[error("`details` is damaged: {0}")]
+    Damaged(String),
+}
+
+impl Details {
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("keys are strings")
+    }
+
+    pub fn decode(text: &str) -> Result<Details, DetailsError> {
+        // The version is read alone first, since another version may give a field another type.
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let damaged = |error: serde_json::Error| DetailsError::Damaged(error.to_string());
+        match serde_json::from_str::<Versioned>(text).map_err(damaged)?.version {
+            VERSION => serde_json::from_str(text).map_err(damaged),
+            other => Err(DetailsError::OtherVersion(other)),
+        }
+    }
+}
