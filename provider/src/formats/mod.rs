@@ -3,3 +3,4 @@
 //! The two can be of different releases, since a plan is saved by one job and reported by another.
 
 pub mod details;
+pub mod preview;

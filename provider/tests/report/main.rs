@@ -6,4 +6,5 @@ mod findings;
 mod fleet;
 mod plan;
 mod plan_log;
+mod preview;
 mod repairs_only;

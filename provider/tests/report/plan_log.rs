@@ -109,6 +109,14 @@ fn the_wrong_log_is_refused_with_the_cause() {
 }
 
 #[test]
+fn a_preview_of_another_version_is_refused() {
+    report(log("00", ADDRESS, PREVIEW).replace("(id 1)", "(id 1) [version 2]"))
+        .exits(1)
+        .has("`plan.log` has a preview of version 2")
+        .has("use the release of the provider that made the plan");
+}
+
+#[test]
 fn the_preview_of_another_resource_is_not_taken() {
     report(log("00", "ansible_run.other", PREVIEW))
         .exits(0)

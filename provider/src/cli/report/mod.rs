@@ -15,7 +15,6 @@ mod other_changes;
 mod outline;
 mod plan;
 mod plan_log;
-mod preview;
 mod prometheus;
 mod summary;
 mod text;
@@ -28,6 +27,7 @@ use clap::builder::NonEmptyStringValueParser;
 use itertools::Itertools;
 
 use self::outline::Outline;
+use self::plan_log::LogError;
 use self::summary::Summary;
 use super::{CommandOutput, CommandResult, ExitStatus, json};
 
@@ -148,8 +148,11 @@ fn read_plan(file: &Path) -> Result<input::Plan, String> {
 fn read_previews(log: &Path, plan: &input::Plan) -> Result<plan_log::Previews, String> {
     let planned_at = plan.timestamp.as_ref().and_then(|time| time.parse().ok());
     plan_log::previews(&read(log)?, planned_at).map_err(|error| {
-        let log = log.display();
-        format!("`{log}` {error}; make it with `terraform plan -json -out=PLANFILE >FILE`")
+        let remedy = match error {
+            LogError::OtherVersion(_) => "use the release of the provider that made the plan",
+            _ => "make it with `terraform plan -json -out=PLANFILE >FILE`",
+        };
+        format!("`{}` {error}; {remedy}", log.display())
     })
 }
 

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::fleet;
 use super::summary::{FleetFinding, HostStatus, NoPreview, OtherChange, ResourceSummary, Summary};
-use super::{fleet, preview};
+use crate::formats::preview::{Preview, PreviewPart};
 use crate::model::support::json::text;
 use crate::model::support::text::{count, indent, list};
 
@@ -176,8 +177,14 @@ fn changed_arguments(resource: &ResourceSummary) -> Vec<SectionEntry> {
 }
 
 fn argument_effects(resource: &ResourceSummary) -> Section {
-    let entries = resource.preview.as_deref().map(preview::entries).unwrap_or_default();
-    let mut section = Section::new("With the new arguments", entries);
+    let entries = resource.preview.iter().flat_map(Preview::parts).map(|part| match part {
+        PreviewPart::Task { hosts, task, lines } => SectionEntry {
+            body: lines.iter().flat_map(|line| [line, "\n"]).collect(),
+            ..title_only(format!("{hosts}: {task}"))
+        },
+        PreviewPart::Note(note) => title_only(note.to_owned()),
+    });
+    let mut section = Section::new("With the new arguments", entries.collect());
     section.notes.extend(resource.why_no_preview.map(|why| match why {
         NoPreview::UnknownArguments => "Not checked, since some are not known until the apply.",
         NoPreview::ChecksOff => "Not checked, since `on_drift` is \"ignore\".",

@@ -8,11 +8,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use crate::formats::preview::{OtherVersion, Preview};
+
 /// Terraform and OpenTofu both begin every message so.
 const START_OF_MESSAGE: &[u8] = b"{\"@level\"";
 
-/// The text of each preview, by the address of its resource.
-pub type Previews = BTreeMap<String, String>;
+/// The previews, by the address of their resource.
+pub type Previews = BTreeMap<String, Preview>;
 
 /// Each text goes after the name of the log.
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +27,8 @@ pub enum LogError {
     NotUtf8(usize),
     #[error("is not from the command that made this plan at {0}")]
     OtherPlan(Timestamp),
+    #[error("has {0}")]
+    OtherVersion(#[from] OtherVersion),
 }
 
 #[derive(Deserialize)]
@@ -54,9 +58,14 @@ pub fn previews(log: &[u8], planned_at: Option<Timestamp>) -> Result<Previews, L
             return Err(LogError::OtherPlan(planned_at));
         }
     }
-    let diagnostics = commands.into_iter().flatten().filter_map(|it| it.diagnostic.as_ref());
-    let previews = diagnostics.filter(|diagnostic| diagnostic.is_preview());
-    Ok(previews.map(|preview| (preview.address.clone(), preview.detail.clone())).collect())
+    let mut previews = Previews::new();
+    for message in commands.into_iter().flatten() {
+        let Some(Diagnostic { summary, detail, address }) = &message.diagnostic else { continue };
+        if let Some(preview) = Preview::from_warning(summary, detail)? {
+            previews.insert(address.clone(), preview);
+        }
+    }
+    Ok(previews)
 }
 
 /// Only the messages have to be UTF-8. What other programs wrote to the log is never shown.
@@ -95,11 +104,5 @@ impl Message {
     fn second(&self) -> Option<i64> {
         let time: Timestamp = self.timestamp.as_ref()?.parse().ok()?;
         Some(time.as_second())
-    }
-}
-
-impl Diagnostic {
-    fn is_preview(&self) -> bool {
-        self.summary.starts_with("Preview of ") && self.summary.contains(" with the new arguments")
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use crate::formats::details::BlindSpotDetails;
+use crate::formats::preview::Preview;
 use crate::model::drift::attribution::Attribution;
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::ALL_HOSTS;
@@ -68,7 +69,7 @@ pub struct ResourceSummary {
     /// These are the changed arguments whose new value only the apply will tell.
     pub unknown_arguments: BTreeSet<String>,
     /// This is the text of the plan's warning on what the changed arguments would do.
-    pub preview: Option<String>,
+    pub preview: Option<Preview>,
     /// This is set if the changed arguments may run the playbook, and there is no `preview`.
     pub why_no_preview: Option<NoPreview>,
     /// This is the name of its plan, if the report has several or `--name` gives one.

@@ -1,0 +1,121 @@
+//! The warning that previews new arguments.
+//!
+//! A saved plan holds no warnings, so `report --plan-log` reads this one back from Terraform's log.
+//! Version 1 has this summary and detail:
+//!
+//! ```text
+//! Preview of PLAYBOOK with the new arguments (id ID)
+//!
+//! A check with the new arguments finds:
+//!
+//! HOSTS:
+//!   TASK
+//!     LINE OF THE DIFF
+//! NOTE
+//! ```
+//!
+//! Any other layout needs a new version, whose summary must end in ` [version N]`.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::model::drift::findings::DiffTexts;
+use crate::model::drift::observation::HostTexts;
+use crate::model::support::names::HostName;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::{difference, first_lines, indent, list, printable};
+
+const VERSION: u32 = 1;
+const SUMMARY_START: &str = "Preview of ";
+const SUMMARY_MIDDLE: &str = " with the new arguments";
+const OPENING: &str = "A check with the new arguments finds:";
+const NO_CHANGE: &str =
+    "A check with the new arguments finds nothing to change. The playbook runs all the same.";
+const INDENT: &str = "  ";
+const MOST_LINES: usize = 80;
+
+/// What a check with the new arguments found, as the detail of the warning.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Preview(String);
+
+#[derive(Debug, PartialEq)]
+pub enum PreviewPart<'a> {
+    /// What one task would change. `hosts` is a list for people, such as `web1 and web2`.
+    Task { hosts: &'a str, task: &'a str, lines: Vec<&'a str> },
+    /// A sentence that is about no task, such as the count of the lines that were cut.
+    Note(&'a str),
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("a preview of version {0}, and only version {VERSION} is understood")]
+pub struct OtherVersion(pub u32);
+
+impl Preview {
+    pub fn of(found: &HostTexts) -> Preview {
+        if found.is_empty() {
+            return Preview(NO_CHANGE.to_owned());
+        }
+        Preview(format!("{OPENING}\n\n{}", differences(found)))
+    }
+
+    /// Terraform folds warnings that have the same summary. The resource's `id` keeps apart the
+    /// previews of resources that share a playbook.
+    pub fn into_warning(self, playbook: &str, id: &str) -> Problem {
+        let id = printable(id);
+        Problem::new(format!("{SUMMARY_START}{playbook}{SUMMARY_MIDDLE} (id {id})"), self.0)
+    }
+
+    /// Returns `None` for a warning that is no preview.
+    pub fn from_warning(summary: &str, detail: &str) -> Result<Option<Preview>, OtherVersion> {
+        if !summary.starts_with(SUMMARY_START) || !summary.contains(SUMMARY_MIDDLE) {
+            return Ok(None);
+        }
+        let mark = summary.strip_suffix(']').and_then(|rest| rest.rsplit_once(" [version "));
+        match mark.and_then(|(_, version)| version.parse().ok()).unwrap_or(1) {
+            VERSION => Ok(Some(Preview(detail.to_owned()))),
+            other => Err(OtherVersion(other)),
+        }
+    }
+
+    /// Splits the text by the indentation that [`differences`] gave it.
+    pub fn parts(&self) -> Vec<PreviewPart<'_>> {
+        let mut parts = Vec::new();
+        let mut hosts = "";
+        for line in self.0.lines().filter(|line| !line.is_empty() && *line != OPENING) {
+            if let Some(task) = line.strip_prefix(INDENT) {
+                match (task.strip_prefix(INDENT), parts.last_mut()) {
+                    (Some(line), Some(PreviewPart::Task { lines, .. })) => lines.push(line),
+                    _ => parts.push(PreviewPart::Task { hosts, task, lines: Vec::new() }),
+                }
+            } else if let Some(names) = line.strip_suffix(':') {
+                hosts = names;
+            } else {
+                parts.push(PreviewPart::Note(line));
+            }
+        }
+        parts
+    }
+}
+
+/// Draws the difference of each task. Hosts that differ in the same way are shown together. Other
+/// warnings list their findings in this layout too.
+pub fn differences<'a>(
+    hosts: impl IntoIterator<Item = (&'a HostName, &'a BTreeMap<String, DiffTexts>)>,
+) -> String {
+    let mut hosts_by_text = BTreeMap::<String, Vec<_>>::new();
+    for (host, tasks) in hosts {
+        let mut parts = Vec::new();
+        for (task, texts) in tasks {
+            let lines = difference(&texts.observed, &texts.wanted);
+            parts.push(format!("{task}\n{}", indent(&lines, INDENT)));
+        }
+        hosts_by_text.entry(parts.join("\n")).or_default().push(host);
+    }
+    let mut blocks: Vec<_> = hosts_by_text
+        .iter()
+        .map(|(text, hosts)| format!("{}:\n{}", list(hosts), indent(text, INDENT)))
+        .collect();
+    blocks.sort();
+    first_lines(blocks.join("\n").lines(), MOST_LINES)
+}
