@@ -9,8 +9,9 @@ use crate::plan::{Plan, change};
 #[test]
 fn every_argument_of_the_schema_is_named_and_no_computed_attribute() {
     let attributes = schema().attributes;
-    let all_changed: Json = attributes.iter().map(|it| (it.name, "changed")).collect();
-    let arguments = attributes.iter().filter(|it| it.presence != Presence::Computed);
+    let all_changed: Json =
+        attributes.iter().map(|attribute| (attribute.name, "changed")).collect();
+    let arguments = attributes.iter().filter(|attribute| attribute.presence != Presence::Computed);
     let mut expected: Vec<_> = arguments.map(|argument| argument.name).collect();
     expected.sort();
 

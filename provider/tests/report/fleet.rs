@@ -141,7 +141,7 @@ fn junit_has_a_case_for_each_host_and_fails_unless_the_plan_is_clean() {
         let text = plan.report("--format junit").text;
         let xml = roxmltree::Document::parse(&text).unwrap();
         ["tests", "failures", "errors"]
-            .map(|it| xml.root_element().attribute(it).unwrap().to_owned())
+            .map(|name| xml.root_element().attribute(name).unwrap().to_owned())
             .join(" ")
     };
     assert_eq!(counts(fleet(5)), "5 3 1");

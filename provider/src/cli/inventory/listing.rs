@@ -37,7 +37,7 @@ pub fn from_state(state: &Json, only: Option<&str>) -> Result<Json, ListingError
 }
 
 struct Listing {
-    /// This has the variables so far. The members of the groups are put in at the end.
+    /// The listing's variables. `finish` adds the members of the groups.
     json: Json,
     /// The key is a group and one of its two lists, `hosts` or `children`.
     members: BTreeMap<(String, &'static str), BTreeSet<String>>,
@@ -104,7 +104,7 @@ impl Listing {
             }
         }
         for (group, variables) in entries(run.variables("group_vars")) {
-            // Indexing alone would leave a null there, which Ansible refuses.
+            // A group with no variables would get `"vars": null`, which Ansible refuses.
             if entries(variables).next().is_some() {
                 merge(&mut self.json[group]["vars"], variables);
             }

@@ -25,7 +25,7 @@ const COMPUTED_ATTRIBUTES: [&str; 12] = [
 
 #[derive(Default)]
 pub struct ArgumentChanges {
-    /// This includes the unknown ones, which may turn out to have their old value.
+    /// The unknown arguments count as changed, though they may turn out to have their old value.
     pub changed: BTreeSet<String>,
     pub unknown: BTreeSet<String>,
 }

@@ -8,16 +8,16 @@ use super::summary::{Differences, FleetFinding, HostFinding, ResourceSummary};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::support::text::difference;
 
-/// It stands for each host's own name in a finding that several have.
+/// Replaces each host's own name in a finding that several hosts have.
 const ANY_HOST: &str = "<host>";
 
-/// A finding is odd beside one that this many times as many hosts have.
+/// A finding is odd if another one is on at least this many times as many hosts.
 const ODD_RATIO: usize = 3;
 
-/// More instances of one resource than this are shown as one.
+/// If a resource has more instances than this, they are shown as one.
 const MOST_SEPARATE_INSTANCES: usize = 10;
 
-/// The findings that the fewest hosts have come first.
+/// Merges the findings that differ only in their host's name. Those on the fewest hosts come first.
 pub fn group(found: &[HostFinding]) -> Vec<FleetFinding> {
     let mut alike = HashMap::<_, Vec<_>>::new();
     for (index, finding) in found.iter().enumerate() {
@@ -27,16 +27,20 @@ pub fn group(found: &[HostFinding]) -> Vec<FleetFinding> {
 
     // The findings of one task on the same hosts are one diff, as they are in a plan.
     let mut entries = BTreeMap::<_, (DiffTexts, FleetFinding)>::new();
-    for ([task, observed, wanted], indexes) in alike.into_iter().sorted_by_key(|(_, it)| it[0]) {
+    for ([task, observed, wanted], indexes) in
+        alike.into_iter().sorted_by_key(|(_, indexes)| indexes[0])
+    {
         let members = indexes.iter().map(|index| &found[*index]);
         let first = &found[indexes[0]];
-        let hosts = members.clone().map(|it| it.host.clone()).sorted().dedup().collect_vec();
-        let (task, texts) = match members.clone().map(|it| (&it.task, &it.texts)).all_equal() {
-            true => (first.task.clone(), first.texts.clone()),
-            false => (task, DiffTexts { observed, wanted }),
-        };
+        let hosts =
+            members.clone().map(|member| member.host.clone()).sorted().dedup().collect_vec();
+        let (task, texts) =
+            match members.clone().map(|member| (&member.task, &member.texts)).all_equal() {
+                true => (first.task.clone(), first.texts.clone()),
+                false => (task, DiffTexts { observed, wanted }),
+            };
         let attributions =
-            members.filter_map(|it| Some((it.host.clone(), it.attribution.clone()?)));
+            members.filter_map(|member| Some((member.host.clone(), member.attribution.clone()?)));
         let attributions: BTreeMap<_, _> = attributions.collect();
         let stands_alone = (first.is_unmanaged || !attributions.is_empty()).then_some(indexes[0]);
         let key = (hosts.len(), hosts.clone(), task.clone(), stands_alone);
@@ -59,8 +63,8 @@ pub fn group(found: &[HostFinding]) -> Vec<FleetFinding> {
     entries.into_values().map(finish).collect()
 }
 
-/// The same for lines of difference that are drawn already.
-pub fn group_drawn(differences: &Differences) -> Vec<FleetFinding> {
+/// Does what [`group`] does, for findings that are already diffs.
+pub fn group_diffs(differences: &Differences) -> Vec<FleetFinding> {
     let found = differences.iter().flat_map(|(host, tasks)| {
         tasks.iter().map(move |(task, lines)| HostFinding::of_lines(host, task, lines))
     });
@@ -69,29 +73,41 @@ pub fn group_drawn(differences: &Differences) -> Vec<FleetFinding> {
 
 /// Joins the instances that `for_each` or `count` makes of one resource, if they are many and alike.
 pub fn with_instances_joined(resources: &[ResourceSummary]) -> Vec<ResourceSummary> {
-    let kinds = resources.iter().enumerate().into_group_map_by(|(_, it)| {
-        let base = it.address.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
-        let plan = (&it.changed_arguments, &it.unknown_arguments, &it.preview, &it.edited_files);
-        (&it.workspace, base.map_or(&*it.address, |(base, _)| base), &it.status, it.checked, plan)
+    let kinds = resources.iter().enumerate().into_group_map_by(|(_, resource)| {
+        let base = resource.address.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
+        let plan = (
+            &resource.changed_arguments,
+            &resource.unknown_arguments,
+            &resource.preview,
+            &resource.edited_files,
+        );
+        (
+            &resource.workspace,
+            base.map_or(&*resource.address, |(base, _)| base),
+            &resource.status,
+            resource.checked,
+            plan,
+        )
     });
     let mut joined = Vec::new();
     for ((_, base, ..), instances) in kinds {
-        let has_own_hosts = || instances.iter().flat_map(|(_, it)| it.hosts.keys()).all_unique();
+        let has_own_hosts =
+            || instances.iter().flat_map(|(_, resource)| resource.hosts.keys()).all_unique();
         if instances.len() <= MOST_SEPARATE_INSTANCES || !has_own_hosts() {
-            joined.extend(instances.into_iter().map(|(index, it)| (index, it.clone())));
+            joined.extend(instances.into_iter().map(|(index, resource)| (index, resource.clone())));
             continue;
         }
         let (index, first) = instances[0];
         let mut whole = first.clone();
-        instances[1..]
-            .iter()
-            .for_each(|(_, instance)| whole.absorb(ResourceSummary::clone(instance)));
+        for &(_, instance) in &instances[1..] {
+            whole.absorb(instance.clone());
+        }
         whole.address = format!("{base}[*] ({} instances)", instances.len());
         whole.findings = group(&whole.host_findings);
         whole.blind_spots = whole.blind_spots.into_iter().unique().collect();
         joined.push((index, whole));
     }
-    joined.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, it)| it).collect()
+    joined.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, resource)| resource).collect()
 }
 
 impl ResourceSummary {
@@ -111,7 +127,7 @@ impl ResourceSummary {
     }
 }
 
-/// `web1` is no part of `web10`.
+/// Replaces the host's name where resource is a whole word, so that `web1` does not match in `web10`.
 fn without_name(text: &str, host: &str) -> String {
     let (mut plain, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(host) {

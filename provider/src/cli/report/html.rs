@@ -39,7 +39,7 @@ struct Row<'a> {
     host: &'a str,
     status: &'static str,
     is_held: bool,
-    /// Each has the index of the host's rarest finding in that column, if it has any.
+    /// For each column, the index in `findings` of the host's rarest finding there, if it has one.
     cells: Vec<Option<usize>>,
 }
 
@@ -47,7 +47,8 @@ pub fn render(summary: &Summary, outline: &Outline) -> Result<String, minijinja:
     let joined = fleet::with_instances_joined(&summary.resources);
     let statuses = joined.iter().flat_map(|resource| resource.hosts.values()).counts();
     let total = |status: HostStatus| (status.name(), statuses.get(&status).copied().unwrap_or(0));
-    let resources = joined.iter().zip(&outline.resources).sorted_by_key(|(it, _)| it.is_clean());
+    let resources =
+        joined.iter().zip(&outline.resources).sorted_by_key(|(resource, _)| resource.is_clean());
     let page = Page {
         headline: outline.headline.replace('`', ""),
         totals: HostStatus::ALL.map(total).into(),
@@ -58,12 +59,13 @@ pub fn render(summary: &Summary, outline: &Outline) -> Result<String, minijinja:
     let mut templates = Environment::new();
     templates.add_filter("printable", |text: &str| printable(text));
     templates.add_global("DRIFT", DRIFT);
-    // The ending of the name turns escaping on.
+    // MiniJinja escapes values because the template's name ends in `.html`.
     templates.render_named_str("page.html", include_str!("page.html"), Value::from(Serde(&page)))
 }
 
 fn resource<'a>(summary: &'a ResourceSummary, outline: &'a ResourceOutline) -> Resource<'a> {
-    let mut columns = summary.findings.iter().map(|it| it.task.as_str()).unique().collect_vec();
+    let mut columns =
+        summary.findings.iter().map(|finding| finding.task.as_str()).unique().collect_vec();
     if columns.len() > MOST_COLUMNS {
         columns.splice(MOST_COLUMNS.., ["(other tasks)"]);
     }

@@ -20,14 +20,14 @@ pub struct Plan {
     pub format_version: Option<String>,
     pub planned_values: Option<IgnoredAny>,
     pub errored: bool,
-    /// This is when planning began, cut to a whole second.
+    /// When planning began, cut to a whole second.
     pub timestamp: Option<String>,
-    /// This is `false` under `-target`. OpenTofu and Terraform 1.5 do not have it.
+    /// `false` under `-target`. OpenTofu and Terraform 1.5 do not write this field.
     pub complete: Option<bool>,
-    /// This is the refreshed state, and unlike the changes it is in every kind of plan.
+    /// The refreshed state. Every kind of plan has it, while a refresh-only plan has no changes.
     pub prior_state: State,
     pub resource_changes: Vec<ResourceChange>,
-    /// These are the resources that the refresh changed.
+    /// The resources that the refresh changed.
     pub resource_drift: Vec<Addressed>,
     pub output_changes: BTreeMap<String, IgnoredAny>,
     pub action_invocations: Vec<Addressed>,
@@ -60,7 +60,8 @@ pub struct StoredResource {
     pub values: Attributes,
 }
 
-/// These are attributes of `ansible_run`.
+/// The attributes of `ansible_run` that a report reads. They are untyped, since resources of other
+/// types are parsed into this too, and may use the same names.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Attributes {
@@ -80,7 +81,7 @@ pub struct Attributes {
 #[serde(from = "WholeChange")]
 pub struct ResourceChange {
     pub address: String,
-    /// These are Terraform's words, such as `no-op`, or `delete` and `create` for a replacement.
+    /// Terraform's words, such as `no-op`, or `delete` and `create` for a replacement.
     pub actions: Vec<String>,
     pub moved_from: Option<String>,
     pub is_imported: bool,
@@ -97,20 +98,21 @@ pub enum ChangeKind {
 }
 
 pub struct RunChange {
-    /// This is `None` if the resource is created.
+    /// `None` if the resource is created.
     pub before: Option<Attributes>,
-    /// This is `None` if the resource is destroyed.
+    /// `None` if the resource is destroyed.
     pub after: Option<Attributes>,
-    /// This has the form of `hosts`, with `true` for each part that is not known yet.
+    /// A value in the form of `hosts`, with `true` for each part that is not known yet.
     pub unknown_hosts: Json,
     pub arguments: ArgumentChanges,
-    /// This is `false` if the apply only stores the arguments, or only repairs plain drift.
+    /// `false` if the apply only stores the arguments, or only repairs plain drift.
     pub may_deploy: bool,
     pub has_new_source_digest: bool,
 }
 
 impl StateValues {
-    /// A deposed run has been replaced, and only waits to be destroyed.
+    /// Returns the `ansible_run` resources of all modules. Deposed ones are left out, since they have
+    /// been replaced and only wait to be destroyed.
     pub fn runs(&self) -> Vec<&StoredResource> {
         let mut modules = vec![&self.root_module];
         let mut runs = Vec::new();
@@ -130,7 +132,7 @@ struct Module {
     child_modules: Vec<Module>,
 }
 
-/// Only one of these is in memory at a time.
+/// A change with all its attributes. Each is reduced to a [`ResourceChange`] as soon as it is parsed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WholeChange {
@@ -184,7 +186,7 @@ impl RunChange {
             after: Attributes::deserialize(after).ok(),
             unknown_hosts: after_unknown["hosts"].clone(),
             arguments: ArgumentChanges::between(before, after, after_unknown),
-            // A deploy can meet new machines, so no plan of one promises the host keys.
+            // A deploy can meet new machines, so its plan always leaves `pinned_keys` unknown.
             may_deploy: after_unknown["pinned_keys"] == true,
             has_new_source_digest: before["source_digest"] != after["source_digest"],
         }

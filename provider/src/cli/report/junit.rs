@@ -7,32 +7,34 @@ use itertools::Itertools;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::summary::{HostStatus, ResourceSummary, Summary};
+use super::summary::{FleetFinding, HostStatus, ResourceSummary, Summary};
+use crate::model::drift::attribution::Attribution;
 use crate::model::support::text::{indent, list, printable};
 
 type Xml = Writer<Vec<u8>>;
 
 struct Case {
     name: String,
-    /// It is `None` if the case passes.
+    /// A case with no fault passes.
     fault: Option<Fault>,
 }
 
 struct Fault {
-    /// This is `failure`, `error` or `skipped`.
+    /// The XML element: `failure`, `error` or `skipped`.
     element: &'static str,
     message: String,
     text: String,
 }
 
 pub fn render(summary: &Summary) -> io::Result<String> {
-    let suites = summary.resources.iter().map(|it| (it.title(), cases(it))).collect_vec();
+    let suites =
+        summary.resources.iter().map(|resource| (resource.title(), cases(resource))).collect_vec();
     let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     let all = suites.iter().flat_map(|(_, cases)| cases).collect_vec();
-    counted(&mut xml, "testsuites", "Ansible drift", &all, |xml| {
+    write_with_counts(&mut xml, "testsuites", "Ansible drift", &all, |xml| {
         suites.iter().try_for_each(|(title, cases)| {
-            counted(xml, "testsuite", title, &cases.iter().collect_vec(), |xml| {
+            write_with_counts(xml, "testsuite", title, &cases.iter().collect_vec(), |xml| {
                 cases.iter().try_for_each(|case| write_case(xml, title, case))
             })
         })
@@ -40,7 +42,8 @@ pub fn render(summary: &Summary) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&xml.into_inner()).into_owned() + "\n")
 }
 
-/// The cases fail exactly if the resource is not clean.
+/// Returns a case for each host. A case for the resource itself is added if it has no hosts, if
+/// files were edited, or if it is not clean and the case of no host says so.
 fn cases(resource: &ResourceSummary) -> Vec<Case> {
     let mut findings = HashMap::<_, Vec<_>>::new();
     for finding in &resource.findings {
@@ -54,10 +57,10 @@ fn cases(resource: &ResourceSummary) -> Vec<Case> {
         let fault = match status {
             HostStatus::InSync => None,
             HostStatus::Drifted => {
-                let tasks = list(own.clone().map(|it| &it.task).unique());
-                let mut texts = own.map(|it| {
-                    let who = it.attributions.get(host).map(|it| it.text()).unwrap_or_default();
-                    format!("{}\n{}", it.task, indent(&format!("{}\n{who}", it.lines), "  "))
+                let tasks = list(own.clone().map(|finding| &finding.task).unique());
+                let mut texts = own.map(|FleetFinding { task, lines, attributions, .. }| {
+                    let who = attributions.get(host).map(Attribution::text).unwrap_or_default();
+                    format!("{task}\n{}", indent(&format!("{lines}\n{who}"), "  "))
                 });
                 fault("failure", &format!("drifted: {tasks}"), texts.join("\n"))
             }
@@ -78,7 +81,8 @@ fn cases(resource: &ResourceSummary) -> Vec<Case> {
         Case { name: host.clone(), fault }
     };
     let mut cases = resource.hosts.iter().map(of_host).collect_vec();
-    let has_failure = cases.iter().flat_map(|it| &it.fault).any(|it| it.element != "skipped");
+    let has_failure =
+        cases.iter().flat_map(|case| &case.fault).any(|fault| fault.element != "skipped");
     if cases.is_empty()
         || !resource.edited_files.is_empty()
         || !(resource.is_clean() || has_failure)
@@ -90,7 +94,8 @@ fn cases(resource: &ResourceSummary) -> Vec<Case> {
     cases
 }
 
-fn counted(
+/// Writes an element whose attributes count `cases` by their outcome.
+fn write_with_counts(
     xml: &mut Xml,
     element: &str,
     name: &str,

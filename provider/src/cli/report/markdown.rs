@@ -10,7 +10,8 @@ use crate::model::support::text::{count, indent, printable};
 /// GitHub takes 65,536 characters in a comment. The rest is left for what a pipeline adds.
 const MOST_BYTES: usize = 60_000;
 
-/// Each limit applies to the resources, to a section's entries, and to an entry's lines and hosts.
+/// These limits are tried in turn until the report fits.
+/// Each applies to the resources, to a section's entries, and to an entry's lines and hosts.
 const LIMITS: [usize; 9] = [usize::MAX, 400, 200, 100, 50, 20, 10, 5, 2];
 
 /// Renders with one limit, and counts what that cuts.
@@ -105,7 +106,7 @@ impl Writer {
     }
 }
 
-/// Returns how many it has removed.
+/// Keeps the first `most` items, and returns how many were removed.
 fn cut<T>(items: &mut Vec<T>, most: usize) -> usize {
     items.drain(most.min(items.len())..).count()
 }

@@ -123,7 +123,8 @@ fn summarize(file: &Path, log: Option<&PathBuf>) -> Result<Summary, String> {
     plan::summarize(&plan, previews.as_ref()).map_err(|error| error.to_string())
 }
 
-/// The shortest names that tell the files apart: as in `prod.json`, or in `prod/plan.json`.
+/// Names each plan after its file (`prod.json`), or else its folder (`prod/plan.json`), or else its
+/// whole path. The first way that gives distinct names is used.
 fn workspace_names(files: &[PathBuf]) -> Result<Vec<String>, String> {
     let ways: [fn(&Path) -> Option<&OsStr>; 3] =
         [Path::file_stem, |file| file.parent()?.file_name(), |file| Some(file.as_os_str())];

@@ -14,7 +14,8 @@ use crate::model::support::text::list;
 pub fn of(plan: &Plan) -> Vec<OtherChange> {
     let mut changes = plan.resource_changes.iter().filter_map(of_resource).collect_vec();
     // Several resources can trigger the same action.
-    let invoked: BTreeSet<_> = plan.action_invocations.iter().map(|it| &it.address).collect();
+    let invoked: BTreeSet<_> =
+        plan.action_invocations.iter().map(|action| &action.address).collect();
     changes.extend(invoked.into_iter().map(|address| OtherChange {
         address: address.clone(),
         actions: vec!["invoke".to_owned()],
@@ -59,7 +60,8 @@ fn of_resource(change: &ResourceChange) -> Option<OtherChange> {
     Some(OtherChange { address: change.address.clone(), actions, reasons })
 }
 
-/// A repair runs what the hosts have already had in full. It has none of these reasons.
+/// Returns the reasons why an update is more than a repair. A repair only runs again what the hosts
+/// have already had in full.
 fn why_no_repair(run: &RunChange) -> Vec<String> {
     let mut reasons = Vec::new();
     if !run.arguments.changed.is_empty() {
@@ -75,7 +77,7 @@ fn why_no_repair(run: &RunChange) -> Vec<String> {
     if refreshed.status == "failed" {
         reasons.push("the last apply did not finish".to_owned());
     }
-    // In a plan with no refresh, edits show in nothing else.
+    // A plan with no refresh has no `edited_files`, and only the digest shows an edit.
     if reasons.is_empty() && run.has_new_source_digest {
         reasons.push("the playbook's files changed".to_owned());
     }

@@ -17,7 +17,7 @@ pub const DRIFT: &str = "Drift";
 const MOST_NAMED_HOSTS: usize = 10;
 
 pub struct Outline {
-    /// This holds no text from the plan.
+    /// The headline holds no text from the plan, so a renderer need not escape it.
     pub headline: String,
     pub other_changes: Option<Section>,
     pub resources: Vec<ResourceOutline>,
@@ -43,9 +43,9 @@ pub struct Section {
 #[derive(Default, Serialize)]
 pub struct SectionEntry {
     pub title: String,
-    /// These are its hosts, if they are too many for the title.
+    /// The entry's hosts, if they are too many to name in the title.
     pub hosts: Vec<String>,
-    /// These lines go under the title. There may be none.
+    /// The lines under the title, if any.
     pub body: String,
 }
 
@@ -88,7 +88,8 @@ fn headline(summary: &Summary) -> String {
     }
     let all = count(resources.len(), "`ansible_run` resource");
     let not_clean = resources.iter().filter(|resource| !resource.is_clean()).count();
-    let changed = resources.iter().filter(|it| !it.changed_arguments.is_empty()).count();
+    let changed =
+        resources.iter().filter(|resource| !resource.changed_arguments.is_empty()).count();
 
     let mut sentences = Vec::new();
     if not_clean > 0 {
@@ -143,7 +144,7 @@ fn sections(resource: &ResourceSummary) -> Vec<Section> {
 }
 
 fn edit_effects(resource: &ResourceSummary) -> Section {
-    let entries = fleet::group_drawn(&resource.edit_effects);
+    let entries = fleet::group_diffs(&resource.edit_effects);
     let entries = entries.iter().map(|finding| of_finding(finding, resource)).collect();
     let mut section = Section::new("With the edited files", entries);
     if resource.edited_files.is_empty() {
@@ -203,22 +204,27 @@ fn rebuilt_hosts(resource: &ResourceSummary) -> Vec<SectionEntry> {
     vec![title_only(list(&resource.rebuilt_hosts))]
 }
 
+/// Makes one entry for each distinct text, under the hosts that have it. The rarest comes first.
 fn by_host(texts: &BTreeMap<String, String>, resource: &ResourceSummary) -> Vec<SectionEntry> {
     let alike = texts.iter().map(|(host, text)| (text, host.clone())).into_group_map();
     let in_order = alike.into_iter().sorted_by(|(_, a), (_, b)| (a.len(), a).cmp(&(b.len(), b)));
     in_order
-        .map(|(text, hosts)| SectionEntry { body: text.clone(), ..on(hosts, resource) })
+        .map(|(text, hosts)| SectionEntry {
+            body: text.clone(),
+            ..entry_for_hosts(hosts, resource)
+        })
         .collect()
 }
 
 fn drift(resource: &ResourceSummary) -> Vec<SectionEntry> {
+    // A drifted host is listed even if the plan has none of its findings.
     let untold = resource.drift.iter().filter(|(_, tasks)| tasks.is_empty());
     let findings = resource.findings.iter().map(|finding| of_finding(finding, resource));
     untold.map(|(host, _)| title_only(host.clone())).chain(findings).collect()
 }
 
 fn of_finding(finding: &FleetFinding, resource: &ResourceSummary) -> SectionEntry {
-    let mut entry = on(finding.hosts.clone(), resource);
+    let mut entry = entry_for_hosts(finding.hosts.clone(), resource);
     entry.title +=
         &format!(": {}{}", finding.task, if finding.odd { " (odd one out)" } else { "" });
     entry.body = finding.lines.clone();
@@ -233,17 +239,17 @@ fn handlers(resource: &ResourceSummary) -> Vec<SectionEntry> {
     let notified = resource
         .handlers
         .iter()
-        .flat_map(|(host, all)| all.iter().map(move |it| (it, host.clone())));
+        .flat_map(|(host, all)| all.iter().map(move |handler| (handler, host.clone())));
     let mut hosts = notified.clone().unique().into_group_map();
     let in_order = notified.filter_map(|(handler, _)| {
-        let entry = on(hosts.remove(handler)?, resource);
+        let entry = entry_for_hosts(hosts.remove(handler)?, resource);
         Some(SectionEntry { title: format!("{}: {handler}", entry.title), ..entry })
     });
     in_order.collect()
 }
 
-/// An entry whose title says on which of the resource's hosts something is. `hosts` are sorted.
-fn on(hosts: Vec<String>, resource: &ResourceSummary) -> SectionEntry {
+/// Makes an entry whose title names `hosts`, or counts them if they are many. They must be sorted.
+fn entry_for_hosts(hosts: Vec<String>, resource: &ResourceSummary) -> SectionEntry {
     if hosts.len() <= MOST_NAMED_HOSTS {
         return title_only(list(hosts));
     }

@@ -85,7 +85,8 @@ fn check_is_usable(plan: &Plan) -> Result<(), PlanError> {
     Ok(())
 }
 
-/// The JSON names neither the plan's mode nor its targets, so they are told from what it lacks.
+/// Whether the plan was made with `-refresh-only` and no `-target`. Its JSON names neither option,
+/// but the first plans no resource, and the second leaves out the outputs.
 fn is_whole_refresh_only_plan(plan: &Plan) -> bool {
     let mut changes = plan.resource_changes.iter();
     let plans_no_resource = changes.all(|change| matches!(change.kind, ChangeKind::DataSource));

@@ -10,13 +10,13 @@ use serde::Deserialize;
 
 use crate::formats::preview::{OtherVersion, Preview};
 
-/// Terraform and OpenTofu both begin every message so.
+/// Terraform and OpenTofu both begin every message with these bytes.
 const START_OF_MESSAGE: &[u8] = b"{\"@level\"";
 
 /// The previews, by the address of their resource.
 pub type Previews = BTreeMap<String, Preview>;
 
-/// Each text goes after the name of the log.
+/// Each message continues a sentence that begins with the log's file name.
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
     #[error("has none of Terraform's JSON messages, which are UTF-8 with one on each line")]
@@ -88,7 +88,8 @@ fn messages(log: &[u8]) -> Result<Vec<Message>, LogError> {
     Ok(messages)
 }
 
-/// A log whose first lines were dropped does not tell when its command began.
+/// Whether `time` is between the first and last messages of `command`. If the log has lost its first
+/// lines, only the end is known.
 fn may_have_run_at(command: &[Message], time: Timestamp) -> bool {
     let began = command.first().filter(|first| first.starts_a_command()).and_then(Message::second);
     let ended = command.last().and_then(Message::second);

@@ -31,13 +31,14 @@ pub fn render(summary: &Summary) -> prometheus::Result<String> {
         for name in ResourceStatus::ALL.map(ResourceStatus::name) {
             set(&status, &[name], usize::from(resource.status == name));
         }
-        for each in HostStatus::ALL {
-            set(&hosts, &[each.name()], resource.hosts.values().filter(|it| **it == each).count());
+        let counts = resource.hosts.values().counts();
+        for status in HostStatus::ALL {
+            set(&hosts, &[status.name()], counts.get(&status).copied().unwrap_or(0));
         }
         set(&blind_spots, &[], resource.blind_spots.len());
         set(&held, &[], resource.holds.len());
         if let Some(time) =
-            resource.planned_at.as_ref().and_then(|it| it.parse::<jiff::Timestamp>().ok())
+            resource.planned_at.as_ref().and_then(|time| time.parse::<jiff::Timestamp>().ok())
         {
             set(&planned_at, &[], time.as_second() as usize);
         }

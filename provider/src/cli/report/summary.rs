@@ -14,13 +14,13 @@ use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::ALL_HOSTS;
 use crate::model::support::names::HostName;
 
-/// Each host and task has lines that start with `-` as found, and with `+` as wanted.
+/// Diffs by host and task. A line starts with `-` if it was found, and with `+` if it is wanted.
 pub type Differences = BTreeMap<String, BTreeMap<String, String>>;
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
     pub format_version: u32,
-    /// This is about the hosts as the refresh found them, whatever the plan goes on to change.
+    /// Whether the refresh found the hosts in sync, whatever the plan goes on to change.
     pub clean: bool,
     pub resources: Vec<ResourceSummary>,
     /// The plan creates an `ansible_run` at each of these addresses. Nothing has checked its hosts.
@@ -32,9 +32,9 @@ pub struct Summary {
 #[derive(Debug, Serialize)]
 pub struct OtherChange {
     pub address: String,
-    /// These are verbs, such as `move` and `update`.
+    /// Verbs, such as `move` and `update`.
     pub actions: Vec<String>,
-    /// These tell people more, such as why the update of an `ansible_run` is no repair.
+    /// Explanations for people, such as why the update of an `ansible_run` is no repair.
     pub reasons: Vec<String>,
 }
 
@@ -43,15 +43,15 @@ pub struct OtherChange {
 pub struct ResourceSummary {
     pub address: String,
     pub status: String,
-    /// This is `false` under `on_drift = "ignore"`, and if the resource is left out.
+    /// `false` under `on_drift = "ignore"`, and if the plan leaves the resource out.
     pub checked: bool,
     /// The plan did not refresh the resource, as under `-target`.
     pub left_out: bool,
     pub drift: Differences,
     pub edited_files: Vec<String>,
-    /// Each host has the reason why it was not checked.
+    /// By host, why it was not checked.
     pub unknown_hosts: BTreeMap<String, String>,
-    /// Each host has the place where the last apply stopped.
+    /// By host, where the last apply stopped.
     pub failed_hosts: BTreeMap<String, String>,
     pub holds: BTreeMap<String, Json>,
     #[serde(rename = "unchecked")]
@@ -64,20 +64,21 @@ pub struct ResourceSummary {
     pub handlers: BTreeMap<String, Vec<String>>,
     /// The last apply ran on these hosts, and no play has them now.
     pub untargeted_hosts: Vec<String>,
-    /// These are names only, since a value could be a secret.
+    /// Only the names are given, since a value could be a secret.
     pub changed_arguments: BTreeSet<String>,
-    /// These are the changed arguments whose new value only the apply will tell.
+    /// The changed arguments whose new value only the apply will tell.
     pub unknown_arguments: BTreeSet<String>,
-    /// This is the text of the plan's warning on what the changed arguments would do.
+    /// The text of the plan's warning on what the changed arguments would do.
     pub preview: Option<Preview>,
-    /// This is set if the changed arguments may run the playbook, and there is no `preview`.
+    /// Set if the changed arguments may run the playbook, and there is no `preview`.
     pub why_no_preview: Option<NoPreview>,
-    /// This is the name of its plan, if the report has several or `--name` gives one.
+    /// The name of the resource's plan, if the report has several or `--name` gives one.
     pub workspace: Option<String>,
     pub planned_at: Option<String>,
     pub hosts: BTreeMap<String, HostStatus>,
-    /// This is `drift` again, with each finding once.
+    /// The findings of `drift`, each given once with all the hosts that have it.
     pub findings: Vec<FleetFinding>,
+    /// The findings before they were grouped. They are grouped anew when instances are joined.
     #[serde(skip)]
     pub host_findings: Vec<HostFinding>,
     /// How many findings each host has, with those that were cut and those that edits explain.
@@ -85,14 +86,14 @@ pub struct ResourceSummary {
     pub finding_counts: BTreeMap<String, usize>,
 }
 
-/// The gravest comes first.
+/// The statuses are in order of gravity, which is how the HTML grid sorts its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HostStatus {
     Failed,
     Unknown,
     Drifted,
-    /// It has no drift, but a run of what it has not had yet would or may change it.
+    /// The host has no drift, but files or arguments that it has not had would or may change it.
     Outdated,
     Untargeted,
     InSync,
@@ -155,7 +156,10 @@ impl Summary {
             for address in addresses.chain(&mut summary.new_resources) {
                 *address = format!("{workspace}: {address}");
             }
-            summary.resources.iter_mut().for_each(|it| it.workspace = Some(workspace.clone()));
+            summary
+                .resources
+                .iter_mut()
+                .for_each(|resource| resource.workspace = Some(workspace.clone()));
             whole.clean &= summary.clean;
             whole.resources.append(&mut summary.resources);
             whole.new_resources.append(&mut summary.new_resources);
@@ -192,7 +196,7 @@ impl HostStatus {
 }
 
 impl HostFinding {
-    /// For lines of difference that are drawn already.
+    /// Makes a finding that shows `lines` as they are.
     pub fn of_lines(host: &str, task: &str, lines: &str) -> HostFinding {
         let texts = DiffTexts { observed: lines.to_owned(), wanted: String::new() };
         HostFinding {
@@ -212,7 +216,7 @@ impl From<BlindSpotDetails> for BlindSpot {
 }
 
 impl ResourceSummary {
-    /// Its address, after its workspace if it has one.
+    /// Returns the resource's address, after its workspace if it has one.
     pub fn title(&self) -> String {
         match &self.workspace {
             Some(workspace) => format!("{workspace}: {}", self.address),
@@ -227,7 +231,8 @@ impl ResourceSummary {
             .map_or("", String::as_str)
     }
 
-    /// What is stored is then as old as the last apply, and proves nothing.
+    /// Makes unknown what was in sync. The plan did not refresh the resource, so its stored status
+    /// may be out of date.
     pub fn mark_as_left_out(&mut self) {
         self.left_out = true;
         self.checked = false;
