@@ -1,7 +1,8 @@
-//! State that a release wrote keeps planning what that release planned from it.
+//! State that a release wrote opens whole, keeps its pins and findings, plans no run on converged
+//! hosts, and still sees a hand edit.
 //!
-//! `fixtures/state/COMMIT/CASE` is a project with its state in `state.json`. `plans.json` there
-//! has what the release itself planned. `make release-fixtures` writes the folders of a release.
+//! `fixtures/state/COMMIT/CASE` is a project with its state in `state.json`. `make release-fixtures`
+//! writes the folders of a release.
 
 use std::fs;
 use std::path::Path;
@@ -38,34 +39,104 @@ enum Case {
     Pinned,
 }
 
+/// A copy of one release's fixture, under today's provider.
+struct Upgraded {
+    release: String,
+    project: Project,
+    lab: Option<Lab>,
+}
+
+/// What a plan does to the resource.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Planned {
+    Nothing,
+    /// The plan is not empty, but the playbook will not run.
+    Update,
+    Run,
+}
+
 #[test]
 fn converged() {
-    Case::Converged.assert_same_plans();
+    for state in Case::Converged.of_each_release() {
+        state.opens_whole("in_sync", &[], Planned::Nothing);
+
+        state.project.write("hosts/node1.conf", HAND_EDITED_FILE);
+        state.plans("", "drifted", &["node1"], Planned::Run);
+
+        state.project.write("hosts/node1.conf", CONVERGED_FILE);
+        let template = "roles/app/templates/app.conf.j2";
+        state.project.write(template, "edited\n");
+        let refreshed = state.plans("", "outdated", &[], Planned::Run);
+        assert_eq!(refreshed["edited_files"], json!([template]));
+    }
 }
 
 #[test]
 fn drifted() {
-    Case::Drifted.assert_same_plans();
+    for state in Case::Drifted.of_each_release() {
+        state.opens_whole("drifted", &["node1"], Planned::Run);
+
+        state.project.write("hosts/node1.conf", CONVERGED_FILE);
+        state.plans("", "in_sync", &[], Planned::Nothing);
+    }
 }
 
 #[test]
 fn held() {
-    Case::Held.assert_same_plans();
+    for state in Case::Held.of_each_release() {
+        state.opens_whole("drifted", &["node1"], Planned::Nothing);
+
+        // The host looks right by now, but it has still missed an apply.
+        let project = &state.project;
+        project.write("hosts/node1.conf", project.read("hosts/node2.conf"));
+        let config = project.read("main.tf");
+        let lines: Vec<_> = config.lines().filter(|line| !line.contains("hold")).collect();
+        project.write("main.tf", lines.join("\n"));
+        state.plans("", "in_sync", &[], Planned::Run);
+    }
 }
 
 #[test]
 fn after_a_failed_apply() {
-    Case::Failed.assert_same_plans();
+    for state in Case::Failed.of_each_release() {
+        state.opens_whole("failed", &[], Planned::Run);
+
+        state.project.write("hosts/node1.conf", HAND_EDITED_FILE);
+        state.plans("", "failed", &["node1"], Planned::Run);
+    }
 }
 
 #[test]
 fn watched() {
-    Case::Watched.assert_same_plans();
+    for state in Case::Watched.of_each_release() {
+        state.opens_whole("in_sync", &[], Planned::Nothing);
+
+        state.host().sh("cd /etc/app.d; echo other >changed; rm removed; touch added");
+        let shown =
+            state.plans("", "drifted", &["node1"], Planned::Update)["host_state"].to_string();
+        for (name, differs) in
+            [("added", true), ("changed", true), ("removed", true), ("kept", false)]
+        {
+            assert_eq!(shown.contains(&format!("/etc/app.d/{name}")), differs, "{shown}");
+        }
+    }
 }
 
 #[test]
 fn with_a_pinned_key() {
-    Case::Pinned.assert_same_plans();
+    for state in Case::Pinned.of_each_release() {
+        state.opens_whole("in_sync", &[], Planned::Nothing);
+
+        let host = state.host();
+        host.sh(HAND_EDIT);
+        state.plans("", "drifted", &["node1"], Planned::Run);
+
+        host.change_host_key();
+        let logins = host.logins();
+        state.plans("", "unknown", &[], Planned::Run);
+        state.project.run("apply ../saved.plan").exits(1).has("is not the expected one");
+        assert_eq!(host.logins(), logins);
+    }
 }
 
 #[test]
@@ -134,78 +205,19 @@ impl Case {
         }
     }
 
-    /// Makes a change whose effect on the plan depends on what the private state holds.
-    fn disturb(self, project: &Project, host: Option<&Host>) {
-        match self {
-            Case::Converged => {
-                project.write("roles/app/templates/app.conf.j2", "edited\n");
-            }
-            Case::Drifted => project.write("hosts/node1.conf", CONVERGED_FILE),
-            Case::Held => {
-                // The host looks right by now, but it has still missed an apply.
-                project.write("hosts/node1.conf", project.read("hosts/node2.conf"));
-                let config = project.read("main.tf");
-                let lines: Vec<_> = config.lines().filter(|line| !line.contains("hold")).collect();
-                project.write("main.tf", lines.join("\n"));
-            }
-            Case::Failed => project.write("hosts/node1.conf", HAND_EDITED_FILE),
-            Case::Watched => {
-                host.unwrap().sh("cd /etc/app.d; echo other >changed; rm removed; touch added");
-            }
-            Case::Pinned => {
-                host.unwrap().sh(HAND_EDIT);
-                host.unwrap().change_host_key();
-            }
-        }
-    }
-
-    fn assert_same_plans(self) {
+    /// Opens the fixtures one by one. It gives none if the case needs a Docker that is missing.
+    fn of_each_release(self) -> impl Iterator<Item = Upgraded> {
         let entries = fs::read_dir(tools::fixture("state")).unwrap();
         let paths = entries.map(|entry| entry.unwrap().path());
         let releases: Vec<_> = paths.filter(|path| path.is_dir()).collect();
         assert!(!releases.is_empty());
-        for release in releases {
-            let fixture = release.join(self.folder_name());
-            let Some(plans) = self.plans_from(&fixture) else { return };
-            let released = fs::read(fixture.join("plans.json")).unwrap();
-            let released: Json = serde_json::from_slice(&released).unwrap();
-            for (moment, expected) in released.as_object().unwrap() {
-                let actual = &plans[moment];
-                let mut expected = with_kept_values(expected.clone(), actual);
-                // Stored state follows today's default for `on_unmanaged`, which plans no run.
-                if matches!(self, Case::Watched) && moment == "after a change" {
-                    expected.as_object_mut().unwrap().remove("planned");
-                }
-                let expected = &expected;
-                assert!(
-                    actual == expected,
-                    "{}, {moment}:\nexpected {expected:#}\nactual {actual:#}",
-                    fixture.display()
-                );
-            }
-        }
-    }
-
-    /// What the provider plans from a copy of `fixture`. `None` if that needs a missing Docker.
-    fn plans_from(self, fixture: &Path) -> Option<Json> {
-        let project = Project::with_pinned_tools();
-        tools::copy_tree(fixture, &project.folder);
-        project.write("terraform.tfstate", project.read("state.json"));
-        let lab = if self.needs_container() { Some(start_container(&project)?) } else { None };
-        let host = lab.as_ref().map(|lab| &lab.hosts[0]);
-
-        let mut plans = json!({
-            "without a refresh": summary_of_plan(&project, "-refresh=false"),
-            "with a refresh": summary_of_plan(&project, ""),
-        });
-        self.disturb(&project, host);
-        let logins = host.map(Host::logins);
-        plans["after a change"] = summary_of_plan(&project, "");
-        if let Case::Pinned = self {
-            project.run("apply ../saved.plan").exits(1).has("is not the expected one");
-            assert_eq!(host.map(Host::logins), logins);
-        }
-        Some(plans)
+        releases.into_iter().map_while(move |release| {
+            let project = Project::with_pinned_tools();
+            tools::copy_tree(&release.join(self.folder_name()), &project.folder);
+            project.write("terraform.tfstate", project.read("state.json"));
+            let lab = if self.needs_container() { Some(start_container(&project)?) } else { None };
+            Some(Upgraded { release: release.display().to_string(), project, lab })
+        })
     }
 
     fn write_fixture(self, fixture: &Path) {
@@ -230,14 +242,60 @@ impl Case {
         }
         let _ = fs::remove_dir_all(fixture);
         tools::copy_tree(&project.folder, fixture);
-        let plans = format!("{:#}\n", self.plans_from(fixture).unwrap());
-        fs::write(fixture.join("plans.json"), &plans).unwrap();
 
-        for text in [state, private, plans] {
+        for text in [state, private] {
             for path in ["/tmp/", tools::repository().to_str().unwrap(), "/.tools/"] {
                 assert!(!text.contains(path), "`{path}` is in {text}");
             }
         }
+    }
+}
+
+impl Upgraded {
+    fn host(&self) -> &Host {
+        &self.lab.as_ref().unwrap().hosts[0]
+    }
+
+    /// Requires the same plan without and with a refresh, and that the refresh loses nothing.
+    fn opens_whole(&self, status: &str, drifted: &[&str], planned: Planned) {
+        self.plans("-refresh=false", status, drifted, planned);
+        let refreshed = self.plans("", status, drifted, planned);
+
+        let state: Json = serde_json::from_str(&self.project.read("state.json")).unwrap();
+        let stored = &state["resources"][0]["instances"][0]["attributes"];
+        for name in ["id", "pinned_keys", "source_digest", "edited_files"] {
+            assert_eq!(refreshed[name], stored[name], "{}: {name}", self.release);
+        }
+        let unchecked_tasks = |attributes: &Json| -> Vec<Json> {
+            let entries = attributes["unchecked"].as_array().unwrap();
+            entries.iter().map(|entry| entry["task"].clone()).collect()
+        };
+        assert_eq!(unchecked_tasks(&refreshed), unchecked_tasks(stored), "{}", self.release);
+    }
+
+    /// Saves a plan, requires these results of it, and returns the attributes that it starts from.
+    fn plans(&self, arguments: &str, status: &str, drifted: &[&str], planned: Planned) -> Json {
+        self.project.run(&format!("plan -out=../saved.plan {arguments}")).exits(0);
+        let shown = self.project.run("show -json ../saved.plan").exits(0).json();
+        let change = &shown["resource_changes"][0]["change"];
+        let (before, unknown) = (&change["before"], &change["after_unknown"]);
+        // The action is no guide. Without a refresh, Terraform also calls it an update when the
+        // schema marks an attribute as sensitive and the state does not yet.
+        let actual = if unknown["last_run"] == true {
+            Planned::Run
+        } else if *before != change["after"] || unknown.to_string().contains("true") {
+            Planned::Update
+        } else {
+            assert!(!arguments.is_empty() || change["actions"] == json!(["no-op"]), "{change:#}");
+            Planned::Nothing
+        };
+        assert_eq!(
+            (&before["status"], &before["drifted_hosts"], actual),
+            (&json!(status), &json!(drifted), planned),
+            "{}, plan {arguments}: {change:#}",
+            self.release
+        );
+        before.clone()
     }
 }
 
@@ -257,53 +315,4 @@ fn start_container(project: &Project) -> Option<Lab> {
     );
     project.write("../ssh.cfg", config);
     Some(lab)
-}
-
-/// The first release left these two unknown in every repair. Keeping them is no other action.
-fn with_kept_values(mut released: Json, actual: &Json) -> Json {
-    if let Some(Json::Object(planned)) = released.get_mut("planned") {
-        let is_kept = |name: &str| actual["planned"].get(name).is_none();
-        planned.retain(|name, _| !(matches!(&**name, "outputs" | "inventory") && is_kept(name)));
-    }
-    released
-}
-
-/// The actions of a plan, and what it does to the computed attributes of the first release.
-fn summary_of_plan(project: &Project, arguments: &str) -> Json {
-    let plan = project.run(&format!("plan -detailed-exitcode -out=../saved.plan {arguments}"));
-    assert_ne!(plan.code, 1, "{}", plan.text);
-    let shown = project.run("show -json ../saved.plan").exits(0).json();
-    let change = &shown["resource_changes"][0]["change"];
-    let mut summary = json!({"exit status": plan.code, "actions": change["actions"]});
-    // Terraform calls it an update when the schema marks an attribute as sensitive and the state does
-    // not yet. It then only rewrites the state, and a refresh does that too.
-    let keeps_every_value = change["before"] == change["after"]
-        && !change["after_unknown"].to_string().contains("true");
-    if arguments == "-refresh=false" && change["actions"] == json!(["update"]) && keeps_every_value
-    {
-        summary = json!({"exit status": 0, "actions": ["no-op"]});
-    }
-    for name in [
-        "id",
-        "status",
-        "drifted_hosts",
-        "edited_files",
-        "host_state",
-        "unchecked",
-        "outputs",
-        "inventory",
-        "last_run",
-        "pinned_keys",
-        "source_digest",
-    ] {
-        summary["before"][name] = change["before"][name].clone();
-        if change["after_unknown"][name] == true {
-            summary["planned"][name] = json!("(known after apply)");
-        } else if change["after"][name] != change["before"][name] {
-            summary["planned"][name] = change["after"][name].clone();
-        }
-    }
-    // The key of a host that is refused is a new one in each run.
-    let fingerprint = regex::Regex::new("SHA256:[A-Za-z0-9+/]{43}").unwrap();
-    serde_json::from_str(&fingerprint.replace_all(&summary.to_string(), "[FINGERPRINT]")).unwrap()
 }

@@ -41,17 +41,17 @@ impl Engine {
     pub(super) fn in_this_checkout(&self, stored: &Config, inputs: &AppliedInputs) -> Config {
         let mut config = stored.clone();
         let here = &self.terraform_folder;
-        let Some(then) = inputs.folder_of_apply(&stored.run).filter(|then| then != here) else {
+        let Some(then) = inputs.folder.as_ref().filter(|then| *then != here) else {
             return config;
         };
         for argument in config.paths_mut() {
             let path = Path::new(argument);
-            let Some(relative) = pathdiff::diff_paths(path, &then).filter(|_| path.is_absolute())
+            let Some(relative) = pathdiff::diff_paths(path, then).filter(|_| path.is_absolute())
             else {
                 continue;
             };
             let moved = absolute(here, &relative.to_string_lossy());
-            if moved.exists() || (path.starts_with(&then) && !path.exists()) {
+            if moved.exists() || (path.starts_with(then) && !path.exists()) {
                 *argument = moved.to_string_lossy().into_owned();
             }
         }

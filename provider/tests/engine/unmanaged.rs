@@ -153,10 +153,20 @@ fn a_like_host_costs_little_state() {
 #[test]
 fn an_upgrade_accepts_once_what_the_earlier_release_did_not_see() {
     let mut resource = watching("/w/*", &[]);
-    let mut stored: Json = serde_json::from_slice(&resource.private.encode()).unwrap();
-    stored["version"] = json!(2);
-    stored["memory"].as_object_mut().unwrap().remove("listings").unwrap();
-    stored["memory"]["hosts"]["node2"]["watched"] = json!({"/w/*": {"entries": {"/w/a": FILE}}});
+    let host = |name: &str, watched: Json| {
+        let marks = &resource.private.baseline(name).unwrap().marks;
+        let identity = &resource.private.hosts[name].identity;
+        json!({"identity": identity, "baseline": {"marks": marks, "has_coverage": true}, "watched": watched})
+    };
+    let hosts = json!({
+        "node1": host("node1", json!({})),
+        "node2": host("node2", json!({"/w/*": {"entries": {"/w/a": FILE}}})),
+    });
+    let stored = json!({"version": 2, "memory": {
+        "key": resource.private.key(), "pins": [], "hosts": hosts, "addresses": {}, "behind": [],
+        "sources": {}, "blind_spots": [], "observation": {"hosts": {}}, "new_blind_spots": [],
+        "edits": {}, "expired": [],
+    }});
     resource.private = PrivateState::decode(stored.to_string().as_bytes()).unwrap();
 
     assert_eq!(findings(&mut resource, "/w/*", &["/w/.old", "/w/a", "/w/rogue"]), ["/w/rogue"]);

@@ -7,5 +7,6 @@ mod needs;
 mod plan;
 mod replay;
 mod streams;
+mod upgrade;
 mod validate;
 mod workers;

@@ -1,6 +1,6 @@
 //! Where the inputs of the last apply are, once the checkout or an argument's path has changed.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use provider::model::config::Config;
 use provider::model::state::inputs::edits::AppliedInputs;
@@ -8,9 +8,9 @@ use provider::model::state::inputs::layout::ProjectFiles;
 use serde_json::json;
 
 /// The first of `names` is the playbook.
-fn applied(folder: Option<&str>, names: &[&str]) -> AppliedInputs {
+fn applied(folder: &str, names: &[&str]) -> AppliedInputs {
     let dependencies: Vec<_> =
-        names.iter().map(|name| json!({"extent": "tree", "name": name})).collect();
+        names.iter().map(|name| json!({"kind": "tree", "name": name})).collect();
     serde_json::from_value(json!({"folder": folder, "dependencies": dependencies})).unwrap()
 }
 
@@ -30,7 +30,7 @@ fn names_after(inputs: &AppliedInputs, old: &str, new: &str, present: &[&str]) -
 #[test]
 fn a_playbook_takes_its_folder_along_and_whatever_else_has_moved_with_it() {
     let names = ["a/app/site.yml", "a/app/x.j2", "a/roles/web", "ansible.cfg", "common/vars.yml"];
-    let inputs = applied(Some("/old/tf"), &names);
+    let inputs = applied("/old/tf", &names);
     let present = ["/new/tf/b/roles/web", "/new/tf/common/vars.yml"];
 
     assert_eq!(
@@ -41,16 +41,7 @@ fn a_playbook_takes_its_folder_along_and_whatever_else_has_moved_with_it() {
 
 #[test]
 fn a_playbook_that_stays_where_it_is_is_found_from_a_checkout_elsewhere() {
-    let inputs = applied(Some("/ci"), &["../srv/site.yml", "../srv/x.j2"]);
+    let inputs = applied("/ci", &["../srv/site.yml", "../srv/x.j2"]);
     let names = names_after(&inputs, "/srv/site.yml", "/srv/site.yml", &[]);
     assert_eq!(names, ["../../srv/site.yml", "../../srv/x.j2"]);
-}
-
-#[test]
-fn the_folder_of_an_earlier_release_follows_from_its_playbook() {
-    let run = Config::parse(&json!({"playbook": "/old/ansible/site.yml"})).unwrap().run;
-    let folder = |name| applied(None, &[name, "ansible.cfg"]).folder_of_apply(&run);
-
-    assert_eq!(folder("ansible/site.yml"), Some(PathBuf::from("/old")));
-    assert_eq!(folder("../ansible/site.yml").unwrap().parent(), Some(Path::new("/old")));
 }

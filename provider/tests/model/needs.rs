@@ -194,7 +194,7 @@ fn a_repair_of_the_drifted_hosts_takes_along_those_whose_real_run_they_need() {
 #[test]
 fn a_host_that_waits_for_another_is_left_out_only_along_with_it() {
     let waiting =
-        json!({"result": {"unknown": {"why": "", "standing": false, "cause": "unmet_need"}}});
+        json!({"result": {"unknown": {"why": "", "since_apply": false, "cause": "unmet_need"}}});
     let config = Config::parse(&json!({"on_unreachable": "warn"})).unwrap();
     let left_out = |db: HostObservation| {
         let mut private = PrivateState::default();

@@ -8,8 +8,8 @@ use super::blind_spots::{BlindSpot, BlindSpotReason};
 use super::coverage::{self, HostCoverage};
 use super::observation::Unknown;
 use super::signals::{Signal, SignalKind, signals};
+use super::watch;
 use super::watched_paths::{Entry, Gap};
-use super::{earlier_rule, watch};
 use crate::model::config::{Policy, Reaction};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::endings::HostEnding;
@@ -28,14 +28,23 @@ use crate::model::support::text::list;
 pub struct Baseline {
     /// The marks of the signals that are habits of the playbook. See [`Signal::marks`].
     pub marks: BTreeSet<Digest>,
+    pub form: MarkForm,
     /// No check gets through this host, so applying again would not help.
-    #[serde(rename = "out_of_reach")]
     pub check_is_cut_short: bool,
-    /// Every task of the apply was accounted for. Otherwise the earlier rule judges the host.
-    pub has_coverage: bool,
     /// The digest of the `probes` that it was learned with, if there were any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probes: Option<Digest>,
+}
+
+/// How the marks of a baseline were computed. A mark is a digest of what was on the host, so no
+/// upgrade can convert one, and a baseline keeps its form until the host's next apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MarkForm {
+    #[default]
+    Salted,
+    /// The form of private state 1, which has no mark for [`SignalKind::WouldRun`].
+    Unsalted,
 }
 
 #[derive(Debug, Default)]
@@ -79,7 +88,7 @@ pub fn learn(
         let mut baseline = Baseline {
             marks: BTreeSet::new(),
             check_is_cut_short: matches!(ending, HostEnding::CutShort),
-            has_coverage: true,
+            form: MarkForm::Salted,
             probes: probes_digest(policy),
         };
         let mut listed = unread_watched_paths(checked, policy, check);
@@ -107,8 +116,8 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
     let salt = private.salt();
     let coverage = coverage::account(trace, None);
     let failing =
-        private.blind_spots.iter().filter(|it| it.reason == BlindSpotReason::FailsInCheck);
-    let failed_only_in_check: HashSet<_> = failing.map(|it| &it.task).collect();
+        private.blind_spots.iter().filter(|spot| spot.reason == BlindSpotReason::FailsInCheck);
+    let failed_only_in_check: HashSet<_> = failing.map(|spot| &spot.task).collect();
 
     let baselines = private.hosts.values().filter_map(|host| host.baseline.as_ref());
     let fresh: Vec<_> =
@@ -211,6 +220,11 @@ impl Baseline {
         self.probes == probes_digest(policy)
     }
 
+    /// Whether a signal of this `kind` would have left a mark. Only then is one without a mark drift.
+    pub fn records(&self, kind: SignalKind) -> bool {
+        self.form == MarkForm::Salted || kind != SignalKind::WouldRun
+    }
+
     pub fn has(&self, signal: &Signal, salt: &str) -> bool {
         self.marks_of(signal, salt).iter().any(|mark| self.marks.contains(mark))
     }
@@ -227,21 +241,24 @@ impl Baseline {
     }
 
     fn marks_of(&self, signal: &Signal, salt: &str) -> Vec<Digest> {
-        if self.has_coverage { signal.marks(salt) } else { vec![earlier_rule::mark(signal)] }
+        match self.form {
+            MarkForm::Salted => signal.marks(salt),
+            MarkForm::Unsalted => vec![signal.unsalted_mark()],
+        }
     }
 }
 
 impl LearnedBaselines {
     /// A task that no check reaches stays listed for as long as its root does.
     fn keep_what_only_the_apply_saw(&mut self, earlier: &BTreeSet<BlindSpot>, check: &Trace) {
-        let listed: HashSet<_> = self.blind_spots.iter().map(|it| it.task.clone()).collect();
+        let listed: HashSet<_> = self.blind_spots.iter().map(|spot| spot.task.clone()).collect();
         let reached: HashSet<_> = check.outcomes().map(|outcome| &outcome.label).collect();
         let probes = check.outcomes().filter(|outcome| outcome.task.probe);
         let probes: HashSet<_> = probes.map(|outcome| &outcome.label).collect();
-        let still_holds = |it: &&BlindSpot| {
+        let still_holds = |spot: &&BlindSpot| {
             let has_lost_its_root =
-                it.root.as_ref().is_some_and(|root| probes.contains(&root.task));
-            !listed.contains(&it.task) && !reached.contains(&it.task) && !has_lost_its_root
+                spot.root.as_ref().is_some_and(|root| probes.contains(&root.task));
+            !listed.contains(&spot.task) && !reached.contains(&spot.task) && !has_lost_its_root
         };
         self.blind_spots.extend(earlier.iter().filter(still_holds).cloned());
     }

@@ -30,7 +30,6 @@ pub enum BlindSpotReason {
     HeldBack,
     AvoidsCheckMode,
     /// What it does, or whether it runs, depends on its root.
-    #[serde(rename = "depends_on_skipped")]
     DependsOnRoot,
     HidesChange,
     Unreachable,

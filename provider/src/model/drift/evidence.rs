@@ -32,7 +32,7 @@ impl Evidence {
         Evidence(())
     }
 
-    /// The release that wrote private state 1 found no fault, and stored nothing more.
+    /// A stored state of an earlier version has the host as judged.
     pub(in crate::model) fn of_earlier_release() -> Evidence {
         Evidence(())
     }

@@ -4,7 +4,6 @@ pub mod attribution;
 pub mod baseline;
 pub mod blind_spots;
 pub mod coverage;
-mod earlier_rule;
 pub mod evidence;
 pub mod findings;
 pub mod first_sight;

@@ -94,7 +94,6 @@ pub enum HostResult {
 pub struct Unknown {
     pub why: String,
     /// Whether it was the same straight after the last apply. If so, another apply would not help.
-    #[serde(rename = "standing")]
     pub since_apply: bool,
     #[serde(default, skip_serializing_if = "UnknownCause::is_the_hosts_own")]
     pub cause: UnknownCause,
@@ -414,19 +413,5 @@ fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
         FindingKind::Stop => true,
         FindingKind::Owed => true,
         FindingKind::Consequence | FindingKind::Edit => false,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_unknown_host_keeps_its_stored_field_names() {
-        let stored = r#"{"why":"x","standing":true}"#;
-        let unknown: Unknown = serde_json::from_str(stored).unwrap();
-
-        assert!(unknown.since_apply);
-        assert_eq!(serde_json::to_string(&unknown).unwrap(), stored);
     }
 }

@@ -21,7 +21,7 @@ pub struct Signal<'a> {
     pub outcome: &'a TaskOutcome,
     pub item: &'a ItemResult,
     /// The position of `item` in its loop.
-    pub(super) position: usize,
+    position: usize,
     /// How many items before it gave the same signal. A loop's order can differ from run to run.
     repetition: usize,
 }
@@ -90,13 +90,21 @@ impl Signal<'_> {
         let mark = |rest: Vec<String>| digest(start.map(String::from).into_iter().chain(rest));
 
         let differences =
-            self.item.differences.iter().map(|it| format!("{}={}", it.name, it.observed));
+            self.item.differences.iter().map(|field| format!("{}={}", field.name, field.observed));
         let on_the_host = what_is_on_the_host(self.item).into_iter().chain(differences);
         let mut marks = vec![mark(on_the_host.collect())];
         if self.contents().next().is_some() {
             marks.push(mark(what_would_be_replaced(self.item)));
         }
         marks
+    }
+
+    /// Returns the mark of this signal in the form [`MarkForm::Unsalted`].
+    ///
+    /// [`MarkForm::Unsalted`]: super::baseline::MarkForm::Unsalted
+    pub(super) fn unsalted_mark(&self) -> Digest {
+        let start = [self.kind.tag(), &self.outcome.key, &self.position.to_string()];
+        digest(start.map(String::from).into_iter().chain(what_is_on_the_host(self.item)))
     }
 
     /// The text of each file that would change, before and after.
@@ -132,7 +140,7 @@ impl Signal<'_> {
 
 impl SignalKind {
     /// State holds digests of these words.
-    pub(super) fn tag(self) -> &'static str {
+    fn tag(self) -> &'static str {
         match self {
             SignalKind::Changed => "changed",
             SignalKind::Skipped => "skipped",
@@ -163,7 +171,7 @@ pub fn skipped_by_condition(outcome: &TaskOutcome, item: &ItemResult) -> bool {
 }
 
 /// State holds digests of these texts.
-pub(super) fn what_is_on_the_host(item: &ItemResult) -> Vec<String> {
+fn what_is_on_the_host(item: &ItemResult) -> Vec<String> {
     item.diffs.iter().flat_map(observed_parts).collect()
 }
 

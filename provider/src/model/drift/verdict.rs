@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::baseline::{Baseline, unread_watched_paths};
 use super::blind_spots::{BlindSpot, BlindSpotReason, RootKind};
 use super::coverage::{self, HostCoverage};
-use super::earlier_rule;
 use super::evidence::Evidence;
 use super::findings::{Disclosure, Finding};
 use super::first_sight::FirstSight;
@@ -48,7 +47,7 @@ pub fn judge(
     let trace = &check.trace;
     let coverage = coverage::account(trace, None);
     let salt = private.salt();
-    let listed: HashSet<_> = private.blind_spots.iter().map(|it| &it.task).collect();
+    let listed: HashSet<_> = private.blind_spots.iter().map(|spot| &spot.task).collect();
 
     let needs = private.needs.clone().with_check(trace, &coverage, scope.is_everything());
     let unmet = needs.unmet(&unavailable(trace, scope));
@@ -90,13 +89,11 @@ pub fn judge(
         };
         let (mut seen, mut blind_spots) = judge.judge(name, host, ending);
         private.inputs.built.excuse_staging(&mut seen.findings, host, trace);
-        if baseline.is_some_and(|baseline| !baseline.has_coverage) {
-            blind_spots.retain(|it| !private.blind_spots.contains(it));
-        } else if seen.needs_repair(name, policy) && !private.is_of_query {
-            // Nobody takes the host for clean, and most of these would go with the repair.
+        if seen.needs_repair(name, policy) && !private.is_of_query {
+            // The host shows as drifted anyway, and its repair would remove most of these blind spots.
             blind_spots.clear();
         } else {
-            blind_spots.retain(|it| !listed.contains(&it.task));
+            blind_spots.retain(|spot| !listed.contains(&spot.task));
         }
         verdict.blind_spots.extend(blind_spots);
         verdict.observation.insert(name, seen);
@@ -123,7 +120,7 @@ impl Verdict {
     /// all hosts of a play have failed.
     pub fn lacks_other_hosts(&self) -> bool {
         let mut unknown = self.observation.unknown();
-        unknown.any(|(_, it)| it.cause != UnknownCause::TheHostsOwn && !it.since_apply)
+        unknown.any(|(_, host)| host.cause != UnknownCause::TheHostsOwn && !host.since_apply)
     }
 
     /// The hosts in `scope` that could not be judged, with the reasons.
@@ -163,8 +160,7 @@ impl HostJudge<'_> {
     ) -> (HostObservation, BTreeSet<BlindSpot>) {
         let trace = &self.check.trace;
         self.judge_ending(host, ending);
-        let signals = signals(trace, host, ending);
-        for signal in &signals {
+        for signal in &signals(trace, host, ending) {
             self.judge_signal(signal);
         }
         self.findings
@@ -176,12 +172,7 @@ impl HostJudge<'_> {
             None => self.findings.push(Finding::new_machine("the playbook has not run here yet")),
         }
 
-        let mut blind_spots = std::mem::take(&mut self.blind_spots);
-        if self.uses_earlier_rule() {
-            blind_spots.extend(earlier_rule::blind_spots(host, &signals));
-        } else {
-            blind_spots = self.coverage.complete(blind_spots);
-        }
+        let blind_spots = self.coverage.complete(self.blind_spots);
         let result = match (self.unknown, Evidence::of_check(trace, name, host)) {
             (Some(unknown), _) => HostResult::Unknown(unknown),
             (None, Ok(evidence)) => HostResult::Judged(evidence),
@@ -189,10 +180,6 @@ impl HostJudge<'_> {
         };
         let (findings, changes, first_sight) = (self.findings, self.changes, self.first_sight);
         (HostObservation { findings, changes, first_sight, ..result.into() }, blind_spots)
-    }
-
-    fn uses_earlier_rule(&self) -> bool {
-        self.baseline.is_some_and(|baseline| !baseline.has_coverage)
     }
 
     fn judge_ending(&mut self, host: &HostTrace, ending: HostEnding) {
@@ -229,15 +216,16 @@ impl HostJudge<'_> {
                     };
                     let mark = signal.marks(self.salt).into_iter().next();
                     let findings = Finding::changes(outcome, signal.item, disclosure).into_iter();
-                    self.findings.extend(findings.map(|it| Finding { mark: mark.clone(), ..it }));
+                    self.findings
+                        .extend(findings.map(|finding| Finding { mark: mark.clone(), ..finding }));
                 }
             }
             _ if is_habit => {}
-            SignalKind::WouldRun | SignalKind::BlindSpot(BlindSpotReason::HidesChange)
-                if self.uses_earlier_rule() => {}
             SignalKind::Skipped | SignalKind::WouldRun => match self.baseline {
-                Some(_) => self.findings.push(Finding::would_run(outcome)),
-                None => self.list(BlindSpotReason::Skipped, signal),
+                Some(baseline) if baseline.records(signal.kind) => {
+                    self.findings.push(Finding::would_run(outcome))
+                }
+                _ => self.list(BlindSpotReason::Skipped, signal),
             },
             SignalKind::Failed | SignalKind::Fatal => self.judge_new_failure(signal),
             SignalKind::Unreachable => {
@@ -298,16 +286,14 @@ impl HostJudge<'_> {
     fn judge_new_failure(&mut self, signal: &Signal) {
         let outcome = signal.outcome;
         let mask = &self.check.mask;
-        if !self.uses_earlier_rule()
-            && let Some(why) = self.why_no_module_can_run(outcome)
-        {
+        if let Some(why) = self.why_no_module_can_run(outcome) {
             return self.cannot_tell(why);
         }
         if signal.kind == SignalKind::Fatal {
             if self.unknown.is_none() {
                 self.findings.push(Finding::stop(outcome, mask));
             }
-        } else if self.baseline.is_none() || self.uses_earlier_rule() || outcome.task.handler {
+        } else if self.baseline.is_none() || outcome.task.handler {
             self.list(BlindSpotReason::FailsInCheck, signal);
         } else if self.unknown.is_none() {
             // On a host that was lost, the loss may be all that made the task fail.
@@ -329,10 +315,6 @@ impl HostJudge<'_> {
 
     fn judge_listings(&mut self, host: &HostTrace, mut accepted: Listings) {
         let mask = &self.check.mask;
-        // The earlier release did not list every host, and an upgrade alone must plan no run.
-        if self.uses_earlier_rule() && accepted.is_empty() {
-            return;
-        }
         if let Some(now) = watch::listings(host, self.policy, mask) {
             if let Some(sight) = &mut self.first_sight {
                 *sight = FirstSight::of(&accepted, &now, mask);
@@ -349,17 +331,13 @@ impl HostJudge<'_> {
                 why.unwrap_or_default()
             ));
         }
-        if self.unknown.is_none() && !self.uses_earlier_rule() {
+        if self.unknown.is_none() {
             self.blind_spots.extend(unread_watched_paths(host, self.policy, self.check));
         }
     }
 
     fn list(&mut self, reason: BlindSpotReason, signal: &Signal) {
-        self.blind_spots.insert(if self.uses_earlier_rule() {
-            BlindSpot::new(reason, &signal.outcome.label)
-        } else {
-            signal.blind_spot(reason, self.coverage)
-        });
+        self.blind_spots.insert(signal.blind_spot(reason, self.coverage));
     }
 
     /// The first reason stands, since the later ones follow from it.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
 
 use super::inputs::edits::{AppliedInputs, Edits};
 use super::outputs::OutputHistory;
@@ -42,7 +42,6 @@ pub struct PrivateState {
     /// The handlers that an apply has notified and not completed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub debts: DebtsByHost,
-    #[serde(rename = "sources")]
     pub inputs: AppliedInputs,
     /// The blind spots that the check after the last apply found.
     pub blind_spots: BTreeSet<BlindSpot>,
@@ -85,11 +84,18 @@ pub enum DecodeError {
     Damaged(String),
 }
 
+/// Every version has these two keys. A release that finds other keys takes the state for damaged
+/// and writes it anew, where it should refuse a newer version.
 #[derive(Deserialize, Serialize)]
 struct Versioned<T> {
     version: u32,
-    #[serde(rename = "memory")]
-    content: T,
+    memory: T,
+}
+
+impl<T: DeserializeOwned> Versioned<T> {
+    fn read(bytes: &[u8]) -> Result<Versioned<T>, DecodeError> {
+        serde_json::from_slice(bytes).map_err(|error| DecodeError::Damaged(error.to_string()))
+    }
 }
 
 impl PrivateState {
@@ -97,26 +103,16 @@ impl PrivateState {
         if bytes.is_empty() {
             return Ok(PrivateState::default());
         }
-        let damaged = |error: serde_json::Error| DecodeError::Damaged(error.to_string());
-        let outline: Versioned<serde::de::IgnoredAny> =
-            serde_json::from_slice(bytes).map_err(damaged)?;
-        if outline.version > VERSION {
-            return Err(DecodeError::Newer(outline.version));
+        match Versioned::<IgnoredAny>::read(bytes)?.version {
+            ..=1 => Ok(upgrade::from_version_1(Versioned::read(bytes)?.memory)),
+            2 => Ok(upgrade::from_version_2(Versioned::read(bytes)?.memory)),
+            VERSION => Ok(Versioned::read(bytes)?.memory),
+            newer => Err(DecodeError::Newer(newer)),
         }
-        if outline.version <= 2 {
-            let earlier: Versioned<Json> = serde_json::from_slice(bytes).map_err(damaged)?;
-            let upgraded = match outline.version {
-                1 => upgrade::from_version_1(earlier.content),
-                _ => upgrade::from_version_2(earlier.content),
-            };
-            return upgraded.map_err(damaged);
-        }
-        let whole: Versioned<PrivateState> = serde_json::from_slice(bytes).map_err(damaged)?;
-        Ok(whole.content)
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let whole = Versioned { version: VERSION, content: self };
+        let whole = Versioned { version: VERSION, memory: self };
         serde_json::to_vec(&whole).expect("keys are strings")
     }
 
@@ -164,11 +160,6 @@ impl PrivateState {
 
     pub fn baseline(&self, host: &str) -> Option<&Baseline> {
         self.hosts.get(host)?.baseline.as_ref()
-    }
-
-    /// The hosts whose baseline is from private state 1.
-    pub fn hosts_without_coverage(&self) -> impl Iterator<Item = &HostName> {
-        self.hosts.keys().filter(|name| self.baseline(name).is_some_and(|it| !it.has_coverage))
     }
 
     /// What the attribute `unchecked` lists.

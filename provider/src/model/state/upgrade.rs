@@ -1,112 +1,273 @@
-//! Reads the private state of earlier releases.
+//! Upgrades the private state of earlier releases.
+//!
+//! The types here are frozen: they are the stored forms of versions 1 and 2. They use a live type
+//! only where its form is still the same, so copy such a type here before you change its form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use serde::Deserialize;
-use serde_json::Value as Json;
 
-use super::private::PrivateState;
+use super::inputs::InputKind;
+use super::inputs::edits::{AppliedInputs, Dependency, Edits, FileState};
+use super::outputs::OutputHistory;
+use super::private::{AppliedHost, PrivateState};
 use super::unmanaged::AcceptedListings;
+use crate::model::drift::baseline::{Baseline, MarkForm};
+use crate::model::drift::blind_spots::{BlindSpot, BlindSpotReason, Root};
 use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::Finding;
-use crate::model::drift::observation::{HostObservation, HostResult, Observation, Unknown};
-use crate::model::drift::tracked::FleetListing;
+use crate::model::drift::observation::{
+    HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
+};
+use crate::model::drift::probes::Offer;
+use crate::model::drift::tracked::{Changes, Fleet, FleetListing};
 use crate::model::drift::watch::Listings;
-use crate::model::support::names::HostName;
+use crate::model::hosts::needs::Needs;
+use crate::model::hosts::pins::Pins;
+use crate::model::support::names::{Digest, HostName};
 
-/// In version 1 a host was clean if it had no entry here.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ObservationOfVersion1 {
-    hosts: BTreeMap<HostName, HostOfVersion1>,
-    failure: Option<String>,
+/// Version 1 stored no result for a host, and no entry at all for a clean one.
+pub fn from_version_1(mut old: OldState<ObservedHostV1>) -> PrivateState {
+    for name in old.hosts.keys() {
+        old.observation.hosts.entry(name.clone()).or_default();
+    }
+    old.upgrade(|host| {
+        let result = host.unknown.map_or(OldResult::Judged(()), OldResult::Unknown).upgrade();
+        HostObservation { findings: host.findings, omitted: host.omitted, ..result.into() }
+    })
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct HostOfVersion1 {
-    findings: Vec<Finding>,
-    omitted: usize,
-    unknown: Option<Unknown>,
+pub fn from_version_2(old: OldState<ObservedHostV2>) -> PrivateState {
+    old.upgrade(|ObservedHostV2 { findings, omitted, omitted_unmanaged, changes, result }| {
+        HostObservation { findings, omitted, omitted_unmanaged, changes, ..result.upgrade().into() }
+    })
 }
 
-/// Up to version 2, each host had its own copy of the watched paths.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ListingsOfVersion2 {
-    hosts: BTreeMap<HostName, HostOfVersion2>,
+/// Version 1 lacks the fields that have a default. `Seen` is the form of a host's observation,
+/// which is all else that differs.
+#[derive(Deserialize)]
+pub struct OldState<Seen> {
+    key: String,
+    pins: Pins,
+    hosts: BTreeMap<HostName, OldHost>,
+    #[serde(default)]
     tracked: BTreeMap<String, FleetListing>,
+    addresses: BTreeMap<HostName, String>,
+    behind: BTreeSet<HostName>,
+    failure: Option<BTreeMap<HostName, String>>,
+    sources: OldSources,
+    blind_spots: Vec<OldBlindSpot>,
+    #[serde(default)]
+    needs: Needs,
+    #[serde(default)]
+    outputs: OutputHistory,
+    #[serde(default)]
+    shown_warnings: BTreeSet<Digest>,
+    observation: OldObservation<Seen>,
+    #[serde(default)]
+    unaccepted: BTreeMap<String, Fleet<Option<String>>>,
+    new_blind_spots: Vec<OldBlindSpot>,
+    edits: Edits,
+    expired: BTreeSet<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct HostOfVersion2 {
+struct OldHost {
+    identity: Option<String>,
+    escalates: bool,
+    baseline: Option<OldBaseline>,
     watched: Listings,
 }
 
-/// Only the accepted listings have another form now.
-pub fn from_version_2(stored: Json) -> Result<PrivateState, serde_json::Error> {
-    let ListingsOfVersion2 { hosts, tracked: mut by_root } =
-        ListingsOfVersion2::deserialize(&stored)?;
-    let mut watched = BTreeMap::<_, Vec<_>>::new();
-    for (name, host) in hosts {
-        for (root, listing) in host.watched {
-            watched.entry(root).or_default().push((name.clone(), listing));
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OldBaseline {
+    marks: BTreeSet<Digest>,
+    out_of_reach: bool,
+    /// Version 2 set this on each baseline that it learned, and carried those of version 1 over.
+    has_coverage: bool,
+    probes: Option<Digest>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OldSources {
+    dependencies: Vec<OldDependency>,
+    snapshot: BTreeMap<String, FileState>,
+    folder: Option<PathBuf>,
+    first_playbook_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct OldDependency {
+    extent: InputKind,
+    name: String,
+    otherwise: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct OldBlindSpot {
+    reason: OldReason,
+    task: String,
+    root: Option<Root>,
+    offer: Option<Offer>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum OldReason {
+    DependsOnSkipped,
+    #[serde(untagged)]
+    Same(BlindSpotReason),
+}
+
+#[derive(Deserialize)]
+struct OldObservation<Seen> {
+    hosts: BTreeMap<HostName, Seen>,
+    failure: Option<String>,
+    obstacle: Option<Obstacle>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ObservedHostV1 {
+    findings: Vec<Finding>,
+    omitted: usize,
+    unknown: Option<OldUnknown>,
+}
+
+#[derive(Deserialize)]
+pub struct ObservedHostV2 {
+    #[serde(default)]
+    findings: Vec<Finding>,
+    #[serde(default)]
+    omitted: usize,
+    #[serde(default)]
+    omitted_unmanaged: usize,
+    #[serde(default)]
+    changes: BTreeMap<String, Changes>,
+    result: OldResult,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum OldResult {
+    Judged(()),
+    Unknown(OldUnknown),
+    NewMachine,
+    NoLongerTargeted,
+}
+
+#[derive(Deserialize)]
+struct OldUnknown {
+    why: String,
+    standing: bool,
+    #[serde(default)]
+    cause: UnknownCause,
+}
+
+impl<Seen> OldState<Seen> {
+    fn upgrade(self, upgrade_host: impl Fn(Seen) -> HostObservation) -> PrivateState {
+        let mut hosts = BTreeMap::new();
+        let mut watched = BTreeMap::<_, Vec<_>>::new();
+        for (name, host) in self.hosts {
+            for (root, listing) in host.watched {
+                watched.entry(root).or_default().push((name.clone(), listing));
+            }
+            let baseline = host.baseline.map(OldBaseline::upgrade);
+            hosts.insert(
+                name,
+                AppliedHost { identity: host.identity, escalates: host.escalates, baseline },
+            );
+        }
+        let mut listings = self.tracked;
+        listings.extend(
+            watched.into_iter().map(|(root, all)| (root, FleetListing::of(all.into_iter()))),
+        );
+        let seen = self.observation;
+        let observation = Observation {
+            hosts: seen.hosts.into_iter().map(|(name, host)| (name, upgrade_host(host))).collect(),
+            failure: seen.failure,
+            obstacle: seen.obstacle,
+        };
+        PrivateState {
+            key: self.key,
+            pins: self.pins,
+            hosts,
+            listings: AcceptedListings::incomplete(listings),
+            addresses: self.addresses,
+            behind: self.behind,
+            failure: self.failure,
+            debts: BTreeMap::new(),
+            inputs: self.sources.upgrade(),
+            blind_spots: self.blind_spots.into_iter().map(OldBlindSpot::upgrade).collect(),
+            needs: self.needs,
+            outputs: self.outputs,
+            shown_warnings: self.shown_warnings,
+            observation,
+            unaccepted: self.unaccepted,
+            new_blind_spots: self.new_blind_spots.into_iter().map(OldBlindSpot::upgrade).collect(),
+            edits: self.edits,
+            expired: self.expired,
+            is_of_query: false,
         }
     }
-    by_root
-        .extend(watched.into_iter().map(|(root, all)| (root, FleetListing::of(all.into_iter()))));
-    let mut state = PrivateState::deserialize(stored)?;
-    if !by_root.is_empty() {
-        state.listings = AcceptedListings::incomplete(by_root);
-    }
-    Ok(state)
 }
 
-/// The observation also has another form now. The baselines stay as they are, with no coverage.
-pub fn from_version_1(mut stored: Json) -> Result<PrivateState, serde_json::Error> {
-    let observation = stored.as_object_mut().and_then(|fields| fields.remove("observation"));
-    let mut earlier = match observation {
-        Some(observation) => ObservationOfVersion1::deserialize(observation)?,
-        None => ObservationOfVersion1::default(),
-    };
-    let state = from_version_2(stored)?;
-    for name in state.hosts.keys() {
-        earlier.hosts.entry(name.clone()).or_default();
+impl OldBaseline {
+    fn upgrade(self) -> Baseline {
+        let form = if self.has_coverage { MarkForm::Salted } else { MarkForm::Unsalted };
+        Baseline {
+            marks: self.marks,
+            form,
+            check_is_cut_short: self.out_of_reach,
+            probes: self.probes,
+        }
     }
-    let hosts = earlier.hosts.into_iter().map(|(name, host)| {
-        let result = match host.unknown {
-            Some(unknown) => HostResult::Unknown(unknown),
-            None => HostResult::Judged(Evidence::of_earlier_release()),
-        };
-        (name, HostObservation { findings: host.findings, omitted: host.omitted, ..result.into() })
-    });
-    let observation =
-        Observation { hosts: hosts.collect(), failure: earlier.failure, obstacle: None };
-    Ok(PrivateState { observation, ..state })
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_host_keeps_its_result_and_gains_no_coverage() {
-        let applied = json!({"baseline": {"marks": ["00"], "out_of_reach": false}});
-        let unknown = json!({"unknown": {"why": "no answer", "standing": false}});
-        let content = json!({
-            "hosts": {"clean": applied, "dead": applied},
-            "observation": {"hosts": {"dead": unknown}},
+impl OldSources {
+    fn upgrade(self) -> AppliedInputs {
+        let OldSources { dependencies, snapshot, folder, first_playbook_name } = self;
+        let dependencies = dependencies.into_iter().map(|old| Dependency {
+            kind: old.extent,
+            name: old.name,
+            absolute_path: old.otherwise,
+            takes_all: false,
+            filter: Vec::new(),
         });
-        let stored = json!({"version": 1, "memory": content});
-        let state = PrivateState::decode(stored.to_string().as_bytes()).unwrap();
+        let dependencies = dependencies.collect();
+        AppliedInputs {
+            dependencies,
+            snapshot,
+            folder,
+            first_playbook_name,
+            built: Default::default(),
+        }
+    }
+}
 
-        let result_of = |name: &str| &state.observation.hosts[name].result;
-        assert_eq!(result_of("clean"), &HostResult::Judged(Evidence::of_earlier_release()));
-        assert!(matches!(result_of("dead"), HostResult::Unknown(it) if it.why == "no answer"));
-        assert_eq!(state.hosts_without_coverage().count(), 2);
-        assert_eq!(PrivateState::decode(&state.encode()).unwrap(), state);
+impl OldBlindSpot {
+    fn upgrade(self) -> BlindSpot {
+        let reason = match self.reason {
+            OldReason::DependsOnSkipped => BlindSpotReason::DependsOnRoot,
+            OldReason::Same(reason) => reason,
+        };
+        BlindSpot { reason, task: self.task, root: self.root, offer: self.offer }
+    }
+}
+
+impl OldResult {
+    fn upgrade(self) -> HostResult {
+        match self {
+            OldResult::Judged(()) => HostResult::Judged(Evidence::of_earlier_release()),
+            OldResult::Unknown(OldUnknown { why, standing, cause }) => {
+                HostResult::Unknown(Unknown { why, since_apply: standing, cause })
+            }
+            OldResult::NewMachine => HostResult::NewMachine,
+            OldResult::NoLongerTargeted => HostResult::NoLongerTargeted,
+        }
     }
 }

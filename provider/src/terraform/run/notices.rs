@@ -27,7 +27,6 @@ pub fn refresh(config: &Config, private: &PrivateState) -> Vec<Problem> {
         warnings.push(Problem::new(summary, why));
     }
     warnings.extend(dropped_hosts(config, private));
-    warnings.extend(earlier_rule(config, private));
     warnings
 }
 
@@ -195,19 +194,6 @@ fn dropped_hosts(config: &Config, private: &PrivateState) -> Option<Problem> {
     let detail = "The last apply ran there, and no play has them now, so they were not checked. If \
                   that is not intended, look at the inventory. The next run forgets them.";
     Some(Problem::new(format!("{} no longer targets {hosts}", playbook_name(config)), detail))
-}
-
-fn earlier_rule(config: &Config, private: &PrivateState) -> Option<Problem> {
-    let hosts = list(private.hosts_without_coverage());
-    if hosts.is_empty() || config.policy.on_drift == Reaction::Ignore {
-        return None;
-    }
-    let summary = format!("{} was last applied by an earlier release", playbook_name(config));
-    let detail = format!(
-        "Until the playbook next runs on {hosts}, checks go by that release's rule, which can miss \
-         a task that depends on one that check mode skips. A change of `triggers` runs it."
-    );
-    Some(Problem::new(summary, detail))
 }
 
 /// Names the edits that `ignore_drift` hides, and that `action` overwrites since it is no repair there.

@@ -48,12 +48,11 @@ pub struct AppliedInputs {
 /// An [`Input`] under a name that holds in another checkout.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Dependency {
-    #[serde(rename = "extent")]
     pub kind: InputKind,
     /// See [`Layout::portable_name`].
     pub name: String,
     /// A path outside the project may or may not move along with it, so this is tried second.
-    #[serde(rename = "otherwise", default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub absolute_path: Option<PathBuf>,
     /// See [`Input::takes_all`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

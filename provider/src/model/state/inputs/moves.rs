@@ -1,9 +1,8 @@
 //! Follows the inputs of the last apply to another checkout, or to new paths in the arguments. It is
 //! then their content that decides whether the playbook runs.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use super::InputKind;
 use super::edits::{AppliedInputs, Dependency, VARIABLE_FOLDERS};
 use super::layout::ProjectFiles;
 use crate::model::config::RunArguments;
@@ -25,24 +24,6 @@ pub struct MovedInputs {
 }
 
 impl AppliedInputs {
-    /// Terraform's folder at the last apply. Private state 1 did not store it, but the playbook's
-    /// absolute path and its name among the inputs tell as much of it as matters.
-    pub fn folder_of_apply(&self, applied: &RunArguments) -> Option<PathBuf> {
-        let playbook = normalized(Path::new(&applied.playbook));
-        if self.folder.is_some() || playbook.is_relative() {
-            return self.folder.clone();
-        }
-        let trees = self.dependencies.iter().filter(|it| it.kind == InputKind::Tree);
-        trees.map(|it| Path::new(&it.name)).find_map(|name| {
-            let ups = name.components().take_while(|part| *part == Component::ParentDir).count();
-            let below: PathBuf = name.components().skip(ups).collect();
-            let common = playbook.ancestors().nth(below.components().count())?;
-            playbook
-                .ends_with(&below)
-                .then(|| (0..ups).fold(common.to_owned(), |it, _| it.join("_")))
-        })
-    }
-
     /// `applied` are the arguments of the last apply, and `files` is where their files are now.
     pub fn moved(
         &self,
@@ -51,7 +32,7 @@ impl AppliedInputs {
         exists: impl Fn(&Path) -> bool,
     ) -> MovedInputs {
         let here = &files.terraform_folder;
-        let then = self.folder_of_apply(applied).unwrap_or(here.clone());
+        let then = self.folder.clone().unwrap_or(here.clone());
         let path_of = |name: &str| normalized(&here.join(name));
         let as_if_here =
             |path: PathBuf| normalized(&here.join(relative(&normalized(&path), &then)));
@@ -59,8 +40,10 @@ impl AppliedInputs {
         let is_input = |path: &PathBuf| {
             // Of a folder in `vars_directories`, only what is in these is.
             let variables = VARIABLE_FOLDERS.map(|name| path.join(name));
-            let mut inputs = self.dependencies.iter().map(|it| path_of(&it.name));
-            inputs.any(|it| it == *path || variables.iter().any(|folder| it.starts_with(folder)))
+            let mut inputs = self.dependencies.iter().map(|dependency| path_of(&dependency.name));
+            inputs.any(|input| {
+                input == *path || variables.iter().any(|folder| input.starts_with(folder))
+            })
         };
         let find = |(argument, now): (&str, &PathBuf)| {
             let places = [&then, &working_folder].map(|base| as_if_here(base.join(argument)));
@@ -70,14 +53,15 @@ impl AppliedInputs {
         };
 
         let mut named: Vec<_> = applied.input_paths().zip(files.inputs()).map(find).collect();
-        let new_names = named.iter().filter(|it| it.from != it.to).map(|it| relative(&it.to, here));
+        let new_names =
+            named.iter().filter(|step| step.from != step.to).map(|step| relative(&step.to, here));
         let new_names = new_names.collect();
         let config_file = as_if_here(working_folder.join(CONFIG_FILE));
         named.push(Move { from: config_file, to: files.working_folder.join(CONFIG_FILE) });
 
         let mut inputs = self.clone();
         inputs.folder = Some(here.clone());
-        if named.iter().all(|it| it.from == it.to) {
+        if named.iter().all(|step| step.from == step.to) {
             return MovedInputs { inputs, new_names };
         }
         let playbook = &named[0];
@@ -90,10 +74,13 @@ impl AppliedInputs {
             Some(path) if !name.starts_with('~') => relative(&path, here),
             _ => name.clone(),
         };
-        let moved = |it: &Dependency| Dependency { name: rename(&it.name), ..it.clone() };
+        let moved = |dependency: &Dependency| Dependency {
+            name: rename(&dependency.name),
+            ..dependency.clone()
+        };
         inputs.dependencies = self.dependencies.iter().map(moved).collect();
         inputs.snapshot =
-            self.snapshot.iter().map(|(name, it)| (rename(name), it.clone())).collect();
+            self.snapshot.iter().map(|(name, state)| (rename(name), state.clone())).collect();
         inputs.built = self.built.renamed(rename);
         MovedInputs { inputs, new_names }
     }
@@ -106,14 +93,14 @@ impl AppliedInputs {
         exists: impl Fn(&Path) -> bool,
     ) -> Vec<Move> {
         let folder = |path: &Path| path.parent().unwrap_or(path).to_owned();
-        let leads_to_others = |it: &&Move| {
-            it.to == files.playbook
-                || it.to.ends_with(CONFIG_FILE)
-                || files.inventory_files.contains(&it.to)
+        let leads_to_others = |step: &&Move| {
+            step.to == files.playbook
+                || step.to.ends_with(CONFIG_FILE)
+                || files.inventory_files.contains(&step.to)
         };
         let folders = moves.iter().filter(leads_to_others);
         let folders: Vec<_> =
-            folders.map(|it| Move { from: folder(&it.from), to: folder(&it.to) }).collect();
+            folders.map(|step| Move { from: folder(&step.from), to: folder(&step.to) }).collect();
 
         // What is outside these folders, as `../roles`, may have moved along or not.
         let playbook = &folders[0];
@@ -131,8 +118,8 @@ impl AppliedInputs {
 
 /// The most exact of the moves decides, and among equals the first.
 fn destination(path: &Path, moves: &[Move]) -> Option<PathBuf> {
-    let covering = moves.iter().rev().filter(|it| path.starts_with(&it.from));
-    let chosen = covering.max_by_key(|it| it.from.components().count())?;
+    let covering = moves.iter().rev().filter(|step| path.starts_with(&step.from));
+    let chosen = covering.max_by_key(|step| step.from.components().count())?;
     let rest = path.strip_prefix(&chosen.from).ok()?;
     (chosen.from != chosen.to).then(|| normalized(&chosen.to.join(rest)))
 }
