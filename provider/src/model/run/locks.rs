@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::trace::{HostTrace, Trace};
 use crate::model::support::names::HostName;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{Place, Problem, ProblemKind};
 use crate::model::support::text::{duration, list, printable};
 
 /// Each host that another apply holds, and how that apply describes itself.
@@ -171,6 +171,10 @@ impl UnlockedReason {
 
 /// The error for a run that could not get a lock, or lost one.
 pub fn conflict(trace: &Trace) -> Option<Problem> {
+    describe_conflict(trace).map(|problem| problem.of_kind(ProblemKind::LockConflict))
+}
+
+fn describe_conflict(trace: &Trace) -> Option<Problem> {
     let locks = &trace.locks;
     if !locks.lost.is_empty() {
         let summary = format!("The lock on {} was lost", list(locks.lost.keys()));

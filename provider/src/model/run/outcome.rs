@@ -9,13 +9,13 @@ use super::causes::StopCause;
 use super::finished::FinishedRun;
 use super::progress::{self, HostProgress};
 use super::warnings::AnsibleWarnings;
-use super::{compatibility, debts, failure};
+use super::{compatibility, debts, failure, locks};
 use crate::model::config::{Policy, Reaction, RunArguments};
 use crate::model::drift::observation::{Observation, Unknown};
 use crate::model::hosts::targets::Absence;
 use crate::model::replay::advice::Advice;
 use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
+use crate::model::support::problem::{Problem, ProblemKind};
 use crate::model::support::text::list;
 
 #[derive(Debug, Default)]
@@ -59,7 +59,10 @@ impl ApplyOutcome {
         let interrupted = run.filter(|run| !run.trace.is_complete());
         let interruption = interrupted.map(|run| run.interruption("apply"));
         let log_file = policy.log_file.as_deref();
-        let error = failure::unfinished(&last_run.hosts, interruption.as_ref(), log_file);
+        let mut error = failure::unfinished(&last_run.hosts, interruption.as_ref(), log_file);
+        if let Some(conflict) = interrupted.and_then(|run| locks::conflict(&run.trace)) {
+            error = error.map(|error| error.of_kind(conflict.kind));
+        }
         let mut warnings = run.map(|run| compatibility::warnings(&run.trace)).unwrap_or_default();
         warnings.extend(run.and_then(debts::dropped_warning));
         // The error names the handlers that a failure leaves owed.
@@ -91,8 +94,8 @@ impl ApplyOutcome {
     pub fn with_lock_conflict(mut self, conflict: Option<Problem>) -> ApplyOutcome {
         let Some(mut conflict) = conflict else { return self };
         if let Some(error) = self.error.take() {
-            // The error of an interrupted run gives the conflict, and then each host's progress.
-            if error.detail.starts_with(&conflict.detail) {
+            // Such an error already describes the conflict, and may add each host's progress.
+            if error.kind == ProblemKind::LockConflict {
                 conflict.detail = error.detail;
             } else {
                 conflict.detail += &format!("\n\n{}\n\n{}", error.summary, error.detail);

@@ -6,7 +6,7 @@ use regex::Regex;
 use super::causes::VAULT_LOCKED;
 use crate::model::config::RunArguments;
 use crate::model::hosts::inventory::inline_inventory_name;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{Place, Problem, ProblemKind};
 use crate::model::support::text::list;
 
 /// A function from a path in an argument to the absolute paths that Ansible may print for it.
@@ -34,7 +34,8 @@ pub fn rejection(
     let says = |phrase: &str| contains_ignoring_whitespace(real, phrase);
 
     if VAULT_LOCKED.into_iter().any(says) {
-        return Problem::new(CANNOT_OPEN_VAULT, message).at("vault_passwords");
+        let problem = Problem::new(CANNOT_OPEN_VAULT, message);
+        return problem.of_kind(ProblemKind::LockedVault).at("vault_passwords");
     }
     if let Some(problem) = unreadable_variable_file(real, &message, &run.vars_files, paths) {
         return problem;

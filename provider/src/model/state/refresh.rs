@@ -19,9 +19,8 @@ use crate::model::replay::routing::Replayed;
 use crate::model::run::causes::VAULT_HINT;
 use crate::model::run::compatibility;
 use crate::model::run::finished::FinishedRun;
-use crate::model::run::rejection::CANNOT_OPEN_VAULT;
 use crate::model::run::warnings::AnsibleWarnings;
-use crate::model::support::problem::Problem;
+use crate::model::support::problem::{Problem, ProblemKind};
 
 /// What looking at the hosts gave.
 #[derive(Debug, Default)]
@@ -85,7 +84,7 @@ impl RefreshResult {
 
     pub fn failed(problem: &Problem) -> RefreshResult {
         let why = format!("{}.\n{}", problem.summary, problem.detail);
-        if problem.summary != CANNOT_OPEN_VAULT {
+        if problem.kind != ProblemKind::LockedVault {
             return RefreshResult::not_checked(why);
         }
         RefreshResult::not_checked(format!("{why}\n{VAULT_HINT}")).behind(Obstacle::LockedVault)

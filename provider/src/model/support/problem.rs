@@ -10,6 +10,17 @@ pub struct Problem {
     /// The detail gives the cause, and then what to do about it.
     pub detail: String,
     pub place: Place,
+    pub kind: ProblemKind,
+}
+
+/// Tells apart the problems that code treats in a way of their own, whatever their wording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProblemKind {
+    /// Ansible has no password that opens a vault.
+    LockedVault,
+    /// A run could not get the locks on its hosts, or lost them.
+    LockConflict,
+    Other,
 }
 
 /// The path to an argument, such as `hosts["web"].port`. An empty path means the whole block.
@@ -28,7 +39,12 @@ pub enum PlaceStep {
 
 impl Problem {
     pub fn new(summary: impl Into<String>, detail: impl Into<String>) -> Problem {
-        Problem { summary: summary.into(), detail: detail.into(), place: Place::default() }
+        let (summary, detail) = (summary.into(), detail.into());
+        Problem { summary, detail, place: Place::default(), kind: ProblemKind::Other }
+    }
+
+    pub fn of_kind(self, kind: ProblemKind) -> Problem {
+        Problem { kind, ..self }
     }
 
     /// Points the problem at an argument.
