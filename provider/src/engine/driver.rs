@@ -51,7 +51,7 @@ pub struct Driver<'a> {
 
 /// A playbook that was run for real.
 #[derive(Default)]
-pub struct Applied {
+pub struct PlaybookResult {
     pub outcome: ApplyOutcome,
     /// It is `None` unless Ansible got to the hosts.
     pub run: Option<FinishedRun>,
@@ -120,7 +120,7 @@ impl Driver<'_> {
         private: &PrivateState,
         after: AfterPlaybook,
         narrator: &Narrator,
-    ) -> Applied {
+    ) -> PlaybookResult {
         let policy = &self.job.config.policy;
         let Some(scope) = &selection.present else {
             return ApplyOutcome::of(None, &selection.absent, policy).into();
@@ -142,7 +142,7 @@ impl Driver<'_> {
             Ok(run) => (ApplyOutcome::of(Some(&run), &selection.absent, policy), Some(run)),
             Err(problem) => (ApplyOutcome::failed(problem), None),
         };
-        Applied {
+        PlaybookResult {
             outcome: ApplyOutcome { ansible_warnings, ..outcome }
                 .with_lock_conflict(conflict)
                 .with_warnings(warning),
@@ -205,7 +205,8 @@ impl Driver<'_> {
         let known = private.hosts.keys().chain(self.targets.keys());
         let hosts = known.filter(|name| applied.includes(name)).cloned().collect();
         let patience = self.job.config.policy.timeouts.lock;
-        request.lock = self.lock_owner.as_ref().map(|it| it.for_check_before(patience, hosts));
+        request.lock =
+            self.lock_owner.as_ref().map(|owner| owner.for_check_before(patience, hosts));
         self.run(&request, None, &self.job.engine.stop).await
     }
 
@@ -224,7 +225,8 @@ impl Driver<'_> {
         request.recorded_at = recorded_at;
         request.applied = &may_write;
         if apply.trace.locks.claims != Claims::NeverMade {
-            request.lock = self.lock_owner.as_ref().map(|it| it.for_check_after(&apply.trace));
+            request.lock =
+                self.lock_owner.as_ref().map(|owner| owner.for_check_after(&apply.trace));
         }
         self.run(&request, None, &self.job.engine.stop).await
     }
@@ -325,8 +327,8 @@ impl Driver<'_> {
     }
 }
 
-impl From<ApplyOutcome> for Applied {
-    fn from(outcome: ApplyOutcome) -> Applied {
-        Applied { outcome, ..Applied::default() }
+impl From<ApplyOutcome> for PlaybookResult {
+    fn from(outcome: ApplyOutcome) -> PlaybookResult {
+        PlaybookResult { outcome, ..PlaybookResult::default() }
     }
 }

@@ -52,17 +52,10 @@ impl Engine {
         let mut job = Job::new(self, &self.in_this_checkout(config, &private.inputs));
         let mut checkout = self.checkout(config, &private.inputs);
         job.applied = decision::applied_hosts(&config.policy, &private, &checkout.edits);
-        let seemed_edited = !checkout.edits.is_empty();
         let mut result = match without_check(&config.policy, &private, obstacle) {
             Some(result) => result,
-            None => job.look_at_hosts(&private, &mut checkout).await,
+            None => job.observe(&private, &mut checkout).await,
         };
-        if seemed_edited && checkout.edits.is_empty() {
-            // The check has built all that seemed edited, so it held tasks back for no reason.
-            job.applied = decision::applied_hosts(&config.policy, &private, &checkout.edits);
-            let private = checkout.with_builds_in(private.clone());
-            result = job.look_at_hosts(&private, &mut checkout).await;
-        }
         let private = checkout.with_builds_in(private);
         let playbook = config.run.playbook_name();
         result.warnings.extend(result.ansible_warnings.besides(&private.shown_warnings, &playbook));
@@ -73,12 +66,26 @@ impl Engine {
 }
 
 impl Job<'_> {
+    /// Looks at the hosts. If all that seemed edited turns out to be built by the playbook itself, the
+    /// check has held tasks back for no reason, and is made again.
+    async fn observe(&mut self, private: &PrivateState, checkout: &mut Checkout) -> RefreshResult {
+        let seemed_edited = !checkout.edits.is_empty();
+        let result = self.look_at_hosts(private, checkout).await;
+        if !seemed_edited || !checkout.edits.is_empty() {
+            return result;
+        }
+        self.applied = decision::applied_hosts(&self.config.policy, private, &checkout.edits);
+        self.look_at_hosts(&checkout.with_builds_in(private.clone()), checkout).await
+    }
+
     /// Asks the hosts with findings who made the changes. Whatever goes wrong costs only the answers.
     async fn attribute(&self, private: PrivateState) -> PrivateState {
         let policy = &self.config.policy;
         let questions =
             policy.attribution.then(|| attribution::questions(&private.observation, policy));
-        let Some(questions) = questions.filter(|it| !it.is_empty()) else { return private };
+        let Some(questions) = questions.filter(|by_host| !by_host.is_empty()) else {
+            return private;
+        };
         let selection = Selection::for_check(&self.config, self.locate(&private).await, &private);
         let Some(present) = selection.present else { return private };
         let scope = Scope { only: Some(questions.into_keys().collect()), ..present };

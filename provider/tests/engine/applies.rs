@@ -1,7 +1,7 @@
 //! The order of an apply's steps, and what is left when one of them fails.
 
 use provider::model::state::assessment::ResourceStatus;
-use provider::model::state::decision::PlannedAction;
+use provider::model::state::decision::Plan;
 use serde_json::{Value as Json, json};
 
 use crate::resource::Resource;
@@ -14,7 +14,7 @@ fn the_locks_are_held_through_the_check_and_the_next_plan_is_empty() {
 
     let after_apply = resource.private.clone();
     assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
-    assert_eq!(resource.plan(), PlannedAction::Save);
+    assert_eq!(resource.plan(), Plan::default());
     assert_eq!(resource.private, after_apply);
 }
 
@@ -26,7 +26,7 @@ fn drift_is_repaired_and_two_equal_checks_store_equal_state() {
     resource.refresh_with("drifted");
     assert_eq!(resource.private, first);
 
-    assert!(matches!(resource.plan(), PlannedAction::Repair(_)));
+    assert!(resource.plan().is_repair());
     resource.apply_cleanly();
     assert_eq!(resource.status(), ResourceStatus::InSync);
 }
@@ -44,7 +44,7 @@ fn a_failed_apply_has_no_check_and_is_retried_though_the_hosts_look_clean() {
     // The old baseline still holds, so the handler that the failure cancelled is the only drift.
     assert_eq!(Vec::from_iter(&seen.drifted), ["node1"]);
     assert_eq!(Vec::from_iter(seen.texts["node1"].keys()), ["(last apply)", "Handler: Reload"]);
-    assert!(matches!(resource.plan(), PlannedAction::Deploy(_)));
+    assert!(resource.plan().is_deploy());
 }
 
 #[test]

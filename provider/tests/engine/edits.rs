@@ -1,7 +1,7 @@
 //! Edits of the playbook's files are told from drift on the hosts.
 
 use provider::model::state::assessment::ResourceStatus;
-use provider::model::state::decision::PlannedAction;
+use provider::model::state::decision::Plan;
 use serde_json::{Value as Json, json};
 
 use crate::resource::Resource;
@@ -67,7 +67,7 @@ fn only_what_a_run_depends_on_counts() {
         "settings.j2",
     ];
     assert_eq!(edited(&resource), expected);
-    assert!(matches!(resource.plan(), PlannedAction::Deploy(_)));
+    assert!(resource.plan().is_deploy());
 }
 
 #[test]
@@ -176,7 +176,7 @@ fn an_upgrade_shows_no_edit_though_other_names_count_now() {
     let now = [("read", "roles/app/templates/.terraformrc.j2"), ("list all", "home")];
     resource.expect_events(using(&resource, "baseline", &now));
     assert_eq!(resource.refresh().status, ResourceStatus::InSync);
-    assert_eq!(resource.plan(), PlannedAction::Save);
+    assert_eq!(resource.plan(), Plan::default());
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The operator decides what is drift, and what is done about it.
 
 use provider::model::state::assessment::ResourceStatus;
-use provider::model::state::decision::PlannedAction;
+use provider::model::state::decision::Plan;
 use serde_json::json;
 
 use crate::resource::Resource;
@@ -12,7 +12,7 @@ fn ignore_runs_no_check_and_never_claims_to_be_in_sync() {
     resource.expect(&["apply"]);
     resource.apply();
     assert_eq!(resource.refresh().status, ResourceStatus::Unknown);
-    assert_eq!(resource.plan(), PlannedAction::Save);
+    assert_eq!(resource.plan(), Plan::default());
     assert_eq!(resource.history(), ["Apply on node1 node2"]);
 }
 
@@ -41,7 +41,7 @@ fn a_held_host_is_checked_but_gets_a_deploy_only_when_the_hold_ends() {
     resource.configure(json!({"triggers": 1, "hold": held_until("2999-01-01T00:00:00Z")}));
     assert_eq!(resource.apply_cleanly()[0], "Apply on node2");
     assert_eq!(resource.refresh_with("drifted").status, ResourceStatus::Drifted);
-    assert_eq!(resource.plan(), PlannedAction::Save);
+    assert_eq!(resource.plan(), Plan::default());
 
     resource.configure(json!({"triggers": 1, "hold": held_until("2001-01-01T00:00:00Z")}));
     resource.apply();

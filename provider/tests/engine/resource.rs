@@ -8,7 +8,7 @@ use provider::model::config::{Config, Credentials, ProviderConfig};
 use provider::model::drift::observation::Observation;
 use provider::model::run::outcome::ApplyOutcome;
 use provider::model::state::assessment::{Assessment, ResourceStatus, assess};
-use provider::model::state::decision::{PlannedAction, decide};
+use provider::model::state::decision::{Plan, decide};
 use provider::model::state::private::PrivateState;
 use provider::model::support::problem::Problem;
 use serde_json::{Value as Json, json};
@@ -135,7 +135,7 @@ impl Resource {
         self.assessment().status
     }
 
-    pub fn plan(&self) -> PlannedAction {
+    pub fn plan(&self) -> Plan {
         decide(&self.stored, &self.wanted, &self.private)
     }
 
@@ -144,10 +144,10 @@ impl Resource {
     }
 
     pub fn apply(&mut self) -> ApplyOutcome {
-        let action = self.plan();
+        let plan = self.plan();
         let private = std::mem::take(&mut self.private);
         let (private, outcome) =
-            self.runtime.block_on(self.engine.apply(&self.wanted, private, &action, &narrator()));
+            self.runtime.block_on(self.engine.apply(&self.wanted, private, &plan, &narrator()));
         self.stored = self.wanted.clone();
         self.store(private);
         outcome

@@ -1,7 +1,7 @@
 //! What `watch` finds is not erased by an apply, and what an apply does is no finding.
 
 use provider::model::state::assessment::ResourceStatus;
-use provider::model::state::decision::PlannedAction;
+use provider::model::state::decision::{Look, Plan};
 use provider::model::state::private::PrivateState;
 use serde_json::{Value as Json, json};
 
@@ -52,7 +52,7 @@ fn findings(resource: &mut Resource, root: &str, files: &[&str]) -> Vec<String> 
 fn a_finding_outlasts_a_deploy_that_also_respells_its_root() {
     let mut resource = watching("/w/*", &[]);
     assert_eq!(findings(&mut resource, "/w/*", &["/w/rogue"]), ["/w/rogue"]);
-    assert_eq!(resource.plan(), PlannedAction::Save);
+    assert_eq!(resource.plan(), Plan::default());
 
     resource.configure(json!({"watch": ["/w/r*"], "fast_check": false, "triggers": 1}));
     expect(&resource, &["apply"], "/w/r*", &["/w/rogue"]);
@@ -102,11 +102,11 @@ fn a_host_that_missed_its_first_listing_gets_one_and_no_run() {
     resource.apply();
     assert_eq!(findings(&mut resource, "/w", &["/w/a"]), ["/w"]);
 
-    assert_eq!(resource.plan(), PlannedAction::ListWatchedPaths);
+    assert_eq!(resource.plan(), Plan { look: Some(Look::default()), ..Plan::default() });
     expect(&resource, &[""], "/w", &["/w/a"]);
     resource.apply();
     assert_eq!(resource.status(), ResourceStatus::InSync);
-    assert_eq!(resource.plan(), PlannedAction::Save);
+    assert_eq!(resource.plan(), Plan::default());
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_first_apply_that_leaves_out_held_hosts_is_unknown() {
     let mut resource = Resource::new(json!({"hold": {"node1": hold, "node2": hold}}));
     assert_eq!(resource.apply().error, None);
     assert_eq!(resource.status(), ResourceStatus::Unknown);
-    assert_eq!(resource.plan(), PlannedAction::Save);
+    assert_eq!(resource.plan(), Plan::default());
 
     let resource = Resource::applied(json!({"hold": {"node1": hold}}));
     assert_eq!(resource.status(), ResourceStatus::Unknown);

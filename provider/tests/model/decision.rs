@@ -5,7 +5,7 @@ use provider::model::drift::findings::{DiffTexts, Finding, FindingKind, Subject}
 use provider::model::drift::observation::{HostObservation, Observation};
 use provider::model::hosts::scope::Scope;
 use provider::model::state::assessment::{ResourceStatus, assess};
-use provider::model::state::decision::{PlannedAction, decide};
+use provider::model::state::decision::{Look, Plan, decide};
 use provider::model::state::inputs::edits::FileState;
 use provider::model::state::private::{DecodeError, PrivateState};
 use serde_json::{Value as Json, json};
@@ -45,26 +45,20 @@ fn config(arguments: Json) -> Config {
 fn the_policy_picks_the_hosts_to_repair() {
     let hold = json!({"drifted": {"reason": "incident"}});
     let cases = [
-        (json!({}), PlannedAction::Repair(scope(None, &[]))),
-        (
-            json!({"remediate": "drifted"}),
-            PlannedAction::Repair(scope(Some(&["dead", "drifted"]), &[])),
-        ),
-        (json!({"on_unreachable": "warn"}), PlannedAction::Repair(scope(None, &["dead"]))),
-        (json!({"on_drift": "warn"}), PlannedAction::Repair(scope(Some(&["dead"]), &[]))),
-        (json!({"on_drift": "warn", "on_unreachable": "warn"}), PlannedAction::Save),
-        (json!({"on_drift": "ignore"}), PlannedAction::Save),
-        (json!({"hold": hold}), PlannedAction::Repair(scope(None, &["drifted"]))),
-        (json!({"hold": hold, "on_unreachable": "warn"}), PlannedAction::Save),
-        (
-            json!({"ignore_drift": [{"path": "/etc/*"}], "on_unreachable": "warn"}),
-            PlannedAction::Save,
-        ),
+        (json!({}), Plan::repair(scope(None, &[]))),
+        (json!({"remediate": "drifted"}), Plan::repair(scope(Some(&["dead", "drifted"]), &[]))),
+        (json!({"on_unreachable": "warn"}), Plan::repair(scope(None, &["dead"]))),
+        (json!({"on_drift": "warn"}), Plan::repair(scope(Some(&["dead"]), &[]))),
+        (json!({"on_drift": "warn", "on_unreachable": "warn"}), Plan::default()),
+        (json!({"on_drift": "ignore"}), Plan::default()),
+        (json!({"hold": hold}), Plan::repair(scope(None, &["drifted"]))),
+        (json!({"hold": hold, "on_unreachable": "warn"}), Plan::default()),
+        (json!({"ignore_drift": [{"path": "/etc/*"}], "on_unreachable": "warn"}), Plan::default()),
         (
             json!({"on_drift": "warn", "on_unreachable": "warn", "watch": ["/etc"]}),
-            PlannedAction::ListWatchedPaths,
+            Plan { look: Some(Look::default()), ..Plan::default() },
         ),
-        (json!({"hold": hold, "triggers": 1}), PlannedAction::Deploy(scope(None, &["drifted"]))),
+        (json!({"hold": hold, "triggers": 1}), Plan::deploy(scope(None, &["drifted"]))),
     ];
     for (arguments, expected) in cases {
         assert_eq!(
@@ -99,11 +93,11 @@ fn a_host_that_was_held_through_a_deploy_gets_it_afterwards() {
     let held = config(json!({"hold": {"a": {"reason": "x"}}, "triggers": 1}));
     let deploy = decide(&Config::default(), &held, &PrivateState::default());
     let private = PrivateState::default().after_success(&deploy, &held.policy);
-    assert_eq!(decide(&held, &held, &private), PlannedAction::Save);
+    assert_eq!(decide(&held, &held, &private), Plan::default());
 
     // No check need show it: the missed change may be one that check mode skips.
     let released = config(json!({"triggers": 1, "remediate": "drifted"}));
-    assert_eq!(decide(&held, &released, &private), PlannedAction::Repair(scope(Some(&["a"]), &[])));
+    assert_eq!(decide(&held, &released, &private), Plan::repair(scope(Some(&["a"]), &[])));
 }
 
 #[test]

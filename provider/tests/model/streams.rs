@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use provider::model::config::{IgnoreRule, Policy};
+use provider::model::config::{Config, IgnoreRule, Policy};
 use provider::model::drift::blind_spots::BlindSpotReason;
 use provider::model::drift::verdict::judge;
 use provider::model::hosts::scope::Scope;
@@ -13,6 +13,7 @@ use provider::model::run::finished::{FinishedRun, ProcessEnd};
 use provider::model::run::outcome::ApplyOutcome;
 use provider::model::run::progress::progress;
 use provider::model::run::trace::Trace;
+use provider::model::state::apply::{Applying, BeforeCheck};
 use provider::model::state::assessment::{ResourceStatus, assess};
 use provider::model::state::private::PrivateState;
 use provider::model::support::mask::Mask;
@@ -52,10 +53,17 @@ pub fn applied(release: &str) -> PrivateState {
 fn applied_by(release: &str, runs: [&str; 2]) -> PrivateState {
     let [apply, check] = runs.map(|name| run(&lines(release, name)));
     assert!(apply.trace.ansible.as_ref().unwrap().starts_with(release));
-    let all = Scope::default();
-    PrivateState::default()
-        .after_playbook(Some(&apply), &ApplyOutcome::default(), &Targets::new(), &all)
-        .after_baseline_check(&apply.trace, &check, &all, &Policy::default())
+    let state = after_playbook(PrivateState::default(), &apply, &ApplyOutcome::default());
+    state.after_check(&apply, &check, &Scope::default(), &Policy::default()).clone()
+}
+
+fn after_playbook(
+    private: PrivateState,
+    apply: &FinishedRun,
+    outcome: &ApplyOutcome,
+) -> Applying<BeforeCheck> {
+    let state = Applying::start(private, &Config::default(), String::new());
+    state.after_playbook(apply, outcome, &Targets::new(), &Scope::default())
 }
 
 fn refreshed(mut private: PrivateState, lines: &[String]) -> PrivateState {
@@ -111,9 +119,8 @@ fn a_hand_edit_reads_the_same_on_every_release() {
 fn a_host_that_is_owed_a_handler_is_drifted_until_an_apply_has_run_it() {
     for release in RELEASES {
         let failed = run(&lines(release, "failed"));
-        let (targets, all) = (Targets::new(), Scope::default());
         let outcome = ApplyOutcome::of(Some(&failed), &Default::default(), &Policy::default());
-        let private = applied(release).after_playbook(Some(&failed), &outcome, &targets, &all);
+        let private = after_playbook(applied(release), &failed, &outcome);
         let private = PrivateState::decode(&private.encode()).unwrap();
 
         // This check finds every task converged, and no rule hides a debt.
@@ -125,7 +132,7 @@ fn a_host_that_is_owed_a_handler_is_drifted_until_an_apply_has_run_it() {
         assert_eq!(Vec::from_iter(assessment.texts["node1"].keys()), ["Handler: Reload"]);
 
         let apply = run(&lines(release, "apply"));
-        let paid = private.after_playbook(Some(&apply), &ApplyOutcome::default(), &targets, &all);
+        let paid = after_playbook(private, &apply, &ApplyOutcome::default());
         assert!(paid.debts.is_empty(), "{release}");
     }
 }

@@ -10,47 +10,60 @@ use crate::model::hosts::needs::{Hosts, Unavailable, UnmetNeed};
 use crate::model::hosts::scope::Scope;
 use crate::model::support::names::HostName;
 
+/// What an apply will do besides storing the arguments. The default is nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    pub run: Option<PlannedRun>,
+    /// A plan with a run has none, since the run lists and learns. See [`Plan::look_after_run`].
+    pub look: Option<Look>,
+    /// No host was checked, because a local file is missing. The apply requires that file, and
+    /// the next plan checks.
+    pub lacks_check: bool,
+}
+
+/// A real run of the playbook.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PlannedAction {
-    /// Store the arguments.
-    Save,
-    /// Store them, though no host was checked for want of a local file. The next plan checks.
-    SaveUnchecked,
-    /// Store them, and list what is newly watched or tracked.
-    ListWatchedPaths,
-    /// Store them, and check once with the new `probes`, to learn what is still a blind spot. That
-    /// lists newly watched paths too.
-    TryProbes,
-    /// Run the same playbook again, where it is needed.
-    Repair(Scope),
-    /// Run something that the hosts have not had in full. Those left out fall behind.
-    Deploy(Scope),
+pub struct PlannedRun {
+    pub kind: ApplyKind,
+    pub hosts: Scope,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApplyKind {
+    /// The same playbook runs again, where it is needed.
+    Repair,
+    /// Something runs that the hosts have not had in full. Those left out fall behind.
+    Deploy,
+}
+
+/// A run that only reads, and lists what is newly watched or tracked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Look {
+    pub hosts: Scope,
+    /// The run is also a check with new `probes`, which updates the baselines and blind spots.
+    pub relearns: bool,
 }
 
 /// `private` comes from the refresh, which went by the policy of `old`. Its edits are those of the
 /// files that `new` names.
-pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> PlannedAction {
+pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     let policy = &new.policy;
     let is_same_run = old.run.is_same_but_for_paths(&new.run) && private.edits.is_empty();
     if !is_same_run || private.failure.is_some() {
-        return PlannedAction::Deploy(deploy_scope(policy, private));
+        return Plan::deploy(deploy_scope(policy, private));
     }
     if let Some(scope) = repair_scope(policy, private) {
-        return PlannedAction::Repair(scope);
+        return Plan::repair(scope);
     }
+    if policy.on_drift == Reaction::Ignore {
+        return Plan::default();
+    }
+    let relearns = policy.probes != old.policy.probes;
     let needs_listing = policy.watches_more_than(&old.policy)
         || (policy.plans_for_unmanaged() && private.awaits_first_listing(policy));
-    if policy.on_drift == Reaction::Ignore {
-        PlannedAction::Save
-    } else if policy.probes != old.policy.probes {
-        PlannedAction::TryProbes
-    } else if needs_listing {
-        PlannedAction::ListWatchedPaths
-    } else if private.observation.obstacle == Some(Obstacle::MissingFile) {
-        PlannedAction::SaveUnchecked
-    } else {
-        PlannedAction::Save
-    }
+    let look = (relearns || needs_listing).then(|| Look { hosts: Scope::default(), relearns });
+    let lacks_check = look.is_none() && private.observation.obstacle == Some(Obstacle::MissingFile);
+    Plan { run: None, look, lacks_check }
 }
 
 /// A plan has no clock, so a hold is in force until a refresh has seen it expire.
@@ -69,9 +82,9 @@ pub fn applied_hosts(policy: &Policy, private: &PrivateState, edits: &Edits) -> 
     Scope { only: Some(known.collect()), except: &held(policy, private) | &private.behind }
 }
 
-/// Returns the hosts on which `action` leaves alone what `ignore_drift` matches.
-pub fn only_repaired(action: &PlannedAction, policy: &Policy, private: &PrivateState) -> Scope {
-    if !matches!(action, PlannedAction::Repair(_)) {
+/// Returns the hosts on which `plan` leaves alone what `ignore_drift` matches.
+pub fn only_repaired(plan: &Plan, policy: &Policy, private: &PrivateState) -> Scope {
+    if !plan.is_repair() {
         return Scope::no_host();
     }
     let mut scope = applied_hosts(policy, private, &private.edits);
@@ -88,18 +101,19 @@ pub fn deploy_scope(policy: &Policy, private: &PrivateState) -> Scope {
     Scope { only: None, except }
 }
 
-/// The hosts that `action` leaves out for the sake of others, and that would have had a run.
+/// The hosts that `plan` leaves out for the sake of others, and that would have had a run.
 pub fn left_out(
-    action: &PlannedAction,
+    plan: &Plan,
     policy: &Policy,
     private: &PrivateState,
 ) -> BTreeMap<HostName, UnmetNeed> {
-    let passed_over = match action {
-        PlannedAction::Deploy(_) => held(policy, private),
-        _ => passed_over_by_repair(policy, private),
+    let passed_over = if plan.is_deploy() {
+        held(policy, private)
+    } else {
+        passed_over_by_repair(policy, private)
     };
     let mut unmet = unmet_needs(&passed_over, policy, private);
-    if action.scope().is_none_or(|scope| scope.only.is_some()) {
+    if plan.scope().is_none_or(|scope| scope.only.is_some()) {
         let needed = in_need_of_repair(policy, private);
         unmet.retain(|name, _| needed.contains(name));
     }
@@ -107,24 +121,60 @@ pub fn left_out(
 }
 
 /// The hosts that a repair of the drifted ones also runs on, since they need its real values.
-pub fn suppliers(action: &PlannedAction, policy: &Policy, private: &PrivateState) -> Hosts {
-    match action {
-        PlannedAction::Repair(Scope { only: Some(hosts), .. }) => {
+pub fn suppliers(plan: &Plan, policy: &Policy, private: &PrivateState) -> Hosts {
+    match plan.scope() {
+        Some(Scope { only: Some(hosts), .. }) if plan.is_repair() => {
             hosts - &in_need_of_repair(policy, private)
         }
         _ => Hosts::new(),
     }
 }
 
-impl PlannedAction {
+impl Plan {
+    pub fn repair(hosts: Scope) -> Plan {
+        Plan { run: Some(PlannedRun { kind: ApplyKind::Repair, hosts }), ..Plan::default() }
+    }
+
+    pub fn deploy(hosts: Scope) -> Plan {
+        Plan { run: Some(PlannedRun { kind: ApplyKind::Deploy, hosts }), ..Plan::default() }
+    }
+
     /// The hosts that the playbook runs on, if it runs.
     pub fn scope(&self) -> Option<&Scope> {
-        match self {
-            PlannedAction::Save
-            | PlannedAction::SaveUnchecked
-            | PlannedAction::ListWatchedPaths
-            | PlannedAction::TryProbes => None,
-            PlannedAction::Repair(scope) | PlannedAction::Deploy(scope) => Some(scope),
+        self.run.as_ref().map(|run| &run.hosts)
+    }
+
+    pub fn is_repair(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.kind == ApplyKind::Repair)
+    }
+
+    pub fn is_deploy(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.kind == ApplyKind::Deploy)
+    }
+
+    /// Returns the look that is due once the rest of the plan has succeeded, and has left `private`.
+    /// A run learns new `watch`, `track` and `probes` only on its own hosts, so others may need one.
+    pub fn look_after_run(&self, policy: &Policy, private: &PrivateState) -> Option<Look> {
+        let Some(applied) = self.scope() else { return self.look.clone() };
+        let down = private.observation.down();
+        let is_left_out = |name: &HostName| {
+            policy.on_drift != Reaction::Ignore && !applied.includes(name) && !down.contains(name)
+        };
+        let lacks_probes = private.hosts.keys().filter(|name| is_left_out(name)).any(|name| {
+            private.baseline(name).is_some_and(|known| !known.was_learned_with_probes_of(policy))
+        });
+        let mut unlisted = private.unlisted_hosts(policy);
+        unlisted.retain(is_left_out);
+        if lacks_probes {
+            // A check of only some hosts may report other things than a refresh will.
+            Some(Look { hosts: Scope { only: None, except: down }, relearns: true })
+        } else if unlisted.is_empty() {
+            None
+        } else {
+            Some(Look {
+                hosts: Scope { only: Some(unlisted), ..Scope::default() },
+                relearns: false,
+            })
         }
     }
 }
@@ -165,7 +215,8 @@ fn passed_over_by_repair(policy: &Policy, private: &PrivateState) -> Hosts {
     if policy.on_drift != Reaction::Ignore {
         // One dead host must not fail the repair of the others.
         // A host with an unmet need is left out only if the host that it needs is.
-        let unknown = newly_unknown(private).filter(|(_, it)| it.cause != UnknownCause::UnmetNeed);
+        let unknown =
+            newly_unknown(private).filter(|(_, host)| host.cause != UnknownCause::UnmetNeed);
         let needed = in_need_of_repair(policy, private);
         hosts.extend(unknown.map(|(name, _)| name.clone()).filter(|name| !needed.contains(name)));
     }

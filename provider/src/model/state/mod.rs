@@ -1,5 +1,6 @@
 //! What a resource stores, how each operation changes that, and what a plan makes of it.
 
+pub mod apply;
 pub mod assessment;
 pub mod decision;
 pub mod inputs;

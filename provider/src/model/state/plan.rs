@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::assessment::{Assessment, assess};
-use super::decision::{PlannedAction, held};
+use super::decision::{Plan, held};
 use super::inputs::edits::{Edits, FileState};
 use super::private::PrivateState;
 use crate::model::config::{Config, Policy, Reaction};
@@ -17,7 +17,7 @@ use crate::model::support::names::{Digest, HostName};
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
-/// How the resource will stand once an action has succeeded.
+/// How the resource will stand once a plan has succeeded.
 pub struct Forecast {
     pub private: PrivateState,
     pub assessment: Assessment,
@@ -55,18 +55,13 @@ pub enum PlannedDigest {
     New(Digest),
 }
 
-/// `action` is what takes the resource from `old` to `new`.
-pub fn forecast(
-    old: &Config,
-    new: &Config,
-    action: &PlannedAction,
-    private: &PrivateState,
-) -> Forecast {
-    let settled = private.clone().after_success(action, &new.policy);
+/// `plan` is what takes the resource from `old` to `new`.
+pub fn forecast(old: &Config, new: &Config, plan: &Plan, private: &PrivateState) -> Forecast {
+    let settled = private.clone().after_success(plan, &new.policy);
     let assessment = assess(&new.policy, &settled);
 
     let hides_content = old.policy.diff && !new.policy.diff;
-    let host_state = match action.scope() {
+    let host_state = match plan.scope() {
         // What the refresh wanted holds only for the arguments that it had.
         Some(_) if new.run.is_same_but_for_paths(&old.run) => {
             PlannedHostState::Repaired(assess(&new.policy, private))
@@ -79,40 +74,35 @@ pub fn forecast(
         }
         _ => PlannedHostState::Observed,
     };
-    let unknown_attributes = unknown_attributes(&old.policy, &new.policy, action, private);
+    let unknown_attributes = unknown_attributes(&old.policy, &new.policy, plan, private);
     Forecast { private: settled, assessment, host_state, unknown_attributes }
 }
 
 fn unknown_attributes(
     old: &Policy,
     new: &Policy,
-    action: &PlannedAction,
+    plan: &Plan,
     private: &PrivateState,
 ) -> Vec<&'static str> {
     let seen = &private.observation;
-    let mut names = match action {
-        // This keeps the plan from passing for one with nothing to report.
-        PlannedAction::SaveUnchecked if new.on_unreachable == Reaction::Update => vec!["details"],
-        PlannedAction::Save | PlannedAction::SaveUnchecked
-            if new == old && !has_finding_to_plan_for(new, private) =>
-        {
-            vec![]
-        }
-        PlannedAction::Save | PlannedAction::SaveUnchecked | PlannedAction::ListWatchedPaths => {
-            vec!["details"]
-        }
-        PlannedAction::TryProbes => vec!["details", "unchecked"],
-        // Plain drift is mended on the same machines by the same tasks. Keeping the others known
-        // keeps the plan down to the drift.
-        PlannedAction::Repair(_) if new.probes == old.probes && seen.is_plain_drift() => {
-            vec!["details", "last_run"]
-        }
-        PlannedAction::Repair(_) | PlannedAction::Deploy(_) => {
-            vec!["details", "last_run", "unchecked", "pinned_keys"]
-        }
+    // Plain drift is mended on the same machines by the same tasks. Keeping the other attributes
+    // known keeps the plan down to the drift.
+    let is_plain_repair = plan.is_repair() && new.probes == old.probes && seen.is_plain_drift();
+    // An unknown `details` keeps the plan from passing for one with nothing to report.
+    let has_news = || {
+        new != old
+            || (plan.lacks_check && new.on_unreachable == Reaction::Update)
+            || has_finding_to_plan_for(new, private)
     };
-    if let Some(scope) = action.scope() {
-        let is_new = matches!(action, PlannedAction::Deploy(_)) || seen.has_new_machine();
+    let mut names = match (&plan.run, &plan.look) {
+        (Some(_), _) if is_plain_repair => vec!["details", "last_run"],
+        (Some(_), _) => vec!["details", "last_run", "unchecked", "pinned_keys"],
+        (None, Some(look)) if look.relearns => vec!["details", "unchecked"],
+        (None, None) if !has_news() => vec![],
+        (None, _) => vec!["details"],
+    };
+    if let Some(scope) = plan.scope() {
+        let is_new = plan.is_deploy() || seen.has_new_machine();
         if is_new {
             names.push("inventory");
         }
@@ -133,11 +123,11 @@ fn unknown_attributes(
     }
     // Only a listing tells which findings a new root takes over from one that goes.
     let hands_over = new.watches_more_than(old) && !seen.under_dropped_roots(old, new).is_empty();
-    let lists = !matches!(action, PlannedAction::Save | PlannedAction::SaveUnchecked);
+    let lists = plan.run.is_some() || plan.look.is_some();
     if lists && (hands_over || private.awaits_first_listing(new)) {
         names.extend(["status", "drifted_hosts"]);
         // A run's own changes are drawn there.
-        if action.scope().is_none() {
+        if plan.scope().is_none() {
             names.push("host_state");
         }
     }
@@ -215,14 +205,8 @@ pub fn edits_without_refresh(
 }
 
 /// Whether a plan should check what the apply would do, since its refresh could not.
-pub fn wants_preview(
-    old: &Config,
-    new: &Config,
-    action: &PlannedAction,
-    private: &PrivateState,
-) -> bool {
-    let is_deploy = matches!(action, PlannedAction::Deploy(_));
+pub fn wants_preview(old: &Config, new: &Config, plan: &Plan, private: &PrivateState) -> bool {
     // With private state lost, only the hosts know which handlers they are owed.
     let is_unchecked = old.run != new.run || private.why_salvaged().is_some();
-    is_deploy && is_unchecked && new.policy.on_drift != Reaction::Ignore
+    plan.is_deploy() && is_unchecked && new.policy.on_drift != Reaction::Ignore
 }

@@ -1,4 +1,4 @@
-//! The stored format of a resource's private state. [`super::transitions`] has all that changes it.
+//! The stored format of a resource's private state. Only this folder changes it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::decision::{PlannedAction, held};
+use super::decision::{ApplyKind, PlannedRun, held};
 use super::private::PrivateState;
 use crate::model::config::{Config, Reaction};
 use crate::model::hosts::scope::Scope;
@@ -39,21 +39,22 @@ impl Selection {
         Selection::within(&Scope::default(), config, targets, private)
     }
 
-    /// `scope` is that of `action`. It fails if a host in there could not be looked up.
+    /// Fails if a host of `run` could not be looked up.
     pub fn for_apply(
         config: &Config,
         located: Located,
         private: &PrivateState,
-        action: &PlannedAction,
-        scope: &Scope,
+        run: &PlannedRun,
     ) -> Result<Selection, Problem> {
-        if let Some((_, problem)) = located.failures.into_iter().find(|(it, _)| scope.includes(it))
+        let scope = &run.hosts;
+        if let Some((_, problem)) =
+            located.failures.into_iter().find(|(name, _)| scope.includes(name))
         {
             return Err(problem);
         }
         let mut selection = Selection::within(scope, config, located.targets, private);
         // What a deploy runs may need anything.
-        let is_repair = matches!(action, PlannedAction::Repair(_));
+        let is_repair = run.kind == ApplyKind::Repair;
         selection.has_bystanders &= !(is_repair && private.needs.are_independent);
         Ok(selection)
     }
@@ -90,7 +91,9 @@ impl Selection {
         let mut new = BTreeSet::new();
         if !private.hosts.is_empty() {
             let known = private.known_hosts(&located.targets);
-            scope.except.extend(located.targets.keys().filter(|it| !known.contains(*it)).cloned());
+            scope
+                .except
+                .extend(located.targets.keys().filter(|name| !known.contains(*name)).cloned());
             new = &scope.except - &held;
         }
         Selection {

@@ -81,7 +81,7 @@ impl PrivateState {
 
     /// Accepts what `apply` has changed in `scope`, by the listings of `after`, the run that follows
     /// it. Under `on_unmanaged = "accept"`, that is all that differs.
-    pub fn after_listing_changes(
+    pub(super) fn after_listing_changes(
         self,
         apply: &FinishedRun,
         after: &FinishedRun,
@@ -122,7 +122,11 @@ impl PrivateState {
 
     /// Notes which paths the tasks of `apply` have changed on `hosts`, which could not be listed after
     /// it. The next apply that is listed there accepts those paths.
-    pub fn with_written_paths(mut self, apply: &FinishedRun, hosts: &[&HostName]) -> PrivateState {
+    pub(super) fn with_written_paths(
+        mut self,
+        apply: &FinishedRun,
+        hosts: &[&HostName],
+    ) -> PrivateState {
         for name in hosts {
             let outcomes = apply.trace.hosts.get(*name).into_iter().flat_map(|host| &host.outcomes);
             let items = outcomes.filter(|task| !task.delegated).flat_map(|task| &*task.items);
@@ -135,7 +139,11 @@ impl PrivateState {
     }
 
     /// Accepts what is newly watched or tracked, and judges the listings of `run` as a refresh would.
-    pub fn after_listing_new_roots(self, run: &FinishedRun, policy: &Policy) -> PrivateState {
+    pub(super) fn after_listing_new_roots(
+        self,
+        run: &FinishedRun,
+        policy: &Policy,
+    ) -> PrivateState {
         let state =
             self.with_first_sight_of(run, policy).with_accepted(policy, |name, accepted| {
                 watch::with_new_roots(

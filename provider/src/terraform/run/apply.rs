@@ -7,7 +7,7 @@ use super::{RunResource, attributes, details, notices, terminal, unmanaged};
 use crate::model::config::Policy;
 use crate::model::run::outcome::ApplyOutcome;
 use crate::model::state::assessment::assess;
-use crate::model::state::decision::{PlannedAction, decide};
+use crate::model::state::decision::{Plan, decide};
 use crate::model::state::outputs;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
@@ -26,11 +26,11 @@ impl RunResource {
             // No refresh has looked at the clock yet.
             private = private.at_time(&new.policy, jiff::Timestamp::now());
         }
-        let action = decide(&old, &new, &private);
+        let plan = decide(&old, &new, &private);
         let engine = self.provider.engine()?;
         let listed_before = attributes::blind_spots(&private);
         let (mut private, mut outcome) =
-            engine.apply(&new, private, &action, &terminal::narrator(&new)).await;
+            engine.apply(&new, private, &plan, &terminal::narrator(&new)).await;
         if prior.is_null() && !outcome.succeeded() {
             // Any state at all would be tainted, and so destroyed before the retry.
             let diagnostics = diagnostics::of_run(outcome);
@@ -39,7 +39,7 @@ impl RunResource {
 
         let mut actual = actual_attributes(prior, &new.policy, &private, &outcome);
         if outcome.succeeded() {
-            let outputs = outputs_after(prior, &action, &private, &outcome);
+            let outputs = outputs_after(prior, &plan, &private, &outcome);
             actual.set("outputs", Value::dynamic(&outputs));
             let planned = change.wanted.get("outputs");
             let is_unplanned =
@@ -124,10 +124,10 @@ fn actual_attributes(
     actual
 }
 
-/// What has been published once `action` has succeeded.
+/// What has been published once `plan` has succeeded.
 fn outputs_after(
     prior: &Value,
-    action: &PlannedAction,
+    plan: &Plan,
     private: &PrivateState,
     outcome: &ApplyOutcome,
 ) -> Json {
@@ -137,7 +137,7 @@ fn outputs_after(
         (None, stored) => stored.to_plain(),
     };
     let published = outcome.last_run.as_ref().and_then(|run| run.outputs.as_ref());
-    match (published, action.scope()) {
+    match (published, plan.scope()) {
         (Some(published), Some(scope)) => outputs::merged(&earlier, published, scope),
         _ => earlier,
     }

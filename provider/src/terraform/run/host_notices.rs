@@ -4,20 +4,16 @@ use std::collections::BTreeSet;
 
 use crate::model::config::Config;
 use crate::model::hosts::membership::{self, Membership};
-use crate::model::state::decision::{self, PlannedAction};
+use crate::model::state::decision::{self, Plan};
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{first_lines, list};
 
 const MOST_LINES: usize = 20;
 
-/// Says why `action` leaves out hosts that are not held.
-pub fn left_out(
-    config: &Config,
-    action: &PlannedAction,
-    private: &PrivateState,
-) -> Option<Problem> {
-    let hosts = decision::left_out(action, &config.policy, private);
+/// Says why `plan` leaves out hosts that are not held.
+pub fn left_out(config: &Config, plan: &Plan, private: &PrivateState) -> Option<Problem> {
+    let hosts = decision::left_out(plan, &config.policy, private);
     if hosts.is_empty() {
         return None;
     }
@@ -28,12 +24,8 @@ pub fn left_out(
 }
 
 /// Says why a repair of the drifted hosts runs on others too.
-pub fn suppliers(
-    config: &Config,
-    action: &PlannedAction,
-    private: &PrivateState,
-) -> Option<Problem> {
-    let hosts = decision::suppliers(action, &config.policy, private);
+pub fn suppliers(config: &Config, plan: &Plan, private: &PrivateState) -> Option<Problem> {
+    let hosts = decision::suppliers(plan, &config.policy, private);
     if hosts.is_empty() {
         return None;
     }

@@ -8,7 +8,7 @@ use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
 use crate::model::drift::probes::Hint;
 use crate::model::state::assessment::{Assessment, assess};
-use crate::model::state::decision::{self, PlannedAction};
+use crate::model::state::decision::{self, Plan};
 use crate::model::state::inputs::edits::Edits;
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
@@ -196,14 +196,10 @@ fn dropped_hosts(config: &Config, private: &PrivateState) -> Option<Problem> {
     Some(Problem::new(format!("{} no longer targets {hosts}", playbook_name(config)), detail))
 }
 
-/// Names the edits that `ignore_drift` hides, and that `action` overwrites since it is no repair there.
-pub fn overwritten(
-    config: &Config,
-    action: &PlannedAction,
-    private: &PrivateState,
-) -> Option<Problem> {
-    let (policy, scope) = (&config.policy, action.scope()?);
-    let repaired = decision::only_repaired(action, policy, private);
+/// Names the edits that `ignore_drift` hides, and that `plan` overwrites since it is no repair there.
+pub fn overwritten(config: &Config, plan: &Plan, private: &PrivateState) -> Option<Problem> {
+    let (policy, scope) = (&config.policy, plan.scope()?);
+    let repaired = decision::only_repaired(plan, policy, private);
     let mut hosts = BTreeMap::<_, BTreeMap<String, DiffTexts>>::new();
     for (name, seen) in &private.observation.hosts {
         let is_deployed = scope.includes(name) && !repaired.includes(name);

@@ -5,7 +5,7 @@ use proto::{Change, Instance, InstanceResponse, Presence, Value};
 use super::{RunResource, attributes, command, host_notices, notices, preview, schema, unmanaged};
 use crate::model::config::Config;
 use crate::model::hosts::rebuilds::rebuilt;
-use crate::model::state::decision::{PlannedAction, decide, deploy_scope};
+use crate::model::state::decision::{Plan, decide, deploy_scope};
 use crate::model::state::inputs::edits::Edits;
 use crate::model::state::plan::{self, PlannedDigest, PlannedHostState};
 use crate::model::state::private::PrivateState;
@@ -101,7 +101,7 @@ impl Planner<'_> {
     /// An unknown argument may turn out to have its old value. Only what holds either way can be
     /// promised.
     fn state_with_unknown_arguments(&self) -> Result<Value, Problem> {
-        let deploy = PlannedAction::Deploy(deploy_scope(&self.new.policy, &self.private));
+        let deploy = Plan::deploy(deploy_scope(&self.new.policy, &self.private));
         let if_changed = self.state_after(&deploy, &self.new)?;
         let same = Config { run: self.old.run.clone(), ..self.new.clone() };
         let if_same = self.state_after(&decide(&self.old, &same, &self.private), &same)?;
@@ -113,9 +113,9 @@ impl Planner<'_> {
         Ok(self.with_unknown(if_changed.clone(), is_open))
     }
 
-    /// The planned state if `action` is what takes the resource to `config`.
-    fn state_after(&self, action: &PlannedAction, config: &Config) -> Result<Value, Problem> {
-        let forecast = plan::forecast(&self.old, config, action, &self.private);
+    /// The planned state if `plan` is what takes the resource to `config`.
+    fn state_after(&self, plan: &Plan, config: &Config) -> Result<Value, Problem> {
+        let forecast = plan::forecast(&self.old, config, plan, &self.private);
         let after = &forecast.assessment;
         let mut state = self.change.wanted.clone();
         attributes::set_assessment(&mut state, after, &forecast.private);
@@ -131,7 +131,7 @@ impl Planner<'_> {
         if let Some(outputs) = &self.private.outputs.unplanned {
             state.set("outputs", Value::dynamic(outputs));
         }
-        if let PlannedAction::Deploy(_) = action {
+        if plan.is_deploy() {
             state.set("source_digest", self.source_digest(config)?);
         }
         Ok(self.with_unknown(state, |name| forecast.unknown_attributes.contains(&name)))
@@ -168,21 +168,21 @@ impl Planner<'_> {
         let mut warnings = notices::policy(&self.new, &self.private);
         warnings.extend(notices::rebuild(&rebuilt));
         warnings.extend(notices::idle_holds(&self.new, &self.private));
-        let action = decide(&self.old, &self.new, &self.private);
+        let plan = decide(&self.old, &self.new, &self.private);
         if all_known(wanted, &schema::policy()) {
             warnings.extend(unmanaged::dropped(&self.old, &self.new, &self.private));
-            warnings.extend(notices::overwritten(&self.new, &action, &self.private));
-            warnings.extend(host_notices::left_out(&self.new, &action, &self.private));
-            warnings.extend(host_notices::suppliers(&self.new, &action, &self.private));
+            warnings.extend(notices::overwritten(&self.new, &plan, &self.private));
+            warnings.extend(host_notices::left_out(&self.new, &plan, &self.private));
+            warnings.extend(host_notices::suppliers(&self.new, &plan, &self.private));
         }
         if !matches!(hosts, Value::Unknown) {
             warnings.extend(host_notices::dependents(&self.old, &self.new, &self.private));
         }
-        if action == PlannedAction::SaveUnchecked {
+        if plan.lacks_check {
             warnings.push(notices::nothing_checked(&self.new));
         }
         let all_is_known = wanted.is_known() && configured.unknown_arguments.is_empty();
-        if all_is_known && plan::wants_preview(&self.old, &self.new, &action, &self.private) {
+        if all_is_known && plan::wants_preview(&self.old, &self.new, &plan, &self.private) {
             let seen = configured.engine.preview(&self.new, &self.private).await;
             warnings.push(preview::warning(&self.new, &seen, prior.state.get("id").as_str()));
         }

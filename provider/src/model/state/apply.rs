@@ -1,0 +1,340 @@
+//! How an apply changes private state.
+//!
+//! Each run of an apply needs the state that the run before it left, such as its pins. So the state
+//! goes through stages, each a type of its own, and only [`after_apply`] gives it back to be stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+
+use super::decision::{Look, Plan};
+use super::inputs::edits::AppliedInputs;
+use super::private::{AppliedHost, PrivateState};
+use crate::model::config::{Config, HostKeyChecking, Policy};
+use crate::model::drift::baseline::LearnedBaselines;
+use crate::model::drift::evidence::Evidence;
+use crate::model::drift::findings::Finding;
+use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Unknown};
+use crate::model::drift::{baseline, coverage};
+use crate::model::hosts::needs::Needs;
+use crate::model::hosts::pins::{self, Pins};
+use crate::model::hosts::scope::Scope;
+use crate::model::hosts::targets::Targets;
+use crate::model::run::endings::HostEnding;
+use crate::model::run::failure;
+use crate::model::run::finished::FinishedRun;
+use crate::model::run::outcome::ApplyOutcome;
+use crate::model::run::trace::{HostTrace, Trace};
+use crate::model::support::names::HostName;
+use crate::model::support::problem::Problem;
+
+const NEVER_APPLIED: &str = "it is held, and the playbook has never run there";
+
+/// Private state at one stage of an apply. Any stage can be read as a [`PrivateState`].
+pub struct Applying<Stage>(PrivateState, Stage);
+
+pub struct BeforePlaybook;
+pub struct BeforeCheck;
+pub struct AfterCheck;
+
+/// Returns the state to store, whether or not the apply of `plan` has succeeded.
+pub fn after_apply(
+    Applying(mut state, AfterCheck): Applying<AfterCheck>,
+    plan: &Plan,
+    outcome: &ApplyOutcome,
+    policy: &Policy,
+) -> PrivateState {
+    if outcome.last_run.is_some() {
+        state.shown_warnings = outcome.ansible_warnings.digests();
+        state.shown_warnings.extend(outcome.advice.digests());
+    }
+    match &outcome.error {
+        Some(_) if outcome.is_refusal => state,
+        Some(error) => state.after_failure(outcome, error),
+        None => {
+            let state = state.after_success(plan, policy).with_standing(outcome, policy);
+            state.with_unknown_hosts(&outcome.unknown_hosts)
+        }
+    }
+}
+
+impl Applying<BeforePlaybook> {
+    /// `fresh_key` is used only if the resource has no key yet.
+    pub fn start(mut state: PrivateState, config: &Config, fresh_key: String) -> Self {
+        if state.key().is_none() {
+            state.key = fresh_key;
+        }
+        if config.credentials.ssh.host_key_checking == Some(HostKeyChecking::Off) {
+            state.pins.clear();
+        }
+        Applying(state, BeforePlaybook)
+    }
+
+    /// Forgets the machines that were removed or replaced, and notes where the containers are.
+    pub fn with_targets(self, targets: &Targets) -> Self {
+        let mut state = self.0.without_removed_hosts(targets);
+        pins::prune(&mut state.pins, targets);
+        state.addresses = targets
+            .iter()
+            .filter_map(|(name, target)| Some((name.clone(), target.container_address.clone()?)))
+            .collect();
+        Applying(state, BeforePlaybook)
+    }
+
+    /// Skips to the end, for an apply that runs no task. `pins` are those of a run that got no further
+    /// than connecting.
+    pub fn without_playbook(self, pins: Option<Pins>) -> Applying<AfterCheck> {
+        Applying(self.0.with_pins(pins), AfterCheck)
+    }
+
+    /// Notes the hosts that the playbook finished on, and the handlers that they are owed.
+    pub fn after_playbook(
+        self,
+        apply: &FinishedRun,
+        outcome: &ApplyOutcome,
+        targets: &Targets,
+        scope: &Scope,
+    ) -> Applying<BeforeCheck> {
+        let state = self.0.with_pins(Some(apply.pins.clone())).with_debts_after(&apply.trace);
+        let state = match outcome.succeeded() {
+            true => state.after_whole_run(&apply.trace, targets, scope),
+            false => state.after_partial_run(&apply.trace, targets),
+        };
+        Applying(state, BeforeCheck)
+    }
+}
+
+impl Applying<BeforeCheck> {
+    pub fn without_check(self) -> Applying<AfterCheck> {
+        Applying(self.0, AfterCheck)
+    }
+
+    /// Learns the baselines of the hosts in `scope` from the check that follows an apply to them, and
+    /// accepts what the apply has changed in their listings.
+    pub fn after_check(
+        self,
+        apply: &FinishedRun,
+        check: &FinishedRun,
+        scope: &Scope,
+        policy: &Policy,
+    ) -> Applying<AfterCheck> {
+        let mut state = self.0.with_pins(Some(check.pins.clone()));
+        let learned = baseline::learn(&apply.trace, check, scope, policy, &state.salt());
+        state.needs = if scope.is_everything() {
+            Needs::of_whole_apply(&apply.trace)
+        } else {
+            state.needs.with_apply(&apply.trace)
+        };
+        // A check of some hosts says nothing of the blind spots of the others.
+        if scope.is_everything() && !learned.baselines.is_empty() {
+            state = state.without_blind_spots();
+        }
+        let state = state.with_learned(learned).with_needs_of(check, scope);
+        Applying(state.after_listing_changes(apply, check, scope, policy), AfterCheck)
+    }
+}
+
+impl Applying<AfterCheck> {
+    /// Accepts what `apply` has changed in `scope`, which only the extra run `listing` has listed.
+    pub fn after_listing(
+        self,
+        apply: &FinishedRun,
+        listing: &FinishedRun,
+        scope: &Scope,
+        policy: &Policy,
+    ) -> Self {
+        Applying(self.0.after_listing_changes(apply, listing, scope, policy), AfterCheck)
+    }
+
+    /// Notes the paths that `apply` has written on `hosts`, which could not be listed at all.
+    pub fn with_unlisted(self, apply: &FinishedRun, hosts: &[&HostName]) -> Self {
+        Applying(self.0.with_written_paths(apply, hosts), AfterCheck)
+    }
+
+    pub fn with_inputs(self, inputs: AppliedInputs) -> Self {
+        Applying(self.0.with_inputs(inputs), AfterCheck)
+    }
+}
+
+impl<Stage> Deref for Applying<Stage> {
+    type Target = PrivateState;
+
+    fn deref(&self) -> &PrivateState {
+        &self.0
+    }
+}
+
+impl PrivateState {
+    /// Takes in what the `run` of `look` has listed and checked.
+    pub fn after_look(self, look: &Look, run: &FinishedRun, policy: &Policy) -> PrivateState {
+        let state = self.after_listing_new_roots(run, policy);
+        if look.relearns { state.after_trying_probes(run, policy) } else { state }
+    }
+
+    /// Returns the state that `plan` leaves if it succeeds. Planning calls this too, to tell what the
+    /// attributes will be.
+    pub fn after_success(mut self, plan: &Plan, policy: &Policy) -> PrivateState {
+        self.observation.redact(policy);
+        if let Some(scope) = plan.scope() {
+            self.failure = None;
+            self.edits.clear();
+            self.observation.failure = None;
+            self.observation.obstacle = None;
+            let hosts = std::mem::take(&mut self.observation.hosts).into_iter();
+            let (mut before, left_out): (BTreeMap<_, _>, _) =
+                hosts.partition(|(name, _)| scope.includes(name));
+            self.observation.hosts = left_out;
+            for name in self.hosts.keys().filter(|name| scope.includes(name)) {
+                let applied = HostResult::Judged(Evidence::of_apply());
+                let seen = before.remove(name).unwrap_or(applied.clone().into());
+                self.observation.insert(name, seen.after_run(policy, applied));
+            }
+            self.behind.retain(|name| !scope.includes(name));
+        }
+        if let Some(scope) = plan.scope().filter(|_| plan.is_deploy()) {
+            self.behind.extend(scope.except.iter().cloned());
+            for name in scope.except.iter().filter(|name| !self.hosts.contains_key(*name)) {
+                let unknown = Unknown { since_apply: true, ..Unknown::new(NEVER_APPLIED.into()) };
+                let seen = self.observation.hosts.entry(name.clone());
+                seen.or_insert_with(|| HostResult::Unknown(unknown).into());
+            }
+        }
+        self
+    }
+
+    /// Brings baselines and blind spots up to date with a check that had new `probes`.
+    fn after_trying_probes(self, check: &FinishedRun, policy: &Policy) -> PrivateState {
+        let learned = baseline::relearn(check, &self, policy);
+        let is_whole = self.hosts.keys().all(|name| learned.baselines.contains_key(name));
+        let state = if is_whole { self.without_blind_spots() } else { self };
+        // A probe can make a value one that a bystander gives.
+        let checked =
+            Scope { only: Some(check.trace.hosts.keys().cloned().collect()), ..Scope::default() };
+        state.with_learned(learned).with_needs_of(check, &checked)
+    }
+
+    fn with_needs_of(mut self, check: &FinishedRun, scope: &Scope) -> PrivateState {
+        let coverage = coverage::account(&check.trace, None);
+        self.needs = self.needs.with_check(&check.trace, &coverage, scope.is_everything());
+        self
+    }
+
+    fn without_blind_spots(mut self) -> PrivateState {
+        self.blind_spots.clear();
+        self.new_blind_spots.clear();
+        self
+    }
+
+    fn with_learned(mut self, learned: LearnedBaselines) -> PrivateState {
+        self.blind_spots.extend(learned.blind_spots);
+        for (name, baseline) in learned.baselines {
+            self.hosts.entry(name).or_default().baseline = Some(baseline);
+        }
+        self
+    }
+
+    /// Puts the standing findings after an apply in place of those before it.
+    fn with_standing(mut self, outcome: &ApplyOutcome, policy: &Policy) -> PrivateState {
+        if outcome.last_run.is_none() {
+            return self;
+        }
+        // The hosts that were checked get other changes, since their accepted listings have changed.
+        self = self.with_changes_in_observation();
+        for (name, seen) in &mut self.observation.hosts {
+            if !seen.is_drifted(name, policy) {
+                seen.changes.clear();
+            }
+        }
+        let mut checked = outcome.checked.clone();
+        checked.hosts.values_mut().for_each(|seen| {
+            *seen = seen.clone().after_run(policy, HostResult::Judged(Evidence::of_apply()))
+        });
+        checked.trim(policy);
+        for (name, mut seen) in checked.hosts {
+            let Some(before) = self.observation.hosts.get_mut(&name) else { continue };
+            Finding::keep_attributions(&mut seen.findings, &before.findings);
+            *before = seen;
+        }
+        self.with_changes_shared()
+    }
+
+    fn with_unknown_hosts(mut self, hosts: &BTreeMap<HostName, Unknown>) -> PrivateState {
+        for (name, unknown) in hosts {
+            self.observation.insert(name, HostResult::Unknown(unknown.clone()).into());
+        }
+        self
+    }
+
+    fn after_failure(mut self, outcome: &ApplyOutcome, error: &Problem) -> PrivateState {
+        let mut stops = BTreeMap::new();
+        if let Some(run) = &outcome.last_run {
+            let total = failure::tasks_in_all(&run.hosts);
+            for (name, host) in &run.hosts {
+                if let Some(stop) = &host.stop {
+                    stops.insert(name.clone(), stop.describe(total));
+                }
+            }
+        }
+        if stops.is_empty() {
+            stops.insert(ALL_HOSTS.into(), error.summary.clone());
+        }
+        self.failure = Some(stops);
+        self.observation = Observation::default();
+        self.edits.clear();
+        self
+    }
+
+    fn with_debts_after(mut self, apply: &Trace) -> PrivateState {
+        for (name, host) in &apply.hosts {
+            self.debts.extend(host.debts.clone().map(|debts| (name.clone(), debts)));
+        }
+        self.debts.retain(|_, debts| !debts.is_empty());
+        self
+    }
+
+    /// A host in `scope` that no play targets any longer is forgotten.
+    fn after_whole_run(mut self, apply: &Trace, targets: &Targets, scope: &Scope) -> PrivateState {
+        if let Some(inventory) = &apply.inventory {
+            self.hosts.retain(|name, _| {
+                let exists = *name == "localhost" || inventory.hosts.contains_key(name);
+                apply.hosts.contains_key(name) || (exists && !scope.includes(name))
+            });
+        }
+        self.debts.retain(|name, _| apply.hosts.contains_key(name) || !scope.includes(name));
+        let applied =
+            apply.hosts.iter().map(|(name, host)| (name, newly_applied(name, host, targets)));
+        self.with_applied(applied.collect())
+    }
+
+    /// No check follows a failure, so the old baseline is still the best guess for the same machine.
+    fn after_partial_run(self, apply: &Trace, targets: &Targets) -> PrivateState {
+        let finished =
+            apply.endings().filter(|(.., ending)| matches!(ending, HostEnding::Finished));
+        let applied = finished.map(|(name, host, _)| (name, newly_applied(name, host, targets)));
+        let new = applied.filter(|(name, host)| !self.is_same_machine(name, host)).collect();
+        self.with_applied(new)
+    }
+
+    /// What was accepted on a machine stays with that machine.
+    fn with_applied(mut self, applied: Vec<(&HostName, AppliedHost)>) -> PrivateState {
+        let mut replaced = BTreeSet::new();
+        for (name, host) in applied {
+            if !self.is_same_machine(name, &host) {
+                replaced.insert(name.clone());
+            }
+            self.hosts.insert(name.clone(), host);
+        }
+        self.without_listings_of(&replaced)
+    }
+
+    fn is_same_machine(&self, name: &HostName, host: &AppliedHost) -> bool {
+        self.hosts.get(name).is_some_and(|known| known.identity == host.identity)
+    }
+}
+
+fn newly_applied(name: &str, host: &HostTrace, targets: &Targets) -> AppliedHost {
+    AppliedHost {
+        identity: targets.get(name).map(|target| target.identity.clone()),
+        escalates: host.used_become(),
+        ..AppliedHost::default()
+    }
+}
