@@ -62,7 +62,7 @@ impl Monitor {
         })?;
         let playbook = &request.playbook.path;
         let label = playbook.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let first_name = request.private.inputs.first_playbook_name.as_ref();
+        let first_name = request.private.applied.inputs.first_playbook_name.as_ref();
         let trace = Trace::new(playbook.parent().unwrap_or(playbook).to_owned());
         let mut monitor = Monitor {
             trace: trace.with_renamed_playbook(&label, first_name),

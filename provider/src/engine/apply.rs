@@ -43,7 +43,7 @@ impl Engine {
         let mut job = Job::new(self, config);
         job.applied = match plan.run {
             Some(_) => decision::only_repaired(plan, policy, &private),
-            None => decision::applied_hosts(policy, &private, &private.edits),
+            None => decision::applied_hosts(policy, &private, &private.observed.edits),
         };
         let is_new = private.key().is_none();
 
@@ -163,7 +163,7 @@ impl Driver<'_> {
         let outcome = outcome.with_lock_conflict(lost_lock).with_warnings(recap);
         if outcome.succeeded() {
             let runs: Vec<_> = run.iter().chain(&check).map(|run| &run.trace).collect();
-            let earlier = state.inputs.without_gone(&state.edits);
+            let earlier = state.applied.inputs.without_gone(&state.observed.edits);
             state = state.with_inputs(self.applied_inputs(&runs, &earlier, scope));
         }
         (state, outcome)
@@ -183,7 +183,7 @@ impl Driver<'_> {
         let problem = match self.unless_refused(check).await {
             Ok(check) => locks::conflict(&check.trace).or_else(|| {
                 let now = verdict::judge(&check, &scope, private, policy).observation;
-                stale::refusal(&private.observation, now, applied, policy)
+                stale::refusal(&private.observed.check, now, applied, policy)
             }),
             Err(problem) => Some(problem),
         };
@@ -211,7 +211,8 @@ impl Driver<'_> {
         let lost: BTreeSet<_> =
             endings.filter(|(.., ending)| ending.is_a_loss()).map(|(name, ..)| name).collect();
         let touched = apply.trace.hosts.iter().filter(|(name, host)| {
-            private.hosts.contains_key(*name) && (host.answered() || is_listed(Some(apply), name))
+            private.applied.hosts.contains_key(*name)
+                && (host.answered() || is_listed(Some(apply), name))
         });
         let mut unlisted: Vec<_> = touched.map(|(name, _)| name).collect();
         unlisted.retain(|name| !is_listed(check, name));
@@ -265,7 +266,7 @@ impl Driver<'_> {
             let recorded = RecordedRun { run: &check, verdict: &verdict, scope, completeness };
             fast.record(self, &recorded, &private);
             outcome.advice = fast.advice();
-            let untold = fast.advice().except(&private.shown_warnings);
+            let untold = fast.advice().except(&private.applied.shown_warnings);
             let playbook = self.job.config.run.playbook_name();
             outcome.warnings.extend(untold.warning(&playbook, &self.job.mask));
         }

@@ -31,7 +31,8 @@ impl Checkout {
 
     /// A saved plan keeps private state, so its apply knows the built files on any machine.
     pub fn with_builds_in(&self, private: PrivateState) -> PrivateState {
-        let inputs = AppliedInputs { built: self.inputs.built.clone(), ..private.inputs.clone() };
+        let inputs =
+            AppliedInputs { built: self.inputs.built.clone(), ..private.applied.inputs.clone() };
         private.with_inputs(inputs)
     }
 }

@@ -202,7 +202,7 @@ impl Driver<'_> {
         let may_write = self.job.applied.and(applied);
         let mut request = self.request(Purpose::Check, scope, private, &private.pins);
         request.applied = &may_write;
-        let known = private.hosts.keys().chain(self.targets.keys());
+        let known = private.applied.hosts.keys().chain(self.targets.keys());
         let hosts = known.filter(|name| applied.includes(name)).cloned().collect();
         let patience = self.job.config.policy.timeouts.lock;
         request.lock =

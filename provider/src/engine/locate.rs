@@ -17,7 +17,7 @@ const CONCURRENT_LOOKUPS: usize = 16;
 impl Job<'_> {
     pub async fn locate(&self, private: &PrivateState) -> Located {
         let lookups = self.config.run.hosts().map(|(name, host)| {
-            let last_address = private.addresses.get(name);
+            let last_address = private.applied.addresses.get(name);
             async move { (name, host, self.find(name, host, last_address).await) }.boxed()
         });
         let mut lookups = stream::iter(lookups.collect_vec()).buffered(CONCURRENT_LOOKUPS);
@@ -27,7 +27,7 @@ impl Job<'_> {
             let target = found.unwrap_or_else(|problem| {
                 let why = Absence::LookupFailed(format!("{}. {}", problem.summary, problem.detail));
                 located.failures.insert(name.clone(), problem);
-                Target::absent(host, why, private.addresses.get(name))
+                Target::absent(host, why, private.applied.addresses.get(name))
             });
             located.targets.insert(name.clone(), target);
         }

@@ -48,9 +48,9 @@ impl Engine {
     ) -> Refreshed {
         let private = private.at_time(&config.policy, Timestamp::now());
         let config = &mut config.clone();
-        config.policy.end_rules(&private.expired);
-        let mut job = Job::new(self, &self.in_this_checkout(config, &private.inputs));
-        let mut checkout = self.checkout(config, &private.inputs);
+        config.policy.end_rules(&private.observed.expired);
+        let mut job = Job::new(self, &self.in_this_checkout(config, &private.applied.inputs));
+        let mut checkout = self.checkout(config, &private.applied.inputs);
         job.applied = decision::applied_hosts(&config.policy, &private, &checkout.edits);
         let mut result = match without_check(&config.policy, &private, obstacle) {
             Some(result) => result,
@@ -58,7 +58,9 @@ impl Engine {
         };
         let private = checkout.with_builds_in(private);
         let playbook = config.run.playbook_name();
-        result.warnings.extend(result.ansible_warnings.besides(&private.shown_warnings, &playbook));
+        result
+            .warnings
+            .extend(result.ansible_warnings.besides(&private.applied.shown_warnings, &playbook));
         let (inventory, warnings) = (result.inventory.take(), std::mem::take(&mut result.warnings));
         let private = private.after_refresh(&config.policy, checkout.edits, result);
         Refreshed { inventory, warnings, private: job.attribute(private).await }
@@ -82,7 +84,7 @@ impl Job<'_> {
     async fn attribute(&self, private: PrivateState) -> PrivateState {
         let policy = &self.config.policy;
         let questions =
-            policy.attribution.then(|| attribution::questions(&private.observation, policy));
+            policy.attribution.then(|| attribution::questions(&private.observed.check, policy));
         let Some(questions) = questions.filter(|by_host| !by_host.is_empty()) else {
             return private;
         };

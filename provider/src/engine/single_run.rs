@@ -19,7 +19,7 @@ impl Engine {
         private: &PrivateState,
         narrator: &Narrator,
     ) -> ApplyOutcome {
-        let config = &self.in_this_checkout(config, &private.inputs);
+        let config = &self.in_this_checkout(config, &private.applied.inputs);
         let locate =
             |run: &RunArguments, path: &str| Paths::new(&self.terraform_folder, run).resolve(path);
         let replaced: Hosts = {

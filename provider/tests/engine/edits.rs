@@ -29,7 +29,7 @@ fn applied_using(resource: &mut Resource, files: &[(&str, &str)]) {
 }
 
 fn edited(resource: &Resource) -> Vec<&str> {
-    resource.private.edits.keys().map(String::as_str).collect()
+    resource.private.observed.edits.keys().map(String::as_str).collect()
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn an_upgrade_shows_no_edit_though_other_names_count_now() {
     applied_using(&mut resource, &[("role", "roles/app"), ("list", "home")]);
     // The release stored the same, and the manifest too.
     let manifest = "roles/app/files/.terragrunt-source-manifest".to_owned();
-    resource.private.inputs.snapshot.insert(manifest, "00ff".to_owned().into());
+    resource.private.applied.inputs.snapshot.insert(manifest, "00ff".to_owned().into());
 
     let now = [("read", "roles/app/templates/.terraformrc.j2"), ("list all", "home")];
     resource.expect_events(using(&resource, "baseline", &now));
@@ -202,7 +202,10 @@ fn an_edit_explains_nothing_on_a_host_that_did_not_read_it() {
         events[1]["file"]["hosts"] = json!(Vec::from_iter(reader));
         resource.expect_events(events);
         assert_eq!(resource.refresh().drifted.contains("node1"), !is_explained, "{name}");
-        assert_eq!(resource.private.observation.hosts["node1"].is_outdated, is_explained, "{name}");
+        assert_eq!(
+            resource.private.observed.check.hosts["node1"].is_outdated, is_explained,
+            "{name}"
+        );
     }
 }
 

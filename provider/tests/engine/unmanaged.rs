@@ -44,7 +44,7 @@ fn findings(resource: &mut Resource, root: &str, files: &[&str]) -> Vec<String> 
     expect(resource, &["baseline"], root, files);
     resource.refresh();
     resource.history();
-    let findings = resource.private.observation.hosts["node2"].findings.iter();
+    let findings = resource.private.observed.check.hosts["node2"].findings.iter();
     findings.filter_map(|finding| Some(finding.path.as_ref()?.to_string())).collect()
 }
 
@@ -155,7 +155,7 @@ fn an_upgrade_accepts_once_what_the_earlier_release_did_not_see() {
     let mut resource = watching("/w/*", &[]);
     let host = |name: &str, watched: Json| {
         let marks = &resource.private.baseline(name).unwrap().marks;
-        let identity = &resource.private.hosts[name].identity;
+        let identity = &resource.private.applied.hosts[name].identity;
         json!({"identity": identity, "baseline": {"marks": marks, "has_coverage": true}, "watched": watched})
     };
     let hosts = json!({

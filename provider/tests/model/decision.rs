@@ -27,8 +27,8 @@ fn judged() -> HostObservation {
 fn troubled() -> PrivateState {
     let mut private = PrivateState::default();
     let findings = vec![change(FindingKind::Change, "Write")];
-    private.observation.insert("drifted", HostObservation { findings, ..judged() });
-    private.observation.insert("dead", HostObservation::unknown("refused"));
+    private.observed.check.insert("drifted", HostObservation { findings, ..judged() });
+    private.observed.check.insert("dead", HostObservation::unknown("refused"));
     private
 }
 
@@ -72,14 +72,14 @@ fn the_policy_picks_the_hosts_to_repair() {
 #[test]
 fn status_is_the_first_that_holds() {
     let mut private = troubled();
-    private.failure = Some(Default::default());
-    private.edits.insert("site.yml".into(), FileState::Gone);
+    private.applied.failure = Some(Default::default());
+    private.observed.edits.insert("site.yml".into(), FileState::Gone);
     type Mend = fn(&mut PrivateState);
     let steps: [(ResourceStatus, Mend); 5] = [
-        (ResourceStatus::Failed, |private| private.failure = None),
-        (ResourceStatus::Outdated, |private| private.edits.clear()),
-        (ResourceStatus::Drifted, |private| _ = private.observation.hosts.remove("drifted")),
-        (ResourceStatus::Unknown, |private| private.observation.hosts.clear()),
+        (ResourceStatus::Failed, |private| private.applied.failure = None),
+        (ResourceStatus::Outdated, |private| private.observed.edits.clear()),
+        (ResourceStatus::Drifted, |private| _ = private.observed.check.hosts.remove("drifted")),
+        (ResourceStatus::Unknown, |private| private.observed.check.hosts.clear()),
         (ResourceStatus::InSync, |_| {}),
     ];
     for (expected, mend) in steps {

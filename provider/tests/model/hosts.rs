@@ -66,7 +66,7 @@ fn a_deleted_machine_is_recognised_by_id_name_or_address() {
 #[test]
 fn a_new_resource_replaces_only_one_with_its_teardown_or_its_plays() {
     let private = |key: &str| -> PrivateState {
-        serde_json::from_value(json!({"key": key, "hosts": {"a": {}}})).unwrap()
+        serde_json::from_value(json!({"key": key, "applied": {"hosts": {"a": {}}}})).unwrap()
     };
     let locate = |run: &RunArguments, path: &str| {
         Path::new(run.working_directory.as_deref().unwrap_or_default()).join(path)

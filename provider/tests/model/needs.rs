@@ -177,11 +177,12 @@ fn a_check_forgets_a_need_that_an_edit_has_removed() {
 #[test]
 fn a_repair_of_the_drifted_hosts_takes_along_those_whose_real_run_they_need() {
     let mut private = PrivateState::default();
-    private.needs = learned(&[sets("db", "command", &["token"]), reads("lb", "db", "token")]);
+    private.applied.needs =
+        learned(&[sets("db", "command", &["token"]), reads("lb", "db", "token")]);
     let judged: HostObservation =
         serde_json::from_value(json!({"result": {"judged": null}})).unwrap();
     let findings = vec![Finding::new(FindingKind::Change, "template", None, DiffTexts::default())];
-    private.observation.insert("lb", HostObservation { findings, ..judged });
+    private.observed.check.insert("lb", HostObservation { findings, ..judged });
     let repaired = |arguments: Json| {
         let config = Config::parse(&arguments).unwrap();
         decide(&config, &config, &private).scope().and_then(|scope| scope.only.clone())
@@ -198,10 +199,11 @@ fn a_host_that_waits_for_another_is_left_out_only_along_with_it() {
     let config = Config::parse(&json!({"on_unreachable": "warn"})).unwrap();
     let left_out = |db: HostObservation| {
         let mut private = PrivateState::default();
-        private.needs = learned(&[sets("db", "stat", &["port"]), reads("lb", "db", "port")]);
-        private.behind = hosts(&["app"]);
-        private.observation.insert("db", db);
-        private.observation.insert("lb", serde_json::from_value(waiting.clone()).unwrap());
+        private.applied.needs =
+            learned(&[sets("db", "stat", &["port"]), reads("lb", "db", "port")]);
+        private.applied.behind = hosts(&["app"]);
+        private.observed.check.insert("db", db);
+        private.observed.check.insert("lb", serde_json::from_value(waiting.clone()).unwrap());
         decide(&config, &config, &private).scope().unwrap().except.clone()
     };
 

@@ -68,7 +68,7 @@ fn after_playbook(
 
 fn refreshed(mut private: PrivateState, lines: &[String]) -> PrivateState {
     let policy = Policy { diff: true, ..Policy::default() };
-    private.observation = judge(&run(lines), &Scope::default(), &private, &policy).observation;
+    private.observed.check = judge(&run(lines), &Scope::default(), &private, &policy).observation;
     private
 }
 
@@ -133,7 +133,7 @@ fn a_host_that_is_owed_a_handler_is_drifted_until_an_apply_has_run_it() {
 
         let apply = run(&lines(release, "apply"));
         let paid = after_playbook(private, &apply, &ApplyOutcome::default());
-        assert!(paid.debts.is_empty(), "{release}");
+        assert!(paid.applied.debts.is_empty(), "{release}");
     }
 }
 
@@ -226,6 +226,7 @@ fn doubt_reaches_each_task_that_depends_on_a_root_and_no_other() {
     for release in RELEASES {
         let private = applied_by(release, ["coverage-apply", "coverage-baseline"]);
         let mut listed: Vec<_> = private
+            .applied
             .blind_spots
             .iter()
             .map(|it| (&*it.task, it.root.as_ref().map(|root| &*root.task)))
@@ -250,7 +251,7 @@ fn a_result_that_is_lost_or_misread_makes_its_host_unknown() {
         for index in (0..whole.len()).filter(|index| of_a_task(&whole[*index])) {
             let mut lacking = whole.clone();
             lacking.remove(index);
-            let seen = refreshed(private.clone(), &lacking).observation;
+            let seen = refreshed(private.clone(), &lacking).observed.check;
             assert_eq!(seen.unknown().count(), 1, "{release}: {}", whole[index]);
         }
 

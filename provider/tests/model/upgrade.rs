@@ -26,12 +26,15 @@ fn upgraded(version: u32, seen: Json) -> PrivateState {
 fn version_1_keeps_each_result_and_each_renamed_value() {
     let private = upgraded(1, json!({"b": {"unknown": {"why": "no answer", "standing": true}}}));
 
-    assert!(private.observation.hosts["a"].is_clean("a", &Policy::default()));
-    let unknown = private.observation.hosts["b"].why_unknown().unwrap();
+    assert!(private.observed.check.hosts["a"].is_clean("a", &Policy::default()));
+    let unknown = private.observed.check.hosts["b"].why_unknown().unwrap();
     assert_eq!((&*unknown.why, unknown.since_apply), ("no answer", true));
     assert!(private.baseline("a").unwrap().check_is_cut_short);
-    assert_eq!(private.blind_spots.first().unwrap().reason, BlindSpotReason::DependsOnRoot);
-    assert_eq!(private.inputs.dependencies.first().unwrap().absolute_path, Some("/x".into()));
+    assert_eq!(private.applied.blind_spots.first().unwrap().reason, BlindSpotReason::DependsOnRoot);
+    assert_eq!(
+        private.applied.inputs.dependencies.first().unwrap().absolute_path,
+        Some("/x".into())
+    );
 }
 
 #[test]
@@ -43,8 +46,8 @@ fn version_2_keeps_a_standing_finding_and_the_form_of_an_older_baseline() {
     let private = upgraded(2, json!({"a": {"findings": [finding], "result": {"judged": null}}}));
 
     let policy = Policy { watch: vec!["/w".into()], ..Policy::default() };
-    assert!(private.observation.hosts["a"].has_standing("a", &policy));
-    assert!(!private.observation.hosts.contains_key("b"));
+    assert!(private.observed.check.hosts["a"].has_standing("a", &policy));
+    assert!(!private.observed.check.hosts.contains_key("b"));
     let baseline = private.baseline("a").unwrap();
     assert_eq!(baseline.form, MarkForm::Unsalted);
     assert!(baseline.records(SignalKind::Skipped) && !baseline.records(SignalKind::WouldRun));

@@ -32,6 +32,6 @@ pub fn settings(request: &RunRequest) -> Option<DebtSettings> {
     Some(DebtSettings {
         owners: vec![by_key.unwrap_or(by_arguments.clone()), by_arguments],
         playbook: name,
-        owed: if is_destroy { Default::default() } else { private.debts.clone() },
+        owed: if is_destroy { Default::default() } else { private.applied.debts.clone() },
     })
 }

@@ -189,7 +189,7 @@ impl RunPlan {
                     ..request.files.clone()
                 },
                 arguments: request.config.run.clone(),
-                earlier_inputs: request.private.inputs.dependencies.clone(),
+                earlier_inputs: request.private.applied.inputs.dependencies.clone(),
             },
             requirements_file: project.requirements_file.clone(),
             search_paths: toolchain
@@ -292,8 +292,8 @@ fn settings<'a>(
             take_part: request.has_bystanders,
             down: selection::down(request.targets, request.private),
             held: decision::held(policy, request.private),
-            values: request.private.needs.sources.clone(),
-            has_run_once: request.private.needs.has_run_once,
+            values: request.private.applied.needs.sources.clone(),
+            has_run_once: request.private.applied.needs.has_run_once,
         });
         let wait = policy.timeouts.connect;
         settings.reach = Some(ReachSettings {
@@ -305,7 +305,7 @@ fn settings<'a>(
         // The run needs a route to each host, and the run before it has done the waiting.
         settings.reach = Some(ReachSettings::default());
     }
-    let has_accepted = !request.private.hosts.is_empty();
+    let has_accepted = !request.private.applied.hosts.is_empty();
     if looks_at_hosts
         || (request.purpose == Purpose::Apply && policy.keeps_unmanaged() && has_accepted)
     {
@@ -314,7 +314,7 @@ fn settings<'a>(
         settings.track = policy.kinds().into_iter().map(Into::into).collect();
     }
     if request.purpose == Purpose::Attribute {
-        settings.questions = attribution::questions(&request.private.observation, policy);
+        settings.questions = attribution::questions(&request.private.observed.check, policy);
     }
     if !policy.roots().is_empty() || policy.attribution {
         settings.become_hosts = request.private.escalating_hosts();

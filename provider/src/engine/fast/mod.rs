@@ -167,7 +167,7 @@ impl<'a> FastCheck<'a> {
     pub fn new_advice(&mut self, needless: &[&Fallback], private: &PrivateState) -> Advice {
         let false_alarms = self.recording.false_alarms.after(needless);
         let advice = Advice::of(needless.iter().copied().chain(&false_alarms.lasting()));
-        let advice = advice.except(&private.shown_warnings).except(&self.recording.told);
+        let advice = advice.except(&private.applied.shown_warnings).except(&self.recording.told);
         if !advice.is_empty() || false_alarms != self.recording.false_alarms {
             self.recording.false_alarms = false_alarms;
             self.recording.told.extend(advice.digests());
@@ -272,7 +272,7 @@ impl<'a> FastCheck<'a> {
             project: Project {
                 files: job.files.clone(),
                 arguments: job.config.run.clone(),
-                earlier_inputs: private.inputs.dependencies.clone(),
+                earlier_inputs: private.applied.inputs.dependencies.clone(),
             },
             resource: private.salt().into(),
         }

@@ -115,16 +115,20 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
     let trace = &check.trace;
     let salt = private.salt();
     let coverage = coverage::account(trace, None);
-    let failing =
-        private.blind_spots.iter().filter(|spot| spot.reason == BlindSpotReason::FailsInCheck);
+    let failing = private
+        .applied
+        .blind_spots
+        .iter()
+        .filter(|spot| spot.reason == BlindSpotReason::FailsInCheck);
     let failed_only_in_check: HashSet<_> = failing.map(|spot| &spot.task).collect();
 
-    let baselines = private.hosts.values().filter_map(|host| host.baseline.as_ref());
+    let baselines = private.applied.hosts.values().filter_map(|host| host.baseline.as_ref());
     let fresh: Vec<_> =
         baselines.filter(|known| known.was_learned_with_probes_of(policy)).collect();
 
     for (name, checked, ending) in usable_hosts(trace, trace.endings()) {
-        let findings = private.observation.hosts.get(name).map_or(&[][..], |seen| &seen.findings);
+        let findings =
+            private.observed.check.hosts.get(name).map_or(&[][..], |seen| &seen.findings);
         let Some(earlier) = private.baseline(name) else { continue };
         let mut baseline =
             Baseline { marks: BTreeSet::new(), probes: probes_digest(policy), ..earlier.clone() };
@@ -147,7 +151,7 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
         learned.blind_spots.extend(coverage[name].complete(listed));
         learned.baselines.insert(name.clone(), baseline);
     }
-    learned.keep_what_only_the_apply_saw(&private.blind_spots, trace);
+    learned.keep_what_only_the_apply_saw(&private.applied.blind_spots, trace);
     learned
 }
 
@@ -165,8 +169,9 @@ pub fn warn_if_missing(
     why: &BTreeMap<HostName, Unknown>,
     private: &PrivateState,
 ) -> Option<Problem> {
-    let lacks_one =
-        |name: &&HostName| private.hosts.get(*name).is_some_and(|host| host.baseline.is_none());
+    let lacks_one = |name: &&HostName| {
+        private.applied.hosts.get(*name).is_some_and(|host| host.baseline.is_none())
+    };
     let hosts: Vec<_> = apply.hosts.keys().filter(lacks_one).collect();
     let first = hosts.first()?;
     let why = why.get(*first).map_or("It could not look at them.", |unknown| &unknown.why);

@@ -66,8 +66,8 @@ fn unplanned(
     let listed: HashSet<_> = planned.all_blind_spots().into_iter().map(|it| &it.task).collect();
     let mut news = BTreeMap::new();
     for (name, changes) in changes {
-        let Some(seen) = planned.observation.hosts.get(*name) else { continue };
-        if !tells_every_change(seen) || planned.behind.contains(*name) {
+        let Some(seen) = planned.observed.check.hosts.get(*name) else { continue };
+        if !tells_every_change(seen) || planned.applied.behind.contains(*name) {
             continue;
         }
         let is_news = |change: &&Change| {

@@ -47,9 +47,9 @@ pub fn judge(
     let trace = &check.trace;
     let coverage = coverage::account(trace, None);
     let salt = private.salt();
-    let listed: HashSet<_> = private.blind_spots.iter().map(|spot| &spot.task).collect();
+    let listed: HashSet<_> = private.applied.blind_spots.iter().map(|spot| &spot.task).collect();
 
-    let needs = private.needs.clone().with_check(trace, &coverage, scope.is_everything());
+    let needs = private.applied.needs.clone().with_check(trace, &coverage, scope.is_everything());
     let unmet = needs.unmet(&unavailable(trace, scope));
 
     let held = decision::held(policy, private);
@@ -75,12 +75,12 @@ pub fn judge(
             check,
             policy,
             salt: &salt,
-            accepted: private.hosts.contains_key(name).then(|| private.accepted(name)),
+            accepted: private.applied.hosts.contains_key(name).then(|| private.accepted(name)),
             changes: BTreeMap::new(),
             first_sight: private.has_incomplete_listings(name).then(FirstSight::default),
             baseline,
             coverage: &coverage[name],
-            debts: private.debts.get(name).map_or(&[], Vec::as_slice),
+            debts: private.applied.debts.get(name).map_or(&[], Vec::as_slice),
             is_held: held.contains(name),
             is_past_baseline: false,
             findings: Vec::new(),
@@ -88,7 +88,7 @@ pub fn judge(
             blind_spots: BTreeSet::new(),
         };
         let (mut seen, mut blind_spots) = judge.judge(name, host, ending);
-        private.inputs.built.excuse_staging(&mut seen.findings, host, trace);
+        private.applied.inputs.built.excuse_staging(&mut seen.findings, host, trace);
         if seen.needs_repair(name, policy) && !private.is_of_query {
             // The host shows as drifted anyway, and its repair would remove most of these blind spots.
             blind_spots.clear();
@@ -101,7 +101,7 @@ pub fn judge(
 
     // After an orderly run, a host that no play targets has left the inventory.
     let was_orderly = trace.is_complete() && !trace.has_stopped_hosts();
-    let unseen = private.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
+    let unseen = private.applied.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
     for name in unseen.filter(|name| scope.includes(name)) {
         let result = match not_reached(private.baseline(name)) {
             unknown if unknown.since_apply || !was_orderly => HostResult::Unknown(unknown),

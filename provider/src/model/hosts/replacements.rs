@@ -92,7 +92,7 @@ fn machines<'a>(
     config: &'a Config,
     private: &'a PrivateState,
 ) -> impl Iterator<Item = (&'a HostName, Machine)> {
-    private.hosts.iter().map(|(name, applied)| {
+    private.applied.hosts.iter().map(|(name, applied)| {
         let declared = config.run.hosts.as_ref().and_then(|hosts| hosts.get(name));
         // With none of these, its name is all that says where it is.
         let is_identified = declared.is_some_and(|it| {

@@ -25,7 +25,7 @@ impl<'a> HostInputs<'a> {
 
     /// The hosts that are declared, or that an apply has finished on.
     pub fn known_hosts(&self) -> impl Iterator<Item = &'a HostName> + use<'a> {
-        self.private.hosts.keys().merge(self.targets.keys()).dedup()
+        self.private.applied.hosts.keys().merge(self.targets.keys()).dedup()
     }
 
     /// The arguments and the targets of `host` and of `others`.
@@ -39,7 +39,7 @@ impl<'a> HostInputs<'a> {
 
     /// What the host's tasks were judged against.
     pub fn baseline(&self, host: &str) -> Digest {
-        let applied = self.private.hosts.get(host);
+        let applied = self.private.applied.hosts.get(host);
         digest([json!(applied.map(|it| (&it.identity, it.escalates, &it.baseline))).to_string()])
     }
 

@@ -200,7 +200,9 @@ impl Replayed {
     /// Adds these hosts to the verdict on the rest.
     pub fn join(self, mut verdict: Verdict, private: &PrivateState) -> Verdict {
         if self.has_clean_hosts() {
-            verdict.blind_spots.extend(self.blind_spots.difference(&private.blind_spots).cloned());
+            verdict
+                .blind_spots
+                .extend(self.blind_spots.difference(&private.applied.blind_spots).cloned());
         }
         for (name, seen) in self.clean.into_iter().chain(self.lost) {
             verdict.observation.insert(&name, seen);

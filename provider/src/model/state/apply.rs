@@ -44,8 +44,8 @@ pub fn after_apply(
     policy: &Policy,
 ) -> PrivateState {
     if outcome.last_run.is_some() {
-        state.shown_warnings = outcome.ansible_warnings.digests();
-        state.shown_warnings.extend(outcome.advice.digests());
+        state.applied.shown_warnings = outcome.ansible_warnings.digests();
+        state.applied.shown_warnings.extend(outcome.advice.digests());
     }
     match &outcome.error {
         Some(_) if outcome.is_refusal => state,
@@ -73,7 +73,7 @@ impl Applying<BeforePlaybook> {
     pub fn with_targets(self, targets: &Targets) -> Self {
         let mut state = self.0.without_removed_hosts(targets);
         pins::prune(&mut state.pins, targets);
-        state.addresses = targets
+        state.applied.addresses = targets
             .iter()
             .filter_map(|(name, target)| Some((name.clone(), target.container_address.clone()?)))
             .collect();
@@ -119,10 +119,10 @@ impl Applying<BeforeCheck> {
     ) -> Applying<AfterCheck> {
         let mut state = self.0.with_pins(Some(check.pins.clone()));
         let learned = baseline::learn(&apply.trace, check, scope, policy, &state.salt());
-        state.needs = if scope.is_everything() {
+        state.applied.needs = if scope.is_everything() {
             Needs::of_whole_apply(&apply.trace)
         } else {
-            state.needs.with_apply(&apply.trace)
+            state.applied.needs.with_apply(&apply.trace)
         };
         // A check of some hosts says nothing of the blind spots of the others.
         if scope.is_everything() && !learned.baselines.is_empty() {
@@ -173,28 +173,28 @@ impl PrivateState {
     /// Returns the state that `plan` leaves if it succeeds. Planning calls this too, to tell what the
     /// attributes will be.
     pub fn after_success(mut self, plan: &Plan, policy: &Policy) -> PrivateState {
-        self.observation.redact(policy);
+        self.observed.check.redact(policy);
         if let Some(scope) = plan.scope() {
-            self.failure = None;
-            self.edits.clear();
-            self.observation.failure = None;
-            self.observation.obstacle = None;
-            let hosts = std::mem::take(&mut self.observation.hosts).into_iter();
+            self.applied.failure = None;
+            self.observed.edits.clear();
+            self.observed.check.failure = None;
+            self.observed.check.obstacle = None;
+            let hosts = std::mem::take(&mut self.observed.check.hosts).into_iter();
             let (mut before, left_out): (BTreeMap<_, _>, _) =
                 hosts.partition(|(name, _)| scope.includes(name));
-            self.observation.hosts = left_out;
-            for name in self.hosts.keys().filter(|name| scope.includes(name)) {
+            self.observed.check.hosts = left_out;
+            for name in self.applied.hosts.keys().filter(|name| scope.includes(name)) {
                 let applied = HostResult::Judged(Evidence::of_apply());
                 let seen = before.remove(name).unwrap_or(applied.clone().into());
-                self.observation.insert(name, seen.after_run(policy, applied));
+                self.observed.check.insert(name, seen.after_run(policy, applied));
             }
-            self.behind.retain(|name| !scope.includes(name));
+            self.applied.behind.retain(|name| !scope.includes(name));
         }
         if let Some(scope) = plan.scope().filter(|_| plan.is_deploy()) {
-            self.behind.extend(scope.except.iter().cloned());
-            for name in scope.except.iter().filter(|name| !self.hosts.contains_key(*name)) {
+            self.applied.behind.extend(scope.except.iter().cloned());
+            for name in scope.except.iter().filter(|name| !self.applied.hosts.contains_key(*name)) {
                 let unknown = Unknown { since_apply: true, ..Unknown::new(NEVER_APPLIED.into()) };
-                let seen = self.observation.hosts.entry(name.clone());
+                let seen = self.observed.check.hosts.entry(name.clone());
                 seen.or_insert_with(|| HostResult::Unknown(unknown).into());
             }
         }
@@ -204,7 +204,7 @@ impl PrivateState {
     /// Brings baselines and blind spots up to date with a check that had new `probes`.
     fn after_trying_probes(self, check: &FinishedRun, policy: &Policy) -> PrivateState {
         let learned = baseline::relearn(check, &self, policy);
-        let is_whole = self.hosts.keys().all(|name| learned.baselines.contains_key(name));
+        let is_whole = self.applied.hosts.keys().all(|name| learned.baselines.contains_key(name));
         let state = if is_whole { self.without_blind_spots() } else { self };
         // A probe can make a value one that a bystander gives.
         let checked =
@@ -214,20 +214,21 @@ impl PrivateState {
 
     fn with_needs_of(mut self, check: &FinishedRun, scope: &Scope) -> PrivateState {
         let coverage = coverage::account(&check.trace, None);
-        self.needs = self.needs.with_check(&check.trace, &coverage, scope.is_everything());
+        self.applied.needs =
+            self.applied.needs.with_check(&check.trace, &coverage, scope.is_everything());
         self
     }
 
     fn without_blind_spots(mut self) -> PrivateState {
-        self.blind_spots.clear();
-        self.new_blind_spots.clear();
+        self.applied.blind_spots.clear();
+        self.observed.blind_spots.clear();
         self
     }
 
     fn with_learned(mut self, learned: LearnedBaselines) -> PrivateState {
-        self.blind_spots.extend(learned.blind_spots);
+        self.applied.blind_spots.extend(learned.blind_spots);
         for (name, baseline) in learned.baselines {
-            self.hosts.entry(name).or_default().baseline = Some(baseline);
+            self.applied.hosts.entry(name).or_default().baseline = Some(baseline);
         }
         self
     }
@@ -239,7 +240,7 @@ impl PrivateState {
         }
         // The hosts that were checked get other changes, since their accepted listings have changed.
         self = self.with_changes_in_observation();
-        for (name, seen) in &mut self.observation.hosts {
+        for (name, seen) in &mut self.observed.check.hosts {
             if !seen.is_drifted(name, policy) {
                 seen.changes.clear();
             }
@@ -250,7 +251,7 @@ impl PrivateState {
         });
         checked.trim(policy);
         for (name, mut seen) in checked.hosts {
-            let Some(before) = self.observation.hosts.get_mut(&name) else { continue };
+            let Some(before) = self.observed.check.hosts.get_mut(&name) else { continue };
             Finding::keep_attributions(&mut seen.findings, &before.findings);
             *before = seen;
         }
@@ -259,7 +260,7 @@ impl PrivateState {
 
     fn with_unknown_hosts(mut self, hosts: &BTreeMap<HostName, Unknown>) -> PrivateState {
         for (name, unknown) in hosts {
-            self.observation.insert(name, HostResult::Unknown(unknown.clone()).into());
+            self.observed.check.insert(name, HostResult::Unknown(unknown.clone()).into());
         }
         self
     }
@@ -277,29 +278,31 @@ impl PrivateState {
         if stops.is_empty() {
             stops.insert(ALL_HOSTS.into(), error.summary.clone());
         }
-        self.failure = Some(stops);
-        self.observation = Observation::default();
-        self.edits.clear();
+        self.applied.failure = Some(stops);
+        self.observed.check = Observation::default();
+        self.observed.edits.clear();
         self
     }
 
     fn with_debts_after(mut self, apply: &Trace) -> PrivateState {
         for (name, host) in &apply.hosts {
-            self.debts.extend(host.debts.clone().map(|debts| (name.clone(), debts)));
+            self.applied.debts.extend(host.debts.clone().map(|debts| (name.clone(), debts)));
         }
-        self.debts.retain(|_, debts| !debts.is_empty());
+        self.applied.debts.retain(|_, debts| !debts.is_empty());
         self
     }
 
     /// A host in `scope` that no play targets any longer is forgotten.
     fn after_whole_run(mut self, apply: &Trace, targets: &Targets, scope: &Scope) -> PrivateState {
         if let Some(inventory) = &apply.inventory {
-            self.hosts.retain(|name, _| {
+            self.applied.hosts.retain(|name, _| {
                 let exists = *name == "localhost" || inventory.hosts.contains_key(name);
                 apply.hosts.contains_key(name) || (exists && !scope.includes(name))
             });
         }
-        self.debts.retain(|name, _| apply.hosts.contains_key(name) || !scope.includes(name));
+        self.applied
+            .debts
+            .retain(|name, _| apply.hosts.contains_key(name) || !scope.includes(name));
         let applied =
             apply.hosts.iter().map(|(name, host)| (name, newly_applied(name, host, targets)));
         self.with_applied(applied.collect())
@@ -321,13 +324,13 @@ impl PrivateState {
             if !self.is_same_machine(name, &host) {
                 replaced.insert(name.clone());
             }
-            self.hosts.insert(name.clone(), host);
+            self.applied.hosts.insert(name.clone(), host);
         }
         self.without_listings_of(&replaced)
     }
 
     fn is_same_machine(&self, name: &HostName, host: &AppliedHost) -> bool {
-        self.hosts.get(name).is_some_and(|known| known.identity == host.identity)
+        self.applied.hosts.get(name).is_some_and(|known| known.identity == host.identity)
     }
 }
 

@@ -30,25 +30,25 @@ pub enum ResourceStatus {
 
 pub fn assess(policy: &Policy, private: &PrivateState) -> Assessment {
     let is_checked = policy.on_drift != Reaction::Ignore;
-    let seen = if is_checked { &private.observation } else { &Observation::default() };
+    let seen = if is_checked { &private.observed.check } else { &Observation::default() };
     let drifted = seen.drifted(policy);
 
-    let is_behind = || !private.behind.is_subset(&deploy_scope(policy, private).except);
+    let is_behind = || !private.applied.behind.is_subset(&deploy_scope(policy, private).except);
 
-    let status = if private.failure.is_some() {
+    let status = if private.applied.failure.is_some() {
         ResourceStatus::Failed
-    } else if !private.edits.is_empty() || is_behind() {
+    } else if !private.observed.edits.is_empty() || is_behind() {
         ResourceStatus::Outdated
     } else if !drifted.is_empty() {
         ResourceStatus::Drifted
-    } else if !is_checked || !seen.covers(private.hosts.keys()) {
+    } else if !is_checked || !seen.covers(private.applied.hosts.keys()) {
         ResourceStatus::Unknown
     } else {
         ResourceStatus::InSync
     };
 
     let mut texts = seen.texts(policy);
-    for (host, how_far) in private.failure.iter().flatten() {
+    for (host, how_far) in private.applied.failure.iter().flatten() {
         let entry = DiffTexts { observed: how_far.clone(), wanted: String::new() };
         texts.entry(host.clone()).or_default().insert(LAST_APPLY.to_owned(), entry);
     }

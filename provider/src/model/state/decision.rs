@@ -48,8 +48,8 @@ pub struct Look {
 /// files that `new` names.
 pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     let policy = &new.policy;
-    let is_same_run = old.run.is_same_but_for_paths(&new.run) && private.edits.is_empty();
-    if !is_same_run || private.failure.is_some() {
+    let is_same_run = old.run.is_same_but_for_paths(&new.run) && private.observed.edits.is_empty();
+    if !is_same_run || private.applied.failure.is_some() {
         return Plan::deploy(deploy_scope(policy, private));
     }
     if let Some(scope) = repair_scope(policy, private) {
@@ -62,14 +62,16 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     let needs_listing = policy.watches_more_than(&old.policy)
         || (policy.plans_for_unmanaged() && private.awaits_first_listing(policy));
     let look = (relearns || needs_listing).then(|| Look { hosts: Scope::default(), relearns });
-    let lacks_check = look.is_none() && private.observation.obstacle == Some(Obstacle::MissingFile);
+    let lacks_check =
+        look.is_none() && private.observed.check.obstacle == Some(Obstacle::MissingFile);
     Plan { run: None, look, lacks_check }
 }
 
 /// A plan has no clock, so a hold is in force until a refresh has seen it expire.
 pub fn held(policy: &Policy, private: &PrivateState) -> BTreeSet<HostName> {
-    let has_expired =
-        |hold: &Hold| hold.until.as_ref().is_some_and(|until| private.expired.contains(until));
+    let has_expired = |hold: &Hold| {
+        hold.until.as_ref().is_some_and(|until| private.observed.expired.contains(until))
+    };
     let in_force = policy.hold.iter().filter(|(_, hold)| !has_expired(hold));
     in_force.map(|(name, _)| name.clone()).collect()
 }
@@ -77,9 +79,9 @@ pub fn held(policy: &Policy, private: &PrivateState) -> BTreeSet<HostName> {
 /// Returns the hosts that have had the stored playbook and arguments, and that are not held. Only
 /// there does a run of those repeat what was applied. `edits` are those of the playbook's files.
 pub fn applied_hosts(policy: &Policy, private: &PrivateState, edits: &Edits) -> Scope {
-    let is_applied = edits.is_empty() && private.failure.is_none();
-    let known = private.hosts.keys().filter(|_| is_applied).cloned();
-    Scope { only: Some(known.collect()), except: &held(policy, private) | &private.behind }
+    let is_applied = edits.is_empty() && private.applied.failure.is_none();
+    let known = private.applied.hosts.keys().filter(|_| is_applied).cloned();
+    Scope { only: Some(known.collect()), except: &held(policy, private) | &private.applied.behind }
 }
 
 /// Returns the hosts on which `plan` leaves alone what `ignore_drift` matches.
@@ -87,8 +89,8 @@ pub fn only_repaired(plan: &Plan, policy: &Policy, private: &PrivateState) -> Sc
     if !plan.is_repair() {
         return Scope::no_host();
     }
-    let mut scope = applied_hosts(policy, private, &private.edits);
-    let hosts = private.observation.hosts.iter();
+    let mut scope = applied_hosts(policy, private, &private.observed.edits);
+    let hosts = private.observed.check.hosts.iter();
     let new_machines = hosts.filter(|(_, seen)| seen.result == HostResult::NewMachine);
     scope.except.extend(new_machines.map(|(name, _)| name.clone()));
     scope
@@ -156,13 +158,16 @@ impl Plan {
     /// A run learns new `watch`, `track` and `probes` only on its own hosts, so others may need one.
     pub fn look_after_run(&self, policy: &Policy, private: &PrivateState) -> Option<Look> {
         let Some(applied) = self.scope() else { return self.look.clone() };
-        let down = private.observation.down();
+        let down = private.observed.check.down();
         let is_left_out = |name: &HostName| {
             policy.on_drift != Reaction::Ignore && !applied.includes(name) && !down.contains(name)
         };
-        let lacks_probes = private.hosts.keys().filter(|name| is_left_out(name)).any(|name| {
-            private.baseline(name).is_some_and(|known| !known.was_learned_with_probes_of(policy))
-        });
+        let lacks_probes =
+            private.applied.hosts.keys().filter(|name| is_left_out(name)).any(|name| {
+                private
+                    .baseline(name)
+                    .is_some_and(|known| !known.was_learned_with_probes_of(policy))
+            });
         let mut unlisted = private.unlisted_hosts(policy);
         unlisted.retain(is_left_out);
         if lacks_probes {
@@ -181,7 +186,7 @@ impl Plan {
 
 /// Where the unchanged playbook has to run again, if anywhere.
 fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
-    let seen = &private.observation;
+    let seen = &private.observed.check;
     let mut except = passed_over_by_repair(policy, private);
     except.extend(unmet_needs(&except, policy, private).into_keys());
     let needed = &in_need_of_repair(policy, private) - &except;
@@ -192,7 +197,7 @@ fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
     } else if needed.is_empty() {
         None
     } else if policy.remediate == Remediate::Drifted || policy.on_drift != Reaction::Update {
-        let hosts = &private.needs.with_suppliers(needed) - &except;
+        let hosts = &private.applied.needs.with_suppliers(needed) - &except;
         Some(Scope { only: Some(hosts), except: BTreeSet::new() })
     } else {
         Some(Scope { only: None, except })
@@ -200,9 +205,9 @@ fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
 }
 
 fn in_need_of_repair(policy: &Policy, private: &PrivateState) -> Hosts {
-    let mut needed = private.behind.clone();
+    let mut needed = private.applied.behind.clone();
     if policy.on_drift == Reaction::Update {
-        needed.extend(private.observation.in_need_of_repair(policy));
+        needed.extend(private.observed.check.in_need_of_repair(policy));
     }
     if retries_unknown(policy) {
         needed.extend(newly_unknown(private).map(|(name, _)| name.clone()));
@@ -231,9 +236,9 @@ fn unmet_needs(
     if passed_over.is_empty() {
         return BTreeMap::new();
     }
-    let down = passed_over & &private.observation.down();
+    let down = passed_over & &private.observed.check.down();
     let unavailable = Unavailable { down, held: held(policy, private), ..Unavailable::default() };
-    private.needs.unmet(&unavailable)
+    private.applied.needs.unmet(&unavailable)
 }
 
 fn retries_unknown(policy: &Policy) -> bool {
@@ -241,5 +246,5 @@ fn retries_unknown(policy: &Policy) -> bool {
 }
 
 fn newly_unknown(private: &PrivateState) -> impl Iterator<Item = (&HostName, &Unknown)> {
-    private.observation.unknown().filter(|(_, unknown)| !unknown.since_apply)
+    private.observed.check.unknown().filter(|(_, unknown)| !unknown.since_apply)
 }

@@ -84,7 +84,7 @@ fn unknown_attributes(
     plan: &Plan,
     private: &PrivateState,
 ) -> Vec<&'static str> {
-    let seen = &private.observation;
+    let seen = &private.observed.check;
     // Plain drift is mended on the same machines by the same tasks. Keeping the other attributes
     // known keeps the plan down to the drift.
     let is_plain_repair = plan.is_repair() && new.probes == old.probes && seen.is_plain_drift();
@@ -106,8 +106,8 @@ fn unknown_attributes(
         if is_new {
             names.push("inventory");
         }
-        let catches_up = private.behind.iter().any(|name| scope.includes(name));
-        if is_new || catches_up || private.outputs.vary {
+        let catches_up = private.applied.behind.iter().any(|name| scope.includes(name));
+        if is_new || catches_up || private.applied.outputs.vary {
             names.push("outputs");
         }
         if seen.obstacle == Some(Obstacle::LockedVault) {
@@ -141,7 +141,7 @@ fn unknown_attributes(
 /// a held host does not.
 fn has_finding_to_plan_for(policy: &Policy, private: &PrivateState) -> bool {
     let held = held(policy, private);
-    let mut hosts = private.observation.hosts.iter().filter(|(name, _)| !held.contains(*name));
+    let mut hosts = private.observed.check.hosts.iter().filter(|(name, _)| !held.contains(*name));
     policy.plans_for_unmanaged() && hosts.any(|(name, seen)| seen.has_standing(name, policy))
 }
 
@@ -155,15 +155,15 @@ pub fn source_digest(
 ) -> Result<PlannedDigest, Problem> {
     let is_same_playbook = new.run.playbook_path() == old.run.playbook_path();
     let (applied, present) = match playbook {
-        Ok(file) => (private.inputs.snapshot.get(&file.name), file.state),
+        Ok(file) => (private.applied.inputs.snapshot.get(&file.name), file.state),
         // `destroy` plans first, and must get past a playbook that is gone. The refresh warned.
         Err(_) if is_same_playbook => (None, FileState::Gone),
         Err(problem) => return Err(problem),
     };
-    if applied.is_some() && is_same_playbook && private.edits.is_empty() {
+    if applied.is_some() && is_same_playbook && private.observed.edits.is_empty() {
         return Ok(PlannedDigest::Kept);
     }
-    let edits = private.edits.iter().flat_map(|(name, state)| [name, state.as_str()]);
+    let edits = private.observed.edits.iter().flat_map(|(name, state)| [name, state.as_str()]);
     Ok(PlannedDigest::New(digest(edits.chain([applied.unwrap_or(&present).as_str()]))))
 }
 

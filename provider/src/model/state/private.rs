@@ -28,6 +28,18 @@ pub struct PrivateState {
     /// See [`PrivateState::key`]. It is stored as empty until there is one.
     pub(super) key: String,
     pub pins: Pins,
+    pub applied: Applied,
+    pub observed: Observed,
+    /// Marks the state of a query, whose one check has no apply before or after it. Such a state is
+    /// never stored.
+    #[serde(skip)]
+    pub is_of_query: bool,
+}
+
+/// What the applies so far have done and learned. Checks are judged against this.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Applied {
     /// The hosts that an apply has finished on.
     pub hosts: BTreeMap<HostName, AppliedHost>,
     /// What was accepted of `watch` and `track`.
@@ -49,18 +61,18 @@ pub struct PrivateState {
     pub outputs: OutputHistory,
     /// The digests of Ansible's warnings and of the advice in the last apply, which a refresh does not repeat.
     pub shown_warnings: BTreeSet<Digest>,
+}
 
-    /// It serves one check, which no apply goes before or after. Such a state is never stored.
-    #[serde(skip)]
-    pub is_of_query: bool,
-
-    // The rest is what the last refresh saw.
-    pub observation: Observation,
+/// What the last refresh saw.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Observed {
+    pub check: Observation,
     /// By root, the changes behind the unmanaged findings, for `accept_unmanaged`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) unaccepted: BTreeMap<String, Fleet<Option<String>>>,
     /// The blind spots beyond those of the last apply.
-    pub new_blind_spots: BTreeSet<BlindSpot>,
+    pub blind_spots: BTreeSet<BlindSpot>,
     pub edits: Edits,
     /// The `until` values of `hold` and `ignore_drift` that had passed.
     pub expired: BTreeSet<String>,
@@ -119,9 +131,10 @@ impl PrivateState {
     /// Stands in for a private state that was lost, which counts as a failed apply. `pinned_keys`
     /// is the attribute of that name.
     pub fn salvaged(pinned_keys: &str, why: &str) -> PrivateState {
+        let failure = Some([(ALL_HOSTS.into(), why.to_owned())].into());
         PrivateState {
             pins: pinned_keys.lines().map(Into::into).collect(),
-            failure: Some([(ALL_HOSTS.into(), why.to_owned())].into()),
+            applied: Applied { failure, ..Applied::default() },
             ..PrivateState::default()
         }
     }
@@ -131,7 +144,7 @@ impl PrivateState {
         if self.key().is_some() {
             return None;
         }
-        self.failure.as_ref()?.get(ALL_HOSTS).map(String::as_str)
+        self.applied.failure.as_ref()?.get(ALL_HOSTS).map(String::as_str)
     }
 
     /// The resource's random secret, which its first apply makes. It salts the digests of watched
@@ -150,21 +163,21 @@ impl PrivateState {
         let is_same_machine = |(name, host): &(&HostName, &AppliedHost)| {
             host.identity.as_ref() == targets.get(*name).map(|target| &target.identity)
         };
-        self.hosts.iter().filter(is_same_machine).map(|(name, _)| name.clone()).collect()
+        self.applied.hosts.iter().filter(is_same_machine).map(|(name, _)| name.clone()).collect()
     }
 
     pub fn escalating_hosts(&self) -> BTreeSet<HostName> {
-        let escalating = self.hosts.iter().filter(|(_, host)| host.escalates);
+        let escalating = self.applied.hosts.iter().filter(|(_, host)| host.escalates);
         escalating.map(|(name, _)| name.clone()).collect()
     }
 
     pub fn baseline(&self, host: &str) -> Option<&Baseline> {
-        self.hosts.get(host)?.baseline.as_ref()
+        self.applied.hosts.get(host)?.baseline.as_ref()
     }
 
     /// What the attribute `unchecked` lists.
     pub fn all_blind_spots(&self) -> BTreeSet<&BlindSpot> {
-        self.blind_spots.iter().chain(&self.new_blind_spots).collect()
+        self.applied.blind_spots.iter().chain(&self.observed.blind_spots).collect()
     }
 }
 

@@ -50,7 +50,7 @@ pub fn without_check(
 
 /// A recording is of a clean check, which an edit, a failed apply or a debt has made void.
 pub fn may_use_recording(private: &PrivateState, edits: &Edits) -> bool {
-    edits.is_empty() && private.failure.is_none() && private.debts.is_empty()
+    edits.is_empty() && private.applied.failure.is_none() && private.applied.debts.is_empty()
 }
 
 impl RefreshResult {

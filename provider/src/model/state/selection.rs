@@ -55,7 +55,7 @@ impl Selection {
         let mut selection = Selection::within(scope, config, located.targets, private);
         // What a deploy runs may need anything.
         let is_repair = run.kind == ApplyKind::Repair;
-        selection.has_bystanders &= !(is_repair && private.needs.are_independent);
+        selection.has_bystanders &= !(is_repair && private.applied.needs.are_independent);
         Ok(selection)
     }
 
@@ -77,7 +77,7 @@ impl Selection {
         // A machine that is gone has nothing left to undo.
         selection.absent.retain(|name, absence| {
             let is_gone = matches!(absence, Absence::Missing | Absence::Recreated);
-            !(is_gone && private.hosts.contains_key(name))
+            !(is_gone && private.applied.hosts.contains_key(name))
         });
         Ok(selection)
     }
@@ -89,7 +89,7 @@ impl Selection {
         let held = held(&config.policy, private);
         let mut scope = Scope::default();
         let mut new = BTreeSet::new();
-        if !private.hosts.is_empty() {
+        if !private.applied.hosts.is_empty() {
             let known = private.known_hosts(&located.targets);
             scope
                 .except
@@ -141,12 +141,12 @@ impl Selection {
 /// The hosts that are not to be contacted or waited for, unless a run is meant for them.
 pub fn down(targets: &Targets, private: &PrivateState) -> BTreeSet<HostName> {
     let absent = targets.iter().filter(|(_, target)| target.absence.is_some());
-    absent.map(|(name, _)| name.clone()).chain(private.observation.down()).collect()
+    absent.map(|(name, _)| name.clone()).chain(private.observed.check.down()).collect()
 }
 
 fn with_recreated_absent(config: &Config, mut targets: Targets, private: &PrivateState) -> Targets {
     for (name, _) in config.run.hosts().filter(|(_, host)| host.container.is_some()) {
-        let applied_to = private.hosts.get(name).and_then(|host| host.identity.as_ref());
+        let applied_to = private.applied.hosts.get(name).and_then(|host| host.identity.as_ref());
         if let Some(target) = targets.get_mut(name)
             && target.absence.is_none()
             && applied_to.is_some_and(|identity| *identity != target.identity)
@@ -162,7 +162,8 @@ fn present(scope: &Scope, targets: &Targets, private: &PrivateState) -> Option<S
     let absent = targets.iter().filter(|(_, target)| target.absence.is_some());
     scope.except.extend(absent.map(|(name, _)| name.clone()));
 
-    let applied = private.hosts.iter().filter(|(name, host)| !host.was_removed(name, targets));
+    let applied =
+        private.applied.hosts.iter().filter(|(name, host)| !host.was_removed(name, targets));
     let named = scope.only.iter().flatten();
     let mut known = targets.keys().chain(applied.map(|(name, _)| name)).chain(named);
     // With nothing left out, the user's own inventories may have hosts that are not known here.
@@ -177,10 +178,10 @@ fn absent(
     targets: &Targets,
     private: &PrivateState,
 ) -> BTreeMap<HostName, Absence> {
-    let nothing_is_known = private.hosts.is_empty() || private.failure.is_some();
+    let nothing_is_known = private.applied.hosts.is_empty() || private.applied.failure.is_some();
     let would_run_on = |name: &HostName| {
-        let is_untried = nothing_is_known || !private.addresses.contains_key(name);
-        private.hosts.contains_key(name) || (is_untried && config.run.limit.is_empty())
+        let is_untried = nothing_is_known || !private.applied.addresses.contains_key(name);
+        private.applied.hosts.contains_key(name) || (is_untried && config.run.limit.is_empty())
     };
     let absence =
         |(name, target): (&HostName, &Target)| Some((name.clone(), target.absence.clone()?));

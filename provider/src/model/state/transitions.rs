@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::inputs::edits::{AppliedInputs, Edits};
-use super::private::{AppliedHost, PrivateState};
+use super::private::{Applied, AppliedHost, PrivateState};
 use super::refresh::RefreshResult;
 use crate::model::config::Policy;
 use crate::model::drift::attribution;
@@ -23,43 +23,47 @@ impl PrivateState {
         result: RefreshResult,
     ) -> PrivateState {
         let mut state = self.with_pins(result.pins).with_edits(edits);
-        state.observation = result.verdict.observation;
-        state.observation.trim(policy);
+        state.observed.check = result.verdict.observation;
+        state.observed.check.trim(policy);
         if let Some(needs) = result.verdict.needs {
-            state.needs = needs;
+            state.applied.needs = needs;
         }
         // The tasks of an edited playbook are listed once it has been applied.
-        if state.edits.is_empty() && state.failure.is_none() {
-            state.new_blind_spots = result.verdict.blind_spots;
+        if state.observed.edits.is_empty() && state.applied.failure.is_none() {
+            state.observed.blind_spots = result.verdict.blind_spots;
         }
         state.with_first_sights_accepted(policy).with_changes_shared()
     }
 
     /// `run` has asked the hosts about their findings.
     pub fn with_attributions(mut self, run: &FinishedRun) -> PrivateState {
-        attribution::add(&mut self.observation, run);
+        attribution::add(&mut self.observed.check, run);
         self
     }
 
     /// Notes which holds and rules have ended by `now`. A plan has no clock of its own.
     pub fn at_time(mut self, policy: &Policy, now: Timestamp) -> PrivateState {
-        self.expired = policy.expired_at(now);
+        self.observed.expired = policy.expired_at(now);
         self
     }
 
-    pub fn with_edits(self, edits: Edits) -> PrivateState {
-        PrivateState { edits, ..self }
+    pub fn with_edits(mut self, edits: Edits) -> PrivateState {
+        self.observed.edits = edits;
+        self
     }
 
     /// For a plan whose arguments have new paths. `edits` are those of the files there.
     pub fn with_edits_at_new_paths(mut self, edits: Edits) -> PrivateState {
         // The check has run other files, and has put its findings down to those.
-        if edits.is_empty() && !self.edits.is_empty() && self.observation.failure.is_none() {
+        if edits.is_empty()
+            && !self.observed.edits.is_empty()
+            && self.observed.check.failure.is_none()
+        {
             let why = "The files at the stored paths are not those that were applied.".to_owned();
-            self.observation = Observation::failed(why);
+            self.observed.check = Observation::failed(why);
         }
-        if edits.is_empty() && !self.edits.is_empty() {
-            self.observation.obstacle = Some(Obstacle::MissingFile);
+        if edits.is_empty() && !self.observed.edits.is_empty() {
+            self.observed.check.obstacle = Some(Obstacle::MissingFile);
         }
         self.with_edits(edits)
     }
@@ -79,23 +83,25 @@ impl PrivateState {
     /// The state that the `check` of a query is judged against: no host is new, and none has a baseline.
     pub fn for_query(check: &Trace) -> PrivateState {
         let hosts = check.hosts.keys().map(|name| (name.clone(), AppliedHost::default()));
-        PrivateState { hosts: hosts.collect(), ..PrivateState::before_query() }
+        let applied = Applied { hosts: hosts.collect(), ..Applied::default() };
+        PrivateState { applied, ..PrivateState::before_query() }
     }
 
     /// The state that a preview is judged against. It is never stored.
     pub fn without_removed_hosts(mut self, targets: &Targets) -> PrivateState {
-        self.hosts.retain(|name, host| !host.was_removed(name, targets));
+        self.applied.hosts.retain(|name, host| !host.was_removed(name, targets));
         self
     }
 
-    pub fn with_inputs(self, inputs: AppliedInputs) -> PrivateState {
-        PrivateState { inputs, ..self }
+    pub fn with_inputs(mut self, inputs: AppliedInputs) -> PrivateState {
+        self.applied.inputs = inputs;
+        self
     }
 
     /// `unplanned` are the outputs, if the attribute had to keep others to hold to the plan.
     pub fn with_outputs(mut self, unplanned: Option<Json>) -> PrivateState {
-        self.outputs.vary |= unplanned.is_some();
-        self.outputs.unplanned = unplanned;
+        self.applied.outputs.vary |= unplanned.is_some();
+        self.applied.outputs.unplanned = unplanned;
         self
     }
 }

@@ -48,30 +48,30 @@ impl AcceptedListings {
 impl PrivateState {
     /// The listings that the host is held against.
     pub fn accepted(&self, host: &str) -> Listings {
-        let roots = self.listings.by_root.iter();
+        let roots = self.applied.listings.by_root.iter();
         roots.filter_map(|(root, fleet)| Some((root.clone(), fleet.get(host)?))).collect()
     }
 
     /// Whether the host's accepted listings need a [`FirstSight`] before they can be compared.
     pub fn has_incomplete_listings(&self, host: &str) -> bool {
-        self.listings.incomplete.contains(host)
+        self.applied.listings.incomplete.contains(host)
     }
 
     /// The hosts on which a root of `policy` has never been listed.
     pub fn unlisted_hosts(&self, policy: &Policy) -> BTreeSet<HostName> {
         let roots = policy.roots();
         let is_listed = |name: &HostName, root: &str| {
-            self.listings.by_root.get(root).is_some_and(|fleet| fleet.has_host(name))
+            self.applied.listings.by_root.get(root).is_some_and(|fleet| fleet.has_host(name))
         };
-        let hosts = self.hosts.keys();
+        let hosts = self.applied.hosts.keys();
         hosts.filter(|name| !roots.iter().all(|root| is_listed(name, root))).cloned().collect()
     }
 
     /// Whether a finding is only that its root has no listing to compare with.
     pub fn awaits_first_listing(&self, policy: &Policy) -> bool {
-        self.observation.hosts.iter().any(|(name, seen)| {
+        self.observed.check.hosts.iter().any(|(name, seen)| {
             let has_entries = |root: &String| {
-                self.listings.by_root.get(root).is_some_and(|fleet| fleet.has_entries(name))
+                self.applied.listings.by_root.get(root).is_some_and(|fleet| fleet.has_entries(name))
             };
             seen.drift(name, policy).any(
                 |finding| matches!(&finding.kind, FindingKind::Watched(root) if !has_entries(root)),
@@ -91,9 +91,9 @@ impl PrivateState {
         let mut state = self.with_first_sight_of(apply, policy).with_first_sight_of(after, policy);
         let is_listed =
             |name: &HostName| scope.includes(name) && watch::of_run(after, name, policy).is_some();
-        let all = std::mem::take(&mut state.listings.written).into_iter();
+        let all = std::mem::take(&mut state.applied.listings.written).into_iter();
         let (written, unlisted): (BTreeMap<_, _>, _) = all.partition(|(name, _)| is_listed(name));
-        state.listings.written = unlisted;
+        state.applied.listings.written = unlisted;
         state.with_accepted(policy, |name, accepted| {
             let now = watch::of_run(after, name, policy).filter(|_| scope.includes(name));
             let Some(now) = now else { return accepted };
@@ -132,7 +132,7 @@ impl PrivateState {
             let items = outcomes.filter(|task| !task.delegated).flat_map(|task| &*task.items);
             let changed = items.filter(|item| item.status == TaskStatus::Changed);
             for path in changed.filter_map(|item| item.path.clone()).take(MOST_WRITTEN_PATHS) {
-                self.listings.written.entry((*name).clone()).or_default().insert(path);
+                self.applied.listings.written.entry((*name).clone()).or_default().insert(path);
             }
         }
         self
@@ -152,30 +152,31 @@ impl PrivateState {
                 )
             });
         let mut state = state.with_changes_in_observation();
-        if state.hosts.keys().all(|name| watch::of_run(run, name, policy).is_some()) {
-            state.blind_spots.retain(|blind_spot| !watch::is_label(&blind_spot.task));
-            state.new_blind_spots.retain(|blind_spot| !watch::is_label(&blind_spot.task));
+        if state.applied.hosts.keys().all(|name| watch::of_run(run, name, policy).is_some()) {
+            state.applied.blind_spots.retain(|blind_spot| !watch::is_label(&blind_spot.task));
+            state.observed.blind_spots.retain(|blind_spot| !watch::is_label(&blind_spot.task));
         }
         for (name, host) in &run.trace.hosts {
-            let now = watch::of_run(run, name, policy).filter(|_| state.hosts.contains_key(name));
+            let now =
+                watch::of_run(run, name, policy).filter(|_| state.applied.hosts.contains_key(name));
             let Some(now) = now else { continue };
-            state.blind_spots.extend(unread_watched_paths(host, policy, run));
+            state.applied.blind_spots.extend(unread_watched_paths(host, policy, run));
             let accepted = state.accepted(name);
-            let Some(seen) = state.observation.hosts.get_mut(name) else { continue };
+            let Some(seen) = state.observed.check.hosts.get_mut(name) else { continue };
             let mut findings = watch::findings(&accepted, &now, &run.mask, &policy.ignore_drift);
             Finding::keep_attributions(&mut findings, &seen.findings);
             seen.forget_unmanaged();
             seen.findings.extend(findings);
             seen.changes = watch::changes(&accepted, &now);
         }
-        state.observation.trim(policy);
+        state.observed.check.trim(policy);
         state.with_changes_shared()
     }
 
     /// Accepts just what the last refresh showed, so no host has to be asked.
     pub fn with_findings_accepted(mut self, policy: &Policy) -> PrivateState {
-        let unaccepted = std::mem::take(&mut self.unaccepted);
-        self.observation.hosts.values_mut().for_each(|seen| seen.forget_unmanaged());
+        let unaccepted = std::mem::take(&mut self.observed.unaccepted);
+        self.observed.check.hosts.values_mut().for_each(|seen| seen.forget_unmanaged());
         self.with_accepted(policy, |name, mut accepted| {
             for (root, fleet) in &unaccepted {
                 let Some(mut changes) = fleet.get(name) else { continue };
@@ -193,9 +194,10 @@ impl PrivateState {
     /// Completes the listings of an earlier release with what a refresh has seen for the first time.
     pub(super) fn with_first_sights_accepted(mut self, policy: &Policy) -> PrivateState {
         let mut sights = BTreeMap::new();
-        for (name, seen) in &mut self.observation.hosts {
+        for (name, seen) in &mut self.observed.check.hosts {
             // A replay gives that of its recording again.
-            let sight = seen.first_sight.take().filter(|_| self.listings.incomplete.contains(name));
+            let sight =
+                seen.first_sight.take().filter(|_| self.applied.listings.incomplete.contains(name));
             let Some(sight) = sight else { continue };
             if !sight.names.is_empty() {
                 seen.first_sight = Some(FirstSight { changes: BTreeMap::new(), ..sight.clone() });
@@ -207,27 +209,27 @@ impl PrivateState {
 
     /// Drops the names that a refresh has told of, so that the next one stores the same state.
     pub fn without_first_sights(mut self) -> PrivateState {
-        self.observation.hosts.values_mut().for_each(|seen| seen.first_sight = None);
+        self.observed.check.hosts.values_mut().for_each(|seen| seen.first_sight = None);
         self
     }
 
     /// Moves the changes behind the findings out of the observation, to where like hosts share them.
     pub(super) fn with_changes_shared(mut self) -> PrivateState {
         let mut by_root = BTreeMap::<_, Vec<_>>::new();
-        for (name, seen) in &mut self.observation.hosts {
+        for (name, seen) in &mut self.observed.check.hosts {
             for (root, changes) in std::mem::take(&mut seen.changes) {
                 by_root.entry(root).or_default().push((name.clone(), changes));
             }
         }
-        let unaccepted =
+        self.observed.unaccepted =
             by_root.into_iter().map(|(root, hosts)| (root, Fleet::of(hosts))).collect();
-        PrivateState { unaccepted, ..self }
+        self
     }
 
     /// Undoes [`PrivateState::with_changes_shared`], so that one host's changes can be replaced.
     pub(super) fn with_changes_in_observation(mut self) -> PrivateState {
-        for (root, fleet) in std::mem::take(&mut self.unaccepted) {
-            for (name, seen) in &mut self.observation.hosts {
+        for (root, fleet) in std::mem::take(&mut self.observed.unaccepted) {
+            for (name, seen) in &mut self.observed.check.hosts {
                 seen.changes.extend(fleet.get(name).map(|changes| (root.clone(), changes)));
             }
         }
@@ -236,18 +238,18 @@ impl PrivateState {
 
     /// Drops the listings of these hosts, which are other machines now.
     pub(super) fn without_listings_of(mut self, hosts: &BTreeSet<HostName>) -> PrivateState {
-        for fleet in self.listings.by_root.values_mut().filter(|_| !hosts.is_empty()) {
-            let others = self.hosts.keys().filter(|name| !hosts.contains(*name));
+        for fleet in self.applied.listings.by_root.values_mut().filter(|_| !hosts.is_empty()) {
+            let others = self.applied.hosts.keys().filter(|name| !hosts.contains(*name));
             *fleet =
                 FleetListing::of(others.filter_map(|name| Some((name.clone(), fleet.get(name)?))));
         }
-        self.listings.incomplete.retain(|name| !hosts.contains(name));
-        self.listings.written.retain(|name, _| !hosts.contains(name));
+        self.applied.listings.incomplete.retain(|name| !hosts.contains(name));
+        self.applied.listings.written.retain(|name, _| !hosts.contains(name));
         self
     }
 
     fn with_first_sight_of(self, run: &FinishedRun, policy: &Policy) -> PrivateState {
-        let sights = self.listings.incomplete.iter().filter_map(|name| {
+        let sights = self.applied.listings.incomplete.iter().filter_map(|name| {
             let now = watch::of_run(run, name, policy)?;
             Some((name.clone(), FirstSight::of(&self.accepted(name), &now, &run.mask)))
         });
@@ -265,7 +267,7 @@ impl PrivateState {
         }
         let is_completed =
             |name: &HostName| sights.get(name).is_some_and(|sight| sight.is_complete);
-        self.listings.incomplete.retain(|name| !is_completed(name));
+        self.applied.listings.incomplete.retain(|name| !is_completed(name));
         self.with_accepted(policy, |name, accepted| match sights.get(name) {
             Some(sight) => sight.completed(accepted),
             None => accepted,
@@ -282,7 +284,7 @@ impl PrivateState {
         // Most hosts have the same, so that only one copy of each is in memory.
         let mut shared = Shared::<Listing>::default();
         let mut by_root = BTreeMap::<_, Vec<_>>::new();
-        for name in self.hosts.keys() {
+        for name in self.applied.hosts.keys() {
             let mut listings = update(name, self.accepted(name));
             // A root that has left `watch` stays until those that came have inherited from it.
             if roots.iter().all(|root| listings.contains_key(*root)) {
@@ -296,9 +298,9 @@ impl PrivateState {
             let hosts = hosts.into_iter().map(|(name, listing)| (name, Listing::clone(&listing)));
             (root, FleetListing::of(hosts))
         });
-        self.listings.by_root = fleets.collect();
-        self.listings.incomplete.retain(|name| self.hosts.contains_key(name));
-        self.listings.written.retain(|name, _| self.hosts.contains_key(name));
+        self.applied.listings.by_root = fleets.collect();
+        self.applied.listings.incomplete.retain(|name| self.applied.hosts.contains_key(name));
+        self.applied.listings.written.retain(|name, _| self.applied.hosts.contains_key(name));
         self
     }
 }

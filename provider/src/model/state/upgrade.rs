@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::inputs::InputKind;
 use super::inputs::edits::{AppliedInputs, Dependency, Edits, FileState};
 use super::outputs::OutputHistory;
-use super::private::{AppliedHost, PrivateState};
+use super::private::{Applied, AppliedHost, Observed, PrivateState};
 use super::unmanaged::AcceptedListings;
 use crate::model::drift::baseline::{Baseline, MarkForm};
 use crate::model::drift::blind_spots::{BlindSpot, BlindSpotReason, Root};
@@ -187,14 +187,12 @@ impl<Seen> OldState<Seen> {
             watched.into_iter().map(|(root, all)| (root, FleetListing::of(all.into_iter()))),
         );
         let seen = self.observation;
-        let observation = Observation {
+        let check = Observation {
             hosts: seen.hosts.into_iter().map(|(name, host)| (name, upgrade_host(host))).collect(),
             failure: seen.failure,
             obstacle: seen.obstacle,
         };
-        PrivateState {
-            key: self.key,
-            pins: self.pins,
+        let applied = Applied {
             hosts,
             listings: AcceptedListings::incomplete(listings),
             addresses: self.addresses,
@@ -206,13 +204,15 @@ impl<Seen> OldState<Seen> {
             needs: self.needs,
             outputs: self.outputs,
             shown_warnings: self.shown_warnings,
-            observation,
+        };
+        let observed = Observed {
+            check,
             unaccepted: self.unaccepted,
-            new_blind_spots: self.new_blind_spots.into_iter().map(OldBlindSpot::upgrade).collect(),
+            blind_spots: self.new_blind_spots.into_iter().map(OldBlindSpot::upgrade).collect(),
             edits: self.edits,
             expired: self.expired,
-            is_of_query: false,
-        }
+        };
+        PrivateState { key: self.key, pins: self.pins, applied, observed, is_of_query: false }
     }
 }
 

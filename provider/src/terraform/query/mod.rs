@@ -72,7 +72,7 @@ impl Query {
         block.set("host_state", host_state(&assessment));
         block.set("unchecked", attributes::blind_spots(&result.private));
         block.set("outputs", Value::dynamic(outputs(&result)));
-        let warnings = notices::not_checked(&config, &result.private.observation);
+        let warnings = notices::not_checked(&config, &result.private.observed.check);
         let diagnostics = warnings.into_iter().chain(result.warnings).map(warning).collect();
         Ok(ValueResponse { value: block, diagnostics })
     }

@@ -131,7 +131,7 @@ fn outputs_after(
     private: &PrivateState,
     outcome: &ApplyOutcome,
 ) -> Json {
-    let earlier = match (&private.outputs.unplanned, prior.get("outputs")) {
+    let earlier = match (&private.applied.outputs.unplanned, prior.get("outputs")) {
         (Some(unplanned), _) => unplanned.clone(),
         (None, stored) if stored.is_null() => json!({}),
         (None, stored) => stored.to_plain(),

@@ -13,7 +13,7 @@ use crate::model::support::text::duration;
 
 /// Sets `status`, `drifted_hosts` and `edited_files`.
 pub fn set_assessment(state: &mut Value, assessment: &Assessment, private: &PrivateState) {
-    let edited_files: Vec<_> = private.edits.keys().collect();
+    let edited_files: Vec<_> = private.observed.edits.keys().collect();
     state.set("status", assessment.status.name().into());
     state.set("drifted_hosts", Value::from_plain(&json!(assessment.drifted)));
     state.set("edited_files", Value::from_plain(&json!(edited_files)));

@@ -37,7 +37,7 @@ pub fn suppliers(config: &Config, plan: &Plan, private: &PrivateState) -> Option
 
 /// Names the hosts that depend on those that are added or removed.
 pub fn dependents(old: &Config, new: &Config, private: &PrivateState) -> Option<Problem> {
-    let changes = membership::dependents(&old.run, &new.run, &private.needs);
+    let changes = membership::dependents(&old.run, &new.run, &private.applied.needs);
     if changes.is_empty() {
         return None;
     }

@@ -123,7 +123,7 @@ impl RunResource {
     /// Reads arguments, in which the rules that `private` has seen expire have ended.
     fn config(&self, block: &Value, private: &PrivateState) -> Result<Config, Problem> {
         let mut config = arguments::config(block, &self.schema)?;
-        config.policy.end_rules(&private.expired);
+        config.policy.end_rules(&private.observed.expired);
         Ok(config)
     }
 }

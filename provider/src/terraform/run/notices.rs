@@ -21,7 +21,7 @@ const MOST_TASKS_PER_REASON: usize = 10;
 
 /// Tells what a refresh saw that the plan's own diff will not show.
 pub fn refresh(config: &Config, private: &PrivateState) -> Vec<Problem> {
-    let mut warnings = not_checked(config, &private.observation);
+    let mut warnings = not_checked(config, &private.observed.check);
     if let Some(why) = private.why_salvaged() {
         let summary = format!("Nothing is known of the last apply of {}", playbook_name(config));
         warnings.push(Problem::new(summary, why));
@@ -53,7 +53,7 @@ fn ended_rules(config: &Config, private: &PrivateState) -> Vec<Problem> {
     let rules = config.policy.ignore_drift.iter().enumerate().filter(|(_, rule)| rule.has_ended);
     let warnings = rules.filter_map(|(index, rule)| {
         let in_force = IgnoreRule { has_ended: false, ..rule.clone() };
-        let hosts = private.observation.hosts.iter().filter(|(name, seen)| {
+        let hosts = private.observed.check.hosts.iter().filter(|(name, seen)| {
             seen.drift(name, &config.policy).any(|finding| finding.is_matched_by(&in_force, name))
         });
         let hosts = Some(list(hosts.map(|(name, _)| name))).filter(|it| !it.is_empty())?;
@@ -121,13 +121,13 @@ pub fn edits(config: &Config, edits: &Edits) -> Option<Problem> {
 /// be rejected beforehand.
 pub fn idle_holds(config: &Config, private: &PrivateState) -> Option<Problem> {
     // Nothing is known of those inventories until an apply has run.
-    if private.hosts.is_empty() {
+    if private.applied.hosts.is_empty() {
         return None;
     }
     let mut idle = Vec::new();
     for host in config.policy.hold.keys() {
         let is_declared = config.run.hosts().any(|(name, _)| name == host);
-        if !is_declared && !private.hosts.contains_key(host) {
+        if !is_declared && !private.applied.hosts.contains_key(host) {
             idle.push(printable(host));
         }
     }
@@ -187,8 +187,8 @@ fn unknown_hosts(config: &Config, observation: &Observation) -> Option<Problem> 
 
 /// An edit of the inventory or the playbook is in the plan already, and explains such hosts.
 fn dropped_hosts(config: &Config, private: &PrivateState) -> Option<Problem> {
-    let hosts = list(private.observation.no_longer_targeted());
-    if hosts.is_empty() || !private.edits.is_empty() {
+    let hosts = list(private.observed.check.no_longer_targeted());
+    if hosts.is_empty() || !private.observed.edits.is_empty() {
         return None;
     }
     let detail = "The last apply ran there, and no play has them now, so they were not checked. If \
@@ -201,7 +201,7 @@ pub fn overwritten(config: &Config, plan: &Plan, private: &PrivateState) -> Opti
     let (policy, scope) = (&config.policy, plan.scope()?);
     let repaired = decision::only_repaired(plan, policy, private);
     let mut hosts = BTreeMap::<_, BTreeMap<String, DiffTexts>>::new();
-    for (name, seen) in &private.observation.hosts {
+    for (name, seen) in &private.observed.check.hosts {
         let is_deployed = scope.includes(name) && !repaired.includes(name);
         for finding in seen.ignored(name, policy).filter(|_| is_deployed) {
             let texts = hosts.entry(name).or_default().entry(finding.title().to_owned());
@@ -223,7 +223,7 @@ fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Ve
     let held = decision::held(&config.policy, private);
     let mut warnings = Vec::new();
     for (host, hold) in &config.policy.hold {
-        let is_behind = private.behind.contains(host);
+        let is_behind = private.applied.behind.contains(host);
         if !is_behind && !assessment.drifted.contains(host) {
             continue;
         }
@@ -265,7 +265,7 @@ fn drift_left_alone(
     assessment: &Assessment,
 ) -> Option<Problem> {
     let held = decision::held(&config.policy, private);
-    let hosts = &private.observation.in_need_of_repair(&config.policy) - &held;
+    let hosts = &private.observed.check.in_need_of_repair(&config.policy) - &held;
     if config.policy.on_drift != Reaction::Warn || hosts.is_empty() {
         return None;
     }

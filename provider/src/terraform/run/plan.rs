@@ -39,18 +39,22 @@ impl RunResource {
             may_follow && old.run != new.run && old.run.is_same_but_for_paths(&new.run);
         if has_new_paths {
             let began = (!was_refreshed).then(|| command::times(self.provider.started).began);
-            let edits =
-                self.provider.engine()?.edits_at_new_paths(&old, &new, &private.inputs, began);
+            let edits = self.provider.engine()?.edits_at_new_paths(
+                &old,
+                &new,
+                &private.applied.inputs,
+                began,
+            );
             private = private.with_edits_at_new_paths(edits);
         } else if !was_refreshed && !change.prior.state.is_null() {
             let edits = self.edits_without_refresh(&old, &private)?;
-            if edits != private.edits {
+            if edits != private.observed.edits {
                 warnings.extend(notices::edits(&old, &edits));
             }
             private = private.with_edits(edits);
         }
         if may_follow && old.run.is_same_but_for_paths(&new.run) {
-            let inputs = self.provider.engine()?.moved_inputs(&old, &new, &private.inputs);
+            let inputs = self.provider.engine()?.moved_inputs(&old, &new, &private.applied.inputs);
             private = private.with_inputs(inputs);
         }
         let planner = Planner { resource: self, change, old, new, private };
@@ -69,12 +73,14 @@ impl RunResource {
         private: &PrivateState,
     ) -> Result<Edits, Problem> {
         let engine = self.provider.engine()?;
-        let found = engine.edits(old, &private.inputs);
-        if found == private.edits {
+        let found = engine.edits(old, &private.applied.inputs);
+        if found == private.observed.edits {
             return Ok(found);
         }
         let times = command::times(self.provider.started);
-        plan::edits_without_refresh(&private.edits, found, &times, |name| engine.last_written(name))
+        plan::edits_without_refresh(&private.observed.edits, found, &times, |name| {
+            engine.last_written(name)
+        })
     }
 }
 
@@ -106,7 +112,8 @@ impl Planner<'_> {
         let same = Config { run: self.old.run.clone(), ..self.new.clone() };
         let if_same = self.state_after(&decide(&self.old, &same, &self.private), &same)?;
         // A new path may also lead to the files that were applied, which the refresh did not find.
-        let may_be_found = !self.private.edits.is_empty() && !locates_playbook(&self.change.wanted);
+        let may_be_found =
+            !self.private.observed.edits.is_empty() && !locates_playbook(&self.change.wanted);
         let is_open = |name: &str| {
             (may_be_found && name != "id") || if_changed.get(name) != if_same.get(name)
         };
@@ -128,7 +135,7 @@ impl Planner<'_> {
                 state.set("host_state", attributes::host_state(after, Some(before)));
             }
         }
-        if let Some(outputs) = &self.private.outputs.unplanned {
+        if let Some(outputs) = &self.private.applied.outputs.unplanned {
             state.set("outputs", Value::dynamic(outputs));
         }
         if plan.is_deploy() {

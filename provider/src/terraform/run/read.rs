@@ -26,7 +26,7 @@ impl RunResource {
         }
         let refreshed = configured.engine.refresh(&config, private, obstacle.as_deref()).await;
         let private = refreshed.private;
-        config.policy.end_rules(&private.expired);
+        config.policy.end_rules(&private.observed.expired);
         let now = assess(&config.policy, &private);
 
         let mut state = current.state.clone();
@@ -37,7 +37,8 @@ impl RunResource {
         let host_state = attributes::host_state(&now, None);
         let has_other_unmanaged = config.policy.keeps_unmanaged()
             && unmanaged::are_shown_differently(state.get("host_state"), &host_state);
-        if now != before || private.observation.unknown().next().is_some() || has_other_unmanaged {
+        if now != before || private.observed.check.unknown().next().is_some() || has_other_unmanaged
+        {
             state.set("host_state", host_state);
         }
         state.set("unchecked", attributes::blind_spots(&private));

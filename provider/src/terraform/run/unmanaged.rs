@@ -20,7 +20,7 @@ const MOST_LINES: usize = 20;
 pub fn standing(config: &Config, private: &PrivateState) -> Option<Problem> {
     let policy = &config.policy;
     let mut standing = Observation::default();
-    for (name, seen) in private.observation.hosts.iter().filter(|_| policy.keeps_unmanaged()) {
+    for (name, seen) in private.observed.check.hosts.iter().filter(|_| policy.keeps_unmanaged()) {
         if seen.has_standing(name, policy) {
             standing.insert(name, seen.clone().after_run(policy, seen.result.clone()));
         }
@@ -38,7 +38,7 @@ pub fn standing(config: &Config, private: &PrivateState) -> Option<Problem> {
 
 /// Warns of the findings under roots that a plan takes out of `watch` or `track`.
 pub fn dropped(old: &Config, new: &Config, private: &PrivateState) -> Option<Problem> {
-    let found = private.observation.under_dropped_roots(&old.policy, &new.policy);
+    let found = private.observed.check.under_dropped_roots(&old.policy, &new.policy);
     if found.is_empty() || new.policy.on_unmanaged == OnUnmanaged::Accept {
         return None;
     }
@@ -57,7 +57,7 @@ pub fn dropped(old: &Config, new: &Config, private: &PrivateState) -> Option<Pro
 
 /// Names what the first refreshes after an upgrade accept, since no earlier release could see it.
 pub fn first_seen(private: &PrivateState) -> Option<Problem> {
-    let hosts = private.observation.hosts.iter();
+    let hosts = private.observed.check.hosts.iter();
     let sights: Vec<_> =
         hosts.filter_map(|(name, seen)| Some((name, seen.first_sight.as_ref()?))).collect();
     let lines = sights.iter().map(|(name, sight)| format!("{name}: {}", sight.names.join(", ")));
