@@ -51,7 +51,7 @@ fn model_and_formats_have_no_io_and_no_clock() {
 #[test]
 fn private_state_changes_only_in_its_transitions() {
     let change =
-        r"&mut PrivateState|&mut private\b|\bprivate\.\w+( = |\.(clear|extend|insert|retain)\()";
+        r"&mut PrivateState|&mut private\b|\bprivate\.[\w.]+( = |\.(clear|extend|insert|retain)\()";
     for (path, text) in sources("src", "rs") {
         let found = Regex::new(change).unwrap().find(&text).map(|found| found.as_str());
         assert_eq!(found, None, "in {}", path.display());

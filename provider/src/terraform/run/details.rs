@@ -14,18 +14,21 @@ use crate::model::support::names::HostName;
 
 /// `last_run` is the attribute of that name.
 pub fn details(policy: &Policy, private: &PrivateState, last_run: &Value) -> Value {
-    let observation = &private.observation;
-    let names = private.hosts.keys().chain(observation.hosts.keys());
+    let observation = &private.observed.check;
+    let names = private.applied.hosts.keys().chain(observation.hosts.keys());
     let is_checked = policy.on_drift != Reaction::Ignore;
     let host = |name: &HostName| match observation.hosts.get(name) {
         _ if !is_checked => not_checked("`on_drift` is \"ignore\""),
         Some(seen) => {
             let details = host_details(name, seen, policy);
-            HostDetails { outdated: details.outdated || private.behind.contains(name), ..details }
+            HostDetails {
+                outdated: details.outdated || private.applied.behind.contains(name),
+                ..details
+            }
         }
         None => not_checked(observation.failure.as_deref().unwrap_or("no check has run yet")),
     };
-    let failed_hosts = private.failure.iter().flatten();
+    let failed_hosts = private.applied.failure.iter().flatten();
     let details = Details {
         version: VERSION,
         hosts: names.map(|name| (name.to_string(), host(name))).collect(),
