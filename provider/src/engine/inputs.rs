@@ -16,14 +16,13 @@ use crate::ansible::requirements;
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::FileAccess;
-use crate::model::run::rejection::CANNOT_OPEN_VAULT;
 use crate::model::run::trace::Trace;
 use crate::model::state::inputs::builds::Builds;
 use crate::model::state::inputs::edits::{self, AppliedInputs, Dependency, Edits, FileState};
 use crate::model::state::inputs::layout::Layout;
 use crate::model::state::inputs::{Input, InputKind, Reading, UsedInputs};
 use crate::model::state::plan::PlaybookFile;
-use crate::model::support::problem::Problem;
+use crate::model::support::problem::{Problem, ProblemKind};
 
 impl Engine {
     pub fn playbook_file(&self, config: &Config) -> Result<PlaybookFile, Problem> {
@@ -95,7 +94,7 @@ impl Driver<'_> {
 
     /// From 2.19, Ansible does not say which file it could not decrypt.
     pub fn with_vault_named(&self, mut problem: Problem, run: &Trace) -> Problem {
-        if problem.summary != CANNOT_OPEN_VAULT {
+        if problem.kind != ProblemKind::LockedVault {
             return problem;
         }
         let used = self.used_inputs(&[run]);

@@ -12,8 +12,6 @@ use crate::model::support::text::list;
 /// A function from a path in an argument to the absolute paths that Ansible may print for it.
 pub type Spellings<'a> = &'a dyn Fn(&str) -> Vec<String>;
 
-pub const CANNOT_OPEN_VAULT: &str = "Ansible cannot open a vault";
-
 /// The inventory plugins are the first to load variable files, so a fault in such a file comes
 /// wrapped in these complaints about the inventory.
 const INVENTORY_COMPLAINT: &str = concat!(
@@ -34,7 +32,7 @@ pub fn rejection(
     let says = |phrase: &str| contains_ignoring_whitespace(real, phrase);
 
     if VAULT_LOCKED.into_iter().any(says) {
-        let problem = Problem::new(CANNOT_OPEN_VAULT, message);
+        let problem = Problem::new("Ansible cannot open a vault", message);
         return problem.of_kind(ProblemKind::LockedVault).at("vault_passwords");
     }
     if let Some(problem) = unreadable_variable_file(real, &message, &run.vars_files, paths) {
