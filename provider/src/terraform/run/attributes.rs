@@ -5,6 +5,7 @@ use std::time::Duration;
 use proto::Value;
 use serde_json::{Value as Json, json};
 
+use crate::formats::details::Details;
 use crate::model::config::Policy;
 use crate::model::run::outcome::LastRun;
 use crate::model::state::assessment::Assessment;
@@ -70,8 +71,8 @@ pub fn shorten(state: &mut Value, policy: &Policy) {
 pub fn stored_last_run(state: &Value) -> Value {
     let attribute = state.get("last_run");
     let details = state.get("details").as_str().filter(|_| attribute.is_null());
-    match details.and_then(|text| serde_json::from_str::<Json>(text).ok()) {
-        Some(details) => Value::from_plain(&details["last_run"]),
+    match details.and_then(|text| Details::decode(text).ok()) {
+        Some(details) => Value::from_plain(&details.last_run),
         None => attribute.clone(),
     }
 }

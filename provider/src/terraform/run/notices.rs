@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::unmanaged;
+use crate::formats::preview::differences;
 use crate::model::config::{Config, Hold, IgnoreRule, Reaction};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
@@ -13,9 +14,8 @@ use crate::model::state::inputs::edits::Edits;
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::{Place, Problem};
-use crate::model::support::text::{count, difference, first_lines, indent, list, printable};
+use crate::model::support::text::{count, first_lines, indent, list, printable};
 
-const MOST_LINES_OF_DIFFERENCES: usize = 80;
 const MOST_REASONS: usize = 20;
 const MOST_TASKS_PER_REASON: usize = 10;
 
@@ -273,25 +273,4 @@ fn drift_left_alone(
     let summary = format!("Drift from {} on {}", playbook_name(config), list(&hosts));
     let detail = format!("{found}\n\nNothing is planned, since `on_drift` is \"warn\".");
     Some(Problem::new(summary, detail))
-}
-
-/// Draws the difference of each task. Hosts that differ in the same way are shown together.
-pub fn differences<'a>(
-    hosts: impl IntoIterator<Item = (&'a HostName, &'a BTreeMap<String, DiffTexts>)>,
-) -> String {
-    let mut hosts_by_text = BTreeMap::<String, Vec<_>>::new();
-    for (host, tasks) in hosts {
-        let mut parts = Vec::new();
-        for (task, texts) in tasks {
-            let lines = difference(&texts.observed, &texts.wanted);
-            parts.push(format!("{task}\n{}", indent(&lines, "  ")));
-        }
-        hosts_by_text.entry(parts.join("\n")).or_default().push(host);
-    }
-    let mut blocks: Vec<_> = hosts_by_text
-        .iter()
-        .map(|(text, hosts)| format!("{}:\n{}", list(hosts), indent(text, "  ")))
-        .collect();
-    blocks.sort();
-    first_lines(blocks.join("\n").lines(), MOST_LINES_OF_DIFFERENCES)
 }

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use proto::Value;
-use serde_json::Value as Json;
 
-use super::notices::{differences, playbook_name};
+use super::notices::playbook_name;
+use crate::formats::details::Details;
+use crate::formats::preview::differences;
 use crate::model::config::{Config, OnUnmanaged};
 use crate::model::drift::observation::Observation;
 use crate::model::drift::watch;
 use crate::model::state::private::PrivateState;
-use crate::model::support::json::{entries, items, text};
+use crate::model::support::json::{entries, items};
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{count, first_lines, indent, list, printable};
 
@@ -81,11 +82,11 @@ pub fn lost_with_private_state(attributes: &Value) -> Option<String> {
                     that is on the hosts."
         .to_owned();
     let details = attributes.get("details").as_str().unwrap_or_default();
-    let details: Json = serde_json::from_str(details).unwrap_or_default();
     let mut lines = Vec::new();
-    for (host, seen) in entries(&details["hosts"]) {
-        let findings = items(&seen["findings"]).filter(|finding| finding["unmanaged"] == true);
-        lines.extend(findings.map(|found| format!("{host}: {}", printable(&text(&found["path"])))));
+    for (host, seen) in Details::decode(details).unwrap_or_default().hosts {
+        for finding in seen.findings.into_iter().filter(|finding| finding.unmanaged) {
+            lines.push(format!("{host}: {}", printable(&finding.path.unwrap_or_default())));
+        }
     }
     if !lines.is_empty() {
         let findings = count(lines.len(), "unmanaged change");
