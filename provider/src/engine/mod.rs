@@ -136,7 +136,9 @@ impl Engine {
 fn executors(provider: ProviderConfig, folder: &Path, workspace: Arc<Workspace>) -> Executors {
     let (cache_dir, terraform_folder) = (cache_dir(&provider, folder), folder.to_owned());
     if let Some(workers) = provider.workers.filter(|workers| !workers.is_empty()) {
-        let identity = format!("{workers:?}");
+        let commands: Vec<_> =
+            workers.iter().map(|(name, config)| (name, &config.command)).collect();
+        let identity = serde_json::json!(commands).to_string();
         let executors = workers.into_iter().map(|(name, config)| {
             let worker = Worker {
                 name: name.clone(),

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Purpose, RunRequest};
 use crate::model::run::settings::DebtSettings;
-use crate::model::support::digest::digest;
+use crate::model::support::digest::{canonical, digest};
 
 pub fn settings(request: &RunRequest) -> Option<DebtSettings> {
     let RunRequest { playbook, private, config, .. } = request;
@@ -24,7 +24,7 @@ pub fn settings(request: &RunRequest) -> Option<DebtSettings> {
         [&run.vars_files, &run.tags, &run.skip_tags],
         run.extra_vars,
     ]);
-    let by_arguments = digest([what_runs.to_string()]);
+    let by_arguments = digest([canonical(what_runs)]);
     let by_key = private.key().map(|_| digest([&private.salt(), &name]));
 
     // What state has is owed by the resource's main playbook.

@@ -9,7 +9,7 @@ use crate::model::config::{Config, Policy};
 use crate::model::drift::watch::Listings;
 use crate::model::hosts::targets::Targets;
 use crate::model::state::private::PrivateState;
-use crate::model::support::digest::digest;
+use crate::model::support::digest::{canonical, digest};
 use crate::model::support::names::{Digest, HostName};
 
 pub struct HostInputs<'a> {
@@ -33,19 +33,20 @@ impl<'a> HostInputs<'a> {
         let run = &self.config.run;
         digest([host].into_iter().chain(others).map(|name| {
             let declared = run.hosts.as_ref().and_then(|hosts| hosts.get(name));
-            json!([declared, run.host_vars.get(name), self.targets.get(name)]).to_string()
+            canonical(json!([declared, run.host_vars.get(name), self.targets.get(name)]))
         }))
     }
 
     /// What the host's tasks were judged against.
     pub fn baseline(&self, host: &str) -> Digest {
         let applied = self.private.applied.hosts.get(host);
-        digest([json!(applied.map(|it| (&it.identity, it.escalates, &it.baseline))).to_string()])
+        let judged_by = applied.map(|host| (&host.identity, host.escalates, &host.baseline));
+        digest([canonical(json!(judged_by))])
     }
 
     /// What its listings were judged against.
     pub fn watch(&self, host: &str) -> Digest {
-        digest([json!([self.policy().roots(), self.private.accepted(host)]).to_string()])
+        digest([canonical(json!([self.policy().roots(), self.private.accepted(host)]))])
     }
 
     pub fn has_accepted(&self, host: &str, listings: &Listings) -> bool {

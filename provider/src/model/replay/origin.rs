@@ -60,7 +60,7 @@ impl Origin {
 
     /// `text` with the name of each place for its path, so that it is the same everywhere.
     pub fn marked(&self, text: &str) -> String {
-        self.replace_paths(text, |place| Some(format!("\0{place:?}\0")))
+        self.replace_paths(text, |place| Some(format!("\0{}\0", serde_json::json!(place))))
     }
 
     /// The longest comes first, so that the innermost of several is found.
