@@ -7,10 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
-use wildmatch::WildMatch;
 
 use crate::model::support::mask::HIDDEN;
 use crate::model::support::names::HostName;
+use crate::model::support::text::wildcards;
 
 /// A timeout must be shorter than this, so that no deadline overflows.
 const ONE_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -247,7 +247,7 @@ fn without_occurrence(label: &str) -> &str {
 
 fn field_matches(glob: &Option<String>, text: Option<&str>) -> bool {
     match glob {
-        Some(glob) => text.is_some_and(|text| WildMatch::new(glob).matches(text)),
+        Some(glob) => text.is_some_and(|text| wildcards(glob).matches(text)),
         None => true,
     }
 }

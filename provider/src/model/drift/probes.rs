@@ -7,11 +7,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use crate::model::run::event::Task;
 use crate::model::run::trace::Trace;
 use crate::model::support::names::TaskId;
+use crate::model::support::text::wildcards;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Offer {
@@ -41,7 +41,7 @@ impl Offers {
         };
         // An entry makes every task run that it matches, and must not catch one that is not shown.
         let catches_no_other = |task: &&&Task| {
-            let glob = WildMatch::new(&task.label());
+            let glob = wildcards(&task.label());
             let is_caught =
                 |other: &&&Task| glob.matches(&other.label()) || glob.matches(&other.name);
             could_match.iter().filter(is_caught).all(|other| other.command == task.command)

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use glob::Pattern;
 use itertools::Itertools;
 use similar::TextDiff;
 
@@ -95,6 +96,12 @@ pub fn strip_prefixes<'a>(text: &'a str, prefixes: &[&str]) -> &'a str {
     prefixes.iter().fold(text, |rest, prefix| rest.strip_prefix(prefix).unwrap_or(rest))
 }
 
+/// Compiles a glob of `ignore_drift` or `probes`. Only `*` and `?` are special, and both match `/`.
+pub fn wildcards(glob: &str) -> Pattern {
+    let single_stars: String = glob.chars().dedup_by(|a, b| [*a, *b] == ['*'; 2]).collect();
+    Pattern::new(&single_stars.replace('[', "[[]")).expect("only `**` and `[` can be invalid")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -105,6 +112,12 @@ mod tests {
         assert_eq!(list(1..=12), "1, 2, 3, 4, 5, 6, 7, 8, 9 and 3 more");
         assert_eq!(first_lines(["a", "b", "c"], 2), "a\nb\n... and 1 more line");
         assert!(printable(&"é".repeat(402)).ends_with("é ... and 2 more characters"));
+    }
+
+    #[test]
+    fn a_glob_has_no_classes_and_no_folders() {
+        assert!(wildcards("/etc/**[a]?conf").matches("/etc/.app/[a]/conf"));
+        assert!(!wildcards("[ab]").matches("a"));
     }
 
     #[test]

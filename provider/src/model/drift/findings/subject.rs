@@ -5,12 +5,12 @@ use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use crate::model::config::IgnoreRule;
 use crate::model::support::digest::digest;
 use crate::model::support::mask::{HIDDEN, Mask};
 use crate::model::support::names::Digest;
+use crate::model::support::text::wildcards;
 
 /// No path has this, so in a glob only `*` matches it.
 const ANY_SECRET: &str = "\0\0\0\0\0\0\0\0";
@@ -37,7 +37,7 @@ impl Subject {
             return Subject::Plain(real.to_owned());
         }
         let globs = rules.iter().filter_map(IgnoreRule::path_glob);
-        let globs = globs.filter(|glob| WildMatch::new(glob).matches(real));
+        let globs = globs.filter(|glob| wildcards(glob).matches(real));
         Subject::WithSecrets {
             parts: parts.into_iter().map(String::from).collect(),
             digest: digest([real]),
@@ -57,7 +57,7 @@ impl Subject {
     pub fn matches(&self, glob: &str) -> bool {
         let has_matched =
             matches!(self, Subject::WithSecrets { globs, .. } if globs.contains(&digest([glob])));
-        has_matched || WildMatch::new(glob).matches(&self.joined_by(ANY_SECRET))
+        has_matched || wildcards(glob).matches(&self.joined_by(ANY_SECRET))
     }
 
     pub fn is_same(&self, other: &Subject) -> bool {
