@@ -10,7 +10,7 @@ use proto::{DataSource, Diagnostic, Schema, Value, ValueResponse};
 use super::arguments;
 use super::diagnostics::{unless_invalid, warning};
 use super::provider::ProviderContext;
-use super::run::notices::differences;
+use crate::formats::preview::differences;
 use crate::model::facts;
 use crate::model::state::assessment::{ResourceStatus, assess};
 use crate::model::support::json::{items, text};
