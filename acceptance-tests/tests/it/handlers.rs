@@ -122,7 +122,7 @@ fn a_debt_goes_to_its_own_playbook_or_is_dropped() {
 
     // Another project has the same names for its file, its tasks and its handler.
     with_fault(host, "none");
-    host.sh("echo 1 >/tmp/other.conf; chown ansible /tmp/other.conf");
+    host.sh("cp -p /tmp/app.conf /tmp/other.conf");
     let other = SERVICE.replace("/tmp/app.conf", "/tmp/other.conf");
     Project::new(&other, &lab.arguments()).set_up().lacks("dropped");
     assert_eq!(log_of(host), "validate announce");

@@ -25,7 +25,7 @@ class Account:
         self._strays_in_state = list(self._strays)
         # The names of this account's files on the host.
         self._files: set[str] = set()
-        self._reported = in_state
+        self._reported: list[Debt] = []
 
     def inherit(self, on_host: list[Debt], is_new_host: bool) -> None:
         """Takes this playbook's share of all the debts that the host has on record."""
