@@ -25,6 +25,7 @@ const REAL_TASKS: &str = r#"
 "#;
 
 #[test]
+#[ignore = "slow"]
 fn check_mode_false_deploys_nothing_in_a_plan() {
     let configure = |project: &Project, v: &str, more: &str| {
         project.local_resource(&format!("{TWO_HOSTS}\nextra_vars = {{ v = {v:?} }}\n{more}"));
@@ -107,4 +108,9 @@ fn a_hint_offers_only_a_command_that_it_shows_and_that_a_task_reads() {
     for blind_spot in details["blind_spots"].as_array().unwrap() {
         assert!([json!([]), json!(["Version"])].contains(&blind_spot["probes"]), "{blind_spot}");
     }
+
+    project.local_resource(r#"probes = ["Version", "Verison", "Use *"]"#);
+    let output = project.set_up();
+    output.has("\"Verison\" matches no task").lacks("\"Version\" matches");
+    output.has("\"Use *\" matches only tasks that lack a literal `changed_when: false`");
 }

@@ -10,7 +10,7 @@ use super::{Engine, Narrator};
 use crate::ansible::plan::Purpose;
 use crate::model::config::{Config, StalePlan};
 use crate::model::drift::verdict::Verdict;
-use crate::model::drift::{baseline, stale, verdict, watch};
+use crate::model::drift::{baseline, probes, stale, verdict, watch};
 use crate::model::hosts::replacements::Created;
 use crate::model::hosts::scope::Scope;
 use crate::model::replay::recording::Completeness;
@@ -63,7 +63,7 @@ impl Engine {
             && let Some(look) = plan.look_after_run(policy, &private)
         {
             // A failure is only a warning, since the next refresh reports whatever is then missing.
-            match job.look(&look, &private).await {
+            match job.look(&look, &private, &mut outcome.warnings).await {
                 Ok(looked) => private = looked,
                 Err(problem) => outcome.warnings.push(problem),
             }
@@ -105,7 +105,12 @@ impl Job<'_> {
     }
 
     /// Looks at the hosts for new `watch`, `track` or `probes`, and returns the new state.
-    async fn look(&self, look: &Look, private: &PrivateState) -> Result<PrivateState, Problem> {
+    async fn look(
+        &self,
+        look: &Look,
+        private: &PrivateState,
+        warnings: &mut Vec<Problem>,
+    ) -> Result<PrivateState, Problem> {
         let selection = Selection::for_check(&self.config, self.locate(private).await, private);
         let Some(present) = &selection.present else { return Ok(private.clone()) };
         let scope = &look.hosts.and(present);
@@ -120,6 +125,9 @@ impl Job<'_> {
         let origin = fast.as_ref().map(FastCheck::origin);
         let run = driver.check(purpose, origin, scope, private, &private.pins).await?;
 
+        if look.relearns && scope.only.is_none() {
+            warnings.extend(probes::warn_if_idle(&self.config.policy.probes, &run.trace));
+        }
         let private = private.clone().after_look(look, &run, &self.config.policy);
         if let Some(mut fast) = fast {
             let (verdict, completeness) = (&Verdict::default(), Completeness::SomeHosts);
@@ -276,6 +284,10 @@ impl Driver<'_> {
             &outcome.unknown_hosts,
             &private,
         ));
+        // A check of chosen hosts need not reach every task.
+        if scope.only.is_none() {
+            outcome.warnings.extend(probes::warn_if_idle(&policy.probes, &check.trace));
+        }
         outcome.ansible_warnings.extend(&check.warnings);
         outcome.checked = verdict.observation;
         outcome

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value as Json};
 
 use super::config::{Credentials, HostKeyChecking, Policy};
-use super::drift::coverage;
 use super::drift::verdict::judge;
+use super::drift::{coverage, probes};
 use super::hosts::scope::Scope;
 use super::run::event::TaskStatus;
 use super::run::finished::FinishedRun;
@@ -58,6 +58,7 @@ impl QueryResult {
             query.outputs = progress::outputs(&check.trace, &check.mask);
             query.unmasked_outputs = progress::outputs(&check.trace, &Mask::new([]));
             query.mask = Some(progress::mask_for_values(&check.trace, &check.mask));
+            query.warnings.extend(probes::warn_if_idle(&policy.probes, &check.trace));
             query.warnings.extend(check.warnings.besides(&Default::default(), playbook));
         }
         query.private =

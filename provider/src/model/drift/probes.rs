@@ -1,17 +1,19 @@
-//! Which tasks a hint may offer for `probes`.
+//! Which tasks a hint may offer for `probes`, and which of its entries have no effect.
 //!
 //! A probe runs for real in every plan, and a user may paste the line with little thought. So a task
 //! is offered only together with its command, and only if a check needs its result.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use glob::Pattern;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::run::event::Task;
 use crate::model::run::trace::Trace;
 use crate::model::support::names::TaskId;
-use crate::model::support::text::wildcards;
+use crate::model::support::problem::Problem;
+use crate::model::support::text::{printable, wildcards};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Offer {
@@ -42,9 +44,8 @@ impl Offers {
         // An entry makes every task run that it matches, and must not catch one that is not shown.
         let catches_no_other = |task: &&&Task| {
             let glob = wildcards(&task.label());
-            let is_caught =
-                |other: &&&Task| glob.matches(&other.label()) || glob.matches(&other.name);
-            could_match.iter().filter(is_caught).all(|other| other.command == task.command)
+            let mut caught = could_match.iter().filter(|other| is_named_by(&glob, other));
+            caught.all(|other| other.command == task.command)
         };
         let offered = could_match.iter().filter(is_useful).filter(catches_no_other);
         let offer = |task: &Task| Offer { entry: task.label(), command: task.command.clone() };
@@ -54,6 +55,31 @@ impl Offers {
     pub fn for_task(&self, task: &Task) -> Option<Offer> {
         self.0.get(&task.id).cloned()
     }
+}
+
+/// Returns the warning for the `entries` of `probes` that made no task run, if `check` was complete.
+pub fn warn_if_idle(entries: &[String], check: &Trace) -> Option<Problem> {
+    let explain = |entry: &String| {
+        let glob = wildcards(entry);
+        let matched = check.tasks().filter(|task| is_named_by(&glob, task)).collect_vec();
+        let why = match matched.iter().any(|task| task.probe) {
+            true => return None,
+            false if matched.is_empty() => "matches no task that the check reached",
+            false => "matches only tasks that lack a literal `changed_when: false`",
+        };
+        Some(format!("\"{}\" {why}.", printable(entry)))
+    };
+    let lines = entries.iter().filter_map(explain).join("\n");
+    let warning = Problem::new("An entry of `probes` has no effect", &lines).at("probes");
+    (check.is_complete() && !lines.is_empty()).then_some(warning)
+}
+
+/// A task in a role can be named with or without the role.
+fn is_named_by(glob: &Pattern, task: &Task) -> bool {
+    let label = task.label();
+    let without_role =
+        task.role.as_ref().and_then(|role| label.strip_prefix(&format!("{role} : ")));
+    glob.matches(&label) || without_role.is_some_and(|name| glob.matches(name))
 }
 
 /// The words of a hint that offers probes.
