@@ -67,7 +67,7 @@ fn warn_reports_and_a_postcondition_can_fail_the_plan() {
 
 #[test]
 #[ignore = "slow"]
-fn an_ignored_finding_is_not_drift_but_its_task_still_runs() {
+fn an_ignored_finding_is_not_drift_and_a_repair_of_another_host_leaves_it() {
     let project = applied("");
     project.write("../host/node1", "by hand");
     project.local_resource(&format!(
@@ -79,7 +79,8 @@ fn an_ignored_finding_is_not_drift_but_its_task_still_runs() {
     project.write("../host/node2", "by hand");
     assert_eq!(project.changes().refreshed()["drifted_hosts"], json!(["node2"]));
     project.apply_with("../saved.plan");
-    assert_eq!(project.read("../host/node1"), "right");
+    let files = ["node1", "node2"].map(|host| project.read(&format!("../host/{host}")));
+    assert_eq!(files, ["by hand", "right"]);
 }
 
 #[test]

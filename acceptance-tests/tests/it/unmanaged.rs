@@ -230,3 +230,18 @@ fn a_reboot_a_login_a_timer_and_a_restart_are_no_findings_and_a_persons_changes_
     );
     report.exits(2).has("changed at ").has("ops ran apt-get");
 }
+
+#[test]
+#[ignore = "slow"]
+fn track_sees_a_new_listener_where_nearly_every_port_is_ephemeral() {
+    let Some(mut lab) = Lab::start(0) else { return };
+    lab.hosts.push(lab.launch("node1", &["--sysctl", "net.ipv4.ip_local_port_range=1024 65535"]));
+    let host = &lab.hosts[0];
+    host.wait_for_sshd();
+    let project = Project::new(SITE, &format!("{}track = [\"ports\"]", lab.arguments()));
+    project.set_up();
+
+    host.sh("nohup python3 -m http.server 8001 >/dev/null 2>&1 &");
+    wait_until("it listens", 20, || host.sh("ss -Hltnp").contains("python3"));
+    assert_eq!(paths(&project.changes().refreshed()), ["port:tcp/8001"]);
+}
