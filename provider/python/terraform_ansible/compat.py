@@ -151,9 +151,6 @@ RUN_BATCH = Method(_QUEUE_MANAGER, "TaskQueueManager.run")
 NOTIFY_HANDLER = Method("ansible.playbook.handler", "Handler.notify_host")
 SET_FACTS = Method("ansible.vars.manager", "VariableManager.set_host_facts")
 
-# The key under which a task has the argument that has no name.
-FREE_FORM_KEY = "_raw_params"
-
 # The argument that asks a module for a diff.
 DIFF_ARGUMENT = "_ansible_diff"
 
@@ -184,7 +181,9 @@ _NEEDS_CONNECTION = Name(_ACTION, "ActionBase._requires_connection")
 _EXECUTOR_TASK = InstanceAttribute("ansible.executor.task_executor", "TaskExecutor._task")
 _RUNS_ON_CONTROLLER = Name(_CONNECTION, "NetworkConnectionBase._remote_is_local")
 _HOSTS_OF_BATCH = InstanceAttribute(_STRATEGY, "StrategyBase._hosts_cache")
-_FREE_FORM_ARGUMENT = WordInSource("ansible.parsing.mod_args", FREE_FORM_KEY)
+_FREE_FORM_ARGUMENT = WordInSource("ansible.parsing.mod_args", "_raw_params")
+# A task has the argument that has no name under this key.
+FREE_FORM_KEY = _FREE_FORM_ARGUMENT.path
 _WINDOWS_SHELL = (
     InstanceAttribute(_CONNECTION, "ConnectionBase._shell"),
     WordInSource("ansible.plugins.shell.powershell", "_IS_WINDOWS"),

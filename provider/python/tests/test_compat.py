@@ -118,7 +118,7 @@ def test_each_declared_name_is_checked_for_some_feature(settings):
     settings.update(
         record=True, runners=True, prologue_only=True, lock={"token": "any"}, left_out={"held": []}
     )
-    settings.update(inline_playbook="any")
+    settings.update(inline_playbook="any", debts={"owed": {}}, ignore_rules=[{"task": "*"}])
     needed = {name for feature in startup._features() for name in feature.needs}
     declared = {name for name in vars(compat).values() if isinstance(name, compat.Name)}
     assert needed == declared | set(CHECKED)
@@ -186,7 +186,7 @@ def test_a_payload_of_an_unknown_shape_is_only_unusual(ending):
 
 def test_without_the_end_of_a_play_an_apply_with_held_hosts_does_not_start(tmp_path):
     environment = runs.ansible_with_renamed(tmp_path, ["end_play"])
-    left_out = {"take_part": True, "down": [], "held": ["other"], "values": {}}
+    left_out = runs.NOBODY_LEFT_OUT | {"take_part": True, "held": ["other"]}
     run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, left_out=left_out)
 
     [missing] = run.all("missing_names")

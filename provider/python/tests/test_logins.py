@@ -20,7 +20,7 @@ ENVIRONMENT = {
     "ANSIBLE_COLLECTIONS_PATH": str(TOOLS / "collections"),
 }
 
-APPLY = {"take_part": False, "down": [], "held": [], "values": {}}
+APPLY = runs.NOBODY_LEFT_OUT
 
 
 def apply(root, hosts, tasks, seconds=600, environment=None, password=None, **settings):
