@@ -13,10 +13,11 @@ CARGO_TEST = cargo test --locked --workspace
 THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 ACCEPT = $(CARGO_TEST) --test it -- --test-threads=$(THREADS)
 
-# A costly test is marked `#[ignore = "slow"]`, and `make test-slow` runs it. The other ignored tests
-# rewrite files in the repository. Their names start with `rewrite_`, and each has a target of its own.
-ONLY_SLOW = --ignored --skip=::rewrite_
-SLOW_TOO = --include-ignored --skip=::rewrite_
+# A costly test is marked `#[ignore = "slow"]`, and `make test-slow` runs it. Two other kinds are ignored:
+# a `rewrite_` test has a target of its own, and a `stand_in_` is a process that another test starts.
+NO_TESTS = --skip=::rewrite_ --skip=::stand_in_
+ONLY_SLOW = --ignored $(NO_TESTS)
+SLOW_TOO = --include-ignored $(NO_TESTS)
 
 HOST_TOOLS = python-3.7 python-3.8 python-3.9 powershell
 
