@@ -34,9 +34,9 @@ def _only_reads(task: Any) -> bool:
 
 def _run_in_check_mode(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
     task = compat.task_of(executor)
-    is_left_out = scope.is_bystander(fork.required_assignment().host)
+    is_bystander = scope.is_bystander(fork.required_assignment().host)
     # The tasks that an include loads are shared by all hosts, and would inherit its check mode.
-    if is_left_out and not isinstance(task, TaskInclude):
+    if is_bystander and not isinstance(task, TaskInclude):
         task.check_mode = not _only_reads(task)
         compat.set_option("check", True)
     return run(executor, *args, **kwargs)

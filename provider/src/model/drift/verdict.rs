@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::baseline::{Baseline, unread_watched_paths};
-use super::blind_spots::{BlindSpot, BlindSpotReason, RootKind};
+use super::blind_spots::{BlindSpot, BlindSpotReason, Root, RootKind};
 use super::coverage::{self, HostCoverage};
 use super::evidence::Evidence;
 use super::findings::{Disclosure, Finding};
@@ -200,7 +200,7 @@ impl HostJudge<'_> {
         let mask = &self.check.mask;
         let outcome = signal.outcome;
         let is_habit = self.baseline.is_some_and(|baseline| baseline.has(signal, self.salt));
-        if !is_habit && self.has_no_yardstick(signal) {
+        if !is_habit && self.excuse(signal) {
             return;
         }
         match signal.kind {
@@ -236,50 +236,65 @@ impl HostJudge<'_> {
         }
     }
 
-    /// Lists a signal that says nothing of the host, since this check went another way than that of
-    /// the baseline. Returns whether it did.
-    fn has_no_yardstick(&mut self, signal: &Signal) -> bool {
-        let outcome = signal.outcome;
+    /// Deals with a signal that is new only because this check went another way than the baseline's.
+    /// Returns whether that is all there is to say of the signal.
+    fn excuse(&mut self, signal: &Signal) -> bool {
         if matches!(
             signal.kind,
             SignalKind::Unreachable | SignalKind::Handler | SignalKind::BlindSpot(_)
         ) {
             return false;
         }
-        let is_skip = matches!(signal.kind, SignalKind::Skipped | SignalKind::WouldRun);
-        let root = self.coverage.root_of(outcome);
+        let outcome = signal.outcome;
         if outcome.was_held_back && has_made_up_result(outcome) && signal.kind != SignalKind::Fatal
         {
-            match self.is_held {
-                true => self.list(BlindSpotReason::HeldBack, signal),
-                false => self.findings.push(Finding::held_back(outcome)),
-            }
-            // A command whose `creates` is missing has still found drift.
-            return signal.kind != SignalKind::Changed;
+            return self.excuse_held_back(signal);
         }
-        if let Some(root) = root.filter(|root| root.kind == RootKind::HeldBack) {
-            if signal.kind == SignalKind::Fatal {
-                let why = format!(
-                    "the check stopped at \"{}\", for want of \"{}\", which only an apply may run here",
-                    outcome.label, root.task
-                );
-                self.unknown.get_or_insert(Unknown {
-                    cause: UnknownCause::NotReached,
-                    ..Unknown::new(why)
-                });
-            }
-            // A plan of edited files shows the change, and the coverage lists it on a held host.
-            return self.is_held || signal.kind != SignalKind::Changed;
+        match self.coverage.root_of(outcome) {
+            Some(root) if root.kind == RootKind::HeldBack => self.excuse_dependent(signal, root),
+            _ => self.excuse_past_baseline(signal),
         }
-        // A baseline can be from a check that retried a skipped task until it failed.
-        let had =
-            |kind| self.baseline.is_some_and(|baseline| baseline.has_as(kind, signal, self.salt));
-        self.is_past_baseline |= is_skip && had(SignalKind::Fatal);
-        let had_failed = is_skip && had(SignalKind::Failed);
-        if had_failed || self.is_past_baseline {
+    }
+
+    /// The task has `check_mode: false`, and did not run because it could have deployed.
+    fn excuse_held_back(&mut self, signal: &Signal) -> bool {
+        match self.is_held {
+            true => self.list(BlindSpotReason::HeldBack, signal),
+            false => self.findings.push(Finding::held_back(signal.outcome)),
+        }
+        // A command whose `creates` is missing has still found drift.
+        signal.kind != SignalKind::Changed
+    }
+
+    /// The task depends on `root`, which was held back.
+    fn excuse_dependent(&mut self, signal: &Signal, root: &Root) -> bool {
+        if signal.kind == SignalKind::Fatal {
+            let why = format!(
+                "the check stopped at \"{}\", for want of \"{}\", which only an apply may run here",
+                signal.outcome.label, root.task
+            );
+            let unknown = Unknown { cause: UnknownCause::NotReached, ..Unknown::new(why) };
+            self.unknown.get_or_insert(unknown);
+        }
+        // A plan of edited files shows the change, and the coverage lists it on a held host.
+        self.is_held || signal.kind != SignalKind::Changed
+    }
+
+    /// A baseline can be from a check that retried a skipped task until it failed. Such a baseline
+    /// knows neither that skip nor, if the failure stopped its check, any task after it.
+    fn excuse_past_baseline(&mut self, signal: &Signal) -> bool {
+        let is_skip = matches!(signal.kind, SignalKind::Skipped | SignalKind::WouldRun);
+        let was = |kind| {
+            is_skip
+                && self.baseline.is_some_and(|baseline| baseline.has_as(kind, signal, self.salt))
+        };
+        let (had_stopped, had_failed) = (was(SignalKind::Fatal), was(SignalKind::Failed));
+        self.is_past_baseline |= had_stopped;
+        let is_excused = had_failed || self.is_past_baseline;
+        if is_excused {
             self.list(BlindSpotReason::NotReached, signal);
         }
-        had_failed || self.is_past_baseline
+        is_excused
     }
 
     /// A task that did not fail after the apply fails now, whatever the playbook makes of that.
