@@ -1,7 +1,7 @@
-"""Digests all that decides what the `apt` module reports, so that a replay can skip that module.
+"""Digests everything that decides the `apt` module's result, so that a replay can skip the module.
 
-It takes longer than all the others of a typical check together. A recording sends this file to
-the host by itself, so it imports only the standard library.
+The module takes longer than all the others of a typical check together. A recording sends this file
+to the host by itself, so it imports only the standard library.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ _FILES = (
     "/var/lib/dpkg/arch",
     "/usr/bin/apt-get",
     "/usr/bin/dpkg",
-    # It decides whether a phased update is offered.
+    # The machine's id decides whether a phased update is offered.
     "/etc/machine-id",
 )
 
@@ -29,12 +29,12 @@ _UPDATE_STAMPS = ("/var/lib/apt/periodic/update-success-stamp", "/var/lib/apt/li
 # With these in its configuration, apt may keep its state in other places than those above.
 _RELOCATING_WORDS = (b"dir::state", b"dir::etc", b"dir {", b'dir "', b"#include")
 
-# The module reads the clock later than this file does, by less than this.
+# The module reads the clock after `digest` does, by at most this many seconds.
 _CLOCK_MARGIN_SECONDS = 300
 
 
 def digest(arguments: dict[str, Any]) -> str | None:
-    """The digest for a call with `arguments`, or None if more could decide its result."""
+    """Returns the digest for a call with `arguments`, or None if other things could affect it."""
     if arguments.get("deb") or arguments.get("autoclean") or "APT_CONFIG" in os.environ:
         return None
     stamps = [path for path in _UPDATE_STAMPS if os.path.exists(path)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.machinery
 import io
 import marshal
 import os
@@ -11,6 +10,8 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from types import CodeType, ModuleType
 from typing import Any, BinaryIO
 
 # These fact collectors never match on Linux. Compiling them takes a fifth of the `setup` module.
@@ -26,14 +27,14 @@ class BundleImporter:
     def __init__(self, zip_path: str) -> None:
         """The code claims to come from `zip_path`, which exists only after `write_zip`."""
         self.zip_path = zip_path
-        # They are read from memory, since forks would share the position in a file.
+        # The zips are read from memory, since forks would share the position in a file.
         self._archives: dict[str, zipfile.ZipFile] = {}
         self._first_zip = b""
         self._unwritten: list[str] = []
-        self._compiled: dict[str, Any] = {}
+        self._compiled: dict[str, CodeType] = {}
 
     def add(self, zip_content: bytes) -> None:
-        """A file that an earlier zip had stays as it was."""
+        """Adds the files of a zip, except those that an earlier zip had."""
         archive = zipfile.ZipFile(io.BytesIO(zip_content))
         new_files = [file for file in archive.namelist() if file not in self._archives]
         if self._archives:
@@ -54,7 +55,7 @@ class BundleImporter:
 
     @contextlib.contextmanager
     def saving_new_code_to(self, file: BinaryIO) -> Iterator[None]:
-        """With this and `keep_code`, what one fork has compiled serves the next."""
+        """Saves the code that a fork compiles, so that `keep_code` can keep it for the next one."""
         process = os.getpid()
         known = set(self._compiled)
         yield
@@ -66,23 +67,23 @@ class BundleImporter:
         with contextlib.suppress(EOFError):
             self._compiled.update(marshal.loads(saved))
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         file = self._file_of(name)
         if file is None:
             return None
         loader: Any = self
         origin = f"{self.zip_path}/{file}"
-        spec = importlib.machinery.ModuleSpec(name, loader, origin=origin)
+        spec = ModuleSpec(name, loader, origin=origin)
         spec.has_location = True
         if file.endswith("/__init__.py"):
             spec.submodule_search_locations = [os.path.dirname(origin)]
         return spec
 
-    def create_module(self, spec: Any) -> None:
+    def create_module(self, spec: ModuleSpec) -> None:
         return None
 
-    def exec_module(self, module: Any) -> None:
-        name = module.__spec__.name
+    def exec_module(self, module: ModuleType) -> None:
+        name = vars(module)["__spec__"].name
         if sys.platform == "linux" and _COLLECTORS_OF_OTHER_SYSTEMS.match(name):
             source = self.get_source(name)
             classes = re.findall(r"^class (\w+)", source, re.MULTILINE)
@@ -90,7 +91,7 @@ class BundleImporter:
         else:
             exec(self.get_code(name), vars(module))
 
-    def get_code(self, name: str) -> Any:
+    def get_code(self, name: str) -> CodeType:
         if name not in self._compiled:
             file = str(self._file_of(name))
             origin = f"{self.zip_path}/{file}"
@@ -117,5 +118,5 @@ class BundleImporter:
 
 class _CollectorThatNeverMatches:
     @classmethod
-    def platform_match(cls, platform: Any) -> None:
+    def platform_match(cls, platform: object) -> None:
         return None

@@ -39,15 +39,15 @@ VOLATILE_TABLES = {"date_time": "iso8601_basic_short", "status": "LoadState"}
 # The digest of all that is not volatile goes under this key.
 STABLE_PART = ""
 
-# These facts come in another order each time.
+# The lists under these facts come in another order each time.
 _UNORDERED_FACTS = ("interfaces", "mounts", "virtualization_tech_guest", "virtualization_tech_host")
 
-# These repeat the arguments, or name temporary files.
+# Ansible adds these keys, which repeat the arguments or name temporary files.
 _IGNORED_KEYS = ("invocation", "exception")
 
 
 def digests(module_name: str, output: str) -> dict[str, str] | None:
-    """One digest for each volatile key that occurs and one for the rest, or None with no result."""
+    """Returns one digest for each volatile key and one for the rest, or None with no result."""
     result = parse_result(output)
     if result is None:
         return None
@@ -98,15 +98,15 @@ def _move_volatile_values(value: Any, volatile_keys: list[str], moved: dict[str,
 
 
 def _drop_drawn_numbers(ports: dict[str, Any]) -> None:
-    """A listener whose number the kernel drew is the same one under any other such number."""
+    """Removes the numbers of ports that the kernel picked, since a restart changes them."""
     entries = ports.get("entries", {})
     drawn = [name for name, text in entries.items() if text.endswith(" [drawn]")]
     ports["drawn"] = sorted((name.partition("/")[0], entries.pop(name)) for name in drawn)
 
 
-def _order_of_fact(item: Any) -> str:
+def _order_of_fact(item: object) -> str:
     return str(item.get("mount") if isinstance(item, dict) else item)
 
 
-def _digest(value: Any) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import BinaryIO
 
-# The runner prints this once it has started. A login script can print other lines before it.
+# The runner prints this line once it has started. A login script can print others before it.
 READY = b"\nrunner ready\n"
 
 

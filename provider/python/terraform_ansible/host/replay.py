@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from terraform_ansible.host import apt_state, fingerprint, watcher
 from terraform_ansible.host.runner import ModuleRunner, builtin_name
@@ -13,7 +13,7 @@ from terraform_ansible.host.runner import ModuleRunner, builtin_name
 if TYPE_CHECKING:
     from terraform_ansible.protocol.events import Module, ModuleCall
 
-# Each of these arguments makes `stat` run a program, which gives these keys.
+# Each of these arguments makes `stat` run a program, to get the keys that are listed with it.
 _SLOW_STAT_ARGUMENTS = {
     "get_mime": {"mimetype", "charset"},
     "get_attributes": {"version", "attributes", "attr_flags"},
@@ -21,7 +21,7 @@ _SLOW_STAT_ARGUMENTS = {
 
 
 def main(bundle: str, calls: str) -> None:
-    """The provider calls this with the zip of the modules and the JSON of the calls, in base 64."""
+    """Runs a replay. The provider passes the modules' zip and the calls' JSON, both in base 64."""
     results = []
     with watcher.watched_folder(hangs_up_by_input=False) as folder:
         answer = os.dup(1)
@@ -32,7 +32,7 @@ def main(bundle: str, calls: str) -> None:
             digests = _replay(runner, folder, call)
             results.append(digests)
             if digests != call["expected"]:
-                # What follows a difference might not have run in a real check.
+                # After a difference, a real check might not have made the remaining calls.
                 break
     with open(answer, "w") as output:
         output.write(f"\nreplayed: {json.dumps(results)}\n")
@@ -63,8 +63,10 @@ def _replay(runner: ModuleRunner, folder: str, call: ModuleCall) -> dict[str, st
     return {key: found.get(key, "") for key in expected}
 
 
-def _would_change_nothing(runner: ModuleRunner, module: Module, arguments: dict[str, Any]) -> bool:
-    """Asks the module in check mode. One that has no check mode skips, and so does not say."""
+def _would_change_nothing(
+    runner: ModuleRunner, module: Module, arguments: dict[str, object]
+) -> bool:
+    """Runs the module in check mode. A module that has none is skipped, which proves nothing."""
     parameters = {"ANSIBLE_MODULE_ARGS": {**arguments, "_ansible_check_mode": True}}
     output = runner.run(module, parameters).stdout.decode(errors="replace")
     result = fingerprint.parse_result(output)

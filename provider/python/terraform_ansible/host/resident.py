@@ -14,7 +14,8 @@ from terraform_ansible.host.runner import ModuleRunner, builtin_name
 if TYPE_CHECKING:
     from terraform_ansible.protocol.events import Module
 
-# A network can drop a connection without a word. If it was only idle, another runner is started.
+# A network can drop a connection silently, so an idle runner exits. The controller starts another
+# if it still needs one.
 _LONGEST_IDLE_SECONDS = 120
 
 
@@ -32,7 +33,7 @@ def main() -> None:
 
 
 def _serve(runner: ModuleRunner, requests: BinaryIO, answers: BinaryIO) -> None:
-    """A request is the call in JSON, and then the zips of code that this runner has not had."""
+    """Answers one request: a call in JSON, then the zips of code that this runner has not had."""
     request = json.loads(frames.read(requests))
     for _ in range(request["zips"]):
         runner.add_code(frames.read(requests))
@@ -40,7 +41,7 @@ def _serve(runner: ModuleRunner, requests: BinaryIO, answers: BinaryIO) -> None:
     parameters = json.loads(module["parameters"])
     state = None
     if builtin_name(module) == "apt":
-        # This is read before the call, so that a change in between makes the two differ later.
+        # The state is read first, so that a change during the call fails a later replay.
         state = apt_state.digest(parameters["ANSIBLE_MODULE_ARGS"])
     output = runner.run(module, parameters)
     summary = json.dumps({"code": output.code, "apt_state": state}).encode()

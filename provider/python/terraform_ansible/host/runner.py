@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from terraform_ansible.host import watcher
@@ -24,11 +24,11 @@ from terraform_ansible.host.bundle import BundleImporter
 if TYPE_CHECKING:
     from terraform_ansible.protocol.events import Module
 
-# From ansible-core 2.19, this starts each module.
+# From ansible-core 2.19, Ansible starts each module through this loader.
 _MODULE_LOADER = "ansible.module_utils._internal._ansiballz._loader"
 
-# These keep no state beyond what `_run_in_this_process` restores, and a fork costs more than any
-# of them does.
+# These modules keep no state beyond what `_run_in_this_process` restores, and a fork costs more
+# than running one of them.
 _MODULES_THAT_NEED_NO_FORK = {
     "blockinfile", "command", "cron", "file", "find", "getent", "group", "lineinfile", "ping",
     "replace", "slurp", "stat", "user",
@@ -36,7 +36,7 @@ _MODULES_THAT_NEED_NO_FORK = {
 
 
 class Output(NamedTuple):
-    """What a module would have given as a process of its own."""
+    """The exit status and output that a module would have had as a process of its own."""
 
     code: int
     stdout: bytes
@@ -44,7 +44,7 @@ class Output(NamedTuple):
 
 
 class ModuleRunner:
-    """It takes over the standard streams, imports and starts of programs. There can be only one."""
+    """Takes over the process's standard streams, imports and `Popen`, so there can be only one."""
 
     def __init__(self, folder: str) -> None:
         """`folder` is private, and outlives the runner."""
@@ -58,15 +58,14 @@ class ModuleRunner:
         # After `become`, the working folder can be one that this user could not enter again.
         self._can_restore_folder = os.access(os.getcwd(), os.X_OK)
         self._importer = BundleImporter(os.path.join(folder, "modules.zip"))
-        finder: Any = self._importer
-        sys.meta_path.insert(0, finder)
+        sys.meta_path.insert(0, self._importer)
 
     def add_code(self, zip_content: bytes) -> None:
         self._importer.add(zip_content)
 
-    def run(self, module: Module, parameters: dict[str, Any]) -> Output:
+    def run(self, module: Module, parameters: Mapping[str, object]) -> Output:
         """Runs `module` with `parameters` in place of its own."""
-        # This is imported before any fork, so that it is imported only once.
+        # The shared code is imported before any fork, so that it is imported only once.
         importlib.import_module(
             _MODULE_LOADER if module["options"] else "ansible.module_utils.basic"
         )
@@ -99,11 +98,11 @@ class ModuleRunner:
             self._importer.keep_code(_content(compiled))
         return os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
 
-    def _scratch_file(self) -> Any:
+    def _scratch_file(self) -> BinaryIO:
         return tempfile.TemporaryFile(dir=self._folder, buffering=0)
 
     def _start(self, module: Module, parameters: bytes) -> None:
-        """Does what the end of Ansible's own wrapper does."""
+        """Starts the module as the last step of Ansible's own wrapper does."""
         name = module["name"]
         if builtin_name(module) == "setup":
             _shorten_waits_for_mounts()
@@ -121,14 +120,14 @@ class ModuleRunner:
 
 
 def builtin_name(module: Module) -> str | None:
-    """The short name of a module that comes with Ansible."""
+    """Returns the module's short name if it comes with Ansible."""
     if not module["builtin"]:
         return None
     return module["name"][len("ansible.modules.") :]
 
 
 def _run_to_exit(start: Callable[[], None]) -> int:
-    """Does what Python does around a program, and returns the exit status."""
+    """Runs `start` as Python runs a program, exit handlers included, and returns its status."""
     code = 0
     try:
         start()
@@ -161,7 +160,7 @@ def _run_in_this_process(start: Callable[[], None]) -> int:
     warnings = vars(sys.modules["ansible.module_utils.common.warnings"])
     warnings["_global_warnings"].clear()
     warnings["_global_deprecations"].clear()
-    # The collector is off for speed. This frees what the call has left, and spares the imports.
+    # The collector is off for speed. Collecting the youngest objects skips the imported code.
     gc.collect(0)
     return code
 
@@ -172,7 +171,7 @@ def _content(file: BinaryIO) -> bytes:
 
 
 def _leave_deleted_folder() -> None:
-    """Ansible's own wrapper does the same."""
+    """Leaves a working folder that no longer exists, as Ansible's own wrapper does."""
     try:
         os.getcwd()
     except OSError:
@@ -181,11 +180,11 @@ def _leave_deleted_folder() -> None:
 
 
 def _skip_idle_waits() -> None:
-    """`run_command` waits a second on no file at all, if its child exits between two polls."""
+    """Keeps `run_command` from waiting a second if its child exits between two polls."""
     selector_class: Any = getattr(selectors, "PollSelector", selectors.SelectSelector)
     original = selector_class.select
 
-    def select(selector: Any, timeout: float | None = None) -> Any:
+    def select(selector: selectors.BaseSelector, timeout: float | None = None) -> object:
         if not selector.get_map():
             return []
         return original(selector, timeout)
@@ -194,9 +193,9 @@ def _skip_idle_waits() -> None:
 
 
 def _shorten_waits_for_mounts() -> None:
-    """`setup` polls the threads that look at mounts, with a pause of 0.1 s after each look.
+    """Shortens the 0.1 s that `setup` pauses after each poll of the threads that look at mounts.
 
-    It runs in a fork, so no other module meets this.
+    `setup` runs in a fork, so no other module gets the changed `sleep`.
     """
     original = time.sleep
 
@@ -208,11 +207,11 @@ def _shorten_waits_for_mounts() -> None:
 
 
 def _allow_vfork() -> None:
-    """`run_command` always passes a hook to set a umask, and any hook rules out `vfork`."""
+    """Drops the umask hook of `run_command` if it sets nothing, as any hook rules out `vfork`."""
     popen_class: Any = subprocess.Popen
     original = popen_class.__init__
 
-    def start_process(process: Any, *args: Any, **options: Any) -> None:
+    def start_process(process: object, *args: object, **options: object) -> None:
         if _is_umask_hook_with_no_umask(options.get("preexec_fn")):
             del options["preexec_fn"]
         original(process, *args, **options)

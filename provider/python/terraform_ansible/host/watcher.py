@@ -13,16 +13,16 @@ from collections.abc import Iterator
 # A runner that is between two calls ends by itself when its connection does, within this time.
 _GRACE_SECONDS = 0.5
 
-# A fork that does not go on to another program has to close these.
+# A fork that does not `exec` another program has to close these descriptors.
 private_descriptors: list[int] = []
 
 
 @contextlib.contextmanager
 def watched_folder(hangs_up_by_input: bool) -> Iterator[str]:
-    """Gives a private folder, and starts the process that removes it.
+    """Yields a private folder, and starts a watcher process that removes it afterwards.
 
-    That process also kills this one, with all that it has started, once nobody reads its output.
-    With `hangs_up_by_input`, the end of its input counts the same.
+    The watcher also kills this process and its children once nobody reads their output. With
+    `hangs_up_by_input`, it does the same at the end of their input.
     """
     with contextlib.suppress(PermissionError):
         os.setpgid(0, 0)
@@ -51,7 +51,7 @@ def watched_folder(hangs_up_by_input: bool) -> Iterator[str]:
 def _watch(lifeline: int, group: int, hangs_up_by_input: bool) -> None:
     poll = select.poll()
     poll.register(lifeline, select.POLLIN)
-    # Errors and hang-ups are reported unasked. Only Linux tells of a socket that is half closed.
+    # `poll` always reports errors and hang-ups. Only Linux reports a half-closed socket.
     poll.register(1, 0)
     if hangs_up_by_input:
         poll.register(0, getattr(select, "POLLRDHUP", 0))

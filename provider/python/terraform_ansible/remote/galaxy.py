@@ -24,7 +24,7 @@ class InstallError(Exception):
 
 
 def install(requirements: Requirements, ansible: Command, link: Link) -> None:
-    """The layout and the lock are those of a provider on this machine."""
+    """Installs with the layout and the lock of a local provider, so that the two share a cache."""
     folder = os.path.expanduser(requirements["folder"])
     parent = os.path.dirname(folder)
     os.makedirs(parent, mode=0o700, exist_ok=True)
@@ -50,7 +50,11 @@ def install(requirements: Requirements, ansible: Command, link: Link) -> None:
 
 
 def _is_open(folder: os.stat_result, cache: os.stat_result) -> bool:
-    """Under `fsGroup`, Kubernetes hands every folder of a volume to the pod's own group."""
+    """Returns whether other users can write to `folder`.
+
+    Under `fsGroup`, Kubernetes hands every folder of a volume to the pod's own group. Such a group
+    does not count as other users.
+    """
     shared = stat.S_ISGID | stat.S_IWGRP
     if folder.st_mode & cache.st_mode & shared == shared and folder.st_gid == cache.st_gid:
         return bool(folder.st_mode & stat.S_IWOTH)

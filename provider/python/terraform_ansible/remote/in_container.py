@@ -15,10 +15,10 @@ from typing import TypedDict
 
 from terraform_ansible.remote import launcher, login
 
-# The provider writes to the container's input much more often than this.
+# The provider writes to the container's input much more often, so this silence means it is gone.
 _LONGEST_SILENCE_SECONDS = 60
 
-# How long the jobs get to release their locks once the provider is gone.
+# The jobs get this long to release their locks once the provider is gone.
 _GRACE_SECONDS = 8
 
 
@@ -33,7 +33,7 @@ class Setup(TypedDict):
 
 
 def run_job() -> None:
-    """The provider closes the input to cancel the job, and so does its death."""
+    """Runs one job. The input closes when the provider cancels the job, or dies."""
 
     def is_wanted() -> bool:
         return not select.select([sys.stdin], [], [], 0)[0]
@@ -43,10 +43,10 @@ def run_job() -> None:
 
 
 def keep_container(setup_as_json: str) -> None:
-    """The first process. It runs as root, and the container goes when it ends."""
+    """Runs as the container's first process, as root. The container is removed when it returns."""
     setup: Setup = json.loads(setup_as_json)
     user, scratch = setup["user"], setup["scratch"]
-    # Orphans come to this process.
+    # The first process inherits all orphans, which would otherwise stay as zombies.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     login.make_home(user, setup["group"], Path(scratch, "home"), setup["from_home"])
     if sockets := setup["agent"]:

@@ -1,7 +1,7 @@
 """Sorts what a run used into the provider's files and this machine's own.
 
-The provider can look only at the first. The rest make up the machine's *state*, which goes into a
-recording and comes back with each replay, to be verified here.
+The provider can check only its own files for changes. The rest make up the machine's *state*, which
+goes into a recording and comes back with each replay, to be verified here.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from typing import Any
 
 from terraform_ansible.remote.job import Job
 
-# These stand for the `how` of inputs that are not files.
+# An input that is no file has one of these in place of a `FileAccess`.
 _VARIABLE, _HOST_NAME = "variable", "host name"
 
 _SETTING = re.compile("_?ANSIBLE_|PYTHON")
@@ -48,9 +48,9 @@ class Inputs:
         return line.replace(f"{self._job['root']}/".encode(), b"/")
 
     def for_provider(self, line: bytes) -> bytes | None:
-        """An event as the provider is to get it, if at all."""
+        """Returns the event with the provider's paths, or None if it concerns only this machine."""
         if line.startswith(b'{"call"'):
-            # It will be repeated here.
+            # A call is replayed on this machine, so it keeps this machine's paths.
             return line
         if line.startswith((b'{"file"', b'{"variables"', b'{"bound"', b'{"recorded"')):
             event = json.loads(line)
@@ -64,7 +64,7 @@ class Inputs:
         return bool(self._digest(recorded["inputs"]) == recorded["digest"])
 
     def _take_own_part(self, event: dict[str, Any]) -> bool:
-        """Returns whether anything of the event is left."""
+        """Moves this machine's inputs out of the event, and returns whether anything is left."""
         if file := event.get("file"):
             if self._is_shared(file["path"]):
                 file["at"] = self._job["copied_at"] or file["at"]
@@ -84,14 +84,14 @@ class Inputs:
     def _state(self) -> str:
         inputs = sorted(self._own)
         read = [path for how, path in inputs if how == "read" and os.path.exists(path)]
-        # The digest would then be of other content than the check saw.
-        changed_meanwhile = any(self._started < os.stat(it).st_mtime <= time.time() for it in read)
-        digest = None if changed_meanwhile else self._digest(inputs)
+        # If a file changed during the check, its digest is not of the content that the check saw.
+        has_changed = any(self._started < os.stat(path).st_mtime <= time.time() for path in read)
+        digest = None if has_changed else self._digest(inputs)
         return json.dumps({"inputs": inputs, "digest": digest})
 
     def _digest(self, inputs: list[tuple[str, str]]) -> str:
-        settings = [it for it in self._environment.items() if _SETTING.match(it[0])]
-        # A call can hold the path of a copy.
+        settings = [pair for pair in self._environment.items() if _SETTING.match(pair[0])]
+        # A recorded call can hold the path of a copied file, which is inside the slot.
         slot = self._slot if self._job["root"] else ""
         parts = [slot, os.getuid(), sorted(settings), [self._read(*each) for each in inputs]]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
@@ -116,7 +116,7 @@ class Inputs:
         return f"{path}/".startswith(self._shared)
 
     def _config_files(self) -> list[str]:
-        """The places where Ansible looks for its configuration, in its order."""
+        """Returns the places where Ansible looks for its configuration, in its order."""
         folder = self._job["folder"]
         usual = [f"{folder}/ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg"]
         if named := self._environment.get("ANSIBLE_CONFIG"):

@@ -1,4 +1,4 @@
-"""What the provider sends: a line of JSON for the `Heading`, and one for the `Job`.
+"""The job that the provider sends: a line of JSON for the `Heading`, and one for the `Job`.
 
 The provider's side is `ansible/remote/job.rs`.
 """
@@ -11,11 +11,11 @@ from typing import TypedDict
 class Heading(TypedDict):
     # Another job can stop this one by this name.
     id: str
-    # The slot goes in the first of these that can be written to.
+    # The job's private folder, its *slot*, goes in the first of these folders that is writable.
     parents: list[str]
     # Jobs with the same seed get the same slot, unless they overlap.
     seed: str
-    # It stands for the slot's path everywhere in the job.
+    # The text that stands for the slot's path everywhere in the job.
     placeholder: str
 
 
@@ -49,7 +49,7 @@ class Session(TypedDict):
     line: list[str]
     folder: str
     prompt: Prompt | None
-    # Its input is these entries of `texts`, one after another.
+    # The indexes of the entries of `Replay.texts` that make up the session's input.
     input: list[int]
 
 
@@ -65,12 +65,12 @@ class Replay(TypedDict):
 
 class Stop(TypedDict):
     id: str
-    # Where that job runs. It is empty if the provider has not heard.
+    # The `machine_id` of the job to stop. It is empty if that job has not reported one.
     machine: str
 
 
 class Work(TypedDict, total=False):
-    """It has one of these."""
+    """A job's work has exactly one of these keys."""
 
     ask: list[str]
     run: Run
@@ -81,11 +81,11 @@ class Work(TypedDict, total=False):
 class Job(TypedDict):
     # The provider's files are under these folders.
     shared: list[str]
-    # If they are copies, they have this before their paths, and were made at `copied_at`.
+    # If the files are copies, their paths have this prefix, and they were made at `copied_at`.
     root: str
     copied_at: float | None
     folder: str
-    # The argument `environment`, and what the provider adds to that.
+    # The resource's `environment` argument, and then the variables that the provider sets over it.
     variables: dict[str, str]
     overrides: dict[str, str]
     files: dict[str, str]

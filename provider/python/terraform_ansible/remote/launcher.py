@@ -8,18 +8,18 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from terraform_ansible.remote import galaxy, replay, slot, stopping
 from terraform_ansible.remote.inputs import Inputs
-from terraform_ansible.remote.job import Heading, Job, Run
+from terraform_ansible.remote.job import Heading, Job
 from terraform_ansible.remote.link import Link
 from terraform_ansible.remote.processes import Command, run_to_end
 from terraform_ansible.remote.supervisor import Supervisor
 
 _ASK_SECONDS = 60
 
-# Left in a shell, these would make a run skip tasks and still pass.
+# If a shell has left these variables set, a run would skip tasks and still pass.
 _NOT_INHERITED = ("ANSIBLE_RUN_TAGS", "ANSIBLE_SKIP_TAGS")
 
 
@@ -29,20 +29,21 @@ def serve(
     is_wanted: Callable[[], bool],
     delivery: str | None = None,
 ) -> None:
-    """`delivery` is a folder that holds copies of the provider's files under `root`."""
+    """Carries out one job. `delivery` is a folder with copies of the provider's files in `root`."""
     heading: Heading = json.loads(source.readline())
     text = source.readline().decode()
     link = Link(lambda: is_wanted() and not stopping.is_requested(heading))
     folder = None
     try:
         folder = slot.claim(heading)
-        stopping.announce(heading, folder)
+        # A job that stops this one finds it by this file.
+        Path(folder, heading["id"]).touch()
         job: Job = json.loads(text.replace(heading["placeholder"], folder))
         if delivery:
             shutil.move(f"{delivery}/root", job["root"])
             shutil.rmtree(delivery)
         if target := job["work"].get("stop"):
-            last_message: Any = {"stopped": stopping.stop(target, heading["parents"], folder)}
+            last_message: object = {"stopped": stopping.stop(target, heading["parents"], folder)}
         else:
             last_message = _carry_out(job, folder, _environment(inherited, job), link)
     except galaxy.InstallError as error:
@@ -50,7 +51,7 @@ def serve(
     except OSError as error:
         last_message = {"failed": str(error)}
     finally:
-        # The provider may start the next job at the last message, and that wants the same slot.
+        # The slot is cleared first: at the last message the provider may start a job that wants it.
         if folder:
             slot.clear(folder)
         stopping.remove_request(heading["parents"], heading["id"])
@@ -58,8 +59,8 @@ def serve(
     link.close()
 
 
-def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -> Any:
-    """Returns the last message."""
+def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -> object:
+    """Does the job's work, and returns the last message for the provider."""
     for files, mode in ((job["files"], 0o600), (job["programs"], 0o700)):
         for path, content in files.items():
             Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -73,7 +74,7 @@ def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -
         "id": stopping.machine_id(),
         "root_of_copies": job["root"],
         "home": os.path.expanduser("~"),
-        "variables": {name: it for name, it in environment.items() if name.startswith(wanted)},
+        "variables": {name: environment[name] for name in environment if name.startswith(wanted)},
         "config_text": inputs.config_text(),
     }
     link.tell({"started": machine})
@@ -83,7 +84,12 @@ def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -
         return {"failed": "`ansible-playbook` is not on `PATH` there."}
     command = Command([], job["folder"], {**environment, **job["overrides"]})
     if "run" in work:
-        return _run(work["run"], command, inputs, link)
+        run = work["run"]
+        if requirements := run["requirements"]:
+            galaxy.install(requirements, command, link)
+        inputs.add_search_paths(run["search_paths"])
+        command.line = ["ansible-playbook", *run["arguments"]]
+        return Supervisor(run, command, inputs, link).run_to_end()
     if "replay" in work:
         if not all(map(inputs.is_unchanged, work["replay"]["states"])):
             return "machine_changed"
@@ -93,14 +99,6 @@ def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -
     deadline = time.monotonic() + _ASK_SECONDS
     child = run_to_end(command, lambda: time.monotonic() > deadline or link.is_given_up())
     return {"answer": replay.output_of(child)}
-
-
-def _run(run: Run, ansible: Command, inputs: Inputs, link: Link) -> Any:
-    if requirements := run["requirements"]:
-        galaxy.install(requirements, ansible, link)
-    inputs.add_search_paths(run["search_paths"])
-    ansible.line = ["ansible-playbook", *run["arguments"]]
-    return Supervisor(run, ansible, inputs, link).run_to_end()
 
 
 def _environment(inherited: dict[str, str], job: Job) -> dict[str, str]:

@@ -1,7 +1,8 @@
-"""The way back to the provider.
+"""Sends events, output and messages back to the provider.
 
-It is standard output, which `ansible-runner` cuts into lines and takes for text. So each *frame* is
-one line of ASCII: the prefix, and in base 64 some compressed lines, each led by its kind.
+They go through standard output, which `ansible-runner` cuts into lines and takes for text. So each
+*frame* is one line of ASCII: the prefix, and in base 64 some compressed lines, each led by its
+kind.
 """
 
 from __future__ import annotations
@@ -14,7 +15,6 @@ import time
 import zlib
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 EVENT, STDOUT, STDERR, MESSAGE = b"e", b"o", b"r", b"m"
 
@@ -43,11 +43,11 @@ class Link:
     def send(self, kind: bytes, line: bytes) -> None:
         self._lines.append(kind + line.rstrip(b"\n") + b"\n")
 
-    def tell(self, message: Any) -> None:
+    def tell(self, message: object) -> None:
         self.send(MESSAGE, json.dumps(message).encode())
 
     def is_given_up(self) -> bool:
-        """Whether the provider has cancelled the job, or can no longer hear of it."""
+        """Returns whether the provider has cancelled the job, or can no longer be reached."""
         return self._is_broken() or not self._is_wanted()
 
     def close(self) -> None:

@@ -17,10 +17,10 @@ _FIRST_OPTION = b"IgnoreUnknown *\n"
 
 
 def make_home(user: int, group: int, home: Path, from_user: list[str]) -> None:
-    """`from_user` are the mounted parts of the user's own home folder.
+    """Makes a home folder. `from_user` are the mounted parts of the user's own.
 
-    Neither that folder nor the image's is written to, since both can be mounts. The new one has
-    links into both.
+    Neither the user's folder nor the image's is written to, since both can be mounts. The new one
+    has links into both.
     """
     name, images_home = "terraform", None
     with contextlib.suppress(KeyError, OSError):
@@ -40,13 +40,13 @@ def make_home(user: int, group: int, home: Path, from_user: list[str]) -> None:
 
 
 def fill_home(home: Path, parts: list[Path]) -> None:
-    """Of two `parts` with one name the first counts, but in `.ssh` the last does."""
+    """Links `parts` into `home`. Of two with one name the first counts, but in `.ssh` the last."""
     ssh = home / ".ssh"
     home.mkdir(0o700)
     ssh.mkdir(0o700)
     ssh_folders = [part for part in reversed(parts) if part.name == ".ssh" and part.is_dir()]
     configs = [folder / "config" for folder in dict.fromkeys(ssh_folders)]
-    # It is a copy, since `ssh` refuses a configuration that belongs to another user.
+    # The configuration is copied, since `ssh` refuses one that belongs to another user.
     texts = [config.read_bytes() for config in configs if os.access(config, os.R_OK)]
     (ssh / "config").touch(0o600)
     (ssh / "config").write_bytes(_FIRST_OPTION + b"\nHost *\n".join(texts))

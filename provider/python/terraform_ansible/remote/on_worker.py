@@ -15,24 +15,26 @@ from terraform_ansible.remote import launcher, processes, slot
 
 def main() -> None:
     delivery = os.path.dirname(os.path.abspath(sys.argv[0]))
-    runner = os.getppid()
-    runners_parent = processes.parent_of(runner)
-    # The runner has added variables that would put its own callback in place of the user's.
-    entries = os.fsdecode(Path(f"/proc/{runner}/environ").read_bytes()).split("\0")
+    worker = os.getppid()
+    workers_parent = processes.parent_of(worker)
+    # `ansible-runner` has added variables that would put its own callback in place of the user's,
+    # so the job gets the environment that `ansible-runner` itself started with.
+    entries = os.fsdecode(Path(f"/proc/{worker}/environ").read_bytes()).split("\0")
     inherited = dict(entry.split("=", 1) for entry in entries if "=" in entry)
     first_process = os.getpid()
 
     def is_wanted() -> bool:
         try:
-            is_in_place = processes.parent_of(runner) == runners_parent
+            is_in_place = processes.parent_of(worker) == workers_parent
         except OSError:
             return False
-        return is_in_place and os.getppid() == first_process and _has_reader(runner)
+        return is_in_place and os.getppid() == first_process and _has_reader(worker)
 
     with open(f"{delivery}/job", "rb") as source:
         parents = json.loads(source.readline())["parents"]
         source.seek(0)
-        # A cancelled runner kills its child's group, which would leave the locks and the secrets.
+        # When cancelled, `ansible-runner` kills its child's group. The launcher leaves that group,
+        # so that it can still release the locks and remove the secrets.
         if os.fork() == 0:
             os.setsid()
             launcher.serve(source, inherited, is_wanted, delivery)
@@ -43,9 +45,9 @@ def main() -> None:
     slot.sweep_deliveries(os.path.dirname(delivery))
 
 
-def _has_reader(runner: int) -> bool:
-    """The runner ignores a failed write, so this looks at its output."""
-    output = f"/proc/{runner}/fd/1"
+def _has_reader(worker: int) -> bool:
+    """Returns whether the output of `ansible-runner` is still read. It ignores a failed write."""
+    output = f"/proc/{worker}/fd/1"
     try:
         if not stat.S_ISFIFO(os.stat(output).st_mode):
             return True

@@ -34,14 +34,13 @@ class Child:
     """A process that leads a session of its own, with what it has printed so far."""
 
     def __init__(self, command: Command) -> None:
-        pipe = subprocess.PIPE
         self._process = subprocess.Popen(
             command.line,
             cwd=command.folder,
             env=command.environment,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             bufsize=0,
             start_new_session=True,
         )
@@ -75,11 +74,11 @@ class Child:
                 self._pipes.unregister(key.fd)
 
     def status(self) -> int | None:
-        """It is negative after a signal, and None until the exit."""
+        """Returns the exit status, which is negative after a signal and None until the exit."""
         return self._process.poll()
 
     def is_through(self) -> bool:
-        """Whether it has exited, and all its output is read."""
+        """Returns whether the process has exited, and all its output is read."""
         if self.status() is None:
             return False
         self._exited_at = self._exited_at or time.monotonic()
@@ -87,7 +86,7 @@ class Child:
         return has_lingered or not self._pipes.get_map()
 
     def signal_group(self, number: int) -> None:
-        """After the exit this does nothing, since the group's id may have gone to another."""
+        """Signals the process group. After the exit its id may be reused, so nothing is sent."""
         if self.status() is None:
             os.killpg(self._process.pid, number)
 
@@ -109,7 +108,7 @@ class Child:
 def run_to_end(
     command: Command, is_late: Callable[[], bool], data: bytes = b"", prompt: Prompt | None = None
 ) -> Child:
-    """`data` waits until `prompt` is answered or has turned out not to be asked."""
+    """Runs a command with `data` as its input, which is held back until `prompt` is dealt with."""
     has_answered = False
     with contextlib.closing(Child(command)) as child:
         if prompt is None:
@@ -154,7 +153,7 @@ def parent_of(process: int) -> int:
 
 
 def _find_users(prefix: bytes) -> tuple[list[int], dict[int, list[int]]]:
-    """Also gives the children of every process."""
+    """Returns the processes that use the slot at `prefix`, and the children of every process."""
     users = []
     children: dict[int, list[int]] = {}
     for process in map(int, filter(str.isdigit, os.listdir("/proc"))):

@@ -28,15 +28,15 @@ def run(replay: Replay, environment: dict[str, str], link: Link) -> None:
                     session["prompt"],
                 )
             except TimeoutError:
-                return link.tell({"session_timed_out": {"host": host}})
+                link.tell({"session_timed_out": {"host": host}})
+                break
             except OSError:
-                # The provider leaves a host with no answer to Ansible, which tells why.
-                return None
+                # The provider checks a host that gave no answer with Ansible, which reports why.
+                break
             seconds = time.monotonic() - started
             link.tell({"session": {"host": host, "seconds": seconds, "output": output_of(child)}})
             if child.status() == _SSH_ERROR:
                 break
-        return None
 
     with ThreadPoolExecutor(replay["width"]) as pool:
         list(pool.map(run_sessions, range(len(replay["hosts"]))))

@@ -1,4 +1,4 @@
-"""A job's private folder. Its path is the same from run to run, since templates can show it."""
+"""Manages a job's *slot*: its private folder, whose path is stable since templates can show it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def claim(heading: Heading) -> str:
     # The folder gets its name only once it is locked, or a sweep could take it in between.
     unnamed = tempfile.mkdtemp(prefix=f".{_PREFIX}", dir=parent)
     fcntl.flock(os.open(unnamed, os.O_RDONLY), fcntl.LOCK_EX)
-    # A rename would replace an empty slot.
+    # A rename replaces an empty folder, so a slot must never be empty.
     os.mkdir(f"{unnamed}/p")
     sweep(parents)
     seed = f"{os.getuid()} {heading['seed']}".encode()
@@ -50,7 +50,7 @@ def clear(slot: str) -> None:
 
 
 def sweep(parents: list[str]) -> None:
-    """Clears what killed jobs of this user left."""
+    """Clears the slots that killed jobs of this user have left."""
     for parent in parents:
         for slot in filter(_is_own_folder, glob.glob(f"{parent}/{_PREFIX}*")):
             with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
@@ -62,9 +62,9 @@ def sweep(parents: list[str]) -> None:
                     clear(slot)
 
 
-def sweep_deliveries(runners_folder: str) -> None:
+def sweep_deliveries(workers_folder: str) -> None:
     """Removes the jobs that a killed `ansible-runner` unpacked and never started."""
-    for folder in (glob.escape(runners_folder), f"{glob.escape(tempfile.gettempdir())}/*"):
+    for folder in (glob.escape(workers_folder), f"{glob.escape(tempfile.gettempdir())}/*"):
         for delivery in filter(_is_own_folder, glob.glob(f"{folder}/{_DELIVERY_PREFIX}*")):
             with contextlib.suppress(OSError):
                 if time.time() - os.stat(delivery).st_ctime > _LONGEST_DELIVERY_SECONDS:

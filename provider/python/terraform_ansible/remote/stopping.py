@@ -17,7 +17,7 @@ from terraform_ansible.remote.job import Heading, Stop
 
 _REQUEST_PREFIX = ".terraform-ansible-stop-"
 
-# This is ample time to end Ansible and to release the locks.
+# A job gets this long to end Ansible and to release the locks.
 _STOP_SECONDS = 15
 
 # A job that has not started after this long never will.
@@ -25,16 +25,12 @@ _OLDEST_REQUEST_SECONDS = 3600
 
 
 def machine_id() -> str:
-    """It is the same for two jobs that see the same files and processes."""
+    """Returns an id that is the same for two jobs that see the same files and processes."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return " ".join([boot, *(os.readlink(f"/proc/self/ns/{kind}") for kind in ("mnt", "pid"))])
     except OSError:
         return ""
-
-
-def announce(heading: Heading, own_slot: str) -> None:
-    Path(own_slot, heading["id"]).touch()
 
 
 def is_requested(heading: Heading) -> bool:
@@ -48,7 +44,7 @@ def remove_request(parents: list[str], job: str) -> None:
 
 
 def stop(target: Stop, parents: list[str], own_slot: str) -> bool:
-    """Returns whether the job is known to be over."""
+    """Asks the job to stop, and returns whether it is known to be over."""
     _remove_old_requests(os.path.dirname(own_slot))
     # The request stays if the job is not found, since it may still be on its way here.
     Path(_requests([os.path.dirname(own_slot)], target["id"])[0]).touch()

@@ -9,17 +9,16 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from terraform_ansible.remote.inputs import Inputs
 from terraform_ansible.remote.job import Run
 from terraform_ansible.remote.link import EVENT, STDERR, STDOUT, Link
 from terraform_ansible.remote.processes import Child, Command
 
-# How long Ansible gets to end its forks by itself.
+# Ansible gets this long to end its forks by itself.
 _TERMINATION_GRACE_SECONDS = 2
 
-# How long the keeper of the locks gets to release them, once Ansible is gone.
+# The lock keeper gets this long to release the locks, once Ansible is gone.
 _RELEASE_GRACE_SECONDS = 4
 
 
@@ -33,13 +32,13 @@ class Supervisor:
         self._pins_sent = os.path.getsize(run["known_hosts"])
         self._has_started_a_play = False
         self._holds_locks = False
-        self._end: Any = None
+        self._end: object = None
         self._lacking: list[str] = []
         self._child = Child(ansible)
         self._child.send(b"", is_last=True)
 
-    def run_to_end(self) -> Any:
-        """Returns the last message, which tells how it ended."""
+    def run_to_end(self) -> object:
+        """Returns the last message for the provider, which tells how the run ended."""
         with contextlib.closing(self._child):
             if limit := self._run["start_seconds"]:
                 self._supervise(limit, lambda: self._has_started_a_play)
@@ -50,7 +49,9 @@ class Supervisor:
         for kind, rest in ((STDOUT, self._child.stdout), (STDERR, self._child.stderr)):
             if rest:
                 self._link.send(kind, self._inputs.with_providers_paths(bytes(rest)))
-        return {"lacks": self._lacking} if self._lacking else {"ended": self._end}
+        if self._lacking:
+            return {"lacks": self._lacking}
+        return {"ended": self._end}
 
     def _supervise(self, limit: float, is_far_enough: Callable[[], bool]) -> None:
         deadline = time.monotonic() + limit
@@ -67,7 +68,7 @@ class Supervisor:
         self._pass_on_news()
 
     def _has_met_a_gap(self) -> bool:
-        """`control/gap_guard.py` writes this file, and then waits for the end of the run."""
+        """Reads the file that `control/gap_guard.py` writes before it waits for the run's end."""
         with contextlib.suppress(FileNotFoundError):
             report = Path(self._run["events"]).with_name("lacking").read_bytes()
             for line in _take_lines(bytearray(report))[:1]:
@@ -76,7 +77,7 @@ class Supervisor:
                 ]
         return bool(self._lacking)
 
-    def _terminate(self, why: Any) -> None:
+    def _terminate(self, why: object) -> None:
         self._pass_on_news()
         self._link.tell("ending_early")
         self._child.signal_group(signal.SIGTERM)
@@ -111,7 +112,7 @@ class Supervisor:
             self._link.send(EVENT, event)
 
     def _pass_on_pins(self) -> None:
-        """A key that was trusted once has to be kept, even if the link is lost later."""
+        """Sends new pins at once, since a trusted key has to be kept even if the link is lost."""
         file = Path(self._run["known_hosts"])
         if file.stat().st_size > self._pins_sent:
             with file.open("rb") as pins:
@@ -122,7 +123,7 @@ class Supervisor:
 
 
 def _take_lines(buffer: bytearray) -> list[bytes]:
-    """Removes the complete lines."""
+    """Removes the complete lines from `buffer`, and returns them."""
     end = buffer.rfind(b"\n") + 1
     lines = bytes(buffer[:end]).split(b"\n")[:-1]
     del buffer[:end]

@@ -1,5 +1,5 @@
 #!/usr/bin/python
-"""An Ansible module that tells when some things changed, and what the host's logs say of by whom.
+"""An Ansible module that finds out when things changed, and from the host's logs who did it.
 
 A *subject* is a path, or a tracked name such as `package:tcpdump`. Command lines are matched here,
 and only their programs leave the host. Ansible sends this file by itself, so it cannot import the
@@ -8,7 +8,6 @@ rest of the package.
 
 from __future__ import annotations
 
-import calendar
 import contextlib
 import functools
 import glob
@@ -20,6 +19,7 @@ import struct
 import subprocess
 import time
 from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from ansible.module_utils.basic import AnsibleModule
@@ -32,12 +32,12 @@ _ACCOUNT_TOOLS = (
     "useradd", "usermod", "userdel", "groupadd", "groupmod", "groupdel", "gpasswd", "chsh",
 )  # fmt: skip
 
-# The provider's lock leaves a line under this name, which marks its login as an apply.
+# The provider's lock logs a line under this tag, which marks its login as an apply.
 _APPLY_TAG = "terraform-ansible"
 
 _TAGS = ("sudo", "sshd", "sshd-session", _APPLY_TAG, *_ACCOUNT_TOOLS)
 
-# A check's runner only reads, and is started with this.
+# The command line of a check's runner has this text. A runner only reads, so it is no suspect.
 _RUNNER = "import sys;i=sys.stdin.buffer;exec("
 
 # The clock of a file's times lags a little, and some logs have whole seconds.
@@ -61,24 +61,29 @@ class Record(NamedTuple):
     at: float
     tag: str
     process: str
-    # Anyone can write to the log under any tag. Only the journal tells who did.
+    # The user who wrote the line, under any tag that they liked. Only the journal records this.
     uid: int | None
     boot: str
     text: str
 
 
 class Span(NamedTuple):
-    """A command under sudo, or a login."""
+    """The time during which a command under sudo ran, or a login lasted."""
 
     start: float
     end: float
     user: str
-    facts: dict[str, str]
+    # A command has these two fields.
+    folder: str = ""
+    line: str = ""
+    # A login has these, and `holder` is set if it is an apply's.
+    address: str = ""
+    key: str = ""
+    holder: str | None = None
 
     def covers(self, moment: float, aftermath: float = 0) -> bool:
-        slack = (
-            _SLACK_OF_WHOLE_SECONDS if self.start % 1 == 0 or moment % 1 == 0 else _SLACK_SECONDS
-        )
+        is_rounded = self.start % 1 == 0 or moment % 1 == 0
+        slack = _SLACK_OF_WHOLE_SECONDS if is_rounded else _SLACK_SECONDS
         return self.start - slack <= moment <= self.end + slack + aftermath
 
 
@@ -94,16 +99,15 @@ def main() -> None:
 
 
 def when_changed(subject: str) -> tuple[float | None, bool]:
-    """A time that is not exact is that of the last change around the subject, so no earlier."""
+    """Returns a time, and whether it is exact. An inexact time is the latest that is possible."""
     if subject.startswith(("/", "~")):
         return _when_path_changed(os.path.expanduser(subject))
     kind, _, name = subject.partition(":")
     if kind == "package":
         return _when_package_changed(name)
     if kind == "service":
-        return _when_service_changed(
-            name if re.search(r"\.(service|socket|timer|path)$", name) else f"{name}.service"
-        )
+        has_type = name.endswith((".service", ".socket", ".timer", ".path"))
+        return _when_service_changed(name if has_type else f"{name}.service")
     if kind == "port":
         return _when_listener_started(name), True
     if kind == "key":
@@ -120,28 +124,24 @@ def when_changed(subject: str) -> tuple[float | None, bool]:
 
 
 def who_changed(subject: str, moment: float) -> list[dict[str, str]]:
-    """Gives the strongest kind of evidence that there is, and nothing weaker."""
+    """Returns the strongest kind of evidence that the logs have, and nothing weaker."""
     logins = [login for login in _logins() if login.covers(moment)]
     commands = [each for each in _commands() if each.covers(moment, _AFTERMATH_SECONDS)]
-    by_people = [each for each in commands if "BECOME-SUCCESS-" not in each.facts["line"]]
+    by_people = [each for each in commands if "BECOME-SUCCESS-" not in each.line]
 
     def of_command(kind: str, command: Span) -> dict[str, str]:
-        own = {
-            (it.facts["address"], it.facts["key"])
-            for it in _logins()
-            if it.user == command.user and it.covers(command.start)
-        }
-        # With several logins, it cannot be told from which the command came.
+        of_user = (login for login in _logins() if login.user == command.user)
+        own = {(login.address, login.key) for login in of_user if login.covers(command.start)}
+        # If the user had several logins, the command could have come from any of them.
         address, key = own.pop() if len(own) == 1 else ("", "")
-        program = os.path.basename(command.facts["line"].split(" ")[0])
+        program = os.path.basename(command.line.split(" ")[0])
         return _evidence(kind, user=command.user, program=program, address=address, key=key)
 
     named = [each for each in by_people if _names(each, subject)][-1:]
     if named:
         return [of_command("command", named[0])]
-    evidence = []
-    applies = [login for login in logins if "holder" in login.facts]
-    evidence += [_evidence("apply", user=it.user, holder=it.facts["holder"]) for it in applies]
+    applies = [login for login in logins if login.holder is not None]
+    evidence = [_evidence("apply", user=apply.user, holder=apply.holder or "") for apply in applies]
     for command in (each for each in commands if each.covers(moment)):
         if command in by_people:
             evidence.append(of_command("running", command))
@@ -151,8 +151,8 @@ def who_changed(subject: str, moment: float) -> list[dict[str, str]]:
         evidence = _package_history(subject.partition(":")[2], moment) or evidence
     if not evidence:
         evidence = [
-            _evidence("login", user=it.user, address=it.facts["address"], key=it.facts["key"])
-            for it in logins
+            _evidence("login", user=each.user, address=each.address, key=each.key)
+            for each in logins
         ]
     return [each for index, each in enumerate(evidence) if each not in evidence[:index]]
 
@@ -162,20 +162,17 @@ def _evidence(kind: str, **fields: str) -> dict[str, str]:
 
 
 def _names(command: Span, subject: str) -> bool:
-    words = re.split(r"""[\s'"<>;|&=,]+|#040""", command.facts["line"])[1:]
+    words = re.split(r"""[\s'"<>;|&=,]+|#040""", command.line)[1:]
     if subject.startswith("/"):
-        return any(
-            os.path.normpath(os.path.join(command.facts["folder"], it)) == subject
-            for it in words
-            if it
-        )
+        paths = (os.path.join(command.folder, word) for word in words if word)
+        return subject in map(os.path.normpath, paths)
     kind, _, name = subject.partition(":")
     name = name.rpartition("/")[2]
     return kind != "key" and (name in words or f"{name}.service" in words)
 
 
 def _changed_at(path: str) -> float | None:
-    """`touch` sets the time of modification, and cannot set this one."""
+    """Returns the inode's change time, which unlike the modification time `touch` cannot set."""
     try:
         return os.lstat(path).st_ctime
     except OSError:
@@ -188,7 +185,7 @@ def _when_path_changed(path: str) -> tuple[float | None, bool]:
         moments = map(_changed_at, (path, os.path.realpath(path)))
         return max(filter(None, moments), default=None), True
     if os.path.lexists(path):
-        # That of a folder also moves with each entry.
+        # A folder's time also moves when an entry is added or removed, so it is not exact.
         return _changed_at(path), not os.path.isdir(path)
     while not os.path.lexists(path):
         path = os.path.dirname(path)
@@ -206,7 +203,7 @@ def _when_package_changed(name: str) -> tuple[float | None, bool]:
     databases = [
         "/var/lib/dpkg/status",
         "/lib/apk/db/installed",
-        *glob.glob("/var/lib/rpm/rpmdb.sqlite"),
+        "/var/lib/rpm/rpmdb.sqlite",
         "/var/lib/rpm/Packages",
     ]
     return max(filter(None, map(_changed_at, databases)), default=None), False
@@ -230,21 +227,16 @@ def _package_history(name: str, moment: float) -> list[dict[str, str]]:
 
 
 def _when_service_changed(unit: str) -> tuple[float | None, bool]:
-    links = [
-        *glob.glob(f"/etc/systemd/system/*.*/{glob.escape(unit)}"),
-        f"/etc/systemd/system/{unit}",
-    ]
+    folder = "/etc/systemd/system"
+    links = [*glob.glob(f"{folder}/*.*/{glob.escape(unit)}"), f"{folder}/{unit}"]
     moments = [_changed_at(link) for link in links if os.path.islink(link)]
     moments += [record.at for record in _journal("-n1", "_PID=1", f"UNIT={unit}")]
-    # `disable` leaves no link and no line of systemd's.
-    commands = [
-        it
-        for it in _commands()
-        if re.match(r"\S*systemctl .*\b(disable|unmask)\b", it.facts["line"])
-    ]
-    moments += [
-        each.start for each in commands if _names(each, f"service:{re.sub('.service$', '', unit)}")
-    ]
+    # `systemctl disable` leaves no link and no line in systemd's log.
+    subject = f"service:{re.sub('.service$', '', unit)}"
+    for command in _commands():
+        is_disabling = re.match(r"\S*systemctl .*\b(disable|unmask)\b", command.line)
+        if is_disabling and _names(command, subject):
+            moments.append(command.start)
     return max(filter(None, moments), default=None), True
 
 
@@ -272,8 +264,8 @@ def _commands() -> list[Span]:
     for record in _records():
         found = _SUDO.match(record.text) if record.tag == "sudo" else None
         if found and _RUNNER not in record.text and _is_written_by(record, found[1]):
-            facts = {"folder": found[2], "line": found[3]}
-            commands.append(Span(record.at, _end_of(record), found[1], facts))
+            user, folder, line = found.groups()
+            commands.append(Span(record.at, _end_of(record), user, folder, line))
     return commands
 
 
@@ -286,31 +278,25 @@ def _logins() -> list[Span]:
         if not found or record.uid:
             continue
         user, address, port, key = found.groups(default="")
-        login = Span(record.at, _end_of(record), user, {"address": address, "key": key})
+        login = Span(record.at, _end_of(record), user, address=address, key=key)
         for mark in marks:
-            # It reads `apply by HOLDER over ADDRESS PORT`.
+            # The mark reads `apply by HOLDER over ADDRESS PORT`.
             holder, _, client = mark.text[len("apply by ") :].rpartition(" over ")
-            if (
-                client.split()[:2] == [address, port]
-                and login.covers(mark.at)
-                and _is_written_by(mark, user)
-            ):
-                login.facts["holder"] = holder
+            is_same_client = client.split()[:2] == [address, port]
+            if is_same_client and login.covers(mark.at) and _is_written_by(mark, user):
+                login = login._replace(holder=holder)
         logins.append(login)
-    known = {
-        (each.user, each.facts["address"], round(each.start / 5) + near)
-        for each in logins
-        for near in (-1, 0, 1)
-    }
-    return logins + [
-        it
-        for it in _terminal_logins()
-        if (it.user, it.facts["address"], round(it.start / 5)) not in known
-    ]
+    # `wtmp` has the logins with a terminal once more, with a time that can be some seconds off.
+    known = {_rough_identity(login, shift) for login in logins for shift in (-1, 0, 1)}
+    return logins + [login for login in _terminal_logins() if _rough_identity(login) not in known]
+
+
+def _rough_identity(login: Span, shift: int = 0) -> tuple[str, str, int]:
+    return login.user, login.address, round(login.start / 5) + shift
 
 
 def _terminal_logins() -> Iterator[Span]:
-    """Reads what `last` does, in the layout of glibc on the usual processors."""
+    """Reads `wtmp` as `last` does, in the layout of glibc on the usual processors."""
     boot, login, logout = 2, 7, 8
     layout = struct.Struct("=h2xi32s4s32s256s8xi40x")
     open_logins: dict[bytes, Span] = {}
@@ -327,12 +313,12 @@ def _terminal_logins() -> Iterator[Span]:
                 name, address = (
                     each.partition(b"\0")[0].decode(errors="replace") for each in (user, host)
                 )
-                open_logins[line] = Span(at, _NEVER, name, {"address": address, "key": ""})
+                open_logins[line] = Span(at, _NEVER, name, address=address)
     yield from open_logins.values()
 
 
 def _is_written_by(record: Record, user: str) -> bool:
-    """Whether it comes from root, or from the user whom it speaks of."""
+    """Returns whether the record was written by root or by `user`."""
     with contextlib.suppress(KeyError):
         return not record.uid or pwd.getpwnam(user).pw_uid == record.uid
     return False
@@ -359,68 +345,46 @@ def _closings() -> dict[tuple[str, str, str], list[float]]:
 
 @functools.lru_cache(maxsize=None)
 def _records() -> list[Record]:
-    """They are in the order of time."""
+    """Returns the log lines of sudo, sshd, the account tools and applies, oldest first."""
     matches = [f"SYSLOG_IDENTIFIER={tag}" for tag in _TAGS]
-    return _journal(f"-n{_MOST_RECORDS}", *matches) or sorted(_text_logs(), key=lambda it: it.at)
+    records = _journal(f"-n{_MOST_RECORDS}", *matches) or _text_logs()
+    return sorted(records, key=lambda record: record.at)
 
 
 def _journal(*arguments: str) -> list[Record]:
     fields = "--output-fields=MESSAGE,SYSLOG_IDENTIFIER,_PID,_UID"
     records = []
-    for line in _run(
-        "journalctl", "--quiet", "--all", "--output=json", fields, *arguments
-    ).splitlines():
-        entry = json.loads(line)
+    output = _run("journalctl", "--quiet", "--all", "--output=json", fields, *arguments)
+    for entry in map(json.loads, output.splitlines()):
         if isinstance(entry.get("MESSAGE"), str):
             at = int(entry["__REALTIME_TIMESTAMP"]) / 1e6
             tag, process = entry.get("SYSLOG_IDENTIFIER", ""), entry.get("_PID", "")
-            records.append(
-                Record(
-                    at,
-                    tag,
-                    process,
-                    int(entry.get("_UID", -1)),
-                    entry["_BOOT_ID"],
-                    entry["MESSAGE"],
-                )
-            )
-    return sorted(records, key=lambda record: record.at)
+            uid = int(entry.get("_UID", -1))
+            records.append(Record(at, tag, process, uid, entry["_BOOT_ID"], entry["MESSAGE"]))
+    return records
 
 
 def _text_logs() -> Iterator[Record]:
-    for path in (
-        "/var/log/auth.log.1",
-        "/var/log/auth.log",
-        "/var/log/secure",
-        "/var/log/messages",
-    ):
-        for found in filter(None, map(_TEXT_LOG_LINE.match, _tail(path).splitlines())):
-            if found[2] in _TAGS:
+    for name in ("auth.log.1", "auth.log", "secure", "messages"):
+        lines = _tail(f"/var/log/{name}").splitlines()
+        for found in filter(None, map(_TEXT_LOG_LINE.match, lines)):
+            stamp, tag, process, text = found.groups(default="")
+            if tag in _TAGS:
                 with contextlib.suppress(ValueError):
-                    yield Record(
-                        _time_in_log(found[1]), found[2], found[3] or "", None, "", found[4]
-                    )
+                    yield Record(_time_in_log(stamp), tag, process, None, "", text)
 
 
 def _time_in_log(stamp: str) -> float:
-    precise = re.fullmatch(r"(.{19})(\.\d+)?(?:Z|([+-])(\d\d):(\d\d))", stamp)
+    precise = re.fullmatch(r"(.{19})(\.\d+)?(Z|[+-]\d\d:\d\d)", stamp)
     if precise:
-        offset = int(
-            f"{precise[3] or '+'}{int(precise[4] or 0) * 3600 + int(precise[5] or 0) * 60}"
-        )
-        return (
-            calendar.timegm(time.strptime(precise[1], "%Y-%m-%dT%H:%M:%S"))
-            + float(precise[2] or 0)
-            - offset
-        )
-    # The traditional form has no year.
+        second = datetime.strptime(precise[1] + precise[3], "%Y-%m-%dT%H:%M:%S%z")
+        return second.timestamp() + float(precise[2] or 0)
+    # A traditional syslog time has no year.
     year = time.localtime().tm_year
     moment = time.mktime(time.strptime(f"{year} {stamp}", "%Y %b %d %H:%M:%S"))
-    return (
-        moment
-        if moment < time.time() + 86400
-        else time.mktime(time.strptime(f"{year - 1} {stamp}", "%Y %b %d %H:%M:%S"))
-    )
+    if moment < time.time() + 86400:
+        return moment
+    return time.mktime(time.strptime(f"{year - 1} {stamp}", "%Y %b %d %H:%M:%S"))
 
 
 def _tail(path: str) -> str:

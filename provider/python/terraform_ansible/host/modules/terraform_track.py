@@ -30,7 +30,7 @@ MOST_ENTRIES = 20000
 
 _COMMAND_SECONDS = 30
 
-# How long to wait for a boot or a restart to end.
+# A boot or a restart of a service gets this long to end.
 _SETTLE_SECONDS = 20
 
 _MOST_KEY_FILE_BYTES = 4 << 20
@@ -40,13 +40,13 @@ _KERNEL_RELEASE = re.compile(r"(?<=-)\d+\.\d+\.\d+[-+][a-z]*\d+")
 
 _RPM_DATABASES = ("/var/lib/rpm", "/usr/lib/sysimage/rpm")
 
-# systemd starts these for a login.
+# systemd starts units with these prefixes for a login.
 _OF_SESSIONS = ("user@", "getty@", "autovt@", "serial-getty@", "container-getty@", "console-getty")
 
 # `sshd` listens on these for a login's X11 forwarding.
 _X11_PORTS = range(6010, 7000)
 
-# The kernel's default. A socket that was bound before the range changed has its number from here.
+# The kernel's default range, which sockets that were bound before a change of it still use.
 _USUAL_EPHEMERAL_PORTS = range(32768, 61000)
 
 # A client's UDP socket looks like a listener, but it is gone once it has its answer.
@@ -56,7 +56,7 @@ _KEY = re.compile(r"(?:^|\s)((?:ssh|ecdsa|sk)-\S+)\s+(AAAA[A-Za-z0-9+/]+=*)")
 
 
 class UnavailableError(Exception):
-    """This host cannot give a kind."""
+    """The host cannot list one kind of thing, such as services. The message says why."""
 
 
 class Listener(NamedTuple):
@@ -80,7 +80,7 @@ def main() -> None:
 
 
 def list_all(kinds: list[str]) -> dict[str, dict[str, object]]:
-    """Services come before ports, since listing them waits for those that are starting."""
+    """Lists each of `kinds`. Ports come last, once the services that were starting are up."""
     listers: dict[str, Callable[[], dict[str, str]]] = {
         "packages": lambda: dict.fromkeys(packages(), ""),
         "package_versions": packages,
@@ -127,7 +127,7 @@ def packages() -> dict[str, str]:
 
 
 def users() -> dict[str, str]:
-    """Only the files count. A directory has its own audit, and systemd's users come and go."""
+    """Lists local accounts. A directory service has its own audit, and systemd's come and go."""
     entries = {}
     for name, _, uid, gid, _, home, shell in _table("/etc/passwd", 7):
         entries[f"user:{name}"] = f"uid {uid}, gid {gid}, home {home}, shell {shell}"
@@ -163,13 +163,12 @@ def services() -> dict[str, str]:
     if not os.path.isdir("/run/systemd/system"):
         raise UnavailableError("it does not run systemd")
     states: dict[str, list[str]] = {}
-    for link in glob.glob("/etc/systemd/system/*.wants/*") + glob.glob(
-        "/etc/systemd/system/*.requires/*"
-    ):
+    folder = "/etc/systemd/system"
+    for link in glob.glob(f"{folder}/*.wants/*") + glob.glob(f"{folder}/*.requires/*"):
         # Each revision of a snap brings a mount.
         if link.endswith((".service", ".socket", ".timer", ".path")):
             states[os.path.basename(link)] = ["enabled"]
-    for link in glob.glob("/etc/systemd/system/*"):
+    for link in glob.glob(f"{folder}/*"):
         if os.path.realpath(link) == os.devnull:
             states[os.path.basename(link)] = ["masked"]
 
@@ -182,9 +181,10 @@ def services() -> dict[str, str]:
 
 
 def ports() -> dict[str, str]:
-    """An entry in the range of ephemeral ports ends in `[drawn]` or `[chosen]`.
+    """Lists listening ports. An entry in the ephemeral range ends in `[drawn]` or `[chosen]`.
 
-    The provider takes a drawn port for the same one when a restart has given it another number.
+    The kernel picked the number of a drawn port, so the provider takes it for the same port when a
+    restart has given it another number.
     """
     if not os.path.exists("/proc/net/tcp"):
         raise UnavailableError("it has no `/proc/net`")
@@ -219,7 +219,7 @@ def ports() -> dict[str, str]:
 
 
 def _was_chosen(listener: Listener, holder: Holder, lowest: int) -> bool:
-    """Whether the program is known to have asked for its number. The kernel does not tell."""
+    """Guesses whether the program asked for its port number, which the kernel does not record."""
     # For a TCP listener Linux draws odd numbers from a range that starts at an even one. It
     # keeps the even numbers for connections.
     if listener.protocol == "tcp" and listener.port % 2 == lowest % 2 == 0:
@@ -231,18 +231,11 @@ def _was_chosen(listener: Listener, holder: Holder, lowest: int) -> bool:
 
 
 def _settled_services() -> list[dict[str, str]]:
-    """The properties of each lasting service that is not stopped."""
+    """Waits for services to settle, and returns the properties of the lasting ones not stopped."""
     deadline = time.monotonic() + _SETTLE_SECONDS
-    listing = [
-        "systemctl",
-        "list-units",
-        "--type=service,target",
-        "--plain",
-        "--full",
-        "--no-legend",
-    ]
+    listing = ["list-units", "--type=service,target", "--plain", "--full", "--no-legend"]
     while True:
-        rows = [line.split() for line in _run(*listing)]
+        rows = [line.split() for line in _run("systemctl", *listing)]
         # A target is listed while it is inactive only if it waits to start, as during a boot.
         is_booting = any(row[0] == "multi-user.target" and row[2] != "active" for row in rows)
         names = [row[0] for row in rows if row[0].endswith(".service") and row[3] != "exited"]
@@ -278,7 +271,7 @@ def _listening_sockets() -> Iterator[Listener]:
 
 
 def _holders_by_socket() -> dict[str, Holder]:
-    """Of several that hold a socket the oldest counts, since the others come and go."""
+    """Returns the oldest process that holds each socket, since its children come and go."""
     holders = []
     for process in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError):
@@ -293,7 +286,7 @@ def _holders_by_socket() -> dict[str, Holder]:
 
 
 def _fingerprint(key: str) -> str:
-    """As `ssh-keygen -l` gives it."""
+    """Returns the fingerprint that `ssh-keygen -l` prints."""
     try:
         content = base64.b64decode(key)
     except ValueError:
@@ -312,7 +305,7 @@ def _read(path: str) -> str:
 
 
 def _read_if_file(path: str) -> str:
-    """A user can put anything at the path, such as a pipe."""
+    """Reads a regular file, and nothing else: a user can put a pipe at the path."""
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -331,9 +324,8 @@ def _run(*line: str) -> list[str]:
         env={**os.environ, "LC_ALL": "C"},
     )
     if done.returncode != 0:
-        raise UnavailableError(
-            f"`{line[0]}` failed: {done.stderr.decode(errors='replace').strip()}"
-        )
+        errors = done.stderr.decode(errors="replace").strip()
+        raise UnavailableError(f"`{line[0]}` failed: {errors}")
     return done.stdout.decode(errors="backslashreplace").splitlines()
 
 

@@ -22,7 +22,7 @@ from ansible.module_utils.basic import AnsibleModule
 MOST_ENTRIES = 5000
 MOST_ENTRIES_IN_ALL = 20000
 
-# This stands in for the digest of what was not looked into, so that the provider can list it.
+# An entry that could not be read has this in place of a digest, so that the provider can list it.
 _UNREAD = "unread"
 _NOT_LISTED = f"? ? {_UNREAD}"
 
@@ -33,7 +33,7 @@ _OWN_FOLDER = re.compile(
     r"(^/var/lib|/\.local/state)/terraform-ansible(/|$)|/\.ansible/tmp/ansible-"
 )
 
-# The kernel makes up what is there, and it differs for each reader.
+# The kernel generates the files under these folders, and they differ for each reader.
 _MADE_UP = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -46,7 +46,7 @@ def main() -> None:
 
 
 def list_all(patterns: list[str], salt: str) -> dict[str, dict[str, object]]:
-    """A path that does not fit gets an error, and never a part of its listing."""
+    """Lists each pattern. One with too many entries gets an error, and never a partial listing."""
     listings: dict[str, dict[str, object]] = {}
     room = MOST_ENTRIES_IN_ALL
     for pattern in patterns:
@@ -64,12 +64,12 @@ def list_all(patterns: list[str], salt: str) -> dict[str, dict[str, object]]:
 
 
 def list_entries(pattern: str, salt: str) -> dict[str, str]:
-    """A pattern that is itself the name of a file is not taken for a glob."""
+    """Lists a path or a glob. A pattern that is itself the name of a file is not expanded."""
     path = os.path.expanduser(pattern)
     if _WILDCARD.search(path) and not os.path.lexists(path):
         entries = _list_matches(path, salt)
     else:
-        # Only a link that is named is followed into a folder. Others often lead to logs.
+        # Only a link that the user names is followed into a folder. Others often lead to logs.
         is_link = os.path.islink(path) and os.path.exists(path)
         tops = [path, os.path.realpath(path)] if is_link else [path]
         entries = _list_trees(tops, MOST_ENTRIES, salt)
@@ -77,13 +77,13 @@ def list_entries(pattern: str, salt: str) -> dict[str, str]:
 
 
 def _list_matches(pattern: str, salt: str) -> dict[str, str]:
-    """Each match is listed whole, or else marked, so that one does not hide the others."""
+    """Lists each match whole or marks it as unread, so that one cannot hide the others."""
     closed_folders: list[str] = []
     matches = _expand(pattern, closed_folders)
     if len(matches) > MOST_ENTRIES:
         raise OSError(errno.E2BIG, f"it holds more than {MOST_ENTRIES} entries", pattern)
     entries = dict.fromkeys(closed_folders, _NOT_LISTED)
-    # Hidden folders come last, so that a cache does not take the room of what was meant.
+    # Hidden folders come last, so that a cache cannot use up the limit before the user's files.
     for match in sorted(matches, key=lambda path: (path.count("/."), path)):
         try:
             entries.update(_list_trees([match], MOST_ENTRIES - len(entries), salt))
@@ -93,7 +93,7 @@ def _list_matches(pattern: str, salt: str) -> dict[str, str]:
 
 
 def _expand(pattern: str, closed_folders: list[str]) -> list[str]:
-    """Unlike `glob`, this matches a leading dot, and tells of the folders that it could not read.
+    """Expands a glob. Unlike `glob`, it matches a leading dot and collects the unreadable folders.
 
     A path that it returns need not exist.
     """
@@ -114,7 +114,7 @@ def _expand(pattern: str, closed_folders: list[str]) -> list[str]:
 
 
 def _list_trees(tops: list[str], room: int, salt: str) -> dict[str, str]:
-    """No file is read until all of them are known to fit in `room`."""
+    """Lists all under `tops`. No file is read until all of them are known to fit in `room`."""
     statuses = {}
     pending = list(tops)
     while pending:
@@ -138,7 +138,7 @@ def _list_trees(tops: list[str], room: int, salt: str) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _unless_absent() -> Iterator[None]:
-    """A path can be removed at any moment of a listing."""
+    """Ignores the error of a missing path, since one can be removed at any moment of a listing."""
     try:
         yield
     except OSError as error:
@@ -164,7 +164,7 @@ def _target_of(link: str, salt: str) -> str:
 
 
 def _is_made_up(link: str, target: str) -> bool:
-    """`/dev/stdout` resolves to a file elsewhere, so the link's own text counts too."""
+    """Also checks the link's own text, since `/dev/stdout` resolves to a file elsewhere."""
     return any(_MADE_UP.match(path) for path in (target, os.readlink(link)))
 
 
