@@ -36,7 +36,7 @@ class Type:
 def from_python(hint):
     origin = typing.get_origin(hint)
     arguments = typing.get_args(hint)
-    if hint is typing.Any:
+    if hint in (typing.Any, object):
         return [Type("any")]
     if origin in (typing.Union, types.UnionType):
         return [form for argument in arguments for form in from_python(argument)]
@@ -156,14 +156,17 @@ EXAMPLE_SCHEMA = {
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        (lambda it: None, []),
-        (lambda it: it["properties"].pop("count"), [".count is only read"]),
-        (lambda it: it["properties"].update(new=True), [".new is only sent"]),
-        (lambda it: it["required"].remove("mode"), [".mode is required, and not always sent"]),
-        (lambda it: it["properties"]["mode"]["enum"].pop(), [".mode: 'off' is only read"]),
-        (lambda it: it["properties"]["names"]["type"].pop(), [".names: null is only read"]),
+        (lambda schema: None, []),
+        (lambda schema: schema["properties"].pop("count"), [".count is only read"]),
+        (lambda schema: schema["properties"].update(new=True), [".new is only sent"]),
         (
-            lambda it: it["properties"]["names"].update(items=True),
+            lambda schema: schema["required"].remove("mode"),
+            [".mode is required, and not always sent"],
+        ),
+        (lambda schema: schema["properties"]["mode"]["enum"].pop(), [".mode: 'off' is only read"]),
+        (lambda schema: schema["properties"]["names"]["type"].pop(), [".names: null is only read"]),
+        (
+            lambda schema: schema["properties"]["names"].update(items=True),
             [".names.*: any is only sent", ".names.*: string is only read"],
         ),
     ],

@@ -13,9 +13,9 @@ from ansible.errors import AnsibleActionSkip, AnsibleError
 from ansible.playbook.task_include import TaskInclude
 
 from terraform_ansible import compat, fork
-from terraform_ansible.control import probes, scope
+from terraform_ansible.control import scope
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.report import other_hosts, tasks
+from terraform_ansible.report import labels, other_hosts, tasks
 
 
 def install() -> None:
@@ -29,7 +29,7 @@ def install() -> None:
 
 def _only_reads(task: Any) -> bool:
     """Whether the user vouches for that. `check_mode: false` alone is also put on writes."""
-    return probes.is_probe(task) or (task.check_mode is False and tasks.never_changes(task))
+    return labels.is_probe(task) or (task.check_mode is False and tasks.never_changes(task))
 
 
 def _run_in_check_mode(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Tells which files the provider's machine has and this worker or container lacks.
+"""Finds *gaps*: files that the provider's machine has and this worker or container lacks.
 
 The provider cannot be asked during a run. So it sends the names in each folder of which only a part
 is here. Its side is `ansible/remote/gaps.rs`.
@@ -14,22 +14,22 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypedDict
 
-# It picks those of a folder's names that one part of a path stands for.
+# A matcher picks the names in a folder's listing that one part of a path stands for.
 _Matcher = Callable[[dict[str, bool], str], Iterable[str]]
 
 
 class Index(TypedDict):
-    # On a worker, the copies of the provider's files have this before their paths.
+    # On a worker, the paths of the copies of the provider's files have this prefix.
     root: str
-    # In a container, these are the provider's own files and folders.
+    # In a container, the provider's own files and folders that are mounted.
     mounts: list[str]
     # By folder, the names that it has on the provider's machine, and whether each is a folder.
     listings: dict[str, dict[str, bool]]
-    # These are Terraform's own files, which no argument can add.
+    # Terraform's own files, which no argument can have sent.
     withheld: list[str]
-    # These links are as on the provider's machine, though they may lead nowhere.
+    # The links that are the same as on the provider's machine, though they may lead nowhere.
     kept_links: list[str]
-    # These links were pointed at a copy. Each has the text that it holds on the provider's machine.
+    # The links that were pointed at a copy, each with its text on the provider's machine.
     changed_links: dict[str, str]
 
 
@@ -51,7 +51,7 @@ class Gaps:
         return list(self._missing(folder, rest, _by_name, follows_links=True))
 
     def at_providers_path(self, path: str) -> list[str]:
-        """On a worker, a path of the provider's machine leads past the copy of its file."""
+        """Catches a path of the provider's machine, which on a worker misses the copy of its file."""
         root = self.index["root"]
         if not root or path.startswith(root) or os.access(path, os.F_OK):
             return []
@@ -78,7 +78,7 @@ class Gaps:
         return self.at(path) if rest else [gap for each in below for gap in self.inside(each)]
 
     def leads_out_of_mounts(self, link: str) -> bool:
-        """Whether this is a link of the provider's, to a place that the container does not see."""
+        """Returns whether a mounted link leads to a place that the container does not see."""
         mounts = tuple(f"{mount}/" for mount in self.index["mounts"])
         if not link.startswith(mounts) or not is_there(link) or os.access(link, os.F_OK):
             return False
@@ -106,7 +106,7 @@ class Gaps:
 
 
 def real_folder(path: str) -> str:
-    """The existing `path` with its links resolved."""
+    """Resolves the links in `path`, which must exist."""
     descriptor = os.open(path, os.O_PATH)
     try:
         return os.readlink(f"/proc/self/fd/{descriptor}")
@@ -115,12 +115,12 @@ def real_folder(path: str) -> str:
 
 
 def text_on_disk(link: str) -> str:
-    """The guard gives every other module the text that the link has on the provider's machine."""
+    """Reads a link as it is. `gap_guard` gives other modules its text on the provider's machine."""
     return os.readlink(link)
 
 
 def _split_at_gap(path: str) -> tuple[str, list[str]]:
-    """The longest start of `path` that exists, with its links resolved, and the parts after it."""
+    """Returns the longest start of `path` that exists, with its links resolved, and the rest."""
     rest: list[str] = []
     while not os.access(path, os.F_OK):
         path, name = os.path.split(path)
@@ -138,7 +138,7 @@ def _by_name(names: dict[str, bool], name: str) -> list[str]:
 
 
 def _all(names: dict[str, bool], name: str) -> Iterable[str]:
-    """An empty name stands for every one."""
+    """Matches every name if `name` is empty."""
     return _by_name(names, name) if name else names
 
 

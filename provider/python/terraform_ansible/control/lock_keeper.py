@@ -1,8 +1,8 @@
 """The process that holds a run's locks. It imports nothing of Ansible's.
 
-Ansible makes its forks from its main process, where a thread would therefore be unsafe. This
-process gets orders from that one, a line of JSON each, and answers each with an empty line. It
-releases the locks and exits as soon as Ansible is gone.
+Ansible makes its forks from its main process, where a thread would therefore be unsafe. The keeper
+gets orders from that process, a line of JSON each, and answers each with an empty line. It releases
+the locks and exits as soon as Ansible is gone.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import sys
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from terraform_ansible.control import lock_script, login_errors
 from terraform_ansible.protocol.channel import emit, settings
@@ -45,9 +45,9 @@ _REASON_OF_ANSWER: dict[str, UnlockedReason] = {
 
 
 class Order(TypedDict, total=False):
-    """It has `claim` and `unlocked`, or one of the other keys."""
+    """An order has `claim` and `unlocked`, or one of the other keys."""
 
-    # Each host's route, which runs a shell command that is added as its last argument.
+    # Each host's route: a command line that runs its last argument in a shell on the host.
     claim: dict[str, list[str]]
     # The hosts that cannot be claimed.
     unlocked: dict[str, UnlockedReason]
@@ -66,7 +66,7 @@ class Keeper:
         self._ansible_process = ansible_process
         self._routes: dict[str, list[str]] = {}
         self._next_renewal = time.monotonic() + _RENEWAL_SECONDS
-        # These hosts have refused the password since they were reached, and are not asked again.
+        # A host that has refused the password since it was reached is not asked again.
         self._refusing_hosts: set[str] = set()
         self._was_signalled = False
         self._environment = {**os.environ, **settings()["ssh"]["password_environment"]}
@@ -114,7 +114,7 @@ class Keeper:
         emit({"lock": {"step": "claimed", "locked": locked, "unlocked": unlocked}})
 
     def _claim_all_or_none(self, routes: dict[str, list[str]]) -> dict[str, str]:
-        """A contender that waits holds none of these hosts, so no two wait for each other."""
+        """Claims all the hosts, and holds none while it waits, so that two applies cannot deadlock."""
         patience = self._lock["patience_milliseconds"]
         deadline = time.monotonic() + patience / 1000
         while True:
@@ -130,14 +130,14 @@ class Keeper:
                 emit({"lock": {"step": "refused", "holders": holders, "milliseconds": patience}})
                 raise RunEndedError
             emit({"lock": {"step": "waiting", "holders": holders}})
-            # Unequal pauses part two contenders that each got some of the hosts.
+            # A random pause keeps two applies that each got some of the hosts from colliding again.
             next_attempt = time.monotonic() + random.uniform(0.2, 1.5)
             while time.monotonic() < next_attempt:
                 time.sleep(_POLL_SECONDS)
                 self._attend()
 
     def _attend(self) -> None:
-        """Does what cannot wait for the next order."""
+        """Ends with Ansible or at a signal, and renews the claims when that is due."""
         if self._was_signalled or not self._ansible_is_alive():
             raise RunEndedError
         if time.monotonic() >= self._next_renewal:
@@ -197,10 +197,10 @@ class Keeper:
         return ""
 
     def _ansible_is_alive(self) -> bool:
-        """Its forks share its end of the pipe, so the pipe does not tell."""
+        """Checks the parent. The pipe would stay open after Ansible, since its forks share it."""
         return os.getppid() == self._ansible_process
 
-    def _note_signal(self, number: int, frame: Any) -> None:
+    def _note_signal(self, number: int, frame: object) -> None:
         self._was_signalled = True
 
 
@@ -211,7 +211,7 @@ def main() -> None:
 
 
 def _holders(answers: dict[str, str]) -> dict[str, str]:
-    """The holder of each host that another apply has claimed."""
+    """Returns the holder of each host that another apply has claimed."""
     return {
         host: answer.removeprefix(_HELD_PREFIX)
         for host, answer in answers.items()

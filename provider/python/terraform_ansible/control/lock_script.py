@@ -97,7 +97,7 @@ answer done
 
 
 def script(verb: Verb, token: str, host: str, holder: str, lease_seconds: int) -> str:
-    """Several hosts can be one machine, with a login each, so each has a claim of its own."""
+    """Returns the script. Several hosts can be one machine, so each has a claim of its own."""
     name = hashlib.sha256(host.encode()).hexdigest()[:12]
     variables = f"verb={verb} token={token} name={name} lease={lease_seconds}"
     return f"{variables} holder={shlex.quote(holder)}\n{_SCRIPT}"

@@ -18,12 +18,13 @@ _OPENSSH_REFUSAL = re.compile(
 _OTHER_REFUSAL = re.compile(
     "|".join(
         [
-            # `winrm` says these for HTTP status 401, and when `kinit` fails.
+            # `winrm` gives the first message for HTTP status 401, and the second when `kinit`
+            # fails.
             "credentials were rejected",
             "kerberos auth failure for principal",
-            # `psrp`, `paramiko_ssh` and `libssh` say this.
+            # From `psrp`, `paramiko_ssh` and `libssh`.
             "failed to authenticate",
-            # CredSSP says these, under `winrm` and `psrp`.
+            # From CredSSP, under `winrm` and `psrp`.
             "with a credssp token",
             "logon.failure",
             # Other plugins pass on the words of a server.
@@ -39,22 +40,22 @@ _OTHER_REFUSAL = re.compile(
 _SILENCE = re.compile(
     "|".join(
         [
-            # Sockets and HTTP libraries say these.
+            # From sockets and HTTP libraries.
             r"connection (was )?(aborted|closed|refused|reset)",
             "timed out|timeout|no route to host|is unreachable|unable to connect",
             "name or service not known|nodename nor servname|name resolution",
-            # `kinit` says this, before it has used the password.
+            # From `kinit`, before it has used the password.
             r"cannot (contact any|find) kdc",
             # `aws_ssm` lets this error of AWS through until the agent has registered.
             "targetnotconnected",
-            # `incus`, `lxd` and `docker` say these until the machine or its agent has started.
+            # From `incus`, `lxd` and `docker`, until the machine or its agent has started.
             "(not|isn't currently) running|instance not found",
         ]
     ),
     re.IGNORECASE,
 )
 
-# `ssh` says the first of these, and `local` the second.
+# The `ssh` connection gives the first message, and `local` the second.
 _BECOME_REFUSAL = re.compile(r"Incorrect [\w.]+ password|Duplicate become password prompt")
 
 
@@ -63,7 +64,7 @@ def is_refusal_by_become(message: str) -> bool:
 
 
 def is_silence(message: str) -> bool:
-    """Whether the error says that no login took place."""
+    """Returns whether the error says that no login took place."""
     return _SILENCE.search(message) is not None
 
 
@@ -76,7 +77,7 @@ def is_refusal(message: str, is_openssh: bool) -> bool:
 
 
 def openssh_was_asked_for_password(message: str) -> bool:
-    """Whether `message` is a refusal by a server that takes passwords."""
+    """Returns whether `message` is a refusal by a server that takes passwords."""
     refusal = _OPENSSH_REFUSAL.search(message)
     if refusal is None:
         return False

@@ -29,7 +29,7 @@ _MOST_REFUSING_MACHINES = 2
 # A login that takes longer than this is probably at a dead host, which must not hold up the others.
 _LONGEST_TURN_SECONDS = 3
 
-# This matches `DOMAIN\user` and `user@realm`. `.\user` is a machine's own account.
+# A domain's user is `DOMAIN\user` or `user@realm`. `.\user` is a machine's own account.
 _DOMAIN_USER = re.compile(r"[^.].*[\\@].+")
 
 
@@ -38,7 +38,7 @@ class _Refusal(TypedDict):
     count: int
     # If a task of this host gets through, the password may be tried again.
     host: str | None
-    # Whether nothing has happened since that could have made the password right.
+    # False once something has happened that could have made the password right.
     stands: bool
 
 
@@ -63,7 +63,7 @@ class Login:
         _write(file, {"message": message, "count": count + 1, "host": host, "stands": True})
 
     def objection(self) -> str | None:
-        """Says why the password must not be sent, if it must not."""
+        """Returns the reason that the password must not be sent, if there is one."""
         if self.is_accepted():
             return None
         own_file = self._file("refused")
@@ -116,7 +116,7 @@ class Login:
                 release.join()
 
     def _folder(self) -> Path:
-        """All the machines of a domain count refusals against one account."""
+        """Returns the account's folder, which all the machines of a domain share."""
         place = "" if _DOMAIN_USER.fullmatch(self.user) else self.machine
         return _accounts() / _digest(self.method, place, self.user, self.password)
 
@@ -139,7 +139,7 @@ def _accounts() -> Path:
 
 
 def _any_refusal() -> Path:
-    """This file spares each command of a run with no refusal a search of all accounts."""
+    """Returns a file that exists after any refusal, so that most runs never search the accounts."""
     return channel.RUN_FOLDER / "any-refusal"
 
 

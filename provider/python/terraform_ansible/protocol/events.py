@@ -1,11 +1,11 @@
-"""What a run reports to the provider, as one JSON object to a line.
+"""The events that a run reports to the provider, as one JSON object to a line.
 
 Python 3.10 has no `NotRequired`, so a type with optional fields inherits its required ones.
 """
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 Status = Literal["ok", "changed", "skipped", "failed", "unreachable"]
 
@@ -29,8 +29,8 @@ class Event(TypedDict, total=False):
     inventory: Inventory
     play: Play
     survey: Survey
-    waiting: Waiting
-    reached: Reached
+    waiting: OnHost
+    reached: OnHost
     watched: Watched
     tracked: Watched
     attributed: Attributed
@@ -39,7 +39,8 @@ class Event(TypedDict, total=False):
     aborted: NoFields
     task: Task
     start: Start
-    acted: Acted
+    # The `when` of a `no_log` task held.
+    acted: TaskOnHost
     lookup: Lookup
     evaluated: Evaluated
     result: TaskResult
@@ -53,7 +54,7 @@ class Event(TypedDict, total=False):
     decrypted: Decrypted
     opened_vault: OpenedVault
     stats: Stats
-    # The rest matter only to a check that is recorded.
+    # Only a check that is recorded sends the remaining events.
     call: Call
     hazard: Hazard
     variables: EnvironmentVariables
@@ -75,7 +76,7 @@ class Hello(TypedDict):
 
 
 class MissingNames(TypedDict):
-    """This Ansible lacks `names`, so `feature` is off. If that is a guard, no task runs."""
+    """The running Ansible lacks `names`, so `feature` is off. If that is a guard, no task runs."""
 
     feature: str
     guard: bool
@@ -95,7 +96,7 @@ class Prompts(TypedDict):
 
 
 class Inventory(TypedDict):
-    # Each host has the variables that say how to reach it.
+    # By host, the variables that say how to reach it.
     hosts: dict[str, dict[str, str | int]]
     groups: dict[str, Group]
 
@@ -106,22 +107,22 @@ class Group(TypedDict):
 
 
 class Play(TypedDict):
-    """There is one for each of the user's plays, before the first starts."""
+    """One of the user's plays. All are reported before the first starts."""
 
     pattern: str
     hosts: list[str]
 
 
 class Survey(TypedDict):
-    """What the text of a playbook tells of splitting it among workers."""
+    """The parts of a playbook's text that limit how it can be split among workers."""
 
-    ties: list[PlayTie]
+    ties: list[WholePlayKeyword]
     # The variables that tasks register or set.
     set_by_tasks: list[str]
     has_group_by: bool
 
 
-class PlayTie(TypedDict):
+class WholePlayKeyword(TypedDict):
     """A keyword or a module that needs all the hosts of a play in one run."""
 
     play: int
@@ -129,11 +130,7 @@ class PlayTie(TypedDict):
     place: str
 
 
-class Waiting(TypedDict):
-    host: str
-
-
-class Reached(TypedDict):
+class OnHost(TypedDict):
     host: str
 
 
@@ -194,14 +191,13 @@ LockStep = (
 )
 
 
-class Watched(TypedDict):
-    host: str
+class Watched(OnHost):
     step: ItemResult
     listings: dict[str, ListedEntries | ListingError] | None
 
 
 class ListedEntries(TypedDict):
-    # Each path has a text of the form `MODE UID:GID DIGEST`, and each tracked name its words.
+    # A path maps to `MODE UID:GID DIGEST`, and a tracked name to a description in words.
     entries: dict[str, str]
 
 
@@ -209,9 +205,8 @@ class ListingError(TypedDict):
     error: str
 
 
-class Attributed(TypedDict):
-    host: str
-    # By subject.
+class Attributed(OnHost):
+    # The keys are paths, or tracked names such as `package:tcpdump`.
     answers: dict[str, Answer]
 
 
@@ -222,7 +217,7 @@ class Answer(TypedDict):
 
 
 class Evidence(TypedDict):
-    """A field that is not known is empty."""
+    """A trace of a change in the host's logs. A field that is not known is empty."""
 
     kind: Literal["command", "package_history", "apply", "ansible", "running", "login"]
     user: str
@@ -233,7 +228,7 @@ class Evidence(TypedDict):
 
 
 class Batch(TypedDict):
-    """A play starts on `hosts`, which under `serial` are some. Its first batch has `play_hosts`."""
+    """A play starts on `hosts`: all or, under `serial`, some. Its first batch has `play_hosts`."""
 
     play: int
     hosts: list[str]
@@ -250,20 +245,20 @@ class Task(TypedDict):
     file: str
     line: int
     handler: bool
-    # What a task can notify to run this handler.
+    # The names and topics that a task can notify to run this handler.
     answers_to: list[str]
     # The names of the arguments. Their values could be secrets.
     arguments: list[str]
     registers: list[str]
     when: str
-    # Whether it has a literal `changed_when: false`.
+    # True if the task has a literal `changed_when: false`.
     never_changes: bool
-    # Whether it has `run_once`, or a template there.
+    # True if the task has `run_once`, or a template there.
     run_once: bool
-    # Whether it really runs in this check, because of `probes`.
+    # True if the task really runs in this check, because of `probes`.
     probe: bool
     notifies: list[str]
-    # The command that it runs on its own host, as written. It is empty if there is none to show.
+    # The command that the task runs on its own host, as written, or empty if none can be shown.
     command: str
     # See `report.structure.Position`.
     includes: list[str]
@@ -271,28 +266,16 @@ class Task(TypedDict):
     rescues: list[str]
 
 
-class Start(TypedDict):
-    host: str
+class TaskOnHost(OnHost):
     task: str
+
+
+class Start(TaskOnHost):
     at: float
 
 
-class Acted(TypedDict):
-    """The condition of a `no_log` task held."""
-
-    host: str
-    task: str
-
-
-class TaskOnHost(TypedDict):
-    """The task that is under way on a host."""
-
-    host: str
-    task: str
-
-
 class Debt(TypedDict):
-    """A handler that was notified on a host and has not succeeded. All else in it is a digest."""
+    """A handler that was notified on a host and has not succeeded. Only `handler` is no digest."""
 
     id: str
     # See `DebtSettings`.
@@ -306,17 +289,15 @@ class Debt(TypedDict):
     change: str
 
 
-class Owed(TypedDict):
-    """These are now all the debts of the host."""
+class Owed(OnHost):
+    """The full list of the host's debts, which replaces any earlier one."""
 
-    host: str
     debts: list[Debt]
 
 
-class DebtDropped(TypedDict):
+class DebtDropped(OnHost):
     """The host was owed a handler that the playbook no longer has."""
 
-    host: str
     handler: str
 
 
@@ -325,47 +306,41 @@ class Lookup(TypedDict):
     task: str | None
 
 
-class Evaluated(TypedDict):
-    """What a fork saw of its task. The task's result follows."""
+class Evaluated(TaskOnHost):
+    """The variables and hosts that a task used, as its fork saw them. The task's result follows."""
 
-    host: str
-    task: str
-    # The names of the variables that it read.
+    # The names of the variables that the task read.
     reads: list[str]
-    # The names of the facts and variables that it set, apart from what it registers.
+    # The names of the facts and variables that the task set, apart from what it registers.
     facts: list[str]
-    # Whether other hosts get those too.
+    # True if other hosts get those facts too, through `run_once` or `delegate_facts`.
     shared: bool
-    # Whether the module reported a change, whatever `changed_when` made of that.
+    # True if the module reported a change, whatever `changed_when` made of that.
     module_changed: bool
     module_did_not_start: bool
     other_hosts: OtherHosts
 
 
 class OtherHosts(TypedDict):
-    """What a task used of other hosts than its own."""
+    """A task's uses of other hosts than its own."""
 
-    # By host, each variable that it read there, and whether that was set.
+    # By host, each variable that the task read there, and whether it was set.
     values: dict[str, dict[str, bool]]
-    # The groups whose members it read.
+    # The groups whose members the task read.
     groups: list[str]
     delegates: list[str]
-    # Whether it read a list of its play's hosts.
+    # True if the task read a list of its play's hosts.
     play_hosts: bool
 
 
-class Exit(TypedDict):
+class Exit(TaskOnHost):
     """A `meta` task ended a role, a host's play or a whole batch."""
 
-    host: str
-    task: str
     scope: ExitScope
     reads: list[str]
 
 
-class TaskResult(TypedDict):
-    host: str
-    task: str
+class TaskResult(TaskOnHost):
     at: float
     status: Status
     steps: list[ItemResult]
@@ -376,7 +351,7 @@ class TaskResult(TypedDict):
 
 class _RequiredOfItemResult(TypedDict):
     status: Status
-    # Whether check mode was turned off for the task.
+    # True if check mode was turned off for the task.
     for_real: bool
     become: bool
 
@@ -384,9 +359,9 @@ class _RequiredOfItemResult(TypedDict):
 class ItemResult(_RequiredOfItemResult, total=False):
     """The result of one item of a loop, or of a task that has no loop."""
 
-    # Whether `no_log` hides the rest.
+    # True if `no_log` hides the remaining fields.
     censored: bool
-    # Whether `when` or an empty loop skipped it.
+    # True if `when` or an empty loop skipped the task.
     by_condition: bool
     message: str
     path: str | None
@@ -418,7 +393,7 @@ class _RequiredOfContentDiff(TypedDict):
 
 
 class ContentDiff(_RequiredOfContentDiff, total=False):
-    # Whether the lines must not be shown, even under `diff = true`.
+    # True if the lines must not be shown, even under `diff = true`.
     private: bool
 
 
@@ -453,13 +428,13 @@ class FileUse(TypedDict):
 
     how: FileAccess
     path: str
-    # Whether it is part of a collection that was installed along with Ansible.
+    # True if the file is part of a collection that was installed along with Ansible.
     installed: bool
     task: str | None
     at: float
-    # The host for which that task used it. This is empty for a mere look at a path.
+    # The host for which the task used the file's content. A mere look at a path names none.
     hosts: list[str]
-    # Whether the task takes everything in the folder or matching the pattern, whatever its name.
+    # True if the task takes everything in the folder or matching the pattern, whatever its name.
     takes_all: bool
     # The task's own rules for what it leaves out of a folder. The first that matches decides.
     filter: list[FilterRule]
@@ -471,20 +446,18 @@ class FilterRule(TypedDict):
     excludes: bool
 
 
-class ControllerStep(TypedDict):
+class ControllerStep(TaskOnHost):
     """A task, or one item of its loop, has really run on Ansible's own machine."""
 
-    host: str
-    task: str
     started: float
     ended: float
-    # Whether the task was sent there in the service of other hosts.
+    # True if the task ran on the controller to serve other hosts, and not to manage the controller.
     is_errand: bool
-    # Whether it is an errand or has check mode turned off, and its module reported a change.
+    # True if the module reported a change, and the task is an errand or has check mode turned off.
     may_have_built: bool
-    # The files and folders there that the task names as what it manages or makes.
+    # The files and folders on the controller that the task says it manages or makes.
     paths: list[str]
-    # Those of `paths` that are files whose whole content the task makes.
+    # The files among `paths` whose whole content the task makes.
     products: list[str]
 
 
@@ -495,8 +468,8 @@ class Decrypted(TypedDict):
 
 class OpenedVault(TypedDict):
     text: str
-    values: Any
-    # Why it did not open, with nothing of it quoted.
+    values: object
+    # The reason that the vault did not open, which quotes nothing of it.
     error: str | None
 
 
@@ -504,8 +477,8 @@ class Stats(TypedDict):
     """The last event of a run that came to its end."""
 
     hosts: dict[str, Tally]
-    # What `set_stats` gave.
-    published: dict[str, Any]
+    # The values that `set_stats` published.
+    published: dict[str, object]
 
 
 class Tally(TypedDict):
@@ -519,17 +492,15 @@ class Tally(TypedDict):
     rescued: int
 
 
-class Call(TypedDict):
+class Call(TaskOnHost):
     """A fork ran a command on a host."""
 
-    host: str
-    task: str
-    # This digest is the same for calls whose command lines differ only in random markers.
+    # A digest that is the same for calls whose command lines differ only in random markers.
     setting: str
     line: list[str]
     folder: str
     prompt: BecomePrompt | None
-    # Whether check mode was off, so that the call may change something.
+    # True if check mode was off, so that the call may change something.
     real: bool
     action: ModuleAction | ShellAction
 
@@ -553,13 +524,13 @@ class ModuleCall(TypedDict):
 
 
 class Module(TypedDict):
-    """What `host.replay` needs to run a module again. The provider does not look inside."""
+    """A module and its arguments, for `host.replay` to run again. The provider does not read them."""
 
     name: str
     # The JSON text that the module reads its arguments from.
     parameters: str
     # From ansible-core 2.19, these are further arguments for Ansible's module loader.
-    options: dict[str, Any]
+    options: dict[str, object]
     builtin: bool
     # While this digest stays the same, the `apt` module need not run.
     apt_state: str | None
@@ -573,7 +544,7 @@ class ShellCall(TypedDict):
     input: str
     code: int
     stdout: str
-    # It is None if a replay need not compare it.
+    # The expected standard error, or None if a replay need not compare it.
     stderr: str | None
 
 
@@ -589,7 +560,7 @@ class Hazard(_RequiredOfHazard, total=False):
 
 
 class EnvironmentVariables(TypedDict):
-    """The check read these by name."""
+    """The check read these environment variables by name."""
 
     names: list[str]
 
@@ -602,7 +573,9 @@ class UsedKeys(TypedDict):
 
 
 class Bound(TypedDict):
-    """The check could go otherwise if this were different."""
+    """The check depends on a folder, machine or user, so its recording holds only with the same
+    one.
+    """
 
     to: Place
 
@@ -625,5 +598,5 @@ class _RequiredOfRecorded(TypedDict):
 class Recorded(_RequiredOfRecorded, total=False):
     """The recording is complete."""
 
-    # The launcher adds this, on a worker or in a container. See `remote.inputs`.
+    # Only the launcher sets this field, on a worker or in a container. See `remote.inputs`.
     machine_state: str | None

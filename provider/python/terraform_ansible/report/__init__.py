@@ -1,1 +1,1 @@
-"""Tells the provider what a run does. Censoring and caps on size happen before that."""
+"""Tells the provider what a run does. Results are censored and capped before they are sent."""

@@ -14,10 +14,17 @@ from ansible.playbook.handler import Handler
 from ansible.plugins.callback import CallbackBase
 
 from terraform_ansible import compat, fork, hooks
-from terraform_ansible.control import probes
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import ItemResult, Status, Tally, TaskResult
-from terraform_ansible.report import inventory, local_inputs, real_paths, results, structure, tasks
+from terraform_ansible.report import (
+    inventory,
+    labels,
+    local_inputs,
+    real_paths,
+    results,
+    structure,
+    tasks,
+)
 
 Parameters = ParamSpec("Parameters")
 
@@ -183,7 +190,7 @@ class EventCallback(CallbackBase):
         if compat.id_of(task) in self._reported_task_ids:
             return
         self._reported_task_ids.add(compat.id_of(task))
-        emit({"task": tasks.describe(task, probes.is_probe(task))})
+        emit({"task": tasks.describe(task, labels.is_probe(task))})
         if role := compat.role_of(task):
             local_inputs.report_role(role)
         for block in structure.blocks_with_rescue(task):

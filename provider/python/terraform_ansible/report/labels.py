@@ -10,6 +10,7 @@ from typing import Any
 from ansible import context
 
 from terraform_ansible import compat
+from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import tasks
 
 
@@ -23,6 +24,13 @@ def names_of(task: Any) -> list[str]:
 def matches(glob: str, text: str) -> bool:
     """Only `*` and `?` are special, and both match a slash."""
     return fnmatch.fnmatchcase(text, glob.replace("[", "[[]"))
+
+
+def is_probe(task: Any) -> bool:
+    """Matches `probes`. A task that can report a change never does, however wide the glob."""
+    if not settings()["probes"] or not tasks.never_changes(task):
+        return False
+    return any(matches(glob, name) for name in names_of(task) for glob in settings()["probes"])
 
 
 def _default_name(task: Any) -> str:

@@ -10,7 +10,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from terraform_ansible.protocol.events import Difference
 
-# This runs a shell script on the host, and returns its output.
+# A function that runs a shell script on the host, and returns its output.
 Ask = Callable[[str], str]
 
 _PASSWORD_AGES = ("password_expire_min", "password_expire_max", "password_expire_warn")
@@ -24,7 +24,7 @@ _INSTALLED = (
 def differences(
     module: str, arguments: Mapping[str, Any], result: Mapping[str, Any], ask: Ask
 ) -> list[Difference]:
-    """`result` is that of a check in which `module` would change something."""
+    """Asks the host how it differs, after a check in which `module` would change something."""
     name = arguments.get("name")
     if not name:
         return []

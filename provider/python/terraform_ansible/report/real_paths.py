@@ -7,7 +7,6 @@ could then match such a path. The provider is told the secrets first, and masks 
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from terraform_ansible.protocol.channel import emit, settings
 
@@ -19,10 +18,11 @@ _PLACEHOLDER = "$REDACTED$"
 _SHORTEST_SECRET = 6
 
 
-def choose(key: Any, real: Any, masked: Any) -> Any:
-    """Returns the value that a result is to have under `key`."""
-    is_masked_path = key in _KEYS_OF_PATHS and isinstance(masked, str) and _PLACEHOLDER in masked
-    if not is_masked_path or not any(rule["path"] for rule in settings()["ignore_rules"]):
+def choose(key: object, real: object, masked: object) -> object:
+    """Returns the real value of a result's `key` if it is a path that a rule may need to match."""
+    if key not in _KEYS_OF_PATHS or not isinstance(masked, str) or _PLACEHOLDER not in masked:
+        return masked
+    if not any(rule["path"] for rule in settings()["ignore_rules"]):
         return masked
     found = re.fullmatch("(.+?)".join(map(re.escape, masked.split(_PLACEHOLDER))), str(real), re.S)
     if found is None or any(len(secret.strip()) < _SHORTEST_SECRET for secret in found.groups()):

@@ -21,7 +21,7 @@ _WILDCARD = re.compile(r"\*\*+|\*|\?|\[!?[\w.-]+\]|.", re.S)
 
 
 def rules(source: str, options: list[str], locate: Callable[[str], str]) -> list[FilterRule]:
-    """`options` are the task's `rsync_opts`, and `locate` finds a file that one of them names."""
+    """Returns the rules in `options`, a task's `rsync_opts`. `locate` finds a file that they name."""
     # Without a final slash, `rsync` sends the folder under its own name, which patterns then see.
     top = os.path.basename(source)
     # The module passes `-F`, which reads this file, before the task's own options.
@@ -40,7 +40,7 @@ def rules(source: str, options: list[str], locate: Callable[[str], str]) -> list
 
 
 def _words(options: list[str]) -> list[str]:
-    """The module joins the options into one command line, which is then split as by a shell."""
+    """Splits the options as a shell would, since the module joins them into one command line."""
     try:
         return shlex.split(" ".join(options))
     except ValueError:
@@ -87,7 +87,7 @@ def _expression(pattern: str, top: str) -> str:
 
 
 def _translate(pattern: str) -> str:
-    """The result means the same to Python and to the provider."""
+    """Returns a regular expression that means the same to Python and to the provider."""
     return "".join(map(_translate_part, _WILDCARD.findall(pattern)))
 
 

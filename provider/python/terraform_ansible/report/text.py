@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 LONGEST_MESSAGE = 16 * 1024
 
@@ -12,8 +11,8 @@ LONGEST_MESSAGE = 16 * 1024
 _SHORTEST_HIDDEN_ITEM = 4
 
 
-def as_text(value: Any) -> str:
-    """The value much as a playbook would spell it."""
+def as_text(value: object) -> str:
+    """Spells the value much as a playbook would."""
     if isinstance(value, (list, tuple)):
         return ", ".join(map(as_text, value))
     if isinstance(value, bool):
@@ -22,14 +21,14 @@ def as_text(value: Any) -> str:
 
 
 def shortened(text: str, longest: int) -> str:
-    """A secret cut in two would escape masking, so the cut falls between lines."""
+    """Cuts the text between lines, since a secret that was cut in two would escape masking."""
     if len(text) <= longest:
         return text
     end_of_last_line = text.rfind("\n", 0, longest) + 1
     return text[:end_of_last_line] + "..."
 
 
-def with_loop_item_marked(text: str, result: Mapping[str, Any]) -> str:
+def with_loop_item_marked(text: str, result: Mapping[str, object]) -> str:
     """Marks the strings of the item that `result` is for, since items often hold secrets.
 
     The provider hides them. Had they been removed here, it would not recognise the rest of a known
@@ -38,8 +37,8 @@ def with_loop_item_marked(text: str, result: Mapping[str, Any]) -> str:
     return _replace_loop_item(text, result, _mark)
 
 
-def without_lines_of_loop_item(text: str, result: Mapping[str, Any]) -> str:
-    """This is for text that others than the provider may read, so a mark would not do.
+def without_lines_of_loop_item(text: str, result: Mapping[str, object]) -> str:
+    """Hides the loop item in text that goes to logs, where a mark would not do.
 
     The whole line goes, as the item can be a part of a longer secret.
     """
@@ -52,9 +51,9 @@ def _mark(item: re.Match[str]) -> str:
 
 
 def _replace_loop_item(
-    text: str, result: Mapping[str, Any], replacement: Callable[[re.Match[str]], str]
+    text: str, result: Mapping[str, object], replacement: Callable[[re.Match[str]], str]
 ) -> str:
-    item = result.get(result.get("ansible_loop_var", ""))
+    item = result.get(str(result.get("ansible_loop_var", "")))
     strings = {each for each in _strings_in(item) if len(each) >= _SHORTEST_HIDDEN_ITEM}
     found = sorted((each for each in strings if each in text), key=len, reverse=True)
     if not found:
@@ -62,7 +61,7 @@ def _replace_loop_item(
     return re.sub("|".join(map(re.escape, found)), replacement, text)
 
 
-def _strings_in(value: Any) -> Iterator[str]:
+def _strings_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping):
