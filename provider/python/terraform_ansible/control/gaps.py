@@ -51,7 +51,7 @@ class Gaps:
         return list(self._missing(folder, rest, _by_name, follows_links=True))
 
     def at_providers_path(self, path: str) -> list[str]:
-        """Catches a path of the provider's machine, which on a worker misses the copy of its file."""
+        """Catches a path of the provider's machine, which on a worker misses the file's copy."""
         root = self.index["root"]
         if not root or path.startswith(root) or os.access(path, os.F_OK):
             return []

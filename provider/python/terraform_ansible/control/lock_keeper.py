@@ -114,7 +114,7 @@ class Keeper:
         emit({"lock": {"step": "claimed", "locked": locked, "unlocked": unlocked}})
 
     def _claim_all_or_none(self, routes: dict[str, list[str]]) -> dict[str, str]:
-        """Claims all the hosts, and holds none while it waits, so that two applies cannot deadlock."""
+        """Claims all the hosts, and holds none while it waits, so two applies cannot deadlock."""
         patience = self._lock["patience_milliseconds"]
         deadline = time.monotonic() + patience / 1000
         while True:

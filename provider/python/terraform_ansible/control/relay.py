@@ -108,5 +108,5 @@ def _run(connection: Any, command: str, data: bytes) -> tuple[int, str, str]:
         signal.alarm(0)
 
 
-def _give_up(number: int, frame: Any) -> None:
+def _give_up(number: int, frame: object) -> None:
     raise TimeoutError("The host did not answer in time.")

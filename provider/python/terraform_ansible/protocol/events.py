@@ -524,7 +524,7 @@ class ModuleCall(TypedDict):
 
 
 class Module(TypedDict):
-    """A module and its arguments, for `host.replay` to run again. The provider does not read them."""
+    """A module and its arguments, for `host.replay` to run again. The provider only stores it."""
 
     name: str
     # The JSON text that the module reads its arguments from.

@@ -19,13 +19,10 @@ _LONGEST_SIDE = 256 * 1024
 _CONTEXT_LINES = 3
 
 
-def describe(module_diff: Any, task_path: str | None) -> list[Diff]:
+def describe(module_diff: object, task_path: str | None) -> list[Diff]:
     """`module_diff` is a list, a dictionary, empty or None. `task_path` is what the task names."""
-    described = []
-    for entry, path in entries_with_paths(module_diff, task_path):
-        if diff := _describe_entry(entry, path):
-            described.append(diff)
-    return described
+    entries = entries_with_paths(module_diff, task_path)
+    return [diff for entry, path in entries if (diff := _describe_entry(entry, path))]
 
 
 def path_of(task: Any, result: Mapping[str, Any]) -> str | None:
@@ -38,7 +35,7 @@ def path_of(task: Any, result: Mapping[str, Any]) -> str | None:
     return None
 
 
-def entries_with_paths(module_diff: Any, task_path: str | None) -> list[tuple[Any, str | None]]:
+def entries_with_paths(module_diff: object, task_path: str | None) -> list[tuple[Any, str | None]]:
     entries = module_diff if isinstance(module_diff, list) else [module_diff]
     entries = [entry for entry in entries if entry]
     return [
@@ -48,12 +45,12 @@ def entries_with_paths(module_diff: Any, task_path: str | None) -> list[tuple[An
     ]
 
 
-def has_text(entry: Mapping[str, Any]) -> bool:
+def has_text(entry: Mapping[str, object]) -> bool:
     sides = [entry.get("before"), entry.get("after"), entry.get("prepared")]
     return any(side and not isinstance(side, Mapping) for side in sides)
 
 
-def _describe_entry(entry: Mapping[str, Any], path: str | None) -> Diff | None:
+def _describe_entry(entry: Mapping[str, object], path: str | None) -> Diff | None:
     before = entry.get("before")
     after = entry.get("after")
     if isinstance(before, Mapping) or isinstance(after, Mapping):
@@ -82,7 +79,7 @@ def _describe_entry(entry: Mapping[str, Any], path: str | None) -> Diff | None:
 
 
 def _path_of_entry(
-    entry: Mapping[str, Any], task_path: str | None, one_of_many: bool
+    entry: Mapping[str, object], task_path: str | None, one_of_many: bool
 ) -> str | None:
     header = entry.get("before_header")
     if isinstance(header, str) and header:
@@ -97,7 +94,7 @@ def _path_of_entry(
     return task_path
 
 
-def _attributes(side: Any) -> dict[str, str]:
+def _attributes(side: object) -> dict[str, str]:
     if not isinstance(side, Mapping):
         return {}
     return {
@@ -138,12 +135,7 @@ def _is_too_long(before: str, after: str) -> bool:
 
 
 def _count_equal_first_lines(old_lines: list[str], new_lines: list[str]) -> int:
-    count = 0
-    for old, new in zip(old_lines, new_lines, strict=False):
-        if old != new:
-            break
-        count += 1
-    return count
+    return len(os.path.commonprefix([old_lines, new_lines]))
 
 
 def _without_last_lines(lines: list[str], count: int) -> str:
@@ -152,7 +144,7 @@ def _without_last_lines(lines: list[str], count: int) -> str:
     return "\n".join(lines[:-count]) + "\n"
 
 
-def _decoded(side: Any) -> str:
+def _decoded(side: object) -> str:
     if isinstance(side, bytes):
         return side.decode(errors="surrogateescape")
     return str(side or "")

@@ -13,6 +13,12 @@ from terraform_ansible.protocol.events import Difference
 # A function that runs a shell script on the host, and returns its output.
 Ask = Callable[[str], str]
 
+# A module's arguments, or its result.
+_Values = Mapping[str, Any]
+
+# By attribute, the value on the host and the wanted one.
+_Pairs = dict[str, tuple[str, str]]
+
 _PASSWORD_AGES = ("password_expire_min", "password_expire_max", "password_expire_warn")
 
 _INSTALLED = (
@@ -21,9 +27,7 @@ _INSTALLED = (
 )
 
 
-def differences(
-    module: str, arguments: Mapping[str, Any], result: Mapping[str, Any], ask: Ask
-) -> list[Difference]:
+def differences(module: str, arguments: _Values, result: _Values, ask: Ask) -> list[Difference]:
     """Asks the host how it differs, after a check in which `module` would change something."""
     name = arguments.get("name")
     if not name:
@@ -45,7 +49,7 @@ def differences(
     ]
 
 
-def _of_user(name: str, arguments: Mapping[str, Any], ask: Ask) -> dict[str, tuple[str, str]]:
+def _of_user(name: str, arguments: _Values, ask: Ask) -> _Pairs:
     lines = ask(f"getent passwd {name} && id -gn {name} && id -Gn {name} || echo none $?")
     if state := _presence(lines, arguments):
         return state
@@ -70,7 +74,7 @@ def _of_user(name: str, arguments: Mapping[str, Any], ask: Ask) -> dict[str, tup
     return pairs
 
 
-def _of_group(name: str, arguments: Mapping[str, Any], ask: Ask) -> dict[str, tuple[str, str]]:
+def _of_group(name: str, arguments: _Values, ask: Ask) -> _Pairs:
     entry = ask(f"getent group {name} || echo none $?")
     if state := _presence(entry, arguments):
         return state
@@ -79,16 +83,14 @@ def _of_group(name: str, arguments: Mapping[str, Any], ask: Ask) -> dict[str, tu
     return {"gid": (entry.split(":")[2], str(arguments["gid"]))}
 
 
-def _presence(answer: str, arguments: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+def _presence(answer: str, arguments: _Values) -> _Pairs:
     if arguments.get("state") == "absent":
         return {"state": ("present", "absent")}
     # `getent` exits with 2 for a name that it does not know.
     return {"state": ("absent", "present")} if answer == "none 2" else {}
 
 
-def _of_service(
-    name: str, arguments: Mapping[str, Any], result: Mapping[str, Any], ask: Ask
-) -> dict[str, tuple[str, str]]:
+def _of_service(name: str, arguments: _Values, result: _Values, ask: Ask) -> _Pairs:
     status = result.get("status") or {}
     pairs = {}
     if arguments.get("state") in ("started", "stopped"):
@@ -115,9 +117,7 @@ def _of_service(
     return pairs
 
 
-def _of_packages(
-    names: list[str], arguments: Mapping[str, Any], ask: Ask
-) -> dict[str, tuple[str, str]]:
+def _of_packages(names: list[str], arguments: _Values, ask: Ask) -> _Pairs:
     # A file, a group or a version is not a name to ask for.
     names = [name for name in names if not set(name) & set("/@*=<> ") and name[0] != "-"]
     if not names:

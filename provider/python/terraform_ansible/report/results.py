@@ -85,7 +85,7 @@ def _about_exit(result: Mapping[str, Any]) -> str:
     return status if not message or "non-zero return code" in message else f"{message}\n{status}"
 
 
-def _last_lines(output: Any) -> str:
+def _last_lines(output: object) -> str:
     """A private key is masked only if its first line is there."""
     lines = str(output or "").strip().splitlines()
     start = max(len(lines) - _LAST_LINES, 0)

@@ -21,7 +21,7 @@ _WILDCARD = re.compile(r"\*\*+|\*|\?|\[!?[\w.-]+\]|.", re.S)
 
 
 def rules(source: str, options: list[str], locate: Callable[[str], str]) -> list[FilterRule]:
-    """Returns the rules in `options`, a task's `rsync_opts`. `locate` finds a file that they name."""
+    """Returns the rules in a task's `rsync_opts`. `locate` finds a file that they name."""
     # Without a final slash, `rsync` sends the folder under its own name, which patterns then see.
     top = os.path.basename(source)
     # The module passes `-F`, which reads this file, before the task's own options.
