@@ -13,18 +13,18 @@ use async_trait::async_trait;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
+use super::invocation::Invocation;
+use super::invocation::access::AccessPlan;
 use super::monitor::Monitor;
-use super::plan::RunPlan;
-use super::plan::access::AccessPlan;
 use super::toolchain::{Launch, Release, Settings, Toolchain};
 use crate::model::config::RunArguments;
 use crate::model::hosts::pins::Pins;
+use crate::model::inputs::edits::Dependency;
+use crate::model::inputs::layout::ProjectFiles;
 use crate::model::replay::routing::ReplayResult;
 use crate::model::replay::script::{Code, Script};
 use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::Locations;
-use crate::model::state::inputs::edits::Dependency;
-use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -61,7 +61,7 @@ pub trait Executor: Send + Sync {
     /// afterwards but the locks that it keeps on its hosts. An error means that no task ran.
     async fn run(
         &self,
-        plan: &RunPlan,
+        plan: &Invocation,
         monitor: &mut Monitor,
         stop: &CancellationToken,
     ) -> Result<RunExit, Problem>;
@@ -112,7 +112,7 @@ pub struct Installed {
     pub identity: String,
 }
 
-/// The fields are as in a [`RunPlan`].
+/// The fields are as in a [`Invocation`].
 pub struct ReplayPlan {
     pub launch: Launch,
     pub access: AccessPlan,

@@ -5,10 +5,10 @@
 
 pub mod cache_folder;
 pub mod executor;
+pub mod invocation;
 pub mod local;
 pub mod monitor;
 pub mod paths;
-pub mod plan;
 pub mod plugins;
 mod process;
 pub mod remote;

@@ -11,7 +11,7 @@ use std::time::{Instant, SystemTime};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::executor::RunExit;
-use super::plan::RunRequest;
+use super::invocation::RunRequest;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::Event;
 use crate::model::run::finished::{ErrorLine, FinishedRun};

@@ -11,9 +11,9 @@ use walkdir::WalkDir;
 use crate::model::config::{
     Config, Credentials, RunArguments, VaultPasswordFile, may_name_a_collections_playbook,
 };
-use crate::model::state::inputs::edits::VARIABLE_FOLDERS;
-use crate::model::state::inputs::layout::ProjectFiles;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::inputs::edits::VARIABLE_FOLDERS;
+use crate::model::inputs::layout::ProjectFiles;
+use crate::model::support::problem::{ArgumentPath, Problem};
 
 #[derive(Clone, Debug)]
 pub struct Paths {
@@ -92,7 +92,12 @@ impl Paths {
     }
 
     /// `what` names the kind of file in the error.
-    pub fn existing(&self, path: &str, what: &str, place: Place) -> Result<PathBuf, Problem> {
+    pub fn existing(
+        &self,
+        path: &str,
+        what: &str,
+        place: ArgumentPath,
+    ) -> Result<PathBuf, Problem> {
         let resolved = self.resolve(path);
         let Err(error) = resolved.metadata() else { return Ok(resolved) };
         let error = error.to_string();
@@ -135,10 +140,18 @@ impl Paths {
             return Err(problem.at("working_directory"));
         }
         if let Some(path) = &credentials.ssh.private_key_file {
-            self.existing(path, "private key", Place::from("ssh").field("private_key_file"))?;
+            self.existing(
+                path,
+                "private key",
+                ArgumentPath::from("ssh").field("private_key_file"),
+            )?;
         }
         if let Some(path) = &credentials.ssh.proxy_private_key_file {
-            self.existing(path, "private key", Place::from("ssh").field("proxy_private_key_file"))?;
+            self.existing(
+                path,
+                "private key",
+                ArgumentPath::from("ssh").field("proxy_private_key_file"),
+            )?;
         }
         let lists = [
             ("inventory_files", "inventory", run.inventory_files()),
@@ -153,7 +166,7 @@ impl Paths {
         ];
         for (argument, what, paths) in lists {
             for (index, path) in paths.iter().enumerate() {
-                let place = Place::from(argument).index(index);
+                let place = ArgumentPath::from(argument).index(index);
                 let path = self.existing(path, what, place.clone())?;
                 if argument == "vars_directories" {
                     verify_vars_directory(&path).map_err(|problem| problem.at(place))?;

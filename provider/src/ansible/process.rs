@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use crate::model::replay::call_log::Prompt;
+use crate::model::run::call_log::Prompt;
 
 /// An SSH master that a child started can hold its pipes open, so they get this long after its exit.
 pub const PIPE_GRACE: Duration = Duration::from_millis(300);

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use walkdir::{DirEntry, WalkDir};
 
 use super::paths::absolute;
-use crate::model::state::inputs::is_litter;
+use crate::model::inputs::is_litter;
 use crate::model::support::digest::{self, digest};
 use crate::model::support::names::Digest;
 use crate::model::support::problem::Problem;

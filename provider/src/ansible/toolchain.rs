@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::model::config::RunArguments;
+use crate::model::inputs::layout::ProjectFiles;
 use crate::model::run::finished::too_old;
 use crate::model::run::locations::local;
-use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::support::json;
 use crate::model::support::problem::Problem;
 

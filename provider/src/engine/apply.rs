@@ -7,22 +7,26 @@ use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
 use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
-use crate::ansible::plan::Purpose;
+use crate::ansible::invocation::Purpose;
 use crate::model::config::{Config, StalePlan};
-use crate::model::drift::verdict::Verdict;
-use crate::model::drift::{baseline, probes, stale, verdict, watch};
-use crate::model::hosts::replacements::Created;
+use crate::model::drift::{baseline, probes, watch};
 use crate::model::hosts::scope::Scope;
+use crate::model::lifecycle::apply::{
+    AfterCheck, Applying, BeforeCheck, BeforePlaybook, after_apply,
+};
+use crate::model::lifecycle::decision::{self, ApplyKind, Look, Plan, PlannedRun};
+use crate::model::lifecycle::outcome::ApplyOutcome;
+use crate::model::lifecycle::replacements::Created;
+use crate::model::lifecycle::selection::Selection;
+use crate::model::lifecycle::stale;
 use crate::model::replay::recording::Completeness;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::locks;
-use crate::model::run::outcome::ApplyOutcome;
-use crate::model::state::apply::{AfterCheck, Applying, BeforeCheck, BeforePlaybook, after_apply};
-use crate::model::state::decision::{self, ApplyKind, Look, Plan, PlannedRun};
 use crate::model::state::private::PrivateState;
-use crate::model::state::selection::Selection;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
+use crate::model::verdict;
+use crate::model::verdict::Verdict;
 use crate::random;
 
 const KEY_BYTES: usize = 32;

@@ -12,22 +12,21 @@ use super::Narrator;
 use super::job::Job;
 use super::locks::{AfterPlaybook, LockOwner};
 use super::workers::Workers;
+use crate::ansible::invocation::{Invocation, Purpose, RunRequest};
 use crate::ansible::monitor::Monitor;
 use crate::ansible::paths::Playbook;
-use crate::ansible::plan::{Purpose, RunPlan, RunRequest};
 use crate::ansible::toolchain::Toolchain;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
-use crate::model::hosts::workers;
+use crate::model::lifecycle::outcome::ApplyOutcome;
+use crate::model::lifecycle::selection::Selection;
 use crate::model::replay::origin::Origin;
 use crate::model::run::finished::{FinishedRun, ProcessEnd};
 use crate::model::run::forks;
 use crate::model::run::locks::{self, Claims};
-use crate::model::run::outcome::ApplyOutcome;
-use crate::model::state::decision;
+use crate::model::run::workers;
 use crate::model::state::private::PrivateState;
-use crate::model::state::selection::Selection;
 use crate::model::support::problem::Problem;
 
 const LISTING_AFTER_CANCEL: Duration = Duration::from_secs(30);
@@ -219,7 +218,7 @@ impl Driver<'_> {
         scope: &Scope,
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
-        let held = decision::held(&self.job.config.policy, private);
+        let held = private.held(&self.job.config.policy);
         let may_write = applied.and(&Scope { only: None, except: held });
         let mut request = self.request(Purpose::Check, scope, private, &private.pins);
         request.recorded_at = recorded_at;
@@ -292,7 +291,7 @@ impl Driver<'_> {
     ) -> Result<FinishedRun, Problem> {
         let executor = self.job.engine.executor(request.worker);
         let mut monitor = Monitor::open(request, narrator)?;
-        let exit = executor.run(&RunPlan::new(request), &mut monitor, stop).await?;
+        let exit = executor.run(&Invocation::new(request), &mut monitor, stop).await?;
         Ok(monitor.finish(exit))
     }
 

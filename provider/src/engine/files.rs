@@ -10,8 +10,8 @@ use itertools::Itertools;
 use walkdir::WalkDir;
 
 use crate::ansible::paths::python_glob;
-use crate::model::state::inputs::{Entry, EntryState, FollowedLink, Input, InputKind, Reading};
-use crate::model::state::inputs::{is_litter, is_role_part};
+use crate::model::inputs::{Entry, EntryState, FollowedLink, Input, InputKind, Reading};
+use crate::model::inputs::{is_litter, is_role_part};
 use crate::model::support::digest;
 
 /// Reads what `input` holds now. Litter in a folder counts only if a task takes the whole folder.

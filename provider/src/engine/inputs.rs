@@ -15,13 +15,13 @@ use crate::ansible::paths::{Playbook, PlaybookSource, absolute, is_saved_plan};
 use crate::ansible::requirements;
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
+use crate::model::inputs::builds::Builds;
+use crate::model::inputs::edits::{self, AppliedInputs, Dependency, Edits, FileState};
+use crate::model::inputs::layout::Layout;
+use crate::model::inputs::{Input, InputKind, Reading, UsedInputs};
+use crate::model::lifecycle::plan::PlaybookFile;
 use crate::model::run::event::FileAccess;
 use crate::model::run::trace::Trace;
-use crate::model::state::inputs::builds::Builds;
-use crate::model::state::inputs::edits::{self, AppliedInputs, Dependency, Edits, FileState};
-use crate::model::state::inputs::layout::Layout;
-use crate::model::state::inputs::{Input, InputKind, Reading, UsedInputs};
-use crate::model::state::plan::PlaybookFile;
 use crate::model::support::problem::{Problem, ProblemKind};
 
 impl Engine {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::ansible::executor::Executor;
+use crate::ansible::invocation;
 use crate::ansible::paths::Paths;
-use crate::ansible::plan;
 use crate::ansible::toolchain::{Launch, Settings, Toolchain};
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
-use crate::model::state::inputs::layout::{Layout, ProjectFiles};
+use crate::model::inputs::layout::{Layout, ProjectFiles};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -53,7 +53,7 @@ impl<'a> Job<'a> {
     /// It has to come before any other use of an executor.
     pub async fn prepare(&self, executor: &dyn Executor) -> Result<(), Problem> {
         let files = &self.files;
-        let mut paths = plan::local_paths(files, &files.playbook, &files.inventory_files);
+        let mut paths = invocation::local_paths(files, &files.playbook, &files.inventory_files);
         paths.push(files.working_folder.clone());
         executor.prepare(&paths, files.requirements_file.is_some()).await
     }

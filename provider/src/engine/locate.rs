@@ -7,10 +7,10 @@ use super::job::Job;
 use crate::docker;
 use crate::model::config::DeclaredHost;
 use crate::model::hosts::targets::{Absence, EnginePlace, Target};
+use crate::model::lifecycle::selection::Located;
 use crate::model::state::private::PrivateState;
-use crate::model::state::selection::Located;
 use crate::model::support::names::HostName;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{ArgumentPath, Problem};
 
 const CONCURRENT_LOOKUPS: usize = 16;
 
@@ -43,7 +43,7 @@ impl Job<'_> {
         let Some(container) = &host.container else { return Ok(Target::declared(host)) };
         let failed = |why: &String| {
             let summary = format!("Cannot look up the container of {name}");
-            let place = Place::from("hosts").key(name).field("container");
+            let place = ArgumentPath::from("hosts").key(name).field("container");
             Problem::new(summary, format!("{why}.")).at(place)
         };
         let connect = || docker::Engine::connect(self.engine.provider.docker_host.as_deref());

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::model::config::{Policy, Reaction};
+use crate::model::lifecycle::selection::Selection;
 use crate::model::run::settings::LockSettings;
 use crate::model::run::trace::Trace;
-use crate::model::state::selection::Selection;
 use crate::model::support::names::HostName;
 use crate::model::support::text::printable;
 use crate::random;

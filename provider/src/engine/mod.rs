@@ -34,7 +34,7 @@ use crate::ansible::remote::{ExecutionEnvironment, RemoteExecutor, Worker};
 use crate::ansible::toolchain::{Launch, Toolchain};
 use crate::docker;
 use crate::model::config::{Credentials, ProviderConfig};
-use crate::model::hosts::replacements::Created;
+use crate::model::lifecycle::replacements::Created;
 use crate::model::run::finished::cancelled;
 use crate::model::support::problem::Problem;
 

@@ -2,14 +2,14 @@
 
 use super::Engine;
 use super::job::Job;
-use crate::ansible::plan::Purpose;
+use crate::ansible::invocation::Purpose;
 use crate::model::config::Config;
 use crate::model::drift::observation::Observation;
-use crate::model::drift::verdict;
+use crate::model::lifecycle::refresh::RefreshResult;
+use crate::model::lifecycle::selection::Selection;
 use crate::model::state::private::PrivateState;
-use crate::model::state::refresh::RefreshResult;
-use crate::model::state::selection::Selection;
 use crate::model::support::problem::Problem;
+use crate::model::verdict;
 
 impl Engine {
     pub async fn preview(&self, config: &Config, private: &PrivateState) -> Observation {

@@ -2,15 +2,15 @@
 
 use super::Engine;
 use super::job::Job;
+use crate::ansible::invocation::Purpose;
 use crate::ansible::paths::Paths;
-use crate::ansible::plan::Purpose;
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
+use crate::model::lifecycle::selection::Selection;
 use crate::model::query::{self, QueryResult};
 use crate::model::run::event::OpenedVault;
 use crate::model::state::private::PrivateState;
-use crate::model::state::selection::Selection;
 use crate::model::support::problem::Problem;
 
 /// Past this size a file is not one of variables.

@@ -8,20 +8,20 @@ use super::checkout::Checkout;
 use super::driver::Driver;
 use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
-use crate::ansible::plan::Purpose;
+use crate::ansible::invocation::Purpose;
 use crate::model::config::Config;
 use crate::model::drift::attribution;
-use crate::model::drift::verdict::{self, Verdict};
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
+use crate::model::lifecycle::decision;
+use crate::model::lifecycle::refresh::{RefreshResult, may_use_recording, without_check};
+use crate::model::lifecycle::selection::Selection;
 use crate::model::replay::routing::Replayed;
 use crate::model::run::finished::FinishedRun;
-use crate::model::state::decision;
 use crate::model::state::private::PrivateState;
-use crate::model::state::refresh::{RefreshResult, may_use_recording, without_check};
-use crate::model::state::selection::Selection;
 use crate::model::support::problem::Problem;
+use crate::model::verdict::{self, Verdict};
 
 pub struct Refreshed {
     pub private: PrivateState,

@@ -5,11 +5,11 @@ use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
 use crate::ansible::paths::{Paths, Playbook};
 use crate::model::config::{Config, OnUnmanaged, RunArguments};
-use crate::model::hosts::needs::Hosts;
-use crate::model::hosts::replacements;
-use crate::model::run::outcome::ApplyOutcome;
+use crate::model::lifecycle::outcome::ApplyOutcome;
+use crate::model::lifecycle::replacements;
+use crate::model::lifecycle::selection::Selection;
 use crate::model::state::private::PrivateState;
-use crate::model::state::selection::Selection;
+use crate::model::support::names::Hosts;
 use crate::model::support::problem::Problem;
 
 impl Engine {

@@ -12,14 +12,14 @@ use tokio_util::sync::CancellationToken;
 use super::Narrator;
 use super::driver::Driver;
 use super::job::Job;
-use crate::ansible::plan::{Purpose, RunRequest};
+use crate::ansible::invocation::{Purpose, RunRequest};
 use crate::ansible::toolchain::Toolchain;
 use crate::model::hosts::scope::Scope;
-use crate::model::hosts::workers::{self, Share};
 use crate::model::run::finished::{FinishedRun, ProcessEnd, cancelled};
 use crate::model::run::locks::Claims;
 use crate::model::run::merge::{Part, merge};
 use crate::model::run::settings::LockSettings;
+use crate::model::run::workers::{self, Share};
 use crate::model::support::problem::Problem;
 
 /// What a driver has learned of its workers.

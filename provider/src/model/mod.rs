@@ -3,9 +3,13 @@
 pub mod config;
 pub mod drift;
 pub mod facts;
+pub mod graph;
 pub mod hosts;
+pub mod inputs;
+pub mod lifecycle;
 pub mod query;
 pub mod replay;
 pub mod run;
 pub mod state;
 pub mod support;
+pub mod verdict;

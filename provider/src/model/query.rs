@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value as Json};
 
 use super::config::{Credentials, HostKeyChecking, Policy};
-use super::drift::verdict::judge;
-use super::drift::{coverage, probes};
 use super::hosts::scope::Scope;
 use super::run::event::TaskStatus;
 use super::run::finished::FinishedRun;
 use super::run::progress;
-use super::state::inputs::edits::Edits;
 use super::state::private::PrivateState;
-use super::state::refresh::RefreshResult;
-use super::state::selection::Selection;
 use super::support::mask::Mask;
 use super::support::problem::Problem;
+use crate::model::drift::probes;
+use crate::model::graph::coverage;
+use crate::model::inputs::edits::Edits;
+use crate::model::lifecycle::refresh::RefreshResult;
+use crate::model::lifecycle::selection::Selection;
+use crate::model::verdict::judge;
 
 #[derive(Default)]
 pub struct QueryResult {

@@ -2,8 +2,8 @@
 
 use proto::{AttributePath, Diagnostic, PathStep, Severity, ValueResponse};
 
-use crate::model::run::outcome::ApplyOutcome;
-use crate::model::support::problem::{Place, PlaceStep, Problem};
+use crate::model::lifecycle::outcome::ApplyOutcome;
+use crate::model::support::problem::{ArgumentPath, ArgumentStep, Problem};
 
 pub fn error(problem: Problem) -> Diagnostic {
     Diagnostic::error(problem.summary, problem.detail).at(attribute_path(problem.place))
@@ -34,14 +34,14 @@ pub async fn unless_invalid(
 
 /// OpenTofu and older Terraform find the line only for an argument and one key or index, and take
 /// any deeper field for an argument. So the path stops there, and the detail names the rest.
-fn attribute_path(place: Place) -> AttributePath {
+fn attribute_path(place: ArgumentPath) -> AttributePath {
     let mut steps = Vec::new();
     for step in place.0.into_iter().take(2) {
         steps.push(match step {
-            PlaceStep::Field(name) if steps.is_empty() => PathStep::Attribute(name.to_owned()),
-            PlaceStep::Field(name) => PathStep::Key(name.to_owned()),
-            PlaceStep::Key(key) => PathStep::Key(key),
-            PlaceStep::Index(index) => PathStep::Index(index),
+            ArgumentStep::Field(name) if steps.is_empty() => PathStep::Attribute(name.to_owned()),
+            ArgumentStep::Field(name) => PathStep::Key(name.to_owned()),
+            ArgumentStep::Key(key) => PathStep::Key(key),
+            ArgumentStep::Index(index) => PathStep::Index(index),
         });
     }
     AttributePath(steps)

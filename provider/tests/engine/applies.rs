@@ -1,7 +1,7 @@
 //! The order of an apply's steps, and what is left when one of them fails.
 
-use provider::model::state::assessment::ResourceStatus;
-use provider::model::state::decision::Plan;
+use provider::model::lifecycle::assessment::ResourceStatus;
+use provider::model::lifecycle::decision::Plan;
 use serde_json::{Value as Json, json};
 
 use crate::resource::Resource;

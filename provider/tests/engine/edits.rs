@@ -1,7 +1,7 @@
 //! Edits of the playbook's files are told from drift on the hosts.
 
-use provider::model::state::assessment::ResourceStatus;
-use provider::model::state::decision::Plan;
+use provider::model::lifecycle::assessment::ResourceStatus;
+use provider::model::lifecycle::decision::Plan;
 use serde_json::{Value as Json, json};
 
 use crate::resource::Resource;

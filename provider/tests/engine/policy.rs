@@ -1,7 +1,7 @@
 //! The operator decides what is drift, and what is done about it.
 
-use provider::model::state::assessment::ResourceStatus;
-use provider::model::state::decision::Plan;
+use provider::model::lifecycle::assessment::ResourceStatus;
+use provider::model::lifecycle::decision::Plan;
 use serde_json::json;
 
 use crate::resource::Resource;

@@ -3,9 +3,9 @@
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
+use provider::model::lifecycle::assessment::ResourceStatus;
 use provider::model::replay::fallback::Fallback;
 use provider::model::replay::routing::ReplayResult;
-use provider::model::state::assessment::ResourceStatus;
 use serde_json::{Value as Json, json};
 
 use crate::resource::Resource;

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use provider::ansible::executor::{
     Batch, Connections, Executor, Installed, ReplayPlan, Replayer, RunExit,
 };
+use provider::ansible::invocation::{Invocation, Purpose};
 use provider::ansible::monitor::Monitor;
-use provider::ansible::plan::{Purpose, RunPlan};
 use provider::ansible::toolchain::{Launch, Release, Settings, Toolchain};
 use provider::model::replay::routing::ReplayResult;
 use provider::model::replay::script::Script;
@@ -75,7 +75,7 @@ impl Executor for Scripted {
 
     async fn run(
         &self,
-        plan: &RunPlan,
+        plan: &Invocation,
         monitor: &mut Monitor,
         _: &CancellationToken,
     ) -> Result<RunExit, Problem> {
@@ -151,7 +151,7 @@ impl Connections for Scripted {
 }
 
 impl RenderedRun {
-    fn of(plan: &RunPlan, locations: &Locations) -> RenderedRun {
+    fn of(plan: &Invocation, locations: &Locations) -> RenderedRun {
         let fill = |text: &OsString| locations.fill(text).into_string().unwrap();
         let environment = plan.environment.iter().map(|(name, value)| (name.clone(), fill(value)));
         let files = plan.files.iter();

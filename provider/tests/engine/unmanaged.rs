@@ -1,7 +1,7 @@
 //! What `watch` finds is not erased by an apply, and what an apply does is no finding.
 
-use provider::model::state::assessment::ResourceStatus;
-use provider::model::state::decision::{Look, Plan};
+use provider::model::lifecycle::assessment::ResourceStatus;
+use provider::model::lifecycle::decision::{Look, Plan};
 use provider::model::state::private::PrivateState;
 use serde_json::{Value as Json, json};
 

@@ -4,9 +4,9 @@ use provider::model::config::{Config, Policy};
 use provider::model::drift::findings::{DiffTexts, Finding, FindingKind, Subject};
 use provider::model::drift::observation::{HostObservation, Observation};
 use provider::model::hosts::scope::Scope;
-use provider::model::state::assessment::{ResourceStatus, assess};
-use provider::model::state::decision::{Look, Plan, decide};
-use provider::model::state::inputs::edits::FileState;
+use provider::model::inputs::edits::FileState;
+use provider::model::lifecycle::assessment::{ResourceStatus, assess};
+use provider::model::lifecycle::decision::{Look, Plan, decide};
 use provider::model::state::private::{DecodeError, PrivateState};
 use serde_json::{Value as Json, json};
 

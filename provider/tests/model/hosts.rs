@@ -5,8 +5,8 @@ use std::path::Path;
 use provider::model::config::{Config, RunArguments};
 use provider::model::hosts::pins;
 use provider::model::hosts::rebuilds::{Machines, rebuilt};
-use provider::model::hosts::replacements::Created;
 use provider::model::hosts::targets::{Target, Targets};
+use provider::model::lifecycle::replacements::Created;
 use provider::model::state::private::PrivateState;
 use serde_json::{Value as Json, json};
 

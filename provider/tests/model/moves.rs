@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use provider::model::config::Config;
-use provider::model::state::inputs::edits::AppliedInputs;
-use provider::model::state::inputs::layout::ProjectFiles;
+use provider::model::inputs::edits::AppliedInputs;
+use provider::model::inputs::layout::ProjectFiles;
 use serde_json::json;
 
 /// The first of `names` is the playbook.

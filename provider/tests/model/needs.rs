@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use provider::model::config::Config;
-use provider::model::drift::coverage;
 use provider::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use provider::model::drift::observation::HostObservation;
+use provider::model::graph::coverage;
+use provider::model::graph::needs::{Needs, Unavailable};
 use provider::model::hosts::membership;
-use provider::model::hosts::needs::{Hosts, Needs, Unavailable};
+use provider::model::lifecycle::decision::decide;
 use provider::model::run::trace::Trace;
-use provider::model::state::decision::decide;
 use provider::model::state::private::PrivateState;
+use provider::model::support::names::Hosts;
 use serde_json::{Value as Json, json};
 
 const HOSTS: [&str; 3] = ["app", "db", "lb"];

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use provider::model::state::inputs::edits::{Edits, FileState};
-use provider::model::state::plan::{CommandTimes, edits_without_refresh};
+use provider::model::inputs::edits::{Edits, FileState};
+use provider::model::lifecycle::plan::{CommandTimes, edits_without_refresh};
 
 fn at(second: u64) -> SystemTime {
     UNIX_EPOCH + Duration::from_secs(second)

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use provider::model::config::Config;
-use provider::model::drift::verdict::Verdict;
 use provider::model::hosts::scope::Scope;
 use provider::model::replay::hazards::RecordedCheck;
 use provider::model::replay::host_inputs::HostInputs;
@@ -10,6 +9,7 @@ use provider::model::replay::recording::{Completeness, Recording};
 use provider::model::replay::ties::Ties;
 use provider::model::run::trace::Trace;
 use provider::model::state::private::PrivateState;
+use provider::model::verdict::Verdict;
 use serde_json::json;
 
 /// Whether `node1` can be replayed `age` seconds after a check with one task, `action`.

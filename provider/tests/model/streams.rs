@@ -3,20 +3,20 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use provider::model::config::{Config, IgnoreRule, Policy};
-use provider::model::drift::blind_spots::BlindSpotReason;
-use provider::model::drift::verdict::judge;
+use provider::model::graph::blind_spots::BlindSpotReason;
 use provider::model::hosts::scope::Scope;
 use provider::model::hosts::targets::Targets;
+use provider::model::lifecycle::apply::{Applying, BeforeCheck};
+use provider::model::lifecycle::assessment::{ResourceStatus, assess};
+use provider::model::lifecycle::outcome::ApplyOutcome;
 use provider::model::run::causes::StopCause;
 use provider::model::run::failure;
 use provider::model::run::finished::{FinishedRun, ProcessEnd};
-use provider::model::run::outcome::ApplyOutcome;
 use provider::model::run::progress::progress;
 use provider::model::run::trace::Trace;
-use provider::model::state::apply::{Applying, BeforeCheck};
-use provider::model::state::assessment::{ResourceStatus, assess};
 use provider::model::state::private::PrivateState;
 use provider::model::support::mask::Mask;
+use provider::model::verdict::judge;
 
 const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
 

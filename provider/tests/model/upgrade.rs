@@ -2,8 +2,8 @@
 
 use provider::model::config::Policy;
 use provider::model::drift::baseline::MarkForm;
-use provider::model::drift::blind_spots::BlindSpotReason;
 use provider::model::drift::signals::SignalKind;
+use provider::model::graph::blind_spots::BlindSpotReason;
 use provider::model::state::private::PrivateState;
 use serde_json::{Value as Json, json};
 

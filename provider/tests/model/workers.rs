@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use provider::model::config::{Config, Policy, RunArguments};
-use provider::model::drift::verdict::judge;
 use provider::model::hosts::scope::Scope;
-use provider::model::hosts::workers::{assign, sole_worker, split, within};
+use provider::model::lifecycle::outcome::ApplyOutcome;
 use provider::model::run::finished::ProcessEnd;
 use provider::model::run::merge::{Part, merge};
-use provider::model::run::outcome::ApplyOutcome;
 use provider::model::run::trace::Trace;
+use provider::model::run::workers::{assign, sole_worker, split, within};
 use provider::model::support::names::HostName;
+use provider::model::verdict::judge;
 use serde_json::{Value as Json, json};
 
 use crate::streams::{applied, lines, run};

@@ -2,7 +2,7 @@
 
 use std::{env, fs, io};
 
-use crate::ansible::plan::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
+use crate::ansible::invocation::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
 use crate::parent;
 
 /// The answer to `prompt`, if it is `ssh` that runs this program. Only a password is ever given.

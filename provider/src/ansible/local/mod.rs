@@ -25,8 +25,8 @@ use self::replay::LocalConnections;
 use self::supervisor::Supervisor;
 pub use self::workspace::Workspace;
 use super::executor::{Connections, Executor, Installed, ReplayPlan, Replayer, RunExit};
+use super::invocation::Invocation;
 use super::monitor::Monitor;
-use super::plan::RunPlan;
 use super::process::{self, Command};
 use super::toolchain::{Launch, Release, Settings, Toolchain};
 use crate::model::support::mask::Mask;
@@ -104,7 +104,7 @@ impl Executor for LocalExecutor {
 
     async fn run(
         &self,
-        plan: &RunPlan,
+        plan: &Invocation,
         monitor: &mut Monitor,
         stop: &CancellationToken,
     ) -> Result<RunExit, Problem> {

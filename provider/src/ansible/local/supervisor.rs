@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use super::cleanup;
 use super::discovery::cannot_run;
 use super::workspace::{RunFolders, cannot_prepare};
+use crate::ansible::invocation::{EVENTS, Invocation};
 use crate::ansible::monitor::{Monitor, Stream};
-use crate::ansible::plan::{EVENTS, RunPlan};
 use crate::ansible::process::{Child, Command, PIPE_GRACE};
 use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::private;
@@ -54,7 +54,7 @@ impl<'a> Supervisor<'a> {
     /// `ansible` has no arguments yet, and the plan's files are in `folders`.
     pub fn start(
         ansible: &Command,
-        plan: &RunPlan,
+        plan: &Invocation,
         folders: &'a RunFolders,
         monitor: &'a mut Monitor,
         stop: &'a CancellationToken,
@@ -82,7 +82,7 @@ impl<'a> Supervisor<'a> {
         })
     }
 
-    pub async fn run_to_end(mut self, plan: &RunPlan) -> ProcessEnd {
+    pub async fn run_to_end(mut self, plan: &Invocation) -> ProcessEnd {
         if let Some(limit) = plan.start_limit {
             self.supervise(limit, Monitor::has_started_a_play).await;
         }

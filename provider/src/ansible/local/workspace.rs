@@ -12,9 +12,9 @@ use tokio::task::block_in_place;
 
 use super::cleanup;
 use super::guard::Guard;
+use crate::ansible::invocation::Content;
+use crate::ansible::invocation::access::AccessPlan;
 use crate::ansible::paths::create_private;
-use crate::ansible::plan::Content;
-use crate::ansible::plan::access::AccessPlan;
 use crate::ansible::process::Command;
 use crate::model::hosts::pins::Pins;
 use crate::model::run::locations::Locations;

@@ -29,7 +29,7 @@ use crate::ansible::requirements::{CACHE_FOLDER, cannot_install};
 use crate::docker::{self, ContainerPlan, Mount, OwnContainer, Printed, Process};
 use crate::model::config::ExecutionEnvironmentConfig;
 use crate::model::hosts::targets::EnginePlace;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{ArgumentPath, Problem};
 
 /// The slots are here, in memory.
 const SCRATCH: &str = "/run/ansible";
@@ -98,7 +98,8 @@ impl ExecutionEnvironment {
         for (index, name) in self.config.mounts.iter().enumerate() {
             let path = absolute(here, name);
             if !path.exists() {
-                let place = Place::from("execution_environment").field("mounts").index(index);
+                let place =
+                    ArgumentPath::from("execution_environment").field("mounts").index(index);
                 return Err(cannot_start(format!("`{name}` in `{place}` does not exist")));
             }
             paths.push(path);

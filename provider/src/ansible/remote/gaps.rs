@@ -17,7 +17,7 @@ use super::shipment::is_state_or_plan;
 use super::uses::Uses;
 use crate::ansible::executor::Project;
 use crate::ansible::paths::absolute;
-use crate::model::state::inputs::layout::{Layout, ProjectFiles};
+use crate::model::inputs::layout::{Layout, ProjectFiles};
 use crate::model::support::text::{list, printable};
 
 /// The index has this name in the run's private folder.

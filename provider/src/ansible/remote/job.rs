@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::ansible::executor::Project;
+use crate::ansible::invocation::Content;
+use crate::ansible::invocation::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
 use crate::ansible::paths::absolute;
-use crate::ansible::plan::Content;
-use crate::ansible::plan::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
 use crate::ansible::toolchain::Launch;
-use crate::model::replay::call_log::Prompt;
+use crate::model::run::call_log::Prompt;
 use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::{Locations, local, private};
 use crate::random;

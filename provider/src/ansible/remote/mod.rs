@@ -31,8 +31,8 @@ use self::conversation::{Conversation, Heard};
 use self::job::{Job, Machine, Message, Output, Work};
 pub use self::worker::Worker;
 use super::executor::{Executor, Replayer, RunExit};
+use super::invocation::{EVENTS, Invocation, Purpose};
 use super::monitor::{Monitor, Stream};
-use super::plan::{EVENTS, Purpose, RunPlan};
 use super::requirements::{self, cannot_install};
 use super::toolchain::{self, Launch, Release, Settings, Toolchain};
 use crate::model::hosts::pins::Pins;
@@ -145,7 +145,7 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
 
     async fn run(
         &self,
-        plan: &RunPlan,
+        plan: &Invocation,
         monitor: &mut Monitor,
         stop: &CancellationToken,
     ) -> Result<RunExit, Problem> {
@@ -203,7 +203,7 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
 }
 
 impl<T: Transport> RemoteExecutor<T> {
-    fn job_for(&self, plan: &RunPlan) -> Result<Job, Problem> {
+    fn job_for(&self, plan: &Invocation) -> Result<Job, Problem> {
         let mut job = Job::new(&plan.launch, self.0.sends_copies(), &plan.resource);
         job.add_project(&plan.project, &plan.local_paths);
         job.add(&plan.files, &plan.environment);
@@ -264,7 +264,7 @@ impl<T: Transport> RemoteExecutor<T> {
     }
 
     /// Makes sure that the job `id` is over, whose link has ended with no word of that.
-    async fn cancel(&self, plan: &RunPlan, id: String, machine: String) -> ProcessEnd {
+    async fn cancel(&self, plan: &Invocation, id: String, machine: String) -> ProcessEnd {
         let mut job = Job::new(&plan.launch, self.0.sends_copies(), &crate::random::hex(8));
         job.work = Work::Stop { id, machine };
         let never = CancellationToken::new();

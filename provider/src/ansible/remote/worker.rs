@@ -27,7 +27,7 @@ use super::{Link, News, Transport, gaps};
 use crate::ansible::plugins;
 use crate::ansible::process::{self, Child, Command, PIPE_GRACE};
 use crate::ansible::requirements::CACHE_FOLDER;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{ArgumentPath, Problem};
 use crate::random;
 
 /// A command such as `receptorctl` may have to start a pod first.
@@ -90,7 +90,7 @@ impl Transport for Worker {
         };
         let child = command.with_line(&self.command).spawn(Stdio::piped()).map_err(|error| {
             let summary = format!("Cannot run Ansible on {}", self.name());
-            let place = Place::from("workers").key(&self.name).field("command");
+            let place = ArgumentPath::from("workers").key(&self.name).field("command");
             Problem::new(summary, format!("`{place}` does not start: {error}."))
         })?;
         let (sender, news) = mpsc::channel(16);

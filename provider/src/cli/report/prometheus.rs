@@ -4,7 +4,7 @@ use itertools::Itertools;
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
 
 use super::summary::{HostStatus, Summary};
-use crate::model::state::assessment::ResourceStatus;
+use crate::model::lifecycle::assessment::ResourceStatus;
 use crate::model::support::text::printable;
 
 pub fn render(summary: &Summary) -> prometheus::Result<String> {

@@ -9,17 +9,18 @@ use std::time::SystemTime;
 
 use crate::ansible::executor::Replayer;
 use crate::ansible::paths::absolute;
-use crate::ansible::{plan, plugins, requirements};
+use crate::ansible::{invocation, plugins, requirements};
 use crate::engine::driver::Driver;
 use crate::engine::files;
 use crate::engine::job::Job;
-use crate::model::replay::call_log::CallLog;
+use crate::model::inputs::{Input, InputKind, Reading};
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::inventories::{self, InventoryFile};
-use crate::model::replay::origin::{Origin, Place};
+use crate::model::replay::origin::Origin;
 use crate::model::replay::validity::{self, Controller, RecordedInputs};
+use crate::model::run::call_log::CallLog;
 use crate::model::run::finished::FinishedRun;
-use crate::model::state::inputs::{Input, InputKind, Reading};
+use crate::model::run::locations::Place;
 use crate::model::support::digest::digest;
 use crate::model::support::problem::Problem;
 
@@ -89,7 +90,8 @@ pub fn gather(
         let mut inputs = inputs.with_variables(call_log, config_text, &replayer.variables(launch));
         let program = replayer.installed(launch).ok().and_then(|installed| installed.program);
         inputs.wrapped_programs = program.and_then(|it| wrapped_programs(call_log, &it));
-        inputs.local_paths = plan::local_paths(used.files, &used.files.playbook, &used.inventories);
+        inputs.local_paths =
+            invocation::local_paths(used.files, &used.files.playbook, &used.inventories);
         inputs.local_paths.extend(driver.toolchain.shared_paths.iter().cloned());
         inputs
     });

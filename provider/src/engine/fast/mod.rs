@@ -17,11 +17,9 @@ use super::driver::Driver;
 use super::files;
 use super::job::Job;
 use crate::ansible::executor::{Batch, Connections, Project, ReplayPlan, Replayer};
-use crate::ansible::plan::access::AccessPlan;
-use crate::model::drift::verdict::Verdict;
+use crate::ansible::invocation::access::AccessPlan;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
-use crate::model::hosts::workers;
 use crate::model::replay::advice::Advice;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::hazards::RecordedCheck;
@@ -33,8 +31,10 @@ use crate::model::replay::ties::Ties;
 use crate::model::replay::validity::{self, Controller, Key};
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::forks;
+use crate::model::run::workers;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
+use crate::model::verdict::Verdict;
 
 pub struct FastCheck<'a> {
     job: &'a Job<'a>,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::findings::Finding;
 use super::observation::Observation;
 use crate::model::config::Policy;
+use crate::model::run::attribution::{Answer, Evidence, EvidenceKind};
 use crate::model::run::finished::FinishedRun;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::HostName;
@@ -27,44 +28,6 @@ pub struct Attribution {
     pub is_exact: bool,
     /// These are sentences, and there may be none.
     pub evidence: Vec<String>,
-}
-
-/// What a host says of one subject.
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Answer {
-    /// It is in seconds since 1970.
-    at: i64,
-    is_exact: bool,
-    evidence: Vec<Evidence>,
-}
-
-/// A field that is not known is empty.
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Evidence {
-    kind: EvidenceKind,
-    user: String,
-    program: String,
-    address: String,
-    key: String,
-    holder: String,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-enum EvidenceKind {
-    /// A command under sudo named the subject.
-    Command,
-    PackageHistory,
-    /// The provider was applying a playbook there, for the `holder` of the lock.
-    Apply,
-    /// Some other Ansible was at work.
-    Ansible,
-    /// A command under sudo was under way, and did not name the subject.
-    Running,
-    Login,
 }
 
 /// A host has an entry only if it has drift with a subject.

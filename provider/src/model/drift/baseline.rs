@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::blind_spots::{BlindSpot, BlindSpotReason};
-use super::coverage::{self, HostCoverage};
 use super::observation::Unknown;
 use super::signals::{Signal, SignalKind, signals};
 use super::watch;
 use super::watched_paths::{Entry, Gap};
 use crate::model::config::{Policy, Reaction};
+use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason};
+use crate::model::graph::coverage::{self, HostCoverage};
 use crate::model::hosts::scope::Scope;
+use crate::model::lifecycle::outcome::ApplyOutcome;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::{Listing, TaskStatus};
 use crate::model::run::finished::FinishedRun;
-use crate::model::run::outcome::ApplyOutcome;
 use crate::model::run::trace::{HostTrace, Trace};
 use crate::model::state::private::PrivateState;
 use crate::model::support::digest::digest;

@@ -2,8 +2,6 @@
 
 pub mod attribution;
 pub mod baseline;
-pub mod blind_spots;
-pub mod coverage;
 pub mod evidence;
 pub mod findings;
 pub mod first_sight;
@@ -11,8 +9,6 @@ pub mod observation;
 mod ports;
 pub mod probes;
 pub mod signals;
-pub mod stale;
 pub mod tracked;
-pub mod verdict;
 pub mod watch;
 mod watched_paths;

@@ -5,10 +5,10 @@
 
 use std::collections::HashMap;
 
-use super::blind_spots::{BlindSpot, BlindSpotReason};
-use super::coverage::HostCoverage;
 use super::findings::changed_attributes;
 use crate::model::config::Policy;
+use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason};
+use crate::model::graph::coverage::HostCoverage;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::{Diff, ItemResult, Task, TaskStatus};
 use crate::model::run::modules::lookup_has_effects;

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::needs::{Hosts, Needs};
 use crate::model::config::RunArguments;
+use crate::model::graph::needs::Needs;
 use crate::model::support::names::HostName;
+use crate::model::support::names::Hosts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Membership {

@@ -2,11 +2,8 @@
 
 pub mod inventory;
 pub mod membership;
-pub mod needs;
 pub mod pins;
 pub mod rebuilds;
-pub mod replacements;
 pub mod scope;
 pub mod ssh;
 pub mod targets;
-pub mod workers;

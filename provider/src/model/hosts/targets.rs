@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::model::config::DeclaredHost;
 use crate::model::support::names::HostName;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{ArgumentPath, Problem};
 use crate::model::support::text::list;
 
 /// Docker shortens a container's id to this length. Anything shorter is taken for a name.
@@ -165,7 +165,7 @@ impl Container {
             .collect_vec();
         let problem = |what: &str, detail: &str| {
             let summary = format!("The container of {host_name} {what}");
-            Err(Problem::new(summary, detail).at(Place::from("hosts").key(host_name)))
+            Err(Problem::new(summary, detail).at(ArgumentPath::from("hosts").key(host_name)))
         };
         let all = list(self.networks.keys().map(|name| format!("`{name}`")));
         match candidates.as_slice() {
@@ -205,7 +205,7 @@ fn unpublished(name: &str, host: &DeclaredHost) -> Problem {
     let detail = "Its engine is remote, rootless or in a virtual machine, so from here the \
                   container's own address could be another machine's. Publish the port, or use \
                   `connection = \"docker\"`.";
-    Problem::new(summary, detail).at(Place::from("hosts").key(name))
+    Problem::new(summary, detail).at(ArgumentPath::from("hosts").key(name))
 }
 
 #[cfg(test)]

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::origin::Place;
 use super::ties::Tie;
 use super::validity::KeyPart;
 use crate::model::config::RELEASES;
+use crate::model::run::locations::Place;
 
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, thiserror::Error,

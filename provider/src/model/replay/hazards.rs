@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::fallback::Fallback;
-use super::origin::Place;
 use super::recording::Completeness;
 use super::ties::{Tie, Ties};
 use crate::model::config::RELEASES;
-use crate::model::drift::verdict::Verdict;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::TaskStatus;
 use crate::model::run::locations::Locations;
+use crate::model::run::locations::Place;
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::support::names::{HostName, TaskId};
+use crate::model::verdict::Verdict;
 
 /// A full check whose calls were reported.
 pub struct RecordedCheck<'a> {

@@ -5,7 +5,6 @@
 //! host to Ansible. A replay only ever says that nothing changed: findings come from Ansible.
 
 pub mod advice;
-pub mod call_log;
 pub mod fallback;
 pub mod hazards;
 pub mod host_inputs;

@@ -7,26 +7,8 @@ use itertools::Itertools;
 use regex::bytes::RegexSet;
 use serde::{Deserialize, Serialize};
 
+use crate::model::run::locations::Place;
 use crate::model::support::path::normalized;
-
-/// Something that differs between two checkouts or two machines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    TerraformFolder,
-    WorkingFolder,
-    PlaybookFolder,
-    PrivateKeyFile,
-    CacheDir,
-    /// The folder that has Ansible's `bin`.
-    Installation,
-    Home,
-    /// It stands for all the folders, where a path was under none of them.
-    AnyFolder,
-    Machine,
-    User,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Origin(pub BTreeMap<Place, String>);

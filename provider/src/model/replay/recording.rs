@@ -10,15 +10,16 @@ use super::advice::FalseAlarms;
 use super::fallback::Fallback;
 use super::hazards::RecordedCheck;
 use super::host_inputs::HostInputs;
-use super::origin::{Move, Origin, Place};
+use super::origin::{Move, Origin};
 use super::script::{Code, Script};
 use super::ties::Ties;
 use super::validity::{Key, RecordedInputs};
-use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::HostObservation;
 use crate::model::drift::watch;
+use crate::model::graph::blind_spots::BlindSpot;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::Listing;
+use crate::model::run::locations::Place;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::{Digest, HostName};
 

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::call_log::{
-    Call, CallKind, CallLog, Expected, ModuleCall, Recorded, Route, STABLE_PART, ShellCall,
-};
 use super::fallback::Fallback;
 use super::hazards::RecordedCheck;
 use super::origin::Move;
+use crate::model::run::call_log::{
+    Call, CallKind, CallLog, Expected, ModuleCall, Recorded, Route, STABLE_PART, ShellCall,
+};
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 

@@ -9,11 +9,11 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::call_log::CallLog;
 use super::fallback::Fallback;
 use super::origin::{Move, Origin};
 use crate::model::config::{Config, Credentials, IgnoreRule, RunArguments};
-use crate::model::state::inputs::{EntryState, Input, InputKind, Reading, UsedInputs};
+use crate::model::inputs::{EntryState, Input, InputKind, Reading, UsedInputs};
+use crate::model::run::call_log::CallLog;
 use crate::model::support::digest::{canonical, digest};
 use crate::model::support::names::Digest;
 

@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::attribution::Answer;
+use super::call_log::{CallEvent, Hazard, Recorded};
 use super::debts::Debt;
+use super::locations::Place;
 use super::locks::LockStep;
-use crate::model::drift::attribution::Answer;
 use crate::model::hosts::scope::Scope;
-use crate::model::replay::call_log::{CallEvent, Hazard, Recorded};
-use crate::model::replay::origin::Place;
+use crate::model::support::inventory::Inventory;
 use crate::model::support::names::{Digest, HostName, TaskId};
 
 /// The version of the contract. Python names its own in [`Event::Hello`].
@@ -184,21 +185,6 @@ pub struct MissingNames {
     /// Ansible exits if the part is a guard, and otherwise goes on without it.
     pub guard: bool,
     pub names: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Inventory {
-    /// Each host has only the variables that say where it is.
-    pub hosts: BTreeMap<HostName, Json>,
-    pub groups: BTreeMap<String, Group>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Group {
-    pub hosts: Vec<String>,
-    pub children: Vec<String>,
 }
 
 /// What `ansible_vault` has asked for.

@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 /// The run's private folder. It holds every secret.
@@ -23,6 +24,25 @@ pub const ASKPASS: &str = "\0askpass\0";
 
 /// It stands before an absolute path on the provider's machine, which the run must be able to read.
 const LOCAL_ROOT: &str = "\0local\0";
+
+/// Something that differs between two checkouts or two machines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    TerraformFolder,
+    WorkingFolder,
+    PlaybookFolder,
+    PrivateKeyFile,
+    CacheDir,
+    /// The folder that has Ansible's `bin`.
+    Installation,
+    Home,
+    /// It stands for all the folders, where a path was under none of them.
+    AnyFolder,
+    Machine,
+    User,
+}
 
 /// What the markers mean for one run.
 #[derive(Clone, Debug, Default)]

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::trace::{HostTrace, Trace};
 use crate::model::support::names::HostName;
-use crate::model::support::problem::{Place, Problem, ProblemKind};
+use crate::model::support::problem::{ArgumentPath, Problem, ProblemKind};
 use crate::model::support::text::{duration, list, printable};
 
 /// Each host that another apply holds, and how that apply describes itself.
@@ -201,7 +201,7 @@ fn describe_conflict(trace: &Trace) -> Option<Problem> {
         describe(holders)
     );
     let summary = format!("Another apply holds the lock on {}", list(holders.keys()));
-    Some(Problem::new(summary, detail).at(Place::from("timeouts").field("lock")))
+    Some(Problem::new(summary, detail).at(ArgumentPath::from("timeouts").field("lock")))
 }
 
 /// Names the hosts that the run worked on without a lock.

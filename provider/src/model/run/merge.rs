@@ -11,8 +11,8 @@ use super::endings::Abandonment;
 use super::event::Stats;
 use super::finished::{FinishedRun, ProcessEnd, too_old};
 use super::trace::Trace;
-use crate::model::hosts::needs::Hosts;
 use crate::model::support::mask::Mask;
+use crate::model::support::names::Hosts;
 use crate::model::support::problem::Problem;
 
 pub struct Part {

@@ -6,7 +6,7 @@ use regex::Regex;
 use super::causes::VAULT_LOCKED;
 use crate::model::config::RunArguments;
 use crate::model::hosts::inventory::inline_inventory_name;
-use crate::model::support::problem::{Place, Problem, ProblemKind};
+use crate::model::support::problem::{ArgumentPath, Problem, ProblemKind};
 use crate::model::support::text::list;
 
 /// A function from a path in an argument to the absolute paths that Ansible may print for it.
@@ -41,10 +41,10 @@ pub fn rejection(
     if says("Completely failed to parse inventory") {
         let mut inline = (0..run.inventory_content().len()).rev();
         let place = match first_file_named_in(real, run.inventory_files(), paths) {
-            Some(index) => Place::from("inventory_files").index(index),
+            Some(index) => ArgumentPath::from("inventory_files").index(index),
             None => match inline.find(|index| says(&inline_inventory_name(*index))) {
-                Some(index) => Place::from("inventory_content").index(index),
-                None => Place::from("inventory_files"),
+                Some(index) => ArgumentPath::from("inventory_content").index(index),
+                None => ArgumentPath::from("inventory_files"),
             },
         };
         return Problem::new("Ansible cannot parse the inventory", message).at(place);
@@ -71,7 +71,7 @@ fn unreadable_variable_file(
         if let Some(index) = first_file_named_in(cause, files, paths) {
             let shown = wrapping.split(message).nth(position).unwrap_or(message);
             let problem = Problem::new("Ansible cannot read a variable file", shown.trim());
-            return Some(problem.at(Place::from("vars_files").index(index)));
+            return Some(problem.at(ArgumentPath::from("vars_files").index(index)));
         }
     }
     None

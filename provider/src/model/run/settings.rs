@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::debts::DebtsByHost;
+use super::locations::Place;
+use super::sources::Sources;
 use crate::model::config::IgnoreRule;
-use crate::model::hosts::needs::Sources;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::Options;
-use crate::model::replay::origin::Place;
 use crate::model::support::names::{Digest, HostName};
 
 #[derive(Clone, Debug, Serialize)]

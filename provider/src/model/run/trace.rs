@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::attribution::Answer;
+use super::call_log::CallLog;
 use super::debts::Debt;
 use super::endings::Abandonment;
 use super::event::{
-    self, ControllerStep, Evaluation, Event, ExitScope, FileAccess, FileUse, Inventory, ItemResult,
-    Listing, MissingNames, OpenedVault, Stats, Survey, Task, TaskResult, TaskStatus,
+    self, ControllerStep, Evaluation, Event, ExitScope, FileAccess, FileUse, ItemResult, Listing,
+    MissingNames, OpenedVault, Stats, Survey, Task, TaskResult, TaskStatus,
 };
 use super::locks::LockTrace;
-use crate::model::drift::attribution::Answer;
-use crate::model::replay::call_log::CallLog;
 use crate::model::support::digest::digest;
+use crate::model::support::inventory::Inventory;
 use crate::model::support::mask::Mask;
 use crate::model::support::names::{HostName, TaskId, TaskKey};
 use crate::model::support::shared::Shared;

@@ -1,22 +1,23 @@
-//! The stored format of a resource's private state. Only this folder changes it.
+//! The stored format of a resource's private state. Only `state` and `lifecycle` change it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::inputs::edits::{AppliedInputs, Edits};
-use super::outputs::OutputHistory;
 use super::unmanaged::AcceptedListings;
 use super::upgrade;
+use crate::model::config::{Hold, Policy};
 use crate::model::drift::baseline::Baseline;
-use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::observation::{ALL_HOSTS, Observation};
 use crate::model::drift::tracked::Fleet;
-use crate::model::hosts::needs::Needs;
+use crate::model::graph::blind_spots::BlindSpot;
+use crate::model::graph::needs::Needs;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::targets::Targets;
+use crate::model::inputs::edits::{AppliedInputs, Edits};
 use crate::model::run::debts::DebtsByHost;
+use crate::model::state::outputs::OutputHistory;
 use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName};
 
@@ -26,7 +27,7 @@ const VERSION: u32 = 3;
 #[serde(default)]
 pub struct PrivateState {
     /// See [`PrivateState::key`]. It is stored as empty until there is one.
-    pub(super) key: String,
+    pub(in crate::model) key: String,
     pub pins: Pins,
     pub applied: Applied,
     pub observed: Observed,
@@ -44,7 +45,7 @@ pub struct Applied {
     pub hosts: BTreeMap<HostName, AppliedHost>,
     /// What was accepted of `watch` and `track`.
     #[serde(skip_serializing_if = "AcceptedListings::is_empty")]
-    pub(super) listings: AcceptedListings,
+    pub(in crate::model) listings: AcceptedListings,
     /// Where each container was last seen.
     pub addresses: BTreeMap<HostName, String>,
     /// The hosts that were held while the playbook or its arguments changed.
@@ -70,7 +71,7 @@ pub struct Observed {
     pub check: Observation,
     /// By root, the changes behind the unmanaged findings, for `accept_unmanaged`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) unaccepted: BTreeMap<String, Fleet<Option<String>>>,
+    pub(in crate::model) unaccepted: BTreeMap<String, Fleet<Option<String>>>,
     /// The blind spots beyond those of the last apply.
     pub blind_spots: BTreeSet<BlindSpot>,
     pub edits: Edits,
@@ -164,6 +165,15 @@ impl PrivateState {
             host.identity.as_ref() == targets.get(*name).map(|target| &target.identity)
         };
         self.applied.hosts.iter().filter(is_same_machine).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Returns the hosts under `hold`. A plan has no clock, so a hold is in force until a refresh has
+    /// seen it expire.
+    pub fn held(&self, policy: &Policy) -> BTreeSet<HostName> {
+        let expired = &self.observed.expired;
+        let has_expired = |hold: &Hold| hold.until.as_ref().is_some_and(|at| expired.contains(at));
+        let in_force = policy.hold.iter().filter(|(_, hold)| !has_expired(hold));
+        in_force.map(|(name, _)| name.clone()).collect()
     }
 
     pub fn escalating_hosts(&self) -> BTreeSet<HostName> {

@@ -4,14 +4,14 @@
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use super::inputs::edits::{AppliedInputs, Edits};
 use super::private::{Applied, AppliedHost, PrivateState};
-use super::refresh::RefreshResult;
 use crate::model::config::Policy;
 use crate::model::drift::attribution;
 use crate::model::drift::observation::{Observation, Obstacle};
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::targets::Targets;
+use crate::model::inputs::edits::{AppliedInputs, Edits};
+use crate::model::lifecycle::refresh::RefreshResult;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::trace::Trace;
 

@@ -35,7 +35,9 @@ pub struct AcceptedListings {
 
 impl AcceptedListings {
     /// Takes over what an earlier release has stored.
-    pub(super) fn incomplete(by_root: BTreeMap<String, FleetListing>) -> AcceptedListings {
+    pub(in crate::model) fn incomplete(
+        by_root: BTreeMap<String, FleetListing>,
+    ) -> AcceptedListings {
         let incomplete = by_root.values().flat_map(FleetListing::hosts).cloned().collect();
         AcceptedListings { by_root, incomplete, written: BTreeMap::new() }
     }
@@ -81,7 +83,7 @@ impl PrivateState {
 
     /// Accepts what `apply` has changed in `scope`, by the listings of `after`, the run that follows
     /// it. Under `on_unmanaged = "accept"`, that is all that differs.
-    pub(super) fn after_listing_changes(
+    pub(in crate::model) fn after_listing_changes(
         self,
         apply: &FinishedRun,
         after: &FinishedRun,
@@ -122,7 +124,7 @@ impl PrivateState {
 
     /// Notes which paths the tasks of `apply` have changed on `hosts`, which could not be listed after
     /// it. The next apply that is listed there accepts those paths.
-    pub(super) fn with_written_paths(
+    pub(in crate::model) fn with_written_paths(
         mut self,
         apply: &FinishedRun,
         hosts: &[&HostName],
@@ -139,7 +141,7 @@ impl PrivateState {
     }
 
     /// Accepts what is newly watched or tracked, and judges the listings of `run` as a refresh would.
-    pub(super) fn after_listing_new_roots(
+    pub(in crate::model) fn after_listing_new_roots(
         self,
         run: &FinishedRun,
         policy: &Policy,
@@ -192,7 +194,7 @@ impl PrivateState {
     }
 
     /// Completes the listings of an earlier release with what a refresh has seen for the first time.
-    pub(super) fn with_first_sights_accepted(mut self, policy: &Policy) -> PrivateState {
+    pub(in crate::model) fn with_first_sights_accepted(mut self, policy: &Policy) -> PrivateState {
         let mut sights = BTreeMap::new();
         for (name, seen) in &mut self.observed.check.hosts {
             // A replay gives that of its recording again.
@@ -214,7 +216,7 @@ impl PrivateState {
     }
 
     /// Moves the changes behind the findings out of the observation, to where like hosts share them.
-    pub(super) fn with_changes_shared(mut self) -> PrivateState {
+    pub(in crate::model) fn with_changes_shared(mut self) -> PrivateState {
         let mut by_root = BTreeMap::<_, Vec<_>>::new();
         for (name, seen) in &mut self.observed.check.hosts {
             for (root, changes) in std::mem::take(&mut seen.changes) {
@@ -227,7 +229,7 @@ impl PrivateState {
     }
 
     /// Undoes [`PrivateState::with_changes_shared`], so that one host's changes can be replaced.
-    pub(super) fn with_changes_in_observation(mut self) -> PrivateState {
+    pub(in crate::model) fn with_changes_in_observation(mut self) -> PrivateState {
         for (root, fleet) in std::mem::take(&mut self.observed.unaccepted) {
             for (name, seen) in &mut self.observed.check.hosts {
                 seen.changes.extend(fleet.get(name).map(|changes| (root.clone(), changes)));
@@ -237,7 +239,10 @@ impl PrivateState {
     }
 
     /// Drops the listings of these hosts, which are other machines now.
-    pub(super) fn without_listings_of(mut self, hosts: &BTreeSet<HostName>) -> PrivateState {
+    pub(in crate::model) fn without_listings_of(
+        mut self,
+        hosts: &BTreeSet<HostName>,
+    ) -> PrivateState {
         for fleet in self.applied.listings.by_root.values_mut().filter(|_| !hosts.is_empty()) {
             let others = self.applied.hosts.keys().filter(|name| !hosts.contains(*name));
             *fleet =

@@ -8,13 +8,9 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::inputs::InputKind;
-use super::inputs::edits::{AppliedInputs, Dependency, Edits, FileState};
-use super::outputs::OutputHistory;
 use super::private::{Applied, AppliedHost, Observed, PrivateState};
 use super::unmanaged::AcceptedListings;
 use crate::model::drift::baseline::{Baseline, MarkForm};
-use crate::model::drift::blind_spots::{BlindSpot, BlindSpotReason, Root};
 use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::Finding;
 use crate::model::drift::observation::{
@@ -23,8 +19,12 @@ use crate::model::drift::observation::{
 use crate::model::drift::probes::Offer;
 use crate::model::drift::tracked::{Changes, Fleet, FleetListing};
 use crate::model::drift::watch::Listings;
-use crate::model::hosts::needs::Needs;
+use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, Root};
+use crate::model::graph::needs::Needs;
 use crate::model::hosts::pins::Pins;
+use crate::model::inputs::InputKind;
+use crate::model::inputs::edits::{AppliedInputs, Dependency, Edits, FileState};
+use crate::model::state::outputs::OutputHistory;
 use crate::model::support::names::{Digest, HostName};
 
 /// Version 1 stored no result for a host, and no entry at all for a clean one.

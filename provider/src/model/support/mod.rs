@@ -1,6 +1,7 @@
 //! Small tools that the rest of `model` shares.
 
 pub mod digest;
+pub mod inventory;
 pub mod json;
 pub mod mask;
 pub mod names;

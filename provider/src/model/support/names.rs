@@ -3,10 +3,13 @@
 //! All of them are stored, printed and compared exactly as the string inside is.
 
 use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
+
+pub type Hosts = BTreeSet<HostName>;
 
 macro_rules! string_type {
     ($(#[$attribute:meta])* $name:ident) => {

@@ -9,7 +9,7 @@ pub struct Problem {
     pub summary: String,
     /// The detail gives the cause, and then what to do about it.
     pub detail: String,
-    pub place: Place,
+    pub place: ArgumentPath,
     pub kind: ProblemKind,
 }
 
@@ -25,10 +25,10 @@ pub enum ProblemKind {
 
 /// The path to an argument, such as `hosts["web"].port`. An empty path means the whole block.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place(pub Vec<PlaceStep>);
+pub struct ArgumentPath(pub Vec<ArgumentStep>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PlaceStep {
+pub enum ArgumentStep {
     /// An attribute of a block or of an object.
     Field(&'static str),
     /// An entry of a map.
@@ -40,7 +40,7 @@ pub enum PlaceStep {
 impl Problem {
     pub fn new(summary: impl Into<String>, detail: impl Into<String>) -> Problem {
         let (summary, detail) = (summary.into(), detail.into());
-        Problem { summary, detail, place: Place::default(), kind: ProblemKind::Other }
+        Problem { summary, detail, place: ArgumentPath::default(), kind: ProblemKind::Other }
     }
 
     pub fn of_kind(self, kind: ProblemKind) -> Problem {
@@ -48,45 +48,45 @@ impl Problem {
     }
 
     /// Points the problem at an argument.
-    pub fn at(self, place: impl Into<Place>) -> Problem {
+    pub fn at(self, place: impl Into<ArgumentPath>) -> Problem {
         Problem { place: place.into(), ..self }
     }
 }
 
-impl Place {
-    pub fn field(&self, name: &'static str) -> Place {
-        self.followed_by(PlaceStep::Field(name))
+impl ArgumentPath {
+    pub fn field(&self, name: &'static str) -> ArgumentPath {
+        self.followed_by(ArgumentStep::Field(name))
     }
 
-    pub fn key(&self, key: &str) -> Place {
-        self.followed_by(PlaceStep::Key(key.to_owned()))
+    pub fn key(&self, key: &str) -> ArgumentPath {
+        self.followed_by(ArgumentStep::Key(key.to_owned()))
     }
 
-    pub fn index(&self, index: usize) -> Place {
-        self.followed_by(PlaceStep::Index(index))
+    pub fn index(&self, index: usize) -> ArgumentPath {
+        self.followed_by(ArgumentStep::Index(index))
     }
 
-    fn followed_by(&self, step: PlaceStep) -> Place {
+    fn followed_by(&self, step: ArgumentStep) -> ArgumentPath {
         let mut steps = self.0.clone();
         steps.push(step);
-        Place(steps)
+        ArgumentPath(steps)
     }
 }
 
-impl From<&'static str> for Place {
-    fn from(argument: &'static str) -> Place {
-        Place(vec![PlaceStep::Field(argument)])
+impl From<&'static str> for ArgumentPath {
+    fn from(argument: &'static str) -> ArgumentPath {
+        ArgumentPath(vec![ArgumentStep::Field(argument)])
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ArgumentPath {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.0.iter().enumerate() {
             match step {
-                PlaceStep::Field(name) if position == 0 => write!(out, "{name}")?,
-                PlaceStep::Field(name) => write!(out, ".{name}")?,
-                PlaceStep::Key(key) => write!(out, "[{key:?}]")?,
-                PlaceStep::Index(index) => write!(out, "[{index}]")?,
+                ArgumentStep::Field(name) if position == 0 => write!(out, "{name}")?,
+                ArgumentStep::Field(name) => write!(out, ".{name}")?,
+                ArgumentStep::Key(key) => write!(out, "[{key:?}]")?,
+                ArgumentStep::Index(index) => write!(out, "[{index}]")?,
             }
         }
         Ok(())

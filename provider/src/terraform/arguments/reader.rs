@@ -3,7 +3,7 @@
 use proto::{Attribute, Nesting, Presence, Schema, Shape, Type, Value};
 use serde_json::{Map, Value as Json};
 
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{ArgumentPath, Problem};
 
 pub struct Reader {
     unknowns: Unknowns,
@@ -29,11 +29,11 @@ impl Reader {
     /// Returns the arguments of `block`, and a problem for each element that must not be null.
     pub fn read(block: &Value, schema: &Schema, unknowns: Unknowns) -> (Json, Vec<Problem>) {
         let mut reader = Reader { unknowns, problems: Vec::new() };
-        let arguments = reader.object(block, &schema.attributes, &Place::default());
+        let arguments = reader.object(block, &schema.attributes, &ArgumentPath::default());
         (arguments, reader.problems)
     }
 
-    fn object(&mut self, object: &Value, attributes: &[Attribute], place: &Place) -> Json {
+    fn object(&mut self, object: &Value, attributes: &[Attribute], place: &ArgumentPath) -> Json {
         let mut fields = Map::new();
         for attribute in attributes {
             if attribute.presence == Presence::Computed {
@@ -52,7 +52,7 @@ impl Reader {
         Json::Object(fields)
     }
 
-    fn shaped(&mut self, value: &Value, shape: &Shape, place: &Place) -> Json {
+    fn shaped(&mut self, value: &Value, shape: &Shape, place: &ArgumentPath) -> Json {
         match shape {
             Shape::Plain(ty) => self.plain(value, ty, place),
             Shape::Nested(Nesting::Single, attributes) => self.object(value, attributes, place),
@@ -64,7 +64,7 @@ impl Reader {
         }
     }
 
-    fn plain(&mut self, value: &Value, ty: &Type, place: &Place) -> Json {
+    fn plain(&mut self, value: &Value, ty: &Type, place: &ArgumentPath) -> Json {
         let (element_type, nulls) = match ty {
             Type::List(element_type) => (element_type, NullElement::Refused),
             // In a map, null is the usual way to leave an entry out.
@@ -79,11 +79,11 @@ impl Reader {
     fn collection(
         &mut self,
         collection: &Value,
-        place: &Place,
+        place: &ArgumentPath,
         nulls: NullElement,
-        read_known: impl Fn(&mut Reader, &Value, &Place) -> Json,
+        read_known: impl Fn(&mut Reader, &Value, &ArgumentPath) -> Json,
     ) -> Json {
-        let mut read = |element: &Value, place: Place| match element.inner() {
+        let mut read = |element: &Value, place: ArgumentPath| match element.inner() {
             Value::Null if nulls == NullElement::Refused => {
                 let problem = Problem::new("Null element", format!("`{place}` must not be null."));
                 self.problems.push(problem.at(place));

@@ -12,7 +12,7 @@ use super::diagnostics::{unless_invalid, warning};
 use super::provider::ProviderContext;
 use crate::formats::preview::differences;
 use crate::model::facts;
-use crate::model::state::assessment::{ResourceStatus, assess};
+use crate::model::lifecycle::assessment::{ResourceStatus, assess};
 use crate::model::support::json::{items, text};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;

@@ -12,8 +12,8 @@ use super::arguments;
 use super::diagnostics::{unless_invalid, warning};
 use super::provider::ProviderContext;
 use super::run::{attributes, notices};
+use crate::model::lifecycle::assessment::{Assessment, assess};
 use crate::model::query::QueryResult;
-use crate::model::state::assessment::{Assessment, assess};
 use crate::model::support::problem::Problem;
 use crate::model::support::text::difference;
 

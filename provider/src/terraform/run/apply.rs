@@ -5,9 +5,9 @@ use serde_json::{Value as Json, json};
 
 use super::{RunResource, attributes, details, notices, terminal, unmanaged};
 use crate::model::config::Policy;
-use crate::model::run::outcome::ApplyOutcome;
-use crate::model::state::assessment::assess;
-use crate::model::state::decision::{Plan, decide};
+use crate::model::lifecycle::assessment::assess;
+use crate::model::lifecycle::decision::{Plan, decide};
+use crate::model::lifecycle::outcome::ApplyOutcome;
 use crate::model::state::outputs;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;

@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 
 use crate::formats::details::Details;
 use crate::model::config::Policy;
-use crate::model::run::outcome::LastRun;
-use crate::model::state::assessment::Assessment;
+use crate::model::lifecycle::assessment::Assessment;
+use crate::model::lifecycle::outcome::LastRun;
 use crate::model::state::private::PrivateState;
 use crate::model::support::text::duration;
 

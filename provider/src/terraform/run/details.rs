@@ -6,9 +6,9 @@ use crate::formats::details::{
     BlindSpotDetails, CheckResult, Details, FindingDetails, HostDetails, VERSION,
 };
 use crate::model::config::{Policy, Reaction};
-use crate::model::drift::blind_spots::BlindSpot;
 use crate::model::drift::findings::{Finding, FindingKind};
 use crate::model::drift::observation::{HostObservation, HostResult};
+use crate::model::graph::blind_spots::BlindSpot;
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 

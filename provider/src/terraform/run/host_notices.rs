@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::config::Config;
 use crate::model::hosts::membership::{self, Membership};
-use crate::model::state::decision::{self, Plan};
+use crate::model::lifecycle::decision::{self, Plan};
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{first_lines, list};

@@ -8,12 +8,12 @@ use crate::model::config::{Config, Hold, IgnoreRule, Reaction};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
 use crate::model::drift::probes::Hint;
-use crate::model::state::assessment::{Assessment, assess};
-use crate::model::state::decision::{self, Plan};
-use crate::model::state::inputs::edits::Edits;
+use crate::model::inputs::edits::Edits;
+use crate::model::lifecycle::assessment::{Assessment, assess};
+use crate::model::lifecycle::decision::{self, Plan};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{ArgumentPath, Problem};
 use crate::model::support::text::{count, first_lines, indent, list, printable};
 
 const MOST_REASONS: usize = 20;
@@ -64,7 +64,7 @@ fn ended_rules(config: &Config, private: &PrivateState) -> Vec<Problem> {
             reason.unwrap_or_default()
         );
         let summary = format!("A rule of `ignore_drift` has ended for {hosts}");
-        Some(Problem::new(summary, detail).at(Place::from("ignore_drift").index(index)))
+        Some(Problem::new(summary, detail).at(ArgumentPath::from("ignore_drift").index(index)))
     });
     warnings.collect()
 }
@@ -220,7 +220,7 @@ pub fn overwritten(config: &Config, plan: &Plan, private: &PrivateState) -> Opti
 
 /// A hold is worth a warning only if its host needs a run.
 fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Vec<Problem> {
-    let held = decision::held(&config.policy, private);
+    let held = private.held(&config.policy);
     let mut warnings = Vec::new();
     for (host, hold) in &config.policy.hold {
         let is_behind = private.applied.behind.contains(host);
@@ -246,7 +246,7 @@ fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Ve
             let detail = format!("It was held{until}. Reason: {reason}. Applies include it again.");
             Problem::new(format!("The hold on {host} has ended"), detail)
         };
-        warnings.push(warning.at(Place::from("hold").key(host)));
+        warnings.push(warning.at(ArgumentPath::from("hold").key(host)));
     }
     warnings
 }
@@ -264,7 +264,7 @@ fn drift_left_alone(
     private: &PrivateState,
     assessment: &Assessment,
 ) -> Option<Problem> {
-    let held = decision::held(&config.policy, private);
+    let held = private.held(&config.policy);
     let hosts = &private.observed.check.in_need_of_repair(&config.policy) - &held;
     if config.policy.on_drift != Reaction::Warn || hosts.is_empty() {
         return None;

@@ -1,13 +1,13 @@
-//! Plan. [`crate::model::state::plan`] says what is promised, and this puts it in Terraform's terms.
+//! Plan. [`crate::model::lifecycle::plan`] says what is promised, and this puts it in Terraform's terms.
 
 use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
 use super::{RunResource, attributes, command, host_notices, notices, preview, schema, unmanaged};
 use crate::model::config::Config;
 use crate::model::hosts::rebuilds::rebuilt;
-use crate::model::state::decision::{Plan, decide, deploy_scope};
-use crate::model::state::inputs::edits::Edits;
-use crate::model::state::plan::{self, PlannedDigest, PlannedHostState};
+use crate::model::inputs::edits::Edits;
+use crate::model::lifecycle::decision::{Plan, decide, deploy_scope};
+use crate::model::lifecycle::plan::{self, PlannedDigest, PlannedHostState};
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::terraform::arguments::{all_known, locates_playbook};

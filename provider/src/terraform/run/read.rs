@@ -3,7 +3,7 @@
 use proto::{Instance, InstanceResponse};
 
 use super::{RunResource, attributes, command, details, notices, unmanaged};
-use crate::model::state::assessment::assess;
+use crate::model::lifecycle::assessment::assess;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 use crate::terraform::diagnostics::warning;

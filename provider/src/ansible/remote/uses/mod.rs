@@ -17,7 +17,7 @@ pub use self::search::holds;
 use super::job::Job;
 use crate::ansible::executor::Project;
 use crate::ansible::paths::{absolute, python_glob};
-use crate::model::state::inputs::InputKind;
+use crate::model::inputs::InputKind;
 
 /// How much of what is under a path is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -13,8 +13,8 @@ use super::references::{Kind, Reference, References, Site, arguments_in, parse_y
 use super::{Extent, Uses};
 use crate::ansible::executor::Project;
 use crate::ansible::paths::absolute;
-use crate::model::state::inputs::edits::VARIABLE_FOLDERS;
-use crate::model::state::inputs::is_role_part;
+use crate::model::inputs::edits::VARIABLE_FOLDERS;
+use crate::model::inputs::is_role_part;
 
 /// A variable such as `playbook_dir` holds a folder's number between two of these. So a path that
 /// starts from it differs from one that is written in full, which does not move to a worker.

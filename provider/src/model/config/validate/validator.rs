@@ -6,12 +6,12 @@ use std::ops::RangeInclusive;
 use serde_json::Value as Json;
 
 use crate::model::support::json;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::problem::{ArgumentPath, Problem};
 
 /// An argument or a part of one, with the place that an error about it points at.
 pub struct Argument<'a> {
     pub value: &'a Json,
-    place: Place,
+    place: ArgumentPath,
 }
 
 /// Collects the problems that the rules find.
@@ -22,7 +22,7 @@ pub struct Validator {
 
 impl<'a> Argument<'a> {
     pub fn root(arguments: &'a Json) -> Argument<'a> {
-        Argument { value: arguments, place: Place::default() }
+        Argument { value: arguments, place: ArgumentPath::default() }
     }
 
     pub fn field(&self, name: &'static str) -> Argument<'a> {

@@ -4,7 +4,7 @@
 use serde_json::Value as Json;
 
 use super::Mask;
-use crate::model::run::event::Inventory;
+use crate::model::support::inventory::Inventory;
 use crate::model::support::json::entries;
 
 /// This names a plugin. Without it, the inventory would lead to another machine.

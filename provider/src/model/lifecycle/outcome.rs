@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::causes::StopCause;
-use super::finished::FinishedRun;
-use super::progress::{self, HostProgress};
-use super::warnings::AnsibleWarnings;
-use super::{compatibility, debts, failure, locks};
 use crate::model::config::{Policy, Reaction, RunArguments};
 use crate::model::drift::observation::{Observation, Unknown};
 use crate::model::hosts::targets::Absence;
 use crate::model::replay::advice::Advice;
+use crate::model::run::causes::StopCause;
+use crate::model::run::finished::FinishedRun;
+use crate::model::run::progress::{self, HostProgress};
+use crate::model::run::warnings::AnsibleWarnings;
+use crate::model::run::{compatibility, debts, failure, locks};
 use crate::model::support::names::HostName;
 use crate::model::support::problem::{Problem, ProblemKind};
 use crate::model::support::text::list;

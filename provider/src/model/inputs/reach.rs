@@ -11,8 +11,9 @@ use super::layout::Layout;
 use crate::model::drift::findings::FindingKind;
 use crate::model::drift::observation::Observation;
 use crate::model::drift::signals::has_made_up_result;
-use crate::model::run::event::{FileAccess, FileUse, Inventory};
+use crate::model::run::event::{FileAccess, FileUse};
 use crate::model::run::trace::{TaskOutcome, Trace};
+use crate::model::support::inventory::Inventory;
 use crate::model::support::names::{HostName, TaskId};
 
 /// What has read the edited files, or a value that comes from them.

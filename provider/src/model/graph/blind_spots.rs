@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::probes::{Hint, Offer};
+use crate::model::drift::probes::{Hint, Offer};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct BlindSpot {

@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::assessment::{Assessment, assess};
-use super::decision::{Plan, held};
-use super::inputs::edits::{Edits, FileState};
-use super::private::PrivateState;
+use super::decision::Plan;
 use crate::model::config::{Config, Policy, Reaction};
 use crate::model::drift::observation::{HostObservation, Obstacle};
+use crate::model::inputs::edits::{Edits, FileState};
+use crate::model::state::private::PrivateState;
 use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName};
 use crate::model::support::problem::Problem;
@@ -140,7 +140,7 @@ fn unknown_attributes(
 /// Whether a finding that no run undoes must keep the plan from being empty. Like any drift, one on
 /// a held host does not.
 fn has_finding_to_plan_for(policy: &Policy, private: &PrivateState) -> bool {
-    let held = held(policy, private);
+    let held = private.held(policy);
     let mut hosts = private.observed.check.hosts.iter().filter(|(name, _)| !held.contains(*name));
     policy.plans_for_unmanaged() && hosts.any(|(name, seen)| seen.has_standing(name, policy))
 }

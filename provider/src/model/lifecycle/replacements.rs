@@ -7,10 +7,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::needs::Hosts;
 use crate::model::config::{Config, RunArguments};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
+use crate::model::support::names::Hosts;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 

@@ -12,10 +12,8 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-pub use self::sources::{Source, Sources};
-use crate::model::support::names::HostName;
-
-pub type Hosts = BTreeSet<HostName>;
+use crate::model::run::sources::{Source, Sources};
+use crate::model::support::names::{HostName, Hosts};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]

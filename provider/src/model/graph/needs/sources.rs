@@ -2,43 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde::{Deserialize, Serialize};
-
-use crate::model::drift::coverage::HostCoverage;
 use crate::model::drift::signals::has_made_up_result;
+use crate::model::graph::coverage::HostCoverage;
 use crate::model::run::endings::HostEnding;
+use crate::model::run::sources::{Source, Sources};
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 use crate::model::support::names::HostName;
 
-/// By the host that has it, and by its name.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Sources(BTreeMap<HostName, BTreeMap<String, Source>>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    // No task sets it, so it is the same whether or not its host takes part.
-    Inventory,
-    // It was not set, and its host was not there to tell whether a task would set it.
-    Unseen,
-    Check,
-    Apply,
-}
-
-impl Source {
-    pub fn is_a_task(self) -> bool {
-        self != Source::Inventory
-    }
-}
-
 impl Sources {
-    pub fn of(&self, host: &str, name: &str) -> Option<Source> {
-        self.0.get(host)?.get(name).copied()
-    }
-
     /// What an apply sets takes an apply, until a check shows that it gives the same.
     pub(super) fn learn_from_apply(&mut self, apply: &Trace) {
         self.add_names_read(apply);

@@ -11,8 +11,8 @@ use crate::model::config::Config;
 use crate::model::hosts::pins::{self, Pins};
 use crate::model::hosts::ssh::{self, Options};
 use crate::model::hosts::targets::Targets;
+use crate::model::inputs::layout::ProjectFiles;
 use crate::model::run::locations::{ASKPASS, SOCKETS, local, private};
-use crate::model::state::inputs::layout::ProjectFiles;
 
 /// These variables name the passwords' files, for the program that `ssh` asks.
 pub const PASSWORD_FILE_VARIABLE: &str = "TERRAFORM_ANSIBLE_ASKPASS";

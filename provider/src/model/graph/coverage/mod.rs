@@ -17,7 +17,7 @@ use self::host::HostWalk;
 use self::structure::Structure;
 use self::variables::UnreliableVars;
 use super::blind_spots::{BlindSpot, Root};
-use super::probes::Offers;
+use crate::model::drift::probes::Offers;
 use crate::model::run::trace::{TakenExit, TaskOutcome, Trace};
 use crate::model::support::names::HostName;
 

@@ -2,27 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::baseline::{Baseline, unread_watched_paths};
-use super::blind_spots::{BlindSpot, BlindSpotReason, Root, RootKind};
-use super::coverage::{self, HostCoverage};
-use super::evidence::Evidence;
-use super::findings::{Disclosure, Finding};
-use super::first_sight::FirstSight;
-use super::observation::{
+use crate::model::config::Policy;
+use crate::model::drift::baseline::{Baseline, unread_watched_paths};
+use crate::model::drift::evidence::Evidence;
+use crate::model::drift::findings::{Disclosure, Finding};
+use crate::model::drift::first_sight::FirstSight;
+use crate::model::drift::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
-use super::signals::{Signal, SignalKind, has_made_up_result, signals};
-use super::tracked::Changes;
-use super::watch::{self, Listings};
-use crate::model::config::Policy;
-use crate::model::hosts::needs::{Needs, Unavailable};
+use crate::model::drift::signals::{Signal, SignalKind, has_made_up_result, signals};
+use crate::model::drift::tracked::Changes;
+use crate::model::drift::watch::{self, Listings};
+use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, Root, RootKind};
+use crate::model::graph::coverage::{self, HostCoverage};
+use crate::model::graph::needs::{Needs, Unavailable};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::causes::StopCause;
 use crate::model::run::debts::{self, Debt};
 use crate::model::run::endings::HostEnding;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
-use crate::model::state::decision;
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 
@@ -52,7 +51,7 @@ pub fn judge(
     let needs = private.applied.needs.clone().with_check(trace, &coverage, scope.is_everything());
     let unmet = needs.unmet(&unavailable(trace, scope));
 
-    let held = decision::held(policy, private);
+    let held = private.held(policy);
 
     let mut verdict = Verdict { needs: Some(needs), ..Verdict::default() };
     for (name, host, ending) in trace.endings() {

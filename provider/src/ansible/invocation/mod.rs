@@ -26,16 +26,16 @@ use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::escape_config_path;
 use crate::model::hosts::targets::Targets;
+use crate::model::inputs::edits::VARIABLE_FOLDERS;
+use crate::model::inputs::layout::ProjectFiles;
+use crate::model::lifecycle::selection;
 use crate::model::replay::origin::Origin;
 use crate::model::run::locations::{self, Locations, private};
 use crate::model::run::settings::{
     LeftOutSettings, LockSettings, ReachSettings, Settings, SshSettings, WatchSettings,
     WorkerSettings,
 };
-use crate::model::state::inputs::edits::VARIABLE_FOLDERS;
-use crate::model::state::inputs::layout::ProjectFiles;
 use crate::model::state::private::PrivateState;
-use crate::model::state::{decision, selection};
 
 /// The file in the private folder that events are appended to.
 pub const EVENTS: &str = "events";
@@ -103,7 +103,7 @@ pub enum Purpose {
 }
 
 /// It has no `Debug`, since it holds every secret.
-pub struct RunPlan {
+pub struct Invocation {
     pub purpose: Purpose,
     pub launch: Launch,
     /// Values reach Ansible in files. The command line holds only paths, tags and numbers.
@@ -144,8 +144,8 @@ impl Purpose {
     }
 }
 
-impl RunPlan {
-    pub fn new(request: &RunRequest) -> RunPlan {
+impl Invocation {
+    pub fn new(request: &RunRequest) -> Invocation {
         let policy = &request.config.policy;
         let claims_locks = request.lock.as_ref().is_some_and(|lock| !lock.resumes);
         let waits_first = request.purpose == Purpose::Apply || claims_locks;
@@ -174,7 +174,7 @@ impl RunPlan {
         let inventories = toolchain.inventories(&request.config.run, project);
         let mut local_paths = local_paths(project, &request.playbook.path, &inventories);
         local_paths.extend(toolchain.shared_paths.iter().cloned());
-        RunPlan {
+        Invocation {
             purpose: request.purpose,
             launch: request.toolchain.launch.clone(),
             arguments: command_line.arguments,
@@ -291,7 +291,7 @@ fn settings<'a>(
         settings.left_out = Some(LeftOutSettings {
             take_part: request.has_bystanders,
             down: selection::down(request.targets, request.private),
-            held: decision::held(policy, request.private),
+            held: request.private.held(policy),
             values: request.private.applied.needs.sources.clone(),
             has_run_once: request.private.applied.needs.has_run_once,
         });

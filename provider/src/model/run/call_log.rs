@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::origin::Place;
+use super::locations::Place;
 use crate::model::run::locations::Locations;
 use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName, TaskId};

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::needs::Hosts;
-use super::scope::Scope;
 use crate::model::config::RunArguments;
+use crate::model::hosts::scope::Scope;
 use crate::model::run::event::{PlayTie, Survey};
 use crate::model::run::settings::WorkerSettings;
 use crate::model::run::trace::{Play, Trace};
 use crate::model::support::digest::digest;
 use crate::model::support::names::HostName;
-use crate::model::support::problem::{Place, Problem};
+use crate::model::support::names::Hosts;
+use crate::model::support::problem::{ArgumentPath, Problem};
 use crate::model::support::text::list;
 
 /// Ansible takes these for the machine that it runs on, unless the inventory has them.
@@ -31,7 +31,7 @@ pub struct Share {
 pub fn verify(run: &RunArguments, workers: &[&str]) -> Result<(), Problem> {
     let is_unknown = |(_, worker): &(&HostName, &str)| !workers.contains(worker);
     let Some((host, _)) = pins(run).find(is_unknown) else { return Ok(()) };
-    let place = Place::from("hosts").key(host).field("worker");
+    let place = ArgumentPath::from("hosts").key(host).field("worker");
     let known = match workers {
         [] => "none".to_owned(),
         _ => list(workers.iter().map(|name| format!("`{name}`"))),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::drift::blind_spots::{Root, RootKind};
+use crate::model::graph::blind_spots::{Root, RootKind};
 use crate::model::support::names::HostName;
 
 const CHECK_MODE: &str = "ansible_check_mode";

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::inputs::edits::Edits;
-use super::private::PrivateState;
-use crate::model::config::{Config, Hold, Policy, Reaction, Remediate};
+use crate::model::config::{Config, Policy, Reaction, Remediate};
 use crate::model::drift::observation::{HostResult, Obstacle, Unknown, UnknownCause};
-use crate::model::hosts::needs::{Hosts, Unavailable, UnmetNeed};
+use crate::model::graph::needs::{Unavailable, UnmetNeed};
 use crate::model::hosts::scope::Scope;
+use crate::model::inputs::edits::Edits;
+use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
+use crate::model::support::names::Hosts;
 
 /// What an apply will do besides storing the arguments. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -67,21 +68,12 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     Plan { run: None, look, lacks_check }
 }
 
-/// A plan has no clock, so a hold is in force until a refresh has seen it expire.
-pub fn held(policy: &Policy, private: &PrivateState) -> BTreeSet<HostName> {
-    let has_expired = |hold: &Hold| {
-        hold.until.as_ref().is_some_and(|until| private.observed.expired.contains(until))
-    };
-    let in_force = policy.hold.iter().filter(|(_, hold)| !has_expired(hold));
-    in_force.map(|(name, _)| name.clone()).collect()
-}
-
 /// Returns the hosts that have had the stored playbook and arguments, and that are not held. Only
 /// there does a run of those repeat what was applied. `edits` are those of the playbook's files.
 pub fn applied_hosts(policy: &Policy, private: &PrivateState, edits: &Edits) -> Scope {
     let is_applied = edits.is_empty() && private.applied.failure.is_none();
     let known = private.applied.hosts.keys().filter(|_| is_applied).cloned();
-    Scope { only: Some(known.collect()), except: &held(policy, private) | &private.applied.behind }
+    Scope { only: Some(known.collect()), except: &private.held(policy) | &private.applied.behind }
 }
 
 /// Returns the hosts on which `plan` leaves alone what `ignore_drift` matches.
@@ -98,7 +90,7 @@ pub fn only_repaired(plan: &Plan, policy: &Policy, private: &PrivateState) -> Sc
 
 /// A deploy goes to all hosts but the held ones, and those that cannot do without them.
 pub fn deploy_scope(policy: &Policy, private: &PrivateState) -> Scope {
-    let mut except = held(policy, private);
+    let mut except = private.held(policy);
     except.extend(unmet_needs(&except, policy, private).into_keys());
     Scope { only: None, except }
 }
@@ -110,7 +102,7 @@ pub fn left_out(
     private: &PrivateState,
 ) -> BTreeMap<HostName, UnmetNeed> {
     let passed_over = if plan.is_deploy() {
-        held(policy, private)
+        private.held(policy)
     } else {
         passed_over_by_repair(policy, private)
     };
@@ -216,7 +208,7 @@ fn in_need_of_repair(policy: &Policy, private: &PrivateState) -> Hosts {
 }
 
 fn passed_over_by_repair(policy: &Policy, private: &PrivateState) -> Hosts {
-    let mut hosts = held(policy, private);
+    let mut hosts = private.held(policy);
     if policy.on_drift != Reaction::Ignore {
         // One dead host must not fail the repair of the others.
         // A host with an unmet need is left out only if the host that it needs is.
@@ -237,7 +229,7 @@ fn unmet_needs(
         return BTreeMap::new();
     }
     let down = passed_over & &private.observed.check.down();
-    let unavailable = Unavailable { down, held: held(policy, private), ..Unavailable::default() };
+    let unavailable = Unavailable { down, held: private.held(policy), ..Unavailable::default() };
     private.applied.needs.unmet(&unavailable)
 }
 

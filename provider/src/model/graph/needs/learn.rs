@@ -6,13 +6,14 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::sources::{is_real_as_bystander, names_set_by};
-use super::{Hosts, Need, NeedKind, Needs};
-use crate::model::drift::coverage::HostCoverage;
+use super::{Need, NeedKind, Needs};
 use crate::model::drift::signals::has_made_up_result;
+use crate::model::graph::coverage::HostCoverage;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::TaskStatus;
 use crate::model::run::trace::{TaskOutcome, Trace};
 use crate::model::support::names::HostName;
+use crate::model::support::names::Hosts;
 
 /// Every host is in this group.
 const ALL: &str = "all";

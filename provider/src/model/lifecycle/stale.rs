@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::findings::{Finding, FindingKind};
-use super::observation::{HostObservation, HostResult, Observation};
+use super::outcome::ApplyOutcome;
 use crate::model::config::{Config, Policy};
+use crate::model::drift::findings::{Finding, FindingKind};
+use crate::model::drift::observation::{HostObservation, HostResult, Observation};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::finished::FinishedRun;
-use crate::model::run::outcome::ApplyOutcome;
 use crate::model::run::recap::{self, Change, describe_by_host};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::decision::{ApplyKind, PlannedRun, held};
-use super::private::PrivateState;
+use super::decision::{ApplyKind, PlannedRun};
 use crate::model::config::{Config, Reaction};
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::{Absence, Target, Targets};
 use crate::model::run::trace::Trace;
+use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 
@@ -72,7 +72,7 @@ impl Selection {
             return Err(problem);
         }
         let targets = with_recreated_absent(config, located.targets, private);
-        let scope = Scope { only: None, except: &held(&config.policy, private) | spared };
+        let scope = Scope { only: None, except: &private.held(&config.policy) | spared };
         let mut selection = Selection::within(&scope, config, targets, private);
         // A machine that is gone has nothing left to undo.
         selection.absent.retain(|name, absence| {
@@ -86,7 +86,7 @@ impl Selection {
     /// now need not be it. After an import or a move no machine is known, so all are contacted.
     pub fn for_preview(config: &Config, located: Located, private: &PrivateState) -> Selection {
         // Held hosts are checked too, since the others may read their values.
-        let held = held(&config.policy, private);
+        let held = private.held(&config.policy);
         let mut scope = Scope::default();
         let mut new = BTreeSet::new();
         if !private.applied.hosts.is_empty() {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::decision::deploy_scope;
-use super::private::PrivateState;
 use crate::model::config::{Policy, Reaction};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::{HostTexts, Observation};
+use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 
 /// It stands in `host_state` where a task would, under a host that the last apply did not finish on.
