@@ -1,18 +1,20 @@
 """Sets up the process once the inventory is parsed, before any playbook or variable file is.
 
-To add a feature, list the private names that it needs in `compat`, and add it to `_features`.
+To add a feature, declare what it uses of Ansible in `seam`, give its module a place in
+`seam/order.py`, and add it to `_features`.
 """
 
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ansible.plugins.loader import callback_loader
 from ansible.release import __version__
 
-from terraform_ansible import compat, fork, protocol
+from terraform_ansible import protocol
 from terraform_ansible.control import (
     bystanders,
     debts,
@@ -32,6 +34,7 @@ from terraform_ansible.control import (
     probes,
     prologue,
     prompts,
+    reach,
     retries,
     scope,
     side_connections,
@@ -53,6 +56,8 @@ from terraform_ansible.report import (
     vault,
 )
 from terraform_ansible.resident import calls, quick_forks, remote_folders
+from terraform_ansible.seam import checks, fork, internals, needs
+from terraform_ansible.seam.names import USED_BY_RUNNERS
 
 _OLDEST_ANSIBLE = (2, 17)
 
@@ -61,15 +66,21 @@ _OLDEST_ANSIBLE = (2, 17)
 class Feature:
     # These words are shown to the user if the feature cannot work.
     description: str
-    needs: Sequence[compat.Name]
     install: Callable[[], None]
     # Without a guard, a run could touch the wrong host, leak a secret or pass for clean.
     is_guard: bool = True
+    # The code and the declarations that the feature relies on and that `install` does not lead to.
+    also_uses: Sequence[object] = ()
+
+    def needs(self) -> list[checks.Name]:
+        is_own_module = self.install.__module__ != __name__
+        start = sys.modules[self.install.__module__] if is_own_module else self.install
+        return needs.of([start, *self.also_uses])
 
 
 def start() -> None:
     emit({"hello": {"version": protocol.VERSION, "ansible": __version__}})
-    if compat.ANSIBLE_RELEASE < _OLDEST_ANSIBLE:
+    if checks.ANSIBLE_RELEASE < _OLDEST_ANSIBLE:
         os._exit(os.EX_UNAVAILABLE)
 
     features = _usable(_features())
@@ -81,95 +92,74 @@ def start() -> None:
 
 
 def _features() -> list[Feature]:
-    """Those that this run wants, in the order in which they are installed."""
+    """Returns the features that this run wants. Their order here does not order their hooks."""
     is_apply = settings()["left_out"] is not None
     features = []
     if not is_apply:
-        # This comes first, so that every other feature sees the mode that a task really runs in.
-        features.append(
-            Feature("a check that deploys nothing", compat.FOR_HELD_BACK_TASKS, held_back.install)
-        )
+        features.append(Feature("a check that deploys nothing", held_back.install))
     if is_apply and settings()["debts"]:
-        features.append(Feature("the owing of handlers", compat.FOR_DEBTS, debts.install))
+        features.append(Feature("the owing of handlers", debts.install))
     if settings()["ignore_rules"]:
-        features.append(Feature("`ignore_drift`", compat.FOR_IGNORED_DRIFT, ignored_drift.install))
+        features.append(Feature("`ignore_drift`", ignored_drift.install))
     features += [
-        Feature("the checking of host keys", compat.FOR_SSH_OPTIONS, ssh.install),
-        Feature("the guard on refused passwords", compat.FOR_LOGINS, logins.install),
-        Feature(
-            "the checking of keys for rsync", compat.FOR_SIDE_CONNECTIONS, side_connections.install
-        ),
-        Feature("the selection of hosts", compat.FOR_SCOPE, scope.install),
-        Feature("a check that only reads", compat.FOR_MODULE_DIFFS, module_diffs.install),
-        Feature("the keeping of cached facts", compat.FOR_INVENTORY_CACHE, inventory_cache.install),
-        Feature("the guard on the fact cache", compat.FOR_FACT_CACHE, fact_cache.install),
-        Feature("a check with no idle retries", compat.FOR_RETRIES, retries.install),
-        Feature("the refusal of prompts", compat.FOR_PROMPTS, prompts.install),
-        Feature("the report of tasks and results", compat.FOR_EVENTS, callback.install),
-        Feature("the tracking of variables", compat.FOR_DATAFLOW, dataflow.install),
-        Feature("the details of changes", compat.FOR_CHANGES, changes.install, is_guard=False),
-        Feature(
-            "the guard on other hosts' values", compat.FOR_MISSING_VALUES, missing_values.install
-        ),
-        Feature("a run past dead hosts", compat.FOR_SPARED_FAILURES, spared_failures.install),
-        Feature("`vars_directories`", compat.FOR_VARS_DIRECTORIES, vars_directories.install),
-        Feature("the masking of vault values", compat.FOR_VAULT, vault.install),
-        Feature("the censoring of Ansible's output", compat.FOR_CENSORING, output.install),
-        Feature("the tracking of local files", compat.FOR_LOCAL_INPUTS, local_inputs.install),
-        Feature(
-            "the tracking of local tasks", compat.FOR_CONTROLLER_TASKS, controller_tasks.install
-        ),
+        Feature("the checking of host keys", ssh.install),
+        Feature("the guard on refused passwords", logins.install),
+        Feature("the checking of keys for rsync", side_connections.install),
+        Feature("the selection of hosts", scope.install),
+        Feature("a check that only reads", module_diffs.install),
+        Feature("the keeping of cached facts", inventory_cache.install),
+        Feature("the guard on the fact cache", fact_cache.install),
+        Feature("a check with no idle retries", retries.install),
+        Feature("the refusal of prompts", prompts.install),
+        Feature("the report of tasks and results", callback.install),
+        Feature("the tracking of variables", dataflow.install),
+        Feature("the details of changes", changes.install, is_guard=False),
+        Feature("the guard on other hosts' values", missing_values.install),
+        Feature("a run past dead hosts", spared_failures.install),
+        Feature("`vars_directories`", vars_directories.install),
+        Feature("the masking of vault values", vault.install),
+        Feature("the censoring of Ansible's output", output.install),
+        Feature("the tracking of local files", local_inputs.install),
+        Feature("the tracking of local tasks", controller_tasks.install),
         Feature(
             "the removal of Ansible's socket after a kill",
-            compat.FOR_FORK_SOCKET,
             _move_fork_socket,
             is_guard=False,
         ),
     ]
     if settings()["inline_playbook"]:
-        features.append(
-            Feature("an inline playbook", compat.FOR_INLINE_PLAYBOOK, inline_playbook.install)
-        )
+        features.append(Feature("an inline playbook", inline_playbook.install))
     if gap_guard.is_wanted():
-        features.append(
-            Feature("the guard on files that were not sent", compat.FOR_GAPS, gap_guard.install)
-        )
+        features.append(Feature("the guard on files that were not sent", gap_guard.install))
     if settings()["vault"]:
-        features.append(Feature("`ansible_vault`", compat.FOR_VAULT, opened_vault.install))
+        features.append(Feature("`ansible_vault`", opened_vault.install))
     if settings()["surveys"]:
-        features.append(Feature("the survey for workers", compat.FOR_EVENTS, survey.install))
+        features.append(Feature("the survey for workers", survey.install))
     if settings()["worker"]:
-        features.append(
-            Feature("the guard on other workers' hosts", compat.FOR_MISSING_VALUES, workers.install)
-        )
+        features.append(Feature("the guard on other workers' hosts", workers.install))
     lists = settings()["watch"] or settings()["track"]
     if lists or settings()["reach"] or settings()["prologue_only"]:
         features.append(
-            Feature("the locking and watching of hosts", compat.FOR_PROLOGUE, prologue.install)
+            Feature("the locking and watching of hosts", prologue.install, also_uses=[reach])
         )
     if settings()["lock"]:
-        features.append(Feature("the holding of locks", compat.FOR_LOCKS, locks.install))
+        features.append(Feature("the holding of locks", locks.install))
     if is_apply:
-        features.append(
-            Feature("the leaving out of hosts", compat.FOR_BYSTANDERS, bystanders.install)
-        )
+        features.append(Feature("the leaving out of hosts", bystanders.install))
     if settings()["probes"] and not is_apply:
-        features.append(Feature("the running of probes", compat.FOR_PROBES, probes.install))
+        features.append(Feature("the running of probes", probes.install))
     if settings()["runners"]:
         features.append(
-            Feature("the runners on hosts", compat.FOR_RUNNERS, _use_runners, is_guard=False)
+            Feature("the runners on hosts", _use_runners, also_uses=USED_BY_RUNNERS, is_guard=False)
         )
     if settings()["record"]:
         # Only this feature reports `recorded`, without which the provider replays nothing.
         features.append(
-            Feature("the fast check", compat.FOR_RECORDING, recording.install, is_guard=False)
+            Feature("the fast check", recording.install, also_uses=USED_BY_RUNNERS, is_guard=False)
         )
     if not is_apply and settings()["debts"]:
-        # This follows the recording, which then takes its question for a call of its own.
-        features.append(
-            Feature("the search for owed handlers", compat.FOR_DEBTS, debts_in_checks.install)
-        )
-    features.append(Feature("the start of tasks", compat.FOR_INTERLOCK, interlock.install))
+        features.append(Feature("the search for owed handlers", debts_in_checks.install))
+    features.append(Feature("the start of tasks", interlock.install))
     return features
 
 
@@ -177,8 +167,10 @@ def _usable(features: list[Feature]) -> list[Feature]:
     """Reports each feature that this Ansible lacks a name for, and exits if one is a guard."""
     usable = []
     lacks_guard = False
+    missing = checks.missing(checks.DECLARED)
     for feature in features:
-        names = compat.missing(feature.needs)
+        lacked = [name for name in feature.needs() if name in missing] if missing else []
+        names = sorted({name.label for name in lacked})
         if not names:
             usable.append(feature)
             continue
@@ -208,4 +200,4 @@ def _restore_environment() -> None:
 
 def _move_fork_socket() -> None:
     """From 2.22 the forks talk through a socket, whose folder in `TMPDIR` outlives a kill."""
-    compat.set_fork_socket_folder(settings()["sockets"])
+    internals.set_fork_socket_folder(settings()["sockets"])

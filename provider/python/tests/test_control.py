@@ -42,7 +42,7 @@ class Connection:
 
 
 def arguments_for(host, connection):
-    ssh.set_options(lambda *_, **__: None, connection, var_options={"inventory_hostname": host})
+    ssh.set_options(connection, None, {"inventory_hostname": host})
     return shlex.split(f"{connection.options['ssh_args']} {connection.options['ssh_common_args']}")
 
 

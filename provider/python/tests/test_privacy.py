@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from ansible.utils.display import Display
 from runs import check
 
 from terraform_ansible.control import output
@@ -55,7 +54,7 @@ def test_a_diff_is_private_if_its_file_or_its_task_is(tmp_path):
 
 
 def printed(wrapper, message):
-    return wrapper(lambda display, text: text, Display(), message)
+    return wrapper(lambda msg: msg, message)
 
 
 def test_the_raw_output_of_ssh_is_not_printed():

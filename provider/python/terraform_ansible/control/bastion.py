@@ -13,8 +13,8 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
+from terraform_ansible.seam import fork, wrapping
 
 # The provider looks for these words.
 REFUSED = "The bastion refused the login"
@@ -32,7 +32,7 @@ _PASSWORD_FILE_VARIABLE = "TERRAFORM_ANSIBLE_ASKPASS_PROXY"
 
 
 def explain_failures_of(connection: Any) -> None:
-    compat.wrap(connection, "exec_command", _execute_or_explain)
+    wrapping.wrap(connection, "exec_command", _execute_or_explain)
 
 
 def _execute_or_explain(execute: Any, *args: Any, **kwargs: Any) -> Any:

@@ -12,19 +12,19 @@ from typing import Any
 from ansible.errors import AnsibleActionSkip, AnsibleError
 from ansible.playbook.task_include import TaskInclude
 
-from terraform_ansible import compat, fork
 from terraform_ansible.control import scope
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import labels, other_hosts, tasks
+from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
 
 def install() -> None:
-    compat.RUN_TASK.wrap(_run_in_check_mode)
-    compat.QUEUE_TASK.wrap(_queue_as_in_a_check)
-    compat.GET_HOSTS_LEFT.wrap(_put_bystanders_last)
-    compat.MAKE_BATCHES.wrap(_give_bystanders_own_batches)
-    compat.RUN_META.wrap(_keep_play_going)
-    compat.CREATE_ACTION.wrap(_guard_new_action)
+    methods.RUN_TASK.before(_run_in_check_mode)
+    methods.QUEUE_TASK.around(_queue_as_in_a_check)
+    methods.GET_HOSTS_LEFT.around(_put_bystanders_last)
+    methods.MAKE_BATCHES.around(_give_bystanders_own_batches)
+    methods.RUN_META.around(_keep_play_going)
+    methods.CREATE_ACTION.after(_guard_new_action)
 
 
 def _only_reads(task: Any) -> bool:
@@ -32,48 +32,55 @@ def _only_reads(task: Any) -> bool:
     return labels.is_probe(task) or (task.check_mode is False and tasks.never_changes(task))
 
 
-def _run_in_check_mode(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
-    task = compat.task_of(executor)
+def _run_in_check_mode(executor: views.TaskExecutor) -> None:
+    task = executor._task
     is_bystander = scope.is_bystander(fork.required_assignment().host)
     # The tasks that an include loads are shared by all hosts, and would inherit its check mode.
     if is_bystander and not isinstance(task, TaskInclude):
         task.check_mode = not _only_reads(task)
-        compat.set_option("check", True)
-    return run(executor, *args, **kwargs)
+        internals.set_option("check", True)
 
 
 def _queue_as_in_a_check(
-    queue: Any, strategy: Any, host: Any, task: Any, variables: Any, play_context: Any
-) -> Any:
+    queue: wrapping.Call[None],
+    strategy: views.Strategy,
+    host: views.Host,
+    task: views.Task,
+    variables: views.Variables,
+) -> None:
     if scope.is_bystander(host.name):
         variables["ansible_check_mode"] = True
         is_picked = not scope.is_passed_over(host.name)
-        if task.run_once and not (is_picked or _has_only_bystanders(compat.batch_of(strategy))):
+        if task.run_once and not (is_picked or _has_only_bystanders(strategy._hosts_cache)):
             # No other host has come to this task, and none may get its result or its failure.
             task = task.copy()
             task.run_once = False
-    return queue(strategy, host, task, variables, play_context)
+    queue(task=task)
 
 
 def _has_only_bystanders(names: list[str]) -> bool:
     return all(map(scope.is_bystander, names))
 
 
-def _put_bystanders_last(get: Any, strategy: Any, iterator: Any) -> Any:
+def _put_bystanders_last(
+    get: wrapping.Call[list[views.Host]], strategy: views.Strategy, iterator: views.PlayIterator
+) -> list[views.Host]:
     """`run_once` picks the first of these hosts. The lists that templates see keep their order."""
-    return sorted(get(strategy, iterator), key=lambda host: scope.is_passed_over(host.name))
+    return sorted(get(), key=lambda host: scope.is_passed_over(host.name))
 
 
-def _give_bystanders_own_batches(make: Any, executor: Any, play: Any) -> Any:
+def _give_bystanders_own_batches(
+    make: wrapping.Call[list[list[views.Host]]],
+) -> list[list[views.Host]]:
     """A bystander must not take the place of a canary, nor be drained along with a batch."""
-    batches = make(executor, play)
+    batches = make()
     if len(batches) < 2:
         return batches
     hosts = [host for batch in batches for host in batch]
     positions = {host.name: position for position, host in enumerate(hosts)}
     bystanders = [host for host in reversed(hosts) if scope.is_passed_over(host.name)]
     with scope.without_passed_over():
-        real_batches = make(executor, play)
+        real_batches = make()
 
     merged = []
     for batch in real_batches:
@@ -85,23 +92,26 @@ def _give_bystanders_own_batches(make: Any, executor: Any, play: Any) -> Any:
 
 
 def _keep_play_going(
-    run: Any, strategy: Any, task: Any, play_context: Any, iterator: Any, target_host: Any
-) -> Any:
+    run: wrapping.Call[list[Any]],
+    strategy: views.Strategy,
+    task: views.Task,
+    iterator: views.PlayIterator,
+    target_host: views.Host,
+) -> list[Any]:
     """A bystander can end a batch of bystanders, and nothing more."""
     if not scope.is_bystander(target_host.name):
-        return run(strategy, task, play_context, iterator, target_host)
-    ends_batch = compat.free_form_argument(task) in ("end_play", "end_batch")
-    if ends_batch and not _has_only_bystanders(compat.batch_of(strategy)):
+        return run()
+    ends_batch = internals.free_form_argument(task) in ("end_play", "end_batch")
+    if ends_batch and not _has_only_bystanders(strategy._hosts_cache):
         return []
-    results = run(strategy, task, play_context, iterator, target_host)
+    results = run()
     if ends_batch:
         iterator.end_play = False
     return results
 
 
-def _guard_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
-    task = compat.task_of(action)
+def _guard_new_action(action: views.Action) -> None:
+    task = action._task
     left_out = settings()["left_out"]
     if not left_out or not fork.assignment() or task.check_mode:
         return
@@ -121,4 +131,4 @@ def _guard_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> No
             raise AnsibleError(f"This task could change {delegate}, which is held.")
         return result
 
-    compat.wrap(action, "run", run_unless_it_changes)
+    wrapping.wrap(action, "run", run_unless_it_changes)

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from terraform_ansible import compat
 from terraform_ansible.control.debt_files import digest
 from terraform_ansible.protocol.events import Debt
 from terraform_ansible.report import diffs, results, tasks
@@ -23,7 +22,7 @@ def of_plays(plays: list[Any]) -> dict[str, str]:
         written = play.get_ds()
         name = digest(_as_written(written.get("name") or written.get("hosts")))
         occurrences[name] += 1
-        names[compat.id_of(play)] = digest(name, occurrences[name])
+        names[play._uuid] = digest(name, occurrences[name])
     return names
 
 
@@ -32,7 +31,7 @@ def label_of(handler: Any) -> str:
     topics = ", ".join(tasks.as_list(handler.listen)[:1]) or "nothing"
     name = tasks.written_name(handler).strip()
     name = name or f"{tasks.short_action(handler)} that listens to {topics}"
-    role = compat.role_of(handler)
+    role = handler._role
     return f"{role.get_name()} : {name}" if role else name
 
 
@@ -50,7 +49,7 @@ def handler_for(debt: Debt, handlers: list[Any]) -> Any:
 
 def of_notifier(task: Any) -> str:
     written = task.get_ds()
-    role = compat.role_of(task)
+    role = task._role
     if name := tasks.written_name(task):
         written = [name, written.get("notify") if isinstance(written, Mapping) else None]
     return digest(role.get_name() if role else "", _as_written(written))

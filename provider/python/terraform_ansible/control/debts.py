@@ -8,7 +8,7 @@ handler runs at the flush at which the playbook would have run it.
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,12 +16,12 @@ from ansible.playbook.block import Block
 from ansible.playbook.handler import Handler
 from ansible.playbook.task_include import TaskInclude
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import debt_files, debt_names, reach, scope
 from terraform_ansible.control.debt_account import Account, required_settings
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import Debt, TaskResult
 from terraform_ansible.report import dataflow, structure, tasks
+from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
 
 
 @dataclass
@@ -54,28 +54,28 @@ _has_stopped_hosts = False
 
 
 def install() -> None:
-    hooks.plays_reported.append(_name_plays)
-    hooks.before_batch.append(_begin_batch)
-    hooks.task_ended.append(_account_for_result)
-    hooks.before_stats.append(_finish)
-    compat.RUN_BATCH.wrap(_run_batch)
-    compat.GET_HOSTS_LEFT.wrap(_remember_strategy)
-    compat.QUEUE_TASK.wrap(_queue_task)
-    compat.RUN_META.wrap(_run_meta)
-    compat.NOTIFY_HANDLER.wrap(_note_notification)
-    compat.CREATE_ACTION.wrap(_extend_new_action)
+    moments.plays_reported.add(_name_plays)
+    moments.before_batch.add(_begin_batch)
+    moments.task_ended.add(_account_for_result)
+    moments.before_stats.add(_finish)
+    methods.RUN_BATCH.around(_run_batch)
+    methods.GET_HOSTS_LEFT.before(_remember_strategy)
+    methods.QUEUE_TASK.before(_queue_task)
+    methods.RUN_META.around(_run_meta)
+    methods.NOTIFY_HANDLER.before(_note_notification)
+    methods.CREATE_ACTION.after(_extend_new_action)
 
 
-def _name_plays(playbook: Any, user_plays: list[hooks.PlayWithHosts]) -> None:
+def _name_plays(playbook: Any, user_plays: list[moments.PlayWithHosts]) -> None:
     _play_names.update(debt_names.of_plays([each.play for each in user_plays]))
 
 
 def _begin_batch(play: Any) -> None:
     """`play` is Ansible's copy for this batch, which it has yet to compile."""
     global _batch
-    hosts = compat.inventory_of(play).get_hosts(play.hosts)
+    hosts = internals.inventory_of(play).get_hosts(play.hosts)
     applied = {host.name: host for host in hosts if not scope.is_bystander(host.name)}
-    _batch = _Batch(_play_names[compat.id_of(play)], applied)
+    _batch = _Batch(_play_names[play._uuid], applied)
     _open_accounts(list(applied))
     if any(_accounts[host].inherited for host in applied) or _has_strays(applied):
         block = Block.load(
@@ -86,7 +86,7 @@ def _begin_batch(play: Any) -> None:
         )
         # No tag leaves out an implicit task.
         block.block[0].implicit = True
-        _batch.last_call_id = compat.id_of(block.block[0])
+        _batch.last_call_id = block.block[0]._uuid
         play.post_tasks = [*play.post_tasks, block]
 
 
@@ -107,19 +107,18 @@ def _open_accounts(hosts: list[str]) -> None:
     _unread.update(host for host in unopened if not reach.contact_with(host))
 
 
-def _remember_strategy(get: Any, strategy: Any, iterator: Any) -> Any:
+def _remember_strategy(strategy: views.Strategy, iterator: views.PlayIterator) -> None:
     if _batch:
         _batch.strategy, _batch.iterator = strategy, iterator
-    return get(strategy, iterator)
 
 
-def _run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
+def _run_batch(run: wrapping.Call[int], queue_manager: views.QueueManager, play: views.Play) -> int:
     global _batch, _has_stopped_hosts
-    status = run(queue_manager, play)
+    status = run()
     batch, _batch = _batch, None
     if batch is None:
         return status
-    batch.troubled.update(*compat.stopped_hosts(queue_manager))
+    batch.troubled.update(*internals.stopped_hosts(queue_manager))
     _has_stopped_hosts |= bool(status)
     for host in batch.hosts:
         account = _accounts[host]
@@ -136,11 +135,11 @@ def _run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
 
 def _has_finished(batch: _Batch, host: str) -> bool:
     """A strategy can also give up on a play without marking any host as failed."""
-    return batch.iterator is not None and compat.is_through(batch.iterator, batch.hosts[host])
+    return batch.iterator is not None and internals.is_through(batch.iterator, batch.hosts[host])
 
 
 def _unharmed_hosts(batch: _Batch) -> set[str]:
-    batch.troubled.update(*compat.stopped_hosts(compat.queue_manager_of(batch.strategy)))
+    batch.troubled.update(*internals.stopped_hosts(batch.strategy._tqm))
     return batch.hosts.keys() - batch.troubled
 
 
@@ -154,35 +153,34 @@ def _finish() -> None:
     debt_files.finish_all_changes()
 
 
-def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
-    task, assignment = compat.task_of(action), fork.assignment()
+def _extend_new_action(action: views.Action) -> None:
+    task, assignment = action._task, fork.assignment()
     can_notify = task.notify and not tasks.never_changes(task)
     is_applied = _batch and assignment and assignment.host in _batch.hosts
     if can_notify and is_applied and not dataflow.is_inside_an_action():
-        compat.wrap(action, "run", functools.partial(_announce_and_run, task))
+        wrapping.around_run(action, _announce_and_run)
 
 
-def _announce_and_run(task: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
+def _announce_and_run(run: Callable[[], Any], action: views.Action) -> Any:
+    task = action._task
     assert _batch
     host = fork.required_assignment().host
     with dataflow.unobserved():
         handlers = [
             handler
             for notification in tasks.as_list(task.notify)
-            for handler in compat.handlers_for(_batch.strategy, _batch.iterator, notification)
+            for handler in internals.handlers_for(_batch.strategy, _batch.iterator, notification)
         ]
         cause = None if isinstance(task, Handler) else task
         _accounts[host].announce([_new_debt(_batch, host, each, cause) for each in handlers])
-    return run(*args, **kwargs)
+    return run()
 
 
-def _note_notification(notify: Any, handler: Any, host: Any) -> Any:
+def _note_notification(handler: views.Handler, host: views.Host) -> None:
     """A fork cannot announce a handler that is loaded after its task, as by `include_role`."""
     if _batch and host.name in _batch.hosts and not _debts_to(_batch, host.name, handler):
         _accounts[host.name].add(_new_debt(_batch, host.name, handler, None))
         _accounts[host.name].save()
-    return notify(handler, host)
 
 
 def _new_debt(batch: _Batch, host: str, handler: Any, task: Any) -> Debt:
@@ -235,25 +233,30 @@ def _may_have_changed(result: TaskResult) -> bool:
     return has_changed or (has_lost_result and has_answered)
 
 
-def _queue_task(queue: Any, strategy: Any, host: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+def _queue_task(
+    strategy: views.Strategy, host: views.Host, task: views.Task, task_vars: views.Variables
+) -> None:
     if _batch and host.name in _batch.hosts:
         _note_start(_batch, host.name, task)
         debt_files.finish_change(host.name)
-    return queue(strategy, host, task, *args, **kwargs)
 
 
 def _run_meta(
-    run: Any, strategy: Any, task: Any, play_context: Any, iterator: Any, target_host: Any
-) -> Any:
+    run: wrapping.Call[list[Any]],
+    strategy: views.Strategy,
+    task: views.Task,
+    iterator: views.PlayIterator,
+    target_host: views.Host,
+) -> list[Any]:
     batch, host = _batch, target_host.name
     if batch and host in batch.hosts:
-        if compat.id_of(task) == batch.last_call_id:
+        if task._uuid == batch.last_call_id:
             _notify_inherited(batch, host, None)
         elif not task.implicit:
             _note_start(batch, host, task)
-    if batch and compat.free_form_argument(task) == "clear_host_errors":
-        batch.troubled.update(*compat.stopped_hosts(compat.queue_manager_of(strategy)))
-    results = run(strategy, task, play_context, iterator, target_host)
+    if batch and internals.free_form_argument(task) == "clear_host_errors":
+        batch.troubled.update(*internals.stopped_hosts(strategy._tqm))
+    results = run()
     if batch and isinstance(task, Handler) and _outermost(task) is task:
         # Ansible runs most `meta` handlers once, for all the hosts that notified them.
         for name in _unharmed_hosts(batch):
@@ -265,7 +268,7 @@ def _note_start(batch: _Batch, host: str, task: Any) -> None:
     """A handler that includes tasks has succeeded once its host goes on to another task."""
     handler = _outermost(task) if isinstance(task, Handler) else None
     running = batch.running.get(host)
-    if running and not (handler and compat.id_of(handler) == compat.id_of(running)):
+    if running and not (handler and handler._uuid == running._uuid):
         _end_handler(batch, host)
     if handler:
         batch.running[host] = handler
@@ -289,7 +292,7 @@ def _notify_inherited(batch: _Batch, host: str, notifier: str | None) -> None:
     """With no `notifier` it notifies all, since the play is about to flush for the last time."""
     for debt in _inherited_in(batch, _accounts[host]):
         if notifier in (None, debt["notifier"]):
-            compat.evaluate_handler_names(batch.strategy, batch.iterator)
+            internals.evaluate_handler_names(batch.strategy, batch.iterator)
             if handler := debt_names.handler_for(debt, _handlers(batch)):
                 handler.notify_host(batch.hosts[host])
 
@@ -315,7 +318,7 @@ def _is_in(batch: _Batch, debt: Debt) -> bool:
 
 
 def _handlers(batch: _Batch) -> list[Any]:
-    return list(structure.tasks_in(compat.play_of(batch.iterator).handlers))
+    return list(structure.tasks_in(batch.iterator._play.handlers))
 
 
 def _outermost(handler: Any) -> Any:

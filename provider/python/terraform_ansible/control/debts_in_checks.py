@@ -8,21 +8,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import debt_account, debt_files
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit
+from terraform_ansible.seam import fork, internals, methods, moments, views
 
 _has_handlers = False
 _play: Any = None
 
 
 def install() -> None:
-    hooks.plays_reported.append(_look_for_handlers)
-    hooks.before_batch.append(_remember_play)
-    compat.EXECUTE_COMMAND.wrap(_ask_before_first_command)
+    moments.plays_reported.add(_look_for_handlers)
+    moments.before_batch.add(_remember_play)
+    methods.EXECUTE_COMMAND.before(_ask_before_first_command)
 
 
-def _look_for_handlers(playbook: Any, user_plays: list[hooks.PlayWithHosts]) -> None:
+def _look_for_handlers(playbook: Any, user_plays: list[moments.PlayWithHosts]) -> None:
     global _has_handlers
     plays = [each.play for each in user_plays]
     _has_handlers = any(play.handlers or play.compile_roles_handlers() for play in plays)
@@ -33,31 +33,30 @@ def _remember_play(play: Any) -> None:
     _play = play
 
 
-def _ask_before_first_command(execute: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
+def _ask_before_first_command(action: views.Action, cmd: str, in_data: Any) -> None:
     assignment = fork.assignment()
     # An `include_role` adds its handlers to the play as it runs.
     may_owe = _play is not None and (_has_handlers or _play.handlers)
     if assignment and may_owe and _is_first_use_of_login(action, assignment.host):
         owners = debt_account.required_settings()["owners"]
         script = debt_files.script_that_lists(assignment.host, owners)
-        answer = compat.run_on_host(action, script, may_become=False)
+        answer = internals.run_on_host(action, script, may_become=False)
         if debts := debt_files.debts_in(answer["stdout"]):
             emit({"owed": {"host": assignment.host, "debts": debts}})
-    return execute(action, *args, **kwargs)
 
 
 def _is_first_use_of_login(action: Any, host: str) -> bool:
     """Each account on a host has its own folder, and plays can log in with different ones."""
-    connection = compat.connection_of(action)
+    connection = action._connection
     if (
-        compat.task_of(action).delegate_to
+        action._task.delegate_to
         # The other end of a `raw` command need not be a shell.
-        or compat.builtin_name(action) == "raw"
-        or compat.has_windows_shell(connection)
-        or compat.runs_modules_on_controller(connection)
+        or internals.builtin_name(action) == "raw"
+        or internals.has_windows_shell(connection)
+        or internals.runs_modules_on_controller(connection)
     ):
         return False
-    login = debt_files.digest(host, str(connection.transport), compat.remote_user_of(action))
+    login = debt_files.digest(host, str(connection.transport), str(action._get_remote_user()))
     try:
         (RUN_FOLDER / f"asked-{login}").touch(exist_ok=False)
     except FileExistsError:

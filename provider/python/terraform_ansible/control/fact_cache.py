@@ -9,9 +9,9 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from terraform_ansible import compat
 from terraform_ansible.control import scope
 from terraform_ansible.protocol.channel import settings
+from terraform_ansible.seam import internals, methods, views, wrapping
 
 # By host, the facts that stand in for the cached ones. None stands for facts that were cleared.
 _in_memory: dict[str, Any] = {}
@@ -20,19 +20,18 @@ _is_protected = False
 
 
 def install() -> None:
-    compat.SET_FACTS.wrap(_protect_before_write)
-    compat.CLEAR_FACTS.wrap(_protect_before_write)
+    methods.SET_FACTS.before(_protect_before_write)
+    methods.CLEAR_FACTS.before(_protect_before_write)
 
 
-def _protect_before_write(write: Any, variable_manager: Any, *args: Any, **kwargs: Any) -> Any:
+def _protect_before_write(variable_manager: views.VariableManager) -> None:
     global _is_protected
-    if not _is_protected and (plugin := compat.fact_cache_of(variable_manager)) is not None:
+    if not _is_protected and (plugin := internals.fact_cache_of(variable_manager)) is not None:
         _is_protected = True
-        compat.wrap(plugin, "get", _get)
-        compat.wrap(plugin, "contains", _contains)
-        compat.wrap(plugin, "set", _set)
-        compat.wrap(plugin, "delete", _delete)
-    return write(variable_manager, *args, **kwargs)
+        wrapping.wrap(plugin, "get", _get)
+        wrapping.wrap(plugin, "contains", _contains)
+        wrapping.wrap(plugin, "set", _set)
+        wrapping.wrap(plugin, "delete", _delete)
 
 
 def _is_in_check_mode(host: str) -> bool:

@@ -21,10 +21,11 @@ from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from terraform_ansible import compat, fork
 from terraform_ansible.control.gaps import Gaps, is_there, real_folder, text_on_disk
 from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.report import tasks
+from terraform_ansible.seam import fork, methods, views, wrapping
+from terraform_ansible.seam.names import FREE_FORM_KEY
 
 _INDEX = RUN_FOLDER / "gaps.json"
 _REPORT = RUN_FOLDER / "lacking"
@@ -38,7 +39,7 @@ _LOADERS = re.compile(r"importlib|ansible\.(plugins\.loader|parsing\.dataloader)
 # In a command, a word with a dot or a slash may be a path.
 _PATH_IN_COMMAND = re.compile(r"""[^\s'";|&<>()=`]*[./][^\s'";|&<>()=`]*""")
 
-_COMMAND_KEYS = (compat.FREE_FORM_KEY, "cmd", "argv")
+_COMMAND_KEYS = (FREE_FORM_KEY, "cmd", "argv")
 
 # Whether the task of this fork only looks for a place to write to.
 _is_fetching = False
@@ -53,13 +54,8 @@ def install() -> None:
     _start_of_run()
     sys.addaudithook(_check_audit_event)
     for name, wrapper in (("stat", _stat), ("lstat", _lstat), ("readlink", _readlink)):
-        original = getattr(os, name)
-        compat.wrap(os, name, wrapper)
-        # The standard library looks a function up in these sets to learn what it can do.
-        for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            if original in functions:
-                functions.add(getattr(os, name))
-    compat.ADD_INTERNAL_ARGUMENTS.wrap(_check_module_call)
+        wrapping.wrap_standard(os, name, wrapper)
+    methods.ADD_INTERNAL_ARGUMENTS.after(_check_module_call)
 
 
 @functools.cache
@@ -159,7 +155,7 @@ def _callers() -> list[str]:
     while frame:
         names.append(frame.f_globals.get("__name__", ""))
         frame = frame.f_back
-    return [name for name in names if name not in (__name__, compat.__name__)]
+    return [name for name in names if name not in (__name__, wrapping.__name__)]
 
 
 def _first_user() -> str:
@@ -180,15 +176,14 @@ def _as_text(word: Any) -> str:
 
 
 def _check_module_call(
-    add: Any, action: Any, module_name: str, module_args: Any, *args: Any, **kwargs: Any
+    action: views.Action, module_name: str, module_args: dict[str, Any], task_vars: views.Variables
 ) -> None:
     """A module on this machine is a process of its own, so only its arguments can be checked."""
     global _is_fetching
-    add(action, module_name, module_args, *args, **kwargs)
     if not fork.assignment():
         return
-    name = tasks.short_action(compat.task_of(action))
-    connection = compat.connection_of(action)
+    name = tasks.short_action(action._task)
+    connection = action._connection
     # `file` only writes, and its `src` is the text of a link.
     if connection.transport == "local" and module_name.rpartition(".")[2] != "file":
         folder = os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())

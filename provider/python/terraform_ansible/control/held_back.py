@@ -11,10 +11,10 @@ from typing import Any
 
 from ansible import constants
 
-from terraform_ansible import compat, fork
 from terraform_ansible.control import scope
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.report import controller_tasks, dataflow, other_hosts, tasks
+from terraform_ansible.seam import fork, methods, views
 
 # All that these modules do is to write the files that their arguments name.
 _STAGING_MODULES = (
@@ -24,12 +24,11 @@ _STAGING_MODULES = (
 
 
 def install() -> None:
-    compat.CREATE_ACTION.wrap(_hold_back_new_action)
+    methods.CREATE_ACTION.after(_hold_back_new_action)
 
 
-def _hold_back_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
-    task, assignment = compat.task_of(action), fork.assignment()
+def _hold_back_new_action(action: views.Action) -> None:
+    task, assignment = action._task, fork.assignment()
     if task.check_mode or not assignment or dataflow.is_inside_an_action():
         return
     if not _would_deploy(action, task, assignment.host):
@@ -43,7 +42,7 @@ def _would_deploy(action: Any, task: Any, host: str) -> bool:
     delegate = other_hosts.delegate_of(task)
     if scope.is_applied(host) and not (delegate and scope.is_withheld(delegate)):
         return False
-    changes_nothing = tasks.never_changes(task) or not compat.needs_connection(action)
+    changes_nothing = tasks.never_changes(task) or not action._requires_connection
     return not (changes_nothing or _only_stages_files(action, task))
 
 
@@ -52,7 +51,7 @@ def _only_stages_files(action: Any, task: Any) -> bool:
     if module == "fetch":
         return True
     # With `become` a task configures the controller, which staging does not need.
-    connection = compat.connection_of(action)
+    connection = action._connection
     if module not in _STAGING_MODULES or connection.transport != "local" or connection.become:
         return False
     is_for_another_host = task.delegate_to and task.delegate_to not in constants.LOCALHOST

@@ -10,18 +10,18 @@ import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleActionSkip
 from ansible.playbook.handler import Handler
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import scope
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import TaskResult
 from terraform_ansible.protocol.settings import IgnoreRuleSettings
 from terraform_ansible.report import dataflow, diffs, labels, tasks
+from terraform_ansible.seam import fork, methods, moments, views, wrapping
 
 # A trial of these would only take their time twice.
 _SLOW_AND_WITHOUT_EFFECT = ("gather_facts", "pause", "setup")
@@ -31,25 +31,20 @@ _occurrences: Counter[tuple[str, str]] = Counter()
 
 
 def install() -> None:
-    hooks.task_ended.append(_count_occurrence)
-    compat.CREATE_ACTION.wrap(_extend_new_action)
+    moments.task_ended.add(_count_occurrence)
+    methods.CREATE_ACTION.after(_extend_new_action)
 
 
 def _count_occurrence(task: Any, result: TaskResult) -> None:
     _occurrences[result["host"], labels.names_of(task)[0]] += 1
 
 
-def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
-    task, assignment = compat.task_of(action), fork.assignment()
+def _extend_new_action(action: views.Action) -> None:
+    task, assignment = action._task, fork.assignment()
     if not assignment or dataflow.is_inside_an_action() or not scope.is_applied(assignment.host):
         return
     # No such task is ever drift, and one that the user keeps in check mode still notifies.
-    if (
-        isinstance(task, Handler)
-        or tasks.never_changes(task)
-        or not compat.needs_connection(action)
-    ):
+    if isinstance(task, Handler) or tasks.never_changes(task) or not action._requires_connection:
         return
     if tasks.short_action(task) in _SLOW_AND_WITHOUT_EFFECT:
         return
@@ -58,7 +53,7 @@ def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> N
     rules = [rule for rule in settings()["ignore_rules"] if _may_match(rule, assignment.host, task)]
     if rules:
         globs = [rule["path"] for rule in rules]
-        compat.wrap(action, "run", functools.partial(_run_unless_ignored, action, globs))
+        wrapping.around_run(action, functools.partial(_run_unless_ignored, globs))
 
 
 def _may_match(rule: IgnoreRuleSettings, host: str, task: Any) -> bool:
@@ -81,14 +76,14 @@ def _matches(glob: str | None, texts: list[str]) -> bool:
 
 
 def _run_unless_ignored(
-    action: Any, globs: list[str | None], run: Any, *args: Any, **kwargs: Any
+    globs: list[str | None], run: Callable[[], Any], action: views.Action
 ) -> Any:
-    task = compat.task_of(action)
-    trial = _try_in_check_mode(task, functools.partial(run, *args, **kwargs))
+    task = action._task
+    trial = _try_in_check_mode(task, run)
     if not trial.get("changed") or trial.get("failed") or trial.get("skipped"):
-        return run(*args, **kwargs)
+        return run()
     if not any(_matches(glob, _changed_paths(task, trial)) for glob in globs):
-        return run(*args, **kwargs)
+        return run()
 
     assignment = fork.required_assignment()
     emit({"left_alone": {"host": assignment.host, "task": assignment.task}})

@@ -14,8 +14,8 @@ from typing import Any
 from ansible import context
 from ansible.utils.collection_loader import AnsibleCollectionConfig
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.channel import settings
+from terraform_ansible.seam import internals, wrapping
 
 
 def install() -> None:
@@ -32,12 +32,7 @@ def install() -> None:
             args = (copy, *args[1:])
         return original(*args, **kwargs)
 
-    stat = os.stat
     for owner, name in ((builtins, "open"), (io, "open"), (os, "stat")):
-        compat.wrap(owner, name, on_the_copy)
-    # The standard library looks a function up in these sets to learn what it can do.
-    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if stat in functions:
-            functions.add(os.stat)
-    compat.set_option("args", (stand_in,))
+        wrapping.wrap_standard(owner, name, on_the_copy)
+    internals.set_option("args", (stand_in,))
     AnsibleCollectionConfig.playbook_paths = [os.path.dirname(stand_in)]

@@ -8,19 +8,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from terraform_ansible import compat, hooks
+from terraform_ansible.seam import methods, moments, views, wrapping
 
 _has_loaded_playbook = False
 
 
 def install() -> None:
-    compat.CLEAR_FACTS.wrap(_clear_only_for_tasks)
-    hooks.playbook_loaded.append(_note_loaded_playbook)
+    methods.CLEAR_FACTS.around(_clear_only_for_tasks)
+    moments.playbook_loaded.add(_note_loaded_playbook)
 
 
-def _clear_only_for_tasks(clear: Any, *args: Any, **kwargs: Any) -> None:
+def _clear_only_for_tasks(
+    clear: wrapping.Call[None], variable_manager: views.VariableManager
+) -> None:
     if _has_loaded_playbook:
-        clear(*args, **kwargs)
+        clear()
 
 
 def _note_loaded_playbook(playbook: Any) -> None:

@@ -16,11 +16,11 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.control import reach
 from terraform_ansible.control.lock_keeper import Order
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.protocol.events import UnlockedReason
+from terraform_ansible.seam import methods, moments, views, wrapping
 
 _keeper: subprocess.Popen[bytes] | None = None
 
@@ -28,10 +28,10 @@ _last_batch_failed = False
 
 
 def install() -> None:
-    hooks.hosts_prepared.append(_claim)
-    hooks.before_stats.append(_keep_or_release)
-    compat.RUN_BATCH.wrap(_note_failure)
-    compat.RUN_ACTION.wrap(_fail_without_keeper)
+    moments.hosts_prepared.add(_claim)
+    moments.before_stats.add(_keep_or_release)
+    methods.RUN_BATCH.around(_note_failure)
+    methods.RUN_ACTION.before(_fail_without_keeper)
 
 
 def _claim(hosts: list[Any]) -> None:
@@ -102,19 +102,20 @@ def _order(keeper: subprocess.Popen[bytes], order: Order) -> bool:
     return bool(keeper.stdout.readline())
 
 
-def _note_failure(run: Any, *args: Any, **kwargs: Any) -> Any:
+def _note_failure(
+    run: wrapping.Call[int], queue_manager: views.QueueManager, play: views.Play
+) -> int:
     """A failed host stays failed in later batches, so the last one tells of the whole run."""
     global _last_batch_failed
-    status = run(*args, **kwargs)
+    status = run()
     _last_batch_failed = status != 0
     return status
 
 
-def _fail_without_keeper(run: Any, *args: Any, **kwargs: Any) -> Any:
+def _fail_without_keeper(action: views.Action) -> None:
     """While a task runs no answer is due, so the keeper's pipe is readable only at its end."""
     if _keeper and _keeper.stdout:
         pipe = select.poll()
         pipe.register(_keeper.stdout, select.POLLIN)
         if pipe.poll(0):
             raise AnsibleError("The locks on the hosts are no longer held, so no task may start.")
-    return run(*args, **kwargs)

@@ -10,15 +10,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleAuthenticationFailure, AnsibleConnectionFailure, AnsibleError
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import bastion, login_errors, refusals, ssh
 from terraform_ansible.protocol.channel import settings
+from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
 
 # The provider looks for these words.
 PASSWORD_REFUSED = "The password was refused"
@@ -34,12 +34,12 @@ _has_started_users_batch = False
 
 
 def install() -> None:
-    compat.SET_CONNECTION_OPTIONS.wrap(_set_options)
-    compat.CREATE_ACTION.wrap(_create_action)
+    methods.SET_CONNECTION_OPTIONS.around(_set_options)
+    methods.CREATE_ACTION.after(_create_action)
     # Only an apply can make a refused password right, as by creating the account.
     if settings()["left_out"]:
-        hooks.before_batch.append(_note_users_batch)
-        compat.RUN_BATCH.wrap(_reconsider_after_batch)
+        moments.before_batch.add(_note_users_batch)
+        methods.RUN_BATCH.around(_reconsider_after_batch)
 
 
 def login_of(connection: Any) -> refusals.Login | None:
@@ -85,11 +85,10 @@ def _providers_password() -> str | None:
 
 
 def _set_options(
-    original: Any,
-    connection: Any,
-    task_keys: Any = None,
-    var_options: Any = None,
-    direct: Any = None,
+    original: wrapping.Call[None],
+    connection: views.Connection,
+    task_keys: views.Variables | None,
+    var_options: views.Variables | None,
 ) -> None:
     keys = dict(task_keys or {})
     users_password = keys.get("password")
@@ -97,17 +96,17 @@ def _set_options(
     # other plugins get it just as from `--connection-password-file`, so a variable overrides it.
     if connection.transport != "ssh" and not users_password and _providers_password():
         keys["password"] = _providers_password()
-    original(connection, task_keys=keys, var_options=var_options, direct=direct)
+    original(task_keys=keys)
 
     assignment = fork.assignment()
     # A network device is logged in to by another process, which keeps its session for the run.
     if assignment is None or getattr(connection, "force_persistence", False):
         return
     if not hasattr(connection, "terraform_login"):
-        compat.wrap(connection, "exec_command", functools.partial(_execute, connection))
-        compat.wrap(connection, "reset", functools.partial(_reset, connection))
+        wrapping.wrap(connection, "exec_command", functools.partial(_execute, connection))
+        wrapping.wrap(connection, "reset", functools.partial(_reset, connection))
         if ssh.is_openssh(connection):
-            compat.wrap_ssh_attempt(connection, functools.partial(_end_retries, connection))
+            internals.wrap_ssh_attempt(connection, functools.partial(_end_retries, connection))
     connection.terraform_login = {
         "host": str(keys.get("delegate_to") or assignment.host),
         "user": keys.get("remote_user"),
@@ -195,19 +194,18 @@ def _end_retries(connection: Any, attempt: Any, *args: Any, **kwargs: Any) -> An
     raise AnsibleAuthenticationFailure(f"Failed to connect to the host via ssh: {message.strip()}")
 
 
-def _create_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
-    if compat.builtin_name(action) == "wait_for_connection":
-        compat.wrap(action, "run", functools.partial(_wait_unless_refused, action))
+def _create_action(action: views.Action) -> None:
+    if internals.builtin_name(action) == "wait_for_connection":
+        wrapping.around_run(action, _wait_unless_refused)
 
 
-def _wait_unless_refused(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
+def _wait_unless_refused(run: Callable[[], Any], action: views.Action) -> Any:
     """The action would wait out its ten minutes for a login that is no longer tried."""
-    connection = compat.connection_of(action)
+    connection = action._connection
     login = login_of(connection) if hasattr(connection, "terraform_login") else None
-    if login and not compat.task_of(action).check_mode and (objection := login.objection()):
+    if login and not action._task.check_mode and (objection := login.objection()):
         return {"failed": True, "msg": objection}
-    return run(*args, **kwargs)
+    return run()
 
 
 def _note_users_batch(play: Any) -> None:
@@ -215,8 +213,10 @@ def _note_users_batch(play: Any) -> None:
     _has_started_users_batch = True
 
 
-def _reconsider_after_batch(run: Any, *args: Any, **kwargs: Any) -> Any:
-    status = run(*args, **kwargs)
+def _reconsider_after_batch(
+    run: wrapping.Call[int], queue_manager: views.QueueManager, play: views.Play
+) -> int:
+    status = run()
     if _has_started_users_batch:
         refusals.reconsider(None)
     return status

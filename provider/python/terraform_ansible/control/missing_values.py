@@ -9,17 +9,17 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import scope
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
 from terraform_ansible.protocol.events import Evaluated
 from terraform_ansible.report import dataflow, tasks
+from terraform_ansible.seam import fork, methods, moments, views, wrapping
 
 # The hosts that were lost in this run, and the bystanders that failed.
 _stopped: set[str] = set()
@@ -32,13 +32,13 @@ _has_made_up_result = False
 
 
 def install() -> None:
-    hooks.value_read.append(_check_value)
+    moments.value_read.add(_check_value)
     if settings()["left_out"]:
-        hooks.before_batch.append(_remember_play)
-        hooks.play_hosts_read.append(_check_play_hosts)
-        hooks.task_evaluated.append(_note_made_up_values)
+        moments.before_batch.add(_remember_play)
+        moments.play_hosts_read.add(_check_play_hosts)
+        moments.task_evaluated.add(_note_made_up_values)
     if settings()["left_out"] or settings()["worker"]:
-        compat.CREATE_ACTION.wrap(_guard_new_action)
+        methods.CREATE_ACTION.after(_guard_new_action)
 
 
 def note_whether_stopped(host: str, has_stopped: bool) -> None:
@@ -94,24 +94,24 @@ def _check_play_hosts(omits_stopped_hosts: bool) -> None:
             refuse(f"the list of the play's hosts, from which {host} is missing")
 
 
-def _guard_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
+def _guard_new_action(action: views.Action) -> None:
     if fork.assignment():
-        compat.wrap(action, "run", functools.partial(_run_action, compat.task_of(action)))
+        wrapping.around_run(action, _run_action)
 
 
-def _run_action(task: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
+def _run_action(run: Callable[[], Any], action: views.Action) -> Any:
     global _has_made_up_result
+    task = action._task
     # A template can swallow the error.
     if _refusal:
         raise AnsibleError(_refusal)
     host = fork.required_assignment().host
     if not scope.is_bystander(host):
-        return run(*args, **kwargs)
+        return run()
     if tasks.short_action(task) == "set_stats" and _is_made_up(host, dataflow.reads_so_far()):
         return {"skipped": True}
     try:
-        result = run(*args, **kwargs)
+        result = run()
     except Exception:
         _has_made_up_result = True
         raise

@@ -10,7 +10,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from terraform_ansible import compat
+from terraform_ansible.seam import methods, views
+from terraform_ansible.seam.names import DIFF_ARGUMENT
 
 _MODULES_BY_COLLECTION = {
     "ansible.builtin": """
@@ -31,7 +32,7 @@ _MODULES_BY_COLLECTION = {
 
 
 def install() -> None:
-    compat.ADD_INTERNAL_ARGUMENTS.wrap(_withhold_request_for_diff)
+    methods.ADD_INTERNAL_ARGUMENTS.after(_withhold_request_for_diff)
 
 
 def only_reads_for_diff(module: str) -> bool:
@@ -43,11 +44,10 @@ def only_reads_for_diff(module: str) -> bool:
 
 
 def _withhold_request_for_diff(
-    original: Any, action: Any, module_name: str, module_args: Any, *args: Any, **kwargs: Any
+    action: views.Action, module_name: str, module_args: dict[str, Any], task_vars: views.Variables
 ) -> None:
-    original(action, module_name, module_args, *args, **kwargs)
-    task = compat.task_of(action)
+    task = action._task
     written = task.get_ds()
     task_decides = isinstance(written, Mapping) and "diff" in written
     if task.check_mode and not task_decides and not only_reads_for_diff(module_name):
-        module_args[compat.DIFF_ARGUMENT] = False
+        module_args[DIFF_ARGUMENT] = False

@@ -12,21 +12,21 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import privacy, text
+from terraform_ansible.seam import methods, wrapping
 
 # This is how the `ssh` connection prints a command's status and output, at `-vvv`.
 _RAW_OUTPUT = re.compile(r"""\((-?\d+), b['"]""")
 
 
 def install() -> None:
-    compat.FORMAT_DIFF.wrap(_format_no_diff)
-    compat.FORMAT_ITEM_LABEL.wrap(_format_item_label)
-    compat.FORMAT_RESULT.wrap(_format_censored_result)
-    compat.PRINT_EXCEPTION.wrap(_print_exception_if_safe)
-    compat.PRINT_VERBOSE.wrap(_print_without_raw_output)
-    compat.PRINT.wrap(_print_censored_json)
+    methods.FORMAT_DIFF.around(_format_no_diff)
+    methods.FORMAT_ITEM_LABEL.around(_format_item_label)
+    methods.FORMAT_RESULT.around(_format_censored_result)
+    methods.PRINT_EXCEPTION.before(_print_exception_if_safe)
+    methods.PRINT_VERBOSE.around(_print_without_raw_output)
+    methods.PRINT.around(_print_censored_json)
     privacy.install()
 
 
@@ -57,22 +57,20 @@ def _hide_loop_item(copy: dict[str, Any], result: Mapping[str, Any]) -> None:
             copy[key] = text.without_lines_of_loop_item(copy[key], result)
 
 
-def _print_without_raw_output(
-    original: Any, display: Any, msg: Any, *args: Any, **kwargs: Any
-) -> Any:
+def _print_without_raw_output(original: wrapping.Call[Any], msg: Any) -> Any:
     """A module's raw output has its diff, and the files that it read."""
     if isinstance(msg, str) and (raw := _RAW_OUTPUT.match(msg)):
         msg = f"rc={raw[1]}"
-    return original(display, msg, *args, **kwargs)
+    return original(msg=msg)
 
 
-def _print_censored_json(original: Any, display: Any, msg: Any, *args: Any, **kwargs: Any) -> Any:
+def _print_censored_json(original: wrapping.Call[Any], msg: Any) -> Any:
     """Callbacks such as `ansible.posix.json` format results by themselves."""
     if isinstance(msg, str) and msg.startswith("{"):
         with contextlib.suppress(ValueError):
             document = json.loads(msg, object_hook=_censored_if_result)
             msg = json.dumps(document, indent=4 if "\n" in msg else None)
-    return original(display, msg, *args, **kwargs)
+    return original(msg=msg)
 
 
 def _censored_if_result(value: dict[str, Any]) -> Any:
@@ -80,27 +78,22 @@ def _censored_if_result(value: dict[str, Any]) -> Any:
     return censored(value) if is_result else value
 
 
-def _format_no_diff(original: Any, callback: Any, diffs: Any) -> str:
+def _format_no_diff(original: wrapping.Call[str]) -> str:
     return ""
 
 
-def _format_item_label(original: Any, callback: Any, result: Any) -> Any:
+def _format_item_label(original: wrapping.Call[Any]) -> Any:
     if settings()["show_content"]:
-        return original(callback, result)
+        return original()
     return "(hidden)"
 
 
-def _format_censored_result(
-    original: Any, callback: Any, result: Any, *args: Any, **kwargs: Any
-) -> Any:
-    return original(callback, censored(result), *args, **kwargs)
+def _format_censored_result(original: wrapping.Call[Any], result: Any) -> Any:
+    return original(result=censored(result))
 
 
-def _print_exception_if_safe(
-    original: Any, callback: Any, result: Any, *args: Any, **kwargs: Any
-) -> Any:
+def _print_exception_if_safe(result: Any) -> None:
     """From 2.19 Ansible prints the error uncensored, even under `no_log`."""
     is_from_loop = "ansible_loop_var" in result or "results" in result
     if "censored" in result or (is_from_loop and not settings()["show_content"]):
         result.pop("exception", None)
-    return original(callback, result, *args, **kwargs)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from terraform_ansible import compat
 from terraform_ansible.report import labels
+from terraform_ansible.seam import methods, views
 
 
 def install() -> None:
-    compat.RUN_TASK.wrap(_turn_off_check_mode)
+    methods.RUN_TASK.before(_turn_off_check_mode)
 
 
-def _turn_off_check_mode(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
-    task = compat.task_of(executor)
+def _turn_off_check_mode(executor: views.TaskExecutor) -> None:
+    task = executor._task
     if labels.is_probe(task):
         task.check_mode = False
-    return run(executor, *args, **kwargs)

@@ -13,10 +13,10 @@ from typing import Any
 from ansible.playbook.play import Play
 from ansible.plugins.loader import action_loader, module_loader
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.control import interlock, reach, scope
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.protocol.events import ItemResult
+from terraform_ansible.seam import internals, methods, moments, task_results, views, wrapping
 
 _PLAY_NAME = "Terraform: prepare the hosts"
 
@@ -58,48 +58,50 @@ _listed_names: set[str] = set()
 def install() -> None:
     action_loader.add_directory(str(RUN_FOLDER / "plugins/action"))
     module_loader.add_directory(str(RUN_FOLDER / "terraform_ansible/host/modules"))
-    compat.IS_SELECTED_BY_TAGS.wrap(_is_selected_by_tags)
-    compat.RUN_BATCH.wrap(_prepare_and_run_batch)
-    compat.CREATE_ACTION.wrap(_fit_to_host)
-    hooks.plays_reported.append(_insert_plays)
-    hooks.prologue_result.append(_report_listings)
+    methods.IS_SELECTED_BY_TAGS.around(_is_selected_by_tags)
+    methods.RUN_BATCH.around(_prepare_and_run_batch)
+    methods.CREATE_ACTION.after(_fit_to_host)
+    moments.plays_reported.add(_insert_plays)
+    moments.prologue_result.add(_report_listings)
     if settings()["prologue_only"]:
-        hooks.before_stats.append(_announce_prepared_hosts)
+        moments.before_stats.add(_announce_prepared_hosts)
 
 
-def _insert_plays(playbook: Any, user_plays: list[hooks.PlayWithHosts]) -> None:
+def _insert_plays(playbook: Any, user_plays: list[moments.PlayWithHosts]) -> None:
     reach.start_clock()
     plays = []
     for user_play in user_plays:
-        _user_play_ids.add(compat.id_of(user_play.play))
+        _user_play_ids.add(user_play.play._uuid)
         plays.extend(_plays_that_prepare(user_play.hosts, user_play.play))
     if not settings()["prologue_only"]:
         plays.extend(playbook.get_plays())
-    compat.replace_plays(playbook, plays)
+    playbook._entries[:] = plays
 
 
-def _prepare_and_run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
+def _prepare_and_run_batch(
+    run: wrapping.Call[int], queue_manager: views.QueueManager, play: views.Play
+) -> int:
     """A play can have hosts that were not known at the start, as those from `add_host`."""
     global _current_play_id
-    if compat.id_of(play) not in _user_play_ids:
-        return run(queue_manager, play)
+    if play._uuid not in _user_play_ids:
+        return run()
 
-    hosts = compat.inventory_of(play).get_hosts(play.hosts)
-    if settings()["lock"] and _current_play_id not in (None, compat.id_of(play)):
+    hosts = internals.inventory_of(play).get_hosts(play.hosts)
+    if settings()["lock"] and _current_play_id not in (None, play._uuid):
         # An earlier play may have started a host that did not answer.
         silent = [host.name for host in hosts if reach.contact_with(host.name) is None]
         _prepared_names.difference_update(silent)
-    _current_play_id = compat.id_of(play)
+    _current_play_id = play._uuid
 
     # A playbook that adds or starts a host waits for it by itself, if it connects to it at all.
     reach.stop_waiting()
     for late_play in _plays_that_prepare(hosts, play):
-        run(queue_manager, late_play)
+        run(play=late_play)
     _announce_prepared_hosts()
     while _plays_after_locks:
-        run(queue_manager, _plays_after_locks.pop())
+        run(play=_plays_after_locks.pop())
     with interlock.starting_at_users_task():
-        return run(queue_manager, play)
+        return run()
 
 
 def _plays_that_prepare(hosts: list[Any], user_play: Any) -> list[Any]:
@@ -128,29 +130,27 @@ def _plays_that_prepare(hosts: list[Any], user_play: Any) -> list[Any]:
 def _announce_prepared_hosts() -> None:
     hosts = _newly_prepared.copy()
     _newly_prepared.clear()
-    for hook in hooks.hosts_prepared:
-        hook(hosts)
+    moments.hosts_prepared(hosts)
 
 
-def _is_selected_by_tags(original: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+def _is_selected_by_tags(original: wrapping.Call[bool], task: Any) -> bool:
     """No tag would do, since even `always` can be skipped."""
     if getattr(task, "action", None) in (_REACH_ACTION, *_MODULES):
         return True
-    return original(task, *args, **kwargs)
+    return original()
 
 
-def _fit_to_host(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
-    module, connection = compat.task_of(action).action, compat.connection_of(action)
+def _fit_to_host(action: views.Action) -> None:
+    module, connection = action._task.action, action._connection
     # For a network device the modules would look at the controller, and on Windows fail.
     if module in _MODULES and (
-        compat.has_windows_shell(connection) or compat.runs_modules_on_controller(connection)
+        internals.has_windows_shell(connection) or internals.runs_modules_on_controller(connection)
     ):
         watch = settings()["watch"]
         roots = watch["paths"] if watch and module == _WATCH_MODULE else settings()["track"]
         action.run = lambda *_, **__: {"listings": {root: {"error": _NOT_POSIX} for root in roots}}
     elif module == _ATTRIBUTE_MODULE:
-        action.run = functools.partial(_ask_own_questions, action.run, compat.task_of(action))
+        action.run = functools.partial(_ask_own_questions, action.run, action._task)
 
 
 def _ask_own_questions(run: Any, task: Any, task_vars: dict[str, Any]) -> Any:
@@ -198,11 +198,11 @@ def _play_like(user_play: Any, hosts: list[Any], tasks: list[dict[str, Any]]) ->
         keywords, variable_manager=user_play.get_variable_manager(), loader=user_play.get_loader()
     )
     play.vars = dict(user_play.vars)
-    compat.copy_playbook_folder(user_play, play)
+    play._included_path = user_play._included_path
     return play
 
 
-def _report_listings(result: compat.Result, described: ItemResult) -> None:
+def _report_listings(result: task_results.Result, described: ItemResult) -> None:
     action, listings = result.task.action, result.values.get("listings")
     if listings:
         _listed_names.add(result.host)

@@ -7,14 +7,14 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.report import tasks
+from terraform_ansible.seam import methods, moments, views
 
 
 def install() -> None:
-    hooks.playbook_loaded.append(_exit_on_unanswered_variables)
-    compat.RUN_ACTION.wrap(_fail_on_endless_pause)
+    moments.playbook_loaded.add(_exit_on_unanswered_variables)
+    methods.RUN_ACTION.before(_fail_on_endless_pause)
 
 
 def _exit_on_unanswered_variables(playbook: Any) -> None:
@@ -27,12 +27,11 @@ def _exit_on_unanswered_variables(playbook: Any) -> None:
         os._exit(os.EX_USAGE)
 
 
-def _fail_on_endless_pause(run: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
-    task = compat.task_of(action)
+def _fail_on_endless_pause(action: views.Action) -> None:
+    task = action._task
     is_timed = task.args.get("seconds") is not None or task.args.get("minutes") is not None
     if tasks.short_action(task) == "pause" and not is_timed:
         raise AnsibleActionFail(
             "This `pause` waits for an answer, and nobody can give one under Terraform. "
             "Give it `seconds`, or skip it with `when` and a variable set in `extra_vars`."
         )
-    return run(action, *args, **kwargs)

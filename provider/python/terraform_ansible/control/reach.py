@@ -12,9 +12,9 @@ from typing import Any, TypedDict
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from terraform_ansible import compat, fork
 from terraform_ansible.control import bastion, fresh_connections, login_errors, logins, relay, ssh
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
+from terraform_ansible.seam import fork, internals
 
 # This is valid in `sh`, `cmd` and PowerShell, and needs no Python on the host.
 PROBE = "echo terraform"
@@ -49,7 +49,7 @@ class Contact(TypedDict):
 class ReachAction(ActionBase):
     def run(self, tmp: Any = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        connection = compat.connection_of(self)
+        connection = self._connection
         host = fork.required_assignment().host
         if getattr(connection, "force_persistence", False):
             # This is a network device, which has no shell to probe.
@@ -112,7 +112,7 @@ def _wait_and_report(connection: Any, host: str) -> bool:
             emit({"waiting": {"host": host}})
             time.sleep(min(pause, seconds_left))
 
-    posix = not compat.has_windows_shell(connection) and "terraform" in output
+    posix = not internals.has_windows_shell(connection) and "terraform" in output
     route = route_of_probe(lines)
     if posix and route is None:
         route = relay.start(connection, host)
@@ -138,7 +138,7 @@ def _is_worth_a_wait(connection: Any, error: Exception) -> bool:
     if login_errors.is_silence(message):
         return True
     # A plugin that we have not read could be reporting a refused password in words of its own.
-    if compat.builtin_name(connection) is None and logins.login_of(connection):
+    if internals.builtin_name(connection) is None and logins.login_of(connection):
         return False
     # Any other kind of error comes from the controller, as when a library is missing.
     return isinstance(error, AnsibleConnectionFailure)

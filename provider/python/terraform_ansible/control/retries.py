@@ -5,28 +5,26 @@ Every attempt would give the same result, so `until` would only sleep through al
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible import context
 
-from terraform_ansible import compat, fork
 from terraform_ansible.report import dataflow, tasks
+from terraform_ansible.seam import fork, methods, views, wrapping
 
 
 def install() -> None:
-    compat.CREATE_ACTION.wrap(_extend_new_action)
+    methods.CREATE_ACTION.after(_extend_new_action)
 
 
-def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
-    task = compat.task_of(action)
+def _extend_new_action(action: views.Action) -> None:
+    task = action._task
     if not (task.until or task.retries) or not fork.assignment() or dataflow.is_inside_an_action():
         return
-    compat.wrap(action, "run", functools.partial(_run_once_if_made_up, task))
-    if _reads_made_up_result(task, compat.templar_of(action).available_variables):
+    wrapping.around_run(action, _run_once_if_made_up)
+    if _reads_made_up_result(task, action._templar.available_variables):
         # With no retry at all, Ansible would not evaluate the condition.
         task.retries, task.delay = 1, 0
 
@@ -42,8 +40,9 @@ def _reads_made_up_result(task: Any, variables: Mapping[str, Any]) -> bool:
     )
 
 
-def _run_once_if_made_up(task: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
-    result = run(*args, **kwargs)
+def _run_once_if_made_up(run: Callable[[], Any], action: views.Action) -> Any:
+    task = action._task
+    result = run()
     if not task.check_mode or not isinstance(result, Mapping) or result.get("failed"):
         return result
     if result.get("skipped") or result.get("changed"):

@@ -10,8 +10,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.protocol.channel import settings
+from terraform_ansible.seam import internals, methods, moments, views, wrapping
 
 # A lookup can make an inventory of its own, to which no limit applies.
 _inventory: Any = None
@@ -51,8 +51,8 @@ def install() -> None:
         _down = frozenset(left_out["down"])
     if worker := settings()["worker"]:
         _elsewhere = frozenset(worker["elsewhere"])
-    compat.GET_HOSTS.wrap(_get_hosts)
-    hooks.playbook_loaded.append(_remember_inventory)
+    methods.GET_HOSTS.around(_get_hosts)
+    moments.playbook_loaded.add(_remember_inventory)
 
 
 def has_bystanders() -> bool:
@@ -130,23 +130,20 @@ def _is_in_scope(host: str) -> bool:
 
 def _remember_inventory(playbook: Any) -> None:
     global _inventory
-    _inventory = compat.inventory_of(playbook.get_plays()[0])
+    _inventory = internals.inventory_of(playbook.get_plays()[0])
 
 
 def _get_hosts(
-    original: Any,
-    inventory: Any,
-    pattern: Any = "all",
-    ignore_limits: bool = False,
-    *args: Any,
-    **kwargs: Any,
-) -> Any:
-    """The arguments have Ansible's names, since its callers give them by keyword."""
+    original: wrapping.Call[list[views.Host]],
+    inventory: views.Inventory,
+    pattern: Any,
+    ignore_limits: bool,
+) -> list[views.Host]:
     first = pattern[0] if isinstance(pattern, list) and pattern else pattern
     if isinstance(first, str) and first in _hosts_by_alias:
         return list(_hosts_by_alias[first])
 
-    hosts = original(inventory, pattern, ignore_limits, *args, **kwargs)
+    hosts = original()
     leaves_out_none = _only is None and not _excluded and not _elsewhere
     if ignore_limits or inventory is not _inventory or leaves_out_none or not _applies_scope:
         return hosts

@@ -11,18 +11,19 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from terraform_ansible import compat
 from terraform_ansible.control import reach, ssh
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.record import hazards
+from terraform_ansible.seam import methods, views
+from terraform_ansible.seam.names import RSYNC_SSH_ARGUMENT
 
 # `rsync` takes `[user@]machine:path` for a remote path, with brackets around an IPv6 address.
 _REMOTE_PATH = re.compile(r"\[(?:[^]]*@)?([^]]+)\]:|(?:[^/:]*@)?([^/:]+):(?!//)")
 
 
 def install() -> None:
-    compat.CREATE_ACTION.wrap(_remember_connection)
-    compat.ADD_INTERNAL_ARGUMENTS.wrap(_check_key_first)
+    methods.CREATE_ACTION.after(_remember_connection)
+    methods.ADD_INTERNAL_ARGUMENTS.after(_check_key_first)
 
 
 def remote_machine(path: str) -> str | None:
@@ -30,23 +31,15 @@ def remote_machine(path: str) -> str | None:
     return match and (match[1] or match[2])
 
 
-def _remember_connection(original: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    original(action, *args, **kwargs)
-    action.terraform_connection = compat.connection_of(action)
+def _remember_connection(action: views.Action) -> None:
+    action.terraform_connection = action._connection
 
 
 def _check_key_first(
-    original: Any,
-    action: Any,
-    module_name: str,
-    module_args: Any,
-    task_vars: Any,
-    *args: Any,
-    **kwargs: Any,
+    action: views.Action, module_name: str, module_args: dict[str, Any], task_vars: views.Variables
 ) -> None:
-    original(action, module_name, module_args, task_vars, *args, **kwargs)
     given = action.terraform_connection
-    used = compat.connection_of(action)
+    used = action._connection
     if used is not given and ssh.is_openssh(given):
         # With the wrong key this raises what any other task would.
         given.exec_command(reach.PROBE, sudoable=False)
@@ -63,11 +56,11 @@ def _add_options_to_rsync(module_args: Any, task_vars: Mapping[str, Any]) -> Non
     host = str(task_vars["inventory_hostname"])
     address = task_vars["hostvars"][host].get("ansible_host", host)
     name = host if machine == address else machine
-    users = ssh.UserOptions(module_args.get(compat.RSYNC_SSH_ARGUMENT) or "")
+    users = ssh.UserOptions(module_args.get(RSYNC_SSH_ARGUMENT) or "")
     # Unless it is told to verify, the module puts options of its own before these.
     module_args["verify_host"] = True
     first = ssh.overriding_options(name, [users], uses_own_password=False)
-    module_args[compat.RSYNC_SSH_ARGUMENT] = f"{shlex.join(first)} {users.text}"
+    module_args[RSYNC_SSH_ARGUMENT] = f"{shlex.join(first)} {users.text}"
     _refuse_replay()
 
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from terraform_ansible import compat
 from terraform_ansible.control import missing_values, scope
 from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.seam import internals, methods, task_results, views, wrapping
 
 # These hosts are taken out of Ansible's lists whenever it counts those.
 _failed: set[str] = set()
@@ -22,11 +22,11 @@ _with_own_failure: set[str] = set()
 
 
 def install() -> None:
-    compat.RUN_BATCH.wrap(_run_batch)
-    compat.PROCESS_RESULTS.wrap(_process_results)
+    methods.RUN_BATCH.around(_run_batch)
+    methods.PROCESS_RESULTS.around(_process_results)
 
 
-def _is_spared(ending: compat.Ending) -> bool:
+def _is_spared(ending: task_results.Ending) -> bool:
     if settings()["left_out"]:
         return scope.is_bystander(ending.host)
     # It ran for all the hosts, so none of them has had the task.
@@ -35,12 +35,14 @@ def _is_spared(ending: compat.Ending) -> bool:
     return ending.is_unreachable or missing_values.has_lacked_a_value(ending.host)
 
 
-def _process_results(process: Any, strategy: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
-    results = process(strategy, iterator, *args, **kwargs)
-    failed, unreachable = compat.stopped_hosts(compat.queue_manager_of(strategy))
+def _process_results(
+    process: wrapping.Call[list[Any]], strategy: views.Strategy, iterator: views.PlayIterator
+) -> list[Any]:
+    results = process()
+    failed, unreachable = internals.stopped_hosts(strategy._tqm)
     counted = []
     for result in results:
-        ending = compat.ending_of(result)
+        ending = task_results.ending_of(result)
         host = ending.host
         went_wrong = ending.has_failed or ending.is_unreachable
         if went_wrong:
@@ -55,22 +57,22 @@ def _process_results(process: Any, strategy: Any, iterator: Any, *args: Any, **k
         del failed[host]
     if counted and iterator.batch_size > 1 and scope.has_bystanders():
         # `max_fail_percentage` is a share of this number.
-        real = [name for name in compat.batch_of(strategy) if not scope.is_bystander(name)]
+        real = [name for name in strategy._hosts_cache if not scope.is_bystander(name)]
         iterator.batch_size = max(len(real), 1)
     return counted
 
 
-def _run_batch(run: Any, queue_manager: Any, play: Any) -> Any:
-    failed, unreachable = compat.stopped_hosts(queue_manager)
+def _run_batch(run: wrapping.Call[int], queue_manager: views.QueueManager, play: views.Play) -> int:
+    failed, unreachable = internals.stopped_hosts(queue_manager)
     stopped_before = {*failed, *unreachable}
     failed.update(dict.fromkeys(_failed, True))
     unreachable.update(dict.fromkeys(_unreachable, True))
-    batch = [host.name for host in compat.inventory_of(play).get_hosts(play.hosts)]
+    batch = [host.name for host in internals.inventory_of(play).get_hosts(play.hosts)]
     try:
-        status = run(queue_manager, play)
+        status = run()
     finally:
         # Ansible has replaced its list of failed hosts.
-        failed, unreachable = compat.stopped_hosts(queue_manager)
+        failed, unreachable = internals.stopped_hosts(queue_manager)
         _hide_spared(failed, _failed)
         _hide_spared(unreachable, _unreachable)
 

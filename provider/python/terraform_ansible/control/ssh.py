@@ -19,9 +19,9 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from terraform_ansible import compat
 from terraform_ansible.control import bastion
 from terraform_ansible.protocol.channel import settings
+from terraform_ansible.seam import methods, views, wrapping
 
 # The provider looks for these words.
 NO_CLIENT = "There is no SSH client"
@@ -78,8 +78,8 @@ class UserOptions:
 
 
 def install() -> None:
-    compat.SET_CONNECTION_OPTIONS.wrap(set_options)
-    compat.CREATE_ACTION.wrap(_create_action)
+    methods.SET_CONNECTION_OPTIONS.after(set_options)
+    methods.CREATE_ACTION.after(_create_action)
 
 
 def overriding_options(host: str, users: list[UserOptions], uses_own_password: bool) -> list[str]:
@@ -119,18 +119,15 @@ def has_own_password(connection: Any) -> bool:
 
 
 def set_options(
-    original: Any,
-    connection: Any,
-    task_keys: Any = None,
-    var_options: Any = None,
-    direct: Any = None,
+    connection: views.Connection,
+    task_keys: views.Variables | None,
+    var_options: views.Variables | None,
 ) -> None:
-    original(connection, task_keys=task_keys, var_options=var_options, direct=direct)
     if not is_openssh(connection):
         return
     if not hasattr(connection, "terraform_user_options"):
         bastion.explain_failures_of(connection)
-        compat.wrap(connection, "exec_command", functools.partial(_explain_no_client, connection))
+        wrapping.wrap(connection, "exec_command", functools.partial(_explain_no_client, connection))
     # The user's options are kept, so that ours can be added again for another host.
     connection.terraform_user_options = {
         name: UserOptions(connection.get_option(name) or "", is_for_ssh=name.startswith("ssh_"))
@@ -151,13 +148,12 @@ def _explain_no_client(connection: Any, execute: Any, *args: Any, **kwargs: Any)
     raise AnsibleConnectionFailure(f"{NO_CLIENT}: `{program}` was not found.")
 
 
-def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    original(action, *args, **kwargs)
-    connection = compat.connection_of(action)
+def _create_action(action: views.Action) -> None:
+    connection = action._connection
     if not hasattr(connection, "terraform_user_options"):
         return
     # Under delegation, `inventory_hostname` still names the host that delegates.
-    if delegate := compat.task_of(action).delegate_to:
+    if delegate := action._task.delegate_to:
         _add_options(connection, str(delegate))
     if not has_own_password(connection):
         os.environ.update(settings()["ssh"]["password_environment"])

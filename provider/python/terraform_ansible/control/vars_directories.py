@@ -10,18 +10,18 @@ from ansible.plugins.loader import vars_loader
 from ansible.utils.display import Display
 from ansible.utils.vars import combine_vars
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.protocol.channel import settings
+from terraform_ansible.seam import methods, moments, views, wrapping
 
 
 def install() -> None:
-    hooks.playbook_loaded.append(_warn_of_unused_variables)
+    moments.playbook_loaded.add(_warn_of_unused_variables)
     if settings()["vars_directories"]:
-        compat.READ_INVENTORY_VARIABLES.wrap(_add_variables)
+        methods.READ_INVENTORY_VARIABLES.around(_add_variables)
 
 
-def _add_variables(read: Any, loader: Any, sources: Any, entities: Any, stage: Any) -> Any:
-    variables = read(loader, sources, entities, stage)
+def _add_variables(read: wrapping.Call[Any], loader: views.DataLoader, entities: Any) -> Any:
+    variables = read()
     plugin = vars_loader.get("ansible.builtin.host_group_vars")
     for folder in settings()["vars_directories"]:
         variables = combine_vars(variables, plugin.get_vars(loader, folder, entities))

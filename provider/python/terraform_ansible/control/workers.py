@@ -10,11 +10,11 @@ import os
 import sys
 from typing import Any
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.control import missing_values, scope
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.protocol.settings import WorkerSettings
 from terraform_ansible.report import other_hosts, survey, tasks
+from terraform_ansible.seam import fork, internals, methods, moments, views
 
 # No task sets these, so a template may well ask whether the inventory does.
 _CONNECTION_VARIABLES = ("ansible_host", "ansible_port", "ansible_user", "ansible_connection")
@@ -29,14 +29,13 @@ _absent_peer: str | None = None
 
 
 def install() -> None:
-    hooks.playbook_loaded.append(_remember_groups)
-    hooks.playbook_loaded.append(_exit_on_other_inventory)
-    hooks.before_batch.append(_find_absent_peer)
-    # This reason is more telling than the one for a host that is just left out.
-    hooks.value_read.insert(0, _check_value)
-    hooks.play_hosts_read.insert(0, _check_play_hosts)
-    hooks.group_read.append(_check_group)
-    compat.CREATE_ACTION.wrap(_check_action)
+    moments.playbook_loaded.add(_remember_groups)
+    moments.playbook_loaded.add(_exit_on_other_inventory)
+    moments.before_batch.add(_find_absent_peer)
+    moments.value_read.add(_check_value)
+    moments.play_hosts_read.add(_check_play_hosts)
+    moments.group_read.add(_check_group)
+    methods.CREATE_ACTION.after(_check_action)
 
 
 def _own() -> WorkerSettings:
@@ -47,7 +46,7 @@ def _own() -> WorkerSettings:
 
 def _remember_groups(playbook: Any) -> None:
     global _inventory
-    _inventory = compat.inventory_of(playbook.get_plays()[0])
+    _inventory = internals.inventory_of(playbook.get_plays()[0])
     _first_sizes.update((name, len(group.get_hosts())) for name, group in _inventory.groups.items())
 
 
@@ -88,11 +87,10 @@ def _check_group(name: str) -> None:
         missing_values.refuse(what, _ADVICE)
 
 
-def _check_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
+def _check_action(action: views.Action) -> None:
     if not fork.assignment():
         return
-    task = compat.task_of(action)
+    task = action._task
     delegate = other_hosts.delegate_of(task)
     if delegate in _own()["pinned_elsewhere"]:
         # In this worker's network, its address could be another machine's.

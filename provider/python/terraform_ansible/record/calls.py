@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from terraform_ansible import compat, fork, login_output
+from terraform_ansible import login_output
 from terraform_ansible.control import ssh
 from terraform_ansible.host import fingerprint
 from terraform_ansible.protocol.channel import emit
@@ -25,31 +25,25 @@ from terraform_ansible.record import bundle, hazards, places, real_calls, templa
 from terraform_ansible.record.hazards import NotReplayableError
 from terraform_ansible.resident import payload
 from terraform_ansible.resident.launch import RANDOM_MARKER
+from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
 _withheld_calls: list[Call] | None = None
 
 
 def install() -> None:
-    compat.EXECUTE_COMMAND.wrap(_execute_and_report)
-    compat.MAKE_TEMPORARY_FOLDER.wrap(_make_temporary_folder)
-    compat.REMOVE_TEMPORARY_FOLDER.wrap(_remove_temporary_folder)
-    compat.TRANSFER_FILE.wrap(_transfer_file)
+    methods.EXECUTE_COMMAND.around(_execute_and_report)
+    methods.MAKE_TEMPORARY_FOLDER.around(_make_temporary_folder)
+    methods.REMOVE_TEMPORARY_FOLDER.around(_remove_temporary_folder)
+    methods.TRANSFER_FILE.before(_transfer_file)
 
 
 def _execute_and_report(
-    original: Any,
-    action: Any,
-    cmd: str,
-    sudoable: bool = True,
-    in_data: Any = None,
-    *args: Any,
-    **kwargs: Any,
-) -> Any:
-    """The arguments have Ansible's names, since its callers give them by keyword."""
+    original: wrapping.Call[views.CommandResult], action: views.Action, cmd: str, in_data: Any
+) -> views.CommandResult:
     is_marked = _ignores_login_output(action, in_data)
     command = login_output.marked(cmd) if is_marked else cmd
     with fork.collect_command_lines() as command_lines:
-        result = original(action, command, sudoable, in_data, *args, **kwargs)
+        result = original(cmd=command)
     with hazards.instead_of_errors():
         _report(_describe_call(action, command_lines[-1], _module_in(in_data), in_data, result))
     if is_marked:
@@ -60,20 +54,20 @@ def _execute_and_report(
 
 def _ignores_login_output(action: Any, stdin: Any) -> bool:
     """Whether this is a shell command of Ansible's own, whose output no task gets to see."""
-    connection = compat.connection_of(action)
+    connection = action._connection
     return (
-        compat.builtin_name(action) not in (None, "raw", "script")
+        internals.builtin_name(action) not in (None, "raw", "script")
         and not isinstance(stdin, bytes)
         and connection.allow_executable
-        and not compat.has_windows_shell(connection)
+        and not internals.has_windows_shell(connection)
     )
 
 
-def _make_temporary_folder(original: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
+def _make_temporary_folder(original: wrapping.Call[str], action: views.Action) -> str:
     """A replay makes the folder too, as that fails when a home was deleted, and then removes it."""
     with _withholding_calls() as calls:
-        path = original(action, *args, **kwargs)
-    if calls and not compat.runs_modules_on_controller(compat.connection_of(action)):
+        path = original()
+    if calls and not internals.runs_modules_on_controller(action._connection):
         calls[-1]["line"][-1] += f" && rmdir {shlex.quote(path)}"
         for call in calls:
             call["real"] = False
@@ -81,14 +75,13 @@ def _make_temporary_folder(original: Any, action: Any, *args: Any, **kwargs: Any
     return path
 
 
-def _remove_temporary_folder(original: Any, *args: Any, **kwargs: Any) -> Any:
+def _remove_temporary_folder(original: wrapping.Call[None]) -> None:
     with _withholding_calls():
-        return original(*args, **kwargs)
+        return original()
 
 
-def _transfer_file(original: Any, *args: Any, **kwargs: Any) -> Any:
+def _transfer_file() -> None:
     hazards.report("it sends a file to the host; if all modules do, turn pipelining on")
-    return original(*args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -124,7 +117,7 @@ def _module_in(stdin: Any) -> Module | None:
 def _describe_call(
     action: Any, line: list[str], module: Module | None, stdin: Any, result: Any
 ) -> Call:
-    connection = compat.connection_of(action)
+    connection = action._connection
     if ssh.is_openssh(connection) and ssh.has_own_password(connection):
         raise NotReplayableError("`ansible_password` is set; use `ssh.password` in its place")
     assignment = fork.required_assignment()
@@ -132,14 +125,14 @@ def _describe_call(
     templates.examine_text(line[-1])
     if connection.transport == "local":
         places.bind("user")
-    is_real = not compat.task_of(action).check_mode
+    is_real = not action._task.check_mode
     folder = os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())
     setting = json.dumps([folder, line, None if module else repr(stdin)])
     prompt = _become_prompt(connection.become, line[-1], module)
 
     what_ran: ModuleAction | ShellAction
     if module:
-        if real_calls.can_report_change(compat.task_of(action)):
+        if real_calls.can_report_change(action._task):
             module = real_calls.with_trial(module, result["stdout"])
         what_ran = _module_action(module, result)
     else:

@@ -12,12 +12,13 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.record import plugin_calls
+from terraform_ansible.seam import wrapping
+from terraform_ansible.seam.names import MODULE_OF_MAPPING, SETTING_PREFIXES
 
 # A read passes through these modules on its way from the code that wants the value.
-_MODULES_THAT_PASS_READS_ON = {"os", "collections.abc", compat.MODULE_OF_MAPPING, compat.__name__}
+_MODULES_THAT_PASS_READS_ON = {"os", "collections.abc", MODULE_OF_MAPPING, wrapping.__name__}
 
 # These look for a program, a temporary folder or the terminal's width. No value reaches a task that
 # way, and `PATH` and `TMPDIR` often differ from one job to the next.
@@ -41,8 +42,8 @@ class _EnumeratedBytes(bytes):
 
 def install() -> None:
     # `os.environ` and `os.environb` share this class, and all their ways to read end in one method.
-    compat.wrap(type(os.environ), "__getitem__", _read_and_report)
-    compat.wrap(type(os.environ), "__iter__", _enumerate)
+    wrapping.wrap_standard(type(os.environ), "__getitem__", _read_and_report)
+    wrapping.wrap_standard(type(os.environ), "__iter__", _enumerate)
 
 
 def _enumerate(iterate: Any, environment: Any) -> Iterator[str | bytes]:
@@ -60,7 +61,7 @@ def _read_and_report(read: Any, environment: Any, name: Any) -> Any:
 
 def _report(name: str, caller: FrameType) -> None:
     # Ansible asks for hundreds of its own settings, which are all in the recording's key.
-    if name in _reported or name.startswith(compat.SETTING_PREFIXES):
+    if name in _reported or name.startswith(SETTING_PREFIXES):
         return
     while caller.f_back and caller.f_globals.get("__name__") in _MODULES_THAT_PASS_READS_ON:
         caller = caller.f_back

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from terraform_ansible import fork
 from terraform_ansible.protocol.channel import emit
+from terraform_ansible.seam import fork
 
 _reported: set[str] = set()
 

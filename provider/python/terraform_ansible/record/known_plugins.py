@@ -17,10 +17,10 @@ from typing import Any
 import ansible
 from ansible import constants
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.control.reach import ReachAction
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.record import hazards, places, plugin_calls, real_calls, volatile
+from terraform_ansible.seam import internals, methods, moments, views, wrapping
 
 _SAFE_ACTIONS = {
     "add_host", "assert", "command", "copy", "debug", "dnf", "fail", "gather_facts", "group_by",
@@ -70,16 +70,18 @@ _ANSIBLE_FOLDER = os.path.join(os.path.dirname(ansible.__file__), "")
 
 
 def install() -> None:
-    compat.LOAD_FILTER.wrap(functools.partial(load_jinja_plugin, "filter"))
-    compat.LOAD_TEST.wrap(functools.partial(load_jinja_plugin, "test"))
-    compat.LOAD_LOOKUP.wrap(_load_lookup)
-    compat.LOAD_PLUGIN_FILE.wrap(_load_file)
-    compat.CREATE_ACTION.wrap(_create_action)
-    hooks.before_batch.append(_examine_play)
+    methods.LOAD_FILTER.around(functools.partial(load_jinja_plugin, "filter"))
+    methods.LOAD_TEST.around(functools.partial(load_jinja_plugin, "test"))
+    methods.LOAD_LOOKUP.around(_load_lookup)
+    methods.LOAD_PLUGIN_FILE.around(_load_file)
+    methods.CREATE_ACTION.after(_create_action)
+    moments.before_batch.add(_examine_play)
 
 
-def load_jinja_plugin(kind: str, load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-    plugin = load(name, *args, **kwargs)
+def load_jinja_plugin(
+    kind: str, load: wrapping.Call[views.JinjaPlugin | None], name: str
+) -> views.JinjaPlugin | None:
+    plugin = load()
     if plugin is None or _comes_with_jinja(plugin):
         return plugin
     short_name = _short_name(name)
@@ -105,31 +107,30 @@ def _watched(plugin: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
-def _load_file(load: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
+def _load_file(load: wrapping.Call[Any], loader: views.PluginLoader, path: str) -> Any:
     """A plugin's file can read the clock as it loads."""
-    path = kwargs.get("path") or args[-1]
     is_for_templates = loader.type in ("filter", "test", "lookup")
     if not is_for_templates or str(path).startswith(_ANSIBLE_FOLDER):
-        return load(loader, *args, **kwargs)
+        return load()
     with plugin_calls.watching(f"the {loader.type} plugin `{os.path.basename(path)}`"):
-        return load(loader, *args, **kwargs)
+        return load()
 
 
 def _wrap_once(plugin: Any, wrap: Callable[[Any], Callable[..., Any]]) -> None:
     """The loader can give the same plugin many times."""
     if not hasattr(plugin, "terraform_wrapped"):
         plugin.terraform_wrapped = True
-        compat.set_function_of_jinja_plugin(plugin, wrap(compat.function_of_jinja_plugin(plugin)))
+        plugin._function = wrap(plugin._function)
 
 
 def _is_part_of_ansible(plugin: Any) -> bool:
-    return compat.file_of_jinja_plugin(plugin).startswith(_ANSIBLE_FOLDER)
+    return internals.file_of_jinja_plugin(plugin).startswith(_ANSIBLE_FOLDER)
 
 
 def _comes_with_jinja(plugin: Any) -> bool:
-    if compat.file_of_jinja_plugin(plugin):
+    if internals.file_of_jinja_plugin(plugin):
         return False
-    module = str(getattr(compat.function_of_jinja_plugin(plugin), "__module__", ""))
+    module = str(getattr(plugin._function, "__module__", ""))
     return module.partition(".")[0] in _JINJA_PACKAGES
 
 
@@ -154,11 +155,13 @@ def _is_given(argument: _Argument, args: tuple[Any, ...], kwargs: dict[str, Any]
     return value not in (None, "")
 
 
-def _load_lookup(load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-    plugin = load(name, *args, **kwargs)
-    if plugin is None or kwargs.get("class_only"):
+def _load_lookup(load: wrapping.Call[Any], name: str) -> Any:
+    plugin = load()
+    if plugin is None or load.kwargs.get("class_only"):
         return plugin
-    compat.wrap(plugin, "run", functools.partial(_run_lookup, name, compat.builtin_name(plugin)))
+    wrapping.wrap(
+        plugin, "run", functools.partial(_run_lookup, name, internals.builtin_name(plugin))
+    )
     return plugin
 
 
@@ -206,19 +209,18 @@ def _note_arguments_of_lookup(arguments: list[Any], found: Any) -> None:
     places.note_all_in(arguments)
 
 
-def _create_action(original: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    original(action, *args, **kwargs)
+def _create_action(action: views.Action) -> None:
     with hazards.instead_of_errors():
         _examine_action(action)
-        _examine_connection(compat.connection_of(action))
+        _examine_connection(action._connection)
 
 
 def _examine_action(action: Any) -> None:
     if isinstance(action, ReachAction):
         # The check after an apply has this for its locks, which no replay takes.
         return
-    name = compat.builtin_name(action)
-    task = compat.task_of(action)
+    name = internals.builtin_name(action)
+    task = action._task
     real_calls.examine_action(name, task)
     if name in _SAFE_ACTIONS or (name in _ACTIONS_SAFE_IN_CHECK_MODE and task.check_mode):
         return
@@ -226,8 +228,8 @@ def _examine_action(action: Any) -> None:
 
 
 def _examine_connection(connection: Any) -> None:
-    name = compat.builtin_name(connection) or connection.transport
-    if name not in _SAFE_CONNECTIONS or compat.has_windows_shell(connection):
+    name = internals.builtin_name(connection) or connection.transport
+    if name not in _SAFE_CONNECTIONS or internals.has_windows_shell(connection):
         hazards.report(f"the connection `{name}` is not one of ssh, local and docker")
 
 

@@ -11,9 +11,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import Place
+from terraform_ansible.seam import internals
 
 _PATH_VARIABLES = {
     "ansible_config_file", "ansible_inventory_sources", "ansible_parent_role_paths",
@@ -90,7 +90,7 @@ def _texts_in(value: Any) -> Iterable[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, (dict, list, tuple)):
-        for each in compat.stored_values(value):
+        for each in internals.stored_values(value):
             yield from _texts_in(each)
 
 

@@ -17,11 +17,11 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.protocol.events import Place
 from terraform_ansible.record import hazards, places
 from terraform_ansible.report import local_inputs
+from terraform_ansible.seam import internals
 
 _CLOCK = "reads the clock"
 _RANDOMNESS = "uses randomness"
@@ -180,7 +180,7 @@ def _examine_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _caller_of_wrapper(frame: FrameType) -> FrameType | None:
-    """`compat.wrap` puts one more frame between a wrapper and its caller."""
+    """`wrapping.wrap` puts one more frame between a wrapper and its caller."""
     return frame.f_back and frame.f_back.f_back
 
 
@@ -200,7 +200,7 @@ def _acts_for_plugin(frame: FrameType | None) -> bool:
         if str(frame.f_globals.get("__name__")).partition(".")[0] in _MODULES_WITH_NO_EFFECT:
             return False
         frame = frame.f_back
-    if frame is None or compat.serves_plugins(frame.f_code.co_filename):
+    if frame is None or internals.serves_plugins(frame.f_code.co_filename):
         return False
     if frame.f_code.co_filename.startswith(str(RUN_FOLDER)):
         return frame.f_code is _call_plugin.__code__

@@ -7,18 +7,18 @@ import sys
 import ansible.release
 import jinja2
 
-from terraform_ansible import hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.record import (
     bundle,
     calls,
     environment,
     hazards,
+    host_lists,
     known_plugins,
     plugin_calls,
     templates,
-    ties,
 )
+from terraform_ansible.seam import moments
 
 
 def install() -> None:
@@ -26,9 +26,9 @@ def install() -> None:
     plugin_calls.install()
     environment.install()
     templates.install()
-    ties.install()
+    host_lists.install()
     calls.install()
-    hooks.before_stats.append(_finish)
+    moments.before_stats.add(_finish)
 
 
 def _finish() -> None:

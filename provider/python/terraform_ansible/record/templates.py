@@ -12,10 +12,10 @@ from typing import Any
 from ansible import constants
 from jinja2 import nodes
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.record import hazards, places, volatile
 from terraform_ansible.report import local_inputs
+from terraform_ansible.seam import fork, internals, methods, moments, wrapping
 
 # The other globals of Jinja and of Ansible depend only on their arguments, or load a lookup.
 _UNREPEATABLE_FUNCTIONS = {"now", "lipsum"}
@@ -31,18 +31,18 @@ _COMPARE = "terraform_compared"
 
 
 def install() -> None:
-    hooks.variable_read.append(_note_name)
+    moments.variable_read.add(_note_name)
     local_inputs.on_scratch_read.append(_examine_scratch_read)
-    compat.RESOLVE_VARIABLE.wrap(_resolve)
-    compat.GET_ITEM.wrap(_get)
-    compat.GET_ATTRIBUTE.wrap(_get)
-    compat.FIND_JINJA_PLUGIN.wrap(_find_plugin)
-    compat.CALL_FUNCTION.wrap(_call)
+    methods.RESOLVE_VARIABLE.around(_resolve)
+    methods.GET_ITEM.before(_get)
+    methods.GET_ATTRIBUTE.before(_get)
+    methods.FIND_JINJA_PLUGIN.around(_find_plugin)
+    methods.CALL_FUNCTION.around(_call)
     # Jinja compiles comparisons and slices to Python's own operators.
-    compat.add_to_template_environments(_COMPARE, _compared)
-    compat.COMPILE_COMPARISON.wrap(_compile_comparison)
-    compat.COMPILE_SUBSCRIPT.wrap(_compile_subscript)
-    compat.COMPILE_NODE.wrap(_compile_node)
+    internals.add_to_template_environments(_COMPARE, _compared)
+    methods.COMPILE_COMPARISON.around(_compile_comparison)
+    methods.COMPILE_SUBSCRIPT.around(_compile_subscript)
+    methods.COMPILE_NODE.around(_compile_node)
 
 
 def examine_text(text: str) -> None:
@@ -53,7 +53,7 @@ def examine_text(text: str) -> None:
 
 def examine_module_parameters(parameters: str) -> None:
     for name, value in json.loads(parameters)["ANSIBLE_MODULE_ARGS"].items():
-        if not compat.is_internal_argument(name):
+        if not internals.is_internal_argument(name):
             examine_text(json.dumps(value, ensure_ascii=False))
 
 
@@ -66,8 +66,8 @@ def _note_name(name: str) -> None:
         hazards.report("`ansible_managed` holds a time")
 
 
-def _resolve(resolve: Any, context: Any, key: str) -> Any:
-    value = resolve(context, key)
+def _resolve(resolve: wrapping.Call[Any], context: Any, key: str) -> Any:
+    value = resolve()
     # A variable of the user's can have the same name.
     if key in _UNREPEATABLE_FUNCTIONS and callable(value):
         hazards.report(f"the function `{key}` can give another answer each time")
@@ -75,14 +75,14 @@ def _resolve(resolve: Any, context: Any, key: str) -> Any:
     return value
 
 
-def _get(get: Any, environment: Any, container: Any, key: Any) -> Any:
+def _get(container: Any, key: Any) -> None:
     volatile.note_key(container, key)
     places.note_use(container)
-    return get(environment, container, key)
 
 
-def _call(call: Any, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    result = call(context, function, *args, **kwargs)
+def _call(call: wrapping.Call[Any], function: Any) -> Any:
+    result = call()
+    args = call.args[2:]
     owner = getattr(function, "__self__", None)
     if isinstance(owner, (dict, str)):
         volatile.note_method(owner, function.__name__, args, result)
@@ -90,9 +90,9 @@ def _call(call: Any, context: Any, function: Any, /, *args: Any, **kwargs: Any) 
     return result
 
 
-def _find_plugin(find: Any, plugins: Any, name: str) -> Any:
+def _find_plugin(find: wrapping.Call[Any], name: str) -> Any:
     """This gives each filter and each test."""
-    function = find(plugins, name)
+    function = find()
     short_name = name.rpartition(".")[2]
     return function if short_name in _FILTERS_THAT_CHOOSE else _observed(function, short_name)
 
@@ -116,26 +116,26 @@ def _compared(value: Any, is_against_a_constant: bool) -> Any:
     return value
 
 
-def _compile_comparison(visit: Any, generator: Any, node: Any, frame: Any, **kwargs: Any) -> None:
+def _compile_comparison(visit: wrapping.Call[None], node: Any) -> None:
     operands = [node.expr, *(operation.expr for operation in node.ops)]
     has_constant = any(isinstance(operand, nodes.Const) for operand in operands)
     for operand in operands:
         vars(operand)[_COMPARE] = has_constant
-    visit(generator, node, frame, **kwargs)
+    visit()
 
 
-def _compile_subscript(visit: Any, generator: Any, node: Any, frame: Any, **kwargs: Any) -> None:
+def _compile_subscript(visit: wrapping.Call[None], node: Any) -> None:
     if isinstance(node.arg, nodes.Slice):
         vars(node.node)[_COMPARE] = True
-    visit(generator, node, frame, **kwargs)
+    visit()
 
 
-def _compile_node(visit: Any, generator: Any, node: Any, *args: Any, **kwargs: Any) -> None:
+def _compile_node(visit: wrapping.Call[Any], generator: Any, node: Any) -> Any:
     """A node that was marked as an operand gets a call around it."""
     is_against_a_constant = vars(node).pop(_COMPARE, None)
     if is_against_a_constant is not None:
         generator.write(f"environment.{_COMPARE}(")
-    visit(generator, node, *args, **kwargs)
+    visit()
     if is_against_a_constant is not None:
         generator.write(f", {is_against_a_constant})")
 

@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from terraform_ansible import compat, fork
 from terraform_ansible.host.fingerprint import VOLATILE_KEYS, VOLATILE_TABLES
 from terraform_ansible.protocol.channel import emit
+from terraform_ansible.seam import fork, internals
 
 _KEYS = {key for keys in VOLATILE_KEYS.values() for key in keys}
 
@@ -137,7 +137,7 @@ def _held_by(value: Any) -> Iterator[str]:
             yield from _EVERYTHING
         elif isinstance(each, (dict, list, tuple)):
             yield from _own_keys(each) if isinstance(each, dict) else ()
-            pending.extend(compat.stored_values(each))
+            pending.extend(internals.stored_values(each))
 
 
 def _report(keys: Iterable[str]) -> None:

@@ -13,7 +13,6 @@ from typing import Any, ParamSpec
 from ansible.playbook.handler import Handler
 from ansible.plugins.callback import CallbackBase
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import ItemResult, Status, Tally, TaskResult
 from terraform_ansible.report import (
@@ -25,14 +24,15 @@ from terraform_ansible.report import (
     structure,
     tasks,
 )
+from terraform_ansible.seam import fork, internals, methods, moments, task_results, views, wrapping
 
 Parameters = ParamSpec("Parameters")
 
 
 def install() -> None:
     """Reports what only a fork can see. Ansible loads the callback itself, from `plugins`."""
-    compat.RUN_ACTION.wrap(_report_no_log_action)
-    compat.LOAD_LOOKUP.wrap(_report_lookup)
+    methods.RUN_ACTION.before(_report_no_log_action)
+    methods.LOAD_LOOKUP.around(_report_lookup)
 
 
 def reports_failure(method: Callable[Parameters, None]) -> Callable[Parameters, None]:
@@ -68,14 +68,13 @@ class EventCallback(CallbackBase):
 
     @reports_failure
     def v2_playbook_on_start(self, playbook: Any) -> None:
-        for on_loaded in hooks.playbook_loaded:
-            on_loaded(playbook)
+        moments.playbook_loaded(playbook)
 
-        compat.COUNT_RESULT.wrap(self._note_prologue_count)
+        methods.COUNT_RESULT.after(self._note_prologue_count)
         plays = playbook.get_plays()
-        emit({"inventory": inventory.describe(compat.inventory_of(plays[0]))})
-        self._user_play_ids = [compat.id_of(play) for play in plays]
-        user_plays = [hooks.PlayWithHosts(play, inventory.hosts_of(play)) for play in plays]
+        emit({"inventory": inventory.describe(internals.inventory_of(plays[0]))})
+        self._user_play_ids = [play._uuid for play in plays]
+        user_plays = [moments.PlayWithHosts(play, inventory.hosts_of(play)) for play in plays]
         for each in user_plays:
             emit(
                 {"play": {"pattern": inventory.pattern_of(each.play), "hosts": _names(each.hosts)}}
@@ -83,23 +82,21 @@ class EventCallback(CallbackBase):
             for role in each.play.get_roles():
                 local_inputs.report_role(role)
 
-        for on_reported in hooks.plays_reported:
-            on_reported(playbook, user_plays)
+        moments.plays_reported(playbook, user_plays)
 
     @reports_failure
     def v2_playbook_on_play_start(self, play: Any) -> None:
-        self._in_prologue = compat.id_of(play) not in self._user_play_ids
+        self._in_prologue = play._uuid not in self._user_play_ids
         if self._in_prologue:
             return
-        for hook in hooks.before_batch:
-            hook(play)
+        moments.before_batch(play)
 
-        index = self._user_play_ids.index(compat.id_of(play))
-        batch_hosts = _names(compat.inventory_of(play).get_hosts(play.hosts))
+        index = self._user_play_ids.index(play._uuid)
+        batch_hosts = _names(internals.inventory_of(play).get_hosts(play.hosts))
         # Repeating them for each batch would be quadratic under `serial: 1`.
-        is_first_batch = compat.id_of(play) not in self._started_play_ids
+        is_first_batch = play._uuid not in self._started_play_ids
         play_hosts = _names(inventory.hosts_of(play)) if is_first_batch else []
-        self._started_play_ids.add(compat.id_of(play))
+        self._started_play_ids.add(play._uuid)
         emit({"batch": {"play": index, "hosts": batch_hosts, "play_hosts": play_hosts}})
         local_inputs.report_handler_files(play)
         self._play = play
@@ -116,10 +113,10 @@ class EventCallback(CallbackBase):
 
     @reports_failure
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
-        fork.assign(host.name, compat.id_of(task))
+        fork.assign(host.name, task._uuid)
         if not self._in_prologue:
             self._report_task(task)
-            emit({"start": {"host": host.name, "task": compat.id_of(task), "at": time.time()}})
+            emit({"start": {"host": host.name, "task": task._uuid, "at": time.time()}})
 
     @reports_failure
     def v2_runner_item_on_ok(self, result: Any) -> None:
@@ -151,15 +148,13 @@ class EventCallback(CallbackBase):
 
     @reports_failure
     def v2_playbook_on_stats(self, stats: Any) -> None:
-        for hook in hooks.before_stats:
-            hook()
+        moments.before_stats()
         tallies = {host: self._tally(host, stats.summarize(host)) for host in stats.processed}
         # JSON has no infinity and no NaN, so those become text.
         published = json.dumps(stats.custom, default=str, skipkeys=True)
         emit({"stats": {"hosts": tallies, "published": json.loads(published, parse_constant=str)}})
 
-    def _note_prologue_count(self, increment: Any, stats: Any, what: str, host: str) -> None:
-        increment(stats, what, host)
+    def _note_prologue_count(self, what: str, host: str) -> None:
         if self._in_prologue:
             self._prologue_counts[what, host] += 1
 
@@ -187,38 +182,39 @@ class EventCallback(CallbackBase):
                 self._describe(task)
 
     def _describe(self, task: Any) -> None:
-        if compat.id_of(task) in self._reported_task_ids:
+        if task._uuid in self._reported_task_ids:
             return
-        self._reported_task_ids.add(compat.id_of(task))
+        self._reported_task_ids.add(task._uuid)
         emit({"task": tasks.describe(task, labels.is_probe(task))})
-        if role := compat.role_of(task):
+        if role := task._role:
             local_inputs.report_role(role)
         for block in structure.blocks_with_rescue(task):
-            if compat.id_of(block) not in self._reported_block_ids:
-                self._reported_block_ids.add(compat.id_of(block))
+            if block._uuid not in self._reported_block_ids:
+                self._reported_block_ids.add(block._uuid)
                 self._describe_all([*block.block, *block.rescue])
 
-    def _keep_item_result(self, status: Status, result: compat.Result) -> None:
-        assignment = fork.Assignment(result.host, compat.id_of(result.task))
+    def _keep_item_result(self, status: Status, result: task_results.Result) -> None:
+        assignment = fork.Assignment(result.host, result.task._uuid)
         item_result = results.describe(_final(status, result), result.task, result.values)
         self._item_results.setdefault(assignment, []).append(item_result)
 
-    def _report_result(self, status: Status, result: compat.Result, ignored: bool = False) -> None:
+    def _report_result(
+        self, status: Status, result: task_results.Result, ignored: bool = False
+    ) -> None:
         task = result.task
         whole = results.describe(_final(status, result), task, result.values)
         if self._in_prologue:
-            for hook in hooks.prologue_result:
-                hook(result, whole)
+            moments.prologue_result(result, whole)
             return
 
         self._report_task(task)
-        items = self._item_results.pop(fork.Assignment(result.host, compat.id_of(task)), [])
+        items = self._item_results.pop(fork.Assignment(result.host, task._uuid), [])
         # A loop can fail or change as a whole though no item did.
         if not any(item["status"] == whole["status"] for item in items):
             items.append(whole)
         described: TaskResult = {
             "host": result.host,
-            "task": compat.id_of(task),
+            "task": task._uuid,
             "at": time.time(),
             "status": whole["status"],
             "steps": items,
@@ -227,19 +223,18 @@ class EventCallback(CallbackBase):
             "delegated": bool(task.delegate_to),
         }
         emit({"result": described})
-        for on_ended in hooks.task_ended:
-            on_ended(task, described)
+        moments.task_ended(task, described)
 
 
-def _unpack(result: Any) -> compat.Result:
-    return compat.unpack_result(result, real_paths.choose)
+def _unpack(result: Any) -> task_results.Result:
+    return task_results.unpack_result(result, real_paths.choose)
 
 
 def _names(hosts: list[Any]) -> list[str]:
     return [host.name for host in hosts]
 
 
-def _final(status: Status, result: compat.Result) -> Status:
+def _final(status: Status, result: task_results.Result) -> Status:
     """`status` is what the callback's name says, which is the same for a change as for none."""
     if result.is_unreachable:
         return "unreachable"
@@ -248,15 +243,14 @@ def _final(status: Status, result: compat.Result) -> Status:
     return status
 
 
-def _report_no_log_action(run: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
+def _report_no_log_action(action: views.Action) -> None:
     """`no_log` makes a skip by `when` look like a skip by check mode. Only the second gets here."""
     assignment = fork.assignment()
-    if assignment and compat.task_of(action).no_log:
+    if assignment and action._task.no_log:
         emit({"acted": {"host": assignment.host, "task": assignment.task}})
-    return run(action, *args, **kwargs)
 
 
-def _report_lookup(load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-    if not kwargs.get("class_only"):
+def _report_lookup(load: wrapping.Call[Any], name: str) -> Any:
+    if not load.kwargs.get("class_only"):
         emit({"lookup": {"name": name, "task": fork.task_id()}})
-    return load(name, *args, **kwargs)
+    return load()

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
-from terraform_ansible import compat, fork, login_output
+from terraform_ansible import login_output
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import dataflow, diffs, objects, results, tasks
+from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
 _TEMPLATE = re.compile(r"\{\{.*?\}\}", re.S)
 
@@ -18,21 +20,20 @@ _LOOKUP = re.compile(r"\b(lookup|query|q)\s*\(")
 
 
 def install() -> None:
-    compat.CREATE_ACTION.wrap(_extend_new_action)
+    methods.CREATE_ACTION.after(_extend_new_action)
 
 
-def _extend_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
+def _extend_new_action(action: views.Action) -> None:
     # An action that another one runs gives no result of its own.
     if fork.assignment() and not dataflow.is_inside_an_action():
-        compat.wrap(action, "run", functools.partial(_run_and_describe, action))
+        wrapping.around_run(action, _run_and_describe)
 
 
-def _run_and_describe(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
-    task = compat.task_of(action)
+def _run_and_describe(run: Callable[[], Any], action: views.Action) -> Any:
+    task = action._task
     # An action can take arguments out.
     arguments = dict(task.args)
-    result = run(*args, **kwargs)
+    result = run()
     if not isinstance(result, dict) or not result.get("changed") or task.no_log:
         return result
     # The change is reported all the same.
@@ -48,12 +49,12 @@ def _run_and_describe(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _title(action: Any, result: dict[str, Any]) -> str | None:
     """The task's name with its templates filled in, as far as their values may be shown."""
-    task = compat.task_of(action)
+    task = action._task
     written = tasks.written_name(task)
     if not _TEMPLATE.search(written) or _LOOKUP.search(written):
         return None
     with dataflow.unobserved():
-        filled = str(compat.templar_of(action).template(task.get_ds()["name"]))
+        filled = str(action._templar.template(task.get_ds()["name"]))
     literals = _TEMPLATE.split(written)
     match = re.fullmatch("(.*?)".join(map(re.escape, literals)), filled, re.S)
     if match is None:
@@ -68,13 +69,13 @@ def _title(action: Any, result: dict[str, Any]) -> str | None:
 
 
 def _has_posix_shell(action: Any) -> bool:
-    connection = compat.connection_of(action)
+    connection = action._connection
     return not (
-        compat.has_windows_shell(connection) or compat.runs_modules_on_controller(connection)
+        internals.has_windows_shell(connection) or internals.runs_modules_on_controller(connection)
     )
 
 
 def _ask(action: Any, script: str) -> str:
-    output = compat.run_on_host(action, login_output.marked(script))["stdout"]
+    output = internals.run_on_host(action, login_output.marked(script))["stdout"]
     _, answer = login_output.split(output)
     return "\n".join(answer.strip().splitlines())

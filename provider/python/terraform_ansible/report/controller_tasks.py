@@ -9,15 +9,15 @@ import functools
 import glob
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible import constants, context
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.report import dataflow, local_inputs, rsync_filter, tasks
+from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
 
 # A task with one of these makes all of `dest`. Without one, `dest` is another word for `path`.
 _ARGUMENTS_WITH_CONTENT = ("src", "content", "url", "path")
@@ -26,28 +26,27 @@ _inventory: Any = None
 
 
 def install() -> None:
-    hooks.playbook_loaded.append(_remember_inventory)
-    compat.CREATE_ACTION.wrap(_observe_new_action)
-    compat.ADD_INTERNAL_ARGUMENTS.wrap(_report_source_of_rsync)
+    moments.playbook_loaded.add(_remember_inventory)
+    methods.CREATE_ACTION.after(_observe_new_action)
+    methods.ADD_INTERNAL_ARGUMENTS.after(_report_source_of_rsync)
 
 
 def _remember_inventory(playbook: Any) -> None:
     global _inventory
-    _inventory = compat.inventory_of(playbook.get_plays()[0])
+    _inventory = internals.inventory_of(playbook.get_plays()[0])
 
 
-def _observe_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
+def _observe_new_action(action: views.Action) -> None:
     # An action that another one runs is part of the same step.
     if fork.assignment() and not dataflow.is_inside_an_action():
-        compat.wrap(action, "run", functools.partial(_run_and_report, action))
+        wrapping.around_run(action, _run_and_report)
 
 
-def _run_and_report(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
-    task = compat.task_of(action)
+def _run_and_report(run: Callable[[], Any], action: views.Action) -> Any:
+    task = action._task
     pulls = tasks.short_action(task) == "synchronize" and task.args.get("mode") == "pull"
     if not _is_local(action) and not (pulls and not task.delegate_to):
-        return run(*args, **kwargs)
+        return run()
 
     # An action can take arguments out.
     arguments = dict(task.args)
@@ -55,12 +54,12 @@ def _run_and_report(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
     if serves_others:
         _report_sources(action, arguments)
     if task.check_mode:
-        return run(*args, **kwargs)
+        return run()
 
     named = [arguments.get(key) for key in ("dest", "path", "creates")]
     before = _existing(action, named)
     started = time.time()
-    result = run(*args, **kwargs)
+    result = run()
     if not isinstance(result, Mapping) or result.get("failed"):
         return result
 
@@ -89,7 +88,7 @@ def _run_and_report(action: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_local(action: Any) -> bool:
-    return bool(compat.connection_of(action).transport == "local")
+    return bool(action._connection.transport == "local")
 
 
 def is_errand(task: Any) -> bool:
@@ -119,10 +118,9 @@ def _report_sources(action: Any, arguments: Mapping[str, Any]) -> None:
 
 
 def _report_source_of_rsync(
-    add: Any, action: Any, module_name: str, module_args: Any, *args: Any, **kwargs: Any
+    action: views.Action, module_name: str, module_args: dict[str, Any], task_vars: views.Variables
 ) -> None:
     """By now `synchronize` has chosen the machine that runs `rsync`, and has found its source."""
-    add(action, module_name, module_args, *args, **kwargs)
     source = str(module_args.get("src"))
     is_rsync = module_name.rpartition(".")[2] == "synchronize"
     if is_rsync and _is_local(action) and os.access(source, os.F_OK):
@@ -135,8 +133,8 @@ def _report_source_of_rsync(
 
 def _absolute(action: Any, path: str) -> str:
     """A module on the controller starts in the playbook's folder."""
-    folder = os.fsdecode(getattr(compat.connection_of(action), "cwd", None) or os.getcwd())
-    chdir = os.path.expanduser(str(compat.task_of(action).args.get("chdir") or ""))
+    folder = os.fsdecode(getattr(action._connection, "cwd", None) or os.getcwd())
+    chdir = os.path.expanduser(str(action._task.args.get("chdir") or ""))
     return os.path.normpath(os.path.join(folder, chdir, os.path.expanduser(path)))
 
 

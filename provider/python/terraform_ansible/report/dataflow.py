@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import Evaluated, ExitScope
 from terraform_ansible.report import other_hosts, tasks
+from terraform_ansible.seam import fork, internals, methods, moments, task_results, views, wrapping
 
 # These keywords say how a task is shown or what follows its failure, and not what it does.
 _KEYWORDS_WITHOUT_EFFECT = ("name", "no_log", "diff", "ignore_errors", "ignore_unreachable")
@@ -56,14 +56,14 @@ _current: _Evaluation | None = None
 
 
 def install() -> None:
-    compat.RUN_TASK.wrap(_observe_task)
-    compat.RUN_META.wrap(_observe_meta)
-    compat.CREATE_ACTION.wrap(_observe_new_action)
-    compat.RESOLVE_VARIABLE.wrap(_note_variable)
-    compat.READ_HOST_VARIABLE.wrap(_note_variable)
-    compat.LOAD_LOOKUP.wrap(_observe_lookup)
-    compat.EVALUATE_TEMPLATE.wrap(_observe_template)
-    compat.ACCEPT_KEYWORD.wrap(_forget_reads_without_effect)
+    methods.RUN_TASK.around(_observe_task)
+    methods.RUN_META.around(_observe_meta)
+    methods.CREATE_ACTION.after(_observe_new_action)
+    methods.RESOLVE_VARIABLE.before(_note_variable)
+    methods.READ_HOST_VARIABLE.before(_note_variable)
+    methods.LOAD_LOOKUP.around(_observe_lookup)
+    methods.EVALUATE_TEMPLATE.around(_observe_template)
+    methods.ACCEPT_KEYWORD.before(_forget_reads_without_effect)
     other_hosts.install()
 
 
@@ -92,12 +92,12 @@ def _evaluating(task: Any) -> Iterator[_Evaluation]:
         _current = outer
 
 
-def _observe_task(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
+def _observe_task(run: wrapping.Call[Any], executor: views.TaskExecutor) -> Any:
     """This runs in the fork, and reports before the result is sent to the callback."""
     assignment = fork.required_assignment()
-    task = compat.task_of(executor)
+    task = executor._task
     with _evaluating(task) as seen:
-        result = run(executor, *args, **kwargs)
+        result = run()
     evaluated: Evaluated = {
         "host": assignment.host,
         "task": assignment.task,
@@ -109,28 +109,28 @@ def _observe_task(run: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
         "other_hosts": other_hosts.describe(),
     }
     emit({"evaluated": evaluated})
-    for hook in hooks.task_evaluated:
-        hook(task, evaluated)
+    moments.task_evaluated(task, evaluated)
     return result
 
 
 def _observe_meta(
-    run: Any, strategy: Any, task: Any, play_context: Any, iterator: Any, target_host: Any
-) -> Any:
-    """A `meta` task has no fork, and no callback unless it is skipped.
-
-    The parameters have Ansible's names, since the `free` strategy passes one by keyword.
-    """
+    run: wrapping.Call[list[Any]],
+    strategy: views.Strategy,
+    task: views.Task,
+    iterator: views.PlayIterator,
+    target_host: views.Host,
+) -> list[Any]:
+    """A `meta` task has no fork, and no callback unless it is skipped."""
     with _evaluating(task) as seen:
-        results = run(strategy, task, play_context, iterator, target_host)
-    scope = _EXIT_SCOPES.get(str(compat.free_form_argument(task)))
-    if scope and results and not compat.was_skipped(results[0]):
+        results = run()
+    scope = _EXIT_SCOPES.get(str(internals.free_form_argument(task)))
+    if scope and results and not task_results.was_skipped(results[0]):
         reads = sorted(set(seen.reads))
         emit(
             {
                 "exit": {
                     "host": target_host.name,
-                    "task": compat.id_of(task),
+                    "task": task._uuid,
                     "scope": scope,
                     "reads": reads,
                 }
@@ -139,21 +139,20 @@ def _observe_meta(
     return results
 
 
-def _observe_new_action(create: Any, action: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, *args, **kwargs)
-    compat.wrap(action, "run", _observe_action)
+def _observe_new_action(action: views.Action) -> None:
+    wrapping.around_run(action, _observe_action)
     if fork.assignment():
-        other_hosts.note_delegation(compat.task_of(action))
+        other_hosts.note_delegation(action._task)
 
 
-def _observe_action(run: Any, *args: Any, **kwargs: Any) -> Any:
+def _observe_action(run: Callable[[], Any], action: views.Action) -> Any:
     """Sees the result before `changed_when` and `no_log` have had their say."""
     seen = _current
     if seen is None:
-        return run(*args, **kwargs)
+        return run()
     seen.actions_running += 1
     try:
-        result = run(*args, **kwargs)
+        result = run()
     finally:
         seen.actions_running -= 1
     if seen.actions_running == 0 and isinstance(result, Mapping):
@@ -176,21 +175,19 @@ def _fact_names(result: Mapping[str, Any], task: Any) -> set[str]:
 
 
 def _note(name: Any) -> None:
-    for hook in hooks.variable_read:
-        hook(str(name))
+    moments.variable_read(str(name))
     if _current is not None and name not in _current.own_results:
         _current.reads.append(str(name))
 
 
-def _note_variable(resolve: Any, variables: Any, name: str) -> Any:
+def _note_variable(variables: Any, name: str) -> None:
     _note(name)
-    return resolve(variables, name)
 
 
-def _observe_lookup(load: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-    plugin = load(name, *args, **kwargs)
-    if plugin and name.rpartition(".")[2] == "vars" and not kwargs.get("class_only"):
-        compat.wrap(plugin, "run", _note_terms)
+def _observe_lookup(load: wrapping.Call[Any], name: str) -> Any:
+    plugin = load()
+    if plugin and name.rpartition(".")[2] == "vars" and not load.kwargs.get("class_only"):
+        wrapping.wrap(plugin, "run", _note_terms)
     return plugin
 
 
@@ -200,25 +197,24 @@ def _note_terms(run: Any, terms: Any, *args: Any, **kwargs: Any) -> Any:
     return run(terms, *args, **kwargs)
 
 
-def _observe_template(evaluate: Any, templar: Any, variable: Any, *args: Any, **kwargs: Any) -> Any:
+def _observe_template(evaluate: wrapping.Call[Any], templar: views.Templar, variable: Any) -> Any:
     seen = _current
     if seen is None or not isinstance(variable, str):
-        return evaluate(templar, variable, *args, **kwargs)
+        return evaluate()
     start = len(seen.reads)
     if single := _SINGLE_VARIABLE.fullmatch(variable):
         _note(single[1])
         other_hosts.note_value_in(templar.available_variables, single[1])
     try:
-        return evaluate(templar, variable, *args, **kwargs)
+        return evaluate()
     finally:
         seen.last_template = (variable, start)
 
 
-def _forget_reads_without_effect(accept: Any, owner: Any, keyword: str, *args: Any) -> Any:
+def _forget_reads_without_effect(owner: Any, keyword: str) -> None:
     """Ansible calls this straight after it has evaluated a keyword, which still has its text."""
     if _current is not None and keyword in _KEYWORDS_WITHOUT_EFFECT:
         template, start = _current.last_template
         if template is not None and template == getattr(owner, keyword):
             del _current.reads[start:]
         _current.last_template = (None, 0)
-    return accept(owner, keyword, *args)

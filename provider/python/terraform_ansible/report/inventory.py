@@ -8,8 +8,8 @@ from ansible.errors import AnsibleError
 from ansible.inventory.helpers import get_group_vars
 from ansible.template import Templar
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.events import Group, Inventory
+from terraform_ansible.seam import internals
 
 # Only these are reported, since any other variable could be a secret.
 _CONNECTION_VARIABLES = ("ansible_host", "ansible_port", "ansible_user", "ansible_connection")
@@ -38,7 +38,7 @@ def hosts_of(play: Any) -> list[Any]:
         if "{" in str(pattern):
             variables = play.get_variable_manager().get_vars(play=play)
             pattern = Templar(loader=play.get_loader(), variables=variables).template(pattern)
-        return list(compat.inventory_of(play).get_hosts(pattern, ignore_restrictions=True))
+        return list(internals.inventory_of(play).get_hosts(pattern, ignore_restrictions=True))
     except AnsibleError:
         return []
 

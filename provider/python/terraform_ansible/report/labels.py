@@ -9,7 +9,6 @@ from typing import Any
 
 from ansible import context
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import tasks
 
@@ -17,7 +16,7 @@ from terraform_ansible.report import tasks
 def names_of(task: Any) -> list[str]:
     """Returns the task's label, and for a task in a role also its name without the role."""
     name = tasks.written_name(task).strip() or _default_name(task)
-    role = compat.role_of(task)
+    role = task._role
     return [f"{role.get_name()} : {name}", name] if role else [name]
 
 

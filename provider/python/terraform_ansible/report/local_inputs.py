@@ -16,10 +16,10 @@ import ansible
 from ansible import constants
 from ansible.errors import AnsibleError
 
-from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import FileAccess, FilterRule
 from terraform_ansible.report import tasks
+from terraform_ansible.seam import fork, internals, wrapping
 
 # These get the path of each file that is read in a scratch folder, which is not reported.
 on_scratch_read: list[Callable[[str], None]] = []
@@ -63,12 +63,7 @@ def install() -> None:
     sys.addaudithook(_report_audit_event)
     # `stat` raises no audit event, yet a file that was looked for in vain matters once it exists.
     for name in ("stat", "lstat"):
-        original = getattr(os, name)
-        compat.wrap(os, name, stat_and_report)
-        # The standard library looks a function up in these sets to learn what it can do.
-        for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            if original in functions:
-                functions.add(getattr(os, name))
+        wrapping.wrap_standard(os, name, stat_and_report)
 
 
 def report(
@@ -120,7 +115,7 @@ def report(
 def report_role(role: Any) -> None:
     """All of a role counts, since a run reads only the branches that it takes."""
     for each in (role, *role.get_all_dependencies()):
-        report("role", compat.folder_of_role(each))
+        report("role", each._role_path)
 
 
 def report_handler_files(play: Any) -> None:
@@ -137,7 +132,7 @@ def report_handler_files(play: Any) -> None:
 def _file_of_handler(handler: Any, loader: Any) -> Any:
     action = tasks.short_action(handler)
     arguments = [handler.args.get(key) for key in ("src", "file", "cmd")]
-    arguments.append(compat.free_form_argument(handler))
+    arguments.append(internals.free_form_argument(handler))
     names = [name for name in arguments if isinstance(name, str) and name.strip()]
     if action not in _FOLDER_OF_ACTION or not names or "{{" in names[0]:
         return None

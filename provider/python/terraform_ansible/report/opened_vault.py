@@ -11,9 +11,9 @@ from typing import Any
 import yaml
 from ansible.errors import AnsibleError
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import OpenedVault
+from terraform_ansible.seam import moments
 
 # This is a whole vault, or one value as `encrypt_string` prints it without a name.
 _ONE_VAULT = re.compile(r"\s*(?:!vault\s*\|-?\s*)?(\$ANSIBLE_VAULT;.*)", re.S)
@@ -24,11 +24,11 @@ class _UnreadableError(Exception):
 
 
 def install() -> None:
-    hooks.playbook_loaded.append(_report)
+    moments.playbook_loaded.add(_report)
 
 
 def _report(playbook: Any) -> None:
-    vault = compat.vault_of(playbook.get_plays()[0].get_loader())
+    vault = playbook.get_plays()[0].get_loader()._vault
     written = Path(settings()["vault"] or "").read_bytes().decode("utf-8-sig")
     try:
         opened = _open(written, vault)

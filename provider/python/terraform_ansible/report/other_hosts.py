@@ -11,8 +11,8 @@ from typing import Any
 
 from jinja2.utils import missing
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.protocol.events import OtherHosts
+from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
 
 _FACTS = "ansible_facts"
 
@@ -38,14 +38,14 @@ _names_by_address: dict[str, list[str]] = {}
 
 
 def install() -> None:
-    compat.READ_HOST.wrap(_label_variables)
-    compat.READ_HOST_VARIABLE.wrap(_note_named_value)
-    compat.TEST_HOST_VARIABLE.wrap(_note_named_value)
-    compat.LIST_HOST_VARIABLES.wrap(_note_all_values)
-    compat.LIST_HOSTS.wrap(_note_all_hosts)
-    compat.RESOLVE_VARIABLE.wrap(_note_resolved_value)
-    hooks.playbook_loaded.append(_index_addresses)
-    hooks.before_batch.append(_remember_play)
+    methods.READ_HOST.around(_label_variables)
+    methods.READ_HOST_VARIABLE.before(_note_named_value)
+    methods.TEST_HOST_VARIABLE.before(_note_named_value)
+    methods.LIST_HOST_VARIABLES.before(_note_all_values)
+    methods.LIST_HOSTS.before(_note_all_hosts)
+    methods.RESOLVE_VARIABLE.around(_note_resolved_value)
+    moments.playbook_loaded.add(_index_addresses)
+    moments.before_batch.add(_remember_play)
 
 
 def describe() -> OtherHosts:
@@ -81,7 +81,7 @@ def note_value_in(variables: Mapping[str, Any], name: str) -> None:
 
 
 def _index_addresses(playbook: Any) -> None:
-    hosts = compat.inventory_of(playbook.get_plays()[0]).hosts
+    hosts = internals.inventory_of(playbook.get_plays()[0]).hosts
     for name, host in hosts.items():
         address = host.vars.get("ansible_host")
         # A loopback address in `delegate_to` means the controller.
@@ -99,51 +99,46 @@ def _note_value(host: Any, name: str, is_present: bool) -> None:
     if assignment is None or not isinstance(host, str) or host == assignment.host:
         return
     _uses.values.setdefault(host, {})[str(name)] = is_present
-    for hook in hooks.value_read:
-        hook(host, str(name), is_present)
+    moments.value_read(host, str(name), is_present)
 
 
-def _label_variables(read: Any, hostvars: Any, host: Any) -> Any:
-    variables = read(hostvars, host)
+def _label_variables(read: wrapping.Call[Any], host: str) -> Any:
+    variables = read()
     if isinstance(variables, Mapping) and fork.assignment():
         _uses.has_asked_hostvars = True
         vars(variables)["terraform_host"] = host
     return variables
 
 
-def _note_named_value(read: Any, variables: Any, name: Any) -> Any:
-    unevaluated = compat.unevaluated(variables)
+def _note_named_value(variables: views.VariablesOfHost, name: str) -> None:
+    unevaluated = variables._vars
     is_present = bool(unevaluated.get(name)) if name == _FACTS else name in unevaluated
     _note_value(vars(variables).get("terraform_host"), name, is_present)
-    return read(variables, name)
 
 
-def _note_all_values(iterate: Any, variables: Any) -> Any:
+def _note_all_values(variables: views.VariablesOfHost) -> None:
     """What is missing cannot be named, so the facts stand for it."""
-    _note_named_value(lambda *_: None, variables, _FACTS)
-    return iterate(variables)
+    _note_named_value(variables, _FACTS)
 
 
-def _note_all_hosts(iterate: Any, hostvars: Any) -> Any:
+def _note_all_hosts() -> None:
     if fork.assignment():
         _uses.groups.add("all")
-    return iterate(hostvars)
 
 
-def _note_resolved_value(resolve: Any, context: Any, name: str) -> Any:
-    value = resolve(context, name)
+def _note_resolved_value(resolve: wrapping.Call[Any], context: Any, name: str) -> Any:
+    value = resolve()
     if fork.assignment() is None:
         return value
     if name == "groups":
         _watch_groups(value)
     elif _names_hosts_of_play(name):
         _uses.play_hosts = True
-        for hook in hooks.play_hosts_read:
-            hook(name != "ansible_play_hosts_all")
+        moments.play_hosts_read(name != "ansible_play_hosts_all")
     elif _uses.has_asked_hostvars:
         # Another host's variable can be a template, which is evaluated with that host's variables.
         is_present = value is not missing and (name != _FACTS or bool(value))
-        _note_value(resolve(context, "inventory_hostname"), name, is_present)
+        _note_value(resolve(key="inventory_hostname"), name, is_present)
     return value
 
 
@@ -156,15 +151,13 @@ def _names_hosts_of_play(name: str) -> bool:
 def _watch_groups(groups: Any) -> None:
     # Every template pays for these two wrappers, so only a fork that needs them gets them.
     if not _uses.group_lists:
-        compat.GET_ITEM.wrap(_note_group)
-        compat.GET_ATTRIBUTE.wrap(_note_group)
+        methods.GET_ITEM.before(_note_group)
+        methods.GET_ATTRIBUTE.before(_note_group)
     _uses.group_lists.append(groups)
 
 
-def _note_group(get: Any, environment: Any, container: Any, key: Any) -> Any:
+def _note_group(container: Any, key: Any) -> None:
     if any(container is groups for groups in _uses.group_lists):
         is_method = hasattr(dict, str(key))
         _uses.groups.add("all" if is_method else str(key))
-        for hook in hooks.group_read:
-            hook("all" if is_method else str(key))
-    return get(environment, container, key)
+        moments.group_read("all" if is_method else str(key))

@@ -14,9 +14,9 @@ from typing import Any
 
 from ansible.plugins.action.normal import ActionModule as RunModule
 
-from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import diffs
+from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
 _READABLE_BY_OTHERS = stat.S_IRGRP | stat.S_IROTH
 
@@ -28,8 +28,8 @@ _has_conditional_no_log = False
 
 def install() -> None:
     if settings()["show_content"]:
-        compat.FINISH_TASK.wrap(_note_conditional_no_log)
-        compat.CREATE_ACTION.wrap(_create_action)
+        methods.FINISH_TASK.before(_note_conditional_no_log)
+        methods.CREATE_ACTION.after(_create_action)
 
 
 def is_for_owner_only(mode: Any) -> bool:
@@ -49,33 +49,35 @@ def is_for_owner_only(mode: Any) -> bool:
     return not readers
 
 
-def _note_conditional_no_log(evaluate_keywords: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+def _note_conditional_no_log(task: views.Task) -> None:
     """What such a task hides in an apply, it can show in a check."""
     global _has_conditional_no_log
     if fork.assignment() and isinstance(task.no_log, str) and "{" in task.no_log:
         _has_conditional_no_log = True
-    return evaluate_keywords(task, *args, **kwargs)
 
 
-def _create_action(create: Any, action: Any, task: Any, *args: Any, **kwargs: Any) -> None:
-    create(action, task, *args, **kwargs)
-
-    def create_module_runner(other_task: Any) -> Any:
-        return RunModule(other_task, *args, **kwargs)
-
-    compat.wrap(action, "run", functools.partial(_run_and_clear, action, create_module_runner))
+def _create_action(action: views.Action) -> None:
+    create_module_runner = functools.partial(
+        RunModule,
+        connection=action._connection,
+        play_context=action._play_context,
+        loader=action._loader,
+        templar=action._templar,
+        shared_loader_obj=action._shared_loader_obj,
+    )
+    wrapping.wrap(action, "run", functools.partial(_run_and_clear, action, create_module_runner))
 
 
 def _run_and_clear(
     action: Any, create_module_runner: Callable[[Any], Any], run: Any, *args: Any, **kwargs: Any
 ) -> Any:
     result = run(*args, **kwargs)
-    task = compat.task_of(action)
+    task = action._task
     if not task.diff or task.no_log or not isinstance(result, Mapping) or not result.get("changed"):
         return result
 
     variables = args[1] if len(args) > 1 else kwargs.get("task_vars")
-    has_modes = not compat.has_windows_shell(compat.connection_of(action))
+    has_modes = not internals.has_windows_shell(action._connection)
 
     def may_be_shown(path: str | None) -> bool:
         written = task.get_ds()

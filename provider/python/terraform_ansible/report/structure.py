@@ -9,8 +9,6 @@ from typing import Any
 from ansible.playbook.block import Block
 from ansible.playbook.task_include import TaskInclude
 
-from terraform_ansible import compat
-
 
 @dataclass
 class Position:
@@ -27,16 +25,16 @@ class Position:
 def position_of(task: Any) -> Position:
     position = Position()
     # A block knows the tasks that were written in it, and not those that an include loaded.
-    written = compat.id_of(task)
+    written = task._uuid
     for ancestor in _ancestors(task):
         if isinstance(ancestor, TaskInclude) and not ancestor.statically_loaded:
             position.includes.append(place_of(ancestor))
-            written = compat.id_of(ancestor)
+            written = ancestor._uuid
         elif isinstance(ancestor, Block) and (rescue := list(tasks_in(ancestor.rescue))):
             block = place_of(rescue[0])
-            if written in map(compat.id_of, rescue):
+            if written in [each._uuid for each in rescue]:
                 position.rescues.append(block)
-            elif written not in map(compat.id_of, tasks_in(ancestor.always)):
+            elif written not in [each._uuid for each in tasks_in(ancestor.always)]:
                 position.rescued_by.append(block)
     return position
 
@@ -72,7 +70,7 @@ def tasks_in(entries: Iterable[Any] | None) -> Iterator[Any]:
 
 
 def _ancestors(task: Any) -> Iterator[Any]:
-    ancestor = compat.parent_of(task)
+    ancestor = task._parent
     while ancestor is not None:
         yield ancestor
-        ancestor = compat.parent_of(ancestor)
+        ancestor = ancestor._parent

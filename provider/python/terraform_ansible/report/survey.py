@@ -15,10 +15,10 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.playbook.role.include import RoleInclude
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import Survey
 from terraform_ansible.report import structure, tasks
+from terraform_ansible.seam import internals, moments
 
 # With one of these, what happens on a host depends on the play's other hosts.
 _TASK_KEYWORDS = ("run_once", "any_errors_fatal", "throttle")
@@ -28,7 +28,7 @@ _TEMPLATE = re.compile(r"\{\{.*?\}\}")
 
 
 def install() -> None:
-    hooks.plays_reported.append(_report)
+    moments.plays_reported.add(_report)
 
 
 def keyword_that_ties(task: Any) -> str | None:
@@ -39,7 +39,7 @@ def _is_on(value: Any) -> bool:
     return bool(value) and str(value).lower() not in ("false", "no", "0")
 
 
-def _report(playbook: Any, plays: list[hooks.PlayWithHosts]) -> None:
+def _report(playbook: Any, plays: list[moments.PlayWithHosts]) -> None:
     survey: Survey = {"ties": [], "set_by_tasks": [], "has_group_by": False}
     for index, each in enumerate(plays):
         _PlayReader(each.play, index, survey).read()
@@ -70,7 +70,7 @@ class _PlayReader:
             if action != "meta" and (of_task := keyword_that_ties(task)):
                 self._tie(of_task, place)
             self._survey["set_by_tasks"] += tasks.as_list(task.register)
-            arguments = {"file": compat.free_form_argument(task), **task.args}
+            arguments = {"file": internals.free_form_argument(task), **task.args}
             self._read_action(action, arguments, place, task.get_search_path())
 
     def _read_action(

@@ -7,9 +7,9 @@ from typing import Any
 
 from ansible.playbook.handler import Handler
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.events import Task
 from terraform_ansible.report import structure
+from terraform_ansible.seam import internals
 
 _COMMAND_MODULES = ("command", "shell", "raw", "script", "win_command", "win_shell")
 
@@ -18,9 +18,9 @@ def describe(task: Any, is_probe: bool) -> Task:
     position = structure.position_of(task)
     file, _, line = structure.place_of(task).rpartition(":")
     is_handler = isinstance(task, Handler)
-    role = compat.role_of(task)
+    role = task._role
     return {
-        "id": compat.id_of(task),
+        "id": task._uuid,
         "name": written_name(task),
         "action": str(task.action),
         "role": role.get_name() if role else None,
@@ -78,7 +78,7 @@ def _written_command(task: Any) -> str:
         return f"GET {arguments['url']}" if is_read and "url" in arguments else ""
     if short_action(task) not in _COMMAND_MODULES:
         return ""
-    command = compat.free_form_argument(task) or arguments.get("cmd") or arguments.get("argv")
+    command = internals.free_form_argument(task) or arguments.get("cmd") or arguments.get("argv")
     words = command if isinstance(command, list) else [command]
     # A word of another type is a vault's value.
     return " ".join(word if isinstance(word, str) else "..." for word in words if word)

@@ -15,8 +15,8 @@ from ansible import context
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
-from terraform_ansible import compat, hooks
 from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.seam import methods, moments, wrapping
 
 # Ansible shows no diff of a binary file, and a large one is an archive and not a password.
 _LARGEST_BINARY = 1024 * 1024
@@ -28,8 +28,8 @@ _INI_VALUE = re.compile(r"""\w=("[^"\n]*"|'[^'\n]*'|\S+)""")
 
 
 def install() -> None:
-    compat.DECRYPT.wrap(_decrypt_and_report)
-    hooks.playbook_loaded.append(_decrypt_early_files_again)
+    methods.DECRYPT.around(_decrypt_and_report)
+    moments.playbook_loaded.add(_decrypt_early_files_again)
 
 
 def values_in(text: str) -> list[str]:
@@ -38,8 +38,8 @@ def values_in(text: str) -> list[str]:
     return [*ini_values, *_yaml_scalars(text)]
 
 
-def _decrypt_and_report(decrypt: Any, *args: Any, **kwargs: Any) -> Any:
-    result = decrypt(*args, **kwargs)
+def _decrypt_and_report(decrypt: wrapping.Call[Any]) -> Any:
+    result = decrypt()
     plaintext = bytes(result[0])
     if len(plaintext) > _LARGEST_BINARY and b"\0" in plaintext:
         emit({"hazard": {"why": "a binary vault is larger than 1 MiB"}})
@@ -57,7 +57,7 @@ def _decrypt_and_report(decrypt: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _decrypt_early_files_again(playbook: Any) -> None:
     """Ansible opened the inventories and the files of extra variables before `install` ran."""
-    vault = compat.vault_of(playbook.get_plays()[0].get_loader())
+    vault = playbook.get_plays()[0].get_loader()._vault
     variable_files = [each[1:] for each in context.CLIARGS["extra_vars"] if each.startswith("@")]
     for source in map(Path, (*context.CLIARGS["inventory"], *variable_files)):
         files = source.rglob("*") if source.is_dir() else [source]

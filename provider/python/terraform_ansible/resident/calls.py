@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import functools
 import hashlib
 import json
 from collections.abc import Callable
@@ -12,11 +11,11 @@ from typing import Any
 
 from ansible.module_utils.common.text.converters import to_text
 
-from terraform_ansible import compat, fork, hooks
 from terraform_ansible.host import fingerprint, frames
 from terraform_ansible.report import other_hosts, tasks
 from terraform_ansible.resident import launch, payload, pool, shared_code
 from terraform_ansible.resident.pool import Runner
+from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
 
 # Each of these starts a process for a command, and talks to it through pipes.
 _CONNECTIONS = ("ssh", "local", "community.docker.docker")
@@ -39,23 +38,23 @@ _call: _Call | None = None
 def install() -> None:
     pool.start()
     shared_code.install()
-    compat.EXECUTE_MODULE.wrap(_execute_module)
-    compat.BUILD_PAYLOAD.wrap(_build_payload)
-    compat.EXECUTE_COMMAND.wrap(_execute_command)
-    compat.RUN_META.wrap(_run_meta)
-    hooks.before_stats.append(pool.end)
+    methods.EXECUTE_MODULE.around(_execute_module)
+    methods.BUILD_PAYLOAD.around(_build_payload)
+    methods.EXECUTE_COMMAND.around(_execute_command)
+    methods.RUN_META.before(_run_meta)
+    moments.before_stats.add(pool.end)
 
 
 def suits_a_runner(action: Any) -> bool:
     """Whether the modules of this action only read, and would be piped to a POSIX host's Python."""
-    task, connection = compat.task_of(action), compat.connection_of(action)
+    task, connection = action._task, action._connection
     return (
         _only_reads(task)
         and not task.async_val
         and fork.assignment() is not None
         and connection.transport in _CONNECTIONS
-        and not compat.has_windows_shell(connection)
-        and compat.pipes_modules_as_usual(action)
+        and not internals.has_windows_shell(connection)
+        and internals.pipes_modules_as_usual(action)
     )
 
 
@@ -63,52 +62,46 @@ def _only_reads(task: Any) -> bool:
     return bool(task.check_mode) or tasks.never_changes(task)
 
 
-def _execute_module(original: Any, action: Any, *args: Any, **kwargs: Any) -> Any:
+def _execute_module(original: wrapping.Call[Any], action: views.Action, wrap_async: bool) -> Any:
     global _call
-    suits = suits_a_runner(action) and not kwargs.get("wrap_async")
+    suits = suits_a_runner(action) and not wrap_async
     outer, _call = _call, _Call() if suits and not shared_code.is_overridden() else None
     try:
-        return original(action, *args, **kwargs)
+        return original()
     finally:
         _call = outer
 
 
-def _build_payload(build: Any, *args: Any, **kwargs: Any) -> Any:
+def _build_payload(build: wrapping.Call[Any]) -> Any:
     if _call is None:
-        return build(*args, **kwargs)
+        return build()
     with shared_code.left_out():
-        built = build(*args, **kwargs)
-    _call.payload = compat.bytes_of_payload(built)
-    _call.build_whole_payload = functools.partial(build, *args, **kwargs)
+        built = build()
+    _call.payload = internals.bytes_of_payload(built)
+    _call.build_whole_payload = build
     return built
 
 
 def _execute_command(
-    original: Any,
-    action: Any,
-    cmd: str,
-    sudoable: bool = True,
-    in_data: Any = None,
-    *args: Any,
-    **kwargs: Any,
-) -> Any:
-    """The arguments have Ansible's names, since its callers give them by keyword."""
-
-    def execute(command: str, stdin: Any) -> Any:
-        return original(action, command, sudoable, stdin, *args, **kwargs)
+    original: wrapping.Call[views.CommandResult], action: views.Action, cmd: str, in_data: Any
+) -> views.CommandResult:
+    def execute(command: str, stdin: Any) -> views.CommandResult:
+        return original(cmd=command, in_data=stdin)
 
     if _call and _call.build_whole_payload and in_data is _call.payload:
         if result := _run_on_a_runner(action, cmd, in_data, execute):
             return result
-        in_data = compat.bytes_of_payload(_call.build_whole_payload())
+        in_data = internals.bytes_of_payload(_call.build_whole_payload())
     try:
         return execute(cmd, in_data)
     finally:
-        if fork.assignment() and not _only_reads(compat.task_of(action)):
+        if fork.assignment() and not _only_reads(action._task):
             pool.retire(_host_of(action))
 
 
-def _run_on_a_runner(action: Any, python: str, stdin: bytes, execute: Any) -> Any:
+def _run_on_a_runner(
+    action: Any, python: str, stdin: bytes, execute: Any
+) -> views.CommandResult | None:
     """It is None if the call has to go Ansible's own way."""
     try:
         parsed = payload.parse(stdin)
@@ -116,7 +109,7 @@ def _run_on_a_runner(action: Any, python: str, stdin: bytes, execute: Any) -> An
         return None
     if parsed is None:
         return None
-    become = compat.connection_of(action).become
+    become = action._connection.become
     password = become and become.get_option("become_pass")
     runner = launch.runner_for(_host_of(action), python, password, execute)
     if runner is None:
@@ -162,13 +155,14 @@ def _exchange(runner: Runner, parsed: payload.Payload) -> list[bytes]:
 
 
 def _host_of(action: Any) -> str:
-    return other_hosts.delegate_of(compat.task_of(action)) or fork.required_assignment().host
+    return other_hosts.delegate_of(action._task) or fork.required_assignment().host
 
 
 def _run_meta(
-    run: Any, strategy: Any, task: Any, play_context: Any, iterator: Any, target_host: Any
-) -> Any:
-    """The parameters have Ansible's names, since the `free` strategy passes one by keyword."""
-    if compat.free_form_argument(task) == "reset_connection":
+    strategy: views.Strategy,
+    task: views.Task,
+    iterator: views.PlayIterator,
+    target_host: views.Host,
+) -> None:
+    if internals.free_form_argument(task) == "reset_connection":
         pool.retire(target_host.name)
-    return run(strategy, task, play_context, iterator, target_host)

@@ -23,11 +23,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from terraform_ansible import fork
 from terraform_ansible import host as host_package
 from terraform_ansible.host import frames
 from terraform_ansible.resident import pool
 from terraform_ansible.resident.pool import Runner
+from terraform_ansible.seam import fork
 
 # Python reads a program from its input only up to the end, and a runner's input has to stay open.
 # This reads one whose first line is a comment with its length. It has no quote, for any shell.

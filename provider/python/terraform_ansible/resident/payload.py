@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import ansible
 
-from terraform_ansible import compat
 from terraform_ansible.protocol.events import Module
+from terraform_ansible.seam.names import MODULE_WRAPPER_FUNCTION
 
 _BUILTIN_MODULES = Path(ansible.__file__).parent / "modules"
 
@@ -33,7 +33,7 @@ class UnusualPayloadError(Exception):
 @functools.lru_cache(maxsize=1)
 def parse(payload: bytes) -> Payload | None:
     """It is None unless `payload` runs a module."""
-    if compat.MODULE_WRAPPER_FUNCTION.encode() not in payload:
+    if MODULE_WRAPPER_FUNCTION.encode() not in payload:
         return None
     program = payload.decode()
     try:
@@ -58,7 +58,7 @@ def _parse_assignments(program: str) -> Payload:
 
 def _parse_final_call(program: str) -> Payload:
     """From 2.19, the values are the keyword arguments of the call that ends the program."""
-    start = program.rindex(f"{compat.MODULE_WRAPPER_FUNCTION}(\n")
+    start = program.rindex(f"{MODULE_WRAPPER_FUNCTION}(\n")
     call: Any = ast.parse(program[start:], mode="eval").body
     given = {each.arg: _literal(each.value) for each in call.keywords if each.arg != "date_time"}
     if given["extensions"] or given["rlimit_nofile"]:

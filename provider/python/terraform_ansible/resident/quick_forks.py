@@ -16,11 +16,12 @@ from typing import Any
 
 import jinja2
 
-from terraform_ansible import compat
+from terraform_ansible.seam import wrapping
+from terraform_ansible.seam.names import IMPORTED_BY_FORKS
 
 
 def install() -> None:
-    for name in compat.IMPORTED_BY_FORKS:
+    for name in IMPORTED_BY_FORKS:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     # Jinja compiles its patterns at the first template, which is often in a fork.
@@ -29,7 +30,7 @@ def install() -> None:
     os.register_at_fork(after_in_child=gc.freeze)
     # The last collection, as Python ends, frees only what the exit frees anyway.
     atexit.register(gc.freeze)
-    compat.wrap(shlex, "split", _split_once)
+    wrapping.wrap_standard(shlex, "split", _split_once)
 
 
 def _split_once(split: Any, *args: Any, **kwargs: Any) -> list[str]:

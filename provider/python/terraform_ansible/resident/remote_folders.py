@@ -8,25 +8,28 @@ from __future__ import annotations
 
 import hashlib
 import json
-from typing import Any
 
-from terraform_ansible import compat, fork
 from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.resident import calls
+from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
 
 def install() -> None:
-    compat.NEEDS_TEMPORARY_FOLDER.wrap(_needs_folder)
+    methods.NEEDS_TEMPORARY_FOLDER.around(_needs_folder)
 
 
-def _needs_folder(original: Any, action: Any) -> Any:
-    task = compat.task_of(action)
-    is_spared = compat.builtin_name(action) in ("copy", "template") and task.check_mode
+def _needs_folder(original: wrapping.Call[bool], action: views.Action) -> bool:
+    task = action._task
+    is_spared = internals.builtin_name(action) in ("copy", "template") and task.check_mode
     if not is_spared or not calls.suits_a_runner(action):
-        return original(action)
-    place = [fork.required_assignment().host, task.delegate_to, *compat.temporary_place(action)]
+        return original()
+    user = [action._get_remote_user(), action._is_become_unprivileged()]
+    parent = action.get_shell_option("remote_tmp")
+    place = [
+        str(part) for part in (fork.required_assignment().host, task.delegate_to, *user, parent)
+    ]
     made = RUN_FOLDER / f"folder-{hashlib.sha256(json.dumps(place).encode()).hexdigest()}"
     if not made.exists():
-        compat.make_and_remove_temporary_folder(action)
+        action._remove_tmp_path(action._make_tmp_path())
         made.touch()
     return False

@@ -13,14 +13,13 @@ import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import ansible
 from ansible import constants
 from ansible.release import __author__, __version__
 
-from terraform_ansible import compat
 from terraform_ansible.protocol import channel
+from terraform_ansible.seam import internals, methods, views
 
 _INSTALLATION = Path(ansible.__file__).parents[1]
 
@@ -33,7 +32,7 @@ _is_leaving_out = False
 
 
 def install() -> None:
-    compat.FIND_MODULE_UTIL.wrap(_find_and_empty)
+    methods.FIND_MODULE_UTIL.after(_find_and_empty)
 
 
 @contextlib.contextmanager
@@ -53,7 +52,7 @@ def left_out() -> Iterator[None]:
 
 def is_overridden() -> bool:
     """Whether the user has a file in place of a shared one, which another of them could import."""
-    folders = {path for path in compat.module_utils_folders() if os.path.isdir(path)}
+    folders = {path for path in internals.module_utils_folders() if os.path.isdir(path)}
     names = {name for path in folders - {str(_SHARED_FOLDER)} for name in os.listdir(path)}
     stems = {name.removesuffix(".py") for name in names} - {"__init__", "__pycache__"}
     return any(
@@ -85,7 +84,6 @@ def _make_zip() -> bytes:
     return content.getvalue()
 
 
-def _find_and_empty(find: Any, locator: Any, *args: Any, **kwargs: Any) -> None:
-    find(locator, *args, **kwargs)
+def _find_and_empty(locator: views.ModuleUtilLocator) -> None:
     if _is_leaving_out and locator.found and (_INSTALLATION / locator.output_path).is_file():
         locator.source_code = b""

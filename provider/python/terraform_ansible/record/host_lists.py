@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from terraform_ansible import fork, hooks
 from terraform_ansible.protocol.channel import emit
+from terraform_ansible.seam import fork, moments
 
 _OF_OTHER_HOSTS = ("hostvars", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
 
 
 def install() -> None:
-    hooks.variable_read.append(_note_name)
+    moments.variable_read.add(_note_name)
 
 
 def _note_name(variable: str) -> None:

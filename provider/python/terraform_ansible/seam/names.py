@@ -1,0 +1,110 @@
+"""The names of Ansible's that are neither members of a view nor wrapped methods."""
+
+from __future__ import annotations
+
+from terraform_ansible.seam.checks import ANSIBLE_RELEASE, InstanceAttribute, Name, WordInSource
+
+_ACTION = "ansible.plugins.action"
+_LOADER = "ansible.plugins.loader"
+_TASK_RESULT = "ansible.executor.task_result"
+
+# A task has the argument that has no name under this key.
+FREE_FORM_KEY = WordInSource("ansible.parsing.mod_args", "_raw_params").path
+
+# The argument that asks a module for a diff.
+DIFF_ARGUMENT = WordInSource(_ACTION, "_ansible_diff").path
+
+# The function that the program around each module's code defines and calls.
+MODULE_WRAPPER_FUNCTION = WordInSource("ansible.executor.module_common", "_ansiballz_main").path
+
+# The argument of `synchronize` for the `ssh` of `rsync`. It belongs to a collection, so it is not
+# checked at start-up. A module that lacks it refuses to run.
+RSYNC_SSH_ARGUMENT = "_ssh_args"
+
+# The environment variables that configure Ansible start with these. If one changed, replays would
+# only be rarer, and the same goes for the name of the module in which Python has `Mapping.get`.
+SETTING_PREFIXES = ("ANSIBLE_", "_ANSIBLE_")
+MODULE_OF_MAPPING = "_collections_abc"
+
+# Many forks import these modules. One that a release lacks only makes a check slower.
+IMPORTED_BY_FORKS = (
+    "ansible.module_utils._internal._json._profiles._module_legacy_c2m",
+    "ansible.module_utils._internal._json._profiles._module_legacy_m2c",
+    "ansible.plugins.action.copy",
+    "ansible.plugins.filter.core",
+    "ansible.plugins.test.core",
+)
+
+# Features import these names straight from Ansible or Jinja.
+Name("ansible.constants", "CACHE_PLUGIN")
+Name("ansible.constants", "DEFAULT_LOCAL_TMP")
+Name("ansible.context", "CLIARGS")
+Name("ansible.context", "CLIArgs")
+Name("ansible.inventory.helpers", "get_group_vars")
+Name("ansible.parsing.vault", "is_encrypted")
+Name("ansible.playbook.block", "Block")
+Name("ansible.playbook.handler", "Handler")
+Name("ansible.playbook.play", "Play")
+Name("ansible.playbook.role.include", "RoleInclude")
+Name("ansible.playbook.task_include", "TaskInclude")
+Name("ansible.template", "Templar")
+Name("ansible.utils.collection_loader", "AnsibleCollectionConfig")
+Name("ansible.utils.vars", "combine_vars")
+Name("jinja2.utils", "missing")
+Name(_LOADER, "action_loader.add_directory")
+Name(_LOADER, "callback_loader.add_directory")
+Name(_LOADER, "module_loader.add_directory")
+Name(_LOADER, "module_utils_loader._get_paths")
+Name(_LOADER, "vars_loader")
+
+# No view has these members, since only some objects of a kind have them or only their name is used.
+Name(_ACTION, "ActionBase._configure_module")
+Name("ansible.plugins.connection", "NetworkConnectionBase._remote_is_local")
+InstanceAttribute("ansible.playbook.task_include", "TaskInclude.statically_loaded")
+WordInSource("ansible.cli.playbook", "playbook_paths")
+WordInSource("ansible.plugins.connection.ssh", "_bare_run")
+WordInSource("ansible.plugins.shell.powershell", "_IS_WINDOWS")
+WordInSource(_LOADER, "_original_path")
+
+# This attribute is Python's own, but it is only needed because of how Ansible's forks talk.
+InstanceAttribute("multiprocessing.process", "BaseProcess._config")
+
+_MODULE_START: tuple[Name, ...]
+_PAYLOAD_WORDS: tuple[str, ...]
+if ANSIBLE_RELEASE >= (2, 19):
+    Name("ansible._internal._templating._lazy_containers", "_LazyValue")
+    Name(_TASK_RESULT, "CallbackTaskResult.host")
+    Name(_TASK_RESULT, "CallbackTaskResult.task")
+    Name(_TASK_RESULT, "CallbackTaskResult.result")
+    _MODULE_START = (
+        WordInSource("ansible.module_utils._internal._ansiballz._loader", "run_module"),
+    )
+    _PAYLOAD_WORDS = ("module_fqn", "params", "zip_data", "rlimit_nofile", "b_module_data")
+else:
+    InstanceAttribute("ansible.vars.fact_cache", "FactCache._plugin")
+    InstanceAttribute(_TASK_RESULT, "TaskResult._host")
+    InstanceAttribute(_TASK_RESULT, "TaskResult._task")
+    InstanceAttribute(_TASK_RESULT, "TaskResult._result")
+    _MODULE_START = (
+        Name("ansible.module_utils.basic", "_ANSIBLE_ARGS"),
+        WordInSource("ansible.module_utils.common.respawn", "_module_fqn"),
+        WordInSource("ansible.module_utils.common.respawn", "_modlib_path"),
+    )
+    _PAYLOAD_WORDS = ("mod_name", "ANSIBALLZ_PARAMS", "ZIPDATA")
+
+# From 2.22, Ansible masks secrets in a result before any callback gets it, even in its keys.
+MASKS_KEYS = ANSIBLE_RELEASE >= (2, 22)
+if MASKS_KEYS:
+    InstanceAttribute(_TASK_RESULT, "CallbackTaskResult._CallbackTaskResult__utr")
+
+# `resident/payload.py` finds a module's name, arguments and code under the payload's words. The
+# code in `host` then runs the module with the controller's `module_utils`, so the names that it
+# uses on a host can be checked here.
+USED_BY_RUNNERS = (
+    *(WordInSource("ansible.executor.module_common", word) for word in _PAYLOAD_WORDS),
+    *_MODULE_START,
+    Name("ansible.module_utils.common.warnings", "_global_warnings"),
+    Name("ansible.module_utils.common.warnings", "_global_deprecations"),
+    WordInSource(_ACTION, "_ansible_tmpdir"),
+    WordInSource(_ACTION, "_ansible_check_mode"),
+)

@@ -1,0 +1,77 @@
+"""The order of all hooks, by the module that defines each. Installation has no say in it.
+
+At a moment, the hook of an earlier module runs first. On a method, the hook of an earlier module is
+nearer to Ansible's own code: it is the last to see the arguments and the first to see the result.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+ORDER = (
+    # First, so that every other hook sees the mode that a task really runs in.
+    "control.held_back",
+    # Before `prologue`, so that the batches of the prologue's plays also pass through its hook.
+    "control.debts",
+    "control.ignored_drift",
+    "control.ssh",
+    "control.logins",
+    "control.side_connections",
+    "control.scope",
+    "control.module_diffs",
+    "control.inventory_cache",
+    "control.fact_cache",
+    "control.retries",
+    "control.prompts",
+    "report.callback",
+    "report.dataflow",
+    "report.other_hosts",
+    "report.changes",
+    "control.missing_values",
+    "control.spared_failures",
+    "control.vars_directories",
+    "report.vault",
+    "control.output",
+    "report.privacy",
+    "report.local_inputs",
+    "report.controller_tasks",
+    "control.inline_playbook",
+    "control.gap_guard",
+    "report.opened_vault",
+    "report.survey",
+    "control.workers",
+    "control.prologue",
+    "control.locks",
+    "control.bystanders",
+    "control.probes",
+    "resident.shared_code",
+    "resident.calls",
+    "resident.pool",
+    "resident.remote_folders",
+    "resident.quick_forks",
+    # The recording follows the runners, so that it also sees the calls which they answer.
+    "record.known_plugins",
+    "record.environment",
+    "record.templates",
+    "record.host_lists",
+    "record.calls",
+    "record.recording",
+    # After the recording, which then takes the question about debts for a call of its own.
+    "control.debts_in_checks",
+    # Last, so that tasks may start only once the hooks of all guards have run without an error.
+    "control.interlock",
+)
+
+# A worker's reason to refuse a value tells the user more than that a host was left out.
+WORKERS_FIRST = ("control.workers", *ORDER)
+
+# A group that a worker refuses to give is not a value that the recording has to note.
+RECORDING_FIRST = ("record.templates", *ORDER)
+
+
+def rank(hook: Callable[..., Any], order: Sequence[str] = ORDER) -> int:
+    """Returns the place of the hook's module, and raises an error if `order` lacks that module."""
+    function = hook.func if isinstance(hook, functools.partial) else hook
+    return order.index(function.__module__.partition(".")[2])
