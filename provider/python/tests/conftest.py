@@ -9,7 +9,8 @@ import pytest  # noqa: E402
 from runs import default_settings, read_events  # noqa: E402
 
 from terraform_ansible.protocol import channel  # noqa: E402
-from terraform_ansible.record import hazards, volatile  # noqa: E402
+from terraform_ansible.record import volatile  # noqa: E402
+from terraform_ansible.report import hazards
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import zipfile
 import pytest
 from ansible.errors import AnsibleConnectionFailure
 
-from terraform_ansible.record import bundle, hazards, templates, volatile
+from terraform_ansible.record import bundle, templates, volatile
+from terraform_ansible.report import hazards
 from terraform_ansible.resident import payload
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from terraform_ansible.control import reach, ssh
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.record import hazards
+from terraform_ansible.report import hazards
 from terraform_ansible.seam import methods, views
 from terraform_ansible.seam.names import RSYNC_SSH_ARGUMENT
 

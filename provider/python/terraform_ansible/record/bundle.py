@@ -11,7 +11,7 @@ import io
 import zipfile
 
 from terraform_ansible.protocol import channel
-from terraform_ansible.record.hazards import NotReplayableError
+from terraform_ansible.report.hazards import NotReplayableError
 from terraform_ansible.resident import shared_code
 
 

@@ -21,8 +21,9 @@ from terraform_ansible.protocol.events import (
     ModuleAction,
     ShellAction,
 )
-from terraform_ansible.record import bundle, hazards, places, real_calls, templates
-from terraform_ansible.record.hazards import NotReplayableError
+from terraform_ansible.record import bundle, places, real_calls, templates
+from terraform_ansible.report import hazards
+from terraform_ansible.report.hazards import NotReplayableError
 from terraform_ansible.resident import payload
 from terraform_ansible.resident.launch import RANDOM_MARKER
 from terraform_ansible.seam import fork, internals, methods, views, wrapping

@@ -19,7 +19,8 @@ from ansible import constants
 
 from terraform_ansible.control.reach import ReachAction
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.record import hazards, places, plugin_calls, real_calls, volatile
+from terraform_ansible.record import places, plugin_calls, real_calls, volatile
+from terraform_ansible.report import hazards
 from terraform_ansible.seam import internals, methods, moments, views, wrapping
 
 _SAFE_ACTIONS = {

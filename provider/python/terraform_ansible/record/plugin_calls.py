@@ -19,8 +19,8 @@ from typing import Any
 
 from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.protocol.events import Place
-from terraform_ansible.record import hazards, places
-from terraform_ansible.report import local_inputs
+from terraform_ansible.record import places
+from terraform_ansible.report import hazards, local_inputs
 from terraform_ansible.seam import internals
 
 _CLOCK = "reads the clock"

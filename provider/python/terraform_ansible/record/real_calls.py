@@ -10,7 +10,7 @@ from typing import Any
 
 from terraform_ansible.host import fingerprint
 from terraform_ansible.protocol.events import Module
-from terraform_ansible.record.hazards import NotReplayableError
+from terraform_ansible.report.hazards import NotReplayableError
 
 _WHY = "it runs for real and can report a change; if it only reads, set `changed_when: false`"
 

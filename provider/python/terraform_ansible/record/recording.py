@@ -12,12 +12,12 @@ from terraform_ansible.record import (
     bundle,
     calls,
     environment,
-    hazards,
     host_lists,
     known_plugins,
     plugin_calls,
     templates,
 )
+from terraform_ansible.report import hazards
 from terraform_ansible.seam import moments
 
 

@@ -13,8 +13,8 @@ from ansible import constants
 from jinja2 import nodes
 
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.record import hazards, places, volatile
-from terraform_ansible.report import local_inputs
+from terraform_ansible.record import places, volatile
+from terraform_ansible.report import hazards, local_inputs
 from terraform_ansible.seam import fork, internals, methods, moments, wrapping
 
 # The other globals of Jinja and of Ansible depend only on their arguments, or load a lookup.
