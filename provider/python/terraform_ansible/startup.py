@@ -43,6 +43,7 @@ from terraform_ansible.control import (
     vars_directories,
     workers,
 )
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.record import recording
 from terraform_ansible.report import (
@@ -93,13 +94,13 @@ def start() -> None:
 
 def _features() -> list[Feature]:
     """Returns the features that this run wants. Their order here does not order their hooks."""
-    is_apply = settings()["left_out"] is not None
+    is_apply = this_run.is_apply()
     features = []
     if not is_apply:
         features.append(Feature("a check that deploys nothing", held_back.install))
-    if is_apply and settings()["debts"]:
+    if is_apply and this_run.tasks()["debts"]:
         features.append(Feature("the owing of handlers", debts.install))
-    if settings()["ignore_rules"]:
+    if this_run.tasks()["ignore_rules"]:
         features.append(Feature("`ignore_drift`", ignored_drift.install))
     features += [
         Feature("the checking of host keys", ssh.install),
@@ -131,33 +132,33 @@ def _features() -> list[Feature]:
         features.append(Feature("an inline playbook", inline_playbook.install))
     if gap_guard.is_wanted():
         features.append(Feature("the guard on files that were not sent", gap_guard.install))
-    if settings()["vault"]:
+    if settings()["run"]["kind"] == "vault":
         features.append(Feature("`ansible_vault`", opened_vault.install))
-    if settings()["surveys"]:
+    if settings()["run"]["kind"] == "survey":
         features.append(Feature("the survey for workers", survey.install))
     if settings()["worker"]:
         features.append(Feature("the guard on other workers' hosts", workers.install))
-    lists = settings()["watch"] or settings()["track"]
-    if lists or settings()["reach"] or settings()["prologue_only"]:
+    lists = this_run.listing()["watch"] or this_run.listing()["track"]
+    if lists or is_apply or this_run.lock() or not this_run.has_user_plays():
         features.append(
             Feature("the locking and watching of hosts", prologue.install, also_uses=[reach])
         )
-    if settings()["lock"]:
+    if this_run.lock():
         features.append(Feature("the holding of locks", locks.install))
     if is_apply:
         features.append(Feature("the leaving out of hosts", bystanders.install))
-    if settings()["probes"] and not is_apply:
+    if this_run.tasks()["probes"] and not is_apply:
         features.append(Feature("the running of probes", probes.install))
-    if settings()["runners"]:
+    if this_run.fast()["runners"]:
         features.append(
             Feature("the runners on hosts", _use_runners, also_uses=USED_BY_RUNNERS, is_guard=False)
         )
-    if settings()["record"]:
+    if this_run.fast()["recording"] is not None:
         # Only this feature reports `recorded`, without which the provider replays nothing.
         features.append(
             Feature("the fast check", recording.install, also_uses=USED_BY_RUNNERS, is_guard=False)
         )
-    if not is_apply and settings()["debts"]:
+    if not is_apply and this_run.tasks()["debts"]:
         features.append(Feature("the search for owed handlers", debts_in_checks.install))
     features.append(Feature("the start of tasks", interlock.install))
     return features

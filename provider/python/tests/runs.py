@@ -22,6 +22,7 @@ _SOCKETS = tempfile.TemporaryDirectory(dir="/tmp")
 
 def default_settings(folder):
     return {
+        "run": check_kind(),
         "events": str(folder / "events"),
         "folders": [str(folder)],
         "sockets": tempfile.mkdtemp(dir=_SOCKETS.name),
@@ -40,27 +41,38 @@ def default_settings(folder):
         "interlock_task": INTERLOCK_TASK,
         "start_at_task": None,
         "inline_playbook": None,
-        "vault": None,
         "scope": {"only": None, "excluded": []},
-        "left_out": None,
-        "applied": {"only": None, "excluded": []},
-        "ignore_rules": [],
-        "debts": None,
         "vars_directories": [],
-        "lock": None,
-        "reach": None,
-        "watch": None,
-        "track": [],
-        "questions": {},
-        "become_hosts": [],
-        "prologue_only": False,
-        "runners": False,
-        "record": False,
-        "movable_folders": {},
-        "probes": [],
-        "surveys": False,
         "worker": None,
     }
+
+
+def check_kind(lock=None, **changes):
+    """The `run` setting of a check. `changes` are fields of its `tasks`, `listing` or `fast`."""
+    parts = _shared_parts() | {"fast": {"runners": False, "recording": None}}
+    return {"kind": "check", "lock": lock} | _changed(parts, changes)
+
+
+def apply_kind(**changes):
+    """The same for an apply, which by default leaves no host out and waits for none."""
+    left_out = {"take_part": False, "down": [], "held": [], "values": {}, "has_run_once": False}
+    reach = {"known_hosts": [], "known_seconds": 0, "new_seconds": 0}
+    parts = _shared_parts() | {"left_out": left_out, "reach": reach}
+    return {"kind": "apply", "lock": changes.pop("lock", None)} | _changed(parts, changes)
+
+
+def _shared_parts():
+    all_hosts = {"only": None, "excluded": []}
+    return {
+        "tasks": {"applied": all_hosts, "ignore_rules": [], "probes": [], "debts": None},
+        "listing": {"watch": None, "track": [], "become_hosts": []},
+    }
+
+
+def _changed(parts, changes):
+    for name, value in changes.items():
+        next(part for part in parts.values() if name in part)[name] = value
+    return parts
 
 
 def read_events(path):
@@ -91,15 +103,13 @@ class Run:
         return Run(self.exit_code, self.output, self.events[start : end + 1])
 
 
-# A run with this for `left_out` is an apply.
-NOBODY_LEFT_OUT = {"take_part": False, "down": [], "held": [], "values": {}, "has_run_once": False}
-
 NODE = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
 
 
-def check(root, tasks, environment=None, **changed_settings):
+def check(root, tasks, environment=None, run=None, **changes):
     """Runs `tasks` in check mode on `node`, which is this machine. `root` is an empty folder."""
-    lay_out(root, [play("all", tasks)], {"all": {"hosts": {"node": NODE}}}, **changed_settings)
+    inventory = {"all": {"hosts": {"node": NODE}}}
+    lay_out(root, [play("all", tasks)], inventory, run=run or check_kind(**changes))
     return finish(root, start(root, ["--check", "--diff"], environment))
 
 

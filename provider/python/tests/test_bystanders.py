@@ -10,16 +10,18 @@ NOTE_RUN = {"shell": "echo {{ inventory_hostname }} >>{{ playbook_dir }}/runs"}
 SET_PORT = {"set_fact": {"app_port": "port of {{ inventory_hostname }}"}}
 
 
-def apply(root, plays, *, dead=(), left_out=None, check=False, **changes):
+def apply(root, plays, *, dead=(), check=False, **changes):
     """`a` is held, and is a bystander. The `dead` hosts are at a closed port."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nowhere = {"ansible_host": "127.0.0.1", "ansible_port": closed.getsockname()[1]}
         hosts = {name: nowhere if name in dead else runs.NODE for name in HOSTS}
-        own = {"take_part": True, "down": [], "held": ["a"], "values": {}, "has_run_once": False}
-        own |= left_out or {}
-        settings = {} if check else {"scope": {"only": None, "excluded": ["a"]}, "left_out": own}
-        runs.lay_out(root, plays, {"all": {"hosts": hosts}}, **settings, **changes)
+        if check:
+            settings = {"run": runs.check_kind(**changes)}
+        else:
+            kind = runs.apply_kind(take_part=True, held=["a"], **changes)
+            settings = {"run": kind, "scope": {"only": None, "excluded": ["a"]}}
+        runs.lay_out(root, plays, {"all": {"hosts": hosts}}, **settings)
         return runs.finish(root, runs.start(root, ["--check"] if check else []))
 
 
@@ -110,7 +112,7 @@ def test_an_apply_refuses_what_a_dead_host_lacks_but_not_its_inventory(tmp_path)
         on("c", "{{ ansible_play_hosts }}"),
     ]
     known = {"down": ["a"], "values": {"a": {"weight": "inventory"}}}
-    run = apply(tmp_path, [runs.play("all", tasks)], left_out=known)
+    run = apply(tmp_path, [runs.play("all", tasks)], **known)
 
     assert sorted(hosts_that_ran(tmp_path)) == ["b", "c"], run.output
     assert "needs `app_port` of a" in failures(run)["b"]

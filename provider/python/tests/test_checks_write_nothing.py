@@ -39,7 +39,8 @@ def test_only_reads_and_staging_really_run_on_a_host_that_has_not_been_applied_t
 def test_no_real_task_is_delegated_to_a_held_host(tmp_path):
     plays = [runs.play("app", [touch("own"), touch("delegated", delegate_to="held")])]
     inventory = {"all": {"hosts": {"app": runs.NODE, "held": runs.NODE}}}
-    runs.lay_out(tmp_path, plays, inventory, applied={"only": None, "excluded": ["held"]})
+    kind = runs.check_kind(applied={"only": None, "excluded": ["held"]})
+    runs.lay_out(tmp_path, plays, inventory, run=kind)
     run = runs.finish(tmp_path, runs.start(tmp_path, ["--check"]))
 
     assert made(tmp_path) == ["own"], run.output
@@ -53,9 +54,7 @@ def test_a_check_reads_cached_facts_keeps_its_own_in_memory_and_does_not_wait(tm
     }
     first = tmp_path / "apply"
     plays = [runs.play("all", [{"set_fact": {"token": "real", "old": 1, "cacheable": True}}])]
-    runs.lay_out(
-        first, plays, {"all": {"hosts": {"node": runs.NODE}}}, left_out=runs.NOBODY_LEFT_OUT
-    )
+    runs.lay_out(first, plays, {"all": {"hosts": {"node": runs.NODE}}}, run=runs.apply_kind())
     runs.finish(first, runs.start(first, [], environment))
     stored = {file: file.read_text() for file in cache.iterdir()}
     assert "real" in json.dumps(list(stored.values()))

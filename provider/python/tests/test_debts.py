@@ -41,9 +41,7 @@ def apply(tmp_path):
             tmp_path,
             [runs.play("all", tasks) | {"handlers": handlers} | keywords],
             {"all": {"hosts": {"node": runs.NODE}}},
-            left_out=runs.NOBODY_LEFT_OUT,
-            reach={"known_hosts": [], "known_seconds": 0, "new_seconds": 0},
-            debts={"owners": OWNERS, "playbook": "0c", "owed": {}},
+            run=runs.apply_kind(debts={"owners": OWNERS, "playbook": "0c", "owed": {}}),
         )
         environment = {"PATH": f"{programs}:{os.environ['PATH']}"}
         finished = runs.finish(tmp_path, runs.start(tmp_path, [], environment))

@@ -101,8 +101,7 @@ def start(root, machine, plays, hosts, arguments=(), **lock):
         root,
         plays,
         {"all": {"vars": runs.NODE, "hosts": hosts}},
-        lock={"token": "ours", "holder": "us"} | defaults | lock,
-        reach={"known_hosts": [], "known_seconds": 0, "new_seconds": 0},
+        run=runs.check_kind(lock={"token": "ours", "holder": "us"} | defaults | lock),
     )
     control = root / "run/terraform_ansible/control"
     script = control / "lock_script.py"

@@ -20,8 +20,6 @@ ENVIRONMENT = {
     "ANSIBLE_COLLECTIONS_PATH": str(TOOLS / "collections"),
 }
 
-APPLY = runs.NOBODY_LEFT_OUT
-
 
 def apply(root, hosts, tasks, seconds=600, environment=None, password=None, **settings):
     """Runs `tasks` after a wait of `seconds`. `password` stands for `ssh.password`."""
@@ -29,8 +27,7 @@ def apply(root, hosts, tasks, seconds=600, environment=None, password=None, **se
     if password:
         (root / "password").write_text(password)
         ssh["password_environment"] = {"TERRAFORM_ANSIBLE_ASKPASS": str(root / "password")}
-    reach = {"known_hosts": [], "known_seconds": 0, "new_seconds": seconds}
-    settings = {"ssh": ssh, "reach": reach, "left_out": APPLY} | settings
+    settings = {"ssh": ssh, "run": runs.apply_kind(new_seconds=seconds)} | settings
     runs.lay_out(root, [runs.play("all", tasks)], {"all": {"hosts": hosts}}, **settings)
     return runs.finish(root, runs.start(root, environment=ENVIRONMENT | (environment or {})))
 
@@ -116,7 +113,7 @@ def test_a_domains_account_is_tried_on_two_hosts_at_most(tmp_path, windows):
     servers = [windows() for _ in range(5)]
     login = {"ansible_user": "CORP\\admin", "ansible_password": "wrong"}
     hosts = {f"h{number}": server.host("winrm", **login) for number, server in enumerate(servers)}
-    run = apply(tmp_path, hosts, [{"raw": "hostname"}], reach=None, left_out=None)
+    run = apply(tmp_path, hosts, [{"raw": "hostname"}], run=runs.check_kind())
 
     assert sum(len(server.logins) for server in servers) == 2
     assert ["The password was refused" in message for message in messages(run)] == [True] * 5
@@ -320,8 +317,7 @@ def test_hosts_of_ssm_incus_and_lxd_are_waited_for_and_locked(tmp_path):
         tmp_path,
         [runs.play("all", [{"raw": f"cat {claims}/* >{tmp_path}/seen", "run_once": True}])],
         {"all": {"hosts": hosts}},
-        lock=lock | {"only_hosts": None},
-        reach={"known_hosts": [], "known_seconds": 0, "new_seconds": 60},
+        run=runs.apply_kind(lock=lock | {"only_hosts": None}, new_seconds=60),
     )
     script = tmp_path / "run/terraform_ansible/control/lock_script.py"
     script.write_text(script.read_text().replace("=/tmp/.terraform-ansible-", f"={claims}/"))
@@ -350,9 +346,8 @@ def test_the_lock_is_not_renewed_with_a_password_that_has_become_wrong(tmp_path)
     lock = {"token": "ours", "holder": "us", "patience_milliseconds": 0, "only_hosts": None}
     lock |= {"resumes": False, "keeps_on_success": False, "keeps_on_failure": False}
     wait = "touch rotated; while [ ! -e refusals ]; do sleep 0.1; done; sleep 1"
-    reach = {"known_hosts": [], "known_seconds": 0, "new_seconds": 0}
     plays = [runs.play("all", [{"raw": wait}])]
-    runs.lay_out(tmp_path, plays, {"all": {"hosts": hosts}}, ssh=ssh, lock=lock, reach=reach)
+    runs.lay_out(tmp_path, plays, {"all": {"hosts": hosts}}, ssh=ssh, run=runs.check_kind(lock))
     control = tmp_path / "run/terraform_ansible/control"
     for name, old, new in [
         ("lock_script.py", "=/tmp/.terraform-ansible-", f"={tmp_path}/"),

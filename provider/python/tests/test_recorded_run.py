@@ -10,6 +10,9 @@ import tempfile
 import pytest
 import runs
 
+# The check after an apply has a lock, for which the prologue reaches each host.
+LOCK_ON_NO_HOST = {"only_hosts": []}
+
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
@@ -58,9 +61,9 @@ def run(root, in_memory):
         root,
         tasks,
         environment={"COLOUR": "blue", "JOB_ID": "1", "TMPDIR": "/tmp"},
-        record=True,
+        recording={},
         runners=True,
-        reach={"known_hosts": [], "known_seconds": 1, "new_seconds": 1},
+        lock=LOCK_ON_NO_HOST,
         watch={"paths": [str(root / "app.conf")], "salt": "salt"},
     )
     assert run.exit_code == 0, run.output

@@ -115,11 +115,11 @@ def test_each_attribute_that_is_set_on_ansibles_objects_is_declared():
 
 
 def test_each_declared_name_is_checked_for_some_feature(settings):
-    settings.update(
-        record=True, runners=True, prologue_only=True, lock={"token": "any"}, left_out={"held": []}
-    )
-    settings.update(inline_playbook="any", debts={"owed": {}}, ignore_rules=[{"task": "*"}])
-    needed = {name for feature in startup._features() for name in feature.needs}
+    tasks = {"debts": {"owed": {}}, "ignore_rules": [{"task": "*"}], "lock": {"token": "any"}}
+    needed = set()
+    for kind in (runs.apply_kind(**tasks), runs.check_kind(runners=True, recording={})):
+        settings.update(run=kind, inline_playbook="any")
+        needed |= {name for feature in startup._features() for name in feature.needs}
     declared = {name for name in vars(compat).values() if isinstance(name, compat.Name)}
     assert needed == declared | set(CHECKED)
 
@@ -155,7 +155,7 @@ def tasks_that_write(file):
 
 def test_without_a_name_for_recording_the_check_runs_and_nothing_is_recorded(tmp_path):
     environment = runs.ansible_with_renamed(tmp_path, ["_transfer_file", "_remove_tmp_path"])
-    run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, record=True)
+    run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, recording={})
 
     assert run.exit_code == 0, run.output
     assert run.names()[:2] == ["hello", "missing_names"]
@@ -171,7 +171,7 @@ def test_without_a_name_for_recording_the_check_runs_and_nothing_is_recorded(tmp
 
 def test_with_a_payload_in_other_words_modules_go_ansibles_own_way(tmp_path):
     environment = runs.ansible_with_renamed(tmp_path, ["zip_data", "ZIPDATA"])
-    run = runs.check(tmp_path, [{"ping": {}}], environment, runners=True, record=True)
+    run = runs.check(tmp_path, [{"ping": {}}], environment, runners=True, recording={})
 
     assert [result["status"] for result in run.all("result")] == ["ok"], run.output
     features = [event["feature"] for event in run.all("missing_names")]
@@ -186,8 +186,8 @@ def test_a_payload_of_an_unknown_shape_is_only_unusual(ending):
 
 def test_without_the_end_of_a_play_an_apply_with_held_hosts_does_not_start(tmp_path):
     environment = runs.ansible_with_renamed(tmp_path, ["end_play"])
-    left_out = runs.NOBODY_LEFT_OUT | {"take_part": True, "held": ["other"]}
-    run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, left_out=left_out)
+    kind = runs.apply_kind(take_part=True, held=["other"])
+    run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, run=kind)
 
     [missing] = run.all("missing_names")
     assert (missing["guard"], missing["names"]) == (True, ["PlayIterator.end_play"])

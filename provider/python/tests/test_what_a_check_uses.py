@@ -152,7 +152,7 @@ def run(tmp_path_factory):
         arguments = {"src": f"{number}.j2", "dest": str(root / "rendered")}
         tasks.append({"name": f"Template {number}", "template": arguments})
     folders = {"playbook_folder": str(project)}
-    run = runs.check(root, tasks, record=True, runners=True, movable_folders=folders)
+    run = runs.check(root, tasks, runners=True, recording=folders)
     assert run.exit_code == 0, run.output
     assert not run.all("broken") and not run.all("missing_names")
     return run

@@ -81,7 +81,7 @@ impl Monitor {
             started_at: SystemTime::now(),
             started: Instant::now(),
         };
-        let verb = request.purpose.timeout_name();
+        let verb = request.kind.timeout_name();
         let now = jiff::Timestamp::now();
         monitor.log(&format!("--- {verb} of {} at {now:.0} ---", monitor.label));
         Ok(monitor)

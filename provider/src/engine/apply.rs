@@ -1,14 +1,15 @@
 //! Apply: runs the playbook, and learns what later checks are judged against.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
 
 use super::driver::{Driver, PlaybookResult};
 use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
-use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
-use crate::ansible::invocation::Purpose;
-use crate::model::config::{Config, StalePlan};
+use crate::model::config::{Config, Reaction, StalePlan};
 use crate::model::drift::{baseline, probes, watch};
 use crate::model::hosts::scope::Scope;
 use crate::model::lifecycle::apply::{
@@ -21,7 +22,7 @@ use crate::model::lifecycle::selection::Selection;
 use crate::model::lifecycle::stale;
 use crate::model::replay::recording::Completeness;
 use crate::model::run::finished::FinishedRun;
-use crate::model::run::locks;
+use crate::model::run::locks::{self, Claims};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
@@ -30,6 +31,9 @@ use crate::model::verdict::Verdict;
 use crate::random;
 
 const KEY_BYTES: usize = 32;
+
+/// How long the listing after a playbook may go on once the apply has been cancelled.
+const LISTING_AFTER_CANCEL: Duration = Duration::from_secs(30);
 
 /// The state after the last run of an apply, and what the user is told.
 type Ended = (Applying<AfterCheck>, ApplyOutcome);
@@ -54,24 +58,10 @@ impl Engine {
         let state = Applying::start(private, &job.config, random::hex(KEY_BYTES));
         let (state, mut outcome) = match &plan.run {
             Some(run) => job.converge(run, state, narrator).await,
-            None => {
-                let files = if plan.lacks_check { job.verify_files() } else { Ok(()) };
-                (
-                    state.without_playbook(None),
-                    files.err().map(ApplyOutcome::refused).unwrap_or_default(),
-                )
-            }
+            None => (state.without_playbook(None), job.outcome_without_run(plan)),
         };
-        let mut private = after_apply(state, plan, &outcome, policy);
-        if outcome.succeeded()
-            && let Some(look) = plan.look_after_run(policy, &private)
-        {
-            // A failure is only a warning, since the next refresh reports whatever is then missing.
-            match job.look(&look, &private, &mut outcome.warnings).await {
-                Ok(looked) => private = looked,
-                Err(problem) => outcome.warnings.push(problem),
-            }
-        }
+        let private = after_apply(state, plan, &outcome, policy);
+        let private = job.look_if_planned(plan, private, &mut outcome).await;
         if is_new && outcome.succeeded() {
             self.created.lock().expect("no holder panics").push(Created::new(config, &private));
         }
@@ -108,6 +98,27 @@ impl Job<'_> {
         driver.apply_and_learn(run, &selection, state, narrator).await
     }
 
+    /// If a missing file kept the plan from checking the hosts, the apply requires that file.
+    fn outcome_without_run(&self, plan: &Plan) -> ApplyOutcome {
+        let files = if plan.lacks_check { self.verify_files() } else { Ok(()) };
+        files.err().map(ApplyOutcome::refused).unwrap_or_default()
+    }
+
+    /// A look that fails only warns, since the next refresh reports whatever is then missing.
+    async fn look_if_planned(
+        &self,
+        plan: &Plan,
+        private: PrivateState,
+        outcome: &mut ApplyOutcome,
+    ) -> PrivateState {
+        let look = plan.look_after_run(&self.config.policy, &private);
+        let Some(look) = look.filter(|_| outcome.succeeded()) else { return private };
+        self.look(&look, &private, &mut outcome.warnings).await.unwrap_or_else(|problem| {
+            outcome.warnings.push(problem);
+            private
+        })
+    }
+
     /// Looks at the hosts for new `watch`, `track` or `probes`, and returns the new state.
     async fn look(
         &self,
@@ -119,15 +130,13 @@ impl Job<'_> {
         let Some(present) = &selection.present else { return Ok(private.clone()) };
         let scope = &look.hosts.and(present);
         let driver = self.driver(&selection.targets).await?;
-        let (purpose, fast) = match look.relearns {
-            true => (Purpose::Check, None),
-            false => (
-                Purpose::ListWatchedPaths,
-                FastCheck::open(self, &selection.targets, private).await,
-            ),
+        let (kind, fast) = if look.relearns {
+            (driver.check_kind(private, &self.applied, None, None), None)
+        } else {
+            let fast = FastCheck::open(self, &selection.targets, private).await;
+            (driver.listing_kind(private, fast.as_ref().map(FastCheck::origin)), fast)
         };
-        let origin = fast.as_ref().map(FastCheck::origin);
-        let run = driver.check(purpose, origin, scope, private, &private.pins).await?;
+        let run = driver.run(&kind, scope, private).await?;
 
         if look.relearns && scope.only.is_none() {
             warnings.extend(probes::warn_if_idle(&self.config.policy.probes, &run.trace));
@@ -152,9 +161,11 @@ impl Driver<'_> {
         narrator: &Narrator,
     ) -> Ended {
         let (config, scope) = (&self.job.config, &planned.hosts);
-        let after = AfterPlaybook::of(&config.policy, selection);
+        // An absent host fails the apply, however the playbook ends on the others.
+        let check_follows =
+            config.policy.on_drift != Reaction::Ignore && selection.absent.is_empty();
         let PlaybookResult { mut outcome, run, pins, claims } =
-            self.apply(selection, &state, after, narrator).await;
+            self.apply(selection, &state, check_follows, narrator).await;
 
         let (mut state, check, recap) = match &run {
             None => (state.without_playbook(pins), None, Vec::new()),
@@ -190,7 +201,9 @@ impl Driver<'_> {
         let Some(applied) = &selection.present else { return Ok(()) };
         let policy = &self.job.config.policy;
         let scope = selection.all_but_down(applied, private);
-        let check = self.check_before_apply(applied, &scope, private).await?;
+        let lock = self.lock_for_check_before(applied, private);
+        let kind = self.check_kind(private, &self.job.applied.and(applied), None, lock);
+        let check = self.run(&kind, &scope, private).await?;
         let claims = check.trace.locks.claims;
         let problem = match self.unless_refused(check).await {
             Ok(check) => locks::conflict(&check.trace).or_else(|| {
@@ -200,8 +213,44 @@ impl Driver<'_> {
             Err(problem) => Some(problem),
         };
         let Some(problem) = problem else { return Ok(()) };
-        self.end_locks(claims, None, selection, private).await;
+        self.release_locks(claims, applied, private).await;
         Err(problem)
+    }
+
+    /// Releases the playbook's `claims`, unless the `check` after it got far enough to do that.
+    /// Returns the error for a lock that was lost between the two runs.
+    async fn end_locks(
+        &self,
+        claims: Claims,
+        check: Option<&FinishedRun>,
+        selection: &Selection,
+        private: &PrivateState,
+    ) -> Option<Problem> {
+        if let Some(check) = check.filter(|check| check.trace.locks.claims != Claims::NeverMade) {
+            return locks::conflict(&check.trace);
+        }
+        self.release_locks(claims, selection.present.as_ref()?, private).await;
+        None
+    }
+
+    /// Lists what is watched and tracked, even if the apply was cancelled.
+    async fn list_after_apply(
+        &self,
+        scope: &Scope,
+        private: &PrivateState,
+    ) -> Result<FinishedRun, Problem> {
+        let (kind, stop) = (self.listing_kind(private, None), CancellationToken::new());
+        let request = self.request(&kind, scope, private);
+        let mut run = std::pin::pin!(self.execute(&request, None, &stop));
+        let grace = async {
+            self.job.engine.stop.cancelled().await;
+            tokio::time::sleep(LISTING_AFTER_CANCEL).await;
+        };
+        tokio::select! {
+            finished = &mut run => return finished,
+            () = grace => stop.cancel(),
+        }
+        run.await
     }
 
     /// Accepts what `apply` has changed on the hosts that no `check` has listed after it. Without this,
@@ -240,7 +289,7 @@ impl Driver<'_> {
         private.with_unlisted(apply, &unlisted)
     }
 
-    /// Runs the check that follows `apply`, if one is due. What it reports is the baseline, and is not
+    /// Runs the check that follows `apply`, if one is due. Its signals are the baseline, and not
     /// drift. `outcome` gains the hosts that it could not judge, its warnings and the advice.
     async fn learn_baseline(
         &self,
@@ -259,15 +308,19 @@ impl Driver<'_> {
         let scope = &selection.for_baseline(applied, &apply.trace, &private);
         let fast = FastCheck::open(self.job, &selection.targets, &private).await;
         let origin = fast.as_ref().map(FastCheck::origin);
-        let check = match self.check_after_apply(apply, applied, origin, scope, &private).await {
+        let not_held = applied.and(&Scope { only: None, except: private.held(policy) });
+        let lock = self.lock_for_check_after(&apply.trace);
+        let kind = self.check_kind(&private, &not_held, origin, lock);
+        let check = match self.run(&kind, scope, &private).await {
             Ok(check) => check,
             Err(problem) => {
-                outcome.unknown_hosts = baseline::all_unknown(&apply.trace, &problem);
+                let unknown = baseline::all_unknown(&apply.trace, &problem);
                 outcome.warnings.extend(baseline::warn_if_missing(
                     &apply.trace,
-                    &outcome.unknown_hosts,
+                    &unknown,
                     &private,
                 ));
+                outcome.unknown_hosts = unknown;
                 return (private.without_check(), None);
             }
         };
@@ -282,22 +335,17 @@ impl Driver<'_> {
             let playbook = self.job.config.run.playbook_name();
             outcome.warnings.extend(untold.warning(&playbook, &self.job.mask));
         }
-        outcome.unknown_hosts = verdict.unknown_hosts(applied);
-        outcome.warnings.extend(baseline::warn_if_missing(
-            &apply.trace,
-            &outcome.unknown_hosts,
-            &private,
-        ));
+        let unknown = verdict.unknown_hosts(applied);
+        outcome.warnings.extend(baseline::warn_if_missing(&apply.trace, &unknown, &private));
+        outcome.unknown_hosts = unknown;
         // A check of chosen hosts need not reach every task.
         if scope.only.is_none() {
             outcome.warnings.extend(probes::warn_if_idle(&policy.probes, &check.trace));
         }
         outcome.ansible_warnings.extend(&check.warnings);
         outcome.checked = verdict.observation;
-        outcome
-            .checked
-            .hosts
-            .retain(|name, seen| applied.includes(name) && seen.why_unknown().is_none());
+        let hosts = &mut outcome.checked.hosts;
+        hosts.retain(|name, seen| applied.includes(name) && seen.why_unknown().is_none());
         (private, Some(check))
     }
 }

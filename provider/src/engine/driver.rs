@@ -3,16 +3,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::SemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::Narrator;
 use super::job::Job;
-use super::locks::{AfterPlaybook, LockOwner};
 use super::workers::Workers;
-use crate::ansible::invocation::{Invocation, Purpose, RunRequest};
+use crate::ansible::invocation::{Invocation, RunRequest};
 use crate::ansible::monitor::Monitor;
 use crate::ansible::paths::Playbook;
 use crate::ansible::toolchain::Toolchain;
@@ -21,42 +19,39 @@ use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
 use crate::model::lifecycle::outcome::ApplyOutcome;
 use crate::model::lifecycle::selection::Selection;
-use crate::model::replay::origin::Origin;
 use crate::model::run::finished::{FinishedRun, ProcessEnd};
-use crate::model::run::forks;
 use crate::model::run::locks::{self, Claims};
-use crate::model::run::workers;
+use crate::model::run::settings::{LockSettings, RunKind};
+use crate::model::run::{forks, workers};
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 
-const LISTING_AFTER_CANCEL: Duration = Duration::from_secs(30);
-
 pub struct Driver<'a> {
     pub job: &'a Job<'a>,
-    /// With workers, it is that of one of them.
+    /// With workers, the toolchain is that of the first one that answered.
     pub toolchain: Arc<Toolchain>,
     workers: Option<Workers>,
-    targets: &'a Targets,
-    playbook: Playbook,
+    pub targets: &'a Targets,
+    pub playbook: Playbook,
     requirements: Option<OsString>,
     forks: u32,
-    /// Where a replay has left connections open. Its runs then need no login of their own.
+    /// The folder in which a replay has left connections open, so that the runs need no new login.
     pub open_sockets: Option<PathBuf>,
-    /// It is `None` under `lock = false`.
-    lock_owner: Option<LockOwner>,
-    /// These are held until all the runs are over, so a holder of locks never waits for forks.
+    /// The lock settings for the last run of an apply, or `None` under `lock = false`.
+    pub lock: Option<LockSettings>,
+    /// The forks are held until all the runs are over, so a holder of locks never waits for forks.
     _reserved_forks: Option<SemaphorePermit<'a>>,
 }
 
-/// A playbook that was run for real.
+/// The result of running a playbook for real.
 #[derive(Default)]
 pub struct PlaybookResult {
     pub outcome: ApplyOutcome,
-    /// It is `None` unless Ansible got to the hosts.
+    /// The run, if Ansible got as far as the hosts.
     pub run: Option<FinishedRun>,
     /// The keys that Ansible ended with, if it ran at all.
     pub pins: Option<Pins>,
-    /// If they were kept, they need [`Driver::end_locks`].
+    /// Claims that were kept need a check after the run, or else [`Driver::release_locks`].
     pub claims: Claims,
 }
 
@@ -83,7 +78,7 @@ impl Job<'_> {
             let forks = forks::for_ansible(&self.config, toolchain.forks(), max_forks);
             Ok(Driver {
                 job: self,
-                lock_owner: self.config.policy.lock.0.then(|| LockOwner::new(&playbook.path)),
+                lock: self.config.policy.lock.0.then(|| super::locks::for_last_run(&playbook.path)),
                 toolchain,
                 workers,
                 targets,
@@ -103,11 +98,8 @@ impl Job<'_> {
     ) -> Result<Option<OsString>, Problem> {
         let Some(path) = &self.config.run.requirements_file else { return Ok(None) };
         let file = self.paths.existing(path, "requirements file", "requirements_file".into())?;
-        self.engine
-            .any_executor()
-            .install_requirements(toolchain, &file, &self.mask)
-            .await
-            .map(Some)
+        let executor = self.engine.any_executor();
+        executor.install_requirements(toolchain, &file, &self.mask).await.map(Some)
     }
 }
 
@@ -117,20 +109,19 @@ impl Driver<'_> {
         &self,
         selection: &Selection,
         private: &PrivateState,
-        after: AfterPlaybook,
+        check_follows: bool,
         narrator: &Narrator,
     ) -> PlaybookResult {
         let policy = &self.job.config.policy;
+        let without_run = |outcome| PlaybookResult { outcome, ..PlaybookResult::default() };
         let Some(scope) = &selection.present else {
-            return ApplyOutcome::of(None, &selection.absent, policy).into();
+            return without_run(ApplyOutcome::of(None, &selection.absent, policy));
         };
-        let mut request = self.request(Purpose::Apply, scope, private, &private.pins);
-        request.has_bystanders = selection.has_bystanders;
-        request.lock =
-            self.lock_owner.as_ref().map(|owner| owner.for_first_run(policy.timeouts.lock, after));
-        let run = match self.run(&request, Some(narrator), &self.job.engine.stop).await {
+        let kind = self.apply_kind(private, selection, self.lock_for_playbook(check_follows));
+        let request = self.request(&kind, scope, private);
+        let run = match self.execute(&request, Some(narrator), &self.job.engine.stop).await {
             Ok(run) => run,
-            Err(problem) => return ApplyOutcome::failed(problem).into(),
+            Err(problem) => return without_run(ApplyOutcome::failed(problem)),
         };
         let pins = Some(run.pins.clone());
         let claims = run.trace.locks.claims;
@@ -141,121 +132,31 @@ impl Driver<'_> {
             Ok(run) => (ApplyOutcome::of(Some(&run), &selection.absent, policy), Some(run)),
             Err(problem) => (ApplyOutcome::failed(problem), None),
         };
-        PlaybookResult {
-            outcome: ApplyOutcome { ansible_warnings, ..outcome }
-                .with_lock_conflict(conflict)
-                .with_warnings(warning),
-            run,
-            pins,
-            claims,
-        }
+        let outcome = ApplyOutcome { ansible_warnings, ..outcome }.with_lock_conflict(conflict);
+        PlaybookResult { outcome: outcome.with_warnings(warning), run, pins, claims }
     }
 
-    /// Runs in check mode, which takes no lock.
+    /// Runs a check that takes no lock and is not recorded. Fails if it never got to the hosts.
     pub async fn check(
         &self,
-        purpose: Purpose,
-        recorded_at: Option<&Origin>,
-        scope: &Scope,
-        private: &PrivateState,
-        pins: &Pins,
-    ) -> Result<FinishedRun, Problem> {
-        let request = RunRequest { recorded_at, ..self.request(purpose, scope, private, pins) };
-        self.run(&request, None, &self.job.engine.stop).await
-    }
-
-    /// Lists what is watched and tracked after a playbook that no check has followed. That is done even
-    /// if the apply was cancelled, but then only for a short while.
-    pub async fn list_after_apply(
-        &self,
         scope: &Scope,
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
-        let request = self.request(Purpose::ListWatchedPaths, scope, private, &private.pins);
-        let stop = CancellationToken::new();
-        let mut run = std::pin::pin!(self.run(&request, None, &stop));
-        let grace = async {
-            self.job.engine.stop.cancelled().await;
-            tokio::time::sleep(LISTING_AFTER_CANCEL).await;
-        };
-        tokio::select! {
-            finished = &mut run => return finished,
-            () = grace => stop.cancel(),
-        }
-        run.await
+        let kind = self.check_kind(private, &self.job.applied, None, None);
+        self.unless_refused(self.run(&kind, scope, private).await?).await
     }
 
-    pub async fn open_vault(&self, text: &str, scope: &Scope) -> Result<FinishedRun, Problem> {
-        let nothing = PrivateState::default();
-        let request = self.request(Purpose::OpenVault, scope, &nothing, &nothing.pins);
-        self.run(&RunRequest { vault: Some(text), ..request }, None, &self.job.engine.stop).await
-    }
-
-    /// Locks the hosts in `applied`, and checks `scope`. It keeps the locks for the playbook.
-    pub async fn check_before_apply(
+    /// Carries out a run that the user is not told about, and that stops when Terraform does.
+    pub async fn run(
         &self,
-        applied: &Scope,
+        kind: &RunKind,
         scope: &Scope,
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
-        let may_write = self.job.applied.and(applied);
-        let mut request = self.request(Purpose::Check, scope, private, &private.pins);
-        request.applied = &may_write;
-        let known = private.applied.hosts.keys().chain(self.targets.keys());
-        let hosts = known.filter(|name| applied.includes(name)).cloned().collect();
-        let patience = self.job.config.policy.timeouts.lock;
-        request.lock =
-            self.lock_owner.as_ref().map(|owner| owner.for_check_before(patience, hosts));
-        self.run(&request, None, &self.job.engine.stop).await
+        self.execute(&self.request(kind, scope, private), None, &self.job.engine.stop).await
     }
 
-    /// Runs in check mode under the locks that `apply` has kept, and releases them.
-    pub async fn check_after_apply(
-        &self,
-        apply: &FinishedRun,
-        applied: &Scope,
-        recorded_at: Option<&Origin>,
-        scope: &Scope,
-        private: &PrivateState,
-    ) -> Result<FinishedRun, Problem> {
-        let held = private.held(&self.job.config.policy);
-        let may_write = applied.and(&Scope { only: None, except: held });
-        let mut request = self.request(Purpose::Check, scope, private, &private.pins);
-        request.recorded_at = recorded_at;
-        request.applied = &may_write;
-        if apply.trace.locks.claims != Claims::NeverMade {
-            request.lock =
-                self.lock_owner.as_ref().map(|owner| owner.for_check_after(&apply.trace));
-        }
-        self.run(&request, None, &self.job.engine.stop).await
-    }
-
-    /// Releases the playbook's `claims`, if it kept them and no `check` got as far as to do that.
-    /// Returns the error for a lock that was lost after the playbook.
-    pub async fn end_locks(
-        &self,
-        claims: Claims,
-        check: Option<&FinishedRun>,
-        selection: &Selection,
-        private: &PrivateState,
-    ) -> Option<Problem> {
-        if let Some(check) = check
-            && check.trace.locks.claims != Claims::NeverMade
-        {
-            return locks::conflict(&check.trace);
-        }
-        if claims != Claims::Kept {
-            return None;
-        }
-        let scope = selection.present.as_ref()?;
-        let mut request = self.request(Purpose::ReleaseLocks, scope, private, &private.pins);
-        request.lock = self.lock_owner.as_ref().map(LockOwner::for_last_run);
-        // An interrupted apply releases its locks too. If this fails, they run out by themselves.
-        let _ = self.run(&request, None, &CancellationToken::new()).await;
-        None
-    }
-
-    /// Passes a run on, unless it never got to the hosts.
+    /// Returns `run`, or the reason if it never got as far as the hosts.
     pub async fn unless_refused(&self, run: FinishedRun) -> Result<FinishedRun, Problem> {
         let job = self.job;
         if run.trace.ansible.is_none() && matches!(run.end, ProcessEnd::Exited(_)) {
@@ -263,15 +164,14 @@ impl Driver<'_> {
             let worker = self.workers.as_ref().map(|workers| &*workers.first);
             job.engine.executor(worker).release(&job.launch, &run.mask).await?;
         }
-        match run
-            .refusal(&job.config.run, self.playbook.argument, &|path| job.paths.spellings(path))
-        {
+        let spellings = |path: &str| job.paths.spellings(path);
+        match run.refusal(&job.config.run, self.playbook.argument, &spellings) {
             Some(problem) => Err(self.with_vault_named(problem, &run.trace)),
             None => Ok(run),
         }
     }
 
-    async fn run(
+    pub async fn execute(
         &self,
         request: &RunRequest<'_>,
         narrator: Option<&Narrator>,
@@ -295,15 +195,14 @@ impl Driver<'_> {
         Ok(monitor.finish(exit))
     }
 
-    fn request<'r>(
+    pub fn request<'r>(
         &'r self,
-        purpose: Purpose,
+        kind: &'r RunKind,
         scope: &'r Scope,
         private: &'r PrivateState,
-        pins: &'r Pins,
     ) -> RunRequest<'r> {
         RunRequest {
-            purpose,
+            kind,
             config: &self.job.config,
             files: &self.job.files,
             toolchain: &self.toolchain,
@@ -312,22 +211,11 @@ impl Driver<'_> {
             targets: self.targets,
             scope,
             private,
-            pins,
+            pins: &private.pins,
             forks: self.forks,
-            applied: &self.job.applied,
-            has_bystanders: false,
-            lock: None,
-            recorded_at: None,
             open_sockets: self.open_sockets.as_deref(),
             worker: None,
             share: None,
-            vault: None,
         }
-    }
-}
-
-impl From<ApplyOutcome> for PlaybookResult {
-    fn from(outcome: ApplyOutcome) -> PlaybookResult {
-        PlaybookResult { outcome, ..PlaybookResult::default() }
     }
 }

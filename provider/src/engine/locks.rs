@@ -1,93 +1,76 @@
 //! The locks of one apply, which each of its runs hands on to the next.
 
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::Duration;
 
-use crate::model::config::{Policy, Reaction};
-use crate::model::lifecycle::selection::Selection;
-use crate::model::run::settings::LockSettings;
+use tokio_util::sync::CancellationToken;
+
+use super::driver::Driver;
+use crate::model::hosts::scope::Scope;
+use crate::model::run::locks::Claims;
+use crate::model::run::settings::{LockSettings, RunKind};
 use crate::model::run::trace::Trace;
-use crate::model::support::names::HostName;
+use crate::model::state::private::PrivateState;
 use crate::model::support::text::printable;
 use crate::random;
 
 const TOKEN_BYTES: usize = 8;
 
-/// What follows a playbook that succeeds.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum AfterPlaybook {
-    /// A check follows, under the same locks.
-    Check,
-    Nothing,
-}
-
-/// Who claims the hosts. It is the same for all the runs of an apply.
-pub struct LockOwner {
-    token: String,
-    /// What a contender is told.
-    description: String,
-}
-
-impl AfterPlaybook {
-    /// An absent host fails the apply, however the playbook ends on the others.
-    pub fn of(policy: &Policy, selection: &Selection) -> AfterPlaybook {
-        if policy.on_drift == Reaction::Ignore || !selection.absent.is_empty() {
-            return AfterPlaybook::Nothing;
-        }
-        AfterPlaybook::Check
-    }
-}
-
-impl LockOwner {
-    pub fn new(playbook: &Path) -> LockOwner {
-        let user =
-            std::env::var("USER").unwrap_or(format!("uid {}", rustix::process::getuid().as_raw()));
-        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let description = printable(&format!(
+/// Returns the settings for the last run of a new apply, which takes the locks over and releases
+/// them however it ends. The settings of the earlier runs are made from these, and so share the token.
+pub fn for_last_run(playbook: &Path) -> LockSettings {
+    let user =
+        std::env::var("USER").unwrap_or(format!("uid {}", rustix::process::getuid().as_raw()));
+    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    LockSettings {
+        token: random::hex(TOKEN_BYTES),
+        holder: printable(&format!(
             "{user}@{machine} (Terraform process {}, {}, since {:.0})",
             std::os::unix::process::parent_id(),
             playbook.display(),
             jiff::Timestamp::now(),
-        ));
-        LockOwner { token: random::hex(TOKEN_BYTES), description }
+        )),
+        patience_milliseconds: 0,
+        resumes: true,
+        keeps_on_success: false,
+        keeps_on_failure: false,
+        only_hosts: None,
     }
+}
 
-    /// The settings for the playbook's own run, which waits this long for another holder.
-    pub fn for_first_run(&self, patience: Duration, after: AfterPlaybook) -> LockSettings {
-        LockSettings {
-            patience_milliseconds: patience.as_millis() as u64,
+impl Driver<'_> {
+    /// The playbook's own run waits for another holder, and keeps the locks if a check follows.
+    pub fn lock_for_playbook(&self, check_follows: bool) -> Option<LockSettings> {
+        Some(LockSettings {
+            patience_milliseconds: self.job.config.policy.timeouts.lock.as_millis() as u64,
             resumes: false,
-            keeps_on_success: after == AfterPlaybook::Check,
-            ..self.for_last_run()
-        }
+            keeps_on_success: check_follows,
+            ..self.lock.clone()?
+        })
     }
 
-    /// The settings for a check before the playbook, which reads other hosts too.
-    pub fn for_check_before(&self, patience: Duration, hosts: BTreeSet<HostName>) -> LockSettings {
-        LockSettings {
-            only_hosts: Some(hosts),
-            keeps_on_failure: true,
-            ..self.for_first_run(patience, AfterPlaybook::Check)
-        }
+    /// The check before the playbook reads other hosts too, and locks only those in `scope`.
+    pub fn lock_for_check_before(
+        &self,
+        scope: &Scope,
+        private: &PrivateState,
+    ) -> Option<LockSettings> {
+        let known = private.applied.hosts.keys().chain(self.targets.keys());
+        let only_hosts = Some(known.filter(|name| scope.includes(name)).cloned().collect());
+        Some(LockSettings { only_hosts, keeps_on_failure: true, ..self.lock_for_playbook(true)? })
     }
 
-    /// The settings for the check after `apply`, which may read hosts that the apply left out.
-    pub fn for_check_after(&self, apply: &Trace) -> LockSettings {
-        let only_hosts = Some(apply.hosts.keys().cloned().collect());
-        LockSettings { only_hosts, ..self.for_last_run() }
+    /// The check after `apply` may read hosts that the apply left out, and does not lock those.
+    pub fn lock_for_check_after(&self, apply: &Trace) -> Option<LockSettings> {
+        let lock = self.lock.clone().filter(|_| apply.locks.claims != Claims::NeverMade)?;
+        Some(LockSettings { only_hosts: Some(apply.hosts.keys().cloned().collect()), ..lock })
     }
 
-    /// The settings for a run that takes the locks over, and releases them however it ends.
-    pub fn for_last_run(&self) -> LockSettings {
-        LockSettings {
-            token: self.token.clone(),
-            holder: self.description.clone(),
-            patience_milliseconds: 0,
-            resumes: true,
-            keeps_on_success: false,
-            keeps_on_failure: false,
-            only_hosts: None,
-        }
+    /// Releases the locks in `scope`, if the run that made the `claims` has kept them.
+    pub async fn release_locks(&self, claims: Claims, scope: &Scope, private: &PrivateState) {
+        let Some(lock) = self.lock.clone().filter(|_| claims == Claims::Kept) else { return };
+        let kind = RunKind::Locks { lock };
+        // An interrupted apply releases its locks too. If this fails, they run out by themselves.
+        let never_stopped = CancellationToken::new();
+        let _ = self.execute(&self.request(&kind, scope, private), None, &never_stopped).await;
     }
 }

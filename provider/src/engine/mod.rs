@@ -7,6 +7,7 @@ mod fast;
 mod files;
 mod inputs;
 mod job;
+mod kinds;
 mod locate;
 mod locks;
 mod preview;

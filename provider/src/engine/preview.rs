@@ -2,7 +2,6 @@
 
 use super::Engine;
 use super::job::Job;
-use crate::ansible::invocation::Purpose;
 use crate::model::config::Config;
 use crate::model::drift::observation::Observation;
 use crate::model::lifecycle::refresh::RefreshResult;
@@ -14,7 +13,7 @@ use crate::model::verdict;
 impl Engine {
     pub async fn preview(&self, config: &Config, private: &PrivateState) -> Observation {
         let mut job = Job::new(self, config);
-        // What is watched or tracked is no part of what the arguments would change.
+        // A preview shows only what the tasks would change, so nothing is listed.
         job.config.policy.watch.clear();
         job.config.policy.track.clear();
         let selection = Selection::for_preview(config, job.locate(private).await, private);
@@ -32,9 +31,7 @@ impl Job<'_> {
         private: &PrivateState,
     ) -> Result<RefreshResult, Problem> {
         let Some(scope) = &selection.present else { return Ok(RefreshResult::default()) };
-        let driver = self.driver(&selection.targets).await?;
-        let run = driver.check(Purpose::Check, None, scope, private, &private.pins).await?;
-        let run = driver.unless_refused(run).await?;
+        let run = self.driver(&selection.targets).await?.check(scope, private).await?;
         let verdict = verdict::judge(&run, scope, private, &self.config.policy);
         Ok(RefreshResult { verdict, ..RefreshResult::default() })
     }

@@ -2,7 +2,6 @@
 
 use super::Engine;
 use super::job::Job;
-use crate::ansible::invocation::Purpose;
 use crate::ansible::paths::Paths;
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
@@ -10,10 +9,12 @@ use crate::model::hosts::targets::Targets;
 use crate::model::lifecycle::selection::Selection;
 use crate::model::query::{self, QueryResult};
 use crate::model::run::event::OpenedVault;
+use crate::model::run::locations;
+use crate::model::run::settings::RunKind;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 
-/// Past this size a file is not one of variables.
+/// A larger file cannot be a file of variables.
 const MOST_VAULT_BYTES: u64 = 64 << 20;
 
 impl Engine {
@@ -30,13 +31,12 @@ impl Engine {
         let mut check = None;
         if let Some(scope) = &selection.present {
             let driver = job.driver(&selection.targets).await?;
-            let run = driver.check(Purpose::Check, None, scope, &nothing, &nothing.pins).await?;
-            check = Some((driver.unless_refused(run).await?, scope));
+            check = Some((driver.check(scope, &nothing).await?, scope));
         }
         QueryResult::of(check, &selection, &config.policy, &config.run.playbook_name())
     }
 
-    /// The text of the vault that the argument `file` names.
+    /// Returns the text of the vault that the argument `file` names.
     pub fn read_vault(&self, config: &Config, file: &str) -> Result<String, Problem> {
         let paths = Paths::new(&self.terraform_folder, &config.run);
         let path = paths.existing(file, "vault", "file".into())?;
@@ -45,10 +45,8 @@ impl Engine {
         };
         if !path.metadata().is_ok_and(|status| status.is_file() && status.len() <= MOST_VAULT_BYTES)
         {
-            return Err(failed(format!(
-                "it is not a file of at most {} MiB",
-                MOST_VAULT_BYTES >> 20
-            )));
+            let most = MOST_VAULT_BYTES >> 20;
+            return Err(failed(format!("it is not a file of at most {most} MiB")));
         }
         std::fs::read_to_string(path).map_err(|error| failed(error.to_string()))
     }
@@ -63,7 +61,8 @@ impl Engine {
         job.files = job.paths.resolve_all(&job.config);
         let no_hosts = Targets::new();
         let driver = job.driver(&no_hosts).await?;
-        let mut run = driver.open_vault(text, &Scope::default()).await?;
+        let kind = RunKind::Vault { file: locations::private("vault"), text: text.to_owned() };
+        let mut run = driver.run(&kind, &Scope::default(), &PrivateState::default()).await?;
         match run.trace.vault.take() {
             Some(opened) => Ok(opened),
             None => {

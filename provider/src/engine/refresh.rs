@@ -8,7 +8,7 @@ use super::checkout::Checkout;
 use super::driver::Driver;
 use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
-use crate::ansible::invocation::Purpose;
+use crate::ansible::invocation::RunRequest;
 use crate::model::config::Config;
 use crate::model::drift::attribution;
 use crate::model::hosts::pins::Pins;
@@ -19,6 +19,7 @@ use crate::model::lifecycle::refresh::{RefreshResult, may_use_recording, without
 use crate::model::lifecycle::selection::Selection;
 use crate::model::replay::routing::Replayed;
 use crate::model::run::finished::FinishedRun;
+use crate::model::run::settings::RunKind;
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::model::verdict::{self, Verdict};
@@ -90,10 +91,11 @@ impl Job<'_> {
         };
         let selection = Selection::for_check(&self.config, self.locate(&private).await, &private);
         let Some(present) = selection.present else { return private };
-        let scope = Scope { only: Some(questions.into_keys().collect()), ..present };
+        let scope = Scope { only: Some(questions.keys().cloned().collect()), ..present };
         let ask = async {
             let driver = self.driver(&selection.targets).await?;
-            driver.check(Purpose::Attribute, None, &scope, &private, &private.pins).await
+            let become_hosts = driver.become_hosts(&private);
+            driver.run(&RunKind::Attribution { questions, become_hosts }, &scope, &private).await
         };
         match ask.await {
             Ok(run) => private.with_attributions(&run),
@@ -178,7 +180,9 @@ impl Driver<'_> {
     ) -> Result<FullCheck, Problem> {
         let rest = replayed.rest_of(scope);
         let origin = fast.as_ref().map(FastCheck::origin);
-        let run = self.check(Purpose::Check, origin, &rest, private, pins).await?;
+        let kind = self.check_kind(private, &self.job.applied, origin, None);
+        let request = RunRequest { pins, ..self.request(&kind, &rest, private) };
+        let run = self.execute(&request, None, &self.job.engine.stop).await?;
         let run = self.unless_refused(run).await?;
         let verdict = verdict::judge(&run, &rest, private, &self.job.config.policy);
         let completeness = replayed.completeness();

@@ -1,7 +1,6 @@
 //! Destroy, and the action: a playbook with no check after it and nothing to remember.
 
 use super::job::Job;
-use super::locks::AfterPlaybook;
 use super::{Engine, Narrator};
 use crate::ansible::paths::{Paths, Playbook};
 use crate::model::config::{Config, OnUnmanaged, RunArguments};
@@ -42,15 +41,8 @@ impl Engine {
 
     pub async fn run_action(&self, config: &Config, narrator: &Narrator) -> ApplyOutcome {
         let job = Job::new(self, config);
-        let nothing_stored = PrivateState::default();
-        let outcome = job
-            .run_once(
-                job.paths.main_playbook(&config.run),
-                &nothing_stored,
-                &Hosts::new(),
-                narrator,
-            )
-            .await;
+        let (playbook, nothing) = (job.paths.main_playbook(&config.run), PrivateState::default());
+        let outcome = job.run_once(playbook, &nothing, &Hosts::new(), narrator).await;
         outcome.unwrap_or_else(ApplyOutcome::failed)
     }
 }
@@ -70,7 +62,7 @@ impl Job<'_> {
             return Ok(ApplyOutcome::of(None, &selection.absent, &self.config.policy));
         }
         let driver = self.driver_for(playbook?, &selection.targets).await?;
-        let applied = driver.apply(&selection, private, AfterPlaybook::Nothing, narrator).await;
+        let applied = driver.apply(&selection, private, false, narrator).await;
         Ok(applied.outcome.with_ansible_warnings_shown(&self.config.run))
     }
 }

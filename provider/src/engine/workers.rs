@@ -12,27 +12,27 @@ use tokio_util::sync::CancellationToken;
 use super::Narrator;
 use super::driver::Driver;
 use super::job::Job;
-use crate::ansible::invocation::{Purpose, RunRequest};
+use crate::ansible::invocation::RunRequest;
 use crate::ansible::toolchain::Toolchain;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::finished::{FinishedRun, ProcessEnd, cancelled};
 use crate::model::run::locks::Claims;
 use crate::model::run::merge::{Part, merge};
-use crate::model::run::settings::LockSettings;
+use crate::model::run::settings::{LockSettings, RunKind};
 use crate::model::run::workers::{self, Share};
 use crate::model::support::problem::Problem;
 
-/// What a driver has learned of its workers.
+/// The facts that a driver has learned about its workers.
 pub struct Workers {
-    /// This one has answered, so it is the one to read the playbook.
+    /// The first worker that answered, which is the one that runs the survey.
     pub first: String,
     shares: OnceCell<Vec<Share>>,
-    /// These are not tried again, since each attempt could take minutes.
+    /// A lost worker is not tried again, since each attempt could take minutes.
     lost: Mutex<BTreeMap<String, Problem>>,
 }
 
 impl Job<'_> {
-    /// Also gives the toolchain of a worker that answers. It fails if none does.
+    /// Finds a worker that answers, and its toolchain. Fails if none answers.
     pub async fn find_worker(&self) -> Result<(Workers, Arc<Toolchain>), Problem> {
         let names = workers::by_preference(&self.config.run, &self.engine.worker_names());
         let ask = |name: &str| {
@@ -67,7 +67,7 @@ impl Driver<'_> {
             Err(outcome) => return outcome.map(|survey| *survey),
         };
         let team = Team { driver: self, workers, shares, narrator };
-        let first_lock = request.lock.as_ref().filter(|it| !it.resumes && team.shares.len() > 1);
+        let first_lock = request.kind.new_lock().filter(|_| team.shares.len() > 1);
         if let Some(lock) = first_lock
             && let Err(refused) = team.claim(request, lock, stop).await
         {
@@ -77,10 +77,10 @@ impl Driver<'_> {
         for part in parts.iter_mut().filter(|_| first_lock.is_some()) {
             part.run.trace.locks.inherit_claims();
         }
-        Ok(merge(parts, request.purpose.timeout_name()))
+        Ok(merge(parts, request.kind.timeout_name()))
     }
 
-    /// The error is what the run ends with: a refusal, or a survey that did not get through.
+    /// Shares the hosts out. The error stands in for the run: a refusal, or an unfinished survey.
     async fn split(
         &self,
         workers: &Workers,
@@ -92,11 +92,9 @@ impl Driver<'_> {
             return Ok(vec![Share { worker: worker.into(), hosts: [].into(), settings: None }]);
         }
         let request = RunRequest {
-            purpose: Purpose::Survey,
+            kind: &RunKind::Survey,
             scope: &Scope::default(),
             worker: Some(&workers.first),
-            lock: None,
-            recorded_at: None,
             ..request.clone()
         };
         let survey = self.run_in_one_place(&request, None, stop).await.map_err(Err)?;
@@ -126,27 +124,27 @@ impl Team<'_> {
     ) -> Result<(), Box<FinishedRun>> {
         let patience = Duration::from_millis(lock.patience_milliseconds);
         let deadline = Instant::now() + patience;
-        let only_locks = |purpose, keeps| {
-            let lock = LockSettings {
-                patience_milliseconds: 0,
-                resumes: purpose == Purpose::ReleaseLocks,
-                keeps_on_success: keeps,
-                keeps_on_failure: keeps,
-                ..lock.clone()
-            };
-            RunRequest { purpose, lock: Some(lock), recorded_at: None, ..request.clone() }
+        let at_once = |keeps: bool| LockSettings {
+            patience_milliseconds: 0,
+            resumes: !keeps,
+            keeps_on_success: keeps,
+            keeps_on_failure: keeps,
+            ..lock.clone()
         };
+        let claim = RunKind::Locks { lock: at_once(true) };
+        let release = RunKind::Locks { lock: at_once(false) };
         loop {
-            let parts = self.run_parts(&only_locks(Purpose::ClaimLocks, true), stop).await;
+            let parts = self.run_parts(&RunRequest { kind: &claim, ..request.clone() }, stop).await;
             let keepers = parts.iter().zip(&self.shares);
             let keepers = keepers.filter(|(part, _)| part.run.trace.locks.claims == Claims::Kept);
-            let keepers = Team { shares: keepers.map(|(_, it)| it.clone()).collect(), ..*self };
+            let keepers =
+                Team { shares: keepers.map(|(_, share)| share.clone()).collect(), ..*self };
             let mut attempt = merge(parts, "check");
             let waiting = attempt.trace.locks.waiting_line();
             if waiting.is_none() && !stop.is_cancelled() {
                 return Ok(());
             }
-            let release = only_locks(Purpose::ReleaseLocks, false);
+            let release = RunRequest { kind: &release, ..request.clone() };
             keepers.run_parts(&release, &CancellationToken::new()).await;
             if stop.is_cancelled() {
                 let (mask, now) = (attempt.mask, SystemTime::now());
@@ -161,13 +159,13 @@ impl Team<'_> {
             if let Some((narrator, line)) = self.narrator.zip(waiting) {
                 let _ = narrator.send(line);
             }
-            // Unequal pauses part two contenders that each got some of the workers.
+            // Random pauses break the deadlock of two applies that each got some of the workers.
             let pause = Duration::from_millis(fastrand::u64(500..4000));
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
     }
 
-    /// There is one part for each share, in their order.
+    /// Returns one part for each share, in the order of the shares.
     async fn run_parts(&self, request: &RunRequest<'_>, stop: &CancellationToken) -> Vec<Part> {
         let parts = self.shares.iter().map(|share| {
             let run = self.run_share(share, request, stop);

@@ -10,7 +10,7 @@ use crate::resource::Resource;
 fn the_locks_are_held_through_the_check_and_the_next_plan_is_empty() {
     let mut resource = Resource::new(json!({}));
     let history = resource.apply_cleanly();
-    assert_eq!(history, ["Apply on node1 node2", "Check on node1 node2", "release"]);
+    assert_eq!(history, ["apply on node1 node2", "check on node1 node2", "release"]);
 
     let after_apply = resource.private.clone();
     assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
@@ -37,7 +37,7 @@ fn a_failed_apply_has_no_check_and_is_retried_though_the_hosts_look_clean() {
     resource.configure(json!({"triggers": 1}));
     resource.expect(&["failed"]);
     assert_eq!(resource.apply().error.unwrap().summary, "Task \"Last\" failed on node1");
-    assert_eq!(resource.history(), ["Apply on node1 node2", "release"]);
+    assert_eq!(resource.history(), ["apply on node1 node2", "release"]);
 
     let seen = resource.refresh_with("baseline");
     assert_eq!(seen.status, ResourceStatus::Failed);
@@ -67,7 +67,7 @@ fn a_preview_leaves_a_new_machine_alone() {
     resource.configure(json!({"hosts": {"node1": {"connection": "local"}, "node2": replaced}}));
     resource.expect(&["drifted"]);
     let seen = resource.preview();
-    assert_eq!(resource.history(), ["Check on node1"]);
+    assert_eq!(resource.history(), ["check on node1"]);
     assert_eq!(seen.hosts["node1"].findings[0].task, "Install the settings");
     assert_eq!(seen.hosts["node2"].findings[0].task, "(whole host)");
 }
@@ -80,7 +80,7 @@ fn a_destroy_drops_the_tags_and_passes_over_held_hosts() {
     resource.write("down.yml", "");
     resource.expect(&["apply"]);
     assert_eq!(resource.destroy().error, None);
-    assert_eq!(resource.history(), ["Apply on node1", "release"]);
+    assert_eq!(resource.history(), ["apply on node1", "release"]);
 
     let arguments = resource.executor.stage().runs.pop().unwrap().arguments;
     assert!(arguments.last().unwrap().ends_with("/down.yml"));

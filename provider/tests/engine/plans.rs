@@ -58,7 +58,7 @@ fn one_token_covers_the_playbook_and_its_check_and_no_plan_locks() {
     resource.refresh_with("baseline");
     let lock_of = |index: usize| {
         let settings = &resource.executor.stage().runs[index].files["/files/settings.json"];
-        serde_json::from_str::<Json>(settings).unwrap()["lock"].take()
+        serde_json::from_str::<Json>(settings).unwrap()["run"]["lock"].take()
     };
 
     let [playbook, check, plan] = [0, 1, 2].map(lock_of);
@@ -80,5 +80,5 @@ fn kept_locks_are_released_when_no_check_follows_after_all() {
     resource.executor.stage().streams.push_back(no_task);
 
     assert_eq!(resource.apply().error.unwrap().summary, "The playbook ran no task");
-    assert_eq!(resource.history(), ["Apply on node1", "ReleaseLocks on ", "release"]);
+    assert_eq!(resource.history(), ["apply on node1", "locks on ", "release"]);
 }

@@ -13,14 +13,14 @@ fn ignore_runs_no_check_and_never_claims_to_be_in_sync() {
     resource.apply();
     assert_eq!(resource.refresh().status, ResourceStatus::Unknown);
     assert_eq!(resource.plan(), Plan::default());
-    assert_eq!(resource.history(), ["Apply on node1 node2"]);
+    assert_eq!(resource.history(), ["apply on node1 node2"]);
 }
 
 #[test]
 fn remediate_drifted_leaves_the_clean_hosts_alone() {
     let mut resource = Resource::applied(json!({"remediate": "drifted"}));
     resource.refresh_with("drifted");
-    assert_eq!(resource.apply_cleanly(), ["Apply on node1", "Check on node1", "release"]);
+    assert_eq!(resource.apply_cleanly(), ["apply on node1", "check on node1", "release"]);
     assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::InSync);
 }
 
@@ -39,14 +39,14 @@ fn a_held_host_is_checked_but_gets_a_deploy_only_when_the_hold_ends() {
     let held_until = |until: &str| json!({"node1": {"reason": "incident", "until": until}});
     let mut resource = Resource::applied(json!({}));
     resource.configure(json!({"triggers": 1, "hold": held_until("2999-01-01T00:00:00Z")}));
-    assert_eq!(resource.apply_cleanly()[0], "Apply on node2");
+    assert_eq!(resource.apply_cleanly()[0], "apply on node2");
     assert_eq!(resource.refresh_with("drifted").status, ResourceStatus::Drifted);
     assert_eq!(resource.plan(), Plan::default());
 
     resource.configure(json!({"triggers": 1, "hold": held_until("2001-01-01T00:00:00Z")}));
     resource.apply();
     assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::Outdated);
-    assert_eq!(resource.apply_cleanly()[0], "Apply on node1 node2");
+    assert_eq!(resource.apply_cleanly()[0], "apply on node1 node2");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_new_watched_path_is_listed_without_a_run() {
     let watched = json!({"watched": {"host": "node1", "step": {}, "listings": listings}});
     resource.expect_events(vec![watched]);
     assert_eq!(resource.apply().error, None);
-    assert_eq!(resource.history(), ["ListWatchedPaths on node1"]);
+    assert_eq!(resource.history(), ["listing on node1"]);
     assert!(resource.private.accepted("node1").contains_key("/etc/app"));
 }
 
@@ -74,13 +74,13 @@ fn a_stale_plan_is_found_under_the_locks_and_leaves_the_resource_as_it_was() {
     });
     resource.expect_events(edited_again.collect());
     assert_eq!(resource.apply().error.unwrap().summary, "The plan is stale on node1");
-    assert_eq!(resource.history(), ["Check on node1 node2", "ReleaseLocks on ", "release"]);
+    assert_eq!(resource.history(), ["check on node1 node2", "locks on ", "release"]);
     assert_eq!(resource.private, planned);
 
     resource.expect(&["drifted"]);
     let history = resource.apply_cleanly();
     assert_eq!(
         history,
-        ["Check on node1 node2", "Apply on node1 node2", "Check on node1 node2", "release"]
+        ["check on node1 node2", "apply on node1 node2", "check on node1 node2", "release"]
     );
 }

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use crate::resource::Resource;
 
-const BOTH_REPLAYED: [&str; 2] = ["Replay on node1", "Replay on node2"];
+const BOTH_REPLAYED: [&str; 2] = ["replay on node1", "replay on node2"];
 
 /// The stream of this name, with a call for each result and then `more`, as a recorder reports it.
 fn recorded(resource: &Resource, name: &str, more: &[Json]) -> Vec<Json> {
@@ -73,7 +73,7 @@ fn only_the_host_that_differs_goes_to_ansible_and_its_script_outlasts_the_drift(
     answers(&resource, "node1", differs());
     resource.expect_events(recorded(&resource, "drifted", &[]));
     assert_eq!(Vec::from_iter(resource.refresh().drifted), ["node1"]);
-    assert_eq!(resource.history()[2..], ["Check on node1"]);
+    assert_eq!(resource.history()[2..], ["check on node1"]);
 
     answers(&resource, "node1", ReplayResult::Same);
     assert_eq!(resource.refresh().status, ResourceStatus::InSync);
@@ -86,7 +86,7 @@ fn hosts_that_depend_on_each_other_go_to_ansible_together() {
     answers(&resource, "node1", differs());
     resource.expect(&["drifted"]);
     resource.refresh();
-    assert_eq!(resource.history()[2..], ["Check on node1 node2"]);
+    assert_eq!(resource.history()[2..], ["check on node1 node2"]);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_dependency_that_only_the_partial_check_shows_brings_back_the_clean_hosts() 
     resource.expect_events(recorded(&resource, "drifted", &[tie()]));
     resource.expect(&["drifted"]);
     resource.refresh();
-    assert_eq!(resource.history()[2..], ["Check on node1", "Check on node1 node2"]);
+    assert_eq!(resource.history()[2..], ["check on node1", "check on node1 node2"]);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_partial_check_that_ends_the_playbook_brings_back_the_clean_hosts() {
     resource.expect_events(broken_off);
     resource.expect(&["drifted"]);
     assert_eq!(Vec::from_iter(resource.refresh().drifted), ["node1"]);
-    assert_eq!(resource.history()[2..], ["Check on node1", "Check on node1 node2"]);
+    assert_eq!(resource.history()[2..], ["check on node1", "check on node1 node2"]);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_lost_host_is_unknown_and_ansible_does_not_wait_for_it_again() {
 #[test]
 fn a_hazard_sends_its_host_to_ansible_or_else_all_of_them() {
     for (host, checked) in
-        [(json!("node2"), "Check on node2"), (json!(null), "Check on node1 node2")]
+        [(json!("node2"), "check on node2"), (json!(null), "check on node1 node2")]
     {
         let hazard = json!({"hazard": {"host": host, "task": null, "why": "it reads the clock"}});
         let mut resource = with_recording(json!({}), &[hazard]);

@@ -123,7 +123,7 @@ impl Resource {
     pub fn refresh_with(&mut self, name: &str) -> Assessment {
         self.expect(&[name]);
         let assessment = self.refresh();
-        assert_eq!(self.history(), ["Check on node1 node2"]);
+        assert_eq!(self.history(), ["check on node1 node2"]);
         assessment
     }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use provider::ansible::executor::{
     Batch, Connections, Executor, Installed, ReplayPlan, Replayer, RunExit,
 };
-use provider::ansible::invocation::{Invocation, Purpose};
+use provider::ansible::invocation::Invocation;
 use provider::ansible::monitor::Monitor;
 use provider::ansible::toolchain::{Launch, Release, Settings, Toolchain};
 use provider::model::replay::routing::ReplayResult;
@@ -88,27 +88,28 @@ impl Executor for Scripted {
         let run = RenderedRun::of(plan, &locations);
         let mut stage = self.stage();
         let settings: Json = serde_json::from_str(&run.files["/files/settings.json"]).unwrap();
-        let stream = match plan.purpose {
-            Purpose::ReleaseLocks => Some(Vec::new()),
+        let (kind, lock) = (settings["run"]["kind"].as_str().unwrap(), &settings["run"]["lock"]);
+        let stream = match kind {
+            "locks" => Some(Vec::new()),
             _ => stage.streams.pop_front(),
         };
-        let stream = stream.unwrap_or_else(|| panic!("an unexpected run: {:?}", plan.purpose));
-        if !settings["lock"].is_null() {
+        let stream = stream.unwrap_or_else(|| panic!("an unexpected run: {kind}"));
+        if !lock.is_null() {
             monitor.event(json!({"lock": {"step": "claiming"}}).to_string().as_bytes());
         }
         for event in stream.into_iter().filter_map(|event| within(&settings["scope"], event)) {
             monitor.event(event.to_string().as_bytes());
         }
         let hosts: Vec<_> = monitor.trace().hosts.keys().map(|name| name.as_str()).collect();
-        stage.history.push(format!("{:?} on {}", plan.purpose, hosts.join(" ")));
+        stage.history.push(format!("{kind} on {}", hosts.join(" ")));
 
         let pins = run.files["/sockets/known_hosts"].lines().map(Into::into).collect();
         stage.runs.push(run);
-        if !settings["lock"].is_null() {
+        if !lock.is_null() {
             let succeeded = monitor.trace().is_complete() && !monitor.trace().has_stopped_hosts();
             let keeps = if succeeded { "keeps_on_success" } else { "keeps_on_failure" };
             let mut step = "kept";
-            if settings["lock"][keeps] == false {
+            if lock[keeps] == false {
                 step = "released";
                 stage.history.push("release".to_owned());
             }
@@ -143,7 +144,7 @@ impl Connections for Scripted {
         let mut stage = self.stage();
         let replay = |script: &&Script| {
             let host = &script.sessions[0].route.line[0];
-            stage.history.push(format!("Replay on {host}"));
+            stage.history.push(format!("replay on {host}"));
             stage.replays.get(host).cloned().unwrap_or(ReplayResult::Same)
         };
         batch.scripts.iter().map(replay).collect()

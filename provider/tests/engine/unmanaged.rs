@@ -80,7 +80,7 @@ fn a_repair_of_one_host_teaches_the_other_a_new_root_or_new_probes() {
     resource.configure(arguments("/w"));
     expect(&resource, &["apply", "baseline", ""], "/w", &["/w/a"]);
     resource.apply();
-    assert_eq!(resource.history().last().unwrap(), "ListWatchedPaths on node2");
+    assert_eq!(resource.history().last().unwrap(), "listing on node2");
     assert!(findings(&mut resource, "/w", &["/w/a"]).is_empty());
 
     let mut resource = Resource::applied(json!({"remediate": "drifted", "fast_check": false}));
@@ -88,7 +88,7 @@ fn a_repair_of_one_host_teaches_the_other_a_new_root_or_new_probes() {
     resource.configure(json!({"remediate": "drifted", "fast_check": false, "probes": ["*"]}));
     resource.expect(&["apply", "baseline", "baseline"]);
     resource.apply();
-    assert_eq!(resource.history().last().unwrap(), "Check on node1 node2");
+    assert_eq!(resource.history().last().unwrap(), "check on node1 node2");
 
     resource.refresh_with("drifted");
     assert_eq!(resource.apply_cleanly().last().unwrap(), "release");

@@ -102,7 +102,7 @@ pub fn play_back(arguments: &[String]) {
 
     let first_play = position("play").unwrap();
     write_for(&all, &lines[..first_play], &mut events);
-    if settings["surveys"] == true {
+    if settings["run"]["kind"] == "survey" {
         write_for(&all, &lines[first_play..=first_play], &mut events);
         return writeln!(events, "{}", json!({"stats": {"hosts": {}, "published": {}}})).unwrap();
     }

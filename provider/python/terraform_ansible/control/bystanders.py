@@ -13,7 +13,7 @@ from ansible.errors import AnsibleActionSkip, AnsibleError
 from ansible.playbook.task_include import TaskInclude
 
 from terraform_ansible.control import scope
-from terraform_ansible.protocol.channel import settings
+from terraform_ansible.protocol import this_run
 from terraform_ansible.report import labels, other_hosts, tasks
 from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
@@ -112,11 +112,11 @@ def _keep_play_going(
 
 def _guard_new_action(action: views.Action) -> None:
     task = action._task
-    left_out = settings()["left_out"]
-    if not left_out or not fork.assignment() or task.check_mode:
+    apply = this_run.as_apply()
+    if not apply or not fork.assignment() or task.check_mode:
         return
     delegate = other_hosts.delegate_of(task)
-    if delegate not in left_out["held"] or _only_reads(task):
+    if delegate not in apply["left_out"]["held"] or _only_reads(task):
         return
 
     def run_unless_it_changes(run: Any, *args: Any, **kwargs: Any) -> Any:

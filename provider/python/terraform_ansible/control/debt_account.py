@@ -6,7 +6,8 @@ import json
 from pathlib import Path
 
 from terraform_ansible.control import debt_files
-from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
+from terraform_ansible.protocol import this_run
+from terraform_ansible.protocol.channel import RUN_FOLDER, emit
 from terraform_ansible.protocol.events import Debt
 from terraform_ansible.protocol.settings import DebtSettings
 
@@ -117,7 +118,7 @@ class Account:
 
 
 def required_settings() -> DebtSettings:
-    own = settings()["debts"]
+    own = this_run.tasks()["debts"]
     if own is None:
         raise RuntimeError("this run keeps no debts")
     return own

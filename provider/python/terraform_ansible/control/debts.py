@@ -18,7 +18,8 @@ from ansible.playbook.task_include import TaskInclude
 
 from terraform_ansible.control import debt_files, debt_names, reach, scope
 from terraform_ansible.control.debt_account import Account, required_settings
-from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.protocol import this_run
+from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import Debt, TaskResult
 from terraform_ansible.report import dataflow, structure, tasks
 from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
@@ -95,8 +96,8 @@ def _has_strays(hosts: dict[str, Any]) -> bool:
 
 
 def _open_accounts(hosts: list[str]) -> None:
-    waits = settings()["reach"]
-    known_hosts = set(waits["known_hosts"] if waits else [])
+    apply = this_run.as_apply()
+    known_hosts = set(apply["reach"]["known_hosts"] if apply else [])
     answered_late = [host for host in hosts if host in _unread and reach.contact_with(host)]
     unopened = [host for host in hosts if host not in _accounts]
     for host, on_host in debt_files.read_and_prune([*unopened, *answered_late]).items():

@@ -10,7 +10,7 @@ import copy
 from typing import Any
 
 from terraform_ansible.control import scope
-from terraform_ansible.protocol.channel import settings
+from terraform_ansible.protocol import this_run
 from terraform_ansible.seam import internals, methods, views, wrapping
 
 # By host, the facts that stand in for the cached ones. None stands for facts that were cleared.
@@ -35,7 +35,7 @@ def _protect_before_write(variable_manager: views.VariableManager) -> None:
 
 
 def _is_in_check_mode(host: str) -> bool:
-    return not settings()["left_out"] or scope.is_bystander(host)
+    return not this_run.is_apply() or scope.is_bystander(host)
 
 
 def _get(get: Any, host: str) -> Any:

@@ -17,7 +17,8 @@ from ansible.errors import AnsibleActionSkip
 from ansible.playbook.handler import Handler
 
 from terraform_ansible.control import scope
-from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.protocol import this_run
+from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import TaskResult
 from terraform_ansible.protocol.settings import IgnoreRuleSettings
 from terraform_ansible.report import dataflow, diffs, labels, tasks
@@ -48,9 +49,11 @@ def _extend_new_action(action: views.Action) -> None:
         return
     if tasks.short_action(task) in _SLOW_AND_WITHOUT_EFFECT:
         return
-    if task.check_mode and not settings()["left_out"]:
+    if task.check_mode and not this_run.is_apply():
         return
-    rules = [rule for rule in settings()["ignore_rules"] if _may_match(rule, assignment.host, task)]
+    rules = [
+        rule for rule in this_run.tasks()["ignore_rules"] if _may_match(rule, assignment.host, task)
+    ]
     if rules:
         globs = [rule["path"] for rule in rules]
         wrapping.around_run(action, functools.partial(_run_unless_ignored, globs))

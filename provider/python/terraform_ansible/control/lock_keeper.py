@@ -21,6 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypedDict
 
 from terraform_ansible.control import lock_script, login_errors
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import UnlockedReason
 from terraform_ansible.protocol.settings import LockSettings
@@ -205,7 +206,7 @@ class Keeper:
 
 
 def main() -> None:
-    lock = settings()["lock"]
+    lock = this_run.lock()
     if lock:
         Keeper(lock, ansible_process=int(sys.argv[1])).serve()
 

@@ -18,7 +18,8 @@ from ansible.errors import AnsibleError
 
 from terraform_ansible.control import reach
 from terraform_ansible.control.lock_keeper import Order
-from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
+from terraform_ansible.protocol import this_run
+from terraform_ansible.protocol.channel import RUN_FOLDER, emit
 from terraform_ansible.protocol.events import UnlockedReason
 from terraform_ansible.seam import methods, moments, views, wrapping
 
@@ -60,7 +61,7 @@ def _claim(hosts: list[Any]) -> None:
 
 
 def _needs_lock(host: Any) -> bool:
-    lock = settings()["lock"]
+    lock = this_run.lock()
     # Unrelated playbooks all use the implicit localhost, and would wait for each other.
     if lock is None or host.implicit:
         return False
@@ -68,7 +69,7 @@ def _needs_lock(host: Any) -> bool:
 
 
 def _keep_or_release() -> None:
-    lock = settings()["lock"]
+    lock = this_run.lock()
     if _keeper is None or lock is None:
         return
     if lock["keeps_on_failure" if _last_batch_failed else "keeps_on_success"]:

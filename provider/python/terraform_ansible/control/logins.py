@@ -17,6 +17,7 @@ from typing import Any
 from ansible.errors import AnsibleAuthenticationFailure, AnsibleConnectionFailure, AnsibleError
 
 from terraform_ansible.control import bastion, login_errors, refusals, ssh
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
 
@@ -37,7 +38,7 @@ def install() -> None:
     methods.SET_CONNECTION_OPTIONS.around(_set_options)
     methods.CREATE_ACTION.after(_create_action)
     # Only an apply can make a refused password right, as by creating the account.
-    if settings()["left_out"]:
+    if this_run.is_apply():
         moments.before_batch.add(_note_users_batch)
         methods.RUN_BATCH.around(_reconsider_after_batch)
 
@@ -118,7 +119,7 @@ def _execute(connection: Any, execute: Any, cmd: Any, *args: Any, **kwargs: Any)
     """`cmd` has Ansible's name, since a caller can give it by keyword."""
     with _logging_in(connection, proves_password=True), _becoming(connection, cmd):
         result = execute(cmd, *args, **kwargs)
-    if settings()["left_out"]:
+    if this_run.is_apply():
         # A task of this host has got through by another login, and may have set up the first.
         refusals.reconsider(fork.required_assignment().host)
     return result

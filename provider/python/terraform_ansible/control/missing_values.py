@@ -16,6 +16,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from terraform_ansible.control import scope
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
 from terraform_ansible.protocol.events import Evaluated
 from terraform_ansible.report import dataflow, tasks
@@ -33,11 +34,11 @@ _has_made_up_result = False
 
 def install() -> None:
     moments.value_read.add(_check_value)
-    if settings()["left_out"]:
+    if this_run.is_apply():
         moments.before_batch.add(_remember_play)
         moments.play_hosts_read.add(_check_play_hosts)
         moments.task_evaluated.add(_note_made_up_values)
-    if settings()["left_out"] or settings()["worker"]:
+    if this_run.is_apply() or settings()["worker"]:
         methods.CREATE_ACTION.after(_guard_new_action)
 
 
@@ -72,13 +73,13 @@ def _remember_play(play: Any) -> None:
 def _check_value(host: str, name: str, is_present: bool) -> None:
     is_excluded = scope.is_excluded(host)
     is_silent = is_excluded or host in _stopped
-    left_out = settings()["left_out"]
-    if not left_out:
+    apply = this_run.as_apply()
+    if not apply:
         if is_silent and not is_present:
             _file_of(fork.required_assignment().host, "lacked").touch()
         return
 
-    source = left_out["values"].get(host, {}).get(name)
+    source = apply["left_out"]["values"].get(host, {}).get(name)
     # The inventory can hold a default for what a task sets.
     lacks_it = not is_present or (is_excluded and source is not None)
     if is_silent and lacks_it and source != "inventory":

@@ -14,6 +14,7 @@ from ansible.playbook.play import Play
 from ansible.plugins.loader import action_loader, module_loader
 
 from terraform_ansible.control import interlock, reach, scope
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
 from terraform_ansible.protocol.events import ItemResult
 from terraform_ansible.seam import internals, methods, moments, task_results, views, wrapping
@@ -63,7 +64,7 @@ def install() -> None:
     methods.CREATE_ACTION.after(_fit_to_host)
     moments.plays_reported.add(_insert_plays)
     moments.prologue_result.add(_report_listings)
-    if settings()["prologue_only"]:
+    if not this_run.has_user_plays():
         moments.before_stats.add(_announce_prepared_hosts)
 
 
@@ -73,7 +74,7 @@ def _insert_plays(playbook: Any, user_plays: list[moments.PlayWithHosts]) -> Non
     for user_play in user_plays:
         _user_play_ids.add(user_play.play._uuid)
         plays.extend(_plays_that_prepare(user_play.hosts, user_play.play))
-    if not settings()["prologue_only"]:
+    if this_run.has_user_plays():
         plays.extend(playbook.get_plays())
     playbook._entries[:] = plays
 
@@ -87,7 +88,7 @@ def _prepare_and_run_batch(
         return run()
 
     hosts = internals.inventory_of(play).get_hosts(play.hosts)
-    if settings()["lock"] and _current_play_id not in (None, play._uuid):
+    if this_run.lock() and _current_play_id not in (None, play._uuid):
         # An earlier play may have started a host that did not answer.
         silent = [host.name for host in hosts if reach.contact_with(host.name) is None]
         _prepared_names.difference_update(silent)
@@ -113,12 +114,12 @@ def _plays_that_prepare(hosts: list[Any], user_play: Any) -> list[Any]:
     _prepared_names.update(host.name for host in hosts)
     _newly_prepared.extend(hosts)
 
-    become_hosts = set(settings()["become_hosts"])
+    become_hosts = set(this_run.listing()["become_hosts"])
     plays = []
     for become in (False, True):
         alike = [host for host in hosts if (host.name in become_hosts) == become]
         tasks, listing = _reaching_tasks(), _listing_tasks(become)
-        if not settings()["left_out"]:
+        if not this_run.is_apply():
             tasks += listing
         elif listing and (unlisted := [host for host in alike if host.name not in _listed_names]):
             _plays_after_locks.append(_play_like(user_play, unlisted, listing))
@@ -146,8 +147,8 @@ def _fit_to_host(action: views.Action) -> None:
     if module in _MODULES and (
         internals.has_windows_shell(connection) or internals.runs_modules_on_controller(connection)
     ):
-        watch = settings()["watch"]
-        roots = watch["paths"] if watch and module == _WATCH_MODULE else settings()["track"]
+        watch = this_run.listing()["watch"]
+        roots = watch["paths"] if watch and module == _WATCH_MODULE else this_run.listing()["track"]
         action.run = lambda *_, **__: {"listings": {root: {"error": _NOT_POSIX} for root in roots}}
     elif module == _ATTRIBUTE_MODULE:
         action.run = functools.partial(_ask_own_questions, action.run, action._task)
@@ -155,23 +156,25 @@ def _fit_to_host(action: views.Action) -> None:
 
 def _ask_own_questions(run: Any, task: Any, task_vars: dict[str, Any]) -> Any:
     """No host learns of another's findings."""
-    task.args["request"] = _as_hex(settings()["questions"][task_vars["inventory_hostname"]])
+    attribution = settings()["run"]
+    assert attribution["kind"] == "attribution"
+    task.args["request"] = _as_hex(attribution["questions"][task_vars["inventory_hostname"]])
     return run(task_vars=task_vars)
 
 
 def _reaching_tasks() -> list[dict[str, Any]]:
     # The playbook may itself start the host, or make it reachable, so this never fails it.
     task = {"name": "Wait for the host", _REACH_ACTION: {}, "ignore_unreachable": True}
-    return [task] if settings()["reach"] else []
+    return [task] if this_run.is_apply() or this_run.lock() else []
 
 
 def _listing_tasks(become: bool) -> list[dict[str, Any]]:
     tasks: list[dict[str, Any]] = []
-    if watch := settings()["watch"]:
+    if watch := this_run.listing()["watch"]:
         tasks.append({"name": "List watched paths", _WATCH_MODULE: {"request": _as_hex(watch)}})
-    if kinds := settings()["track"]:
+    if kinds := this_run.listing()["track"]:
         tasks.append({"name": "List tracked kinds", _TRACK_MODULE: {"request": _as_hex(kinds)}})
-    if settings()["questions"]:
+    if settings()["run"]["kind"] == "attribution":
         tasks.append({"name": "Ask who changed it", _ATTRIBUTE_MODULE: {}})
     keywords: dict[str, Any] = {"become": True, "become_user": "root"} if become else {}
     # A host that is lost here goes on to the user's first task, whose failure tells the user why.

@@ -13,7 +13,8 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from terraform_ansible.control import bastion, fresh_connections, login_errors, logins, relay, ssh
-from terraform_ansible.protocol.channel import RUN_FOLDER, emit, settings
+from terraform_ansible.protocol import this_run
+from terraform_ansible.protocol.channel import RUN_FOLDER, emit
 from terraform_ansible.seam import fork, internals
 
 # This is valid in `sh`, `cmd` and PowerShell, and needs no Python on the host.
@@ -155,7 +156,9 @@ def _contact_file(host: str) -> Path:
 
 
 def _seconds_to_wait(host: str) -> int:
-    waits = settings()["reach"]
-    if waits is None:
+    apply = this_run.as_apply()
+    if apply is None:
+        # An apply has done the waiting, and this run only needs a route for its locks.
         return 0
+    waits = apply["reach"]
     return waits["known_seconds"] if host in waits["known_hosts"] else waits["new_seconds"]

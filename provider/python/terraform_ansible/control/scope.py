@@ -10,6 +10,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.seam import internals, methods, moments, views, wrapping
 
@@ -39,16 +40,16 @@ _hosts_by_alias: dict[str, list[Any]] = {}
 
 def install() -> None:
     global _only, _excluded, _down, _elsewhere, _applied, _withheld
-    scope, applied = settings()["scope"], settings()["applied"]
+    scope, applied = settings()["scope"], this_run.tasks()["applied"]
     if applied["only"] is not None:
         _applied = frozenset(applied["only"])
     _withheld = frozenset(applied["excluded"])
     if scope["only"] is not None:
         _only = frozenset(scope["only"])
     _excluded = frozenset(scope["excluded"])
-    left_out = settings()["left_out"]
-    if left_out and left_out["take_part"]:
-        _down = frozenset(left_out["down"])
+    apply = this_run.as_apply()
+    if apply and apply["left_out"]["take_part"]:
+        _down = frozenset(apply["left_out"]["down"])
     if worker := settings()["worker"]:
         _elsewhere = frozenset(worker["elsewhere"])
     methods.GET_HOSTS.around(_get_hosts)
@@ -92,8 +93,8 @@ def is_passed_over(host: str) -> bool:
     `run_once` picks the first host of each batch. So a host that a repair merely has no need of
     keeps its place, or the task would move to a host on which no whole run has ever run it.
     """
-    left_out = settings()["left_out"]
-    keeps_place = left_out is not None and left_out["has_run_once"] and is_applied(host)
+    apply = this_run.as_apply()
+    keeps_place = apply is not None and apply["left_out"]["has_run_once"] and is_applied(host)
     return is_bystander(host) and not keeps_place
 
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from terraform_ansible.control import reach, ssh
-from terraform_ansible.protocol.channel import settings
+from terraform_ansible.protocol import this_run
 from terraform_ansible.report import hazards
 from terraform_ansible.seam import methods, views
 from terraform_ansible.seam.names import RSYNC_SSH_ARGUMENT
@@ -65,5 +65,5 @@ def _add_options_to_rsync(module_args: Any, task_vars: Mapping[str, Any]) -> Non
 
 
 def _refuse_replay() -> None:
-    if settings()["record"]:
+    if this_run.fast()["recording"] is not None:
         hazards.report("it makes an SSH connection of its own")

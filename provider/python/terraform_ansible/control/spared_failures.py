@@ -10,7 +10,8 @@ from __future__ import annotations
 from typing import Any
 
 from terraform_ansible.control import missing_values, scope
-from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.protocol import this_run
+from terraform_ansible.protocol.channel import emit
 from terraform_ansible.seam import internals, methods, task_results, views, wrapping
 
 # These hosts are taken out of Ansible's lists whenever it counts those.
@@ -27,7 +28,7 @@ def install() -> None:
 
 
 def _is_spared(ending: task_results.Ending) -> bool:
-    if settings()["left_out"]:
+    if this_run.is_apply():
         return scope.is_bystander(ending.host)
     # It ran for all the hosts, so none of them has had the task.
     if ending.task.run_once:

@@ -92,7 +92,7 @@ def _check_action(action: views.Action) -> None:
         return
     task = action._task
     delegate = other_hosts.delegate_of(task)
-    if delegate in _own()["pinned_elsewhere"]:
+    if delegate in _own()["assigned_elsewhere"]:
         # In this worker's network, its address could be another machine's.
         what = f"a connection to {delegate}, which only another worker reaches"
         missing_values.refuse(what, _ADVICE, raises=False)

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import Place
 from terraform_ansible.seam import internals
@@ -74,7 +75,7 @@ def note_operation(name: str, arguments: Sequence[Any], result: Any) -> None:
     given = {folder for each in arguments if isinstance(each, str) for folder in _folders_in(each)}
     if not given or name in _OPERATIONS_THAT_HOLD_ANYWHERE:
         return
-    if name == "basename" and arguments[0] not in settings()["movable_folders"].values():
+    if name == "basename" and arguments[0] not in (this_run.fast()["recording"] or {}).values():
         return
     kept = {folder for text in _texts_in(result) for folder in _folders_in(text)}
     for folder in given - kept:
@@ -102,5 +103,5 @@ def _folders_in(text: str) -> list[Place]:
 
 @functools.cache
 def _patterns() -> dict[Place, re.Pattern[str]]:
-    folders = settings()["movable_folders"].items()
+    folders = (this_run.fast()["recording"] or {}).items()
     return {name: re.compile(re.escape(path) + r"(?![\w.-])") for name, path in folders}

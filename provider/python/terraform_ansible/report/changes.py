@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from terraform_ansible import login_output
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.report import dataflow, diffs, objects, results, tasks
 from terraform_ansible.seam import fork, internals, methods, views, wrapping
@@ -40,7 +41,7 @@ def _run_and_describe(run: Callable[[], Any], action: views.Action) -> Any:
     with contextlib.suppress(Exception):
         if title := _title(action, result):
             result[results.TITLE] = title
-        if task.check_mode and not settings()["left_out"] and _has_posix_shell(action):
+        if task.check_mode and not this_run.is_apply() and _has_posix_shell(action):
             ask = functools.partial(_ask, action)
             if found := objects.differences(tasks.short_action(task), arguments, result, ask):
                 result[results.DIFFERENCES] = found

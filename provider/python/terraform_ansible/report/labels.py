@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible import context
 
-from terraform_ansible.protocol.channel import settings
+from terraform_ansible.protocol import this_run
 from terraform_ansible.report import tasks
 
 
@@ -27,9 +27,11 @@ def matches(glob: str, text: str) -> bool:
 
 def is_probe(task: Any) -> bool:
     """Matches `probes`. A task that can report a change never does, however wide the glob."""
-    if not settings()["probes"] or not tasks.never_changes(task):
+    if not this_run.tasks()["probes"] or not tasks.never_changes(task):
         return False
-    return any(matches(glob, name) for name in names_of(task) for glob in settings()["probes"])
+    return any(
+        matches(glob, name) for name in names_of(task) for glob in this_run.tasks()["probes"]
+    )
 
 
 def _default_name(task: Any) -> str:

@@ -29,7 +29,9 @@ def install() -> None:
 
 def _report(playbook: Any) -> None:
     vault = playbook.get_plays()[0].get_loader()._vault
-    written = Path(settings()["vault"] or "").read_bytes().decode("utf-8-sig")
+    run = settings()["run"]
+    assert run["kind"] == "vault"
+    written = Path(run["file"]).read_bytes().decode("utf-8-sig")
     try:
         opened = _open(written, vault)
     except _UnreadableError as error:

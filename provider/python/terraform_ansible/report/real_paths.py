@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 
-from terraform_ansible.protocol.channel import emit, settings
+from terraform_ansible.protocol import this_run
+from terraform_ansible.protocol.channel import emit
 
 _KEYS_OF_PATHS = ("dest", "path", "before_header")
 
@@ -22,7 +23,7 @@ def choose(key: object, real: object, masked: object) -> object:
     """Returns the real value of a result's `key` if it is a path that a rule may need to match."""
     if key not in _KEYS_OF_PATHS or not isinstance(masked, str) or _PLACEHOLDER not in masked:
         return masked
-    if not any(rule["path"] for rule in settings()["ignore_rules"]):
+    if not any(rule["path"] for rule in this_run.tasks()["ignore_rules"]):
         return masked
     found = re.fullmatch("(.+?)".join(map(re.escape, masked.split(_PLACEHOLDER))), str(real), re.S)
     if found is None or any(len(secret.strip()) < _SHORTEST_SECRET for secret in found.groups()):

@@ -5,11 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::access::AccessPlan;
-use super::{Content, INTERLOCK_TASK, Purpose, RunRequest};
+use super::{Content, INTERLOCK_TASK, RunRequest};
 use crate::ansible::paths::PlaybookSource;
 use crate::model::config::{Config, RunArguments};
 use crate::model::hosts::{inventory, scope};
 use crate::model::run::locations::{local, private};
+use crate::model::run::settings::RunKind;
 
 #[derive(Default)]
 pub struct CommandLine {
@@ -19,7 +20,7 @@ pub struct CommandLine {
 
 pub fn command_line(request: &RunRequest, access: &AccessPlan) -> CommandLine {
     let mut line = CommandLine::default();
-    if request.purpose != Purpose::Apply {
+    if !request.kind.is_apply() {
         line.flag("--check");
         line.flag("--diff");
     }
@@ -60,8 +61,8 @@ impl CommandLine {
             let content = Content::exact(variables.to_string());
             self.file_option("--inventory=", "host_vars.json", content);
         }
-        // These two follow a run that has just refreshed the caches.
-        if !matches!(request.purpose, Purpose::Attribute | Purpose::ReleaseLocks) {
+        // An attribution or a release follows a run that has just refreshed the caches.
+        if !matches!(request.kind, RunKind::Attribution { .. }) && !request.kind.is_release() {
             // An inventory plugin's cache would hide a machine that Terraform has just made.
             self.flag("--flush-cache");
         }

@@ -31,7 +31,7 @@ use self::conversation::{Conversation, Heard};
 use self::job::{Job, Machine, Message, Output, Work};
 pub use self::worker::Worker;
 use super::executor::{Executor, Replayer, RunExit};
-use super::invocation::{EVENTS, Invocation, Purpose};
+use super::invocation::{EVENTS, Invocation};
 use super::monitor::{Monitor, Stream};
 use super::requirements::{self, cannot_install};
 use super::toolchain::{self, Launch, Release, Settings, Toolchain};
@@ -282,9 +282,7 @@ impl<T: Transport> RemoteExecutor<T> {
             Some(is_over)
         };
         // Any other run only reads, and does no harm if it goes on.
-        if timeout(STOP_TIME_LIMIT, request).await == Ok(Some(true))
-            || plan.purpose != Purpose::Apply
-        {
+        if timeout(STOP_TIME_LIMIT, request).await == Ok(Some(true)) || !plan.kind.is_apply() {
             return ProcessEnd::Cancelled;
         }
         ProcessEnd::Lost(format!(

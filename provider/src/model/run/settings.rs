@@ -1,4 +1,4 @@
-//! What the plugins inside Ansible are told. They get it once, as `settings.json`.
+//! The settings that the plugins inside Ansible read once, from `settings.json`.
 //!
 //! Every path here is symbolic until an executor writes the file. See [`super::locations`].
 
@@ -12,76 +12,144 @@ use super::sources::Sources;
 use crate::model::config::IgnoreRule;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::Options;
-use crate::model::support::names::{Digest, HostName};
+use crate::model::support::names::{Digest, HostName, Hosts};
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Settings {
+    pub run: RunKind,
     /// The file that events are appended to.
     pub events: String,
-    /// Nothing under these folders is an input of the run.
+    /// The provider's private folders. Nothing in them is a local input.
     pub folders: Vec<String>,
     /// A private folder whose path is short enough for sockets.
     pub sockets: String,
-    /// The values to give back to the variables that loaded the plugins. `None` unsets one.
+    /// The user's values of the variables that were set to load the plugins. `None` unsets one.
     pub restore_environment: BTreeMap<String, Option<String>>,
-    /// Whether loop items and file contents may be shown.
+    /// Allows loop items and file contents to be shown.
     pub show_content: bool,
     pub ssh: SshSettings,
     /// Ansible is told to start at this task, which no playbook has. The plugins take that back.
     pub interlock_task: String,
     /// The user's own task to start at.
     pub start_at_task: Option<String>,
-    /// The path that a playbook which is given as text passes for.
+    /// The path that Ansible takes an inline playbook to have.
     pub inline_playbook: Option<String>,
-    /// The file with the text that `ansible_vault` is to open.
-    pub vault: Option<String>,
+    /// The hosts that the run may touch, within the user's `limit`.
     pub scope: ScopeSettings,
-    /// Only a run that changes the hosts has these.
-    pub left_out: Option<LeftOutSettings>,
+    pub vars_directories: Vec<String>,
+    /// Only a run that is split among workers has these settings.
+    pub worker: Option<WorkerSettings>,
+}
+
+/// The job of one run, with the settings that only this job has.
+///
+/// Every kind but `Apply` is in check mode, and only `Apply` and `Check` run the user's plays.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum RunKind {
+    Apply {
+        tasks: TaskSettings,
+        left_out: LeftOutSettings,
+        reach: ReachSettings,
+        listing: ListingSettings,
+        lock: Option<LockSettings>,
+    },
+    /// Only the checks before and after an apply have a `lock`.
+    Check {
+        tasks: TaskSettings,
+        listing: ListingSettings,
+        fast: FastSettings,
+        lock: Option<LockSettings>,
+    },
+    /// Lists what is watched or tracked.
+    Listing { listing: ListingSettings, fast: FastSettings },
+    /// Asks each host who changed the subjects in its `questions`, as root on the `become_hosts`.
+    Attribution { questions: BTreeMap<HostName, BTreeSet<String>>, become_hosts: Hosts },
+    /// Releases the locks that an earlier run has kept, if `lock.resumes`. Otherwise it claims
+    /// them, so that all workers have theirs before any starts.
+    Locks { lock: LockSettings },
+    /// Reads the playbook for what cannot be split among workers.
+    Survey,
+    /// Opens the vault of `ansible_vault`, and contacts no host. The `text` is written to `file`.
+    Vault {
+        file: String,
+        #[serde(skip)]
+        text: String,
+    },
+}
+
+impl RunKind {
+    pub fn is_apply(&self) -> bool {
+        matches!(self, RunKind::Apply { .. })
+    }
+
+    /// Returns the name of the field of `timeouts` that limits the run.
+    pub fn timeout_name(&self) -> &'static str {
+        if self.is_apply() { "apply" } else { "check" }
+    }
+
+    /// Returns the lock settings of a run that claims locks, and does not take over earlier ones.
+    pub fn new_lock(&self) -> Option<&LockSettings> {
+        let lock = match self {
+            RunKind::Apply { lock, .. } | RunKind::Check { lock, .. } => lock.as_ref(),
+            RunKind::Locks { lock } => Some(lock),
+            _ => None,
+        };
+        lock.filter(|lock| !lock.resumes)
+    }
+
+    pub fn is_release(&self) -> bool {
+        matches!(self, RunKind::Locks { lock } if lock.resumes)
+    }
+}
+
+/// The settings that decide how the user's tasks and handlers run.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TaskSettings {
     /// The hosts that have had this playbook with these arguments, and are not held. A check writes
     /// on no other host, and an apply overwrites on all others what `ignore_rules` match.
     pub applied: ScopeSettings,
     /// The rules of `ignore_drift` that are in force.
     pub ignore_rules: Vec<IgnoreRuleSettings>,
-    /// It is `None` in a run that neither pays nor looks for owed handlers.
-    pub debts: Option<DebtSettings>,
-    pub vars_directories: Vec<String>,
-    pub lock: Option<LockSettings>,
-    pub reach: Option<ReachSettings>,
-    pub watch: Option<WatchSettings>,
-    /// The kinds to list.
-    pub track: Vec<String>,
-    /// By host, the subjects whose change is to be attributed.
-    pub questions: BTreeMap<HostName, BTreeSet<String>>,
-    /// The hosts on which all of that is done as root.
-    pub become_hosts: BTreeSet<HostName>,
-    /// None of the user's plays runs.
-    pub prologue_only: bool,
-    /// The check's module calls go to a Python that stays on each host.
-    pub runners: bool,
-    /// The check's calls are reported, so that they can be replayed.
-    pub record: bool,
-    /// The folders that can be elsewhere when the recording is replayed.
-    pub movable_folders: BTreeMap<Place, String>,
-    /// Globs on the names of the tasks that really run in this check.
+    /// Globs on the names of the tasks that really run in check mode.
     pub probes: Vec<String>,
-    /// The playbook is read for what cannot be split among workers.
-    pub surveys: bool,
-    /// Only a run that is split among workers has these.
-    pub worker: Option<WorkerSettings>,
+    /// A query has no debts, since it is never applied.
+    pub debts: Option<DebtSettings>,
+}
+
+/// The paths and the kinds that the prologue lists on each host.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ListingSettings {
+    pub watch: Option<WatchSettings>,
+    pub track: Vec<String>,
+    /// The hosts that are listed as root.
+    pub become_hosts: Hosts,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct FastSettings {
+    /// Sends the module calls to a runner on each host.
+    pub runners: bool,
+    /// If this is set, the calls are reported so that they can be replayed. The map holds the
+    /// folders that can be elsewhere at the replay.
+    pub recording: Option<BTreeMap<Place, String>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct WorkerSettings {
     /// The other workers' hosts, whether or not they are in the run's scope.
-    pub elsewhere: BTreeSet<HostName>,
+    pub elsewhere: Hosts,
     /// The rest of the inventory, as the survey found it.
-    pub here: BTreeSet<HostName>,
-    /// The hosts whose `worker` names another.
-    pub pinned_elsewhere: BTreeSet<HostName>,
-    /// These two are from the survey.
+    pub here: Hosts,
+    /// The hosts whose `worker` argument names another worker.
+    pub assigned_elsewhere: Hosts,
+    /// The variables that tasks set, as the survey found them.
     pub set_by_tasks: Vec<String>,
     pub has_group_by: bool,
 }
@@ -91,18 +159,19 @@ pub struct WorkerSettings {
 pub struct SshSettings {
     #[serde(flatten)]
     pub options: Options,
+    /// The folder for the sockets of SSH masters.
     pub sockets: String,
-    /// These variables make `ssh` ask the provider for `ssh.password`.
+    /// The variables that make `ssh` ask the provider for `ssh.password`.
     pub password_environment: BTreeMap<String, String>,
 }
 
-/// The hosts that the run may touch, within the user's `limit`. These are names, not patterns.
+/// A set of hosts, by their names and never by patterns.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ScopeSettings {
     /// If this is set, every other host is left out.
-    pub only: Option<BTreeSet<HostName>>,
-    pub excluded: BTreeSet<HostName>,
+    pub only: Option<Hosts>,
+    pub excluded: Hosts,
 }
 
 impl From<&Scope> for ScopeSettings {
@@ -142,17 +211,18 @@ pub struct DebtSettings {
     pub owed: DebtsByHost,
 }
 
-/// What an apply does about the hosts outside its scope.
+/// The treatment of the hosts outside an apply's scope.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LeftOutSettings {
-    /// They are bystanders, apart from those that are `down`.
+    /// Makes those hosts bystanders, apart from the ones that are `down`.
     pub take_part: bool,
-    pub down: BTreeSet<HostName>,
-    /// No change may be delegated to these.
-    pub held: BTreeSet<HostName>,
+    pub down: Hosts,
+    /// No change may be delegated to a held host.
+    pub held: Hosts,
+    /// By host, the source of each variable that other hosts are known to read.
     pub values: Sources,
-    /// Whether the playbook is known to have `run_once`.
+    /// An earlier run has met a task with `run_once`.
     pub has_run_once: bool,
 }
 
@@ -162,25 +232,26 @@ pub struct LeftOutSettings {
 pub struct LockSettings {
     /// All the runs of one apply have the same token.
     pub token: String,
-    /// What a contender is told.
+    /// The description of this apply that is shown to another which wants the lock.
     pub holder: String,
     /// How long to wait for another holder.
     pub patience_milliseconds: u64,
-    /// Whether the run before this one has left its locks to it.
+    /// Takes over the locks that the run before this one has kept.
     pub resumes: bool,
-    /// Whether another run follows this one, unless it fails.
+    /// Keeps the locks for the next run, if this one succeeds.
     pub keeps_on_success: bool,
-    /// Whether one follows even then, as after a check that drift has failed.
+    /// Keeps the locks even if this run fails. The check before a repair sets this, because drift
+    /// can fail a task.
     pub keeps_on_failure: bool,
-    /// If it is set, the run's other hosts are only read, and get no lock.
-    pub only_hosts: Option<BTreeSet<HostName>>,
+    /// If this is set, the run's other hosts are only read, and get no lock.
+    pub only_hosts: Option<Hosts>,
 }
 
 /// How long to wait for each host before the first play.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ReachSettings {
-    pub known_hosts: BTreeSet<HostName>,
+    pub known_hosts: Hosts,
     pub known_seconds: u64,
     pub new_seconds: u64,
 }
@@ -189,6 +260,6 @@ pub struct ReachSettings {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct WatchSettings {
     pub paths: Vec<String>,
-    /// It goes into each file's digest, so that state does not give away a guessable file.
+    /// The salt goes into each file's digest, so that state does not give away a guessable file.
     pub salt: Digest,
 }

@@ -132,13 +132,13 @@ pub fn split(survey: &Trace, run: &RunArguments, workers: &[&str]) -> Result<Vec
         let is_expected =
             |host: &&HostName| listed.contains(*host) || survey.hosts.contains_key(*host);
         let own = assigned.keys().copied().filter(|host| !elsewhere.contains(*host));
-        let pinned_elsewhere = pins(run).filter(|(_, own)| own != worker);
+        let assigned_elsewhere = pins(run).filter(|(_, own)| own != worker);
         Share {
             worker: worker.to_string(),
             hosts: own.filter(is_expected).cloned().collect(),
             settings: Some(WorkerSettings {
                 here: &listed - &elsewhere,
-                pinned_elsewhere: pinned_elsewhere.map(|(host, _)| host.clone()).collect(),
+                assigned_elsewhere: assigned_elsewhere.map(|(host, _)| host.clone()).collect(),
                 elsewhere,
                 set_by_tasks: read.set_by_tasks.clone(),
                 has_group_by: read.has_group_by,

@@ -1,0 +1,50 @@
+"""Reads the settings that only some kinds of run have. The other kinds get an empty value."""
+
+from __future__ import annotations
+
+from terraform_ansible.protocol import settings as types
+from terraform_ansible.protocol.channel import settings
+
+
+def is_apply() -> bool:
+    return settings()["run"]["kind"] == "apply"
+
+
+def has_user_plays() -> bool:
+    """In the other kinds of run, the prologue takes the place of the user's plays."""
+    return settings()["run"]["kind"] in ("apply", "check")
+
+
+def as_apply() -> types.Apply | None:
+    run = settings()["run"]
+    return run if run["kind"] == "apply" else None
+
+
+def tasks() -> types.TaskSettings:
+    run = settings()["run"]
+    if run["kind"] == "apply" or run["kind"] == "check":
+        return run["tasks"]
+    no_host: types.ScopeSettings = {"only": [], "excluded": []}
+    return {"applied": no_host, "ignore_rules": [], "probes": [], "debts": None}
+
+
+def listing() -> types.ListingSettings:
+    run = settings()["run"]
+    if run["kind"] == "apply" or run["kind"] == "check" or run["kind"] == "listing":
+        return run["listing"]
+    become_hosts = run["become_hosts"] if run["kind"] == "attribution" else []
+    return {"watch": None, "track": [], "become_hosts": become_hosts}
+
+
+def fast() -> types.FastSettings:
+    run = settings()["run"]
+    if run["kind"] == "check" or run["kind"] == "listing":
+        return run["fast"]
+    return {"runners": False, "recording": None}
+
+
+def lock() -> types.LockSettings | None:
+    run = settings()["run"]
+    if run["kind"] == "apply" or run["kind"] == "check" or run["kind"] == "locks":
+        return run["lock"]
+    return None
