@@ -10,7 +10,7 @@ from runs import default_settings, read_events  # noqa: E402
 
 from terraform_ansible.protocol import channel  # noqa: E402
 from terraform_ansible.record import volatile  # noqa: E402
-from terraform_ansible.report import hazards
+from terraform_ansible.report import hazards  # noqa: E402
 
 
 @pytest.fixture

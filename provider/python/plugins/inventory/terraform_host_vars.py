@@ -1,6 +1,6 @@
 """Gives the argument `host_vars` to the hosts of the user's own inventories, and adds no host.
 
-Ansible loads this before the rest of the provider's Python, so it imports none of that.
+Ansible loads this plugin before the rest of the provider's Python, so it imports none of that.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ class InventoryModule(BaseInventoryPlugin):
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
         for name, variables in loader.load_from_file(path).items():
-            # This also finds the implicit localhost, which stays out of `all`.
+            # `get_host` also finds the implicit localhost, which stays out of `all`.
             host = inventory.get_host(name)
             if host is None:
                 self.display.warning(

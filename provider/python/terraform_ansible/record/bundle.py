@@ -24,7 +24,7 @@ def add(zip_in_base64: str) -> None:
 
 
 def finish() -> str:
-    """One zip, in base 64. It is empty if no module has run."""
+    """Returns all the code as one zip in base 64, or nothing if no module has run."""
     files: dict[str, bytes] = {}
     for saved in channel.RUN_FOLDER.glob("payloads/*"):
         with zipfile.ZipFile(io.BytesIO(base64.b64decode(saved.read_text()))) as archive:

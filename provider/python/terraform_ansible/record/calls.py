@@ -14,13 +14,7 @@ from terraform_ansible import login_output
 from terraform_ansible.control import ssh
 from terraform_ansible.host import fingerprint
 from terraform_ansible.protocol.channel import emit
-from terraform_ansible.protocol.events import (
-    BecomePrompt,
-    Call,
-    Module,
-    ModuleAction,
-    ShellAction,
-)
+from terraform_ansible.protocol.events import BecomePrompt, Call, Module, ModuleAction, ShellAction
 from terraform_ansible.record import bundle, places, real_calls, templates
 from terraform_ansible.report import hazards
 from terraform_ansible.report.hazards import NotReplayableError
@@ -53,8 +47,8 @@ def _execute_and_report(
     return result
 
 
-def _ignores_login_output(action: Any, stdin: Any) -> bool:
-    """Whether this is a shell command of Ansible's own, whose output no task gets to see."""
+def _ignores_login_output(action: views.Action, stdin: str | bytes | None) -> bool:
+    """Returns whether the command is a shell line of Ansible's own, whose output no task sees."""
     connection = action._connection
     return (
         internals.builtin_name(action) not in (None, "raw", "script")
@@ -78,7 +72,7 @@ def _make_temporary_folder(original: wrapping.Call[str], action: views.Action) -
 
 def _remove_temporary_folder(original: wrapping.Call[None]) -> None:
     with _withholding_calls():
-        return original()
+        original()
 
 
 def _transfer_file() -> None:
@@ -87,7 +81,7 @@ def _transfer_file() -> None:
 
 @contextlib.contextmanager
 def _withholding_calls() -> Iterator[list[Call]]:
-    """Gives a list that gains the calls made meanwhile, which are not reported."""
+    """Yields a list that gains the calls made meanwhile, which are not reported."""
     global _withheld_calls
     outer = _withheld_calls
     _withheld_calls = []
@@ -104,7 +98,7 @@ def _report(call: Call) -> None:
         _withheld_calls.append(call)
 
 
-def _module_in(stdin: Any) -> Module | None:
+def _module_in(stdin: str | bytes | None) -> Module | None:
     try:
         parsed = payload.parse(stdin) if isinstance(stdin, bytes) else None
     except payload.UnusualPayloadError as error:
@@ -116,7 +110,11 @@ def _module_in(stdin: Any) -> Module | None:
 
 
 def _describe_call(
-    action: Any, line: list[str], module: Module | None, stdin: Any, result: Any
+    action: views.Action,
+    line: list[str],
+    module: Module | None,
+    stdin: str | bytes | None,
+    result: views.CommandResult,
 ) -> Call:
     connection = action._connection
     if ssh.is_openssh(connection) and ssh.has_own_password(connection):
@@ -150,7 +148,7 @@ def _describe_call(
     }
 
 
-def _module_action(module: Module, result: Any) -> ModuleAction:
+def _module_action(module: Module, result: views.CommandResult) -> ModuleAction:
     expected = fingerprint.digests(module["name"], result["stdout"])
     if expected is None:
         raise NotReplayableError("its module gave no result")
@@ -158,7 +156,9 @@ def _module_action(module: Module, result: Any) -> ModuleAction:
     return {"module": {"module": module, "expected": expected}}
 
 
-def _shell_action(line: list[str], stdin: Any, result: Any, is_real: bool) -> ShellAction:
+def _shell_action(
+    line: list[str], stdin: str | bytes | None, result: views.CommandResult, is_real: bool
+) -> ShellAction:
     # A terminal merges the streams, and leaves only the remarks of `ssh` itself in this one.
     has_terminal = "-tt" in line
     is_users = login_output.MARKER not in line[-1]

@@ -20,8 +20,8 @@ from terraform_ansible.seam.names import MODULE_OF_MAPPING, SETTING_PREFIXES
 # A read passes through these modules on its way from the code that wants the value.
 _MODULES_THAT_PASS_READS_ON = {"os", "collections.abc", MODULE_OF_MAPPING, wrapping.__name__}
 
-# These look for a program, a temporary folder or the terminal's width. No value reaches a task that
-# way, and `PATH` and `TMPDIR` often differ from one job to the next.
+# A read by these modules looks for a program, a temporary folder or the terminal's width. No value
+# reaches a task that way, and `PATH` and `TMPDIR` often differ from one job to the next.
 _MODULES_THAT_SERVE_THE_PROCESS = {
     "ansible.module_utils.common.process",
     "shutil",
@@ -37,7 +37,7 @@ class _EnumeratedText(str):
 
 
 class _EnumeratedBytes(bytes):
-    """The same, from `os.environb`."""
+    """An `_EnumeratedText` from `os.environb`."""
 
 
 def install() -> None:
@@ -49,7 +49,9 @@ def install() -> None:
 def _enumerate(iterate: Any, environment: Any) -> Iterator[str | bytes]:
     plugin_calls.report("reads the whole environment", sys._getframe(2))
     names = iterate(environment)
-    return (_EnumeratedText(it) if isinstance(it, str) else _EnumeratedBytes(it) for it in names)
+    return (
+        (_EnumeratedText if isinstance(name, str) else _EnumeratedBytes)(name) for name in names
+    )
 
 
 def _read_and_report(read: Any, environment: Any, name: Any) -> Any:

@@ -11,15 +11,13 @@ import operator
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-import ansible
 from ansible import constants
 
 from terraform_ansible.control.reach import ReachAction
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.record import places, plugin_calls, real_calls, volatile
+from terraform_ansible.record import places, plugin_calls, real_calls, templates, volatile
 from terraform_ansible.report import hazards
 from terraform_ansible.seam import internals, methods, moments, views, wrapping
 
@@ -29,10 +27,10 @@ _SAFE_ACTIONS = {
     "set_stats", "shell", "template", "unarchive", "uri", "validate_argument_spec",
 }  # fmt: skip
 
-# These return at once in check mode.
+# The actions that return at once in check mode.
 _ACTIONS_SAFE_IN_CHECK_MODE = {"assemble", "fetch", "reboot", "wait_for_connection"}
 
-# Watching these would only cost time. Every other lookup is watched.
+# The lookups that read only what is recorded anyway. Every other lookup is watched.
 _SAFE_LOOKUPS = {
     "csvfile", "dict", "env", "file", "fileglob", "first_found", "flattened", "indexed_items",
     "ini", "inventory_hostnames", "items", "list", "nested", "sequence", "subelements", "template",
@@ -43,31 +41,25 @@ _SAFE_CONNECTIONS = {"ssh", "local", "community.docker.docker"}
 
 _SAFE_STRATEGIES = {"linear", "free"}
 
-# These built-in filters and tests read more than their arguments and recorded inputs.
+# The built-in filters and tests that read more than their arguments and recorded inputs.
 _IMPURE_JINJA_PLUGINS = {
     "is_mount", "is_same_file", "mount", "password_hash", "random", "same_file", "shuffle",
     "strftime", "vault",
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class _Argument:
-    position: int
-    keyword: str
-
-
-# Given this argument, one of those gives the same answer each time after all.
+# The position and the keyword of the argument with which an impure filter repeats its answer.
 _ARGUMENT_THAT_MAKES_PURE = {
-    "password_hash": _Argument(2, "salt"),
-    "random": _Argument(4, "seed"),
-    "shuffle": _Argument(1, "seed"),
-    "strftime": _Argument(1, "second"),
+    "password_hash": (2, "salt"),
+    "random": (4, "seed"),
+    "shuffle": (1, "seed"),
+    "strftime": (1, "second"),
 }
 
 # The filters and tests that come with Jinja are functions from these packages.
 _JINJA_PACKAGES = {"jinja2", "markupsafe", "builtins", operator.eq.__module__}
 
-_ANSIBLE_FOLDER = os.path.join(os.path.dirname(ansible.__file__), "")
+_ANSIBLE_FOLDER = f"{internals.ANSIBLE_FOLDER}/"
 
 
 def install() -> None:
@@ -75,7 +67,7 @@ def install() -> None:
     methods.LOAD_TEST.around(functools.partial(load_jinja_plugin, "test"))
     methods.LOAD_LOOKUP.around(_load_lookup)
     methods.LOAD_PLUGIN_FILE.around(_load_file)
-    methods.CREATE_ACTION.after(_create_action)
+    methods.CREATE_ACTION.after(_examine_new_action)
     moments.before_batch.add(_examine_play)
 
 
@@ -83,29 +75,38 @@ def load_jinja_plugin(
     kind: str, load: wrapping.Call[views.JinjaPlugin | None], name: str
 ) -> views.JinjaPlugin | None:
     plugin = load()
-    if plugin is None or _comes_with_jinja(plugin):
+    # The loader can give the same plugin many times.
+    if plugin is None or hasattr(plugin, "terraform_wrapped") or _comes_with_jinja(plugin):
         return plugin
-    short_name = _short_name(name)
-    if not _is_part_of_ansible(plugin):
-        _wrap_once(plugin, functools.partial(_watched, f"the {kind} `{name}`"))
-    elif short_name in _IMPURE_JINJA_PLUGINS:
-        _wrap_once(plugin, functools.partial(_reporting_impure_calls, kind, short_name))
+    if not internals.file_of_jinja_plugin(plugin).startswith(_ANSIBLE_FOLDER):
+        wrapper = functools.partial(_call_watched, f"the {kind} `{name}`")
+    elif _short_name(name) in _IMPURE_JINJA_PLUGINS:
+        wrapper = functools.partial(_call_impure, kind, _short_name(name))
+    else:
+        return plugin
+    plugin.terraform_wrapped = True
+    plugin._function = wrapping.wrapped(plugin._function, wrapper)
     return plugin
 
 
-def _watched(plugin: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _call_watched(plugin: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Nothing tells which parts of its arguments such a plugin uses, so all of them count."""
-    watched = plugin_calls.watched(plugin, function)
+    result = plugin_calls.call_watched(plugin, function, args, kwargs)
+    given = templates.arguments_of(function, args, kwargs)
+    volatile.note_all_in(given)
+    places.note_all_in(given)
+    return result
 
-    @functools.wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        result = watched(*args, **kwargs)
-        given = [*args[hasattr(function, "jinja_pass_arg") :], *kwargs.values()]
-        volatile.note_all_in(given)
-        places.note_all_in(given)
-        return result
 
-    return wrapped
+def _call_impure(kind: str, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    why = f"the {kind} `{name}` can give another answer each time"
+    if name in _ARGUMENT_THAT_MAKES_PURE:
+        position, keyword = _ARGUMENT_THAT_MAKES_PURE[name]
+        if (args[position] if len(args) > position else kwargs.get(keyword)) in (None, ""):
+            hazards.report(f"{why}, unless it is given `{keyword}`")
+    else:
+        hazards.report(why)
+    return function(*args, **kwargs)
 
 
 def _load_file(load: wrapping.Call[Any], loader: views.PluginLoader, path: str) -> Any:
@@ -117,59 +118,25 @@ def _load_file(load: wrapping.Call[Any], loader: views.PluginLoader, path: str) 
         return load()
 
 
-def _wrap_once(plugin: Any, wrap: Callable[[Any], Callable[..., Any]]) -> None:
-    """The loader can give the same plugin many times."""
-    if not hasattr(plugin, "terraform_wrapped"):
-        plugin.terraform_wrapped = True
-        plugin._function = wrap(plugin._function)
-
-
-def _is_part_of_ansible(plugin: Any) -> bool:
-    return internals.file_of_jinja_plugin(plugin).startswith(_ANSIBLE_FOLDER)
-
-
-def _comes_with_jinja(plugin: Any) -> bool:
+def _comes_with_jinja(plugin: views.JinjaPlugin) -> bool:
     if internals.file_of_jinja_plugin(plugin):
         return False
     module = str(getattr(plugin._function, "__module__", ""))
     return module.partition(".")[0] in _JINJA_PACKAGES
 
 
-def _reporting_impure_calls(kind: str, name: str, function: Any) -> Callable[..., Any]:
-    argument = _ARGUMENT_THAT_MAKES_PURE.get(name)
-    why = f"the {kind} `{name}` can give another answer each time"
-    if argument:
-        why += f", unless it is given `{argument.keyword}`"
-
-    @functools.wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        if argument is None or not _is_given(argument, args, kwargs):
-            hazards.report(why)
-        return function(*args, **kwargs)
-
-    return wrapped
-
-
-def _is_given(argument: _Argument, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    is_positional = len(args) > argument.position
-    value = args[argument.position] if is_positional else kwargs.get(argument.keyword)
-    return value not in (None, "")
-
-
 def _load_lookup(load: wrapping.Call[Any], name: str) -> Any:
     plugin = load()
-    if plugin is None or load.kwargs.get("class_only"):
-        return plugin
-    wrapping.wrap(
-        plugin, "run", functools.partial(_run_lookup, name, internals.builtin_name(plugin))
-    )
+    if plugin is not None and not load.kwargs.get("class_only"):
+        builtin = internals.builtin_name(plugin)
+        wrapping.wrap(plugin, "run", functools.partial(_run_lookup, name, builtin))
     return plugin
 
 
 def _run_lookup(
-    name: str, builtin: str | None, run: Any, terms: Any, variables: Any = None, **options: Any
+    name: str, builtin: str | None, run: Any, /, terms: Any, variables: Any = None, **options: Any
 ) -> Any:
-    """The parameters have Ansible's names, since it gives them by keyword."""
+    """`terms` and `variables` have Ansible's names, since it gives them by keyword."""
     if builtin in _SAFE_LOOKUPS:
         found = run(terms, variables=variables, **options)
     else:
@@ -210,15 +177,15 @@ def _note_arguments_of_lookup(arguments: list[Any], found: Any) -> None:
     places.note_all_in(arguments)
 
 
-def _create_action(action: views.Action) -> None:
+def _examine_new_action(action: views.Action) -> None:
     with hazards.instead_of_errors():
         _examine_action(action)
         _examine_connection(action._connection)
 
 
-def _examine_action(action: Any) -> None:
+def _examine_action(action: views.Action) -> None:
     if isinstance(action, ReachAction):
-        # The check after an apply has this for its locks, which no replay takes.
+        # The check after an apply has this action for its locks, which no replay takes.
         return
     name = internals.builtin_name(action)
     task = action._task
@@ -228,13 +195,13 @@ def _examine_action(action: Any) -> None:
     hazards.report(f"the action plugin of `{task.action}` could do anything")
 
 
-def _examine_connection(connection: Any) -> None:
+def _examine_connection(connection: views.Connection) -> None:
     name = internals.builtin_name(connection) or connection.transport
     if name not in _SAFE_CONNECTIONS or internals.has_windows_shell(connection):
         hazards.report(f"the connection `{name}` is not one of ssh, local and docker")
 
 
-def _examine_play(play: Any) -> None:
+def _examine_play(play: views.Play) -> None:
     strategy = _short_name(str(play.strategy))
     if strategy not in _SAFE_STRATEGIES:
         safe = ", ".join(sorted(_SAFE_STRATEGIES))

@@ -1,7 +1,8 @@
 """Reports when a check depends on where it runs: on a folder's path, the machine or the user.
 
-A path that only leads to a file is no such dependence, since the provider looks for that file in
-the new folder. One that reaches a host, or that a template takes apart or compares, is.
+Such a check *binds* its recording to that place. A path that only leads to a file binds nothing,
+since the provider looks for that file in the new folder. A path binds if it reaches a host, or if a
+template takes it apart or compares it.
 """
 
 from __future__ import annotations
@@ -24,20 +25,18 @@ _PATH_VARIABLES = {
 
 _PLACE_OF_VARIABLE: dict[str, Place] = {"template_host": "machine", "template_uid": "user"}
 
-# These ask what kind of value a path is, or look at the disk, which is recorded.
+# The filters and tests that only ask for a value's type, or look at the disk, which is recorded.
 _OPERATIONS_THAT_HOLD_ANYWHERE = {
     "defined", "directory", "exists", "falsy", "file", "fileglob", "is_dir", "is_file", "is_link",
     "iterable", "link", "link_exists", "mapping", "none", "sequence", "string", "truthy",
     "undefined",
 }  # fmt: skip
 
-_reported: set[Place] = set()
 
-
+@functools.cache
 def bind(place: Place) -> None:
-    if place not in _reported:
-        _reported.add(place)
-        emit({"bound": {"to": place}})
+    """Reports that the recording holds only in this place. The cache makes it do so only once."""
+    emit({"bound": {"to": place}})
 
 
 def note_name(variable: str) -> None:
@@ -64,7 +63,7 @@ def note_paths_in(text: str) -> None:
 
 
 def note_use(value: Any) -> None:
-    """`value` is compared, or a part of it is taken."""
+    """Notes that a template compares `value`, or takes a part of it."""
     if isinstance(value, str):
         note_paths_in(value)
 

@@ -1,14 +1,13 @@
 """Watches a plugin's code for anything that could give another answer next time.
 
-The files and the environment variables that it reads by name are recorded, as all are. What is left
-is the clock, randomness, processes, the network and the like, which Python's profiling and audit
-hooks show. The machine's name and its user only bind the recording to them.
+The files and the named environment variables that a plugin reads are recorded elsewhere. That
+leaves the clock, randomness, processes, the network and the like, which Python's profiling and
+audit hooks show. Asking for the machine's name or the user only binds the recording to them.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import random
 import sys
@@ -27,7 +26,7 @@ _CLOCK = "reads the clock"
 _RANDOMNESS = "uses randomness"
 _PROCESS = "starts a process"
 
-# These are functions of the standard library that are written in C, by module or class.
+# The hazard of each compiled function of the standard library, or of its whole module or class.
 _CALLS = {
     "time": _CLOCK,
     "time.sleep": None,
@@ -59,7 +58,7 @@ _CALLS_THAT_BIND: dict[str, Place] = {
     "posix.getcwd": "any_folder",
 }
 
-# These are audit events, by their start.
+# The hazard of each audit event that starts with the key. The first match counts.
 _EVENTS = {
     "subprocess.": _PROCESS,
     "os.system": _PROCESS,
@@ -73,10 +72,10 @@ _EVENTS = {
     "ctypes.": "calls compiled code",
 }
 
-# Jinja and Ansible use the last two themselves, and they only convert text.
+# Jinja and Ansible use `markupsafe` and `yaml` themselves, and both only convert text.
 _KNOWN_PACKAGES = {*sys.stdlib_module_names, "markupsafe", "yaml"}
 
-# These read the clock or write files for reasons of their own.
+# The modules that read the clock or write files with no effect on a plugin's answer.
 _MODULES_WITH_NO_EFFECT = ("logging", "_strptime", "importlib")
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -93,15 +92,11 @@ def is_caller(frame: FrameType) -> bool:
     return bool(_running) and _acts_for_plugin(frame)
 
 
-def watched(plugin: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        with watching(plugin):
-            result = _call_plugin(function, args, kwargs)
-        # A generator does its work later.
-        return _watched_items(plugin, result) if isinstance(result, Iterator) else result
-
-    return wrapped
+def call_watched(plugin: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    with watching(plugin):
+        result = _call_plugin(function, args, kwargs)
+    # A generator does its work later.
+    return _watched_items(plugin, result) if isinstance(result, Iterator) else result
 
 
 @contextlib.contextmanager
@@ -117,7 +112,7 @@ def watching(plugin: str) -> Iterator[None]:
 
 
 def report(what: str, caller: FrameType | None) -> None:
-    """`caller` does `what`, which counts if that is on behalf of a plugin."""
+    """Reports that `caller` does `what`, if it does so on behalf of a plugin."""
     if caller and is_caller(caller):
         hazards.report(f"{_running[-1]} {what}")
 
@@ -180,12 +175,12 @@ def _examine_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _caller_of_wrapper(frame: FrameType) -> FrameType | None:
-    """`wrapping.wrap` puts one more frame between a wrapper and its caller."""
+    """Skips the frame that `wrapping` puts between a wrapper and its caller."""
     return frame.f_back and frame.f_back.f_back
 
 
 def _wants_more_than_presence(stat_wrapper: FrameType) -> bool:
-    """A recording has whether a path is there, and what kind of file it is."""
+    """A recording notes only whether a path is there, and what kind of file it is."""
     caller = _caller_of_wrapper(stat_wrapper)
     while caller and caller.f_code.co_name in ("stat", "lstat"):
         caller = caller.f_back
@@ -195,7 +190,7 @@ def _wants_more_than_presence(stat_wrapper: FrameType) -> bool:
 
 
 def _acts_for_plugin(frame: FrameType | None) -> bool:
-    """Whether the nearest caller outside the standard library is a plugin, or a library of one."""
+    """Returns whether the nearest caller outside the standard library works for a plugin."""
     while frame and _is_in_standard_library(frame):
         if str(frame.f_globals.get("__name__")).partition(".")[0] in _MODULES_WITH_NO_EFFECT:
             return False

@@ -1,4 +1,4 @@
-"""Starts and ends a recording. It is all on or all off, since each part rests on the others."""
+"""Starts and ends a recording. The parts are installed together, since none is sound alone."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from terraform_ansible.record import (
     bundle,
     calls,
     environment,
-    host_lists,
     known_plugins,
     plugin_calls,
     templates,
@@ -26,7 +25,6 @@ def install() -> None:
     plugin_calls.install()
     environment.install()
     templates.install()
-    host_lists.install()
     calls.install()
     moments.before_stats.add(_finish)
 

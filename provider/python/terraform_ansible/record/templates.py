@@ -6,13 +6,13 @@ import contextlib
 import functools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ansible import constants
 from jinja2 import nodes
 
-from terraform_ansible.protocol.channel import settings
+from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.record import places, volatile
 from terraform_ansible.report import hazards, local_inputs
 from terraform_ansible.seam import fork, internals, methods, moments, wrapping
@@ -20,13 +20,15 @@ from terraform_ansible.seam import fork, internals, methods, moments, wrapping
 # The other globals of Jinja and of Ansible depend only on their arguments, or load a lookup.
 _UNREPEATABLE_FUNCTIONS = {"now", "lipsum"}
 
-# The `template` action sets these.
+# The variables in which the `template` action gives a time.
 _UNREPEATABLE_VARIABLES = {"template_run_date", "template_mtime"}
 
-# These give one of their arguments, and look at no more than whether the first is set or true.
+_VARIABLES_OF_OTHER_HOSTS = ("hostvars", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
+
+# The filters that return an argument, and only ask whether their first is set or true.
 _FILTERS_THAT_CHOOSE = {"d", "default", "mandatory", "ternary"}
 
-# Compiled templates call the environment's function of this name. It also marks their operands.
+# The name under which compiled templates call `_compared`. It also marks the operands' nodes.
 _COMPARE = "terraform_compared"
 
 
@@ -36,7 +38,7 @@ def install() -> None:
     methods.RESOLVE_VARIABLE.around(_resolve)
     methods.GET_ITEM.before(_get)
     methods.GET_ATTRIBUTE.before(_get)
-    methods.FIND_JINJA_PLUGIN.around(_find_plugin)
+    methods.FIND_JINJA_PLUGIN.around(_observe_plugin)
     methods.CALL_FUNCTION.around(_call)
     # Jinja compiles comparisons and slices to Python's own operators.
     internals.add_to_template_environments(_COMPARE, _compared)
@@ -46,7 +48,7 @@ def install() -> None:
 
 
 def examine_text(text: str) -> None:
-    """`text` goes to a host, or is compared with what is there."""
+    """Examines text that goes to a host, or is compared with what is there."""
     volatile.note_dumped_keys(text)
     places.note_paths_in(text)
 
@@ -57,6 +59,11 @@ def examine_module_parameters(parameters: str) -> None:
             examine_text(json.dumps(value, ensure_ascii=False))
 
 
+def arguments_of(function: object, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    """Leaves out the context, which Jinja gives first to a filter or a test that asks for it."""
+    return [*args[hasattr(function, "jinja_pass_arg") :], *kwargs.values()]
+
+
 def _note_name(name: str) -> None:
     volatile.note_name(name)
     places.note_name(name)
@@ -64,6 +71,10 @@ def _note_name(name: str) -> None:
         hazards.report(f"the variable `{name}` holds a time")
     if name == "ansible_managed" and "%" in str(getattr(constants, "DEFAULT_MANAGED_STR", "")):
         hazards.report("`ansible_managed` holds a time")
+    # The main process evaluates the condition of a `meta` task, so no fork reports that it makes
+    # the hosts depend on each other.
+    if name.startswith(_VARIABLES_OF_OTHER_HOSTS) and fork.assignment() is None:
+        emit({"tied": {"variable": name}})
 
 
 def _resolve(resolve: wrapping.Call[Any], context: Any, key: str) -> Any:
@@ -82,32 +93,29 @@ def _get(container: Any, key: Any) -> None:
 
 def _call(call: wrapping.Call[Any], function: Any) -> Any:
     result = call()
-    args = call.args[2:]
     owner = getattr(function, "__self__", None)
     if isinstance(owner, (dict, str)):
+        # The first two arguments are Jinja's context and the function.
+        args = call.args[2:]
         volatile.note_method(owner, function.__name__, args, result)
         places.note_operation(function.__name__, args, result)
     return result
 
 
-def _find_plugin(find: wrapping.Call[Any], name: str) -> Any:
-    """This gives each filter and each test."""
-    function = find()
+def _observe_plugin(find: wrapping.Call[Any], name: str) -> Any:
+    """Each filter and each test that a template uses is found through this hook."""
     short_name = name.rpartition(".")[2]
-    return function if short_name in _FILTERS_THAT_CHOOSE else _observed(function, short_name)
+    if short_name in _FILTERS_THAT_CHOOSE:
+        return find()
+    return wrapping.wrapped(find(), functools.partial(_call_plugin, short_name))
 
 
-def _observed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def observed(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        # Jinja puts its context before the arguments of a function that asks for it.
-        given = [*args[hasattr(function, "jinja_pass_arg") :], *kwargs.values()]
-        volatile.note_operation(given, result)
-        places.note_operation(name, given, result)
-        return result
-
-    return observed
+def _call_plugin(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    result = function(*args, **kwargs)
+    given = arguments_of(function, args, kwargs)
+    volatile.note_operation(given, result)
+    places.note_operation(name, given, result)
+    return result
 
 
 def _compared(value: Any, is_against_a_constant: bool) -> Any:

@@ -1,7 +1,8 @@
-"""Reports the volatile keys whose values a check uses. A replay compares only those.
+"""Reports the volatile keys whose values a check uses.
 
-A value is used by its name, or along with all that is around it: when a whole result is compared,
-hashed, written out, or gone through value by value.
+A volatile key of a module's result changes on a host that has not drifted, as `uptime_seconds`
+does. A replay compares such a key only if the check used it, either by name or with all that is
+around it: when a whole result is compared, hashed, written out, or gone through value by value.
 """
 
 from __future__ import annotations
@@ -18,10 +19,11 @@ _KEYS = {key for keys in VOLATILE_KEYS.values() for key in keys}
 
 _EVERYTHING = _KEYS | {f"{table}.*" for table in VOLATILE_TABLES}
 
-# Users' own data has these everyday names too. In a result, each stands beside this other key.
+# Users' own data has these everyday names too. So each counts only beside the key that it maps to,
+# as it always stands in a module's result.
 _ONLY_BESIDE = {"start": "delta", "end": "delta", "src": "elapsed", "date": "elapsed"}
 
-# This matches a key as JSON or Python writes it before its value, however often that was quoted.
+# Matches a key as JSON or Python writes it before its value, however often that was quoted.
 _DUMPED_KEY = re.compile(r"""["'](\w+)\\*["']: """)
 
 _WORD = re.compile(r"\w+")
@@ -30,7 +32,7 @@ _reported: set[str] = set()
 
 
 def note_name(variable: str) -> None:
-    """Only facts are variables of their own."""
+    """Notes a fact that is read as a variable. No other volatile key is a variable of its own."""
     if variable.startswith("ansible_"):
         _report(_KEYS & {variable.removeprefix("ansible_")})
 
@@ -57,7 +59,7 @@ def holds_any(value: Any) -> bool:
 
 
 def note_values_of(mapping: Any) -> None:
-    """The values leave the mapping, so their keys are not seen again."""
+    """Notes all of a mapping's own keys, whose values a template takes out and can use unseen."""
     if isinstance(mapping, Mapping):
         _report(_own_keys(mapping))
 
@@ -126,7 +128,7 @@ def _own_keys(mapping: Mapping[Any, Any]) -> Iterable[str]:
 
 
 def _held_by(value: Any) -> Iterator[str]:
-    """The volatile keys at any depth. It evaluates no template that `value` holds."""
+    """Yields the volatile keys at any depth, without evaluating a template in `value`."""
     pending, seen = [value], set()
     while pending:
         each = pending.pop()

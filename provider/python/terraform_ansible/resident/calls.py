@@ -17,7 +17,7 @@ from terraform_ansible.resident import launch, payload, pool, shared_code
 from terraform_ansible.resident.pool import Runner
 from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
 
-# Each of these starts a process for a command, and talks to it through pipes.
+# The connections that start a process for each command, and talk to it through pipes.
 _CONNECTIONS = ("ssh", "local", "community.docker.docker")
 
 _SHARED_ZIP = "shared"
@@ -27,7 +27,7 @@ _SHARED_ZIP = "shared"
 class _Call:
     """One module's call, while its action prepares it."""
 
-    # This lacks the shared code.
+    # The payload without the shared code, which only a runner can use.
     payload: bytes | None = None
     build_whole_payload: Callable[[], Any] | None = None
 
@@ -41,12 +41,12 @@ def install() -> None:
     methods.EXECUTE_MODULE.around(_execute_module)
     methods.BUILD_PAYLOAD.around(_build_payload)
     methods.EXECUTE_COMMAND.around(_execute_command)
-    methods.RUN_META.before(_run_meta)
+    methods.RUN_META.before(_retire_on_reset)
     moments.before_stats.add(pool.end)
 
 
-def suits_a_runner(action: Any) -> bool:
-    """Whether the modules of this action only read, and would be piped to a POSIX host's Python."""
+def suits_a_runner(action: views.Action) -> bool:
+    """Returns whether the action's modules only read, and would be piped to a POSIX host."""
     task, connection = action._task, action._connection
     return (
         _only_reads(task)
@@ -58,7 +58,7 @@ def suits_a_runner(action: Any) -> bool:
     )
 
 
-def _only_reads(task: Any) -> bool:
+def _only_reads(task: views.Task) -> bool:
     return bool(task.check_mode) or tasks.never_changes(task)
 
 
@@ -100,9 +100,9 @@ def _execute_command(
 
 
 def _run_on_a_runner(
-    action: Any, python: str, stdin: bytes, execute: Any
+    action: views.Action, python: str, stdin: bytes, execute: Callable[..., object]
 ) -> views.CommandResult | None:
-    """It is None if the call has to go Ansible's own way."""
+    """Returns None if the call has to go Ansible's own way."""
     try:
         parsed = payload.parse(stdin)
     except payload.UnusualPayloadError:
@@ -154,15 +154,12 @@ def _exchange(runner: Runner, parsed: payload.Payload) -> list[bytes]:
         return [frames.read(answers) for _ in range(3)]
 
 
-def _host_of(action: Any) -> str:
+def _host_of(action: views.Action) -> str:
     return other_hosts.delegate_of(action._task) or fork.required_assignment().host
 
 
-def _run_meta(
-    strategy: views.Strategy,
-    task: views.Task,
-    iterator: views.PlayIterator,
-    target_host: views.Host,
+def _retire_on_reset(
+    strategy: views.Strategy, task: views.Task, _: views.PlayIterator, host: views.Host
 ) -> None:
     if internals.free_form_argument(task) == "reset_connection":
-        pool.retire(target_host.name)
+        pool.retire(host.name)

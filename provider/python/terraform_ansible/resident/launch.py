@@ -1,8 +1,9 @@
 """Gets a runner for a command: one from the pool, or a new one that Ansible's connection starts.
 
 The connection makes the command line, logs in and answers `become` as it does for any module, so
-every option applies and every error is its own. It is stopped at the last moment: before it starts
-a process if the pool has one with that command line, and else before it waits for the process.
+every option applies and every error is its own. The connection is interrupted at the last moment:
+before it starts a process if the pool has one with that command line, and else before it waits for
+the process.
 """
 
 from __future__ import annotations
@@ -30,10 +31,11 @@ from terraform_ansible.resident.pool import Runner
 from terraform_ansible.seam import fork
 
 # Python reads a program from its input only up to the end, and a runner's input has to stay open.
-# This reads one whose first line is a comment with its length. It has no quote, for any shell.
+# So this line reads a program whose first line is a comment with its length. It has no quote, so
+# that any shell passes it on.
 _READER = "import sys;i=sys.stdin.buffer;exec(i.read(int(i.readline()[1:])))"
 
-# These markers differ between two commands that are otherwise the same.
+# Matches the markers that differ between two commands that are otherwise the same.
 RANDOM_MARKER = re.compile(r"(BECOME-SUCCESS-|key=)[a-z]{32}|ansible-tmp-[0-9.-]+")
 
 # An interpreter that is a script can drop its arguments, and would then wait for ever.
@@ -52,10 +54,13 @@ class _Stop(BaseException):
         self.runner = runner
 
 
-def runner_for(host: str, python: str, secret: Any, execute: Callable[..., Any]) -> Runner | None:
-    """`execute` runs a command with an input, and `python` is the command that takes a module.
+def runner_for(
+    host: str, python: str, secret: object, execute: Callable[..., Any]
+) -> Runner | None:
+    """Returns a runner for `python`, the command that takes a module, or None if there is none.
 
-    `secret` is what else decides whether that command can start.
+    `execute` runs a command with an input. `secret` is the `become` password, which also decides
+    whether the command can start.
     """
 
     def start_process(line: Any, *args: Any, **options: Any) -> Any:
@@ -69,7 +74,7 @@ def runner_for(host: str, python: str, secret: Any, execute: Callable[..., Any])
             shell = [os.fsdecode(options.get("executable") or "/bin/sh"), "-c"]
             fork.note_command_line(shell + words if options.get("shell") else words)
             raise _Stop(runner)
-        # It must not die with the fork's process group, and it clears its host by itself.
+        # The runner must outlive the fork's process group, and clears its host by itself.
         return _Starting(host, key, line, *args, **{**options, "start_new_session": True})
 
     keys: list[str] = []

@@ -8,15 +8,13 @@ from __future__ import annotations
 import ast
 import functools
 import re
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import ansible
-
 from terraform_ansible.protocol.events import Module
+from terraform_ansible.seam.internals import ANSIBLE_FOLDER
 from terraform_ansible.seam.names import MODULE_WRAPPER_FUNCTION
 
-_BUILTIN_MODULES = Path(ansible.__file__).parent / "modules"
+_BUILTIN_MODULES = ANSIBLE_FOLDER / "modules"
 
 
 class Payload(NamedTuple):
@@ -26,13 +24,13 @@ class Payload(NamedTuple):
 
 
 class UnusualPayloadError(Exception):
-    """Its wrapper does more than a runner would. The message says what, in words for the user."""
+    """The payload does more than a runner would. The message says what, in words for the user."""
 
 
-# Both the recorder and the runner's caller ask for the same one.
+# The recording and the call to a runner parse the same payload, one after the other.
 @functools.lru_cache(maxsize=1)
 def parse(payload: bytes) -> Payload | None:
-    """It is None unless `payload` runs a module."""
+    """Returns None unless `payload` runs a module."""
     if MODULE_WRAPPER_FUNCTION.encode() not in payload:
         return None
     program = payload.decode()

@@ -35,14 +35,14 @@ _LONGEST_MESSAGE = 1 << 16
 
 @dataclass
 class Runner:
-    """The two ends of a pipe to a host's Python."""
+    """The pipes to and from a host's Python."""
 
     host: str
-    # The digest of all that went into its start.
+    # The digest of the command line and of all else that went into the runner's start.
     key: str
     requests: int
     answers: int
-    # The digests of the zips of code that it has.
+    # The digests of the zips of code that the runner has already got.
     zips: list[str] = field(default_factory=list)
 
     def close(self) -> None:
@@ -51,11 +51,11 @@ class Runner:
 
 
 class RefusedError(Exception):
-    """No runner is to be started."""
+    """The pool is full or gone, or such a runner has failed before, so none is to be started."""
 
 
 def start() -> None:
-    """The main process calls this before it has threads or forks."""
+    """Starts the pool. The main process calls this before it has threads or forks."""
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(_address())
     listener.listen(socket.SOMAXCONN)
@@ -72,7 +72,7 @@ def start() -> None:
 
 
 def borrow(key: str) -> Runner | None:
-    """A runner that waits for a call, or None if the caller may start one."""
+    """Returns a runner that waits for a call, or None if the caller may start one."""
     answer, descriptors = _ask({"borrow": key})
     if answer.get("refused"):
         raise RefusedError
@@ -84,12 +84,12 @@ def give_back(runner: Runner) -> None:
 
 
 def refuse(key: str) -> None:
-    """A start that has failed once is not tried for each later task."""
+    """Notes a start that has failed, so that it is not tried again for each later task."""
     _ask({"refuse": key})
 
 
 def retire(host: str) -> None:
-    """The host may have changed in a way that only a new process would see."""
+    """Ends a host's runners, since it may have changed in a way that only a new process sees."""
     _ask({"retire": host})
 
 
@@ -132,7 +132,7 @@ class _Pool:
     def __init__(self, listener: socket.socket, lifeline: int) -> None:
         self._listener = listener
         self._lifeline = lifeline
-        # By host, with the one that was used last at the end.
+        # The runners of each host, with the one that was used last at the end.
         self._runners: dict[str, list[Runner]] = {}
         self._hosts_by_key: dict[str, str] = {}
         self._count = 0

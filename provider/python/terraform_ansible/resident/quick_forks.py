@@ -1,4 +1,4 @@
-"""Makes Ansible's forks cheaper. Once the modules are quick, these take most of a check's time.
+"""Makes Ansible's forks cheaper. Once the modules are quick, forks take most of a check's time.
 
 A fork lives for one task, so whatever it imports or caches is lost with it.
 """
@@ -12,7 +12,6 @@ import gc
 import importlib
 import os
 import shlex
-from typing import Any
 
 import jinja2
 
@@ -30,14 +29,6 @@ def install() -> None:
     os.register_at_fork(after_in_child=gc.freeze)
     # The last collection, as Python ends, frees only what the exit frees anyway.
     atexit.register(gc.freeze)
-    wrapping.wrap_standard(shlex, "split", _split_once)
-
-
-def _split_once(split: Any, *args: Any, **kwargs: Any) -> list[str]:
-    """The `ssh` connection splits the same options again for each question about them."""
-    return list(_cached(split)(*args, **kwargs))
-
-
-@functools.cache
-def _cached(function: Any) -> Any:
-    return functools.lru_cache(maxsize=32, typed=True)(function)
+    # The `ssh` connection splits the same options again for each question about them.
+    split = functools.lru_cache(maxsize=32, typed=True)(shlex.split)
+    wrapping.wrap_standard(shlex, "split", lambda _, *args, **kwargs: list(split(*args, **kwargs)))

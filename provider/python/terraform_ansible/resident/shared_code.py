@@ -12,16 +12,14 @@ import io
 import os
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 
-import ansible
 from ansible import constants
 from ansible.release import __author__, __version__
 
 from terraform_ansible.protocol import channel
 from terraform_ansible.seam import internals, methods, views
 
-_INSTALLATION = Path(ansible.__file__).parents[1]
+_INSTALLATION = internals.ANSIBLE_FOLDER.parent
 
 _SHARED_FOLDER = _INSTALLATION / "ansible/module_utils"
 
@@ -51,7 +49,7 @@ def left_out() -> Iterator[None]:
 
 
 def is_overridden() -> bool:
-    """Whether the user has a file in place of a shared one, which another of them could import."""
+    """Returns whether a user's file replaces a shared one, which the shared code could import."""
     folders = {path for path in internals.module_utils_folders() if os.path.isdir(path)}
     names = {name for path in folders - {str(_SHARED_FOLDER)} for name in os.listdir(path)}
     stems = {name.removesuffix(".py") for name in names} - {"__init__", "__pycache__"}
@@ -61,7 +59,7 @@ def is_overridden() -> bool:
 
 
 def zipped() -> bytes:
-    """The first fork that needs it makes it for the others."""
+    """Returns the shared code as a zip. The first fork that needs the zip saves it for the rest."""
     saved = channel.RUN_FOLDER / "shared.zip"
     if not saved.exists():
         unfinished = saved.with_suffix(f".{os.getpid()}")

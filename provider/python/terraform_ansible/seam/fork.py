@@ -1,6 +1,6 @@
 """Tells code inside one of Ansible's forks what that fork does.
 
-Ansible makes a fork for each task on each host, which inherits every hook and variable.
+Ansible makes a fork for each task on each host. A fork inherits every hook and variable.
 """
 
 from __future__ import annotations
@@ -31,20 +31,20 @@ def install() -> None:
 
 
 def assign(host: str, task: str) -> None:
-    """The callback calls this just before each fork is made."""
+    """Notes the work of the next fork. The callback calls this just before each fork is made."""
     global _next_assignment
     _next_assignment = Assignment(host, task)
 
 
 def assignment() -> Assignment | None:
-    """The host and the task of this fork, or None in the main process."""
+    """Returns the host and the task of this fork, or None in the main process."""
     if os.getpid() == _MAIN_PROCESS:
         return None
     return _next_assignment
 
 
 def required_assignment() -> Assignment:
-    """The same, for code that only a fork runs."""
+    """Returns the host and the task, to code that only a fork runs."""
     current = assignment()
     if current is None:
         raise RuntimeError("a task ran outside a fork")
@@ -58,7 +58,7 @@ def task_id() -> str | None:
 
 @contextlib.contextmanager
 def collect_command_lines() -> Iterator[list[list[str]]]:
-    """Gives a list that gains the command line of each process that is started meanwhile."""
+    """Yields a list that gains the command line of each process that is started meanwhile."""
     global _command_lines
     outer = _command_lines
     own: list[list[str]] = []
@@ -72,7 +72,7 @@ def collect_command_lines() -> Iterator[list[list[str]]]:
 
 
 def note_command_line(line: list[Any]) -> None:
-    """This is for a process that is used again, in place of one that would be started."""
+    """Adds a line to the open list. A runner that is used again counts as a started process."""
     if _command_lines is not None:
         _command_lines.append([os.fsdecode(argument) for argument in line])
 

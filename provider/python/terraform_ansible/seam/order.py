@@ -55,7 +55,6 @@ ORDER = (
     "record.known_plugins",
     "record.environment",
     "record.templates",
-    "record.host_lists",
     "record.calls",
     "record.recording",
     # After the recording, which then takes the question about debts for a call of its own.

@@ -132,14 +132,14 @@ def wrap(plugin: Any, name: str, wrapper: Hook) -> None:
 
     Hooks call this function, so the wrappers of one object are layered in the order of those hooks.
     """
-    setattr(plugin, name, _wrapped(getattr(plugin, name), wrapper))
+    setattr(plugin, name, wrapped(getattr(plugin, name), wrapper))
 
 
 def wrap_standard(owner: Any, name: str, wrapper: Hook) -> None:
     """Does as `wrap` for a function of Python's standard library, in the declared order."""
     original, wrappers = _standard_functions.setdefault((owner, name), (getattr(owner, name), []))
     wrappers.append(wrapper)
-    replacement = functools.reduce(_wrapped, sorted(wrappers, key=rank), original)
+    replacement = functools.reduce(wrapped, sorted(wrappers, key=rank), original)
     setattr(owner, name, replacement)
     # The standard library looks a function up in these sets to learn what it can do.
     for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
@@ -147,7 +147,9 @@ def wrap_standard(owner: Any, name: str, wrapper: Hook) -> None:
             functions.add(replacement)
 
 
-def _wrapped(original: Hook, wrapper: Hook) -> Hook:
+def wrapped(original: Hook, wrapper: Hook) -> Hook:
+    """Returns a function that passes for `original`, and calls `wrapper` with it."""
+
     @functools.wraps(original)
     def replacement(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
