@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import ansible
+import ansible.release
 
 SOURCE = Path(__file__).parents[1]
 
@@ -39,6 +39,7 @@ def default_settings(folder):
             "sockets": "/sockets",
         },
         "interlock_task": INTERLOCK_TASK,
+        "tested_releases": [ansible.release.__version__.rpartition(".")[0]],
         "start_at_task": None,
         "inline_playbook": None,
         "scope": {"only": None, "excluded": []},

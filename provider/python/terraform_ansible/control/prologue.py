@@ -55,6 +55,9 @@ _newly_prepared: list[Any] = []
 _plays_after_locks: list[Any] = []
 _listed_names: set[str] = set()
 
+# Ansible loads this action by itself, so no call leads `seam.needs` to it.
+RELIES_ON = reach.ReachAction
+
 
 def install() -> None:
     action_loader.add_directory(str(RUN_FOLDER / "plugins/action"))

@@ -19,6 +19,7 @@ class Settings(TypedDict):
     show_content: bool
     ssh: SshSettings
     interlock_task: str
+    tested_releases: list[str]
     start_at_task: str | None
     inline_playbook: str | None
     scope: ScopeSettings

@@ -18,6 +18,9 @@ from terraform_ansible.record import (
 )
 from terraform_ansible.report import hazards
 from terraform_ansible.seam import moments
+from terraform_ansible.seam.names import USED_BY_RUNNERS
+
+RELIES_ON = USED_BY_RUNNERS
 
 
 def install() -> None:

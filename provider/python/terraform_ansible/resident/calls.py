@@ -12,15 +12,19 @@ from typing import Any
 from ansible.module_utils.common.text.converters import to_text
 
 from terraform_ansible.host import fingerprint, frames
+from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.report import other_hosts, tasks
-from terraform_ansible.resident import launch, payload, pool, shared_code
+from terraform_ansible.resident import launch, payload, pool, quick_forks, shared_code
 from terraform_ansible.resident.pool import Runner
 from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
+from terraform_ansible.seam.names import USED_BY_RUNNERS
 
 # The connections that start a process for each command, and talk to it through pipes.
 _CONNECTIONS = ("ssh", "local", "community.docker.docker")
 
 _SHARED_ZIP = "shared"
+
+RELIES_ON = USED_BY_RUNNERS
 
 
 @dataclass
@@ -38,6 +42,8 @@ _call: _Call | None = None
 def install() -> None:
     pool.start()
     shared_code.install()
+    quick_forks.install()
+    methods.NEEDS_TEMPORARY_FOLDER.around(_needs_temporary_folder)
     methods.EXECUTE_MODULE.around(_execute_module)
     methods.BUILD_PAYLOAD.around(_build_payload)
     methods.EXECUTE_COMMAND.around(_execute_command)
@@ -45,7 +51,7 @@ def install() -> None:
     moments.before_stats.add(pool.end)
 
 
-def suits_a_runner(action: views.Action) -> bool:
+def _suits_a_runner(action: views.Action) -> bool:
     """Returns whether the action's modules only read, and would be piped to a POSIX host."""
     task, connection = action._task, action._connection
     return (
@@ -64,12 +70,34 @@ def _only_reads(task: views.Task) -> bool:
 
 def _execute_module(original: wrapping.Call[Any], action: views.Action, wrap_async: bool) -> Any:
     global _call
-    suits = suits_a_runner(action) and not wrap_async
+    suits = _suits_a_runner(action) and not wrap_async
     outer, _call = _call, _Call() if suits and not shared_code.is_overridden() else None
     try:
         return original()
     finally:
         _call = outer
+
+
+def _needs_temporary_folder(needs: wrapping.Call[bool], action: views.Action) -> bool:
+    """Spares `copy` and `template` their folder on the host, which a check puts nothing in.
+
+    Making and removing the folder takes three commands for each file. It is still made once for
+    each host and user, since a failure to make it is news.
+    """
+    task = action._task
+    is_spared = internals.builtin_name(action) in ("copy", "template") and task.check_mode
+    if not is_spared or not _suits_a_runner(action):
+        return needs()
+    user = [action._get_remote_user(), action._is_become_unprivileged()]
+    host = [fork.required_assignment().host, task.delegate_to]
+    place = json.dumps(
+        [str(part) for part in (*host, *user, action.get_shell_option("remote_tmp"))]
+    )
+    made = RUN_FOLDER / f"folder-{hashlib.sha256(place.encode()).hexdigest()}"
+    if not made.exists():
+        action._remove_tmp_path(action._make_tmp_path())
+        made.touch()
+    return False
 
 
 def _build_payload(build: wrapping.Call[Any]) -> Any:

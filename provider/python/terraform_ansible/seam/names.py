@@ -38,6 +38,7 @@ IMPORTED_BY_FORKS = (
 # Features import these names straight from Ansible or Jinja.
 Name("ansible.constants", "CACHE_PLUGIN")
 Name("ansible.constants", "DEFAULT_LOCAL_TMP")
+Name("ansible.constants", "LOCALHOST")
 Name("ansible.context", "CLIARGS")
 Name("ansible.context", "CLIArgs")
 Name("ansible.inventory.helpers", "get_group_vars")

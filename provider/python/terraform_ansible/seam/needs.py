@@ -7,7 +7,7 @@ are matched by their bare name, so a feature can be blamed for a namesake of one
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -15,12 +15,12 @@ from terraform_ansible.seam.checks import DECLARED, Name
 from terraform_ansible.seam.wrapping import Method
 
 
-def of(parts: Iterable[object]) -> list[Name]:
-    """Returns what `parts` and the functions that they call rely on.
+def of(feature: ModuleType) -> set[Name]:
+    """Returns what the module and the functions that it calls rely on.
 
-    A part is a declaration, or a module, a class or a function of the provider's.
+    A module names anything else that it relies on, code or declarations, in a global `RELIES_ON`.
     """
-    pending = [each for part in parts for each in _contents(part)]
+    pending = list(vars(feature).values())
     reached: dict[int, object] = {}
     words: set[str] = set()
     while pending:
@@ -36,15 +36,11 @@ def of(parts: Iterable[object]) -> list[Name]:
             pending += vars(value).values()
         elif callable(value) and _is_ours(getattr(value, "__module__", None)):
             pending += _used_by(inspect.unwrap(value))
-    return [
+    return {
         name
         for name in DECLARED
         if id(name) in reached or (name.last_part in words and not isinstance(name, Method))
-    ]
-
-
-def _contents(part: object) -> Iterable[object]:
-    return vars(part).values() if isinstance(part, ModuleType) else [part]
+    }
 
 
 def _is_ours(module: str | None) -> bool:

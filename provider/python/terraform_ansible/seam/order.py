@@ -49,7 +49,6 @@ ORDER = (
     "resident.shared_code",
     "resident.calls",
     "resident.pool",
-    "resident.remote_folders",
     "resident.quick_forks",
     # The recording follows the runners, so that it also sees the calls which they answer.
     "record.known_plugins",

@@ -19,7 +19,7 @@ use super::executor::Project;
 use super::paths::{Playbook, PlaybookSource};
 use super::plugins;
 use super::toolchain::{Launch, Toolchain};
-use crate::model::config::Config;
+use crate::model::config::{Config, RELEASES};
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::escape_config_path;
@@ -208,6 +208,7 @@ fn settings<'a>(
             password_environment: access.environment.clone(),
         },
         interlock_task: INTERLOCK_TASK.to_owned(),
+        tested_releases: RELEASES.map(Into::into).into(),
         start_at_task: request.config.run.start_at_task.clone(),
         inline_playbook: is_inline.then(|| local_text(&request.playbook.path)),
         scope: request.scope.into(),

@@ -31,6 +31,8 @@ pub struct Settings {
     pub ssh: SshSettings,
     /// Ansible is told to start at this task, which no playbook has. The plugins take that back.
     pub interlock_task: String,
+    /// The releases of ansible-core that get runners and are recorded, such as `2.19`.
+    pub tested_releases: Vec<String>,
     /// The user's own task to start at.
     pub start_at_task: Option<String>,
     /// The path that Ansible takes an inline playbook to have.
