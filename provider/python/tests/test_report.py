@@ -166,7 +166,7 @@ def test_the_values_of_a_vault_are_found(content, expected):
 def test_a_vault_is_reported_once_unless_it_is_large_and_binary(emitted):
     padding = "x" * 1024 * 1024
     for plaintext in ("key: value", "key: value", f"key: large\n#{padding}", f"\0{padding}"):
-        vault._decrypt_and_report(lambda content: [content], plaintext.encode())
+        vault._decrypt_and_report(lambda content=plaintext: [content.encode()])
     assert emitted("decrypted") == [
         {"text": "key: value", "values": ["value"]},
         {"text": f"key: large\n#{padding}", "values": ["large"]},

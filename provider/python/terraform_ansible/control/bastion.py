@@ -9,12 +9,12 @@ from __future__ import annotations
 import contextlib
 import re
 import subprocess
-from typing import Any
+from collections.abc import Callable
 
 from ansible.errors import AnsibleConnectionFailure
 
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
-from terraform_ansible.seam import fork, wrapping
+from terraform_ansible.seam import fork
 
 # The provider looks for these words.
 REFUSED = "The bastion refused the login"
@@ -27,15 +27,12 @@ _TIME_LIMIT = 15
 # With `ssh.proxy_jump` all hosts have the same bastion, and each refusal brings a ban nearer.
 _REFUSAL_FILE = RUN_FOLDER / "bastion-refusal"
 
-# This variable is set if the bastion is sent a password. One that it has refused is not sent again.
+# This variable is set if the bastion gets a password, which must not be sent after a refusal.
 _PASSWORD_FILE_VARIABLE = "TERRAFORM_ANSIBLE_ASKPASS_PROXY"
 
 
-def explain_failures_of(connection: Any) -> None:
-    wrapping.wrap(connection, "exec_command", _execute_or_explain)
-
-
-def _execute_or_explain(execute: Any, *args: Any, **kwargs: Any) -> Any:
+def execute_or_explain(execute: Callable[..., object], *args: object, **kwargs: object) -> object:
+    """Wraps `exec_command`, and replaces an error that hides the bastion's own."""
     if _PASSWORD_FILE_VARIABLE in settings()["ssh"]["password_environment"]:
         with contextlib.suppress(FileNotFoundError):
             if refusal := _REFUSAL_FILE.read_text():

@@ -7,14 +7,14 @@ resource, would take the cached value for real. So the facts of a host in check 
 from __future__ import annotations
 
 import copy
-from typing import Any
+from collections.abc import Callable
 
 from terraform_ansible.control import scope
 from terraform_ansible.protocol import this_run
 from terraform_ansible.seam import internals, methods, views, wrapping
 
-# By host, the facts that stand in for the cached ones. None stands for facts that were cleared.
-_in_memory: dict[str, Any] = {}
+# By host, the facts that replace the cached ones. None means that they were cleared.
+_in_memory: dict[str, object] = {}
 
 _is_protected = False
 
@@ -38,7 +38,7 @@ def _is_in_check_mode(host: str) -> bool:
     return not this_run.is_apply() or scope.is_bystander(host)
 
 
-def _get(get: Any, host: str) -> Any:
+def _get(get: Callable[[str], object], host: str) -> object:
     if not _is_in_check_mode(host):
         return get(host)
     if host not in _in_memory:
@@ -49,18 +49,18 @@ def _get(get: Any, host: str) -> Any:
     return _in_memory[host]
 
 
-def _contains(contains: Any, host: str) -> bool:
+def _contains(contains: Callable[[str], bool], host: str) -> bool:
     return _in_memory[host] is not None if host in _in_memory else bool(contains(host))
 
 
-def _set(store: Any, host: str, facts: Any) -> None:
+def _set(store: Callable[[str, object], None], host: str, facts: object) -> None:
     if _is_in_check_mode(host):
         _in_memory[host] = facts
     else:
         store(host, facts)
 
 
-def _delete(delete: Any, host: str) -> None:
+def _delete(delete: Callable[[str], None], host: str) -> None:
     if _is_in_check_mode(host):
         _in_memory[host] = None
     else:

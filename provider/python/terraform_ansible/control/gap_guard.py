@@ -16,7 +16,8 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from types import FrameType
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -24,16 +25,16 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from terraform_ansible.control.gaps import Gaps, is_there, real_folder, text_on_disk
 from terraform_ansible.protocol.channel import RUN_FOLDER
 from terraform_ansible.report import tasks
-from terraform_ansible.seam import fork, methods, views, wrapping
+from terraform_ansible.seam import fork, internals, methods, views, wrapping
 from terraform_ansible.seam.names import FREE_FORM_KEY
 
 _INDEX = RUN_FOLDER / "gaps.json"
 _REPORT = RUN_FOLDER / "lacking"
 
-# These only look at files for the code that has called them.
+# Modules that look at files only on behalf of their caller.
 _HELPERS = ("glob", "os", "pathlib", "posixpath", "genericpath", "subprocess", "terraform_ansible")
 
-# These list folders for code and variables, all of which are sent, and skip whatever else is there.
+# Loaders list folders for code and variables, all of which are sent, and skip everything else.
 _LOADERS = re.compile(r"importlib|ansible\.(plugins\.loader|parsing\.dataloader)")
 
 # In a command, a word with a dot or a slash may be a path.
@@ -41,7 +42,7 @@ _PATH_IN_COMMAND = re.compile(r"""[^\s'";|&<>()=`]*[./][^\s'";|&<>()=`]*""")
 
 _COMMAND_KEYS = (FREE_FORM_KEY, "cmd", "argv")
 
-# Whether the task of this fork only looks for a place to write to.
+# True if this fork's task is `fetch`, which only looks for a place to write to.
 _is_fetching = False
 
 
@@ -77,8 +78,8 @@ def _stop_if_any(paths: list[str]) -> None:
         time.sleep(60)
 
 
-def _absolute(path: Any) -> str | None:
-    """Unlike `abspath`, this leaves each `..`, which can come after a link."""
+def _absolute(path: object) -> str | None:
+    """Makes a path absolute. Unlike `abspath`, it keeps each `..`, which can come after a link."""
     if not isinstance(path, (str, bytes, os.PathLike)):
         return None
     text = os.fsdecode(path)
@@ -94,7 +95,7 @@ def _check_path(path: str) -> None:
         _stop_if_any(gaps)
 
 
-def _stat(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+def _stat(original: Callable[..., object], path: object, *args: object, **kwargs: object) -> object:
     try:
         return original(path, *args, **kwargs)
     except FileNotFoundError:
@@ -103,11 +104,13 @@ def _stat(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
         raise
 
 
-def _lstat(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
-    """Ansible resolves many links before it looks for what they lead to."""
+def _lstat(
+    original: Callable[..., os.stat_result], path: object, *args: object, **kwargs: object
+) -> object:
+    """Guards `lstat`, since Ansible resolves many links before it looks for what they lead to."""
     whole = _absolute(path) if kwargs.get("dir_fd") is None else None
     if whole and not is_there(whole) and _gaps().at(whole):
-        # It does so even for a link that it only copies. The destination is then no input, and
+        # Ansible resolves even a link that it only copies. The destination is then no input, and
         # would be sent to the next run if `local_inputs` saw this call.
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     status = original(path, *args, **kwargs)
@@ -117,8 +120,10 @@ def _lstat(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
     return status
 
 
-def _readlink(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
-    """A task that copies a link as such gets its true text. One that follows it gets the copy."""
+def _readlink(
+    original: Callable[..., str | bytes], path: object, *args: object, **kwargs: object
+) -> object:
+    """Gives a link's true text to a task that copies it. One that follows it gets the copy."""
     text = original(path, *args, **kwargs)
     changed = _gaps().index["changed_links"]
     is_for_a_task = changed and _callers()[0] not in ("posixpath", Gaps.__module__)
@@ -149,9 +154,9 @@ def _check_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _callers() -> list[str]:
-    """The modules of the calls that have led here, from the last to the first."""
+    """Returns the modules of the calls that have led here, from the last to the first."""
     names = []
-    frame: Any = sys._getframe()
+    frame: FrameType | None = sys._getframe()
     while frame:
         names.append(frame.f_globals.get("__name__", ""))
         frame = frame.f_back
@@ -162,7 +167,7 @@ def _first_user() -> str:
     return next((name for name in _callers() if name.partition(".")[0] not in _HELPERS), "")
 
 
-def _check_command(line: Any, folder: str) -> None:
+def _check_command(line: object, folder: str) -> None:
     words = line if isinstance(line, (list, tuple)) else [line]
     for word in _PATH_IN_COMMAND.findall(" ".join(map(_as_text, words))):
         path = os.path.join(folder, word)
@@ -171,14 +176,14 @@ def _check_command(line: Any, folder: str) -> None:
             _stop_if_any(_gaps().matching(path) or _gaps().at(path))
 
 
-def _as_text(word: Any) -> str:
+def _as_text(word: object) -> str:
     return (os.fsdecode(word) if isinstance(word, bytes) else str(word)).replace("\0", " ")
 
 
 def _check_module_call(
-    action: views.Action, module_name: str, module_args: dict[str, Any], task_vars: views.Variables
+    action: views.Action, module_name: str, module_args: views.Variables, task_vars: views.Variables
 ) -> None:
-    """A module on this machine is a process of its own, so only its arguments can be checked."""
+    """Checks the arguments of a local module, whose own process the guard cannot watch."""
     global _is_fetching
     if not fork.assignment():
         return
@@ -186,12 +191,11 @@ def _check_module_call(
     connection = action._connection
     # `file` only writes, and its `src` is the text of a link.
     if connection.transport == "local" and module_name.rpartition(".")[2] != "file":
-        folder = os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())
-        _check_arguments(name, module_args, folder)
+        _check_arguments(name, module_args, internals.working_folder_of(connection))
     _is_fetching = name == "fetch"
 
 
-def _check_arguments(action: str, arguments: Mapping[str, Any], folder: str) -> None:
+def _check_arguments(action: str, arguments: Mapping[str, object], folder: str) -> None:
     def paths(*keys: str) -> list[str]:
         values = [value for key in keys for value in tasks.as_list(arguments.get(key))]
         return [os.path.join(folder, _as_text(value)) for value in values if value]
@@ -216,7 +220,7 @@ def _check_arguments(action: str, arguments: Mapping[str, Any], folder: str) -> 
 
 
 def _restore_links_under(path: str) -> None:
-    """`rsync` copies links as they are on the disk."""
+    """Puts the links' true text back on the disk, since `rsync` copies them from there."""
     if not os.access(path, os.F_OK):
         return
     folder = f"{real_folder(path)}/"

@@ -9,7 +9,7 @@ from __future__ import annotations
 import builtins
 import io
 import os
-from typing import Any
+from collections.abc import Callable
 
 from ansible import context
 from ansible.utils.collection_loader import AnsibleCollectionConfig
@@ -23,12 +23,9 @@ def install() -> None:
     assert stand_in is not None
     spellings = (stand_in, os.fsencode(stand_in))
 
-    def on_the_copy(original: Any, *args: Any, **kwargs: Any) -> Any:
-        if (
-            args
-            and isinstance(args[0], (str, bytes, os.PathLike))
-            and os.fspath(args[0]) in spellings
-        ):
+    def on_the_copy(original: Callable[..., object], *args: object, **kwargs: object) -> object:
+        path = args[0] if args else None
+        if isinstance(path, (str, bytes, os.PathLike)) and os.fspath(path) in spellings:
             args = (copy, *args[1:])
         return original(*args, **kwargs)
 

@@ -6,25 +6,17 @@ source again. That option also clears each host's cached facts, which are the us
 
 from __future__ import annotations
 
-from typing import Any
-
-from terraform_ansible.seam import methods, moments, views, wrapping
-
-_has_loaded_playbook = False
+from terraform_ansible.report import current
+from terraform_ansible.seam import methods, views, wrapping
 
 
 def install() -> None:
     methods.CLEAR_FACTS.around(_clear_only_for_tasks)
-    moments.playbook_loaded.add(_note_loaded_playbook)
 
 
 def _clear_only_for_tasks(
     clear: wrapping.Call[None], variable_manager: views.VariableManager
 ) -> None:
-    if _has_loaded_playbook:
+    # `--flush-cache` acts before the playbook is loaded, and so before the inventory is set.
+    if hasattr(current, "inventory"):
         clear()
-
-
-def _note_loaded_playbook(playbook: Any) -> None:
-    global _has_loaded_playbook
-    _has_loaded_playbook = True

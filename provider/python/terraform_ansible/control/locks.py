@@ -1,6 +1,6 @@
 """Keeps two applies off one host, whatever state or machine they come from.
 
-This is the side inside Ansible. It passes the hosts that the prologue has reached to `lock_keeper`,
+This module runs inside Ansible. It passes the hosts that the prologue has reached to `lock_keeper`,
 and lets no play start on them until they are locked.
 """
 
@@ -12,7 +12,6 @@ import os
 import select
 import subprocess
 import sys
-from typing import Any
 
 from ansible.errors import AnsibleError
 
@@ -35,8 +34,8 @@ def install() -> None:
     methods.RUN_ACTION.before(_fail_without_keeper)
 
 
-def _claim(hosts: list[Any]) -> None:
-    """Exits if the locks cannot be had. The keeper has then reported why."""
+def _claim(hosts: list[views.Host]) -> None:
+    """Locks the hosts, or exits if that fails. The keeper has then reported why."""
     routes: dict[str, list[str]] = {}
     unlocked: dict[str, UnlockedReason] = {}
     for host in filter(_needs_lock, hosts):
@@ -60,7 +59,7 @@ def _claim(hosts: list[Any]) -> None:
         os._exit(os.EX_TEMPFAIL)
 
 
-def _needs_lock(host: Any) -> bool:
+def _needs_lock(host: views.Host) -> bool:
     lock = this_run.lock()
     # Unrelated playbooks all use the implicit localhost, and would wait for each other.
     if lock is None or host.implicit:
@@ -72,10 +71,8 @@ def _keep_or_release() -> None:
     lock = this_run.lock()
     if _keeper is None or lock is None:
         return
-    if lock["keeps_on_failure" if _last_batch_failed else "keeps_on_success"]:
-        _order(_keeper, {"keep": True})
-    else:
-        _order(_keeper, {"release": True})
+    keeps = lock["keeps_on_failure" if _last_batch_failed else "keeps_on_success"]
+    _order(_keeper, {"keep": True} if keeps else {"release": True})
     _keeper.wait()
 
 
@@ -83,7 +80,7 @@ def _start_keeper() -> subprocess.Popen[bytes]:
     global _keeper
     emit({"lock": {"step": "claiming"}})
     program = [sys.executable, "-S", str(RUN_FOLDER / "plugins/lock_keeper.py"), str(os.getpid())]
-    # In a session of its own, it outlives a signal to Ansible's group long enough to release.
+    # In a session of its own, the keeper outlives a signal to Ansible's group, and can release.
     _keeper = subprocess.Popen(
         program,
         stdin=subprocess.PIPE,
@@ -106,7 +103,7 @@ def _order(keeper: subprocess.Popen[bytes], order: Order) -> bool:
 def _note_failure(
     run: wrapping.Call[int], queue_manager: views.QueueManager, play: views.Play
 ) -> int:
-    """A failed host stays failed in later batches, so the last one tells of the whole run."""
+    """Notes whether the run has failed. A failed host stays failed, so the last batch tells."""
     global _last_batch_failed
     status = run()
     _last_batch_failed = status != 0
@@ -114,7 +111,7 @@ def _note_failure(
 
 
 def _fail_without_keeper(action: views.Action) -> None:
-    """While a task runs no answer is due, so the keeper's pipe is readable only at its end."""
+    """Fails a task if the keeper has died. No answer is due, so a readable pipe means its end."""
     if _keeper and _keeper.stdout:
         pipe = select.poll()
         pipe.register(_keeper.stdout, select.POLLIN)

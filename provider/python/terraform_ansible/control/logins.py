@@ -10,16 +10,16 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from ansible.errors import AnsibleAuthenticationFailure, AnsibleConnectionFailure, AnsibleError
 
 from terraform_ansible.control import bastion, login_errors, refusals, ssh
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
+from terraform_ansible.report import current
+from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
 # The provider looks for these words.
 PASSWORD_REFUSED = "The password was refused"
@@ -31,20 +31,17 @@ _PASSWORD_FILE_VARIABLE = "TERRAFORM_ANSIBLE_ASKPASS"
 _PASSWORD_OPTION = re.compile(r"(?!become)(\w+_)?pass(word)?")
 _MACHINE_OPTIONS = ("host", "remote_addr", "port")
 
-_has_started_users_batch = False
-
 
 def install() -> None:
     methods.SET_CONNECTION_OPTIONS.around(_set_options)
     methods.CREATE_ACTION.after(_create_action)
     # Only an apply can make a refused password right, as by creating the account.
     if this_run.is_apply():
-        moments.before_batch.add(_note_users_batch)
         methods.RUN_BATCH.around(_reconsider_after_batch)
 
 
-def login_of(connection: Any) -> refusals.Login | None:
-    """It is None unless the connection has a password to send."""
+def login_of(connection: views.Connection) -> refusals.Login | None:
+    """Returns the login that the connection would make, or None if it has no password to send."""
     names = [name for name in connection.option_definitions if _PASSWORD_OPTION.fullmatch(name)]
     # A plugin with no such option can still take the password from the play's context.
     passwords = [*map(connection.get_option, names)] or [connection.terraform_login["password"]]
@@ -55,8 +52,8 @@ def login_of(connection: Any) -> refusals.Login | None:
     return _login_with(connection, str(connection.transport), " ".join(map(str, passwords)))
 
 
-def is_refusal(connection: Any, error: Exception) -> bool:
-    """Whether the host refused the login, be it with a key or with a password."""
+def is_refusal(connection: views.Connection, error: Exception) -> bool:
+    """Returns whether the host refused the login, be it with a key or with a password."""
     if bastion.REFUSED in str(error) or login_errors.is_refusal_by_become(str(error)):
         return False
     if isinstance(error, AnsibleAuthenticationFailure):
@@ -64,14 +61,14 @@ def is_refusal(connection: Any, error: Exception) -> bool:
     return login_errors.is_refusal(str(error), ssh.is_openssh(connection))
 
 
-def is_refused_password(connection: Any, error: Exception) -> bool:
+def is_refused_password(connection: views.Connection, error: Exception) -> bool:
     if login_of(connection) is None or not is_refusal(connection, error):
         return False
     return not ssh.is_openssh(connection) or login_errors.openssh_was_asked_for_password(str(error))
 
 
-def _login_with(connection: Any, method: str, password: str) -> refusals.Login:
-    given: Mapping[str, Any] = connection.terraform_login
+def _login_with(connection: views.Connection, method: str, password: str) -> refusals.Login:
+    given = connection.terraform_login
     options = connection.option_definitions
     parts = [connection.get_option(name) for name in _MACHINE_OPTIONS if name in options]
     machine = " ".join(map(str, parts))
@@ -101,7 +98,7 @@ def _set_options(
 
     assignment = fork.assignment()
     # A network device is logged in to by another process, which keeps its session for the run.
-    if assignment is None or getattr(connection, "force_persistence", False):
+    if assignment is None or connection.force_persistence:
         return
     if not hasattr(connection, "terraform_login"):
         wrapping.wrap(connection, "exec_command", functools.partial(_execute, connection))
@@ -115,8 +112,14 @@ def _set_options(
     }
 
 
-def _execute(connection: Any, execute: Any, cmd: Any, *args: Any, **kwargs: Any) -> Any:
-    """`cmd` has Ansible's name, since a caller can give it by keyword."""
+def _execute(
+    connection: views.Connection,
+    execute: Callable[..., object],
+    cmd: object,
+    *args: object,
+    **kwargs: object,
+) -> object:
+    """Guards a command's logins. `cmd` has Ansible's name, as a caller can give it by keyword."""
     with _logging_in(connection, proves_password=True), _becoming(connection, cmd):
         result = execute(cmd, *args, **kwargs)
     if this_run.is_apply():
@@ -125,14 +128,16 @@ def _execute(connection: Any, execute: Any, cmd: Any, *args: Any, **kwargs: Any)
     return result
 
 
-def _reset(connection: Any, reset: Any, *args: Any, **kwargs: Any) -> Any:
-    """Some plugins log in again to reset a connection, and others do not."""
+def _reset(
+    connection: views.Connection, reset: Callable[..., object], *args: object, **kwargs: object
+) -> object:
+    """Guards a reset, which proves no password: only some plugins log in again for it."""
     with _logging_in(connection, proves_password=False):
         return reset(*args, **kwargs)
 
 
 @contextlib.contextmanager
-def _logging_in(connection: Any, proves_password: bool) -> Iterator[None]:
+def _logging_in(connection: views.Connection, proves_password: bool) -> Iterator[None]:
     login = login_of(connection)
     if login is None:
         yield
@@ -150,8 +155,8 @@ def _logging_in(connection: Any, proves_password: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _becoming(connection: Any, command: Any) -> Iterator[None]:
-    """`sudo` and `su` count a wrong password against an account just as a login does."""
+def _becoming(connection: views.Connection, command: object) -> Iterator[None]:
+    """Guards the password of `sudo` or `su`, which count a wrong one just as a login does."""
     become = connection.become
     is_used = become and become.success and become.success in str(command)
     password = is_used and become.has_option("become_pass") and become.get_option("become_pass")
@@ -167,18 +172,23 @@ def _becoming(connection: Any, command: Any) -> Iterator[None]:
             if not login_errors.is_refusal_by_become(str(error)):
                 raise
             message = _reason(error)
-        # The host's other commands go on working, so they are no sign that this has changed.
+        # No host is named: its other commands go on working, which says nothing of this password.
         login.note_refusal(None, message)
         raise AnsibleError(message)
 
 
 def _reason(error: Exception) -> str:
-    """From 2.19, Ansible puts these words before the message of a failure to authenticate."""
+    """Returns the message without the prefix that Ansible adds from 2.19."""
     return str(error).removeprefix("Failed to authenticate: ")
 
 
-def _end_retries(connection: Any, attempt: Any, *args: Any, **kwargs: Any) -> Any:
-    """Under its option `retries`, Ansible repeats an `ssh` that fails in any way but this one."""
+def _end_retries(
+    connection: views.Connection,
+    attempt: Callable[..., tuple[int, bytes, bytes]],
+    *args: object,
+    **kwargs: object,
+) -> object:
+    """Raises a refusal as the one error that Ansible does not repeat under its option `retries`."""
     try:
         code, output, errors = attempt(*args, **kwargs)
     except AnsibleError as error:
@@ -200,8 +210,8 @@ def _create_action(action: views.Action) -> None:
         wrapping.around_run(action, _wait_unless_refused)
 
 
-def _wait_unless_refused(run: Callable[[], Any], action: views.Action) -> Any:
-    """The action would wait out its ten minutes for a login that is no longer tried."""
+def _wait_unless_refused(run: Callable[[], object], action: views.Action) -> object:
+    """Fails `wait_for_connection` at once, where it would wait for a login that is not tried."""
     connection = action._connection
     login = login_of(connection) if hasattr(connection, "terraform_login") else None
     if login and not action._task.check_mode and (objection := login.objection()):
@@ -209,15 +219,11 @@ def _wait_unless_refused(run: Callable[[], Any], action: views.Action) -> Any:
     return run()
 
 
-def _note_users_batch(play: Any) -> None:
-    global _has_started_users_batch
-    _has_started_users_batch = True
-
-
 def _reconsider_after_batch(
     run: wrapping.Call[int], queue_manager: views.QueueManager, play: views.Play
 ) -> int:
     status = run()
-    if _has_started_users_batch:
+    # Only a play of the user's can have changed an account, and the prologue cannot.
+    if hasattr(current, "play"):
         refusals.reconsider(None)
     return status

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from ansible.errors import AnsibleActionFail
 
@@ -17,7 +16,7 @@ def install() -> None:
     methods.RUN_ACTION.before(_fail_on_endless_pause)
 
 
-def _exit_on_unanswered_variables(playbook: Any) -> None:
+def _exit_on_unanswered_variables(playbook: views.Playbook) -> None:
     plays = playbook.get_plays()
     answered = plays[0].get_variable_manager().extra_vars
     asked = {prompt["name"] for play in plays for prompt in play.vars_prompt or []}

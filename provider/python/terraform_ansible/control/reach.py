@@ -1,4 +1,4 @@
-"""Waits for a host, and finds the command line that runs a shell command on it."""
+"""Waits for a host, and finds its *route*: a command line that runs a shell command on it."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ import itertools
 import json
 import time
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from terraform_ansible.control import bastion, fresh_connections, login_errors, logins, relay, ssh
+from terraform_ansible.control import bastion, login_errors, logins, relay, ssh
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit
-from terraform_ansible.seam import fork, internals
+from terraform_ansible.seam import fork, internals, views
 
-# This is valid in `sh`, `cmd` and PowerShell, and needs no Python on the host.
+# A command that is valid in `sh`, `cmd` and PowerShell, and needs no Python on the host.
 PROBE = "echo terraform"
 
 _RETRY_SECONDS = 1
@@ -39,42 +39,41 @@ _clock_started = 0.0
 
 
 class Contact(TypedDict):
-    """What is known of a host that has answered."""
+    """The facts that locking needs about a host that has answered."""
 
     posix: bool
-    # With a shell command added as its last argument, this runs that command on the host.
+    # With a shell command added as its last argument, the route runs that command on the host.
     # Every POSIX host has one.
     route: list[str] | None
 
 
 class ReachAction(ActionBase):
-    def run(self, tmp: Any = None, task_vars: Any = None) -> dict[str, Any]:
+    def run(self, tmp: object = None, task_vars: object = None) -> dict[str, str]:
         super().run(tmp, task_vars)
-        connection = self._connection
         host = fork.required_assignment().host
-        if getattr(connection, "force_persistence", False):
-            # This is a network device, which has no shell to probe.
-            _report(host, {"posix": False, "route": None})
-            return {}
-        if _wait_and_report(connection, host):
-            return {}
-        return {"msg": "The host did not answer."}
+        contact = _wait_for(self._connection, host)
+        if contact is None:
+            return {"msg": "The host did not answer."}
+        # The main process gets the contact in a file, since Ansible censors a task's result.
+        _contact_file(host).write_text(json.dumps(contact))
+        emit({"reached": {"host": host}})
+        return {}
 
 
 def start_clock() -> None:
-    """All hosts share one start, or each wave of forks would add its own wait."""
+    """Starts the wait for all hosts at once, or each wave of forks would add its own."""
     global _clock_started
     _clock_started = time.monotonic()
 
 
 def stop_waiting() -> None:
-    """From here on each host gets one attempt."""
+    """Gives each host only one attempt from here on."""
     global _clock_started
     _clock_started = float("-inf")
 
 
 def contact_with(host: str) -> Contact | None:
-    """It is None unless the host has answered."""
+    """Returns None unless the host has answered."""
     try:
         contact: Contact = json.loads(_contact_file(host).read_text())
     except FileNotFoundError:
@@ -83,31 +82,34 @@ def contact_with(host: str) -> Contact | None:
 
 
 def route_of_probe(command_lines: list[list[str]]) -> list[str] | None:
-    """The command line that last ran the probe, without the probe."""
+    """Returns the command line that last ran `PROBE`, without that last argument."""
     routes = [line[:-1] for line in command_lines if line[-1] == PROBE]
     if not routes:
         return None
     route = routes[-1]
     if route and route[0] == "sshpass":
-        # Its password came through a pipe that is gone, but the SSH master is still open.
+        # The password came through a pipe that is gone, but the SSH master is still open.
         has_prompt_option = route[2] == "-P"
         return route[4:] if has_prompt_option else route[2:]
     return route
 
 
-def _wait_and_report(connection: Any, host: str) -> bool:
-    """Returns whether the host answered in time."""
+def _wait_for(connection: views.Connection, host: str) -> Contact | None:
+    """Returns None unless the host answers in time."""
+    if connection.force_persistence:
+        # The host is a network device, which has no shell to test.
+        return {"posix": False, "route": None}
     deadline = _clock_started + _seconds_to_wait(host)
     pauses_after_refusal = itertools.chain(_FIRST_LOGIN_PAUSES, itertools.repeat(_LOGIN_PAUSE))
     while True:
         try:
-            with fresh_connections.one_use(connection), fork.collect_command_lines() as lines:
+            with relay.one_use(connection), fork.collect_command_lines() as lines:
                 output = _probe(connection)
             break
         except Exception as error:
             seconds_left = deadline - time.monotonic()
             if seconds_left <= 0 or not _is_worth_a_wait(connection, error):
-                return False
+                return None
             is_refused = logins.is_refusal(connection, error)
             pause = next(pauses_after_refusal) if is_refused else _RETRY_SECONDS
             emit({"waiting": {"host": host}})
@@ -117,11 +119,10 @@ def _wait_and_report(connection: Any, host: str) -> bool:
     route = route_of_probe(lines)
     if posix and route is None:
         route = relay.start(connection, host)
-    _report(host, {"posix": posix, "route": route})
-    return True
+    return {"posix": posix, "route": route}
 
 
-def _probe(connection: Any) -> str:
+def _probe(connection: views.Connection) -> str:
     code, output, errors = relay.execute(connection, PROBE)
     # A plugin that starts a program, such as `incus`, can pass its failure off as the command's.
     if code != 0 and not ssh.is_openssh(connection) and login_errors.is_silence(errors):
@@ -129,8 +130,8 @@ def _probe(connection: Any) -> str:
     return output
 
 
-def _is_worth_a_wait(connection: Any, error: Exception) -> bool:
-    """An error that is not worth one comes again at the host's first task, which reports it."""
+def _is_worth_a_wait(connection: views.Connection, error: Exception) -> bool:
+    """Returns whether to try again. If not, the host's first task meets and reports the error."""
     message = str(error)
     if any(words in message for words in _NOT_WORTH_A_WAIT):
         return False
@@ -143,12 +144,6 @@ def _is_worth_a_wait(connection: Any, error: Exception) -> bool:
         return False
     # Any other kind of error comes from the controller, as when a library is missing.
     return isinstance(error, AnsibleConnectionFailure)
-
-
-def _report(host: str, contact: Contact) -> None:
-    """The main process gets the contact in a file, since Ansible censors a task's result."""
-    _contact_file(host).write_text(json.dumps(contact))
-    emit({"reached": {"host": host}})
 
 
 def _contact_file(host: str) -> Path:

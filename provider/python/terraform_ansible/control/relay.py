@@ -8,6 +8,7 @@ that reached it stays behind with the connection, and runs the commands that
 from __future__ import annotations
 
 import contextlib
+import copy
 import hashlib
 import json
 import os
@@ -17,12 +18,13 @@ import signal
 import socket
 import sys
 import time
-from typing import Any
+from collections.abc import Iterator
 
 from ansible.module_utils.common.text.converters import to_text
 
-from terraform_ansible.control import fresh_connections, logins, ssh
+from terraform_ansible.control import logins, ssh
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
+from terraform_ansible.seam import views
 
 # The lock keeper still needs the route after Ansible has been ended, to release the locks.
 _SECONDS_AFTER_ANSIBLE = 5
@@ -33,8 +35,8 @@ _LONGEST_COMMAND_SECONDS = 120
 _PLAIN_BYTES = frozenset(range(0x20, 0x7F)) - frozenset(b"'\\%!-")
 
 
-def start(connection: Any, host: str) -> list[str]:
-    """Returns the route. The caller is a fork of Ansible, and `connection` is not open."""
+def start(connection: views.Connection, host: str) -> list[str]:
+    """Starts the relay and returns its route. The caller is a fork, and `connection` is closed."""
     name = hashlib.sha256(host.encode()).hexdigest()[:16]
     address = os.path.join(settings()["sockets"], f"relay-{name}")
     ansible_process = os.getppid()
@@ -50,7 +52,7 @@ def start(connection: Any, host: str) -> list[str]:
     return [sys.executable, "-S", str(RUN_FOLDER / "plugins/relay_client.py"), address]
 
 
-def execute(connection: Any, command: str, data: bytes = b"") -> tuple[int, str, str]:
+def execute(connection: views.Connection, command: str, data: bytes = b"") -> tuple[int, str, str]:
     """Runs `command` with `data` as its input. Plugins answer in bytes, in text or with files."""
     code, *streams = connection.exec_command(command, in_data=data or None, sudoable=False)
     output, errors = (
@@ -58,6 +60,27 @@ def execute(connection: Any, command: str, data: bytes = b"") -> tuple[int, str,
         for stream in streams
     )
     return code or 0, output, errors
+
+
+@contextlib.contextmanager
+def one_use(connection: views.Connection) -> Iterator[None]:
+    """Closes the connection afterwards and restores its attributes, so that it is as good as new.
+
+    Ansible makes a connection for each task, and plugins rely on that. After a failed login `psrp`
+    keeps a session that it takes for open, and `aws_ssm` the id of one. No public method undoes
+    this in all of them: `reset` logs in again, and `close` can fail half way.
+    """
+    attributes = {
+        name: copy.copy(value) if isinstance(value, (dict, list, set)) else value
+        for name, value in vars(connection).items()
+    }
+    try:
+        yield
+    finally:
+        with contextlib.suppress(Exception):
+            connection.close()
+        vars(connection).clear()
+        vars(connection).update(attributes)
 
 
 def _detach() -> None:
@@ -70,7 +93,7 @@ def _detach() -> None:
         os.dup2(nothing, descriptor)
 
 
-def _serve(listener: socket.socket, connection: Any, ansible_process: int) -> None:
+def _serve(listener: socket.socket, connection: views.Connection, ansible_process: int) -> None:
     """Takes one command at a time, and ends at a refused password so as not to send it again."""
     ansible_last_seen = time.monotonic()
     while time.monotonic() < ansible_last_seen + _SECONDS_AFTER_ANSIBLE:
@@ -94,7 +117,7 @@ def _serve(listener: socket.socket, connection: Any, ansible_process: int) -> No
             return
 
 
-def _run(connection: Any, command: str, data: bytes) -> tuple[int, str, str]:
+def _run(connection: views.Connection, command: str, data: bytes) -> tuple[int, str, str]:
     if data and not connection.has_pipelining:
         # Such a plugin passes on no input, and may type the command into a terminal as one line.
         escaped = "".join(chr(byte) if byte in _PLAIN_BYTES else f"\\{byte:03o}" for byte in data)
@@ -102,7 +125,7 @@ def _run(connection: Any, command: str, data: bytes) -> tuple[int, str, str]:
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_LONGEST_COMMAND_SECONDS)
     try:
-        with fresh_connections.one_use(connection):
+        with one_use(connection):
             return execute(connection, f"/bin/sh -c {shlex.quote(command)}", data)
     finally:
         signal.alarm(0)

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping
-from typing import Any
 
 from terraform_ansible.control import reach, ssh
 from terraform_ansible.protocol import this_run
@@ -36,19 +34,19 @@ def _remember_connection(action: views.Action) -> None:
 
 
 def _check_key_first(
-    action: views.Action, module_name: str, module_args: dict[str, Any], task_vars: views.Variables
+    action: views.Action, module_name: str, module_args: views.Variables, task_vars: views.Variables
 ) -> None:
     given = action.terraform_connection
     used = action._connection
     if used is not given and ssh.is_openssh(given):
-        # With the wrong key this raises what any other task would.
+        # If the host's key is wrong, this command raises the error that any other task would.
         given.exec_command(reach.PROBE, sudoable=False)
         _refuse_replay()
     if module_name.rpartition(".")[2] == "synchronize" and used.transport == "local":
         _add_options_to_rsync(module_args, task_vars)
 
 
-def _add_options_to_rsync(module_args: Any, task_vars: Mapping[str, Any]) -> None:
+def _add_options_to_rsync(module_args: views.Variables, task_vars: views.Variables) -> None:
     machines = [remote_machine(str(module_args.get(key))) for key in ("src", "dest")]
     machine = machines[0] or machines[1]
     if machine is None:

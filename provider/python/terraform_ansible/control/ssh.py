@@ -14,8 +14,8 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
@@ -26,10 +26,10 @@ from terraform_ansible.seam import methods, views, wrapping
 # The provider looks for these words.
 NO_CLIENT = "There is no SSH client"
 
-# `ssh` exits with this when the connection is what failed.
+# `ssh` exits with this status when the connection is what failed.
 FAILED = 255
 
-# These are the settings of Ansible's connection that hold arguments for OpenSSH.
+# The settings of Ansible's connection that hold arguments for OpenSSH.
 _USER_SETTINGS = (
     "ssh_args",
     "ssh_common_args",
@@ -38,7 +38,7 @@ _USER_SETTINGS = (
     "sftp_extra_args",
 )
 
-# This matches any flags of `ssh` that take no value, then one that does, then that value.
+# Matches any flags of `ssh` that take no value, then one that does, then that value.
 _FLAG_WITH_VALUE = re.compile(r"-([46AaCfGgKkMNnqsTtVvXxYy]*)([BbcDEeFIiJLlmOoPpQRSWw])(.*)", re.S)
 
 # macOS allows 103 bytes. `%C` grows by 38 of them, and `ssh` adds 17 while it makes the socket.
@@ -83,7 +83,7 @@ def install() -> None:
 
 
 def overriding_options(host: str, users: list[UserOptions], uses_own_password: bool) -> list[str]:
-    """The arguments that go before all of the user's, on a connection to `host`."""
+    """Returns the arguments that go before all of the user's, on a connection to `host`."""
     ours = settings()["ssh"]
     extra = UserOptions(shlex.join(ours["first"]))
     users = [extra, *users]
@@ -107,14 +107,14 @@ def overriding_options(host: str, users: list[UserOptions], uses_own_password: b
     return options
 
 
-def is_openssh(connection: Any) -> bool:
+def is_openssh(connection: views.Connection) -> bool:
     if getattr(connection, "transport", None) != "ssh":
         return False
     return all(connection.has_option(name) for name in ("ssh_args", "ssh_common_args", "password"))
 
 
-def has_own_password(connection: Any) -> bool:
-    """Whether `ansible_password` is set, which Ansible then answers with by itself."""
+def has_own_password(connection: views.Connection) -> bool:
+    """Returns whether `ansible_password` is set. Ansible then sends the password itself."""
     return bool(connection.get_option("password"))
 
 
@@ -126,7 +126,7 @@ def set_options(
     if not is_openssh(connection):
         return
     if not hasattr(connection, "terraform_user_options"):
-        bastion.explain_failures_of(connection)
+        wrapping.wrap(connection, "exec_command", bastion.execute_or_explain)
         wrapping.wrap(connection, "exec_command", functools.partial(_explain_no_client, connection))
     # The user's options are kept, so that ours can be added again for another host.
     connection.terraform_user_options = {
@@ -134,11 +134,12 @@ def set_options(
         for name in _USER_SETTINGS
         if connection.has_option(name)
     }
-    variables = var_options or {}
-    _add_options(connection, str(variables.get("inventory_hostname")))
+    _add_options(connection, str((var_options or {}).get("inventory_hostname")))
 
 
-def _explain_no_client(connection: Any, execute: Any, *args: Any, **kwargs: Any) -> Any:
+def _explain_no_client(
+    connection: views.Connection, execute: Callable[..., object], *args: object, **kwargs: object
+) -> object:
     try:
         return execute(*args, **kwargs)
     except Exception:
@@ -159,7 +160,7 @@ def _create_action(action: views.Action) -> None:
         os.environ.update(settings()["ssh"]["password_environment"])
 
 
-def _add_options(connection: Any, host: str) -> None:
+def _add_options(connection: views.Connection, host: str) -> None:
     users: dict[str, UserOptions] = connection.terraform_user_options
     first = overriding_options(host, list(users.values()), has_own_password(connection))
     last = settings()["ssh"]["last"]

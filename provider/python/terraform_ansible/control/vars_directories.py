@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from ansible import context
 from ansible.plugins.loader import vars_loader
@@ -20,7 +19,9 @@ def install() -> None:
         methods.READ_INVENTORY_VARIABLES.around(_add_variables)
 
 
-def _add_variables(read: wrapping.Call[Any], loader: views.DataLoader, entities: Any) -> Any:
+def _add_variables(
+    read: wrapping.Call[object], loader: views.DataLoader, entities: object
+) -> object:
     variables = read()
     plugin = vars_loader.get("ansible.builtin.host_group_vars")
     for folder in settings()["vars_directories"]:
@@ -28,21 +29,18 @@ def _add_variables(read: wrapping.Call[Any], loader: views.DataLoader, entities:
     return variables
 
 
-def _warn_of_unused_variables(playbook: Any) -> None:
-    """An imported play sees the variables beside its own file, and not those beside the first."""
+def _warn_of_unused_variables(playbook: views.Playbook) -> None:
+    """Warns of variables beside the playbook, which an imported play in another folder misses."""
     folder = _folder_of(context.CLIARGS["args"][0])
-    if all(
-        _folder_of(play.get_path().rpartition(":")[0]) == folder for play in playbook.get_plays()
-    ):
+    files = [play.get_path().rpartition(":")[0] for play in playbook.get_plays()]
+    if all(_folder_of(file) == folder for file in files):
         return
     in_use = [*context.CLIARGS["inventory"], *settings()["vars_directories"]]
     if any(folder in (os.path.realpath(path), _folder_of(path)) for path in in_use):
         return
-    # Unlike `stat`, this does not make a missing folder an input of the run.
-    unused = [
-        name for name in ("group_vars", "host_vars") if os.access(f"{folder}/{name}", os.F_OK)
-    ]
-    if unused:
+    # Unlike `stat`, `access` does not make a missing folder a local input.
+    names = ("group_vars", "host_vars")
+    if unused := [name for name in names if os.access(f"{folder}/{name}", os.F_OK)]:
         Display().warning(
             f"The plays that the playbook imports from other folders do not get the variables in "
             f"{' and '.join(unused)} beside it. Add its folder to `vars_directories`."

@@ -8,20 +8,16 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any
 
 from terraform_ansible.control import missing_values, scope
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.protocol.settings import WorkerSettings
-from terraform_ansible.report import other_hosts, survey, tasks
-from terraform_ansible.seam import fork, internals, methods, moments, views
-
-# No task sets these, so a template may well ask whether the inventory does.
-_CONNECTION_VARIABLES = ("ansible_host", "ansible_port", "ansible_user", "ansible_connection")
+from terraform_ansible.report import current, inventory, other_hosts, survey, tasks
+from terraform_ansible.seam import fork, methods, moments, views
 
 _ADVICE = "Give these hosts one `worker`, or pass the value in through Terraform."
 
-_inventory: Any = None
+# The number of hosts in each group before any task has run.
 _first_sizes: dict[str, int] = {}
 
 # A host of the present play that is another worker's, if there is one.
@@ -44,28 +40,28 @@ def _own() -> WorkerSettings:
     return own
 
 
-def _remember_groups(playbook: Any) -> None:
-    global _inventory
-    _inventory = internals.inventory_of(playbook.get_plays()[0])
-    _first_sizes.update((name, len(group.get_hosts())) for name, group in _inventory.groups.items())
+def _remember_groups(playbook: views.Playbook) -> None:
+    for name, group in current.inventory.groups.items():
+        _first_sizes[name] = len(group.get_hosts())
 
 
-def _exit_on_other_inventory(playbook: Any) -> None:
-    """A host that only some workers know of would be run twice, or never."""
-    here = {host for host in _inventory.hosts if not scope.is_elsewhere(host)}
+def _exit_on_other_inventory(playbook: views.Playbook) -> None:
+    """Exits if the workers' inventories differ, since some host would be run twice or never."""
+    here = {host for host in current.inventory.hosts if not scope.is_elsewhere(host)}
     if different := here.symmetric_difference(_own()["here"]):
         message = f"ERROR! The workers' inventories differ: only some have {min(different)}."
         print(message, file=sys.__stderr__, flush=True)
         os._exit(os.EX_CONFIG)
 
 
-def _find_absent_peer(play: Any) -> None:
+def _find_absent_peer(play: views.Play) -> None:
     global _absent_peer
     _absent_peer = next(filter(scope.is_elsewhere, scope.hosts_before_scope(play)), None)
 
 
 def _check_value(host: str, name: str, is_present: bool) -> None:
-    if not scope.is_elsewhere(host) or name in _CONNECTION_VARIABLES:
+    # No task sets a connection variable, so a template may ask whether the inventory does.
+    if not scope.is_elsewhere(host) or name in inventory.CONNECTION_VARIABLES:
         return
     # The inventory can hold a default for what a task sets.
     if not is_present or name == "ansible_facts" or name in _own()["set_by_tasks"]:
@@ -79,7 +75,7 @@ def _check_play_hosts(omits_stopped_hosts: bool) -> None:
 
 
 def _check_group(name: str) -> None:
-    group = _inventory.groups.get(name)
+    group = current.inventory.groups.get(name)
     size = len(group.get_hosts()) if group else None
     # `group_by` makes a group only on the workers that have a host for it.
     if size != _first_sizes.get(name) or (size is None and _own()["has_group_by"]):
@@ -98,7 +94,7 @@ def _check_action(action: views.Action) -> None:
         missing_values.refuse(what, _ADVICE, raises=False)
     elif tasks.short_action(task) == "add_host" and _own()["elsewhere"]:
         missing_values.refuse("every worker to learn of a new host", _ADVICE, raises=False)
-    elif _absent_peer and (keyword := survey.keyword_that_ties(task)):
+    elif _absent_peer and (keyword := survey.whole_play_keyword(task)):
         # The survey could not find this task, whose file is only named as the playbook runs.
         what = (
             f"all its play's hosts on one worker for `{keyword}`, and {_absent_peer} is on another"

@@ -37,5 +37,5 @@ def _events_file() -> int:
 
 
 def _escape_byte(surrogate: re.Match[str]) -> str:
-    """Bytes that are not UTF-8 reach Python as lone surrogates, which JSON cannot carry."""
+    """Escapes a byte that is not UTF-8. Python holds it as a lone surrogate, which JSON cannot."""
     return f"\\\\x{ord(surrogate.group()) & 0xFF:02x}"

@@ -235,7 +235,21 @@ class Batch(TypedDict):
     play_hosts: list[str]
 
 
-class Task(TypedDict):
+class Position(TypedDict):
+    """The includes and blocks around a task, from the innermost on.
+
+    An entry is a `file:line`, which unlike Ansible's ids is the same in another run.
+    """
+
+    # The includes that loaded the task.
+    includes: list[str]
+    # The blocks whose `rescue` runs if the task fails, each by the first task of that `rescue`.
+    rescued_by: list[str]
+    # The blocks whose `rescue` the task is part of.
+    rescues: list[str]
+
+
+class Task(Position):
     """A task as it was written, with no template evaluated."""
 
     id: str
@@ -260,10 +274,6 @@ class Task(TypedDict):
     notifies: list[str]
     # The command that the task runs on its own host, as written, or empty if none can be shown.
     command: str
-    # See `report.structure.Position`.
-    includes: list[str]
-    rescued_by: list[str]
-    rescues: list[str]
 
 
 class TaskOnHost(OnHost):

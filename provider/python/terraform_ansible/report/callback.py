@@ -1,4 +1,4 @@
-"""Turns Ansible's callbacks into events, and calls the `hooks` of the other features."""
+"""Turns Ansible's callbacks into events, and announces the `moments` to the other features."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import json
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, ParamSpec
+from collections.abc import Callable, Iterable
+from typing import ParamSpec
 
 from ansible.playbook.handler import Handler
 from ansible.plugins.callback import CallbackBase
@@ -16,6 +16,7 @@ from ansible.plugins.callback import CallbackBase
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import ItemResult, Status, Tally, TaskResult
 from terraform_ansible.report import (
+    current,
     inventory,
     labels,
     local_inputs,
@@ -56,50 +57,49 @@ class EventCallback(CallbackBase):
         super().__init__()
         self._user_play_ids: list[str] = []
         self._in_prologue = False
-        self._play: Any = None
         self._started_play_ids: set[str] = set()
-        self._reported_task_ids: set[str] = set()
-        self._reported_block_ids: set[str] = set()
+        # The tasks and blocks that have been reported.
+        self._reported_ids: set[str] = set()
         self._reported_handler_blocks = 0
-        # By the name of the count and of the host, what the prologue added to Ansible's stats.
+        # The counts that the prologue added to Ansible's stats, by the count's name and the host.
         self._prologue_counts: Counter[tuple[str, str]] = Counter()
         # The results of a loop's items wait here for the result of the whole loop.
         self._item_results: dict[fork.Assignment, list[ItemResult]] = {}
 
     @reports_failure
-    def v2_playbook_on_start(self, playbook: Any) -> None:
+    def v2_playbook_on_start(self, playbook: views.Playbook) -> None:
+        plays = playbook.get_plays()
+        current.inventory = internals.inventory_of(plays[0])
         moments.playbook_loaded(playbook)
 
         methods.COUNT_RESULT.after(self._note_prologue_count)
-        plays = playbook.get_plays()
-        emit({"inventory": inventory.describe(internals.inventory_of(plays[0]))})
+        emit({"inventory": inventory.describe(current.inventory)})
         self._user_play_ids = [play._uuid for play in plays]
         user_plays = [moments.PlayWithHosts(play, inventory.hosts_of(play)) for play in plays]
         for each in user_plays:
-            emit(
-                {"play": {"pattern": inventory.pattern_of(each.play), "hosts": _names(each.hosts)}}
-            )
+            pattern = inventory.pattern_of(each.play)
+            emit({"play": {"pattern": pattern, "hosts": _names(each.hosts)}})
             for role in each.play.get_roles():
                 local_inputs.report_role(role)
 
         moments.plays_reported(playbook, user_plays)
 
     @reports_failure
-    def v2_playbook_on_play_start(self, play: Any) -> None:
+    def v2_playbook_on_play_start(self, play: views.Play) -> None:
         self._in_prologue = play._uuid not in self._user_play_ids
         if self._in_prologue:
             return
+        current.play = play
         moments.before_batch(play)
 
         index = self._user_play_ids.index(play._uuid)
-        batch_hosts = _names(internals.inventory_of(play).get_hosts(play.hosts))
-        # Repeating them for each batch would be quadratic under `serial: 1`.
+        batch_hosts = _names(current.inventory.get_hosts(play.hosts))
+        # Only the first batch lists the play's hosts, or `serial: 1` would be quadratic.
         is_first_batch = play._uuid not in self._started_play_ids
         play_hosts = _names(inventory.hosts_of(play)) if is_first_batch else []
         self._started_play_ids.add(play._uuid)
         emit({"batch": {"play": index, "hosts": batch_hosts, "play_hosts": play_hosts}})
         local_inputs.report_handler_files(play)
-        self._play = play
         self._reported_handler_blocks = 0
 
     @reports_failure
@@ -107,47 +107,47 @@ class EventCallback(CallbackBase):
         emit({"aborted": {}})
 
     @reports_failure
-    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+    def v2_playbook_on_task_start(self, task: views.Task, is_conditional: bool) -> None:
         if not self._in_prologue:
             self._report_task(task)
 
     @reports_failure
-    def v2_runner_on_start(self, host: Any, task: Any) -> None:
+    def v2_runner_on_start(self, host: views.Host, task: views.Task) -> None:
         fork.assign(host.name, task._uuid)
         if not self._in_prologue:
             self._report_task(task)
             emit({"start": {"host": host.name, "task": task._uuid, "at": time.time()}})
 
     @reports_failure
-    def v2_runner_item_on_ok(self, result: Any) -> None:
-        self._keep_item_result("ok", _unpack(result))
+    def v2_runner_item_on_ok(self, result: object) -> None:
+        self._keep_item_result("ok", result)
 
     @reports_failure
-    def v2_runner_item_on_failed(self, result: Any) -> None:
-        self._keep_item_result("failed", _unpack(result))
+    def v2_runner_item_on_failed(self, result: object) -> None:
+        self._keep_item_result("failed", result)
 
     @reports_failure
-    def v2_runner_item_on_skipped(self, result: Any) -> None:
-        self._keep_item_result("skipped", _unpack(result))
+    def v2_runner_item_on_skipped(self, result: object) -> None:
+        self._keep_item_result("skipped", result)
 
     @reports_failure
-    def v2_runner_on_ok(self, result: Any) -> None:
-        self._report_result("ok", _unpack(result))
+    def v2_runner_on_ok(self, result: object) -> None:
+        self._report_result("ok", result)
 
     @reports_failure
-    def v2_runner_on_skipped(self, result: Any) -> None:
-        self._report_result("skipped", _unpack(result))
+    def v2_runner_on_skipped(self, result: object) -> None:
+        self._report_result("skipped", result)
 
     @reports_failure
-    def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
-        self._report_result("failed", _unpack(result), ignored=bool(ignore_errors))
+    def v2_runner_on_failed(self, result: object, ignore_errors: bool = False) -> None:
+        self._report_result("failed", result, ignored=bool(ignore_errors))
 
     @reports_failure
-    def v2_runner_on_unreachable(self, result: Any) -> None:
-        self._report_result("unreachable", _unpack(result))
+    def v2_runner_on_unreachable(self, result: object) -> None:
+        self._report_result("unreachable", result)
 
     @reports_failure
-    def v2_playbook_on_stats(self, stats: Any) -> None:
+    def v2_playbook_on_stats(self, stats: views.Stats) -> None:
         moments.before_stats()
         tallies = {host: self._tally(host, stats.summarize(host)) for host in stats.processed}
         # JSON has no infinity and no NaN, so those become text.
@@ -168,41 +168,39 @@ class EventCallback(CallbackBase):
             "rescued": summary["rescued"],
         }
 
-    def _report_task(self, task: Any) -> None:
-        """Also reports the tasks that this one decides about, which may never be reached."""
+    def _report_task(self, task: views.Task) -> None:
+        """Reports the task, and any handlers that are new. Those may never be reached."""
         self._describe(task)
         # An `include_role` adds its handlers to the play.
-        new_handlers = self._play.handlers[self._reported_handler_blocks :]
+        new_handlers = current.play.handlers[self._reported_handler_blocks :]
         self._reported_handler_blocks += len(new_handlers)
         self._describe_all(new_handlers)
 
-    def _describe_all(self, entries: list[Any]) -> None:
+    def _describe_all(self, entries: Iterable[views.Task | views.Block]) -> None:
         for task in structure.tasks_in(entries):
-            if isinstance(task, Handler) or structure.is_selected(task, self._play):
+            if isinstance(task, Handler) or structure.is_selected(task, current.play):
                 self._describe(task)
 
-    def _describe(self, task: Any) -> None:
-        if task._uuid in self._reported_task_ids:
+    def _describe(self, task: views.Task) -> None:
+        if task._uuid in self._reported_ids:
             return
-        self._reported_task_ids.add(task._uuid)
+        self._reported_ids.add(task._uuid)
         emit({"task": tasks.describe(task, labels.is_probe(task))})
         if role := task._role:
             local_inputs.report_role(role)
         for block in structure.blocks_with_rescue(task):
-            if block._uuid not in self._reported_block_ids:
-                self._reported_block_ids.add(block._uuid)
+            if block._uuid not in self._reported_ids:
+                self._reported_ids.add(block._uuid)
                 self._describe_all([*block.block, *block.rescue])
 
-    def _keep_item_result(self, status: Status, result: task_results.Result) -> None:
+    def _keep_item_result(self, status: Status, given: object) -> None:
+        result, item_result = _unpack(status, given)
         assignment = fork.Assignment(result.host, result.task._uuid)
-        item_result = results.describe(_final(status, result), result.task, result.values)
         self._item_results.setdefault(assignment, []).append(item_result)
 
-    def _report_result(
-        self, status: Status, result: task_results.Result, ignored: bool = False
-    ) -> None:
+    def _report_result(self, status: Status, given: object, ignored: bool = False) -> None:
+        result, whole = _unpack(status, given)
         task = result.task
-        whole = results.describe(_final(status, result), task, result.values)
         if self._in_prologue:
             moments.prologue_result(result, whole)
             return
@@ -226,31 +224,28 @@ class EventCallback(CallbackBase):
         moments.task_ended(task, described)
 
 
-def _unpack(result: Any) -> task_results.Result:
-    return task_results.unpack_result(result, real_paths.choose)
+def _unpack(status: Status, given: object) -> tuple[task_results.Result, ItemResult]:
+    """Also refines `status`, which comes from the callback's name and says "ok" for a change."""
+    result = task_results.unpack_result(given, real_paths.choose)
+    if result.is_unreachable:
+        status = "unreachable"
+    elif status == "ok" and result.is_changed:
+        status = "changed"
+    return result, results.describe(status, result.task, result.values)
 
 
-def _names(hosts: list[Any]) -> list[str]:
+def _names(hosts: list[views.Host]) -> list[str]:
     return [host.name for host in hosts]
 
 
-def _final(status: Status, result: task_results.Result) -> Status:
-    """`status` is what the callback's name says, which is the same for a change as for none."""
-    if result.is_unreachable:
-        return "unreachable"
-    if status == "ok" and result.is_changed:
-        return "changed"
-    return status
-
-
 def _report_no_log_action(action: views.Action) -> None:
-    """`no_log` makes a skip by `when` look like a skip by check mode. Only the second gets here."""
+    """Reports that `when` held, since `no_log` hides whether `when` or check mode made a skip."""
     assignment = fork.assignment()
     if assignment and action._task.no_log:
         emit({"acted": {"host": assignment.host, "task": assignment.task}})
 
 
-def _report_lookup(load: wrapping.Call[Any], name: str) -> Any:
+def _report_lookup(load: wrapping.Call[object], name: str) -> object:
     if not load.kwargs.get("class_only"):
         emit({"lookup": {"name": name, "task": fork.task_id()}})
     return load()

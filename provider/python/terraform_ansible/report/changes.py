@@ -1,12 +1,11 @@
-"""Adds to a result that reports a change what only its fork can find out."""
+"""Adds a title and the object's differences to a changed result, which only its fork can do."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from terraform_ansible import login_output
 from terraform_ansible.protocol import this_run
@@ -16,7 +15,7 @@ from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
 _TEMPLATE = re.compile(r"\{\{.*?\}\}", re.S)
 
-# To evaluate these once more could have effects.
+# A name with a lookup is not evaluated a second time, since a lookup can have effects.
 _LOOKUP = re.compile(r"\b(lookup|query|q)\s*\(")
 
 
@@ -30,26 +29,26 @@ def _extend_new_action(action: views.Action) -> None:
         wrapping.around_run(action, _run_and_describe)
 
 
-def _run_and_describe(run: Callable[[], Any], action: views.Action) -> Any:
+def _run_and_describe(run: Callable[[], object], action: views.Action) -> object:
     task = action._task
-    # An action can take arguments out.
+    # The arguments are copied, since an action can remove some as it runs.
     arguments = dict(task.args)
     result = run()
     if not isinstance(result, dict) or not result.get("changed") or task.no_log:
         return result
-    # The change is reported all the same.
+    # A failure here loses only the details, and the change is still reported.
     with contextlib.suppress(Exception):
         if title := _title(action, result):
             result[results.TITLE] = title
-        if task.check_mode and not this_run.is_apply() and _has_posix_shell(action):
+        if task.check_mode and not this_run.is_apply() and _has_posix_shell(action._connection):
             ask = functools.partial(_ask, action)
             if found := objects.differences(tasks.short_action(task), arguments, result, ask):
                 result[results.DIFFERENCES] = found
     return result
 
 
-def _title(action: Any, result: dict[str, Any]) -> str | None:
-    """The task's name with its templates filled in, as far as their values may be shown."""
+def _title(action: views.Action, result: Mapping[str, object]) -> str | None:
+    """Returns the task's name with its templates filled in, where their values may be shown."""
     task = action._task
     written = tasks.written_name(task)
     if not _TEMPLATE.search(written) or _LOOKUP.search(written):
@@ -60,7 +59,7 @@ def _title(action: Any, result: dict[str, Any]) -> str | None:
     match = re.fullmatch("(.*?)".join(map(re.escape, literals)), filled, re.S)
     if match is None:
         return None
-    # The finding names these anyway. Any other value could be a secret.
+    # The finding shows the host, the path and the object anyway. Any other value could be a secret.
     host = fork.required_assignment().host
     shown = f"{host}\n{diffs.path_of(task, result)}\n{results.name_of_object(task)}"
     values = [
@@ -69,14 +68,13 @@ def _title(action: Any, result: dict[str, Any]) -> str | None:
     return "".join(literal + value for literal, value in zip(literals, [*values, ""], strict=True))
 
 
-def _has_posix_shell(action: Any) -> bool:
-    connection = action._connection
+def _has_posix_shell(connection: views.Connection) -> bool:
     return not (
         internals.has_windows_shell(connection) or internals.runs_modules_on_controller(connection)
     )
 
 
-def _ask(action: Any, script: str) -> str:
+def _ask(action: views.Action, script: str) -> str:
     output = internals.run_on_host(action, login_output.marked(script))["stdout"]
     _, answer = login_output.split(output)
     return "\n".join(answer.strip().splitlines())

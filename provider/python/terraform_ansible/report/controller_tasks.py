@@ -10,30 +10,22 @@ import glob
 import os
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from ansible import constants, context
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from terraform_ansible.protocol.channel import emit
-from terraform_ansible.report import dataflow, local_inputs, rsync_filter, tasks
-from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
+from terraform_ansible.protocol.events import ControllerStep
+from terraform_ansible.report import current, dataflow, local_inputs, rsync_filter, tasks
+from terraform_ansible.seam import fork, internals, methods, views, wrapping
 
-# A task with one of these makes all of `dest`. Without one, `dest` is another word for `path`.
+# A task with one of these arguments makes all of `dest`. In any other, `dest` only means `path`.
 _ARGUMENTS_WITH_CONTENT = ("src", "content", "url", "path")
-
-_inventory: Any = None
 
 
 def install() -> None:
-    moments.playbook_loaded.add(_remember_inventory)
     methods.CREATE_ACTION.after(_observe_new_action)
     methods.ADD_INTERNAL_ARGUMENTS.after(_report_source_of_rsync)
-
-
-def _remember_inventory(playbook: Any) -> None:
-    global _inventory
-    _inventory = internals.inventory_of(playbook.get_plays()[0])
 
 
 def _observe_new_action(action: views.Action) -> None:
@@ -42,13 +34,13 @@ def _observe_new_action(action: views.Action) -> None:
         wrapping.around_run(action, _run_and_report)
 
 
-def _run_and_report(run: Callable[[], Any], action: views.Action) -> Any:
+def _run_and_report(run: Callable[[], object], action: views.Action) -> object:
     task = action._task
     pulls = tasks.short_action(task) == "synchronize" and task.args.get("mode") == "pull"
     if not _is_local(action) and not (pulls and not task.delegate_to):
         return run()
 
-    # An action can take arguments out.
+    # The arguments are copied, since an action can remove some as it runs.
     arguments = dict(task.args)
     serves_others = not _is_local(action) or is_errand(task)
     if serves_others:
@@ -70,39 +62,36 @@ def _run_and_report(run: Callable[[], Any], action: views.Action) -> Any:
     may_have_built = bool(result.get("changed") and (serves_others or context.CLIARGS.get("check")))
     if before or after or may_have_built:
         assignment = fork.required_assignment()
-        emit(
-            {
-                "controller_step": {
-                    "host": assignment.host,
-                    "task": assignment.task,
-                    "started": started,
-                    "ended": time.time(),
-                    "is_errand": serves_others,
-                    "may_have_built": may_have_built,
-                    "paths": sorted(before | after),
-                    "products": sorted(filter(_is_file, _existing(action, products))),
-                }
-            }
-        )
+        step: ControllerStep = {
+            "host": assignment.host,
+            "task": assignment.task,
+            "started": started,
+            "ended": time.time(),
+            "is_errand": serves_others,
+            "may_have_built": may_have_built,
+            "paths": sorted(before | after),
+            "products": sorted(filter(_is_file, _existing(action, products))),
+        }
+        emit({"controller_step": step})
     return result
 
 
-def _is_local(action: Any) -> bool:
-    return bool(action._connection.transport == "local")
+def _is_local(action: views.Action) -> bool:
+    return action._connection.transport == "local"
 
 
-def is_errand(task: Any) -> bool:
-    """Whether a task on the controller serves other hosts, and does not manage the controller."""
+def is_errand(task: views.Task) -> bool:
+    """Returns whether a task on the controller serves other hosts, and not the controller."""
     host = fork.required_assignment().host
     if host in constants.LOCALHOST:
-        return any(name not in constants.LOCALHOST for name in _inventory.hosts)
+        return any(name not in constants.LOCALHOST for name in current.inventory.hosts)
     written = task.get_ds()
     asks_for_controller = isinstance(written, Mapping) and written.get("connection") == "local"
     return asks_for_controller or task.delegate_to not in (None, "", host)
 
 
-def _report_sources(action: Any, arguments: Mapping[str, Any]) -> None:
-    """Reports what an errand makes its product from, if its module reads that by itself."""
+def _report_sources(action: views.Action, arguments: Mapping[str, object]) -> None:
+    """Reports the files that the module reads by itself to make `dest`."""
     if boolean(arguments.get("remote_src"), strict=False):
         sources = [str(arguments.get("src") or "")]
     elif "dest" in arguments and isinstance(arguments.get("path"), (str, list)):
@@ -118,9 +107,9 @@ def _report_sources(action: Any, arguments: Mapping[str, Any]) -> None:
 
 
 def _report_source_of_rsync(
-    action: views.Action, module_name: str, module_args: dict[str, Any], task_vars: views.Variables
+    action: views.Action, module_name: str, module_args: views.Variables, task_vars: views.Variables
 ) -> None:
-    """By now `synchronize` has chosen the machine that runs `rsync`, and has found its source."""
+    """Reports the source of `synchronize`, which by now has found it and chosen where to run."""
     source = str(module_args.get("src"))
     is_rsync = module_name.rpartition(".")[2] == "synchronize"
     if is_rsync and _is_local(action) and os.access(source, os.F_OK):
@@ -131,15 +120,15 @@ def _report_source_of_rsync(
         local_inputs.report("read", source, takes_all=takes_all, rules=rules)
 
 
-def _absolute(action: Any, path: str) -> str:
-    """A module on the controller starts in the playbook's folder."""
-    folder = os.fsdecode(getattr(action._connection, "cwd", None) or os.getcwd())
+def _absolute(action: views.Action, path: str) -> str:
+    """Resolves `path` as a module on the controller does, which starts in the playbook's folder."""
+    folder = internals.working_folder_of(action._connection)
     chdir = os.path.expanduser(str(action._task.args.get("chdir") or ""))
     return os.path.normpath(os.path.join(folder, chdir, os.path.expanduser(path)))
 
 
-def _existing(action: Any, values: list[Any]) -> set[str]:
-    """Unlike `stat`, `access` does not make a path an input of the run."""
+def _existing(action: views.Action, values: list[object]) -> set[str]:
+    """Returns the paths that exist. Unlike `stat`, `access` does not make them local inputs."""
     paths = {_absolute(action, value) for value in values if value and isinstance(value, str)}
     return {path for path in paths if "\0" not in path and os.access(path, os.F_OK)}
 

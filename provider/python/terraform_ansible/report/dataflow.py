@@ -18,13 +18,13 @@ from terraform_ansible.protocol.events import Evaluated, ExitScope
 from terraform_ansible.report import other_hosts, tasks
 from terraform_ansible.seam import fork, internals, methods, moments, task_results, views, wrapping
 
-# These keywords say how a task is shown or what follows its failure, and not what it does.
+# Keywords that say how a task is shown or what follows its failure, and not what it does.
 _KEYWORDS_WITHOUT_EFFECT = ("name", "no_log", "diff", "ignore_errors", "ignore_unreachable")
 
 # Before 2.19, Ansible answers such a template without Jinja if the value is a number or a boolean.
 _SINGLE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
-# A shell exits with this when it cannot find the program, which for a module is Python.
+# A shell exits with this status when it cannot find the program, which for a module is Python.
 _COMMAND_NOT_FOUND = 127
 
 _EXIT_SCOPES: dict[str, ExitScope] = {
@@ -37,9 +37,9 @@ _EXIT_SCOPES: dict[str, ExitScope] = {
 
 @dataclass
 class _Evaluation:
-    """What has been seen of one task on one host."""
+    """The reads and writes that have been seen so far of one task on one host."""
 
-    task: Any
+    task: views.Task | None
     reads: list[str] = field(default_factory=list)
     facts: set[str] = field(default_factory=set)
     module_changed: bool = False
@@ -49,7 +49,7 @@ class _Evaluation:
     # An action can run another, as `template` runs `copy`. Only the outermost gives the result.
     actions_running: int = 0
     # The template that was evaluated last, and where in `reads` its names start.
-    last_template: tuple[Any, int] = (None, 0)
+    last_template: tuple[str | None, int] = (None, 0)
 
 
 _current: _Evaluation | None = None
@@ -75,15 +75,13 @@ def is_inside_an_action() -> bool:
     return _current is not None and _current.actions_running > 0
 
 
-@contextlib.contextmanager
-def unobserved() -> Iterator[None]:
-    """What is read meanwhile does not count as read by the task."""
-    with _evaluating(None):
-        yield
+def unobserved() -> contextlib.AbstractContextManager[object]:
+    """Keeps the variables that are read meanwhile from counting as read by the task."""
+    return _evaluating(None)
 
 
 @contextlib.contextmanager
-def _evaluating(task: Any) -> Iterator[_Evaluation]:
+def _evaluating(task: views.Task | None) -> Iterator[_Evaluation]:
     global _current
     outer, _current = _current, _Evaluation(task)
     try:
@@ -92,8 +90,8 @@ def _evaluating(task: Any) -> Iterator[_Evaluation]:
         _current = outer
 
 
-def _observe_task(run: wrapping.Call[Any], executor: views.TaskExecutor) -> Any:
-    """This runs in the fork, and reports before the result is sent to the callback."""
+def _observe_task(run: wrapping.Call[object], executor: views.TaskExecutor) -> object:
+    """Reports a task's reads and writes from its fork, before the result goes to the callback."""
     assignment = fork.required_assignment()
     task = executor._task
     with _evaluating(task) as seen:
@@ -114,28 +112,20 @@ def _observe_task(run: wrapping.Call[Any], executor: views.TaskExecutor) -> Any:
 
 
 def _observe_meta(
-    run: wrapping.Call[list[Any]],
+    run: wrapping.Call[list[object]],
     strategy: views.Strategy,
     task: views.Task,
     iterator: views.PlayIterator,
     target_host: views.Host,
-) -> list[Any]:
-    """A `meta` task has no fork, and no callback unless it is skipped."""
+) -> list[object]:
+    """Reports an ending `meta` task. It has no fork, and a callback only if skipped."""
     with _evaluating(task) as seen:
         results = run()
     scope = _EXIT_SCOPES.get(str(internals.free_form_argument(task)))
     if scope and results and not task_results.was_skipped(results[0]):
         reads = sorted(set(seen.reads))
-        emit(
-            {
-                "exit": {
-                    "host": target_host.name,
-                    "task": task._uuid,
-                    "scope": scope,
-                    "reads": reads,
-                }
-            }
-        )
+        host = target_host.name
+        emit({"exit": {"host": host, "task": task._uuid, "scope": scope, "reads": reads}})
     return results
 
 
@@ -145,8 +135,8 @@ def _observe_new_action(action: views.Action) -> None:
         other_hosts.note_delegation(action._task)
 
 
-def _observe_action(run: Callable[[], Any], action: views.Action) -> Any:
-    """Sees the result before `changed_when` and `no_log` have had their say."""
+def _observe_action(run: Callable[[], object], action: views.Action) -> object:
+    """Notes the action's result before `changed_when` and `no_log` alter it."""
     seen = _current
     if seen is None:
         return run()
@@ -155,7 +145,7 @@ def _observe_action(run: Callable[[], Any], action: views.Action) -> Any:
         result = run()
     finally:
         seen.actions_running -= 1
-    if seen.actions_running == 0 and isinstance(result, Mapping):
+    if seen.task and seen.actions_running == 0 and isinstance(result, Mapping):
         seen.own_results = tasks.as_list(seen.task.register)
         seen.facts.update(_fact_names(result, seen.task))
         seen.module_changed |= bool(result.get("changed"))
@@ -164,7 +154,7 @@ def _observe_action(run: Callable[[], Any], action: views.Action) -> Any:
     return result
 
 
-def _fact_names(result: Mapping[str, Any], task: Any) -> set[str]:
+def _fact_names(result: Mapping[str, Any], task: views.Task) -> set[str]:
     # The first module on a host reports where Python is, even if it is skipped.
     facts = result.get("ansible_facts") or {}
     names = {str(name) for name in facts if not str(name).startswith("discovered_interpreter_")}
@@ -174,30 +164,34 @@ def _fact_names(result: Mapping[str, Any], task: Any) -> set[str]:
     return names
 
 
-def _note(name: Any) -> None:
+def _note(name: object) -> None:
     moments.variable_read(str(name))
     if _current is not None and name not in _current.own_results:
         _current.reads.append(str(name))
 
 
-def _note_variable(variables: Any, name: str) -> None:
+def _note_variable(variables: object, name: str) -> None:
     _note(name)
 
 
-def _observe_lookup(load: wrapping.Call[Any], name: str) -> Any:
+def _observe_lookup(load: wrapping.Call[object], name: str) -> object:
     plugin = load()
     if plugin and name.rpartition(".")[2] == "vars" and not load.kwargs.get("class_only"):
         wrapping.wrap(plugin, "run", _note_terms)
     return plugin
 
 
-def _note_terms(run: Any, terms: Any, *args: Any, **kwargs: Any) -> Any:
+def _note_terms(
+    run: Callable[..., object], terms: list[object], *args: object, **kwargs: object
+) -> object:
     for term in terms:
         _note(term)
     return run(terms, *args, **kwargs)
 
 
-def _observe_template(evaluate: wrapping.Call[Any], templar: views.Templar, variable: Any) -> Any:
+def _observe_template(
+    evaluate: wrapping.Call[object], templar: views.Templar, variable: object
+) -> object:
     seen = _current
     if seen is None or not isinstance(variable, str):
         return evaluate()
@@ -211,8 +205,12 @@ def _observe_template(evaluate: wrapping.Call[Any], templar: views.Templar, vari
         seen.last_template = (variable, start)
 
 
-def _forget_reads_without_effect(owner: Any, keyword: str) -> None:
-    """Ansible calls this straight after it has evaluated a keyword, which still has its text."""
+def _forget_reads_without_effect(owner: object, keyword: str) -> None:
+    """Forgets what a keyword without effect has read.
+
+    Ansible calls the wrapped method straight after it has evaluated a keyword, while the keyword
+    still holds its template.
+    """
     if _current is not None and keyword in _KEYWORDS_WITHOUT_EFFECT:
         template, start = _current.last_template
         if template is not None and template == getattr(owner, keyword):

@@ -10,6 +10,7 @@ from typing import Any
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.protocol.events import Diff
 from terraform_ansible.report import text
+from terraform_ansible.seam import views
 
 # `privacy` adds this key to an entry of a module's diff. It says whether the text may be shown.
 CLEARED = "terraform_cleared"
@@ -20,13 +21,13 @@ _CONTEXT_LINES = 3
 
 
 def describe(module_diff: object, task_path: str | None) -> list[Diff]:
-    """`module_diff` is a list, a dictionary, empty or None. `task_path` is what the task names."""
+    """Describes a module's `diff`, which is a list, a dictionary, empty or None."""
     entries = entries_with_paths(module_diff, task_path)
     return [diff for entry, path in entries if (diff := _describe_entry(entry, path))]
 
 
-def path_of(task: Any, result: Mapping[str, Any]) -> str | None:
-    """The path that a task would change."""
+def path_of(task: views.Task, result: Mapping[str, object]) -> str | None:
+    """Returns the path that a task would change."""
     for source in (result, task.args):
         for key in ("dest", "path"):
             path = source.get(key)
@@ -61,10 +62,9 @@ def _describe_entry(entry: Mapping[str, object], path: str | None) -> Diff | Non
             "after": _attributes(after),
         }
     is_private = settings()["show_content"] and not entry.get(CLEARED)
-    if entry.get("prepared") and is_private:
-        return {"shape": "prepared", "text": "differs"}
-    if entry.get("prepared"):
-        return {"shape": "prepared", "text": text.shortened(str(entry["prepared"]), _LONGEST_SIDE)}
+    if prepared := entry.get("prepared"):
+        shown = "differs" if is_private else text.shortened(str(prepared), _LONGEST_SIDE)
+        return {"shape": "prepared", "text": shown}
 
     is_binary = bool(entry.get("dst_binary") or entry.get("src_binary"))
     if is_binary or entry.get("dst_larger") or entry.get("src_larger"):
@@ -110,11 +110,11 @@ def _describe_content(path: str | None, before: str, after: str) -> Diff:
         # Only the part that differs is kept, with some lines around it.
         old_lines = before.split("\n")
         new_lines = after.split("\n")
-        skipped_lines = max(_count_equal_first_lines(old_lines, new_lines) - _CONTEXT_LINES, 0)
+        skipped_lines = max(len(os.path.commonprefix([old_lines, new_lines])) - _CONTEXT_LINES, 0)
         del old_lines[:skipped_lines]
         del new_lines[:skipped_lines]
-        equal_last_lines = _count_equal_first_lines(old_lines[::-1], new_lines[::-1])
-        # The empty text after the last newline counts as one of them.
+        equal_last_lines = len(os.path.commonprefix([old_lines[::-1], new_lines[::-1]]))
+        # The empty text after the last newline counts as one of the equal lines.
         dropped_lines = max(equal_last_lines - _CONTEXT_LINES - 1, 0)
         before = _without_last_lines(old_lines, dropped_lines)
         after = _without_last_lines(new_lines, dropped_lines)
@@ -132,10 +132,6 @@ def _describe_content(path: str | None, before: str, after: str) -> Diff:
 
 def _is_too_long(before: str, after: str) -> bool:
     return max(len(before), len(after)) > _LONGEST_SIDE
-
-
-def _count_equal_first_lines(old_lines: list[str], new_lines: list[str]) -> int:
-    return len(os.path.commonprefix([old_lines, new_lines]))
 
 
 def _without_last_lines(lines: list[str], count: int) -> str:

@@ -12,7 +12,7 @@ _reported: set[str] = set()
 
 
 class NotReplayableError(Exception):
-    """Its message is the hazard, in words for the user."""
+    """Raised with a hazard as its message, in words for the user."""
 
 
 def report(why: str) -> None:
@@ -29,7 +29,7 @@ def report(why: str) -> None:
 
 @contextlib.contextmanager
 def instead_of_errors() -> Iterator[None]:
-    """A fault in recording must cost the recording, and not the check."""
+    """Turns an error in the recording into a hazard, so that it cannot fail the check."""
     try:
         yield
     except NotReplayableError as error:

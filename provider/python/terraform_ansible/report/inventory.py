@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ansible.errors import AnsibleError
 from ansible.inventory.helpers import get_group_vars
 from ansible.template import Templar
 
 from terraform_ansible.protocol.events import Group, Inventory
-from terraform_ansible.seam import internals
+from terraform_ansible.seam import internals, views
 
-# Only these are reported, since any other variable could be a secret.
-_CONNECTION_VARIABLES = ("ansible_host", "ansible_port", "ansible_user", "ansible_connection")
+# The variables that say how to reach a host. No other is reported, since it could be a secret.
+CONNECTION_VARIABLES = ("ansible_host", "ansible_port", "ansible_user", "ansible_connection")
 
 
-def describe(inventory: Any) -> Inventory:
+def describe(inventory: views.Inventory) -> Inventory:
     groups = {
         name: _describe_group(group)
         for name, group in inventory.groups.items()
@@ -25,14 +23,12 @@ def describe(inventory: Any) -> Inventory:
     return {"hosts": hosts, "groups": groups}
 
 
-def pattern_of(play: Any) -> str:
-    if isinstance(play.hosts, str):
-        return play.hosts
-    return ",".join(map(str, play.hosts))
+def pattern_of(play: views.Play) -> str:
+    return play.hosts if isinstance(play.hosts, str) else ",".join(map(str, play.hosts))
 
 
-def hosts_of(play: Any) -> list[Any]:
-    """The hosts that `play` targets. There are none if that is only settled as the run goes on."""
+def hosts_of(play: views.Play) -> list[views.Host]:
+    """Returns the hosts that `play` targets, or none if the run has yet to settle them."""
     pattern = play.hosts
     try:
         if "{" in str(pattern):
@@ -43,18 +39,18 @@ def hosts_of(play: Any) -> list[Any]:
         return []
 
 
-def _describe_group(group: Any) -> Group:
+def _describe_group(group: views.Group) -> Group:
     return {
         "hosts": sorted(host.name for host in group.hosts),
         "children": sorted(child.name for child in group.child_groups),
     }
 
 
-def _connection_variables(host: Any) -> dict[str, str | int]:
+def _connection_variables(host: views.Host) -> dict[str, str | int]:
     variables = {**get_group_vars(host.get_groups()), **host.vars}
     # A vaulted value is neither a string nor a number, and so is left out.
     return {
         name: variables[name]
-        for name in _CONNECTION_VARIABLES
+        for name in CONNECTION_VARIABLES
         if isinstance(variables.get(name), (str, int))
     }

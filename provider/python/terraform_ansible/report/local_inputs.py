@@ -12,16 +12,15 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import ansible
 from ansible import constants
 from ansible.errors import AnsibleError
 
 from terraform_ansible.protocol.channel import emit, settings
-from terraform_ansible.protocol.events import FileAccess, FilterRule
+from terraform_ansible.protocol.events import FileAccess, FileUse, FilterRule
 from terraform_ansible.report import tasks
-from terraform_ansible.seam import fork, internals, wrapping
+from terraform_ansible.seam import fork, internals, views, wrapping
 
-# These get the path of each file that is read in a scratch folder, which is not reported.
+# The listeners get the path of each file that is read in a scratch folder, which is not reported.
 on_scratch_read: list[Callable[[str], None]] = []
 
 # Each of these actions looks for its file in this subfolder of the role or the playbook.
@@ -34,10 +33,10 @@ _FOLDER_OF_ACTION = {
 
 _KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
 
-# This holds ordinary files, though it is under `/dev`.
+# Shared memory holds ordinary files, though it is under `/dev`.
 _SHARED_MEMORY = "/dev/shm/"
 
-_ANSIBLE_FOLDER = os.path.join(os.path.dirname(ansible.__file__), "")
+_ANSIBLE_FOLDER = f"{internals.ANSIBLE_FOLDER}/"
 
 # These parts of Ansible and Python list a folder only to pick files of certain names from it.
 _SELECTIVE_MODULES = (
@@ -48,14 +47,14 @@ _SELECTIVE_MODULES = (
     "pkgutil",
 )
 
-# These list a folder for whoever calls them.
+# Modules that list a folder on behalf of their caller.
 _WALKING_MODULES = ("os", "glob", "pathlib", "shutil", "contextlib")
 
 _seen: set[tuple[FileAccess, str, bool]] = set()
 
 
 def install() -> None:
-    # Finding these folders calls `lstat`, so it has to be done before that is wrapped.
+    # Finding these folders calls `lstat`, so it has to be done before `lstat` is wrapped.
     _private_folders()
     _fact_cache_folders()
     _installation_folders()
@@ -67,7 +66,7 @@ def install() -> None:
 
 
 def report(
-    how: FileAccess, given_path: Any, takes_all: bool = False, rules: Sequence[FilterRule] = ()
+    how: FileAccess, given_path: object, takes_all: bool = False, rules: Sequence[FilterRule] = ()
 ) -> None:
     if not isinstance(given_path, (str, bytes, os.PathLike)):
         return
@@ -82,7 +81,7 @@ def report(
                 listener(path)
         return
     if "/ansible-tmp-" in path:
-        # This is the temporary folder of a local host.
+        # The path is in the temporary folder of a host with a local connection.
         return
     installed = f"{path}/".startswith(_installation_folders())
     if installed and "/ansible_collections" not in path and not _is_packaged_data(how, path):
@@ -96,31 +95,28 @@ def report(
 
     assignment = fork.assignment()
     takes_content = how in ("read", "list", "glob") and not installed
-    emit(
-        {
-            "file": {
-                "how": how,
-                "path": path,
-                "installed": installed,
-                "task": fork.task_id(),
-                "at": time.time(),
-                "hosts": [assignment.host] if assignment and takes_content else [],
-                "takes_all": takes_all,
-                "filter": list(rules),
-            }
-        }
-    )
+    use: FileUse = {
+        "how": how,
+        "path": path,
+        "installed": installed,
+        "task": fork.task_id(),
+        "at": time.time(),
+        "hosts": [assignment.host] if assignment and takes_content else [],
+        "takes_all": takes_all,
+        "filter": list(rules),
+    }
+    emit({"file": use})
 
 
-def report_role(role: Any) -> None:
-    """All of a role counts, since a run reads only the branches that it takes."""
+def report_role(role: views.Role) -> None:
+    """Reports all of a role, since a run reads only the branches that it takes."""
     for each in (role, *role.get_all_dependencies()):
         report("role", each._role_path)
 
 
-def report_handler_files(play: Any) -> None:
-    """A handler that does not fire reads nothing, yet its files are part of the playbook."""
-    pending = list(play.handlers)
+def report_handler_files(play: views.Play) -> None:
+    """Reports the handlers' files, which are part of the playbook even if no handler fires."""
+    pending: list[Any] = list(play.handlers)
     while pending:
         handler = pending.pop()
         if hasattr(handler, "block"):
@@ -129,7 +125,7 @@ def report_handler_files(play: Any) -> None:
             report("read", path)
 
 
-def _file_of_handler(handler: Any, loader: Any) -> Any:
+def _file_of_handler(handler: views.Task, loader: views.DataLoader) -> str | None:
     action = tasks.short_action(handler)
     arguments = [handler.args.get(key) for key in ("src", "file", "cmd")]
     arguments.append(internals.free_form_argument(handler))
@@ -146,19 +142,19 @@ def _file_of_handler(handler: Any, loader: Any) -> Any:
 
 
 def _is_scratch(path: str) -> bool:
-    """Whether the run or the system makes what is there, and not the user."""
+    """Returns whether the run or the system makes the file, and not the user."""
     as_folder = f"{path}/"
     if as_folder.startswith(_private_folders()):
         return True
     if as_folder.startswith(_KERNEL_FOLDERS) and not as_folder.startswith(_SHARED_MEMORY):
         return True
-    # The cache has no subfolders, and it is often put in a folder such as `/tmp`.
+    # The fact cache is often in a shared folder, and has no subfolders, so those do not count.
     parent = os.path.join(os.path.dirname(path), "")
     return as_folder in _fact_cache_folders() or parent in _fact_cache_folders()
 
 
 def _is_packaged_data(how: FileAccess, path: str) -> bool:
-    """A Python package other than Ansible can ship roles, templates and variables."""
+    """Recognises the roles, templates and variables that a package other than Ansible can ship."""
     is_code = path.endswith((".py", ".pyc", ".so", ".zip")) or "-info/" in path
     return how == "read" and not is_code and not path.startswith(_ANSIBLE_FOLDER)
 
@@ -187,25 +183,22 @@ def _installation_folders() -> tuple[str, ...]:
 
 
 def _as_prefixes(folders: Iterable[str]) -> tuple[str, ...]:
-    """Each folder with a final slash, both as it is named and with its links resolved."""
-    prefixes = []
-    for folder in folders:
-        prefixes.append(os.path.join(os.path.abspath(folder), ""))
-        prefixes.append(os.path.join(os.path.realpath(folder), ""))
-    return tuple(prefixes)
+    """Returns each folder with a final slash, both as it is named and with its links resolved."""
+    forms = (os.path.abspath, os.path.realpath)
+    return tuple(os.path.join(form(folder), "") for folder in folders for form in forms)
 
 
 def _source_of_bytecode(path: str) -> str | None:
-    """Python reads the bytecode of a plugin in place of the source that the user edits."""
-    if not path.endswith(".pyc"):
-        return None
+    """Returns the source that the user edits, since Python reads a plugin's bytecode instead."""
     try:
-        return importlib.util.source_from_cache(path)
+        return importlib.util.source_from_cache(path) if path.endswith(".pyc") else None
     except ValueError:
         return None
 
 
-def stat_and_report(stat: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+def stat_and_report(
+    stat: Callable[..., object], path: object, *args: object, **kwargs: object
+) -> object:
     if kwargs.get("dir_fd") is not None:
         return stat(path, *args, **kwargs)
     try:
@@ -236,7 +229,7 @@ def _report_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _caller_takes_all() -> bool:
-    """Whether a task lists a folder to use all that it finds, as `copy` and `fileglob` do."""
+    """Returns whether a task lists a folder to use all of it, as `copy` and `fileglob` do."""
     if fork.assignment() is None:
         return False
     # The first two frames are this function and the audit hook.

@@ -7,16 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from jinja2.utils import missing
 
 from terraform_ansible.protocol.events import OtherHosts
-from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
+from terraform_ansible.report import current
+from terraform_ansible.seam import fork, methods, moments, views, wrapping
 
 _FACTS = "ansible_facts"
 
-_HOSTS_STILL_IN_PLAY = ("ansible_play_hosts", "play_hosts")
+_LISTS_OF_PLAY_HOSTS = ("ansible_play_hosts", "play_hosts", "ansible_play_hosts_all")
 
 
 @dataclass
@@ -26,14 +26,13 @@ class _Uses:
     delegates: set[str] = field(default_factory=set)
     play_hosts: bool = False
     has_asked_hostvars: bool = False
-    # What `groups` has resolved to. Each template gets an object of its own.
-    group_lists: list[Any] = field(default_factory=list)
+    # The objects that `groups` has resolved to. Each template gets one of its own.
+    group_lists: list[object] = field(default_factory=list)
 
 
-# A fork has one task, so this starts empty in each.
+# A fork has one task, so the record starts empty in each.
 _uses = _Uses()
 
-_play: Any = None
 _names_by_address: dict[str, list[str]] = {}
 
 
@@ -45,11 +44,10 @@ def install() -> None:
     methods.LIST_HOSTS.before(_note_all_hosts)
     methods.RESOLVE_VARIABLE.around(_note_resolved_value)
     moments.playbook_loaded.add(_index_addresses)
-    moments.before_batch.add(_remember_play)
 
 
 def describe() -> OtherHosts:
-    """What the task of this fork has used."""
+    """Returns what the task of this fork has used of other hosts."""
     has_unknown_use_of_groups = bool(_uses.group_lists) and not _uses.groups
     return {
         "values": _uses.values,
@@ -59,8 +57,11 @@ def describe() -> OtherHosts:
     }
 
 
-def delegate_of(task: Any) -> str | None:
-    """The inventory name of the other host that `task` runs on, which it may give by address."""
+def delegate_of(task: views.Task) -> str | None:
+    """Returns the inventory name of the host that `task` is delegated to, if it is another one.
+
+    The task may give that host by its address.
+    """
     if not task.delegate_to:
         return None
     name = str(task.delegate_to)
@@ -69,19 +70,19 @@ def delegate_of(task: Any) -> str | None:
     return name if name != fork.required_assignment().host else None
 
 
-def note_delegation(task: Any) -> None:
+def note_delegation(task: views.Task) -> None:
     if delegate := delegate_of(task):
         _uses.delegates.add(delegate)
 
 
-def note_value_in(variables: Mapping[str, Any], name: str) -> None:
-    """`variables` are all those of some host, as Ansible holds them."""
+def note_value_in(variables: Mapping[str, object], name: str) -> None:
+    """Notes a read of `name` from `variables`, which are all those of some host."""
     if _uses.has_asked_hostvars and name in variables:
         _note_value(variables.get("inventory_hostname"), name, is_present=True)
 
 
-def _index_addresses(playbook: Any) -> None:
-    hosts = internals.inventory_of(playbook.get_plays()[0]).hosts
+def _index_addresses(playbook: views.Playbook) -> None:
+    hosts = current.inventory.hosts
     for name, host in hosts.items():
         address = host.vars.get("ansible_host")
         # A loopback address in `delegate_to` means the controller.
@@ -89,12 +90,7 @@ def _index_addresses(playbook: Any) -> None:
             _names_by_address.setdefault(address, []).append(name)
 
 
-def _remember_play(play: Any) -> None:
-    global _play
-    _play = play
-
-
-def _note_value(host: Any, name: str, is_present: bool) -> None:
+def _note_value(host: object, name: str, is_present: bool) -> None:
     assignment = fork.assignment()
     if assignment is None or not isinstance(host, str) or host == assignment.host:
         return
@@ -102,7 +98,7 @@ def _note_value(host: Any, name: str, is_present: bool) -> None:
     moments.value_read(host, str(name), is_present)
 
 
-def _label_variables(read: wrapping.Call[Any], host: str) -> Any:
+def _label_variables(read: wrapping.Call[object], host: str) -> object:
     variables = read()
     if isinstance(variables, Mapping) and fork.assignment():
         _uses.has_asked_hostvars = True
@@ -117,7 +113,7 @@ def _note_named_value(variables: views.VariablesOfHost, name: str) -> None:
 
 
 def _note_all_values(variables: views.VariablesOfHost) -> None:
-    """What is missing cannot be named, so the facts stand for it."""
+    """Counts a loop over a host's variables as a read of its facts, which may be missing."""
     _note_named_value(variables, _FACTS)
 
 
@@ -126,13 +122,13 @@ def _note_all_hosts() -> None:
         _uses.groups.add("all")
 
 
-def _note_resolved_value(resolve: wrapping.Call[Any], context: Any, name: str) -> Any:
+def _note_resolved_value(resolve: wrapping.Call[object], context: object, name: str) -> object:
     value = resolve()
     if fork.assignment() is None:
         return value
     if name == "groups":
         _watch_groups(value)
-    elif _names_hosts_of_play(name):
+    elif name in _LISTS_OF_PLAY_HOSTS or (name == "ansible_play_batch" and not current.play.serial):
         _uses.play_hosts = True
         moments.play_hosts_read(name != "ansible_play_hosts_all")
     elif _uses.has_asked_hostvars:
@@ -142,13 +138,7 @@ def _note_resolved_value(resolve: wrapping.Call[Any], context: Any, name: str) -
     return value
 
 
-def _names_hosts_of_play(name: str) -> bool:
-    if name == "ansible_play_batch":
-        return not _play.serial
-    return name in (*_HOSTS_STILL_IN_PLAY, "ansible_play_hosts_all")
-
-
-def _watch_groups(groups: Any) -> None:
+def _watch_groups(groups: object) -> None:
     # Every template pays for these two wrappers, so only a fork that needs them gets them.
     if not _uses.group_lists:
         methods.GET_ITEM.before(_note_group)
@@ -156,8 +146,9 @@ def _watch_groups(groups: Any) -> None:
     _uses.group_lists.append(groups)
 
 
-def _note_group(container: Any, key: Any) -> None:
+def _note_group(container: object, key: object) -> None:
     if any(container is groups for groups in _uses.group_lists):
-        is_method = hasattr(dict, str(key))
-        _uses.groups.add("all" if is_method else str(key))
-        moments.group_read("all" if is_method else str(key))
+        # A method such as `groups.items()` can reach every group.
+        name = "all" if hasattr(dict, str(key)) else str(key)
+        _uses.groups.add(name)
+        moments.group_read(name)

@@ -1,7 +1,7 @@
 """Decides which diffs of files may be shown, under `diff = true`.
 
-This happens in the fork, where the task is still as it was written and the host is at hand. A
-diff that nobody has cleared stays private.
+The decision is made in the fork, where the task is still as it was written and the host is at hand.
+A diff that nobody has cleared stays private.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ import functools
 import re
 import stat
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from ansible.plugins.action.normal import ActionModule as RunModule
 
@@ -22,22 +21,22 @@ _READABLE_BY_OTHERS = stat.S_IRGRP | stat.S_IROTH
 
 _SYMBOLIC_CLAUSE = re.compile(r"([ugoa]*)([-+=])([a-zA-Z]*)")
 
-# A fork runs one task, so this holds for all that it does.
+# A fork runs one task, so one flag serves for all that it does.
 _has_conditional_no_log = False
 
 
 def install() -> None:
     if settings()["show_content"]:
         methods.FINISH_TASK.before(_note_conditional_no_log)
-        methods.CREATE_ACTION.after(_create_action)
+        methods.CREATE_ACTION.after(_guard_new_action)
 
 
-def is_for_owner_only(mode: Any) -> bool:
-    """`mode` is a number, octal digits, or symbolic as in `u=rw,go=`."""
+def is_for_owner_only(mode: object) -> bool:
+    """Returns whether only the owner may read. `mode` is a number, octal, or as in `u=rw,go=`."""
     if isinstance(mode, int):
         return not mode & _READABLE_BY_OTHERS
     if re.fullmatch("(0o)?[0-7]+", str(mode)):
-        return is_for_owner_only(int(mode, 8))
+        return is_for_owner_only(int(str(mode), 8))
     readers = {"g", "o"}
     for classes, operator, permissions in _SYMBOLIC_CLAUSE.findall(str(mode)):
         named = {"g", "o"} if not classes or "a" in classes else set(classes) - {"u"}
@@ -50,14 +49,14 @@ def is_for_owner_only(mode: Any) -> bool:
 
 
 def _note_conditional_no_log(task: views.Task) -> None:
-    """What such a task hides in an apply, it can show in a check."""
+    """Notes a template in `no_log`, which can show in a check what it hides in an apply."""
     global _has_conditional_no_log
     if fork.assignment() and isinstance(task.no_log, str) and "{" in task.no_log:
         _has_conditional_no_log = True
 
 
-def _create_action(action: views.Action) -> None:
-    create_module_runner = functools.partial(
+def _guard_new_action(action: views.Action) -> None:
+    create_action = functools.partial(
         RunModule,
         connection=action._connection,
         play_context=action._play_context,
@@ -65,12 +64,16 @@ def _create_action(action: views.Action) -> None:
         templar=action._templar,
         shared_loader_obj=action._shared_loader_obj,
     )
-    wrapping.wrap(action, "run", functools.partial(_run_and_clear, action, create_module_runner))
+    wrapping.wrap(action, "run", functools.partial(_run_and_clear, action, create_action))
 
 
 def _run_and_clear(
-    action: Any, create_module_runner: Callable[[Any], Any], run: Any, *args: Any, **kwargs: Any
-) -> Any:
+    action: views.Action,
+    create_action: Callable[[views.Task], views.Action],
+    run: Callable[..., object],
+    *args: object,
+    **kwargs: object,
+) -> object:
     result = run(*args, **kwargs)
     task = action._task
     if not task.diff or task.no_log or not isinstance(result, Mapping) or not result.get("changed"):
@@ -87,7 +90,8 @@ def _run_and_clear(
             return False
         if path is None or not has_modes:
             return True
-        return _others_may_read(create_module_runner(_stat_task(task, path)), variables)
+        file = create_action(_stat_task(task, path)).run(task_vars=variables).get("stat")
+        return file is not None and not (file["exists"] and is_for_owner_only(file["mode"]))
 
     for entry, path in diffs.entries_with_paths(result.get("diff"), diffs.path_of(task, result)):
         # An action that another one calls, as `template` calls `copy`, has decided already.
@@ -96,8 +100,8 @@ def _run_and_clear(
     return result
 
 
-def _stat_task(task: Any, path: str) -> Any:
-    """Most modules do not tell the mode of a file that they would change."""
+def _stat_task(task: views.Task, path: str) -> views.Task:
+    """Returns a task that reads a file's mode, which most modules do not report."""
     copy = task.copy(exclude_tasks=True)
     copy.action = "ansible.legacy.stat"
     copy.async_val = 0
@@ -109,10 +113,3 @@ def _stat_task(task: Any, path: str) -> Any:
         "get_attributes": False,
     }
     return copy
-
-
-def _others_may_read(stat_runner: Any, variables: Any) -> bool:
-    file = stat_runner.run(task_vars=variables).get("stat")
-    if file is None:
-        return False
-    return not file["exists"] or not is_for_owner_only(file["mode"])

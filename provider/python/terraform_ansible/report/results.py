@@ -8,8 +8,9 @@ from typing import Any
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.protocol.events import ItemResult, Status
 from terraform_ansible.report import diffs, text
+from terraform_ansible.seam import views
 
-# These arguments say what a package, a service or an account should be. None is a secret.
+# Arguments that say what a package, a service or an account should be. None is a secret.
 _WANTED = ("state", "enabled", "masked", "uid", "gid", "group", "groups", "shell", "home")
 
 # A module names what it manages with one of these arguments.
@@ -19,12 +20,12 @@ _NAMES = ("name", "db", "database", "pkg", "package", "unit", "service", "user")
 TITLE = "terraform_title"
 DIFFERENCES = "terraform_differences"
 
-# A command gives its reason last.
+# A failed command gives its reason last, so this many lines of its output are kept.
 _LAST_LINES = 4
 
 
-def describe(status: Status, task: Any, result: Mapping[str, Any]) -> ItemResult:
-    """`result` is that of one item, or of a whole task."""
+def describe(status: Status, task: views.Task, result: Mapping[str, Any]) -> ItemResult:
+    """Describes the result of one item of a loop, or of a whole task."""
     described: ItemResult = {
         "status": status,
         "for_real": task.check_mode is False,
@@ -56,16 +57,16 @@ def describe(status: Status, task: Any, result: Mapping[str, Any]) -> ItemResult
     return described
 
 
-def name_of_object(task: Any) -> str:
-    """It is empty if the task's arguments name nothing."""
+def name_of_object(task: views.Task) -> str:
+    """Returns the name of what the task manages, which is empty if no argument names it."""
     return next((text.as_text(task.args[key]) for key in _NAMES if task.args.get(key)), "")
 
 
-def _is_empty_loop(result: Mapping[str, Any]) -> bool:
+def _is_empty_loop(result: Mapping[str, object]) -> bool:
     return "No items in the list" in (result.get("skipped_reason"), result.get("skip_reason"))
 
 
-def _message(status: Status, result: Mapping[str, Any]) -> str:
+def _message(status: Status, result: Mapping[str, object]) -> str:
     parts = [result.get(key) for key in ("msg", "reason", "stderr", "module_stderr")]
     if status == "failed" and "rc" in result and "stdout" in result:
         parts = [
@@ -79,14 +80,14 @@ def _message(status: Status, result: Mapping[str, Any]) -> str:
     return text.shortened(message, text.LONGEST_MESSAGE)
 
 
-def _about_exit(result: Mapping[str, Any]) -> str:
+def _about_exit(result: Mapping[str, object]) -> str:
     message = str(result.get("msg") or "")
     status = f"The command exited with status {result['rc']}."
     return status if not message or "non-zero return code" in message else f"{message}\n{status}"
 
 
 def _last_lines(output: object) -> str:
-    """A private key is masked only if its first line is there."""
+    """Returns the last lines. A private key in them keeps its first line, which masking needs."""
     lines = str(output or "").strip().splitlines()
     start = max(len(lines) - _LAST_LINES, 0)
     earlier = [line for line in lines[:start] if "PRIVATE KEY-----" in line]

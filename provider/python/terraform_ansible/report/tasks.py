@@ -9,15 +9,13 @@ from ansible.playbook.handler import Handler
 
 from terraform_ansible.protocol.events import Task
 from terraform_ansible.report import structure
-from terraform_ansible.seam import internals
+from terraform_ansible.seam import internals, views
 
 _COMMAND_MODULES = ("command", "shell", "raw", "script", "win_command", "win_shell")
 
 
-def describe(task: Any, is_probe: bool) -> Task:
-    position = structure.position_of(task)
+def describe(task: views.Task, is_probe: bool) -> Task:
     file, _, line = structure.place_of(task).rpartition(":")
-    is_handler = isinstance(task, Handler)
     role = task._role
     return {
         "id": task._uuid,
@@ -26,8 +24,8 @@ def describe(task: Any, is_probe: bool) -> Task:
         "role": role.get_name() if role else None,
         "file": file,
         "line": int(line) if line.isdigit() else 0,
-        "handler": is_handler,
-        "answers_to": _names_that_notify(task) if is_handler else [],
+        "handler": isinstance(task, Handler),
+        "answers_to": _names_that_notify(task) if isinstance(task, Handler) else [],
         "arguments": sorted(map(str, task.args)),
         "registers": as_list(task.register),
         "when": " and ".join(map(str, task.when or [])),
@@ -36,31 +34,29 @@ def describe(task: Any, is_probe: bool) -> Task:
         "probe": is_probe,
         "notifies": as_list(task.notify),
         "command": _written_command(task),
-        "includes": position.includes,
-        "rescued_by": position.rescued_by,
-        "rescues": position.rescues,
+        **structure.position_of(task),
     }
 
 
-def written_name(task: Any) -> str:
+def written_name(task: views.Task) -> str:
     written = task.get_ds()
     name = written.get("name") if isinstance(written, Mapping) else task.name
     return str(name or "")
 
 
-def never_changes(task: Any) -> bool:
-    """Whether it has a literal `changed_when: false`. Several conditions must all hold."""
+def never_changes(task: views.Task) -> bool:
+    """Looks for a literal `changed_when: false`. One is enough, since all conditions must hold."""
     conditions = task.changed_when if isinstance(task.changed_when, list) else [task.changed_when]
     return any(str(condition).strip() in ("False", "false") for condition in conditions)
 
 
-def short_action(task: Any) -> str:
-    """The action without its collection."""
+def short_action(task: views.Task) -> str:
+    """Returns the action's name without its collection."""
     return str(task.action).rpartition(".")[2]
 
 
 def as_list(keyword: Any) -> list[str]:
-    """The value of a keyword that takes one name or several."""
+    """Returns the value of a keyword that takes one name or several, as a list."""
     if not keyword:
         return []
     if isinstance(keyword, str):
@@ -68,8 +64,8 @@ def as_list(keyword: Any) -> list[str]:
     return list(map(str, keyword))
 
 
-def _written_command(task: Any) -> str:
-    """Only a command's text tells a user whether it reads. A module's name says what it does."""
+def _written_command(task: views.Task) -> str:
+    """Returns a command's text, from which a user can tell whether it only reads."""
     if task.no_log or task.delegate_to:
         return ""
     arguments = {name: value for name, value in task.args.items() if isinstance(value, str | list)}
@@ -84,7 +80,7 @@ def _written_command(task: Any) -> str:
     return " ".join(word if isinstance(word, str) else "..." for word in words if word)
 
 
-def _names_that_notify(handler: Any) -> list[str]:
+def _names_that_notify(handler: views.Handler) -> list[str]:
     names = [handler.name, handler.get_name(), handler.get_name(include_role_fqcn=False)]
     names.extend(handler.listen or [])
     return sorted({str(name) for name in names if name})

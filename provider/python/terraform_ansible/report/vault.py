@@ -8,7 +8,6 @@ import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import yaml
 from ansible import context
@@ -16,7 +15,7 @@ from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
 from terraform_ansible.protocol.channel import emit, settings
-from terraform_ansible.seam import methods, moments, wrapping
+from terraform_ansible.seam import methods, moments, views, wrapping
 
 # Ansible shows no diff of a binary file, and a large one is an archive and not a password.
 _LARGEST_BINARY = 1024 * 1024
@@ -33,12 +32,12 @@ def install() -> None:
 
 
 def values_in(text: str) -> list[str]:
-    """The values in an INI inventory, and the scalars in a file of variables."""
+    """Returns the values in an INI inventory, and the scalars in a file of variables."""
     ini_values = [value.strip("\"'") for value in _INI_VALUE.findall(text)]
     return [*ini_values, *_yaml_scalars(text)]
 
 
-def _decrypt_and_report(decrypt: wrapping.Call[Any]) -> Any:
+def _decrypt_and_report(decrypt: wrapping.Call[tuple[bytes, ...]]) -> object:
     result = decrypt()
     plaintext = bytes(result[0])
     if len(plaintext) > _LARGEST_BINARY and b"\0" in plaintext:
@@ -55,8 +54,8 @@ def _decrypt_and_report(decrypt: wrapping.Call[Any]) -> Any:
     return result
 
 
-def _decrypt_early_files_again(playbook: Any) -> None:
-    """Ansible opened the inventories and the files of extra variables before `install` ran."""
+def _decrypt_early_files_again(playbook: views.Playbook) -> None:
+    """Reports the inventories and extra variables, which Ansible opened before `install` ran."""
     vault = playbook.get_plays()[0].get_loader()._vault
     variable_files = [each[1:] for each in context.CLIARGS["extra_vars"] if each.startswith("@")]
     for source in map(Path, (*context.CLIARGS["inventory"], *variable_files)):
@@ -71,12 +70,12 @@ def _decrypt_early_files_again(playbook: Any) -> None:
 
 def _yaml_scalars(text: str) -> Iterator[str]:
     try:
-        root = yaml.compose(text, Loader=_YAML_LOADER)
+        document = yaml.compose(text, Loader=_YAML_LOADER)
     except (yaml.YAMLError, UnicodeError):
         return
-    if not isinstance(root, yaml.MappingNode):
+    if not isinstance(document, yaml.MappingNode):
         return
-    pending: list[Any] = [root]
+    pending = [document]
     # Through an alias, a node can occur many times, and even inside itself.
     seen = set()
     while pending:

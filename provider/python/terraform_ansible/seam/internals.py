@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -119,6 +120,11 @@ def wrap_ssh_attempt(connection: views.Connection, wrapper: Callable[..., Any]) 
     """Wraps each single start of `ssh`. A plugin that only passes for Ansible's has none."""
     if hasattr(connection, "_bare_run"):
         wrapping.wrap(connection, "_bare_run", wrapper)
+
+
+def working_folder_of(connection: views.Connection) -> str:
+    """Returns the folder in which a connection starts its programs on the controller."""
+    return os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())
 
 
 def has_windows_shell(connection: views.Connection) -> bool:

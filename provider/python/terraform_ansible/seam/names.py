@@ -37,6 +37,7 @@ IMPORTED_BY_FORKS = (
 
 # Features import these names straight from Ansible or Jinja.
 Name("ansible.constants", "CACHE_PLUGIN")
+Name("ansible.constants", "CACHE_PLUGIN_CONNECTION")
 Name("ansible.constants", "DEFAULT_LOCAL_TMP")
 Name("ansible.constants", "LOCALHOST")
 Name("ansible.context", "CLIARGS")
@@ -47,7 +48,9 @@ Name("ansible.playbook.block", "Block")
 Name("ansible.playbook.handler", "Handler")
 Name("ansible.playbook.play", "Play")
 Name("ansible.playbook.role.include", "RoleInclude")
+Name("ansible.playbook.role.include", "RoleInclude.get_role_path")
 Name("ansible.playbook.task_include", "TaskInclude")
+Name("ansible.plugins.action.normal", "ActionModule")
 Name("ansible.template", "Templar")
 Name("ansible.utils.collection_loader", "AnsibleCollectionConfig")
 Name("ansible.utils.vars", "combine_vars")

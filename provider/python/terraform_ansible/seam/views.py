@@ -24,6 +24,8 @@ class PlaybookEntry(Protocol):
     name: str
     vars: Variables
     run_once: bool
+    any_errors_fatal: bool
+    throttle: int
     check_mode: bool
     diff: bool
     # Until the task is evaluated, these two can hold a template.
@@ -56,7 +58,7 @@ class Task(PlaybookEntry, Protocol):
     until: list[Any]
     when: list[Any]
 
-    def copy(self) -> Task: ...
+    def copy(self, *, exclude_tasks: bool = False) -> Task: ...
     def evaluate_tags(self, only_tags: Any, skip_tags: Any, all_vars: Variables) -> bool: ...
     def get_name(self, include_role_fqcn: bool = True) -> str: ...
 
@@ -90,7 +92,9 @@ class Play(PlaybookEntry, Protocol):
     _included_path: str | None
     handlers: list[Block]
     hosts: str | list[str]
+    max_fail_percentage: float | None
     only_tags: set[str]
+    serial: list[int | str]
     skip_tags: set[str]
     post_tasks: list[Block]
     strategy: str
@@ -123,6 +127,8 @@ class Group(Protocol):
     hosts: list[Host]
     child_groups: list[Group]
 
+    def get_hosts(self) -> list[Host]: ...
+
 
 @view_of("ansible.inventory.manager", "InventoryManager")
 class Inventory(Protocol):
@@ -138,6 +144,7 @@ class Inventory(Protocol):
 class VariableManager(Protocol):
     _fact_cache: Any
     _inventory: Inventory
+    extra_vars: Variables
 
     def get_vars(self, *, play: Play) -> Variables: ...
 
@@ -150,14 +157,24 @@ class VariablesOfHost(Protocol):
     _vars: Variables
 
 
+@view_of("ansible.parsing.vault", "VaultLib")
+class Vault(Protocol):
+    def decrypt(self, vaulttext: str | bytes, /) -> bytes: ...
+
+
 @view_of("ansible.parsing.dataloader", "DataLoader")
 class DataLoader(Protocol):
-    _vault: Any
+    _vault: Vault
+
+    def load_from_file(self, file_name: str, /) -> object: ...
+    def path_dwim_relative_stack(self, paths: list[str], dirname: str, source: str, /) -> str: ...
 
 
 @view_of("ansible.template", "Templar")
 class Templar(Protocol):
     available_variables: Variables
+
+    def template(self, variable: object, /) -> object: ...
 
 
 @view_of("ansible.plugins.connection", "ConnectionBase")
@@ -165,11 +182,17 @@ class Connection(Protocol):
     _shell: Any
     allow_executable: bool
     become: Any
+    force_persistence: bool
+    has_pipelining: bool
+    option_definitions: Variables
     transport: str
     terraform_login: Any
     terraform_user_options: Any
 
-    def exec_command(self, cmd: str, *, sudoable: bool = True) -> tuple[int, bytes, bytes]: ...
+    def close(self) -> None: ...
+    def exec_command(
+        self, cmd: str, *, in_data: bytes | None = None, sudoable: bool = True
+    ) -> tuple[int, bytes, bytes]: ...
     def get_option(self, option: str) -> Any: ...
     def has_option(self, option: str) -> bool: ...
     def set_option(self, option: str, value: Any) -> None: ...
@@ -206,6 +229,14 @@ class QueueManager(Protocol):
     RUN_FAILED_BREAK_PLAY: int
     _failed_hosts: dict[str, bool]
     _unreachable_hosts: dict[str, bool]
+
+
+@view_of("ansible.executor.stats", "AggregateStats")
+class Stats(Protocol):
+    custom: Variables
+    processed: dict[str, int]
+
+    def summarize(self, host: str, /) -> dict[str, int]: ...
 
 
 @view_of("ansible.executor.play_iterator", "PlayIterator")

@@ -154,18 +154,15 @@ def _target_of(link: str, salt: str) -> str:
     except OSError as error:
         return "" if error.errno in _ABSENT else f" -> {_NOT_LISTED} at {_as_text(target)}"
     is_file = stat.S_ISREG(status.st_mode)
-    if not (is_file or stat.S_ISDIR(status.st_mode)) or _is_made_up(link, target):
+    # `/dev/stdout` resolves to a file elsewhere, so the link's own text counts too.
+    is_made_up = _MADE_UP.match(target) or _MADE_UP.match(os.readlink(link))
+    if not (is_file or stat.S_ISDIR(status.st_mode)) or is_made_up:
         return ""
     digest = _UNREAD
     if is_file:
         with contextlib.suppress(OSError):
             digest = _digest(target, status, salt)
     return f" -> {_state(status, digest)} at {_as_text(target)}"
-
-
-def _is_made_up(link: str, target: str) -> bool:
-    """Also checks the link's own text, since `/dev/stdout` resolves to a file elsewhere."""
-    return any(_MADE_UP.match(path) for path in (target, os.readlink(link)))
 
 
 def _digest(path: str, status: os.stat_result, salt: str) -> str:
