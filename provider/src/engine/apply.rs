@@ -10,7 +10,8 @@ use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
 use super::{Engine, Narrator};
 use crate::model::config::{Config, Reaction, StalePlan};
-use crate::model::drift::{baseline, probes, watch};
+use crate::model::drift::{baseline, watch};
+use crate::model::graph::probes;
 use crate::model::hosts::scope::Scope;
 use crate::model::lifecycle::apply::{
     AfterCheck, Applying, BeforeCheck, BeforePlaybook, after_apply,

@@ -1,7 +1,5 @@
 //! What one check tells when no apply has gone before it, and nothing is stored after it.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Map, Value as Json};
 
 use super::config::{Credentials, HostKeyChecking, Policy};
@@ -12,8 +10,8 @@ use super::run::progress;
 use super::state::private::PrivateState;
 use super::support::mask::Mask;
 use super::support::problem::Problem;
-use crate::model::drift::probes;
-use crate::model::graph::coverage;
+use crate::model::graph::TaskGraph;
+use crate::model::graph::probes;
 use crate::model::inputs::edits::Edits;
 use crate::model::lifecycle::refresh::RefreshResult;
 use crate::model::lifecycle::selection::Selection;
@@ -70,16 +68,16 @@ impl QueryResult {
 
 /// A skipped command registers an empty output, which must not pass for the host's answer.
 fn verify_outputs(check: &FinishedRun) -> Result<(), Problem> {
-    let coverage: BTreeMap<_, _> = coverage::account(&check.trace, None);
+    let coverage = TaskGraph::new(&check.trace, None).coverage();
     for (name, host) in &check.trace.hosts {
         for outcome in host.outcomes.iter().filter(|it| it.task.module() == "set_stats") {
             let task = format!("On {name}, task \"{}\" at {}", outcome.label, outcome.task.place());
-            if let Some(root) = coverage[name].root_of(outcome) {
+            if let Some(cause) = coverage[name].cause_of(outcome) {
                 let detail = format!(
                     "{task} depends on task \"{}\", which does not run in a check as it would in an \
                      apply. If that task only reads, give it `check_mode: false`, or `changed_when: \
                      false` and an entry in `probes`.",
-                    root.task
+                    cause.task
                 );
                 return Err(Problem::new("An output comes from a skipped task", detail));
             }

@@ -10,11 +10,12 @@ use crate::model::drift::first_sight::FirstSight;
 use crate::model::drift::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
-use crate::model::drift::signals::{Signal, SignalKind, has_made_up_result, signals};
+use crate::model::drift::signals::{Signal, SignalKind, signals};
 use crate::model::drift::tracked::Changes;
 use crate::model::drift::watch::{self, Listings};
-use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, Root, RootKind};
-use crate::model::graph::coverage::{self, HostCoverage};
+use crate::model::graph::TaskGraph;
+use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause, DoubtKind};
+use crate::model::graph::coverage::HostCoverage;
 use crate::model::graph::needs::{Needs, Unavailable};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::causes::StopCause;
@@ -44,11 +45,12 @@ pub fn judge(
     policy: &Policy,
 ) -> Verdict {
     let trace = &check.trace;
-    let coverage = coverage::account(trace, None);
+    let graph = TaskGraph::new(trace, None);
+    let coverage = graph.coverage();
     let salt = private.salt();
     let listed: HashSet<_> = private.applied.blind_spots.iter().map(|spot| &spot.task).collect();
 
-    let needs = private.applied.needs.clone().with_check(trace, &coverage, scope.is_everything());
+    let needs = private.applied.needs.clone().with_check(&graph, &coverage, scope.is_everything());
     let unmet = needs.unmet(&unavailable(trace, scope));
 
     let held = private.held(policy);
@@ -245,12 +247,14 @@ impl HostJudge<'_> {
             return false;
         }
         let outcome = signal.outcome;
-        if outcome.was_held_back && has_made_up_result(outcome) && signal.kind != SignalKind::Fatal
+        if outcome.was_held_back && outcome.has_made_up_result() && signal.kind != SignalKind::Fatal
         {
             return self.excuse_held_back(signal);
         }
-        match self.coverage.root_of(outcome) {
-            Some(root) if root.kind == RootKind::HeldBack => self.excuse_dependent(signal, root),
+        match self.coverage.cause_of(outcome) {
+            Some(cause) if cause.kind == DoubtKind::HeldBack => {
+                self.excuse_dependent(signal, cause)
+            }
             _ => self.excuse_past_baseline(signal),
         }
     }
@@ -265,12 +269,12 @@ impl HostJudge<'_> {
         signal.kind != SignalKind::Changed
     }
 
-    /// The task depends on `root`, which was held back.
-    fn excuse_dependent(&mut self, signal: &Signal, root: &Root) -> bool {
+    /// The task depends on `cause`, which was held back.
+    fn excuse_dependent(&mut self, signal: &Signal, cause: &DoubtCause) -> bool {
         if signal.kind == SignalKind::Fatal {
             let why = format!(
                 "the check stopped at \"{}\", for want of \"{}\", which only an apply may run here",
-                signal.outcome.label, root.task
+                signal.outcome.label, cause.task
             );
             let unknown = Unknown { cause: UnknownCause::NotReached, ..Unknown::new(why) };
             self.unknown.get_or_insert(unknown);
@@ -336,7 +340,7 @@ impl HostJudge<'_> {
             }
             self.findings.extend(watch::findings(&accepted, &now, mask, &self.policy.ignore_drift));
             self.changes = watch::changes(&accepted, &now);
-        } else if self.policy.roots().iter().any(|root| accepted.contains_key(*root)) {
+        } else if self.policy.roots().iter().any(|cause| accepted.contains_key(*cause)) {
             let mut listed = host.watched.iter().chain(host.tracked.as_deref());
             let why = listed.find_map(|listed| listed.as_ref().err());
             let why = why.map(|result| format!(": {}", mask.message(&result.message)));

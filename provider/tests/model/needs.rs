@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use provider::model::config::Config;
 use provider::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use provider::model::drift::observation::HostObservation;
-use provider::model::graph::coverage;
+use provider::model::graph::TaskGraph;
 use provider::model::graph::needs::{Needs, Unavailable};
 use provider::model::hosts::membership;
 use provider::model::lifecycle::decision::decide;
@@ -84,7 +84,8 @@ fn run(steps: &[Step], is_check: bool) -> Trace {
 
 fn checked(needs: Needs, steps: &[Step]) -> Needs {
     let check = run(steps, true);
-    needs.with_check(&check, &coverage::account(&check, None), true)
+    let graph = TaskGraph::new(&check, None);
+    needs.with_check(&graph, &graph.coverage(), true)
 }
 
 fn learned(steps: &[Step]) -> Needs {

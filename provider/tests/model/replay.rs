@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 use provider::model::config::Config;
+use provider::model::graph::TaskGraph;
 use provider::model::hosts::scope::Scope;
+use provider::model::replay::groups::ReplayGroups;
 use provider::model::replay::hazards::RecordedCheck;
 use provider::model::replay::host_inputs::HostInputs;
 use provider::model::replay::recording::{Completeness, Recording};
-use provider::model::replay::ties::Ties;
 use provider::model::run::trace::Trace;
 use provider::model::state::private::PrivateState;
 use provider::model::verdict::Verdict;
@@ -39,7 +40,7 @@ fn replayable(release: &str, action: &str, age: i64, max_age: Option<&str>) -> R
         scope: &Scope::default(),
         completeness: Completeness::AllHosts,
         locations: &Default::default(),
-        ties: Ties::of(&trace),
+        groups: ReplayGroups::of(&TaskGraph::new(&trace, None)),
         inventory_hazard: None,
         bound: Default::default(),
     };

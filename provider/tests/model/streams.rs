@@ -86,7 +86,7 @@ fn what_the_check_after_an_apply_reports_is_unchecked_and_not_drift() {
             (BlindSpotReason::NeverSettles, "Always changed"),
             (BlindSpotReason::Skipped, "Probe"),
             (BlindSpotReason::Skipped, "Quiet"),
-            (BlindSpotReason::DependsOnRoot, "Hidden fix"),
+            (BlindSpotReason::InDoubt, "Hidden fix"),
         ];
         assert_eq!(
             (status(&private), &unchecked[..]),
@@ -229,7 +229,7 @@ fn doubt_reaches_each_task_that_depends_on_a_root_and_no_other() {
             .applied
             .blind_spots
             .iter()
-            .map(|it| (&*it.task, it.root.as_ref().map(|root| &*root.task)))
+            .map(|it| (&*it.task, it.cause.as_ref().map(|cause| &*cause.task)))
             .collect();
         listed.sort();
         assert_eq!(listed, expected, "{release}");

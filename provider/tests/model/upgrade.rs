@@ -30,7 +30,7 @@ fn version_1_keeps_each_result_and_each_renamed_value() {
     let unknown = private.observed.check.hosts["b"].why_unknown().unwrap();
     assert_eq!((&*unknown.why, unknown.since_apply), ("no answer", true));
     assert!(private.baseline("a").unwrap().check_is_cut_short);
-    assert_eq!(private.applied.blind_spots.first().unwrap().reason, BlindSpotReason::DependsOnRoot);
+    assert_eq!(private.applied.blind_spots.first().unwrap().reason, BlindSpotReason::InDoubt);
     assert_eq!(
         private.applied.inputs.dependencies.first().unwrap().absolute_path,
         Some("/x".into())

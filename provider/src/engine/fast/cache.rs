@@ -18,7 +18,7 @@ use crate::engine::files;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::recording::Recording;
 
-const HEADER: &[u8] = b"terraform-provider-ansible recording 5\n";
+const HEADER: &[u8] = b"terraform-provider-ansible recording 6\n";
 
 /// A file's name has this many bytes, in hexadecimal.
 const NAME_BYTES: usize = 16;

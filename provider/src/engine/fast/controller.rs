@@ -7,6 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use serde_json::json;
+
 use crate::ansible::executor::Replayer;
 use crate::ansible::paths::absolute;
 use crate::ansible::{invocation, plugins, requirements};
@@ -21,7 +23,7 @@ use crate::model::replay::validity::{self, Controller, RecordedInputs};
 use crate::model::run::call_log::CallLog;
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::locations::Place;
-use crate::model::support::digest::digest;
+use crate::model::support::digest::{canonical, digest};
 use crate::model::support::problem::Problem;
 
 /// A file that is copied to a host can be of any size, so it is searched in pieces of this length.
@@ -129,7 +131,8 @@ fn origin(job: &Job, program: Option<PathBuf>) -> Origin {
         (Place::Home, home.as_deref()),
     ];
     let as_text = |(place, path): (Place, Option<&Path>)| Some((place, path?.to_str()?.to_owned()));
-    let user = format!("{} {:?}", rustix::process::getuid().as_raw(), std::env::var_os("USER"));
+    let name = std::env::var_os("USER").map(|name| hex::encode(name.as_encoded_bytes()));
+    let user = canonical(json!([rustix::process::getuid().as_raw(), name]));
     let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let names = [(Place::Machine, machine), (Place::User, user)];
     Origin(paths.into_iter().filter_map(as_text).chain(names).collect())

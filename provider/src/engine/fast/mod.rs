@@ -18,16 +18,17 @@ use super::files;
 use super::job::Job;
 use crate::ansible::executor::{Batch, Connections, Project, ReplayPlan, Replayer};
 use crate::ansible::invocation::access::AccessPlan;
+use crate::model::graph::TaskGraph;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
 use crate::model::replay::advice::Advice;
 use crate::model::replay::fallback::Fallback;
+use crate::model::replay::groups::ReplayGroups;
 use crate::model::replay::hazards::RecordedCheck;
 use crate::model::replay::host_inputs::HostInputs;
 use crate::model::replay::origin::{Move, Origin};
 use crate::model::replay::recording::{Completeness, Recording};
 use crate::model::replay::routing::{ReplayResult, Replayed, Routing, note_for_all_hosts};
-use crate::model::replay::ties::Ties;
 use crate::model::replay::validity::{self, Controller, Key};
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::forks;
@@ -136,9 +137,9 @@ impl<'a> FastCheck<'a> {
         let inputs = self.host_inputs(private);
         let mut needs_other_hosts = false;
         self.update(driver, recorded, |recording, check| {
-            if let Some(tie) = check.tie_to_hosts_left_out() {
+            if let Some(why) = check.dependence_on_hosts_left_out() {
                 needs_other_hosts = true;
-                job.log(&note_for_all_hosts(&Fallback::Tied(tie)));
+                job.log(&note_for_all_hosts(&Fallback::DependsOnHost(why)));
                 return recording;
             }
             recording.with_check(check, &inputs, Timestamp::now())
@@ -198,7 +199,7 @@ impl<'a> FastCheck<'a> {
             scope,
             completeness,
             locations: &run.locations,
-            ties: Ties::of(&run.trace),
+            groups: ReplayGroups::of(&TaskGraph::new(&run.trace, None)),
             inventory_hazard,
             bound,
         };

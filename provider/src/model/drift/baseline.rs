@@ -9,8 +9,9 @@ use super::signals::{Signal, SignalKind, signals};
 use super::watch;
 use super::watched_paths::{Entry, Gap};
 use crate::model::config::{Policy, Reaction};
+use crate::model::graph::TaskGraph;
 use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason};
-use crate::model::graph::coverage::{self, HostCoverage};
+use crate::model::graph::coverage::HostCoverage;
 use crate::model::hosts::scope::Scope;
 use crate::model::lifecycle::outcome::ApplyOutcome;
 use crate::model::run::endings::HostEnding;
@@ -69,7 +70,7 @@ pub fn learn(
 ) -> LearnedBaselines {
     let mut learned = LearnedBaselines::default();
     let trace = &check.trace;
-    let coverage = coverage::account(trace, Some(apply));
+    let coverage = TaskGraph::new(trace, Some(apply)).coverage();
     let nothing = HostTrace::default();
     // An example is a host that `add_host` adds only outside check mode.
     let only_applied = apply.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
@@ -114,7 +115,7 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
     let mut learned = LearnedBaselines::default();
     let trace = &check.trace;
     let salt = private.salt();
-    let coverage = coverage::account(trace, None);
+    let coverage = TaskGraph::new(trace, None).coverage();
     let failing = private
         .applied
         .blind_spots
@@ -135,7 +136,7 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
         let mut listed = unread_watched_paths(checked, policy, check);
         for signal in signals(trace, checked, ending) {
             let outcome = signal.outcome;
-            let is_in_doubt = coverage[name].root_of(outcome).is_some();
+            let is_in_doubt = coverage[name].cause_of(outcome).is_some();
             let could_be_a_probe = signal.kind == SignalKind::Skipped && outcome.task.never_changes;
             let is_never_drift = matches!(signal.kind, SignalKind::BlindSpot(_));
             let always_runs = matches!(signal.kind, SignalKind::Skipped | SignalKind::WouldRun)
@@ -262,7 +263,7 @@ impl LearnedBaselines {
         let probes: HashSet<_> = probes.map(|outcome| &outcome.label).collect();
         let still_holds = |spot: &&BlindSpot| {
             let has_lost_its_root =
-                spot.root.as_ref().is_some_and(|root| probes.contains(&root.task));
+                spot.cause.as_ref().is_some_and(|cause| probes.contains(&cause.task));
             !listed.contains(&spot.task) && !reached.contains(&spot.task) && !has_lost_its_root
         };
         self.blind_spots.extend(earlier.iter().filter(still_holds).cloned());

@@ -7,7 +7,6 @@ pub mod findings;
 pub mod first_sight;
 pub mod observation;
 mod ports;
-pub mod probes;
 pub mod signals;
 pub mod tracked;
 pub mod watch;

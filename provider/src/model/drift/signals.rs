@@ -120,7 +120,7 @@ impl Signal<'_> {
         if matches!(reason, BlindSpotReason::Skipped | BlindSpotReason::RunsForReal) {
             blind_spot.offer = coverage.offers.for_task(&self.outcome.task);
         }
-        blind_spot.with_root(coverage.root_of(self.outcome))
+        blind_spot.with_cause(coverage.cause_of(self.outcome))
     }
 
     /// Whether the signal is a change that a rule of `ignore_drift` covers, in whole or in part.
@@ -151,23 +151,6 @@ impl SignalKind {
             SignalKind::Handler | SignalKind::BlindSpot(_) => "",
         }
     }
-}
-
-/// Whether check mode made up what the task registers.
-pub fn has_made_up_result(outcome: &TaskOutcome) -> bool {
-    let is_skipped = |item: &ItemResult| {
-        item.status == TaskStatus::Skipped
-            && !skipped_by_condition(outcome, item)
-            && !outcome.task.was_already_done(item)
-    };
-    outcome.items.iter().any(is_skipped)
-        || (outcome.task.runs_a_command() && only_pretended(outcome))
-}
-
-pub fn skipped_by_condition(outcome: &TaskOutcome, item: &ItemResult) -> bool {
-    item.by_condition
-        || outcome.task.module() == "meta"
-        || (item.censored && !outcome.condition_held)
 }
 
 /// State holds digests of these texts.
@@ -208,7 +191,7 @@ fn kind_of(outcome: &TaskOutcome, item: &ItemResult) -> Option<SignalKind> {
     match item.status {
         TaskStatus::Unreachable => Some(SignalKind::Unreachable),
         TaskStatus::Failed => Some(SignalKind::Failed),
-        TaskStatus::Skipped if skipped_by_condition(outcome, item) => None,
+        TaskStatus::Skipped if outcome.skipped_by_condition(item) => None,
         _ if task.handler => Some(SignalKind::Handler),
         TaskStatus::Skipped if !task.was_already_done(item) => Some(SignalKind::Skipped),
         TaskStatus::Changed if !task.is_housekeeping() => Some(SignalKind::Changed),
@@ -219,7 +202,7 @@ fn kind_of(outcome: &TaskOutcome, item: &ItemResult) -> Option<SignalKind> {
 /// The signal of a task whose module would change something, and which reports that it would not.
 fn hidden_change(outcome: &TaskOutcome) -> Option<SignalKind> {
     let task = &outcome.task;
-    let is_hidden = outcome.status == TaskStatus::Ok && only_pretended(outcome);
+    let is_hidden = outcome.status == TaskStatus::Ok && outcome.only_pretended();
     if !is_hidden || task.handler || task.is_local() || task.is_housekeeping() {
         None
     } else if task.runs_a_command() {
@@ -227,12 +210,6 @@ fn hidden_change(outcome: &TaskOutcome) -> Option<SignalKind> {
     } else {
         Some(SignalKind::BlindSpot(BlindSpotReason::HidesChange))
     }
-}
-
-/// Whether the module reported a change that check mode kept it from making.
-fn only_pretended(outcome: &TaskOutcome) -> bool {
-    let ran_for_real = outcome.task.probe || outcome.items.iter().any(|item| item.for_real);
-    outcome.evaluation.module_changed && !ran_for_real
 }
 
 fn has_lookup_with_effects(trace: &Trace, task: &Task) -> bool {

@@ -1,17 +1,17 @@
-//! What a check cannot vouch for, and how to mend that.
+//! The tasks that a check cannot vouch for, with the reason and the remedy for each.
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::drift::probes::{Hint, Offer};
+use super::probes::{Hint, Offer};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct BlindSpot {
     pub reason: BlindSpotReason,
     /// The task's label.
     pub task: String,
-    /// The task that the trouble starts at, if that is another.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub root: Option<Root>,
+    /// The task at which the doubt starts, if that is another task.
+    #[serde(rename = "root", default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<DoubtCause>,
     /// The probe that would make the task itself run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offer: Option<Offer>,
@@ -29,8 +29,9 @@ pub enum BlindSpotReason {
     Skipped,
     HeldBack,
     AvoidsCheckMode,
-    /// What it does, or whether it runs, depends on its root.
-    DependsOnRoot,
+    /// The task's work, or whether it runs at all, depends on a cause of doubt.
+    #[serde(rename = "depends_on_root")]
+    InDoubt,
     HidesChange,
     Unreachable,
     WatchFailed,
@@ -42,113 +43,97 @@ pub enum BlindSpotReason {
 
 /// A task that goes differently in a check than in an apply, and so casts doubt on others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Root {
+pub struct DoubtCause {
     pub task: String,
-    pub kind: RootKind,
+    pub kind: DoubtKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum RootKind {
-    /// Check mode made up its result. `offer` is the probe that would make it run.
+pub enum DoubtKind {
+    /// Check mode made up the task's result. `offer` is the probe that would make it run.
     Skipped {
         offer: Option<Offer>,
     },
-    /// Check mode made up its result, against its `check_mode: false`.
+    /// Check mode made up the task's result, against its `check_mode: false`.
     HeldBack,
     ReadsCheckMode,
     Fails,
-    /// It reports a change, so its handlers run whether or not they have work to do.
+    /// The task reports a change, so its handlers run whether or not they have work to do.
     Notifies,
 }
 
 impl BlindSpot {
     pub fn new(reason: BlindSpotReason, task: &str) -> BlindSpot {
-        BlindSpot { reason, task: task.to_owned(), root: None, offer: None }
+        BlindSpot { reason, task: task.to_owned(), cause: None, offer: None }
     }
 
-    /// For a task that has no fault of its own but to depend on `root`.
-    pub fn depending_on(root: &Root, task: &str) -> BlindSpot {
-        if root.task == task && root.kind == RootKind::ReadsCheckMode {
+    /// Lists a task that has no fault of its own but to depend on `cause`.
+    pub fn depending_on(cause: &DoubtCause, task: &str) -> BlindSpot {
+        if cause.task == task && cause.kind == DoubtKind::ReadsCheckMode {
             return BlindSpot::new(BlindSpotReason::AvoidsCheckMode, task);
         }
-        BlindSpot::new(BlindSpotReason::DependsOnRoot, task).with_root(Some(root))
+        BlindSpot::new(BlindSpotReason::InDoubt, task).with_cause(Some(cause))
     }
 
-    pub fn with_root(self, root: Option<&Root>) -> BlindSpot {
-        let root = root.filter(|root| root.task != self.task).cloned();
-        BlindSpot { root, ..self }
+    pub fn with_cause(self, cause: Option<&DoubtCause>) -> BlindSpot {
+        BlindSpot { cause: cause.filter(|cause| cause.task != self.task).cloned(), ..self }
     }
 
-    /// Says why it is listed, in words that follow the task's name.
+    /// Says why the task is listed, in words that follow its name.
     pub fn reason_text(&self) -> String {
-        let own = self.reason.text();
-        let Some(Root { task, kind }) = &self.root else { return own.to_owned() };
-        match (self.reason, kind) {
-            (BlindSpotReason::DependsOnRoot, RootKind::Skipped { .. }) => {
-                format!("depends on \"{task}\", a task that check mode skips")
-            }
-            (BlindSpotReason::DependsOnRoot, RootKind::HeldBack) => {
-                format!("depends on \"{task}\", which no check runs on a held host")
-            }
-            (BlindSpotReason::DependsOnRoot, RootKind::ReadsCheckMode) => {
-                format!("depends on \"{task}\", which reads `ansible_check_mode`")
-            }
-            (BlindSpotReason::DependsOnRoot, RootKind::Fails) => {
-                format!("depends on \"{task}\", which does not pass in a check")
-            }
-            (BlindSpotReason::DependsOnRoot, RootKind::Notifies) => {
-                format!("depends on \"{task}\", which reports a change and notifies a handler")
-            }
-            (BlindSpotReason::NotReached, _) => format!("{own}, \"{task}\""),
+        let (own, _) = self.reason.wording();
+        let Some(DoubtCause { task, kind }) = &self.cause else { return own.to_owned() };
+        match self.reason {
+            BlindSpotReason::InDoubt => format!("depends on \"{task}\", {}", kind.wording().0),
+            BlindSpotReason::NotReached => format!("{own}, \"{task}\""),
             _ => format!("{own}, and depends on \"{task}\""),
         }
     }
 
     pub fn hint(&self) -> String {
-        match Hint::new(self.offers()) {
-            Some(hint) => hint.in_one_line(),
-            None => self.hint_without_probes().to_owned(),
-        }
+        let with_probes = Hint::new(self.offers()).map(|hint| hint.in_one_line());
+        with_probes.unwrap_or_else(|| self.hint_without_probes().to_owned())
     }
 
     pub fn hint_without_probes(&self) -> &'static str {
-        match (self.reason, self.root.as_ref().map(|root| &root.kind)) {
-            (BlindSpotReason::DependsOnRoot, Some(RootKind::ReadsCheckMode)) => {
-                BlindSpotReason::AvoidsCheckMode.hint()
-            }
-            (BlindSpotReason::DependsOnRoot, Some(RootKind::HeldBack)) => {
-                BlindSpotReason::HeldBack.hint()
-            }
-            (BlindSpotReason::DependsOnRoot, Some(RootKind::Fails)) => {
-                BlindSpotReason::NotReached.hint()
-            }
-            (BlindSpotReason::DependsOnRoot, Some(RootKind::Notifies)) => {
-                "Give that task an exact `changed_when`, or make the handler a task."
-            }
-            (reason, _) => reason.hint(),
+        match (self.reason, &self.cause) {
+            (BlindSpotReason::InDoubt, Some(cause)) => cause.kind.wording().1,
+            (reason, _) => reason.wording().1,
         }
     }
 
-    /// The probes that would help.
+    /// Returns the probes that would let a check judge the task.
     pub fn offers(&self) -> impl Iterator<Item = &Offer> {
-        let of_root = match self.root.as_ref().map(|root| &root.kind) {
-            Some(RootKind::Skipped { offer }) => offer.as_ref(),
+        let of_cause = match self.cause.as_ref().map(|cause| &cause.kind) {
+            Some(DoubtKind::Skipped { offer }) => offer.as_ref(),
             _ => None,
         };
-        self.offer.iter().chain(of_root)
+        self.offer.iter().chain(of_cause)
+    }
+}
+
+impl DoubtKind {
+    /// Returns the words that follow the name of the cause, and a hint.
+    fn wording(&self) -> (&'static str, &'static str) {
+        use BlindSpotReason::{AvoidsCheckMode, HeldBack, InDoubt, NotReached};
+        match self {
+            DoubtKind::Skipped { .. } => ("a task that check mode skips", InDoubt.wording().1),
+            DoubtKind::HeldBack => ("which no check runs on a held host", HeldBack.wording().1),
+            DoubtKind::ReadsCheckMode => {
+                ("which reads `ansible_check_mode`", AvoidsCheckMode.wording().1)
+            }
+            DoubtKind::Fails => ("which does not pass in a check", NotReached.wording().1),
+            DoubtKind::Notifies => (
+                "which reports a change and notifies a handler",
+                "Give that task an exact `changed_when`, or make the handler a task.",
+            ),
+        }
     }
 }
 
 impl BlindSpotReason {
-    fn text(self) -> &'static str {
-        self.wording().0
-    }
-
-    fn hint(self) -> &'static str {
-        self.wording().1
-    }
-
+    /// Returns the words that follow the name of the task, and a hint.
     fn wording(self) -> (&'static str, &'static str) {
         match self {
             BlindSpotReason::RunsForReal => (
@@ -188,7 +173,7 @@ impl BlindSpotReason {
                 "has a condition on `ansible_check_mode`",
                 "Remove the condition if the task works in check mode.",
             ),
-            BlindSpotReason::DependsOnRoot => (
+            BlindSpotReason::InDoubt => (
                 "has a condition on the result of a task that check mode skips",
                 "Give that task `check_mode: false` if it only reads.",
             ),

@@ -10,7 +10,6 @@ use super::edits::Edits;
 use super::layout::Layout;
 use crate::model::drift::findings::FindingKind;
 use crate::model::drift::observation::Observation;
-use crate::model::drift::signals::has_made_up_result;
 use crate::model::run::event::{FileAccess, FileUse};
 use crate::model::run::trace::{TaskOutcome, Trace};
 use crate::model::support::inventory::Inventory;
@@ -198,5 +197,5 @@ fn members<'a>(groups: impl Iterator<Item = &'a str>, inventory: &'a Inventory) 
 fn may_differ_in_an_apply(outcome: &TaskOutcome) -> bool {
     let asks_for_the_mode =
         outcome.evaluation.reads.iter().any(|name| name == "ansible_check_mode");
-    asks_for_the_mode || (has_made_up_result(outcome) && !outcome.task.never_changes)
+    asks_for_the_mode || (outcome.has_made_up_result() && !outcome.task.never_changes)
 }

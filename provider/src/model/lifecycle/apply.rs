@@ -14,7 +14,7 @@ use crate::model::drift::baseline::LearnedBaselines;
 use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::Finding;
 use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Unknown};
-use crate::model::graph::coverage;
+use crate::model::graph::TaskGraph;
 use crate::model::graph::needs::Needs;
 use crate::model::hosts::pins::{self, Pins};
 use crate::model::hosts::scope::Scope;
@@ -214,9 +214,9 @@ impl PrivateState {
     }
 
     fn with_needs_of(mut self, check: &FinishedRun, scope: &Scope) -> PrivateState {
-        let coverage = coverage::account(&check.trace, None);
+        let graph = TaskGraph::new(&check.trace, None);
         self.applied.needs =
-            self.applied.needs.with_check(&check.trace, &coverage, scope.is_everything());
+            self.applied.needs.with_check(&graph, &graph.coverage(), scope.is_everything());
         self
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::decision::{ApplyKind, PlannedRun};
 use crate::model::config::{Config, Reaction};
+use crate::model::graph::TaskGraph;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::{Absence, Target, Targets};
 use crate::model::run::trace::Trace;
@@ -109,7 +110,7 @@ impl Selection {
     /// under `run_once`, only a check of all of them reports what a refresh will. Those that the
     /// refresh could not reach are not waited for again.
     pub fn for_baseline(&self, applied: &Scope, apply: &Trace, private: &PrivateState) -> Scope {
-        if !apply.hosts_depend_on_each_other() && !apply.changes_inventory {
+        if !TaskGraph::new(apply, None).depends_on_its_hosts() {
             return applied.clone();
         }
         self.all_but_down(applied, private)

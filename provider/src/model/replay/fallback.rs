@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::ties::Tie;
 use super::validity::KeyPart;
 use crate::model::config::RELEASES;
 use crate::model::run::locations::Place;
@@ -57,9 +56,9 @@ pub enum Fallback {
     #[error("the last full check did not finish")]
     CheckUnfinished,
     #[error("it depends on a host that is not known to be unchanged, since {0}")]
-    Tied(Tie),
-    #[error("{task} has `check_mode: false`, and the hosts depend on each other, since {tie}")]
-    TiedAndRunsForReal { task: String, tie: Tie },
+    DependsOnHost(String),
+    #[error("{task} has `check_mode: false`, and the hosts depend on each other, since {why}")]
+    RealCallAmongHosts { task: String, why: String },
 
     // The replay did not match.
     #[error("task \"{0}\" got another answer")]
@@ -94,7 +93,7 @@ impl Fallback {
             self,
             Fallback::Hazard(_)
                 | Fallback::TaskHazard { .. }
-                | Fallback::TiedAndRunsForReal { .. }
+                | Fallback::RealCallAmongHosts { .. }
                 | Fallback::AnswerKeepsDiffering(_)
                 | Fallback::VolatileAnswerDiffers { .. }
                 | Fallback::MightChange(_)

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::fallback::Fallback;
+use super::groups::ReplayGroups;
 use super::recording::Completeness;
-use super::ties::{Tie, Ties};
 use crate::model::config::RELEASES;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::TaskStatus;
@@ -22,7 +22,7 @@ pub struct RecordedCheck<'a> {
     pub completeness: Completeness,
     /// Where it ran. A replay has other private folders.
     pub locations: &'a Locations,
-    pub ties: Ties,
+    pub groups: ReplayGroups,
     /// Ansible parses the inventory before the plugins are loaded, so they cannot report this.
     pub inventory_hazard: Option<Fallback>,
     /// The folders whose paths stand in a file that the check read.
@@ -35,10 +35,11 @@ impl RecordedCheck<'_> {
         listed.chain(&self.scope.except).filter(|name| !self.scope.includes(name))
     }
 
-    /// With such a tie, its verdict is not that of a whole check.
-    pub fn tie_to_hosts_left_out(&self) -> Option<Tie> {
-        let tie_of = self.ties.to_any_of(self.hosts_left_out().collect());
-        self.trace.hosts.keys().find_map(|name| tie_of(name))
+    /// Returns why a checked host depends on one that was left out. If one does, the verdict is not
+    /// that of a whole check.
+    pub fn dependence_on_hosts_left_out(&self) -> Option<String> {
+        let dependence = self.groups.dependence_on(self.hosts_left_out().collect());
+        self.trace.hosts.keys().find_map(|name| dependence(name))
     }
 
     /// The label of the task that made a call. It is `None` for the provider's own play.
@@ -95,11 +96,11 @@ impl RecordedCheck<'_> {
         }
         // A real call must not run on values from a host that may turn out to have changed.
         if self.trace.hosts.len() > 1
-            && let Some(tie) = self.ties.value_tie_of(name)
+            && let Some(why) = self.groups.why_values_pass(name)
             && let Some(call) = call_log.calls_of(name).iter().find(|call| call.real)
         {
             let task = self.describe(Some(&call.task));
-            return Some(Fallback::TiedAndRunsForReal { task, tie: tie.clone() });
+            return Some(Fallback::RealCallAmongHosts { task, why: why.clone() });
         }
         let callers: BTreeSet<_> = call_log.calls_of(name).iter().map(|call| &call.task).collect();
         let lacks_a_call = |outcome: &&TaskOutcome| match outcome.status {

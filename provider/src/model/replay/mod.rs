@@ -6,6 +6,7 @@
 
 pub mod advice;
 pub mod fallback;
+pub mod groups;
 pub mod hazards;
 pub mod host_inputs;
 pub mod inventories;
@@ -13,5 +14,4 @@ pub mod origin;
 pub mod recording;
 pub mod routing;
 pub mod script;
-pub mod ties;
 pub mod validity;

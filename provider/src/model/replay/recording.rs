@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::advice::FalseAlarms;
 use super::fallback::Fallback;
+use super::groups::ReplayGroups;
 use super::hazards::RecordedCheck;
 use super::host_inputs::HostInputs;
 use super::origin::{Move, Origin};
 use super::script::{Code, Script};
-use super::ties::Ties;
 use super::validity::{Key, RecordedInputs};
 use crate::model::drift::observation::HostObservation;
 use crate::model::drift::watch;
@@ -35,7 +35,7 @@ pub struct Recording {
     pub settings: Option<String>,
     /// Whether `hosts` has every host that a play targets, apart from declared ones.
     pub has_all_hosts: bool,
-    pub ties: Ties,
+    pub groups: ReplayGroups,
     pub hosts: BTreeMap<HostName, Result<RecordedHost, Fallback>>,
     /// The known hosts that a check had in its scope, and had nothing to do on.
     in_no_play: BTreeSet<HostName>,
@@ -127,7 +127,7 @@ impl Recording {
         let trace = check.trace;
         self.has_all_hosts |= check.completeness == Completeness::AllHosts;
         self.add_common_parts(check);
-        self.ties.extend(&check.ties);
+        self.groups.extend(&check.groups);
         self.blind_spots.extend(check.verdict.blind_spots.iter().cloned());
         for (key, task) in &trace.call_log.used_keys {
             self.users_of_keys.insert(key.clone(), check.describe(task.as_ref()));
@@ -143,14 +143,13 @@ impl Recording {
         // The verdict can also speak of hosts that the check never got to.
         let names = trace.hosts.keys().chain(observations.keys()).unique().collect_vec();
         let unclean = names.iter().copied().filter(|name| !is_clean(name));
-        let tie_to_unclean_host =
-            self.ties.to_any_of(unclean.chain(check.hosts_left_out()).collect());
+        let dependence = self.groups.dependence_on(unclean.chain(check.hosts_left_out()).collect());
         let common_hazard = check.hazard_of_all_hosts();
         let keys = self.code.add(&trace.call_log);
 
         for name in names {
             let host = match trace.hosts.get(name) {
-                Some(host) if is_clean(name) && tie_to_unclean_host(name).is_none() => host,
+                Some(host) if is_clean(name) && dependence(name).is_none() => host,
                 _ => {
                     // An earlier script still holds, for when the change is undone.
                     self.hosts.entry(name.clone()).or_insert(Err(Fallback::NotClean));
@@ -174,7 +173,7 @@ impl Recording {
             };
             self.hosts.insert(name.clone(), recorded);
         }
-        drop(tie_to_unclean_host);
+        drop(dependence);
         let in_scope = inputs.known_hosts().filter(|name| check.scope.includes(name));
         self.in_no_play.extend(in_scope.filter(|name| !self.hosts.contains_key(*name)).cloned());
         self.with_code_in_use(check)

@@ -99,14 +99,12 @@ impl<'a> Routing<'a> {
             }
         }
         left_out.extend(routing.to_ansible.values().flatten());
-        let tie_of = recording.ties.to_any_of(left_out);
-        for (name, _) in routing.to_replay.extract_if(.., |(name, _)| tie_of(name).is_some()) {
-            routing
-                .to_ansible
-                .entry(Fallback::Tied(tie_of(name).expect("tied")))
-                .or_default()
-                .push(name);
-        }
+        let dependence = recording.groups.dependence_on(left_out);
+        routing.to_replay.retain(|(name, _)| {
+            let Some(why) = dependence(name) else { return true };
+            routing.to_ansible.entry(Fallback::DependsOnHost(why)).or_default().push(name);
+            false
+        });
         routing
     }
 
@@ -137,12 +135,12 @@ impl<'a> Routing<'a> {
             }
         }
         let changed = self.to_ansible.values().flatten().copied().chain(replayed.lost.keys());
-        let tie_of = self.recording.ties.to_any_of(changed.collect());
+        let dependence = self.recording.groups.dependence_on(changed.collect());
         for (name, _) in &self.to_replay {
-            if let Some(tie) = tie_of(name)
+            if let Some(why) = dependence(name)
                 && replayed.clean.remove(*name).is_some()
             {
-                self.to_ansible.entry(Fallback::Tied(tie)).or_default().push(name);
+                self.to_ansible.entry(Fallback::DependsOnHost(why)).or_default().push(name);
             }
         }
         for (why, hosts) in &self.to_ansible {

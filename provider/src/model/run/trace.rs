@@ -47,7 +47,7 @@ pub struct Trace {
     /// Whether a task adds hosts or groups, so that a later play's hosts are not known in advance.
     pub changes_inventory: bool,
     /// The playbook's folder. A task is identified by its place relative to this.
-    root: PathBuf,
+    playbook_folder: PathBuf,
     /// The present and the first name of the playbook's file, if they differ.
     renamed: Option<(String, String)>,
     pub(super) tasks: HashMap<TaskId, Arc<Task>>,
@@ -148,7 +148,7 @@ pub struct TakenExit {
 
 impl Trace {
     pub fn new(playbook_folder: PathBuf) -> Trace {
-        Trace { root: playbook_folder, ..Trace::default() }
+        Trace { playbook_folder, ..Trace::default() }
     }
 
     /// The tasks in the file `name` keep the identity that they had in `first_name`.
@@ -284,6 +284,10 @@ impl Trace {
         self.plays.get(task.play).into_iter().flat_map(|play| &play.hosts)
     }
 
+    pub fn is_in_play(&self, host: &HostName, task: &Task) -> bool {
+        self.plays.get(task.play).is_some_and(|play| play.hosts.contains(host))
+    }
+
     pub fn has_results(&self) -> bool {
         self.outcomes().next().is_some()
     }
@@ -293,15 +297,6 @@ impl Trace {
         let mut tallies = self.stats.iter().flat_map(|stats| stats.hosts.values());
         tallies.any(|tally| tally.failures + tally.unreachable > 0)
             || self.hosts.values().any(|host| host.abandonment.is_some())
-    }
-
-    /// Whether what runs on one host can depend on which other hosts are in the run.
-    pub fn hosts_depend_on_each_other(&self) -> bool {
-        let tells_of_others = |name: &String| {
-            name == "hostvars" || name.starts_with("ansible_play_") || name == "play_hosts"
-        };
-        let mut evaluations = self.outcomes().map(|outcome| &outcome.evaluation);
-        evaluations.any(|it| it.shared || it.reads.iter().any(tells_of_others))
     }
 
     fn add_outcome(&mut self, result: TaskResult) {
@@ -358,7 +353,7 @@ impl Trace {
     /// Roles can be installed anywhere, so outside the playbook's folder only the tail is kept.
     pub fn relative(&self, file: &str) -> String {
         let path = Path::new(file);
-        if let Ok(relative) = path.strip_prefix(&self.root) {
+        if let Ok(relative) = path.strip_prefix(&self.playbook_folder) {
             return relative.display().to_string();
         }
         let tail: PathBuf = path.iter().skip(path.iter().count().saturating_sub(3)).collect();
@@ -374,6 +369,10 @@ impl HostTrace {
                 && !outcome.delegated
                 && !outcome.task.is_local()
         })
+    }
+
+    pub fn has_reached(&self, task: &Task) -> bool {
+        self.occurrences.contains_key(&*task.identity())
     }
 
     pub fn owed(&self) -> &[Debt] {
@@ -430,6 +429,34 @@ impl HostTrace {
 }
 
 impl TaskOutcome {
+    /// Returns the names of the variables and facts that the task set, or would have set.
+    pub fn names_set(&self) -> impl Iterator<Item = &String> {
+        self.task.declared_variables().chain(&self.evaluation.facts)
+    }
+
+    /// Returns whether check mode made up the result that the task registers.
+    pub fn has_made_up_result(&self) -> bool {
+        let is_skipped = |item: &ItemResult| {
+            item.status == TaskStatus::Skipped
+                && !self.skipped_by_condition(item)
+                && !self.task.was_already_done(item)
+        };
+        self.items.iter().any(is_skipped) || (self.task.runs_a_command() && self.only_pretended())
+    }
+
+    pub fn skipped_by_condition(&self, item: &ItemResult) -> bool {
+        item.by_condition || self.task.module() == "meta" || (item.censored && !self.condition_held)
+    }
+
+    /// Returns whether the module reported a change that check mode kept it from making.
+    pub fn only_pretended(&self) -> bool {
+        self.evaluation.module_changed && !self.ran_for_real()
+    }
+
+    pub fn ran_for_real(&self) -> bool {
+        self.task.probe || self.items.iter().any(|item| item.for_real)
+    }
+
     /// The label with the templates in the task's name filled in for `item`, if it has any.
     pub fn title_of(&self, item: &ItemResult, mask: &Mask) -> Option<String> {
         if item.title.trim().is_empty() {

@@ -16,11 +16,11 @@ use crate::model::drift::findings::Finding;
 use crate::model::drift::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
-use crate::model::drift::probes::Offer;
 use crate::model::drift::tracked::{Changes, Fleet, FleetListing};
 use crate::model::drift::watch::Listings;
-use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, Root};
+use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause};
 use crate::model::graph::needs::Needs;
+use crate::model::graph::probes::Offer;
 use crate::model::hosts::pins::Pins;
 use crate::model::inputs::InputKind;
 use crate::model::inputs::edits::{AppliedInputs, Dependency, Edits, FileState};
@@ -111,7 +111,7 @@ struct OldDependency {
 struct OldBlindSpot {
     reason: OldReason,
     task: String,
-    root: Option<Root>,
+    root: Option<DoubtCause>,
     offer: Option<Offer>,
 }
 
@@ -252,10 +252,10 @@ impl OldSources {
 impl OldBlindSpot {
     fn upgrade(self) -> BlindSpot {
         let reason = match self.reason {
-            OldReason::DependsOnSkipped => BlindSpotReason::DependsOnRoot,
+            OldReason::DependsOnSkipped => BlindSpotReason::InDoubt,
             OldReason::Same(reason) => reason,
         };
-        BlindSpot { reason, task: self.task, root: self.root, offer: self.offer }
+        BlindSpot { reason, task: self.task, cause: self.root, offer: self.offer }
     }
 }
 

@@ -92,7 +92,7 @@ fn blind_spot_details(blind_spot: &BlindSpot) -> BlindSpotDetails {
         task: blind_spot.task.to_string(),
         reason: blind_spot.reason_text(),
         hint: blind_spot.hint(),
-        root: blind_spot.root.as_ref().map(|root| root.task.to_string()),
+        root: blind_spot.cause.as_ref().map(|cause| cause.task.to_string()),
         probes: blind_spot.offers().map(|offer| offer.entry.to_string()).collect(),
     }
 }

@@ -7,7 +7,7 @@ use crate::formats::preview::differences;
 use crate::model::config::{Config, Hold, IgnoreRule, Reaction};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
-use crate::model::drift::probes::Hint;
+use crate::model::graph::probes::Hint;
 use crate::model::inputs::edits::Edits;
 use crate::model::lifecycle::assessment::{Assessment, assess};
 use crate::model::lifecycle::decision::{self, Plan};

@@ -1,45 +1,54 @@
-//! What it takes to get each variable that one host reads of another.
+//! Learns which kind of run it takes to get each variable that one host reads of another.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use crate::model::drift::signals::has_made_up_result;
-use crate::model::graph::coverage::HostCoverage;
+use crate::model::graph::TaskGraph;
+use crate::model::graph::coverage::{Coverage, HostCoverage};
 use crate::model::run::endings::HostEnding;
 use crate::model::run::sources::{Source, Sources};
-use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
-use crate::model::support::names::HostName;
+use crate::model::run::trace::{TaskOutcome, Trace};
 
 impl Sources {
-    /// What an apply sets takes an apply, until a check shows that it gives the same.
+    /// A variable that an apply sets takes an apply, until a check shows that it gives the same.
     pub(super) fn learn_from_apply(&mut self, apply: &Trace) {
         self.add_names_read(apply);
         for (host, sources) in &mut self.0 {
             let Some(applied) = apply.hosts.get(host) else { continue };
-            let set: HashSet<_> = applied.outcomes.iter().flat_map(names_set_by).collect();
+            let set: HashSet<_> =
+                applied.outcomes.iter().flat_map(TaskOutcome::names_set).collect();
             for (name, source) in sources {
                 *source = if set.contains(name) { Source::Apply } else { Source::Inventory };
             }
         }
     }
 
-    pub(super) fn learn_from_check(
-        &mut self,
-        check: &Trace,
-        coverage: &BTreeMap<&HostName, HostCoverage>,
-    ) {
-        self.add_names_read(check);
-        let shared = check.outcomes().filter(|outcome| outcome.evaluation.shared);
-        let shared: HashSet<_> = shared.flat_map(names_set_by).collect();
-        for (host, checked, ending) in check.endings() {
-            let Some(sources) = self.0.get_mut(host) else { continue };
-            if ending.is_a_loss() {
-                continue;
+    pub(super) fn learn_from_check(&mut self, check: &TaskGraph, coverage: &Coverage) {
+        self.add_names_read(check.trace);
+        // Each variable that a task sets, and whether its host would really give it as a bystander.
+        let mut given = HashMap::new();
+        let mut shared = HashSet::new();
+        for (step, outcome) in check.outcomes() {
+            let is_shared = outcome.evaluation.shared;
+            shared.extend(outcome.names_set().filter(|_| is_shared));
+            let is_made_up = !is_real_as_bystander(outcome, &coverage[step.host])
+                || step
+                    .reads()
+                    .iter()
+                    .any(|name| given.get(&(step.host, name)) == Some(&Source::Apply));
+            // Under `run_once`, another host of the play would run the task.
+            let has_stand_in = is_shared && check.trace.hosts_of_play(step.task).nth(1).is_some();
+            for name in outcome.names_set() {
+                let source = given.entry((step.host, name)).or_insert(Source::Check);
+                if is_made_up && !has_stand_in {
+                    *source = Source::Apply;
+                }
             }
-            let given = names_given(check, checked, &coverage[host]);
+        }
+        for (host, _, ending) in check.trace.endings().filter(|(.., ending)| !ending.is_a_loss()) {
             let has_finished = matches!(ending, HostEnding::Finished);
-            for (name, source) in sources {
-                *source = match (given.get(name), *source) {
-                    (Some(given), _) => *given,
+            for (name, source) in self.0.get_mut(host).into_iter().flatten() {
+                *source = match (given.get(&(host, name)).copied(), *source) {
+                    (Some(given), _) => given,
                     (None, _) if shared.contains(name) => Source::Check,
                     (None, Source::Check | Source::Unseen) if has_finished => Source::Inventory,
                     // As a bystander, the host would not get that far either.
@@ -62,40 +71,11 @@ impl Sources {
     }
 }
 
-pub(super) fn names_set_by(outcome: &TaskOutcome) -> impl Iterator<Item = &String> {
-    outcome.task.declared_variables().chain(&outcome.evaluation.facts)
-}
-
-/// Whether a bystander would get the real result of the task. `outcome` is that of a check.
+/// Returns whether a bystander would get the real result of the task. `outcome` is that of a check.
 pub(super) fn is_real_as_bystander(outcome: &TaskOutcome, coverage: &HostCoverage) -> bool {
     // A bystander runs nothing for real that could write.
     let is_withheld = outcome.task.runs_a_command()
         && !outcome.task.never_changes
         && outcome.items.iter().any(|item| item.for_real);
-    !(is_withheld || has_made_up_result(outcome) || coverage.root_of(outcome).is_some())
-}
-
-/// The variables that the host's tasks set, and whether it would really give each as a bystander.
-fn names_given<'a>(
-    check: &Trace,
-    host: &'a HostTrace,
-    coverage: &HostCoverage,
-) -> HashMap<&'a String, Source> {
-    let mut given = HashMap::new();
-    for outcome in &host.outcomes {
-        let task = &outcome.task;
-        let mut reads = outcome.evaluation.reads.iter();
-        let is_made_up = !is_real_as_bystander(outcome, coverage)
-            || reads.any(|name| given.get(name) == Some(&Source::Apply));
-        // Under `run_once`, another host of the play would run it.
-        let has_stand_in = outcome.evaluation.shared && check.hosts_of_play(task).count() > 1;
-        for name in names_set_by(outcome) {
-            if is_made_up && !has_stand_in {
-                given.insert(name, Source::Apply);
-            } else {
-                given.entry(name).or_insert(Source::Check);
-            }
-        }
-    }
-    given
+    !(is_withheld || outcome.has_made_up_result() || coverage.cause_of(outcome).is_some())
 }
