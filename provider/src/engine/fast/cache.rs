@@ -20,7 +20,7 @@ use crate::model::replay::recording::Recording;
 
 const HEADER: &[u8] = b"terraform-provider-ansible recording 6\n";
 
-/// A file's name has this many bytes, in hexadecimal.
+/// The number of bytes that a file's name has, in hexadecimal.
 const NAME_BYTES: usize = 16;
 
 /// A file is removed once it is this old. Its resource may be gone, or have a long maximum age.
@@ -54,7 +54,8 @@ impl Cache {
         self.open(bytes).ok_or(Fallback::Damaged)
     }
 
-    /// A reader sees the old file or the new one, whoever else writes.
+    /// Replaces the file atomically, so a reader sees the old one or the new one, whoever else
+    /// writes.
     pub fn store(&self, recording: &Recording) -> io::Result<()> {
         create_private(&self.folder)?;
         verify_cache_folder(&self.cache_dir, &self.folder)?;
@@ -80,7 +81,7 @@ impl Cache {
         serde_json::from_slice(json).ok()
     }
 
-    /// The recordings of destroyed resources go this way too.
+    /// Removes old recordings, those of destroyed resources among them.
     fn remove_expired(&self) {
         for path in files::list(&self.folder) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();

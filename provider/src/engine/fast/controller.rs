@@ -1,4 +1,4 @@
-//! Reads all on the controller that a check's verdict depends on. All of this blocks.
+//! Reads everything on the controller that a check's verdict depends on. Every function blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -32,14 +32,14 @@ const PIECE_BYTES: usize = 1 << 20;
 /// Each piece repeats this much of the one before, so that every path is whole in some piece.
 const OVERLAP_BYTES: usize = 4 << 10;
 
-/// What the disk tells of a check that has ended.
+/// The inputs of a finished check, as read from the disk.
 pub struct Gathered {
     /// The error is a path that changed while the check was under way.
     pub inputs: Result<RecordedInputs, PathBuf>,
     pub inventory_hazard: Option<Fallback>,
     /// The folders whose paths stand in a file that the check read.
     pub bound: BTreeSet<Place>,
-    /// The toolchain's, as JSON, unless `ansible.cfg` has changed since they were read.
+    /// The toolchain's settings as JSON, unless `ansible.cfg` has changed since they were read.
     pub settings: Option<String>,
 }
 
@@ -66,7 +66,7 @@ pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
     })
 }
 
-/// Reads what a check used.
+/// Reads the inputs that a check used.
 pub fn gather(
     driver: &Driver,
     replayer: &dyn Replayer,
@@ -101,7 +101,7 @@ pub fn gather(
     let mut bound = BTreeSet::from_iter(folders_in(driver.toolchain.config_text.as_bytes()));
     for path in files_read(readings.iter()) {
         let search = |text: &[u8]| bound.extend(folders_in(text));
-        // What cannot be read here gave Ansible no path either.
+        // A file that cannot be read here gave Ansible no path either.
         let _ = File::open(path).and_then(|file| for_each_piece(file, search));
     }
     let inventory_hazard = inventories::hazard(inventory_files, parsers);
@@ -169,7 +169,7 @@ fn for_each_piece(mut file: File, mut visit: impl FnMut(&[u8])) -> io::Result<()
     }
 }
 
-/// The folder of the programs that really ran, if `started` only led to them.
+/// Returns the folder of the programs that really ran, if `started` was only a wrapper.
 fn wrapped_programs(call_log: &CallLog, started: &Path) -> Option<PathBuf> {
     let ran = Path::new(&call_log.recorded.first()?.program);
     if ran.canonicalize().ok() == started.canonicalize().ok() {

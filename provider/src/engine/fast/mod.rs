@@ -43,7 +43,7 @@ pub struct FastCheck<'a> {
     replayer: &'a dyn Replayer,
     cache: Cache,
     recording: Recording,
-    /// Those of the replay. They end with this value.
+    /// The connections of the replay, which stay open for Ansible until this value is dropped.
     connections: Vec<Box<dyn Connections + 'a>>,
 }
 
@@ -62,8 +62,8 @@ pub struct RecordingReport {
 }
 
 impl<'a> FastCheck<'a> {
-    /// It starts with the stored recording if all its inputs are unchanged, and else with an empty
-    /// one. It is `None` if the fast check is off, or cannot work here.
+    /// Starts with the stored recording if all its inputs are unchanged, and else with an empty
+    /// one. Returns `None` if the fast check is off, or cannot work here.
     pub async fn open(
         job: &'a Job<'a>,
         targets: &'a Targets,
@@ -89,12 +89,11 @@ impl<'a> FastCheck<'a> {
         Some(FastCheck { job, targets, replayer, cache, recording, connections: Vec::new() })
     }
 
-    /// A check that is to be recorded needs this.
     pub fn origin(&self) -> &Origin {
         &self.recording.origin
     }
 
-    /// A driver that goes on from the replay: with its connections, and the recorded settings.
+    /// Returns a driver that reuses the replay's connections and the recorded settings.
     pub async fn driver(&self) -> Result<Driver<'a>, Problem> {
         // A wrapper script can take settings from anywhere.
         let is_direct = self.recording.inputs.wrapped_programs.is_none();
@@ -126,7 +125,7 @@ impl<'a> FastCheck<'a> {
         Ok(replayed)
     }
 
-    /// Adds a check to the stored recording.
+    /// Adds a check to the stored recording. Returns whether it depends on hosts that it left out.
     pub fn record(
         &mut self,
         driver: &Driver,
@@ -158,13 +157,13 @@ impl<'a> FastCheck<'a> {
         self.update(driver, listing, |recording, check| recording.with_listing(check, &inputs));
     }
 
-    /// What keeps the recorded hosts from being replayed.
+    /// Returns the advice on why recorded hosts cannot be replayed.
     pub fn advice(&self) -> Advice {
         Advice::of(self.recording.hazards())
     }
 
-    /// The advice on a full check that had `needless` reasons, less what was given before. A plan
-    /// stores no state, so the recording remembers this.
+    /// Returns the advice on a full check that had `needless` reasons, less any that was given
+    /// before. A plan stores no state, so the recording remembers that.
     pub fn new_advice(&mut self, needless: &[&Fallback], private: &PrivateState) -> Advice {
         let false_alarms = self.recording.false_alarms.after(needless);
         let advice = Advice::of(needless.iter().copied().chain(&false_alarms.lasting()));
@@ -280,7 +279,7 @@ impl<'a> FastCheck<'a> {
     }
 }
 
-/// The stored recording, if nothing on the controller has changed since it was made.
+/// Loads the stored recording, if nothing on the controller has changed since it was made.
 async fn load(
     job: &Job<'_>,
     cache: &Cache,

@@ -1,7 +1,7 @@
-//! Which tasks a hint may offer for `probes`, and which of its entries have no effect.
+//! Finds the tasks that a hint may offer for `probes`, and the entries of it that have no effect.
 //!
-//! A probe runs for real in every plan, and a user may paste the line with little thought. So a task
-//! is offered only together with its command, and only if a check needs its result.
+//! A probe runs for real in every plan, and a user may paste the line with little thought. So a
+//! task is offered only together with its command, and only if a check needs its result.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -19,7 +19,7 @@ use crate::model::support::text::{printable, wildcards};
 pub struct Offer {
     /// The entry of `probes` that would make the task run.
     pub entry: String,
-    /// What the task runs, as it is written.
+    /// The command that the task runs, as it is written.
     pub command: String,
 }
 
@@ -84,7 +84,7 @@ fn is_named_by(glob: &Pattern, task: &Task) -> bool {
 
 /// The words of a hint that offers probes.
 pub struct Hint {
-    /// Each of these names a task and its command.
+    /// One sentence for each task, which names its command.
     pub commands: Vec<String>,
     pub condition: &'static str,
     pub line_to_paste: String,

@@ -14,7 +14,7 @@ use crate::model::support::text::first_lines;
 
 const MOST_LINES: usize = 5;
 
-/// Fewer are a part of any host's life, as when an upgrade changes its facts.
+/// A task may cause fewer needless checks in any host's life, as when an upgrade changes its facts.
 const FALSE_ALARMS_BEFORE_ADVICE: u8 = 3;
 
 /// The reasons for full checks that the user can do something about, each as a line.
@@ -26,7 +26,7 @@ pub struct Advice(BTreeSet<String>);
 pub struct FalseAlarms(BTreeMap<String, u8>);
 
 impl FalseAlarms {
-    /// `needless` has the reasons for one more full check.
+    /// Counts one more full check, which was needless and had the reasons `needless`.
     pub fn after(&self, needless: &[&Fallback]) -> FalseAlarms {
         let counted = needless.iter().filter_map(|why| {
             let Fallback::AnswerDiffers(task) = why else { return None };

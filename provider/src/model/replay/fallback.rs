@@ -30,7 +30,7 @@ pub enum Fallback {
     #[error("the check uses {0}, which changed since the recording")]
     Bound(Place),
 
-    // The host's part of it cannot.
+    // The host's part of the recording cannot be used.
     #[error("its recording is older than `fast_check_max_age`")]
     Expired,
     #[error("its address, its identity or its arguments changed since the recording")]
@@ -87,7 +87,7 @@ pub enum Fallback {
 }
 
 impl Fallback {
-    /// Whether it lies in the playbook or in Ansible's settings, and will hold for later plans too.
+    /// Returns whether the reason lies in the playbook or in Ansible's settings, and so will last.
     pub fn can_be_mended(&self) -> bool {
         matches!(
             self,

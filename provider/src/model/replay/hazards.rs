@@ -1,4 +1,4 @@
-//! Which hosts of a recorded check cannot be replayed, though they were clean.
+//! Finds the hosts of a recorded check that cannot be replayed, though they were clean.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ pub struct RecordedCheck<'a> {
     pub verdict: &'a Verdict,
     pub scope: &'a Scope,
     pub completeness: Completeness,
-    /// Where it ran. A replay has other private folders.
+    /// The private folders of the check. A replay has others.
     pub locations: &'a Locations,
     pub groups: ReplayGroups,
     /// Ansible parses the inventory before the plugins are loaded, so they cannot report this.
@@ -42,7 +42,7 @@ impl RecordedCheck<'_> {
         self.trace.hosts.keys().find_map(|name| dependence(name))
     }
 
-    /// The label of the task that made a call. It is `None` for the provider's own play.
+    /// Returns the label of the task that made a call, or `None` for the provider's own play.
     pub fn label(&self, task: &TaskId) -> Option<String> {
         self.trace.task(task).map(|task| task.label())
     }
@@ -57,7 +57,7 @@ impl RecordedCheck<'_> {
         }
     }
 
-    /// The hosts that a host's check used, beyond those that it is tied to.
+    /// Returns the hosts that a host's check used, beyond those in its replay group.
     pub(super) fn also_used_by(&self, host: &HostTrace) -> BTreeSet<HostName> {
         let used = host.outcomes.iter().map(|outcome| &outcome.evaluation.other_hosts);
         let read = used.clone().flat_map(|used| used.values.keys());

@@ -28,7 +28,7 @@ impl<'a> HostInputs<'a> {
         self.private.applied.hosts.keys().merge(self.targets.keys()).dedup()
     }
 
-    /// The arguments and the targets of `host` and of `others`.
+    /// Digests the arguments and the targets of `host` and of `others`.
     pub fn arguments(&self, host: &HostName, others: &BTreeSet<HostName>) -> Digest {
         let run = &self.config.run;
         digest([host].into_iter().chain(others).map(|name| {
@@ -37,14 +37,14 @@ impl<'a> HostInputs<'a> {
         }))
     }
 
-    /// What the host's tasks were judged against.
+    /// Digests the state that the host's tasks were judged against.
     pub fn baseline(&self, host: &str) -> Digest {
         let applied = self.private.applied.hosts.get(host);
         let judged_by = applied.map(|host| (&host.identity, host.escalates, &host.baseline));
         digest([canonical(json!(judged_by))])
     }
 
-    /// What its listings were judged against.
+    /// Digests the state that the host's listings were judged against.
     pub fn watch(&self, host: &str) -> Digest {
         digest([canonical(json!([self.policy().roots(), self.private.accepted(host)]))])
     }

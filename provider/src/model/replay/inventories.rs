@@ -1,4 +1,4 @@
-//! Whether an inventory could give other hosts or variables though its files stay the same.
+//! Finds an inventory that could give other hosts or variables though its files stay the same.
 //!
 //! Ansible parses the inventory before the plugins are loaded, so its text has to tell.
 
@@ -36,7 +36,7 @@ pub fn hazard<'a>(
 }
 
 impl InventoryFile<'_> {
-    /// Whether it is a script, a vault or the settings of a plugin.
+    /// Returns whether the file is a script, a vault or the settings of a plugin.
     fn is_dynamic(&self) -> bool {
         let InventoryFile { path, mode, text } = self;
         if path.iter().any(|part| part == "group_vars" || part == "host_vars") {

@@ -1,4 +1,5 @@
-//! Where a check ran, and where its files are for a replay that runs somewhere else.
+//! The *origin* of a recording is its folders, machine and user. A recording holds elsewhere too,
+//! unless its check used one of those, which *binds* the recording to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,15 +14,15 @@ use crate::model::support::path::normalized;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Origin(pub BTreeMap<Place, String>);
 
-/// From where a recording was made to where it is replayed.
+/// The change from the origin of a recording to that of its replay.
 pub struct Move<'a> {
     pub from: &'a Origin,
     pub to: &'a Origin,
 }
 
 impl Origin {
-    /// The paths that the recorder follows through templates. Any host path can start like a home
-    /// folder, so of that only Ansible's own part counts.
+    /// Returns the paths that the recorder follows through templates. Any path on a host can start
+    /// like a home folder, so only `~/.ansible` is followed there.
     pub fn movable_folders(&self) -> BTreeMap<Place, String> {
         let followed = |(place, path): (Place, &str)| match place {
             Place::Home => Some((place, format!("{path}/.ansible"))),
@@ -40,12 +41,13 @@ impl Origin {
         move |text| patterns.matches(text).iter().map(|index| places[index]).collect()
     }
 
-    /// `text` with the name of each place for its path, so that it is the same everywhere.
+    /// Replaces the path of each place in `text` with its name, so that the text is the same
+    /// everywhere.
     pub fn marked(&self, text: &str) -> String {
         self.replace_paths(text, |place| Some(format!("\0{}\0", serde_json::json!(place))))
     }
 
-    /// The longest comes first, so that the innermost of several is found.
+    /// Returns the longest path first, so that the innermost of nested folders is found.
     fn paths(&self) -> impl Iterator<Item = (Place, &str)> {
         let all = self.0.iter().map(|(place, path)| (*place, path.as_str()));
         let paths = all.filter(|(place, path)| place.is_path() && path.len() > 1);
@@ -72,7 +74,7 @@ impl Origin {
 }
 
 impl Move<'_> {
-    /// The first of `bound` that is not what it was.
+    /// Returns the first of the `bound` places that has changed.
     pub fn first_changed(&self, bound: &BTreeSet<Place>) -> Option<Place> {
         let is_bound = |place: &Place| {
             bound.contains(place)
@@ -88,9 +90,8 @@ impl Move<'_> {
         self.from.replace_paths(text, |place| self.to.0.get(&place).cloned())
     }
 
-    /// Each path at which Ansible may now look for what was at `path`.
-    ///
-    /// A path outside the project can have been written as absolute, as relative or with `~`.
+    /// Returns each path at which Ansible may now look for the file that was at `path`. A path
+    /// outside the project can have been written as absolute, as relative or with `~`.
     pub fn candidates(&self, path: &Path) -> Vec<PathBuf> {
         let (old, new) = (self.from.paths().collect_vec(), self.to.paths().collect_vec());
         if old == new {
@@ -112,7 +113,7 @@ impl Move<'_> {
         }
     }
 
-    /// Whether `path` is one of the folders that lead to a place which has moved.
+    /// Returns whether `path` is a folder above a place that has moved.
     pub fn leads_to_a_moved_place(&self, path: &Path) -> bool {
         let mut moved = self
             .from

@@ -1,4 +1,4 @@
-//! Which hosts a refresh replays, which it leaves to Ansible, and how the two results are joined.
+//! Decides which hosts a refresh replays and which it leaves to Ansible, and joins the results.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -23,13 +23,13 @@ use crate::model::verdict::Verdict;
 /// A connection that took this long to fail would only make Ansible wait as long again.
 const SLOW_FAILURE: Duration = Duration::from_secs(8);
 
-/// `ssh` exits with this when the connection is what failed.
+/// The exit code of `ssh` when the connection failed.
 const SSH_ERROR: i32 = 255;
 
 /// A route has this option of `ssh` if `ssh.password` is set.
 const ALLOWS_PASSWORD: &str = "PasswordAuthentication=yes";
 
-/// Where each recorded host goes first.
+/// The recorded hosts, split into those to replay and those that go straight to Ansible.
 pub struct Routing<'a> {
     pub to_replay: Vec<(&'a HostName, &'a RecordedHost)>,
     recording: &'a Recording,
@@ -40,11 +40,11 @@ pub struct Routing<'a> {
 #[derive(Clone, Debug)]
 pub enum ReplayResult {
     Same,
-    /// Something differs, or it could not be told.
+    /// An answer differs, or could not be compared.
     NeedsAnsible(Fallback),
-    /// The connection took long to fail. This has what `ssh` said.
+    /// The connection took long to fail, with these errors from `ssh`.
     Lost(String),
-    /// The host refused the password, which Ansible must not send again. This has what `ssh` said.
+    /// The host refused the password, with these errors from `ssh`. Ansible must not send it again.
     PasswordRefused(String),
     TimedOut(Duration),
 }
@@ -53,9 +53,9 @@ pub enum ReplayResult {
 #[derive(Debug, Default)]
 pub struct Replayed {
     clean: BTreeMap<HostName, HostObservation>,
-    /// Ansible would only wait for these all over again.
+    /// The hosts that could not be reached. Ansible would only wait for them all over again.
     lost: BTreeMap<HostName, HostObservation>,
-    /// Those of the recording, which hold for the clean hosts.
+    /// The blind spots of the recording, which hold for the clean hosts.
     blind_spots: BTreeSet<BlindSpot>,
     covers_every_host: bool,
     /// The hosts that went to Ansible, by their reason.
@@ -65,7 +65,7 @@ pub struct Replayed {
 }
 
 impl ReplayResult {
-    /// How a replay ends at a session that gave `answer`, unless that is the recorded one.
+    /// Returns how a replay ends at a session that gave `answer`, unless that is the recorded one.
     pub fn unless_same(session: &Session, answer: &Answer, took: Duration) -> Option<ReplayResult> {
         let difference = session.compare(answer).err()?;
         let sends_password = session.route.line.iter().any(|word| word == ALLOWS_PASSWORD);
@@ -159,12 +159,11 @@ impl<'a> Routing<'a> {
 }
 
 impl Replayed {
-    /// Whether no host is left for Ansible.
     pub fn covers_every_host(&self) -> bool {
         self.covers_every_host
     }
 
-    /// The part of `scope` that Ansible has to check.
+    /// Returns the part of `scope` that Ansible has to check.
     pub fn rest_of(&self, scope: &Scope) -> Scope {
         let mut rest = scope.clone();
         rest.except.extend(self.clean.keys().chain(self.lost.keys()).cloned());
@@ -175,12 +174,12 @@ impl Replayed {
         !self.clean.is_empty()
     }
 
-    /// What the recording has once Ansible has checked the rest.
+    /// Returns which hosts the recording has once Ansible has checked the rest.
     pub fn completeness(&self) -> Completeness {
         if self.lost.is_empty() { Completeness::AllHosts } else { Completeness::SomeHosts }
     }
 
-    /// The reasons for which a host went to Ansible, only for `verdict` to find it clean.
+    /// Returns the reasons for which a host went to Ansible, only for `verdict` to find it clean.
     pub fn needless_reasons(&self, verdict: &Verdict, policy: &Policy) -> Vec<&Fallback> {
         let is_clean = |name: &HostName| {
             verdict.observation.hosts.get(name).is_some_and(|seen| seen.is_clean(name, policy))
@@ -189,13 +188,13 @@ impl Replayed {
         needless.map(|(why, _)| why).collect()
     }
 
-    /// For when the other hosts cannot be checked without them.
+    /// Gives up the clean hosts, because the others cannot be checked without them.
     pub fn send_clean_hosts_to_ansible(&mut self) {
         self.covers_every_host &= self.clean.is_empty();
         self.clean.clear();
     }
 
-    /// Adds these hosts to the verdict on the rest.
+    /// Adds the replayed hosts to the verdict on the rest.
     pub fn join(self, mut verdict: Verdict, private: &PrivateState) -> Verdict {
         if self.has_clean_hosts() {
             verdict

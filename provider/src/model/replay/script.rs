@@ -17,7 +17,7 @@ use crate::model::support::names::Digest;
 /// Ansible's own commands print this line first, to set their output apart from the login's.
 const OUTPUT_MARKER: &str = "terraform-output-follows";
 
-/// Its sessions run one after another, until one differs.
+/// The replay of one host. Its sessions run one after another, until one differs.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Script {
     pub sessions: Vec<Session>,
@@ -28,10 +28,10 @@ pub struct Script {
 /// One process on the host.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Session {
-    /// Its command line names the private folders by their markers.
+    /// The command line, with markers in place of the private folders.
     pub route: Route,
     pub work: Work,
-    /// It may run only once all the sessions before it have matched.
+    /// A session with a real call may run only once all the sessions before it have matched.
     pub has_real_call: bool,
     /// The label of the task that made each call, or `None` if it was made for `watch`.
     tasks: Vec<Option<String>>,
@@ -53,11 +53,11 @@ pub struct Code {
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Machine {
     pub worker: Option<String>,
-    /// Only the launcher there looks inside.
+    /// The machine's own inputs, in a form that only the provider's Python there reads.
     pub state: String,
 }
 
-/// Where [`Code`] has the parts that came from one Ansible.
+/// The keys in [`Code`] of the parts that came from one Ansible process.
 pub struct CodeKeys {
     bundle: Digest,
     machine: Option<Digest>,
@@ -70,7 +70,6 @@ pub enum Work {
     Shell(ShellCall),
 }
 
-/// What came back from a session.
 pub struct Answer<'a> {
     pub code: Option<i32>,
     pub stdout: &'a str,
@@ -99,7 +98,7 @@ impl Script {
         Script { sessions, machines: machine.iter().cloned().collect() }
     }
 
-    /// `listing` has only calls for `watch`.
+    /// Replaces the calls for `watch` with those of `listing`, which has no others.
     pub fn replace_watch(&mut self, mut listing: Script) {
         for Session { work, tasks, .. } in &mut self.sessions {
             if let Work::Modules(calls) = work {
@@ -137,7 +136,7 @@ impl Code {
         call_log.recorded.iter().map(add).collect()
     }
 
-    /// Keeps just what `scripts` use. Their new modules are in `call_log`.
+    /// Keeps only the parts that `scripts` use. Their new modules are in `call_log`.
     pub fn keep_for<'a>(&mut self, scripts: impl Iterator<Item = &'a Script>, call_log: &CallLog) {
         let (mut bundles, mut modules) = (BTreeSet::new(), BTreeSet::new());
         let scripts = scripts.collect_vec();
@@ -163,7 +162,7 @@ impl Code {
         &self.bundles[&session.bundle]
     }
 
-    /// The JSON that a host takes.
+    /// Returns `calls` as the JSON that a host takes.
     pub fn calls(&self, calls: &[ModuleCall]) -> String {
         let whole = |call: &ModuleCall| {
             let (module, expected) = (&self.modules[&call.module], call.expected.as_json());

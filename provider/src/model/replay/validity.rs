@@ -1,4 +1,4 @@
-//! Whether everything on the controller is still as it was when a check was recorded.
+//! Verifies that everything on the controller is still as it was when a check was recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -17,8 +17,8 @@ use crate::model::run::call_log::CallLog;
 use crate::model::support::digest::{canonical, digest};
 use crate::model::support::names::Digest;
 
-/// The inputs that are known before any run, and that concern every host. Each part has two digests:
-/// of its text, and of that without the paths of its origin. It is unchanged if either is.
+/// Digests of the inputs that are known before any run, and that concern every host. Each part has
+/// two: of its text, and of that text without the paths of its origin. One match is enough.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Key(BTreeMap<KeyPart, [Digest; 2]>);
 
@@ -34,14 +34,14 @@ pub enum KeyPart {
     Provider,
 }
 
-/// What the key needs to know of the controller.
+/// The inputs on the controller that a [`Key`] is made from.
 pub struct Controller {
     /// The provider's version, and the Python that it embeds.
     pub provider: Digest,
     pub origin: Origin,
     /// A text that identifies the installation of Ansible.
     pub installation: String,
-    /// Each place where Ansible looks for `ansible.cfg`.
+    /// A reading of each place where Ansible looks for `ansible.cfg`.
     pub config_files: Vec<Reading>,
     pub vault_password_files: Vec<Reading>,
     pub requirements: Option<Digest>,
@@ -52,7 +52,7 @@ pub struct Controller {
 /// The inputs that the recorded checks turned out to use.
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct RecordedInputs {
-    /// Each has the digest of its reading.
+    /// Each file or folder, with the digest of its reading.
     pub files: BTreeSet<(Input, Digest)>,
     /// The digests of environment variables.
     pub variables: BTreeMap<String, Digest>,
@@ -73,7 +73,7 @@ impl Key {
             ssh.host_key_checking.map(|checking| checking as u8),
             secrets(credentials, controller),
         ]);
-        // What concerns one host alone is in its own part of the recording.
+        // The arguments of one host alone are in that host's part of the recording.
         let groups = run.hosts().map(|(name, host)| (name, &host.groups)).collect::<Vec<_>>();
         let hosts = (run.hosts.is_some(), groups, run.host_vars.keys().collect::<Vec<_>>());
         let common = RunArguments { hosts: None, host_vars: BTreeMap::new(), ..run.clone() };
@@ -111,8 +111,8 @@ impl Key {
 }
 
 impl RecordedInputs {
-    /// `readings` are taken after a check, and must be of what the check saw. This fails with a path
-    /// that changed in between.
+    /// Digests `readings`, which were taken after a check. Fails with a path that has changed since
+    /// the check began, because the check may have seen other content.
     pub fn of(
         readings: &[Reading],
         check_started: SystemTime,
@@ -204,7 +204,7 @@ pub fn secrets(credentials: &Credentials, controller: &Controller) -> String {
     ]))
 }
 
-/// Every input that could change the result of a check. A role counts only by what was read of it.
+/// Returns every input that could change a check's result. Of a role, only the files read count.
 pub fn inputs(used: &UsedInputs, call_log: &CallLog) -> BTreeSet<Input> {
     let reported = used.reported.iter().filter_map(|file| Input::of(file));
     let mut inputs: BTreeSet<_> = reported.filter(|input| input.kind != InputKind::Role).collect();

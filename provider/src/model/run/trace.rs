@@ -22,10 +22,10 @@ use crate::model::support::text::printable;
 
 #[derive(Debug, Default)]
 pub struct Trace {
-    /// The release of ansible-core. It is `None` if the plugins never loaded.
+    /// The release of ansible-core, or `None` if the plugins never loaded.
     pub ansible: Option<String>,
     pub missing_names: Vec<MissingNames>,
-    /// Why the events cannot be trusted, if they cannot.
+    /// The reason that the events cannot be trusted, if there is one.
     pub broken: Option<String>,
     /// The `vars_prompt`s that nothing answers.
     pub prompts: Vec<String>,
@@ -40,22 +40,22 @@ pub struct Trace {
     pub files: Vec<FileUse>,
     pub call_log: CallLog,
     pub locks: LockTrace,
-    /// Only a run that got to its end has these.
+    /// Ansible's own counts, which only a run that got to its end has.
     pub stats: Option<Stats>,
     /// The hosts of a batch that Ansible stopped as a whole.
     pub(super) aborted: BTreeSet<HostName>,
-    /// Whether a task adds hosts or groups, so that a later play's hosts are not known in advance.
+    /// A task adds hosts or groups, so a later play's hosts are not known in advance.
     pub changes_inventory: bool,
-    /// The playbook's folder. A task is identified by its place relative to this.
+    /// A task is identified by its place relative to this folder.
     playbook_folder: PathBuf,
     /// The present and the first name of the playbook's file, if they differ.
     renamed: Option<(String, String)>,
     pub(super) tasks: HashMap<TaskId, Arc<Task>>,
     current_play: usize,
     current_batch: Vec<HostName>,
-    /// This counts outcomes and exits, to keep their order across hosts.
+    /// The number of outcomes and exits, which keeps their order across hosts.
     pub(super) steps_so_far: usize,
-    /// Where in `files` each use is.
+    /// The index in `files` of each use.
     files_seen: BTreeMap<(FileAccess, String, Option<TaskId>), usize>,
     shared: SharedParts,
 }
@@ -76,7 +76,7 @@ pub type Listed = Result<BTreeMap<String, Listing>, ItemResult>;
 pub struct Play {
     pub pattern: String,
     pub hosts: BTreeSet<HostName>,
-    /// The hosts of the batches that have started. It is `None` until the play does.
+    /// The hosts of the batches that have started, or `None` until the play starts.
     pub(super) started_on: Option<BTreeSet<HostName>>,
 }
 
@@ -89,24 +89,24 @@ pub struct HostTrace {
     pub running: Option<(Arc<Task>, f64)>,
     pub watched: Option<Listed>,
     pub tracked: Option<Arc<Listed>>,
-    /// By subject, what the host has told for `attribution`.
+    /// The host's answers for `attribution`, by subject.
     pub answers: BTreeMap<String, Answer>,
-    /// Whether it answered before any play started on it.
+    /// The host answered before any play started on it.
     pub reached: bool,
     /// A fork gave a result, and did not say which variables it read.
     pub lacks_an_evaluation: bool,
-    /// The host's debts at the end of the run. It is `None` if the run said nothing of them.
+    /// The host's debts at the end of the run, or `None` if the run said nothing of them.
     pub debts: Option<Vec<Debt>>,
     /// The handlers that the host was owed, and that the playbook no longer has.
     pub dropped_handlers: Vec<String>,
-    /// It is set if the host's worker did not get as far as the others.
+    /// The reason that the host's worker did not get as far as the others, if it did not.
     pub(super) abandonment: Option<Arc<Abandonment>>,
     conditions_held: HashSet<TaskId>,
     held_back: HashSet<TaskId>,
     left_alone: HashSet<TaskId>,
-    /// That of the task under way.
+    /// The evaluation of the task under way.
     evaluation: Option<Evaluation>,
-    /// How many outcomes have each identity, and each label.
+    /// The number of outcomes with each identity, and with each label.
     occurrences: HashMap<Arc<str>, usize>,
 }
 
@@ -115,23 +115,23 @@ pub struct HostTrace {
 pub struct TaskOutcome {
     pub task: Arc<Task>,
     pub key: TaskKey,
-    /// What users call it. No two outcomes of a host share one.
+    /// The task's name as users see it. No two outcomes of a host share one.
     pub label: String,
     pub status: TaskStatus,
     pub items: Arc<[ItemResult]>,
-    /// It failed under `ignore_errors`.
+    /// The task failed under `ignore_errors`.
     pub ignored: bool,
     pub delegated: bool,
-    /// Whether its `when` held. That is known for `no_log` tasks only.
+    /// The task's `when` held. Python reports that for `no_log` tasks only.
     pub condition_held: bool,
-    /// Whether a check kept it in check mode against its `check_mode: false`.
+    /// A check kept the task in check mode against its `check_mode: false`.
     pub was_held_back: bool,
-    /// Whether it left something as it was, because of `ignore_drift`.
+    /// The task left something as it was, because of `ignore_drift`.
     pub left_drift_alone: bool,
     pub notify: Vec<String>,
     pub seconds: f64,
     pub evaluation: Arc<Evaluation>,
-    /// Its place among the outcomes and exits of all hosts.
+    /// The outcome's position among the outcomes and exits of all hosts.
     pub sequence: usize,
 }
 
@@ -141,7 +141,7 @@ pub struct TakenExit {
     pub task: Arc<Task>,
     pub scope: ExitScope,
     pub reads: Vec<String>,
-    /// The host whose variables its condition read. It can end a batch for others too.
+    /// The host whose variables the condition read. One host can end a batch for the others too.
     pub evaluated_on: HostName,
     pub sequence: usize,
 }
@@ -262,7 +262,7 @@ impl Trace {
         }
     }
 
-    /// Whether the run got to its end, and no event is missing.
+    /// Returns whether the run got to its end, and no event is missing.
     pub fn is_complete(&self) -> bool {
         self.ansible.is_some() && self.broken.is_none() && self.stats.is_some()
     }
@@ -275,7 +275,6 @@ impl Trace {
         self.tasks.get(id).map(|task| &**task)
     }
 
-    /// The outcomes on all the hosts.
     pub fn outcomes(&self) -> impl Iterator<Item = &TaskOutcome> {
         self.hosts.values().flat_map(|host| &host.outcomes)
     }
@@ -292,7 +291,7 @@ impl Trace {
         self.outcomes().next().is_some()
     }
 
-    /// Whether a host failed or was lost, which can end the playbook for the others.
+    /// Returns whether a host failed or was lost, which can end the playbook for the others.
     pub fn has_stopped_hosts(&self) -> bool {
         let mut tallies = self.stats.iter().flat_map(|stats| stats.hosts.values());
         tallies.any(|tally| tally.failures + tally.unreachable > 0)
@@ -362,7 +361,7 @@ impl Trace {
 }
 
 impl HostTrace {
-    /// Whether any task got an answer from the host itself.
+    /// Returns whether any task got an answer from the host itself.
     pub fn answered(&self) -> bool {
         self.outcomes.iter().any(|outcome| {
             matches!(outcome.status, TaskStatus::Ok | TaskStatus::Changed | TaskStatus::Failed)
@@ -379,7 +378,7 @@ impl HostTrace {
         self.debts.as_deref().unwrap_or_default()
     }
 
-    /// Whether the playbook used `become` on the host itself.
+    /// Returns whether the playbook used `become` on the host itself.
     pub fn used_become(&self) -> bool {
         let own = self.outcomes.iter().filter(|outcome| !outcome.delegated);
         let mut items = own.flat_map(|outcome| &*outcome.items);
@@ -457,7 +456,7 @@ impl TaskOutcome {
         self.task.probe || self.items.iter().any(|item| item.for_real)
     }
 
-    /// The label with the templates in the task's name filled in for `item`, if it has any.
+    /// Returns the label with the templates in the task's name filled in for `item`, if it has any.
     pub fn title_of(&self, item: &ItemResult, mask: &Mask) -> Option<String> {
         if item.title.trim().is_empty() {
             return None;
@@ -465,7 +464,7 @@ impl TaskOutcome {
         Some(self.task.with_role(mask.text(item.title.trim()).printable()))
     }
 
-    /// What the first item that failed has to say.
+    /// Returns the message of the first item that failed.
     pub fn message(&self) -> &str {
         let failed = |item: &&ItemResult| {
             matches!(item.status, TaskStatus::Failed | TaskStatus::Unreachable)
@@ -479,7 +478,7 @@ impl TaskOutcome {
 }
 
 impl Task {
-    /// What users call it, with its role.
+    /// Returns the task's name as users see it, with its role.
     pub fn label(&self) -> String {
         let name = match self.name.trim() {
             "" => format!("{} at {}", self.module(), self.place()),
@@ -488,7 +487,8 @@ impl Task {
         self.with_role(name)
     }
 
-    /// This is the same in every run of a playbook that has not been edited. State holds digests of it.
+    /// Returns a text that is the same in every run of an unedited playbook. State holds digests of
+    /// it.
     pub fn identity(&self) -> String {
         let file = self.first_file.as_ref().unwrap_or(&self.file);
         format!("{file}:{} {} {}", self.line, self.action, self.name)

@@ -1,7 +1,7 @@
-//! Which hosts cannot do without which, as runs have shown.
+//! Keeps which hosts cannot do without which, as runs have shown.
 //!
-//! A host that an apply leaves out still takes part as a *bystander*, in check mode. So a need stands
-//! in the way only if its host is down, or if it takes a real run there.
+//! A host that an apply leaves out still takes part as a *bystander*, in check mode. So a need
+//! stands in the way only if its host is down, or if it takes a real run there.
 
 mod learn;
 mod sources;
@@ -35,18 +35,20 @@ struct Need {
     /// The label of the task.
     task: String,
     kind: NeedKind,
-    /// It may name the needy host itself, so that peers who read each other have the same need.
+    /// The hosts that are needed. Peers who read each other are all here, and so have the same
+    /// need.
     on: Hosts,
-    /// A check can tell that such a need is gone. Only an apply can tell that of the others.
+    /// A check can tell that a need which a check saw is gone. Only an apply can tell that of
+    /// others.
     seen_in_check: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum NeedKind {
-    /// The task reads these variables there.
+    /// The task reads these variables of the needed hosts.
     Values(BTreeSet<String>),
-    /// It reads a list of hosts that a host is in only if it takes part in the run.
+    /// The task reads a list of hosts that a host is in only if it takes part in the run.
     Presence,
     Delegation {
         changes: bool,
@@ -59,9 +61,9 @@ enum NeedKind {
 /// The hosts that a run has to do without.
 #[derive(Default)]
 pub struct Unavailable {
-    /// They take no part at all.
+    /// The hosts that take no part at all.
     pub down: Hosts,
-    /// They take no part either, but tasks can be delegated to them.
+    /// The hosts that take no part, but to which tasks can be delegated.
     pub excluded: Hosts,
     pub held: Hosts,
 }
@@ -84,7 +86,8 @@ enum Shortfall {
 }
 
 impl Needs {
-    /// The hosts that cannot do without those that are `unavailable`, or without each other's real run.
+    /// Returns the hosts that cannot do without an `unavailable` one, or without each other's real
+    /// run.
     pub fn unmet(&self, unavailable: &Unavailable) -> BTreeMap<HostName, UnmetNeed> {
         let mut unmet = BTreeMap::new();
         loop {
@@ -95,7 +98,7 @@ impl Needs {
                     let shortfall = self.shortfall(need, on, unavailable, is_left_out)?;
                     Some(UnmetNeed { on: on.clone(), task: need.task.clone(), shortfall })
                 };
-                // One of the two can be the needy host itself.
+                // Two causes are kept, because one can be the needy host itself.
                 let causes = need.on.iter().filter_map(shortfall).take(2).collect_vec();
                 for host in hosts.iter().filter(|host| !unavailable.held.contains(*host)) {
                     if let Some(cause) = causes.iter().find(|cause| cause.on != *host) {
@@ -109,7 +112,7 @@ impl Needs {
         }
     }
 
-    /// `hosts`, and those whose real run they need.
+    /// Returns `hosts`, and those whose real run they need.
     pub fn with_suppliers(&self, mut hosts: Hosts) -> Hosts {
         loop {
             let known = hosts.len();
@@ -127,8 +130,8 @@ impl Needs {
         }
     }
 
-    /// The other hosts whose tasks are likely to go differently once `host` is added or removed.
-    /// `groups` are all those that it is in.
+    /// Returns the other hosts whose tasks are likely to go differently once `host` is added or
+    /// removed. `groups` are all those that it is in.
     pub fn dependents_of(&self, host: &HostName, groups: &BTreeSet<&str>) -> Hosts {
         let readers = groups.iter().filter_map(|group| self.group_readers.get(*group));
         let needs = self.needs.iter().filter(|(need, _)| need.kind != NeedKind::RunOnce);
@@ -164,7 +167,7 @@ impl Needs {
         }
     }
 
-    /// A variable of `need` that only a real run gives on that host.
+    /// Returns a variable of `need` that only a real run gives on the host `on`.
     fn real_value<'a>(&self, need: &'a Need, on: &HostName) -> Option<&'a String> {
         let NeedKind::Values(names) = &need.kind else { return None };
         names.iter().find(|name| self.sources.of(on, name) == Some(Source::Apply))
