@@ -1,6 +1,6 @@
 //! Randomness from the system, for keys, ids and tokens.
 
-/// This many random bytes, in hexadecimal.
+/// Returns this many random bytes, in hexadecimal.
 pub fn hex(bytes: usize) -> String {
     let mut buffer = vec![0; bytes];
     aws_lc_rs::rand::fill(&mut buffer).expect("the system has a source of randomness");

@@ -20,8 +20,8 @@ pub fn of_run(outcome: ApplyOutcome) -> Vec<Diagnostic> {
     diagnostics
 }
 
-/// Terraform validates a block only while parts of it may be unknown, so it is done again before
-/// `read`. These are the `errors` of that.
+/// Runs `read` unless there are `errors`. Terraform validates a block while parts of it may still
+/// be unknown, so the caller validates it again first.
 pub async fn unless_invalid(
     errors: Vec<Diagnostic>,
     read: impl Future<Output = Result<ValueResponse, Problem>>,

@@ -24,9 +24,11 @@ fn pinned() -> RunArguments {
 }
 
 /// Each play has its pattern and its hosts.
-fn survey(plays: &[(&str, &[&str])], tie: Option<(usize, &str)>, has_group_by: bool) -> Trace {
-    let ties = tie.map(|(play, keyword)| json!({"play": play, "keyword": keyword, "place": "x:1"}));
-    let survey = json!({"ties": ties.as_slice(), "set_by_tasks": [], "has_group_by": has_group_by});
+fn survey(plays: &[(&str, &[&str])], found: Option<(usize, &str)>, has_group_by: bool) -> Trace {
+    let keywords =
+        found.map(|(play, keyword)| json!({"play": play, "keyword": keyword, "place": "x:1"}));
+    let survey =
+        json!({"keywords": keywords.as_slice(), "set_by_tasks": [], "has_group_by": has_group_by});
     let inventory = json!({"hosts": {"db": {}, "web1": {}, "web2": {}}, "groups": {}});
     let plays =
         plays.iter().map(|(name, hosts)| json!({"play": {"pattern": name, "hosts": hosts}}));
@@ -52,11 +54,11 @@ fn hosts_are_spread_evenly_and_mostly_stay_where_they_are() {
 }
 
 #[test]
-fn a_play_is_refused_only_if_what_ties_it_spans_workers() {
+fn a_play_is_refused_only_if_a_keyword_of_it_spans_workers() {
     let plays: [(&str, &[&str]); 4] =
         [("web", &["web1", "web2"]), ("db", &["db"]), ("all", &["db", "web1"]), ("new", &[])];
-    let is_refused = |plays: &[_], tie, has_group_by| {
-        split(&survey(plays, Some(tie), has_group_by), &pinned(), &WORKERS).is_err()
+    let is_refused = |plays: &[_], found, has_group_by| {
+        split(&survey(plays, Some(found), has_group_by), &pinned(), &WORKERS).is_err()
     };
     assert!(!is_refused(&plays, (0, "serial"), false));
     assert!(is_refused(&plays, (2, "run_once"), false));

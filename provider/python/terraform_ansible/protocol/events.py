@@ -116,7 +116,7 @@ class Play(TypedDict):
 class Survey(TypedDict):
     """The parts of a playbook's text that limit how it can be split among workers."""
 
-    ties: list[WholePlayKeyword]
+    keywords: list[WholePlayKeyword]
     # The variables that tasks register or set.
     set_by_tasks: list[str]
     has_group_by: bool

@@ -40,7 +40,7 @@ def _is_on(value: object) -> bool:
 
 
 def _report(playbook: views.Playbook, plays: list[moments.PlayWithHosts]) -> None:
-    survey: Survey = {"ties": [], "set_by_tasks": [], "has_group_by": False}
+    survey: Survey = {"keywords": [], "set_by_tasks": [], "has_group_by": False}
     for index, each in enumerate(plays):
         _PlayReader(each.play, index, survey).read()
     survey["set_by_tasks"] = sorted(set(survey["set_by_tasks"]))
@@ -122,7 +122,7 @@ class _PlayReader:
                 self._read_action(str(key).rpartition(".")[2], arguments, place, folders)
 
     def _note_keyword(self, keyword: str, place: str) -> None:
-        found = self._survey["ties"]
+        found = self._survey["keywords"]
         if not any(each["play"] == self._index and each["keyword"] == keyword for each in found):
             place = place.removesuffix(":0")
             found.append({"play": self._index, "keyword": keyword, "place": place})

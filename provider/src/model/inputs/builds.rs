@@ -1,6 +1,7 @@
-//! What a playbook builds on the controller, such as a release that it stages and then sends.
+//! Finds the files that a playbook builds on the controller, such as a release that it stages and
+//! then sends.
 //!
-//! A built file is no input, since a fresh checkout lacks it. To build it is no drift either.
+//! A built file is no input, since a fresh checkout lacks it. Building it is no drift either.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -17,13 +18,13 @@ use crate::model::run::trace::{HostTrace, Trace};
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 
-/// From the name of each built file to the task that builds it, as the digest of its label. A name
-/// that ends with a slash stands for all that is in a folder.
+/// The digest of the label of the task that builds each file, by the file's name. A name that ends
+/// with a slash stands for all that is in a folder.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(transparent)]
 pub struct BuiltFiles(BTreeMap<String, Digest>);
 
-/// What some runs tell of the files that they built.
+/// The clues from some runs about which files they built.
 #[derive(Default)]
 pub struct Builds {
     /// The files that a task names as its product, or that Ansible itself wrote.
@@ -35,7 +36,7 @@ pub struct Builds {
 
 struct TimedRun {
     is_check: bool,
-    /// When each task may have been building, in the order of their starts.
+    /// The periods in which each task may have been building, in the order of their starts.
     periods: BTreeMap<Digest, Vec<RangeInclusive<SystemTime>>>,
     first_reads: BTreeMap<PathBuf, SystemTime>,
 }
@@ -49,7 +50,7 @@ impl BuiltFiles {
         self.builder_of(name).is_some()
     }
 
-    /// Whether `name` is a built file, or a folder with one in it.
+    /// Tells whether `name` is a built file, or a folder with one in it.
     pub(super) fn is_or_holds(&self, name: &str) -> bool {
         let folder = format!("{name}/");
         let next = self.0.range(folder.clone()..).next();
@@ -65,8 +66,9 @@ impl BuiltFiles {
         self.0.extend(more.0.clone());
     }
 
-    /// `files` are all that is under `root`, each with its builder if it has one. To keep state
-    /// small, a large build is stored by the folders that hold nothing else.
+    /// Adds the built ones among `files`, which are all that is under `root`, each with its builder
+    /// if it has one. To keep state small, a large build is stored by the folders that hold nothing
+    /// else.
     pub(super) fn add_folder(&mut self, root: &str, files: Vec<(String, Option<Digest>)>) {
         let (built, others): (Vec<_>, Vec<_>) =
             files.iter().partition(|(_, builder)| builder.is_some());
@@ -99,10 +101,10 @@ impl BuiltFiles {
         }
     }
 
-    /// Whether the change that `task` has made for `host` in a `check` only stages files.
+    /// Tells whether the change that `task` has made for `host` in a `check` only stages files.
     ///
-    /// A command that reports a change may instead be the user's own test for drift. So it stages
-    /// only if it names a file or is known to build one.
+    /// A command that reports a change may instead be the user's own test for drift. So it counts
+    /// as staging only if it names a file or is known to build one.
     fn are_staged_by(&self, task: &Task, host: &HostTrace, check: &Trace) -> bool {
         let mut steps = host.controller_steps.iter();
         steps.any(|step| {
@@ -137,10 +139,12 @@ impl Builds {
         self.makers.get(path)
     }
 
-    /// The task that was under way when `entry` came to be, unless the run had read it before.
+    /// Returns the task that was under way when `entry` was made, unless the run had read the file
+    /// before.
     pub(super) fn task_that_ran_at_birth_of(&self, entry: &Entry) -> Option<&Digest> {
         self.runs.iter().find_map(|run| {
-            // A task that really runs in a check is there to write the same files every time.
+            // A task that really runs in a check writes the same files every time, so in a check
+            // the time of a rewrite counts too.
             let rewritten = entry.modified.filter(|_| run.is_check || entry.created.is_none());
             let times = [entry.created, rewritten];
             let (task, _) = run.periods.iter().find(|(_, periods)| {
@@ -159,8 +163,8 @@ impl Builds {
             let path = PathBuf::from(&file.path);
             match file.how {
                 FileAccess::Read => _ = run.first_reads.entry(path).or_insert(time(file.at)),
-                // A lookup writes a password once, and from then on that file is the user's. So
-                // this has no builder that a later apply could find.
+                // A lookup writes a password once, and from then on that file is the user's. So the
+                // file gets no builder that a later apply could find.
                 FileAccess::Write => _ = self.makers.entry(path).or_default(),
                 _ => {}
             }
@@ -192,8 +196,8 @@ impl TimedRun {
     }
 }
 
-/// Whether the run goes on to read something that the steps of `host` have made. This tells staging
-/// from the rest on a host that is the controller itself.
+/// Tells whether the run goes on to read something that the steps of `host` have made. On a host
+/// that is the controller itself, only this tells staging from other changes.
 fn leads_to_a_read(step: &ControllerStep, host: &HostTrace, check: &Trace) -> bool {
     let made: BTreeSet<_> =
         host.controller_steps.iter().flat_map(|step| &step.paths).map(Path::new).collect();
@@ -203,7 +207,7 @@ fn leads_to_a_read(step: &ControllerStep, host: &HostTrace, check: &Trace) -> bo
     })
 }
 
-/// Each name ends with a slash, and the outermost comes first.
+/// Returns the folders above `name`, from the outermost on. Each ends with a slash.
 fn folders_above(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices('/').map(|(index, _)| &name[..=index])
 }

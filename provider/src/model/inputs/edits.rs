@@ -1,4 +1,4 @@
-//! Whether the user edited the files of a playbook since it was applied.
+//! Finds the files of a playbook that the user has edited since it was applied.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub const VARIABLE_FOLDERS: [&str; 2] = ["group_vars", "host_vars"];
 const WRITTEN_PREFIX: &str = "written during the apply: ";
 const REBUILT_PREFIX: &str = "rebuilt: ";
 
-/// From the name of each file that differs from what was applied, to what it is now.
+/// The present state of each file that differs from what was applied, by the file's name.
 pub type Edits = BTreeMap<String, FileState>;
 
 /// The inputs of the last apply, as they are stored.
@@ -34,9 +34,9 @@ pub type Edits = BTreeMap<String, FileState>;
 #[serde(default)]
 pub struct AppliedInputs {
     pub dependencies: BTreeSet<Dependency>,
-    /// What they held, by the name of each file. An absent file has no entry.
+    /// The state of each file when it was applied, by the file's name. An absent file has no entry.
     pub snapshot: BTreeMap<String, FileState>,
-    /// What the playbook itself makes among them. These files are no inputs.
+    /// The files among the dependencies that the playbook itself makes. These are no inputs.
     #[serde(skip_serializing_if = "BuiltFiles::is_empty")]
     pub built: BuiltFiles,
     /// The Terraform folder that the names, and the stored arguments, start from.
@@ -51,7 +51,8 @@ pub struct Dependency {
     pub kind: InputKind,
     /// See [`Layout::portable_name`].
     pub name: String,
-    /// A path outside the project may or may not move along with it, so this is tried second.
+    /// A path outside the project may not move along with it, so this path is tried if the name
+    /// leads nowhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub absolute_path: Option<PathBuf>,
     /// See [`Input::takes_all`].
@@ -62,29 +63,31 @@ pub struct Dependency {
     pub filter: Vec<FilterRule>,
 }
 
-/// It is stored as text.
+/// The state of one file in a snapshot, which is stored as text.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(from = "String", into = "String")]
 pub enum FileState {
     Content(Digest),
-    /// Only its name matters.
+    /// Only the file's name matters.
     Listed,
     Unreadable,
-    /// What was applied is not known, so any content differs from this.
+    /// The file was written after Ansible read it. The applied content is not known, so any content
+    /// counts as an edit.
     EditedDuringApply,
-    /// The same, for a file that only some program of the playbook's can have read. It keeps what
-    /// the file held afterwards, since such a program may also be what wrote it.
+    /// The file was written during the apply, and only a program that the playbook ran can have
+    /// read it. Any content counts as an edit. The digest is kept because that program may also be
+    /// what wrote the file.
     WrittenDuringApply(Digest),
-    /// Two applies in a row left it written with this content, so the playbook itself makes it.
+    /// Two applies in a row wrote the file with this content, so the playbook itself makes it.
     Rebuilt(Digest),
     Gone,
 }
 
-/// What each dependency holds now, in their order.
+/// Each dependency with what it holds now.
 pub type Readings<'a> = &'a [(&'a Dependency, Reading)];
 
-/// What the user could edit to change the outcome of the runs. `local_requirements` are the paths
-/// that `requirements_file` installs from.
+/// Returns the paths that the user could edit to change the outcome of the runs.
+/// `local_requirements` are the paths that `requirements_file` installs from.
 pub fn dependencies(
     used: &UsedInputs,
     local_requirements: Vec<PathBuf>,
@@ -116,8 +119,8 @@ pub fn dependencies(
 }
 
 impl AppliedInputs {
-    /// The dependencies after an apply that used `new` ones. An apply that left out hosts, or ran on
-    /// none, has not seen all that the playbook uses.
+    /// Returns the dependencies after an apply that used `new` ones. The old ones stay if the apply
+    /// left out hosts or ran on none, since it has then not seen all that the playbook uses.
     pub fn merged_with(
         &self,
         mut new: BTreeSet<Dependency>,
@@ -166,16 +169,18 @@ impl AppliedInputs {
         }
     }
 
-    /// Adds what `files` would make a run read, so that whatever of it was not applied is an edit.
+    /// Adds the paths that `files` would make a run read, so that any of them that was not applied
+    /// counts as an edit.
     pub fn with_named_inputs(mut self, files: &ProjectFiles, layout: &Layout) -> AppliedInputs {
         let inventories = files.inventory_files.iter().filter_map(|path| path.parent());
         let is_new = |folder: &&Path| {
             let name = layout.portable_name(&folder.join(VARIABLE_FOLDERS[0]));
-            !self.dependencies.iter().any(|it| Path::new(&it.name).starts_with(&name))
+            !self.dependencies.iter().any(|known| Path::new(&known.name).starts_with(&name))
         };
         let folders = inventories.chain(files.vars_directories.iter().map(PathBuf::as_path));
-        let variables =
-            folders.filter(is_new).flat_map(|it| VARIABLE_FOLDERS.map(|name| it.join(name)));
+        let variables = folders
+            .filter(is_new)
+            .flat_map(|folder| VARIABLE_FOLDERS.map(|name| folder.join(name)));
         let named = files.inputs().filter(|path| !files.vars_directories.contains(path)).cloned();
         let trees = named.chain(variables).map(|path| Input::new(InputKind::Tree, path));
         let new: Vec<_> = trees.map(|input| Dependency::of(&input, layout)).collect();
@@ -197,7 +202,8 @@ impl AppliedInputs {
         edits
     }
 
-    /// Adds what `check` has built. `edits` are those from before it, and `readings` from after.
+    /// Adds the files that `check` has built. `edits` are from before the check, and `readings`
+    /// from after it.
     ///
     /// An apply cannot tell a file that was staged before it from one of the user's. A check in a
     /// fresh checkout can, since it makes the file again.
@@ -248,8 +254,8 @@ impl AppliedInputs {
         built
     }
 
-    /// Whether a name in the snapshot is one that no reading would give. It was then stored before
-    /// it was known as litter.
+    /// Tells whether a name in the snapshot is litter, which no reading gives. State can hold such
+    /// a name from before it counted as litter.
     fn is_only_litter(&self, name: &str) -> bool {
         let path = Path::new(name);
         let covering = self.dependencies.iter().filter(|each| path.starts_with(&each.name));
@@ -262,12 +268,12 @@ impl AppliedInputs {
 }
 
 impl Dependency {
-    /// Whether this is a pattern that `name` matches.
+    /// Tells whether this dependency is a pattern that `name` matches.
     fn matches(&self, name: &str) -> bool {
         glob::Pattern::new(&self.name).is_ok_and(|pattern| pattern.matches(name))
     }
 
-    /// The name in a snapshot of `entry`, which was read for this dependency as `input`.
+    /// Returns the name in a snapshot of `entry`, which was read for this dependency as `input`.
     fn name_of(&self, entry: &Entry, input: &Input, layout: &Layout) -> String {
         match entry.path.strip_prefix(&input.path) {
             Ok(rest) => {
@@ -279,7 +285,7 @@ impl Dependency {
         }
     }
 
-    /// The name in a snapshot of a folder that is too large to be stored file by file.
+    /// Returns the name in a snapshot of a folder that is too large to be stored file by file.
     fn name_of_whole(&self) -> String {
         format!("{}/", self.name)
     }
@@ -318,7 +324,7 @@ impl FileState {
         }
     }
 
-    /// The state of a file that holds `content`, and that something wrote during an apply.
+    /// Returns the state of a file that holds `content`, and that something wrote during an apply.
     fn after_write(content: Digest, before: Option<&FileState>) -> FileState {
         match before {
             Some(FileState::WrittenDuringApply(earlier) | FileState::Rebuilt(earlier))
@@ -330,7 +336,7 @@ impl FileState {
         }
     }
 
-    /// Whether a file that was applied in this state is unedited, if it is in the state `now`.
+    /// Tells whether a file that was applied in this state, and is in the state `now`, is unedited.
     fn stands_for(&self, now: &FileState) -> bool {
         match (self, now) {
             (FileState::Rebuilt(applied), FileState::Content(content)) => applied == content,
@@ -363,7 +369,7 @@ impl From<FileState> for String {
     }
 }
 
-/// The input to track for a path that Ansible used, if the user could edit it.
+/// Returns the input to keep for a path that Ansible used, if the user could edit it.
 fn editable(input: Input, roles: &BTreeSet<&Path>, layout: &Layout) -> Option<Input> {
     let path = &input.path;
     if layout.is_excluded(path) {
@@ -379,13 +385,14 @@ fn editable(input: Input, roles: &BTreeSet<&Path>, layout: &Layout) -> Option<In
     match input.kind {
         InputKind::Missing if layout.is_in_project(path) => Some(Input::new(InputKind::File, path)),
         InputKind::Missing | InputKind::Found => None,
-        // What else a user has installed is no part of the playbook.
+        // The names of the other things that a user has installed are no part of the playbook.
         InputKind::Listing | InputKind::Glob if layout.in_ansible_home(path).is_some() => None,
         _ => Some(input),
     }
 }
 
-/// Whether pointing the link elsewhere would make a run read other files in place of `inputs`.
+/// Tells whether pointing the link elsewhere would make a run read other files in place of
+/// `inputs`.
 fn selects_an_input(link: &FollowedLink, inputs: &[Input], layout: &Layout) -> bool {
     // A link such as `/tmp` on macOS only says where this machine keeps the whole checkout.
     let leads_to_the_checkout = layout.terraform_folder.starts_with(&link.destination);
@@ -402,7 +409,7 @@ fn is_covered_by_role(path: &Path, roles: &BTreeSet<&Path>) -> bool {
         .any(|part| is_role_part(part) && is_of_a_role(part) && !is_litter_in(path, part))
 }
 
-/// What goes under one name in a snapshot: a file, or all of a large folder.
+/// One entry of a snapshot, which stands for a file or for all of a large folder.
 struct SnapshotItem<'a> {
     name: String,
     state: FileState,
@@ -410,7 +417,7 @@ struct SnapshotItem<'a> {
     entries: Vec<&'a Entry>,
 }
 
-/// Where a name comes twice, the later item speaks for it.
+/// Returns the entries of a snapshot. If a name comes twice, the later entry counts.
 fn snapshot<'a>(
     readings: Readings<'a>,
     built: &BuiltFiles,
@@ -439,7 +446,8 @@ fn snapshot<'a>(
     items
 }
 
-/// An absolute link into the project has another text in each checkout.
+/// Returns the state of a link. An absolute link into the project has another text in each
+/// checkout, so it is made relative first.
 fn state_of_link(target: &Path, layout: &Layout) -> FileState {
     let text = if target.starts_with(&layout.terraform_folder) {
         layout.portable_name(target)

@@ -1,4 +1,4 @@
-//! Where a project's files are, and which paths belong to it. All paths here are absolute.
+//! Knows where a project's files are, and which paths belong to it. All paths here are absolute.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,7 @@ const SYSTEM_FOLDERS: [&str; 12] = [
 #[derive(Clone, Debug, Default)]
 pub struct ProjectFiles {
     pub terraform_folder: PathBuf,
-    /// Where Ansible runs, and looks for `ansible.cfg`.
+    /// The folder in which Ansible runs and looks for `ansible.cfg`.
     pub working_folder: PathBuf,
     pub playbook: PathBuf,
     pub inventory_files: Vec<PathBuf>,
@@ -40,12 +40,13 @@ pub struct Layout {
     home: Option<PathBuf>,
     /// Terraform's folder, the working folder, and those of the playbook, inventories and variables.
     project: Vec<PathBuf>,
-    /// Credentials, and what the provider itself writes.
+    /// The credentials, and the files that the provider itself writes.
     excluded: Vec<PathBuf>,
 }
 
 impl ProjectFiles {
-    /// The paths whose content goes into a run, in the order of `RunArguments::input_paths`.
+    /// Returns the paths whose content goes into a run, in the order of
+    /// `RunArguments::input_paths`.
     pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
         let lists =
             [&self.inventory_files, &self.vars_files, &self.vars_directories, &self.source_paths];
@@ -75,7 +76,8 @@ impl Layout {
         self
     }
 
-    /// The path relative to Terraform's folder, or to `~`, so that it holds in another checkout.
+    /// Returns the path relative to Terraform's folder, or to `~`, so that it holds in another
+    /// checkout.
     pub fn portable_name(&self, path: &Path) -> String {
         let name = match self.in_ansible_home(path) {
             Some(rest) => Path::new("~").join(rest),
@@ -92,7 +94,8 @@ impl Layout {
         self.project.iter().any(|folder| path.starts_with(folder))
     }
 
-    /// The path relative to the home folder, if it is under `~/.ansible` and outside the project.
+    /// Returns the path relative to the home folder, if it is under `~/.ansible` and outside the
+    /// project.
     pub fn in_ansible_home<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         if self.is_in_project(path) {
             return None;
@@ -100,7 +103,8 @@ impl Layout {
         self.in_home(path).filter(|rest| rest.starts_with(".ansible"))
     }
 
-    /// Certificates, time zones and cloud credentials differ between machines that run one playbook.
+    /// Tells whether `path` is one of those that differ between machines which run one playbook,
+    /// such as certificates, time zones and cloud credentials.
     pub fn belongs_to_the_machine(&self, path: &Path) -> bool {
         if self.is_in_project(path) {
             return false;

@@ -1,9 +1,9 @@
-//! Local inputs: the files on the controller that a run depends on.
+//! Local inputs are the files on the controller that a run depends on.
 //!
-//! There is one account of what a run used, [`UsedInputs`], and one way to say what is there now, a
-//! [`Reading`]. Two questions are asked of them. [`edits`] asks whether the user changed the
-//! playbook, and so keeps to what is the same in every checkout. A replay asks whether anything at
-//! all could change a check's result: see [`crate::model::replay::validity`].
+//! [`UsedInputs`] says which paths a run used, and a [`Reading`] says what a path holds now.
+//! [`edits`] uses them to tell whether the user changed the playbook, so it only counts what is the
+//! same in every checkout. A replay uses them to tell whether anything at all could change a
+//! check's result.
 
 pub mod builds;
 pub mod edits;
@@ -32,7 +32,7 @@ pub struct Input {
     pub takes_all: bool,
 }
 
-/// The order counts: where two inputs cover one file, the later kind speaks for it.
+/// The order matters: if two inputs cover one file, the one of the later kind decides its state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum InputKind {
@@ -46,7 +46,7 @@ pub enum InputKind {
     Glob,
     /// Where a symbolic link points.
     Link,
-    /// The content of a file.
+    /// The target of a symbolic link.
     File,
     /// The content of a file, or of every file under a folder.
     Tree,
@@ -54,7 +54,7 @@ pub enum InputKind {
     Role,
 }
 
-/// What an input holds now. It has no entry if nothing is there.
+/// The files that an input covers now. There are no entries if nothing is there.
 #[derive(Clone, Debug)]
 pub struct Reading {
     pub input: Input,
@@ -72,7 +72,7 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EntryState {
-    /// Only its name was read.
+    /// Only the file's name was read.
     Listed,
     Content(Digest),
     Unreadable,
@@ -92,17 +92,17 @@ pub enum EntryState {
     BrokenLink,
 }
 
-/// A symbolic link that a run came across. Ansible resolves links before it reads, so only the
-/// paths behind this are reported as read.
+/// A symbolic link that a run came across. Ansible resolves links before it reads, so the plugins
+/// report only the link's destination.
 pub struct FollowedLink {
     pub path: PathBuf,
-    /// Where it leads in the end, through any further links.
+    /// The path that the link ends at, through any further links.
     pub destination: PathBuf,
 }
 
-/// What some runs used.
+/// The local paths that some runs used.
 pub struct UsedInputs<'a> {
-    /// What the plugins saw Ansible use.
+    /// The paths that the plugins saw Ansible use.
     pub reported: Vec<&'a FileUse>,
     /// The files that the arguments name. Ansible reads some before the plugins are loaded.
     pub files: &'a ProjectFiles,
@@ -118,7 +118,7 @@ impl Input {
         Input { kind, path: path.into(), takes_all: false }
     }
 
-    /// A file that a run wrote is no input.
+    /// Returns the input for a path that Ansible used. A file that it wrote is no input.
     pub fn of(file: &FileUse) -> Option<Input> {
         let kind = match file.how {
             FileAccess::Read if file.takes_all || !file.filter.is_empty() => InputKind::Tree,
@@ -135,14 +135,15 @@ impl Input {
 }
 
 impl Entry {
-    /// A time in the future comes from a clock that is off, and tells nothing.
+    /// Tells whether the file was modified in this period. A time in the future comes from a clock
+    /// that is off, and is disregarded.
     pub fn was_written_between(&self, start: SystemTime, now: SystemTime) -> bool {
         self.modified.is_some_and(|modified| (start..=now).contains(&modified))
     }
 }
 
 impl UsedInputs<'_> {
-    /// The inputs that Ansible reads before the plugins can report them.
+    /// Returns the inputs that Ansible reads before the plugins can report them.
     pub fn read_early(&self) -> impl Iterator<Item = Input> {
         let paths = self.inventories.iter().chain(&self.files.vars_files);
         paths.map(|path| Input::new(InputKind::Tree, path))
@@ -154,7 +155,7 @@ impl UsedInputs<'_> {
     }
 }
 
-/// Whether Ansible reads this folder of a role. Tests, docs and examples are left out.
+/// Tells whether Ansible reads this folder of a role. Tests, docs and examples are left out.
 pub fn is_role_part(folder: &Path) -> bool {
     let parts = [
         "tasks",
@@ -171,9 +172,10 @@ pub fn is_role_part(folder: &Path) -> bool {
     parts.contains(&&*name) || name.ends_with("_plugins")
 }
 
-/// Whether Terraform, Terragrunt, version control, an editor or an installer left this in a folder.
+/// Tells whether `path` is litter: something that Terraform, Terragrunt, version control, an editor
+/// or an installer left in a folder.
 ///
-/// This only keeps a file out of what is added by folder. One that a run uses is never litter.
+/// Litter is only left out when a whole folder is read. A file that a run uses always counts.
 pub fn is_litter(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let exact = [".git", ".DS_Store", "__pycache__", ".galaxy_install_info"];
@@ -185,7 +187,7 @@ pub fn is_litter(path: &Path) -> bool {
         || endings.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Whether a walk of `folder` would leave `path` out as litter, or as a part of some.
+/// Tells whether a walk of `folder` would leave out `path`, or a folder above it, as litter.
 fn is_litter_in(path: &Path, folder: &Path) -> bool {
     path.ancestors().take_while(|part| *part != folder).any(is_litter)
 }

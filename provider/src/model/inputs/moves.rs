@@ -1,5 +1,5 @@
-//! Follows the inputs of the last apply to another checkout, or to new paths in the arguments. It is
-//! then their content that decides whether the playbook runs.
+//! Follows the inputs of the last apply to another checkout, or to new paths in the arguments.
+//! Their content then decides whether the playbook runs.
 
 use std::path::{Path, PathBuf};
 
@@ -10,8 +10,9 @@ use crate::model::support::path::normalized;
 
 const CONFIG_FILE: &str = "ansible.cfg";
 
-/// Both are absolute, as if the last apply had been made in the present Terraform folder.
-struct Move {
+/// An input's old and new path. Both are absolute, as if the last apply had been made in the
+/// present Terraform folder.
+struct PathMove {
     from: PathBuf,
     to: PathBuf,
 }
@@ -24,7 +25,8 @@ pub struct MovedInputs {
 }
 
 impl AppliedInputs {
-    /// `applied` are the arguments of the last apply, and `files` is where their files are now.
+    /// Renames the inputs. `applied` are the arguments of the last apply, and `files` is where
+    /// their files are now.
     pub fn moved(
         &self,
         applied: &RunArguments,
@@ -38,7 +40,7 @@ impl AppliedInputs {
             |path: PathBuf| normalized(&here.join(relative(&normalized(&path), &then)));
         let working_folder = then.join(applied.working_directory.as_deref().unwrap_or("."));
         let is_input = |path: &PathBuf| {
-            // Of a folder in `vars_directories`, only what is in these is.
+            // A folder in `vars_directories` is known only by its `group_vars` and `host_vars`.
             let variables = VARIABLE_FOLDERS.map(|name| path.join(name));
             let mut inputs = self.dependencies.iter().map(|dependency| path_of(&dependency.name));
             inputs.any(|input| {
@@ -47,9 +49,10 @@ impl AppliedInputs {
         };
         let find = |(argument, now): (&str, &PathBuf)| {
             let places = [&then, &working_folder].map(|base| as_if_here(base.join(argument)));
-            // With no such input, it is under the home folder, or the apply did not get that far.
+            // If neither place was an input, the file is under the home folder, or the apply did
+            // not get that far.
             let from = places.into_iter().find(is_input).unwrap_or(now.clone());
-            Move { from, to: now.clone() }
+            PathMove { from, to: now.clone() }
         };
 
         let mut named: Vec<_> = applied.input_paths().zip(files.inputs()).map(find).collect();
@@ -57,7 +60,7 @@ impl AppliedInputs {
             named.iter().filter(|step| step.from != step.to).map(|step| relative(&step.to, here));
         let new_names = new_names.collect();
         let config_file = as_if_here(working_folder.join(CONFIG_FILE));
-        named.push(Move { from: config_file, to: files.working_folder.join(CONFIG_FILE) });
+        named.push(PathMove { from: config_file, to: files.working_folder.join(CONFIG_FILE) });
 
         let mut inputs = self.clone();
         inputs.folder = Some(here.clone());
@@ -85,30 +88,32 @@ impl AppliedInputs {
         MovedInputs { inputs, new_names }
     }
 
-    /// Adds what Ansible finds from the files in `named`, of which the first is the playbook.
+    /// Adds the moves of what Ansible finds beside the files in `moves`, of which the first is the
+    /// playbook.
     fn with_neighbours(
         &self,
-        mut moves: Vec<Move>,
+        mut moves: Vec<PathMove>,
         files: &ProjectFiles,
         exists: impl Fn(&Path) -> bool,
-    ) -> Vec<Move> {
+    ) -> Vec<PathMove> {
         let folder = |path: &Path| path.parent().unwrap_or(path).to_owned();
-        let leads_to_others = |step: &&Move| {
+        let leads_to_others = |step: &&PathMove| {
             step.to == files.playbook
                 || step.to.ends_with(CONFIG_FILE)
                 || files.inventory_files.contains(&step.to)
         };
         let folders = moves.iter().filter(leads_to_others);
-        let folders: Vec<_> =
-            folders.map(|step| Move { from: folder(&step.from), to: folder(&step.to) }).collect();
+        let folders: Vec<_> = folders
+            .map(|step| PathMove { from: folder(&step.from), to: folder(&step.to) })
+            .collect();
 
-        // What is outside these folders, as `../roles`, may have moved along or not.
+        // A path outside these folders, such as `../roles`, may or may not have moved along.
         let playbook = &folders[0];
         for dependency in &self.dependencies {
             let from = normalized(&files.terraform_folder.join(&dependency.name));
             let to = normalized(&playbook.to.join(relative(&from, &playbook.from)));
             if !from.starts_with(&playbook.from) && !exists(&from) && exists(&to) {
-                moves.push(Move { from, to });
+                moves.push(PathMove { from, to });
             }
         }
         moves.extend(folders);
@@ -116,8 +121,9 @@ impl AppliedInputs {
     }
 }
 
-/// The most exact of the moves decides, and among equals the first.
-fn destination(path: &Path, moves: &[Move]) -> Option<PathBuf> {
+/// Returns where `path` has moved to. The move with the longest matching path decides, and among
+/// equals the first.
+fn destination(path: &Path, moves: &[PathMove]) -> Option<PathBuf> {
     let covering = moves.iter().rev().filter(|step| path.starts_with(&step.from));
     let chosen = covering.max_by_key(|step| step.from.components().count())?;
     let rest = path.strip_prefix(&chosen.from).ok()?;

@@ -1,4 +1,5 @@
-//! Which changes in a check the edits of local files can explain. An edit explains only what read it.
+//! Finds the changes in a check that edits of local files can explain. An edit explains only the
+//! tasks that read the file, or a value that comes from it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -15,20 +16,21 @@ use crate::model::run::trace::{TaskOutcome, Trace};
 use crate::model::support::inventory::Inventory;
 use crate::model::support::names::{HostName, TaskId};
 
-/// What has read the edited files, or a value that comes from them.
+/// The hosts and tasks that have read the edited files, or a value that comes from them.
 #[derive(Default)]
-struct Reach<'a> {
+struct EditReach<'a> {
     everything: bool,
     /// On these hosts a variable can have changed, and with it any task.
     hosts: BTreeSet<&'a str>,
     tasks: BTreeSet<(&'a str, &'a TaskId)>,
     /// The tasks that are reached on every host.
     common_tasks: BTreeSet<&'a TaskId>,
-    /// These become common tasks once a task that builds on the controller is reached.
+    /// The tasks that read a built file. They become common tasks once an edit reaches a task that
+    /// builds on the controller.
     readers_of_builds: BTreeSet<&'a TaskId>,
 }
 
-/// Puts the changes that `edits` can explain down to them, so that those do not count as drift.
+/// Marks the changes that `edits` can explain, so that those do not count as drift.
 pub fn blame_edits(
     seen: &mut Observation,
     check: &Trace,
@@ -36,7 +38,8 @@ pub fn blame_edits(
     built: &BuiltFiles,
     layout: &Layout,
 ) {
-    let reached = Reach::of(check, edits, layout).with_builds(check, built, layout).follow(check);
+    let reached =
+        EditReach::of(check, edits, layout).with_builds(check, built, layout).follow(check);
     for (name, host) in &mut seen.hosts {
         let outcomes = reached.get(name).map_or(&[][..], Vec::as_slice);
         let labels: BTreeSet<_> = outcomes.iter().map(|outcome| &*outcome.label).collect();
@@ -51,8 +54,8 @@ pub fn blame_edits(
     }
 }
 
-impl<'a> Reach<'a> {
-    fn of(check: &'a Trace, edits: &Edits, layout: &Layout) -> Reach<'a> {
+impl<'a> EditReach<'a> {
+    fn of(check: &'a Trace, edits: &Edits, layout: &Layout) -> EditReach<'a> {
         let name_of = |file: &FileUse| layout.portable_name(Path::new(&file.path));
         let files = check.files.iter().filter(|file| !file.installed);
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
@@ -68,7 +71,7 @@ impl<'a> Reach<'a> {
             .filter_map(|((_, pattern), files)| Some((glob::Pattern::new(pattern).ok()?, files)))
             .collect();
 
-        let mut reach = Reach::default();
+        let mut reach = EditReach::default();
         for name in edits.keys() {
             let path = Path::new(name);
             let reads = path.ancestors().flat_map(|path| uses(FileAccess::Read, path));
@@ -81,7 +84,8 @@ impl<'a> Reach<'a> {
                 reach.tasks.extend(hosts.cartesian_product(&file.task));
             }
 
-            // Ansible's main process reads for no task and no host, so only the place can tell.
+            // Ansible's main process reads for no task and no host, so only the file's place tells
+            // which hosts it concerns.
             if users.is_empty() || users.iter().any(|file| file.hosts.is_empty()) {
                 let role = path.ancestors().find(|path| uses(FileAccess::Role, path).count() > 0);
                 let hosts = match role {
@@ -96,7 +100,12 @@ impl<'a> Reach<'a> {
     }
 
     /// Adds the tasks that an edit can reach by way of a file that the playbook builds.
-    fn with_builds(mut self, check: &'a Trace, built: &BuiltFiles, layout: &Layout) -> Reach<'a> {
+    fn with_builds(
+        mut self,
+        check: &'a Trace,
+        built: &BuiltFiles,
+        layout: &Layout,
+    ) -> EditReach<'a> {
         let steps = check.hosts.values().flat_map(|host| &host.controller_steps);
         let made: BTreeSet<_> = steps.flat_map(|step| &step.paths).map(Path::new).collect();
         // While files are edited, a check runs no command that could build what is missing.
@@ -151,8 +160,8 @@ impl<'a> Reach<'a> {
     }
 }
 
-/// The hosts of the plays that have tasks of the role in `folder`. It is `None` if no task is known,
-/// as for a role that only has variables.
+/// Returns the hosts of the plays that have tasks of the role in `folder`, or `None` if no task is
+/// known, as for a role that only has variables.
 fn hosts_with_role<'a>(folder: &Path, check: &'a Trace) -> Option<Vec<&'a str>> {
     let name = folder.file_name()?.to_str()?;
     let is_named = |role: &String| role == name || role.rsplit(['.', '/']).next() == Some(name);
@@ -161,8 +170,8 @@ fn hosts_with_role<'a>(folder: &Path, check: &'a Trace) -> Option<Vec<&'a str>> 
     Some(hosts.map(HostName::as_str).collect_vec()).filter(|hosts| !hosts.is_empty())
 }
 
-/// The hosts that get the variables of a file in `host_vars` or `group_vars`. It is `None` for any
-/// other file, and if that could be any host.
+/// Returns the hosts that get the variables of a file in `host_vars` or `group_vars`. The result is
+/// `None` for any other file, and if that could be any host.
 fn hosts_with_variables<'a>(path: &Path, check: &'a Trace) -> Option<Vec<&'a str>> {
     let inventory = check.inventory.as_ref()?;
     let parts = path.iter().filter_map(|part| part.to_str()).tuple_windows();
@@ -193,7 +202,7 @@ fn members<'a>(groups: impl Iterator<Item = &'a str>, inventory: &'a Inventory) 
     hosts
 }
 
-/// Whether an apply could change the host with this task, though the check found no change.
+/// Tells whether an apply could change the host with this task, though the check found no change.
 fn may_differ_in_an_apply(outcome: &TaskOutcome) -> bool {
     let asks_for_the_mode =
         outcome.evaluation.reads.iter().any(|name| name == "ansible_check_mode");

@@ -1,4 +1,4 @@
-//! Whether a file was written too late for an apply to have used what it holds now.
+//! Tells whether a file was written too late for an apply to have used what it holds now.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -8,10 +8,11 @@ use super::{Entry, Input, InputKind};
 use crate::model::run::event::FileAccess;
 use crate::model::run::trace::Trace;
 
-/// When an apply first used each path.
+/// The moments at which an apply first used each path.
 pub struct Timeline<'a> {
     first_reads: BTreeMap<&'a Path, SystemTime>,
-    /// These count a look at a path too, as at a link or at the folder of a role.
+    /// Unlike `first_reads`, these include a mere look at a path, as at a link or at the folder of
+    /// a role.
     first_uses: BTreeMap<&'a Path, SystemTime>,
     /// The paths that tasks manage, as they wrote them. These may be relative.
     managed: BTreeSet<&'a str>,
@@ -55,7 +56,8 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// The late write to `entry`, which is part of `input`, unless a task is known to have made it.
+    /// Returns the late write to `entry`, which is part of `input`, unless a task is known to have
+    /// made it.
     pub fn write_to(&self, entry: &Entry, input: &Input) -> Option<LateWrite> {
         let path = &*entry.path;
         let (since, write) = match (self.first_reads.get(path), input.kind) {

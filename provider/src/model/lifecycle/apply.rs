@@ -81,8 +81,8 @@ impl Applying<BeforePlaybook> {
         Applying(state, BeforePlaybook)
     }
 
-    /// Skips to the end, for an apply that runs no task. `pins` are those of a run that got no further
-    /// than connecting.
+    /// Skips to the last stage, for an apply that runs no task. `pins` are the keys that a run
+    /// accepted before it stopped.
     pub fn without_playbook(self, pins: Option<Pins>) -> Applying<AfterCheck> {
         Applying(self.0.with_pins(pins), AfterCheck)
     }
@@ -125,7 +125,7 @@ impl Applying<BeforeCheck> {
         } else {
             state.applied.needs.with_apply(&apply.trace)
         };
-        // A check of some hosts says nothing of the blind spots of the others.
+        // Only a check of all hosts can show that a blind spot is gone.
         if scope.is_everything() && !learned.baselines.is_empty() {
             state = state.without_blind_spots();
         }
@@ -165,7 +165,7 @@ impl<Stage> Deref for Applying<Stage> {
 }
 
 impl PrivateState {
-    /// Takes in what the `run` of `look` has listed and checked.
+    /// Stores what the `run` of `look` has listed, and what it has learned with new probes.
     pub fn after_look(self, look: &Look, run: &FinishedRun, policy: &Policy) -> PrivateState {
         let state = self.after_listing_new_roots(run, policy);
         if look.relearns { state.after_trying_probes(run, policy) } else { state }
@@ -207,7 +207,7 @@ impl PrivateState {
         let learned = baseline::relearn(check, &self, policy);
         let is_whole = self.applied.hosts.keys().all(|name| learned.baselines.contains_key(name));
         let state = if is_whole { self.without_blind_spots() } else { self };
-        // A probe can make a value one that a bystander gives.
+        // A new probe can let a bystander give a value that used to take a real run.
         let checked =
             Scope { only: Some(check.trace.hosts.keys().cloned().collect()), ..Scope::default() };
         state.with_learned(learned).with_needs_of(check, &checked)
@@ -234,7 +234,7 @@ impl PrivateState {
         self
     }
 
-    /// Puts the standing findings after an apply in place of those before it.
+    /// Replaces the unmanaged findings from before the apply with those that its check found.
     fn with_standing(mut self, outcome: &ApplyOutcome, policy: &Policy) -> PrivateState {
         if outcome.last_run.is_none() {
             return self;
@@ -293,7 +293,8 @@ impl PrivateState {
         self
     }
 
-    /// A host in `scope` that no play targets any longer is forgotten.
+    /// Records the hosts of an apply that succeeded. A host in `scope` that no play targets any
+    /// longer is forgotten.
     fn after_whole_run(mut self, apply: &Trace, targets: &Targets, scope: &Scope) -> PrivateState {
         if let Some(inventory) = &apply.inventory {
             self.applied.hosts.retain(|name, _| {
@@ -309,7 +310,8 @@ impl PrivateState {
         self.with_applied(applied.collect())
     }
 
-    /// No check follows a failure, so the old baseline is still the best guess for the same machine.
+    /// Records the new machines that a failed apply finished on. No check follows a failure, so a
+    /// known machine keeps its old baseline as the best guess.
     fn after_partial_run(self, apply: &Trace, targets: &Targets) -> PrivateState {
         let finished =
             apply.endings().filter(|(.., ending)| matches!(ending, HostEnding::Finished));
@@ -318,7 +320,7 @@ impl PrivateState {
         self.with_applied(new)
     }
 
-    /// What was accepted on a machine stays with that machine.
+    /// Records `applied`. A replaced machine loses the listings that were accepted on the old one.
     fn with_applied(mut self, applied: Vec<(&HostName, AppliedHost)>) -> PrivateState {
         let mut replaced = BTreeSet::new();
         for (name, host) in applied {

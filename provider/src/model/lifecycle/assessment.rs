@@ -1,4 +1,5 @@
-//! How a resource stands under a policy. `status`, `drifted_hosts` and `host_state` come from this.
+//! Applies a policy to what the last refresh saw. `status`, `drifted_hosts` and `host_state` come
+//! from the result.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,8 @@ use crate::model::drift::observation::{HostTexts, Observation};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 
-/// It stands in `host_state` where a task would, under a host that the last apply did not finish on.
+/// The key in `host_state`, in place of a task's name, that tells how far a failed apply got on a
+/// host.
 pub const LAST_APPLY: &str = "(last apply)";
 
 #[derive(Clone, Debug, PartialEq)]

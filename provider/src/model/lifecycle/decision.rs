@@ -1,4 +1,4 @@
-//! What a plan does about new arguments, and about what the refresh saw.
+//! Decides what an apply will do, from the new arguments and from what the refresh saw.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,11 +11,12 @@ use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::names::Hosts;
 
-/// What an apply will do besides storing the arguments. The default is nothing.
+/// The work of an apply, besides storing the arguments. The default value does nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     pub run: Option<PlannedRun>,
-    /// A plan with a run has none, since the run lists and learns. See [`Plan::look_after_run`].
+    /// A plan with a run has no look, since the run itself lists and learns. See
+    /// [`Plan::look_after_run`].
     pub look: Option<Look>,
     /// No host was checked, because a local file is missing. The apply requires that file, and
     /// the next plan checks.
@@ -31,9 +32,10 @@ pub struct PlannedRun {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ApplyKind {
-    /// The same playbook runs again, where it is needed.
+    /// The unchanged playbook runs again on the hosts that need it.
     Repair,
-    /// Something runs that the hosts have not had in full. Those left out fall behind.
+    /// The playbook or its arguments are new, or the last apply failed. A host that is left out
+    /// needs a run later.
     Deploy,
 }
 
@@ -45,8 +47,8 @@ pub struct Look {
     pub relearns: bool,
 }
 
-/// `private` comes from the refresh, which went by the policy of `old`. Its edits are those of the
-/// files that `new` names.
+/// Returns the plan that takes the resource from `old` to `new`. `private` comes from the refresh,
+/// which used the policy of `old`. The edits in `private` are those of the files that `new` names.
 pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     let policy = &new.policy;
     let is_same_run = old.run.is_same_but_for_paths(&new.run) && private.observed.edits.is_empty();
@@ -68,8 +70,8 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     Plan { run: None, look, lacks_check }
 }
 
-/// Returns the hosts that have had the stored playbook and arguments, and that are not held. Only
-/// there does a run of those repeat what was applied. `edits` are those of the playbook's files.
+/// Returns the hosts that have had the stored playbook and arguments, and that are not held. On
+/// these hosts a run only repeats what was applied. `edits` are the edits of the playbook's files.
 pub fn applied_hosts(policy: &Policy, private: &PrivateState, edits: &Edits) -> Scope {
     let is_applied = edits.is_empty() && private.applied.failure.is_none();
     let known = private.applied.hosts.keys().filter(|_| is_applied).cloned();
@@ -95,7 +97,8 @@ pub fn deploy_scope(policy: &Policy, private: &PrivateState) -> Scope {
     Scope { only: None, except }
 }
 
-/// The hosts that `plan` leaves out for the sake of others, and that would have had a run.
+/// Returns the hosts that would have had a run, and that `plan` leaves out because they need a host
+/// which is held or down.
 pub fn left_out(
     plan: &Plan,
     policy: &Policy,
@@ -114,7 +117,8 @@ pub fn left_out(
     unmet
 }
 
-/// The hosts that a repair of the drifted ones also runs on, since they need its real values.
+/// Returns the clean hosts that a repair also runs on, because a drifted host needs their real
+/// results.
 pub fn suppliers(plan: &Plan, policy: &Policy, private: &PrivateState) -> Hosts {
     match plan.scope() {
         Some(Scope { only: Some(hosts), .. }) if plan.is_repair() => {
@@ -133,7 +137,7 @@ impl Plan {
         Plan { run: Some(PlannedRun { kind: ApplyKind::Deploy, hosts }), ..Plan::default() }
     }
 
-    /// The hosts that the playbook runs on, if it runs.
+    /// Returns the hosts that the playbook runs on, if it runs.
     pub fn scope(&self) -> Option<&Scope> {
         self.run.as_ref().map(|run| &run.hosts)
     }
@@ -176,7 +180,7 @@ impl Plan {
     }
 }
 
-/// Where the unchanged playbook has to run again, if anywhere.
+/// Returns the hosts on which the unchanged playbook has to run again, or `None` if there are none.
 fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
     let seen = &private.observed.check;
     let mut except = passed_over_by_repair(policy, private);

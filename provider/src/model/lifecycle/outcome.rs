@@ -1,4 +1,4 @@
-//! What an operation that runs a playbook for real has to tell: an apply, a destroy or an action.
+//! The result of an operation that runs a playbook for real: an apply, a destroy or an action.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,18 +20,19 @@ use crate::model::support::text::list;
 
 #[derive(Debug, Default)]
 pub struct ApplyOutcome {
-    /// It is `None` if the operation stopped before it got to the hosts, or had nothing to run.
+    /// There is no last run if the operation stopped before it got to the hosts, or had nothing to
+    /// run.
     pub last_run: Option<LastRun>,
-    /// The hosts that were applied to, and that the check after it could not judge.
+    /// The hosts that were applied to, and that the check after the apply could not judge.
     pub unknown_hosts: BTreeMap<HostName, Unknown>,
-    /// What that check saw of the others.
+    /// The results of that check for the other hosts.
     pub checked: Observation,
     pub warnings: Vec<Problem>,
     pub ansible_warnings: AnsibleWarnings,
-    /// All that keeps its plans slow, whether this apply or an earlier one has said so.
+    /// The reasons that the resource's plans are slow, even those that an earlier apply has shown.
     pub advice: Advice,
     pub error: Option<Problem>,
-    /// The error came before anything was run, and the resource stands as it did.
+    /// The error came before anything was run, so the stored state must not change.
     pub is_refusal: bool,
 }
 
@@ -90,7 +91,8 @@ impl ApplyOutcome {
         self
     }
 
-    /// Makes a conflict over a lock the error. It is the cause of any error that there already is.
+    /// Makes a conflict over a lock the error, since the conflict caused any error that there
+    /// already is.
     pub fn with_lock_conflict(mut self, conflict: Option<Problem>) -> ApplyOutcome {
         let Some(mut conflict) = conflict else { return self };
         if let Some(error) = self.error.take() {

@@ -1,4 +1,4 @@
-//! What a plan promises of the computed attributes.
+//! Works out the values that a plan promises for the computed attributes.
 //!
 //! Terraform repeats the plan during an apply and allows no known value to change. So all of this
 //! depends on nothing but configuration, state and local files.
@@ -17,7 +17,7 @@ use crate::model::support::names::{Digest, HostName};
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
-/// How the resource will stand once a plan has succeeded.
+/// The state of the resource once its plan has been applied.
 pub struct Forecast {
     pub private: PrivateState,
     pub assessment: Assessment,
@@ -27,15 +27,16 @@ pub struct Forecast {
 }
 
 pub enum PlannedHostState {
-    /// It keeps its text, which may be what an earlier repair wanted.
+    /// The attribute keeps its stored text, which may be what an earlier repair wanted.
     Kept,
-    /// It has what will still be observed.
+    /// The attribute gets the findings that will remain after the apply.
     Observed,
-    /// It also has what is wanted on the hosts that this assessment finds fault with.
+    /// The attribute also gets the wanted text of each finding in this assessment, so that
+    /// Terraform draws the repair.
     Repaired(Assessment),
 }
 
-/// When the Terraform command that started this process did what.
+/// The times of the Terraform command that started this process.
 pub struct CommandTimes {
     /// A file that was written after this moment was written by the command.
     pub began: SystemTime,
@@ -43,9 +44,9 @@ pub struct CommandTimes {
     pub plan_saved: Option<SystemTime>,
 }
 
-/// The playbook as a plan finds it.
+/// The playbook's file as a plan finds it.
 pub struct PlaybookFile {
-    /// Its name among the applied inputs.
+    /// The file's name among the applied inputs.
     pub name: String,
     pub state: FileState,
 }
@@ -55,14 +56,14 @@ pub enum PlannedDigest {
     New(Digest),
 }
 
-/// `plan` is what takes the resource from `old` to `new`.
+/// Returns what the resource will be like once `plan` has taken it from `old` to `new`.
 pub fn forecast(old: &Config, new: &Config, plan: &Plan, private: &PrivateState) -> Forecast {
     let settled = private.clone().after_success(plan, &new.policy);
     let assessment = assess(&new.policy, &settled);
 
     let hides_content = old.policy.diff && !new.policy.diff;
     let host_state = match plan.scope() {
-        // What the refresh wanted holds only for the arguments that it had.
+        // The wanted texts of the refresh hold only for the arguments that it checked.
         Some(_) if new.run.is_same_but_for_paths(&old.run) => {
             PlannedHostState::Repaired(assess(&new.policy, private))
         }
@@ -113,7 +114,7 @@ fn unknown_attributes(
         if seen.obstacle == Some(Obstacle::LockedVault) {
             names.push("status");
         }
-        // A task may undo what stands.
+        // A task may undo an unmanaged finding.
         let stands = |(name, host): (&HostName, &HostObservation)| {
             scope.includes(name) && host.has_standing(name, new)
         };
@@ -121,12 +122,12 @@ fn unknown_attributes(
             names.extend(["status", "drifted_hosts"]);
         }
     }
-    // Only a listing tells which findings a new root takes over from one that goes.
+    // If one watched path replaces another, only a listing tells which findings remain.
     let hands_over = new.watches_more_than(old) && !seen.under_dropped_roots(old, new).is_empty();
     let lists = plan.run.is_some() || plan.look.is_some();
     if lists && (hands_over || private.awaits_first_listing(new)) {
         names.extend(["status", "drifted_hosts"]);
-        // A run's own changes are drawn there.
+        // A plan with a run draws its changes in `host_state`, which must then stay known.
         if plan.scope().is_none() {
             names.push("host_state");
         }
@@ -137,16 +138,16 @@ fn unknown_attributes(
     names
 }
 
-/// Whether a finding that no run undoes must keep the plan from being empty. Like any drift, one on
-/// a held host does not.
+/// Tells whether an unmanaged finding must keep the plan from being empty. A finding on a held host
+/// does not.
 fn has_finding_to_plan_for(policy: &Policy, private: &PrivateState) -> bool {
     let held = private.held(policy);
     let mut hosts = private.observed.check.hosts.iter().filter(|(name, _)| !held.contains(*name));
     policy.plans_for_unmanaged() && hosts.any(|(name, seen)| seen.has_standing(name, policy))
 }
 
-/// The value of `source_digest` for a deploy. A first plan has no refresh to compare files with, so
-/// Terraform itself stops the apply if this differs in the repeat.
+/// Returns the value of `source_digest` for a deploy. A first plan has no refresh to compare files
+/// with, so Terraform itself stops the apply if the value differs when it repeats the plan.
 pub fn source_digest(
     old: &Config,
     new: &Config,
@@ -167,10 +168,11 @@ pub fn source_digest(
     Ok(PlannedDigest::New(digest(edits.chain([applied.unwrap_or(&present).as_str()]))))
 }
 
-/// The edits to plan with, in a process that has not refreshed the resource.
+/// Returns the edits to plan with, in a process that has not refreshed the resource.
 ///
-/// That is either the repeat during an apply, or a plan with `-refresh=false`, and Terraform does
-/// not say which. Where file times cannot tell either, `source_digest` stops the apply.
+/// Such a process either repeats the plan during an apply, or plans with `-refresh=false`, and
+/// Terraform does not say which. Where file times cannot tell either, `source_digest` stops the
+/// apply.
 pub fn edits_without_refresh(
     planned: &Edits,
     mut found: Edits,
@@ -204,7 +206,8 @@ pub fn edits_without_refresh(
     Err(Problem::new("Playbook files changed since the plan", detail).at("playbook"))
 }
 
-/// Whether a plan should check what the apply would do, since its refresh could not.
+/// Tells whether a plan should run a check with its new arguments, since the refresh checked the
+/// old ones.
 pub fn wants_preview(old: &Config, new: &Config, plan: &Plan, private: &PrivateState) -> bool {
     // With private state lost, only the hosts know which handlers they are owed.
     let is_unchecked = old.run != new.run || private.why_salvaged().is_some();

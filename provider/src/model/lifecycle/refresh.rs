@@ -1,4 +1,4 @@
-//! Whether a refresh or a preview looks at the hosts, and what it makes of what it saw.
+//! Decides whether a refresh or a preview contacts the hosts, and puts together its result.
 
 use serde_json::Value as Json;
 
@@ -22,7 +22,7 @@ use crate::model::state::private::PrivateState;
 use crate::model::support::problem::{Problem, ProblemKind};
 use crate::model::verdict::Verdict;
 
-/// What looking at the hosts gave.
+/// The result of checking or replaying the hosts.
 #[derive(Debug, Default)]
 pub struct RefreshResult {
     pub verdict: Verdict,
@@ -34,8 +34,8 @@ pub struct RefreshResult {
     pub ansible_warnings: AnsibleWarnings,
 }
 
-/// The result of a refresh that contacts no host, if this is one. `obstacle` is a reason from
-/// outside not to.
+/// Returns the result of a refresh that must contact no host, or `None` if a check is due.
+/// `obstacle` is the caller's own reason to skip the check.
 pub fn without_check(
     policy: &Policy,
     private: &PrivateState,
@@ -48,13 +48,15 @@ pub fn without_check(
     obstacle.map(|why| RefreshResult::not_checked(why.to_owned()))
 }
 
-/// A recording is of a clean check, which an edit, a failed apply or a debt has made void.
+/// A recording repeats a clean check, so it says nothing after an edit or a failed apply, or while
+/// a handler is owed.
 pub fn may_use_recording(private: &PrivateState, edits: &Edits) -> bool {
     edits.is_empty() && private.applied.failure.is_none() && private.applied.debts.is_empty()
 }
 
 impl RefreshResult {
-    /// `verdict` is that of `check`. What the `edits` explain is not drift.
+    /// Makes the result of `check`, whose verdict is given. A change that the `edits` explain does
+    /// not count as drift.
     pub fn of_check(
         check: FinishedRun,
         mut verdict: Verdict,
@@ -87,15 +89,16 @@ impl RefreshResult {
         if problem.kind != ProblemKind::LockedVault {
             return RefreshResult::not_checked(why);
         }
-        RefreshResult::not_checked(format!("{why}\n{VAULT_HINT}")).behind(Obstacle::LockedVault)
+        RefreshResult::not_checked(format!("{why}\n{VAULT_HINT}"))
+            .with_obstacle(Obstacle::LockedVault)
     }
 
-    /// `problem` is that a file which the arguments name cannot be used.
+    /// Makes the result of a refresh that cannot use a file which the arguments name.
     pub fn without_file(problem: &Problem) -> RefreshResult {
-        RefreshResult::failed(problem).behind(Obstacle::MissingFile)
+        RefreshResult::failed(problem).with_obstacle(Obstacle::MissingFile)
     }
 
-    /// Adds what is to be said of the hosts that were not contacted.
+    /// Adds the hosts that were not contacted, each with the reason.
     pub fn with_absent_hosts(mut self, selection: &Selection) -> RefreshResult {
         for (name, absence) in &selection.absent {
             let seen = match absence {
@@ -107,7 +110,7 @@ impl RefreshResult {
         self
     }
 
-    /// What an apply of the new arguments would change.
+    /// Returns the changes that an apply of the new arguments would make.
     pub fn into_preview(
         mut self,
         selection: &Selection,
@@ -116,7 +119,7 @@ impl RefreshResult {
     ) -> Observation {
         let scope = deploy_scope(policy, private);
         self.verdict.observation.hosts.retain(|name, _| scope.includes(name));
-        // That the playbook has not run on a host is no news when it is about to.
+        // A preview need not say that the playbook has never run on a host, since it is about to.
         for host in self.verdict.observation.hosts.values_mut() {
             host.findings.retain(|finding| finding.kind != FindingKind::NewMachine);
         }
@@ -131,7 +134,7 @@ impl RefreshResult {
         seen
     }
 
-    fn behind(mut self, obstacle: Obstacle) -> RefreshResult {
+    fn with_obstacle(mut self, obstacle: Obstacle) -> RefreshResult {
         self.verdict.observation.obstacle = Some(obstacle);
         self
     }
@@ -139,5 +142,26 @@ impl RefreshResult {
     fn not_checked(why: String) -> RefreshResult {
         let verdict = Verdict { observation: Observation::failed(why), ..Verdict::default() };
         RefreshResult { verdict, ..RefreshResult::default() }
+    }
+}
+
+impl PrivateState {
+    pub fn after_refresh(
+        self,
+        policy: &Policy,
+        edits: Edits,
+        result: RefreshResult,
+    ) -> PrivateState {
+        let mut state = self.with_pins(result.pins).with_edits(edits);
+        state.observed.check = result.verdict.observation;
+        state.observed.check.trim(policy);
+        if let Some(needs) = result.verdict.needs {
+            state.applied.needs = needs;
+        }
+        // The tasks of an edited playbook are listed once it has been applied.
+        if state.observed.edits.is_empty() && state.applied.failure.is_none() {
+            state.observed.blind_spots = result.verdict.blind_spots;
+        }
+        state.with_first_sights_accepted(policy).with_changes_shared()
     }
 }

@@ -1,8 +1,9 @@
-//! The machines that a teardown must leave alone, since its resource's replacement has set them up.
+//! Finds the machines that `destroy_playbook` must leave alone, since the resource's replacement
+//! has just set them up.
 //!
 //! Under `create_before_destroy` the old instance is destroyed last. Terraform does not say which
-//! instance replaces which, so a new one is taken for the replacement if it has the same teardown,
-//! or runs all that the old one ran.
+//! instance replaces which, so a new one is taken for the replacement if it has the same
+//! `destroy_playbook`, or runs all that the old one ran.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -20,11 +21,11 @@ pub struct Created {
     key: Option<String>,
     run: RunArguments,
     destroy_playbook: Option<String>,
-    machines: BTreeSet<Machine>,
+    machines: BTreeSet<MachineKey>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Machine {
+enum MachineKey {
     Identified(String),
     Named(HostName),
 }
@@ -39,7 +40,7 @@ impl Created {
         }
     }
 
-    /// The hosts of the resource that is being destroyed on which this one replaces it. `locate`
+    /// Returns the hosts on which this resource replaces the one that is being destroyed. `locate`
     /// returns the file that a path stands for in a resource with the given arguments.
     pub fn replaces(
         &self,
@@ -65,12 +66,13 @@ impl Created {
         if !is_alike || self.key.as_deref() == private.key() {
             return Hosts::new();
         }
-        let shared = machines(config, private).filter(|(_, it)| self.machines.contains(it));
+        let shared =
+            machines(config, private).filter(|(_, machine)| self.machines.contains(machine));
         shared.map(|(name, _)| name.clone()).collect()
     }
 }
 
-/// Tells that the teardown left out the `replaced` hosts, if there are any.
+/// Returns the warning that `destroy_playbook` left out the `replaced` hosts, if there are any.
 pub fn warning(replaced: &Hosts) -> Option<Problem> {
     if replaced.is_empty() {
         return None;
@@ -80,7 +82,7 @@ pub fn warning(replaced: &Hosts) -> Option<Problem> {
     Some(Problem::new(format!("`destroy_playbook` was skipped on {}", list(replaced)), detail))
 }
 
-/// Whether the two select different parts of one playbook.
+/// Tells whether the tags of the two runs select different parts of one playbook.
 fn have_separate_tags(old: &RunArguments, new: &RunArguments) -> bool {
     let selects_some = |run: &RunArguments| {
         !run.tags.is_empty() && !run.tags.iter().any(|tag| tag == "all" || tag == "tagged")
@@ -91,16 +93,16 @@ fn have_separate_tags(old: &RunArguments, new: &RunArguments) -> bool {
 fn machines<'a>(
     config: &'a Config,
     private: &'a PrivateState,
-) -> impl Iterator<Item = (&'a HostName, Machine)> {
+) -> impl Iterator<Item = (&'a HostName, MachineKey)> {
     private.applied.hosts.iter().map(|(name, applied)| {
         let declared = config.run.hosts.as_ref().and_then(|hosts| hosts.get(name));
-        // With none of these, its name is all that says where it is.
-        let is_identified = declared.is_some_and(|it| {
-            it.address.is_some() || it.instance_id.is_some() || it.container.is_some()
+        // A host with none of these fields is known only by its name.
+        let is_identified = declared.is_some_and(|host| {
+            host.address.is_some() || host.instance_id.is_some() || host.container.is_some()
         });
         match &applied.identity {
-            Some(identity) if is_identified => (name, Machine::Identified(identity.clone())),
-            _ => (name, Machine::Named(name.clone())),
+            Some(identity) if is_identified => (name, MachineKey::Identified(identity.clone())),
+            _ => (name, MachineKey::Named(name.clone())),
         }
     })
 }

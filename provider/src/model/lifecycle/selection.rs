@@ -1,4 +1,4 @@
-//! Which hosts an operation goes to, and which it has to do without.
+//! Selects the hosts that an operation contacts, and names those that it cannot.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 
-/// Where the hosts in `hosts` were found.
+/// The addresses and identities of the hosts in `hosts`, as they were looked up.
 #[derive(Debug, Default)]
 pub struct Located {
     /// A host whose lookup failed is absent.
@@ -23,13 +23,13 @@ pub struct Located {
 #[derive(Debug)]
 pub struct Selection {
     pub targets: Targets,
-    /// What Ansible is limited to. It is `None` if that is known to leave no host.
+    /// The scope that Ansible gets. It is `None` if no host can be left in it.
     pub present: Option<Scope>,
     /// The hosts that the playbook would run on, and that nothing may connect to.
     pub absent: BTreeMap<HostName, Absence>,
     /// The machines that a preview leaves alone, since they are new to the resource.
     pub new: BTreeSet<HostName>,
-    /// Whether the hosts that an apply leaves out take part in it, in check mode.
+    /// The hosts that an apply leaves out still take part in it, in check mode.
     pub has_bystanders: bool,
 }
 
@@ -54,13 +54,13 @@ impl Selection {
             return Err(problem);
         }
         let mut selection = Selection::within(scope, config, located.targets, private);
-        // What a deploy runs may need anything.
+        // A deploy always has bystanders, since no run has shown what its new tasks need.
         let is_repair = run.kind == ApplyKind::Repair;
         selection.has_bystanders &= !(is_repair && private.applied.needs.are_independent);
         Ok(selection)
     }
 
-    /// For a destroy or an action, neither of which is remembered. It leaves out the `spared` hosts.
+    /// Selects the hosts of a destroy or an action, apart from the `spared` ones.
     pub fn for_single_run(
         config: &Config,
         located: Located,
@@ -106,9 +106,9 @@ impl Selection {
         }
     }
 
-    /// The hosts for the check that follows an apply to `applied`. Where hosts depend on each other, as
-    /// under `run_once`, only a check of all of them reports what a refresh will. Those that the
-    /// refresh could not reach are not waited for again.
+    /// Returns the hosts for the check that follows an apply to `applied`. If hosts depend on each
+    /// other, as under `run_once`, the check covers all of them, since only then does it report
+    /// what a refresh will. A host that the refresh could not reach is not waited for again.
     pub fn for_baseline(&self, applied: &Scope, apply: &Trace, private: &PrivateState) -> Scope {
         if !TaskGraph::new(apply, None).depends_on_its_hosts() {
             return applied.clone();
@@ -116,7 +116,7 @@ impl Selection {
         self.all_but_down(applied, private)
     }
 
-    /// The hosts in `applied`, and all others that can take part in a run.
+    /// Returns the hosts in `applied`, and all others that can take part in a run.
     pub fn all_but_down(&self, applied: &Scope, private: &PrivateState) -> Scope {
         let mut except = down(&self.targets, private);
         except.retain(|name| !applied.includes(name));
@@ -139,7 +139,8 @@ impl Selection {
     }
 }
 
-/// The hosts that are not to be contacted or waited for, unless a run is meant for them.
+/// Returns the hosts that are absent or did not answer the refresh. A run contacts them only if
+/// they are in its scope.
 pub fn down(targets: &Targets, private: &PrivateState) -> BTreeSet<HostName> {
     let absent = targets.iter().filter(|(_, target)| target.absence.is_some());
     absent.map(|(name, _)| name.clone()).chain(private.observed.check.down()).collect()
@@ -172,7 +173,8 @@ fn present(scope: &Scope, targets: &Targets, private: &PrivateState) -> Option<S
     any_left.then_some(scope)
 }
 
-/// Only Ansible knows which hosts its plays and `limit` select, so this goes by the last apply.
+/// Returns the absent hosts that the playbook would have run on. Only Ansible knows which hosts its
+/// plays and `limit` select, so this goes by the last apply.
 fn absent(
     scope: &Scope,
     config: &Config,

@@ -8,13 +8,14 @@ use crate::model::drift::findings::{Finding, FindingKind};
 use crate::model::drift::observation::{HostObservation, HostResult, Observation};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::finished::FinishedRun;
-use crate::model::run::recap::{self, Change, describe_by_host};
+use crate::model::run::recap::{self, AppliedChange, describe_by_host};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::list;
 
-/// The error if `now`, a check just before the repair, has drift in `scope` that the plan lacks.
+/// Returns an error if `now`, a check just before the repair, has drift in `scope` that the plan
+/// lacks.
 pub fn refusal(
     planned: &Observation,
     mut now: Observation,
@@ -41,7 +42,8 @@ pub fn refusal(
     Some(Problem::new(summary, detail))
 }
 
-/// The warnings with which a repair ends. `planned` is the private state that its plan was made from.
+/// Returns the warnings with which a repair ends. `planned` is the private state that its plan was
+/// made from.
 pub fn report_of_repair(
     repair: &FinishedRun,
     outcome: &ApplyOutcome,
@@ -57,20 +59,20 @@ pub fn report_of_repair(
     warnings
 }
 
-/// The warning for the `changes` that the plan did not show.
+/// Returns a warning that names the `changes` which the plan did not show.
 fn unplanned(
-    changes: &BTreeMap<&HostName, Vec<Change>>,
+    changes: &BTreeMap<&HostName, Vec<AppliedChange>>,
     planned: &PrivateState,
     policy: &Policy,
 ) -> Option<Problem> {
-    let listed: HashSet<_> = planned.all_blind_spots().into_iter().map(|it| &it.task).collect();
+    let listed: HashSet<_> = planned.all_blind_spots().into_iter().map(|spot| &spot.task).collect();
     let mut news = BTreeMap::new();
     for (name, changes) in changes {
         let Some(seen) = planned.observed.check.hosts.get(*name) else { continue };
         if !tells_every_change(seen) || planned.applied.behind.contains(*name) {
             continue;
         }
-        let is_news = |change: &&Change| {
+        let is_news = |change: &&AppliedChange| {
             let is_ignored = || {
                 let path = change.path.as_deref();
                 policy.ignore_drift.iter().any(|rule| rule.matches(name, &change.task, path))
@@ -78,7 +80,7 @@ fn unplanned(
             let was_shown = seen.findings.iter().any(|finding| foretells(finding, change));
             !(change.is_handler || was_shown || listed.contains(&change.task) || is_ignored())
         };
-        let lines: Vec<_> = changes.iter().filter(is_news).map(Change::to_string).collect();
+        let lines: Vec<_> = changes.iter().filter(is_news).map(AppliedChange::to_string).collect();
         if !lines.is_empty() {
             news.insert(*name, lines);
         }
@@ -107,8 +109,9 @@ fn news_of_host(
         return Vec::new();
     }
     // No run acts on a standing finding, so a new one does not make the plan stale.
-    let is_new =
-        |it: &&Finding| !it.stands(policy) && !shown.iter().any(|shown| shown.is_same_drift(it));
+    let is_new = |finding: &&Finding| {
+        !finding.stands(policy) && !shown.iter().any(|shown| shown.is_same_drift(finding))
+    };
     let describe = |finding: &Finding| match &finding.path {
         Some(path) => format!("{} ({path})", finding.title()),
         None => finding.title().to_owned(),
@@ -128,13 +131,13 @@ fn news_of_host(
 
 fn tells_every_change(seen: &HostObservation) -> bool {
     let hides_others =
-        |it: &Finding| matches!(it.kind, FindingKind::Stop | FindingKind::NewMachine);
+        |finding: &Finding| matches!(finding.kind, FindingKind::Stop | FindingKind::NewMachine);
     matches!(seen.result, HostResult::Judged(_))
         && seen.omitted == seen.omitted_unmanaged
         && !seen.findings.iter().any(hides_others)
 }
 
-fn foretells(finding: &Finding, change: &Change) -> bool {
+fn foretells(finding: &Finding, change: &AppliedChange) -> bool {
     // A task that is given a folder reports the files in it.
     let is_same_object = match (&finding.path, &change.path) {
         (Some(found), Some(changed)) => found.may_overlap(changed),

@@ -2,17 +2,17 @@
 
 use serde::Deserialize;
 
-/// What a host says of one subject.
+/// The answer of a host about one path or tracked name.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Answer {
-    /// It is in seconds since 1970.
+    /// The time of the change, in seconds since 1970.
     pub at: i64,
     pub is_exact: bool,
     pub evidence: Vec<Evidence>,
 }
 
-/// A field that is not known is empty.
+/// One entry of a host's logs. A field that is not known is empty.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Evidence {

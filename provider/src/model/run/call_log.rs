@@ -1,4 +1,5 @@
-//! What the recorder inside Ansible reports, beside the usual events.
+//! The commands that a check sent to the hosts, as the recorder inside Ansible reports them. A
+//! replay repeats them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,7 +12,8 @@ use crate::model::run::locations::Locations;
 use crate::model::support::digest::digest;
 use crate::model::support::names::{Digest, HostName, TaskId};
 
-/// In [`Expected`], the key of the digest of all that is not volatile.
+/// The key in [`Expected`] of the digest of all that is not volatile. A volatile value, such as the
+/// time, differs in each run.
 pub const STABLE_PART: &str = "";
 
 #[derive(Debug, Default)]
@@ -28,7 +30,8 @@ pub struct CallLog {
     pub read_of_other_hosts: Option<String>,
     /// Each module with its arguments, as JSON. Hosts mostly have the same.
     pub modules: BTreeMap<Digest, String>,
-    /// There is one for each Ansible that got to its end: several if workers shared the check.
+    /// One entry for each Ansible that got to its end. There are several if workers shared the
+    /// check.
     pub recorded: Vec<Recorded>,
     /// Module calls in one setting share a route, which saves memory.
     routes: BTreeMap<Digest, Arc<Route>>,
@@ -52,7 +55,7 @@ pub struct CallEvent {
 #[serde(rename_all = "snake_case")]
 enum Action {
     Module {
-        /// Only the Python that replays it looks inside.
+        /// The module's name and arguments, which only the Python that replays it reads.
         module: Json,
         expected: BTreeMap<String, Digest>,
     },
@@ -63,10 +66,10 @@ enum Action {
 #[derive(Debug)]
 pub struct Call {
     pub task: TaskId,
-    /// It is the same for calls whose routes differ only in random markers.
+    /// A digest that is the same for calls whose routes differ only in random markers.
     pub setting: Digest,
     pub route: Arc<Route>,
-    /// Check mode was off, so it may change something.
+    /// Check mode was off, so the call may change something.
     pub real: bool,
     pub kind: CallKind,
 }
@@ -79,7 +82,7 @@ pub struct Route {
     pub prompt: Option<Prompt>,
 }
 
-/// If `question` comes before `success`, `answer` is to be sent.
+/// A prompt for the password of `become`. If `question` comes before `success`, `answer` is sent.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Prompt {
@@ -96,7 +99,7 @@ pub enum CallKind {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct ModuleCall {
-    /// Its key in [`CallLog::modules`].
+    /// The module's key in [`CallLog::modules`].
     pub module: Digest,
     pub expected: Expected,
 }
@@ -112,7 +115,7 @@ pub struct ShellCall {
     pub input: String,
     pub code: i32,
     pub stdout: String,
-    /// It is `None` if it does not matter.
+    /// Standard error is `None` if a replay need not compare it.
     pub stderr: Option<String>,
 }
 
@@ -133,12 +136,12 @@ pub struct Recorded {
     pub bundle: String,
     /// The `ansible-playbook` that really ran.
     pub program: String,
-    /// These files change when Ansible or Jinja is upgraded.
+    /// The files that change when Ansible or Jinja is upgraded.
     pub files: Vec<String>,
-    /// On a worker or in a container, this stands for the inputs that only the launcher can see.
+    /// On a worker or in a container, a digest of the inputs that can only be read there.
     #[serde(default)]
     pub machine_state: Option<String>,
-    /// The worker that it came from, with that worker's hosts.
+    /// The worker that ran the check, with that worker's hosts.
     #[serde(skip)]
     pub worker: Option<(String, BTreeSet<HostName>)>,
 }
@@ -158,18 +161,19 @@ impl CallLog {
         let own = Arc::new(Route { line, folder, prompt });
         let route = match kind {
             CallKind::Module(_) => self.routes.entry(setting.clone()).or_insert(own).clone(),
-            // Its output can hold the markers of its own route.
+            // A shell call keeps its own route, since its output can hold that route's markers.
             CallKind::Shell(_) => own,
         };
         self.calls.entry(host).or_default().push(Call { task, setting, route, real, kind });
     }
 
-    /// Says that this is the log of `worker`, where the private folders were at `locations`.
+    /// Marks this log as that of `worker`, where the private folders were at `locations`.
     pub fn attribute_to(&mut self, worker: &str, hosts: BTreeSet<HostName>, locations: &Locations) {
         if let Some(recorded) = self.recorded.first_mut() {
             recorded.worker = Some((worker.to_owned(), hosts));
         }
-        // Each entry keeps its old route, so that no other can get the same address.
+        // The map is keyed by address, so each entry keeps its old route alive. Otherwise a new
+        // route could get the same address.
         let mut marked = HashMap::new();
         for call in self.calls.values_mut().flatten() {
             let both = || (call.route.clone(), Arc::new(call.route.marked(locations)));
@@ -189,13 +193,16 @@ impl CallLog {
         self.recorded.extend(part.recorded);
     }
 
-    /// The index in `recorded` of the Ansible that had `host`.
+    /// Returns the index in `recorded` of the Ansible that had `host`.
     pub fn recorder_of(&self, host: &str) -> Option<usize> {
-        let has_host = |it: &Recorded| it.worker.as_ref().is_none_or(|(_, own)| own.contains(host));
+        let has_host = |recorded: &Recorded| {
+            recorded.worker.as_ref().is_none_or(|(_, own)| own.contains(host))
+        };
         self.recorded.iter().position(has_host)
     }
 
-    /// A table's key is used if the whole table is, as under `date_time.*`.
+    /// Tells whether the check used a volatile key, by itself or as part of a whole table such as
+    /// `date_time.*`.
     pub fn uses_key(&self, key: &str) -> bool {
         let whole_table = key.split_once('.').map(|(table, _)| format!("{table}.*"));
         self.used_keys.contains_key(key)
@@ -208,7 +215,7 @@ impl CallLog {
 }
 
 impl Route {
-    /// The same route, with markers in place of the private folders at `locations`.
+    /// Returns the same route, with markers in place of the private folders at `locations`.
     pub fn marked(&self, locations: &Locations) -> Route {
         Route { line: self.line.iter().map(|word| locations.mark(word)).collect(), ..self.clone() }
     }

@@ -37,8 +37,8 @@ pub enum StopCause {
     NotReached,
 }
 
-/// Any refused password has the first words. The others are for keys and certificates, under
-/// OpenSSH, `paramiko_ssh`, `libssh`, `winrm` and `psrp`.
+/// The phrases of a refused login. Any refused password has the first. The others are for keys and
+/// certificates, under OpenSSH, `paramiko_ssh`, `libssh`, `winrm` and `psrp`.
 const LOGIN_REFUSED: [&str; 7] = [
     PASSWORD_REFUSED,
     "Permission denied (",
@@ -49,12 +49,14 @@ const LOGIN_REFUSED: [&str; 7] = [
     "credentials were rejected",
 ];
 
-/// The provider's own plugins say these.
+/// The provider's own plugins raise errors with these phrases. Ansible passes on only an error's
+/// text.
 const BASTION_REFUSED: &str = "The bastion refused the login";
 const NO_SSH: &str = "There is no SSH client";
 const PASSWORD_REFUSED: &str = "The password was refused";
 
-/// When keep-alives go unanswered, only the SSH master says so, and its errors are discarded.
+/// The message for a connection that ended with no error text. When keep-alives go unanswered, only
+/// the SSH master says so, and its errors are discarded.
 const SILENT_LOSS: &str = "The host stopped answering on an open connection, as a frozen one does.";
 
 pub const VAULT_LOCKED: [&str; 3] = ["Decryption failed", "no vault secrets", "undecryptable"];
@@ -97,7 +99,7 @@ impl StopCause {
         }
     }
 
-    /// Whether the fault lies in the playbook's own logic, and not on the way to the host.
+    /// Tells whether the fault lies in the playbook's own logic, and not on the way to the host.
     pub fn is_the_playbooks(self) -> bool {
         self == StopCause::TaskFailure
     }
@@ -171,7 +173,7 @@ impl StopCause {
     }
 }
 
-/// Whether the `errors` of `ssh` say that a host which takes passwords refused the login.
+/// Tells whether the `errors` of `ssh` say that a host which takes passwords refused the login.
 pub fn is_refusal_by_password_host(errors: &str) -> bool {
     let Some((_, rest)) = errors.split_once("Permission denied (") else { return false };
     let methods = rest.split(')').next().unwrap_or_default();
@@ -205,7 +207,8 @@ pub(super) fn stop_message(outcome: &TaskOutcome, mask: &Mask) -> String {
     mask.message(&message).to_string()
 }
 
-/// Ansible ends its message with the errors of `ssh`, of which there may be none.
+/// Gives a reason to a message that has none. Ansible ends its message with the errors of `ssh`,
+/// which may be empty.
 fn with_a_reason(message: String) -> String {
     let lacks_errors =
         ["via ssh:", "over ssh:"].iter().any(|end| message.trim_end().ends_with(end));

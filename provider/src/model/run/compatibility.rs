@@ -1,4 +1,4 @@
-//! What to say when a release of Ansible lacks a private name that the plugins lean on.
+//! The messages for a release of Ansible that lacks something which the plugins need.
 
 use super::event::MissingNames;
 use super::trace::Trace;
@@ -7,14 +7,14 @@ use crate::model::support::text::list;
 
 const ADVICE: &str = "Upgrade the provider, or use another release of ansible-core.";
 
-/// The error for a run that stopped because a guard could not be put in place.
+/// Returns the error for a run that stopped because a guard could not be put in place.
 pub fn error(trace: &Trace) -> Option<Problem> {
     let missing = trace.missing_names.iter().find(|missing| missing.guard)?;
     let detail = format!("{} No task ran. {ADVICE}", explain(trace, missing));
     Some(Problem::new("This release of Ansible is not supported", detail))
 }
 
-/// One warning for each feature that the run went without.
+/// Returns one warning for each feature that the run went without.
 pub fn warnings(trace: &Trace) -> Vec<Problem> {
     let warning = |missing: &MissingNames| {
         let summary = format!("Running without {}", missing.feature);

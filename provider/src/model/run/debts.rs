@@ -17,7 +17,7 @@ use crate::model::support::text::list;
 
 pub type DebtsByHost = BTreeMap<HostName, Vec<Debt>>;
 
-/// Only the plugins look at its digests, which `control/debt_names.py` explains.
+/// One owed handler. Only the plugins read its digests, which `control/debt_names.py` explains.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Debt {

@@ -14,19 +14,20 @@ pub enum HostEnding<'a> {
     CutShort,
     /// Ansible itself did not get to the end.
     Interrupted,
-    /// The host's worker did not, though others may have.
+    /// The Ansible on the host's worker did not get to the end, though those on other workers may
+    /// have.
     Abandoned(&'a Abandonment),
 }
 
 #[derive(Debug)]
 pub struct Abandonment {
     pub cause: StopCause,
-    /// It is masked.
+    /// The reason, which is masked.
     pub why: String,
 }
 
 impl HostEnding<'_> {
-    /// Whether it was the way to the host that failed, and not a task.
+    /// Tells whether the way to the host failed, as opposed to a task.
     pub fn is_a_loss(self) -> bool {
         match self {
             HostEnding::Stopped(stop) => !StopCause::of(stop, false).is_the_playbooks(),
@@ -69,7 +70,7 @@ impl Trace {
         if cut_short { HostEnding::CutShort } else { HostEnding::Finished }
     }
 
-    /// Whether `play` was meant for the host, or might have been, and never started on it.
+    /// Tells whether `play` was meant for the host, or might have been, and never started on it.
     fn passed_over(&self, play: &Play, name: &HostName) -> bool {
         let hosts_are_open = self.changes_inventory || play.pattern.contains('{');
         let might_target = play.started_on.is_none() && hosts_are_open;
@@ -81,7 +82,8 @@ fn has_started_on(play: &Play, name: &HostName) -> bool {
     play.started_on.as_ref().is_some_and(|hosts| hosts.contains(name))
 }
 
-/// Only a failure that nothing followed is known to be fatal, since any other may have been rescued.
+/// Returns the ending of a host in a run that did not get to its stats. Only a failure that nothing
+/// followed is known to be fatal, since any other may have been rescued.
 fn ending_without_stats(host: &HostTrace) -> HostEnding<'_> {
     let Some(last) = host.outcomes.last() else { return HostEnding::Interrupted };
     let failed = matches!(last.status, TaskStatus::Failed | TaskStatus::Unreachable);

@@ -1,6 +1,6 @@
-//! What the plugins inside Ansible report, one JSON object to a line.
+//! The events that the plugins inside Ansible report, one JSON object to a line.
 //!
-//! This and [`super::settings`] are the contract with Python, whose side is `protocol`.
+//! This module and [`super::settings`] are the contract with Python, whose side is `protocol`.
 
 use std::collections::BTreeMap;
 
@@ -38,7 +38,7 @@ pub enum Event {
         variables: Vec<String>,
     },
     Inventory(Inventory),
-    /// There is one for each play, before the first starts.
+    /// One of the playbook's plays. All of them are reported before the first starts.
     Play {
         pattern: String,
         hosts: Vec<HostName>,
@@ -59,7 +59,7 @@ pub enum Event {
         result: ItemResult,
         listings: Option<BTreeMap<String, Listing>>,
     },
-    /// The same for the tracked kinds.
+    /// The tracked kinds were listed. If that failed, `result` tells why.
     Tracked {
         host: HostName,
         #[serde(rename = "step")]
@@ -72,7 +72,8 @@ pub enum Event {
         answers: BTreeMap<String, Answer>,
     },
     Lock(LockStep),
-    /// A play starts on `hosts`, which under `serial` are some. Its first batch has `play_hosts`.
+    /// A play starts on `hosts`. Under `serial` these are one batch, and the first batch also names
+    /// all of the `play_hosts`.
     Batch {
         play: usize,
         hosts: Vec<HostName>,
@@ -109,7 +110,7 @@ pub enum Event {
         host: HostName,
         task: TaskId,
     },
-    /// These are now all the debts of the host.
+    /// The host's debts have changed, and `debts` are all that it has now.
     Owed {
         host: HostName,
         debts: Vec<Debt>,
@@ -142,7 +143,7 @@ pub enum Event {
         keys: Vec<String>,
         task: Option<TaskId>,
     },
-    /// The check could go otherwise if this were different.
+    /// The check's result could depend on this place, so its recording holds only there.
     Bound {
         to: Place,
     },
@@ -154,7 +155,8 @@ pub enum Event {
 }
 
 impl Event {
-    /// Leaves out what concerns other hosts than those in `scope`, which are bystanders.
+    /// Removes the hosts outside `scope`, which are bystanders, from the event. Returns `None` if
+    /// the event is only about one of them.
     pub fn within(mut self, scope: &Scope) -> Option<Event> {
         let keep = |hosts: &mut Vec<HostName>| hosts.retain(|host| scope.includes(host));
         match &mut self {
@@ -176,24 +178,24 @@ impl Event {
     }
 }
 
-/// This release of Ansible lacks private names that a part of the plugins needs.
+/// A feature of the plugins that cannot work, because this release of Ansible lacks some `names`.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct MissingNames {
-    /// The part, in words for the user.
+    /// The feature, in words for the user.
     pub feature: String,
-    /// Ansible exits if the part is a guard, and otherwise goes on without it.
+    /// Ansible exits if the feature is a guard, and otherwise goes on without it.
     pub guard: bool,
     pub names: Vec<String>,
 }
 
-/// What `ansible_vault` has asked for.
+/// The content of the vault that `ansible_vault` has asked for.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct OpenedVault {
     pub text: String,
     pub values: Json,
-    /// This says why it did not open, and quotes nothing of it.
+    /// The reason that the vault did not open, which quotes nothing of it.
     pub error: Option<String>,
 }
 
@@ -203,11 +205,11 @@ impl std::fmt::Debug for OpenedVault {
     }
 }
 
-/// What the text of a playbook tells of splitting it among workers.
+/// The parts of a playbook's text that matter when it is split among workers.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Survey {
-    pub ties: Vec<PlayTie>,
+    pub keywords: Vec<WholePlayKeyword>,
     /// The variables that tasks register or set.
     pub set_by_tasks: Vec<String>,
     pub has_group_by: bool,
@@ -216,13 +218,13 @@ pub struct Survey {
 /// A keyword or a module that needs all the hosts of a play in one run.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct PlayTie {
+pub struct WholePlayKeyword {
     pub play: usize,
     pub keyword: String,
     pub place: String,
 }
 
-/// What is under one entry of `watch`, or of one kind in `track`.
+/// The things under one entry of `watch`, or of one kind in `track`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -243,39 +245,41 @@ pub struct Task {
     pub file: String,
     pub line: u32,
     pub handler: bool,
-    /// What a task can notify to run this handler.
+    /// The names that a task can notify to run this handler.
     pub answers_to: Vec<String>,
-    /// The names of its arguments. Their values could be secrets.
+    /// The names of the task's arguments. Their values could be secrets.
     pub arguments: Vec<String>,
     pub registers: Vec<String>,
     pub when: String,
-    /// It has a literal `changed_when: false`.
+    /// The task has a literal `changed_when: false`.
     pub never_changes: bool,
-    /// It has `run_once`, or a template there.
+    /// The task has `run_once`, or a template there.
     #[serde(default)]
     pub run_once: bool,
-    /// It really runs in this check, because of `probes`.
+    /// The task really runs in this check, because of `probes`.
     pub probe: bool,
     pub notifies: Vec<String>,
-    /// The command that it runs on its own host, as written. It is empty if there is none to show.
+    /// The command that the task runs on its own host, as written. It is empty if there is none to
+    /// show.
     #[serde(default)]
     pub command: String,
-    /// The places of the includes that loaded it, from the innermost on.
+    /// The places of the includes that loaded the task, from the innermost on.
     pub includes: Vec<String>,
-    /// The blocks whose `rescue` runs if it fails, from the innermost on. Each is named by the place
-    /// of the first task of its `rescue`.
+    /// The blocks whose `rescue` runs if the task fails, from the innermost on. Each is named by
+    /// the place of the first task of its `rescue`.
     pub rescued_by: Vec<String>,
-    /// The blocks whose `rescue` it is part of.
+    /// The blocks whose `rescue` the task is part of.
     pub rescues: Vec<String>,
-    /// The index of its play, which the trace fills in.
+    /// The index of the task's play, which the trace fills in.
     #[serde(skip)]
     pub play: usize,
-    /// The trace also fills in the name that its file first had, if that was renamed.
+    /// The name that the task's file first had, if it was renamed. The trace fills it in.
     #[serde(skip)]
     pub first_file: Option<String>,
 }
 
-/// What a fork saw of its task. The task's result follows.
+/// The variables and hosts that a task used on one host, as its fork saw them. The task's result
+/// follows.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Evaluated {
@@ -288,11 +292,11 @@ pub struct Evaluated {
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Evaluation {
-    /// The names of the variables that it read.
+    /// The names of the variables that the task read.
     pub reads: Vec<String>,
-    /// The names of the facts and variables that it set, apart from what it registers.
+    /// The names of the facts and variables that the task set, apart from what it registers.
     pub facts: Vec<String>,
-    /// Other hosts get those too, as under `run_once` or `delegate_facts`.
+    /// Other hosts get those facts too, as under `run_once` or `delegate_facts`.
     pub shared: bool,
     /// The module reported a change, whatever `changed_when` made of that.
     pub module_changed: bool,
@@ -301,16 +305,16 @@ pub struct Evaluation {
     pub other_hosts: OtherHosts,
 }
 
-/// What a task used of other hosts than its own.
+/// The use that a task made of other hosts than its own.
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct OtherHosts {
-    /// By host, each variable that it read there, and whether that was set.
+    /// By host, each variable that the task read there, and whether it was set.
     pub values: BTreeMap<HostName, BTreeMap<String, bool>>,
-    /// The groups whose members it read.
+    /// The groups whose members the task read.
     pub groups: Vec<String>,
     pub delegates: Vec<HostName>,
-    /// It read a list of its play's hosts.
+    /// The task read a list of its play's hosts.
     pub play_hosts: bool,
 }
 
@@ -338,13 +342,13 @@ pub enum ExitScope {
 pub struct TaskResult {
     pub host: HostName,
     pub task: TaskId,
-    /// When it ended, in seconds since 1970.
+    /// The moment at which the task ended, in seconds since 1970.
     pub at: f64,
     pub status: TaskStatus,
-    /// There is one for each item of a loop. A task with no loop has just one.
+    /// One result for each item of a loop. A task with no loop has just one.
     #[serde(rename = "steps")]
     pub items: Vec<ItemResult>,
-    /// It failed under `ignore_errors`.
+    /// The task failed under `ignore_errors`.
     pub ignored: bool,
     pub notify: Vec<String>,
     pub delegated: bool,
@@ -372,7 +376,7 @@ pub struct ItemResult {
     pub r#become: bool,
     /// `no_log` hides all but the status.
     pub censored: bool,
-    /// It was skipped by `when` or by an empty loop.
+    /// The item was skipped by `when` or by an empty loop.
     pub by_condition: bool,
     pub message: String,
     pub path: Option<String>,
@@ -402,7 +406,7 @@ pub enum Diff {
         path: Option<String>,
         before: String,
         after: String,
-        /// This many equal lines were cut from the start of a large file.
+        /// The number of equal lines that were cut from the start of a large file.
         skipped_lines: usize,
         digest: Digest,
         /// The lines must not be shown, even under `diff = true`.
@@ -437,13 +441,13 @@ impl Diff {
 pub struct FileUse {
     pub how: FileAccess,
     pub path: String,
-    /// It is part of a collection that was installed along with Ansible.
+    /// The path is part of a collection that was installed along with Ansible.
     pub installed: bool,
-    /// The task whose fork used it.
+    /// The task whose fork used the path.
     pub task: Option<TaskId>,
-    /// When it was first used, in seconds since 1970.
+    /// The moment of the first use, in seconds since 1970.
     pub at: f64,
-    /// The hosts for which that task used it. This is empty for a mere look at a path.
+    /// The hosts for which that task used the path. The list is empty for a mere look at a path.
     #[serde(default)]
     pub hosts: Vec<HostName>,
     /// The task takes everything that is in the folder or matches the pattern, whatever its name.
@@ -468,17 +472,18 @@ pub struct FilterRule {
 pub struct ControllerStep {
     pub host: HostName,
     pub task: TaskId,
-    /// In seconds since 1970.
+    /// The start and the end are in seconds since 1970.
     pub started: f64,
     pub ended: f64,
-    /// The task was sent there in the service of other hosts, and does not manage that machine.
+    /// The task is an errand: it was sent to Ansible's machine on behalf of other hosts, and does
+    /// not manage that machine.
     pub is_errand: bool,
     /// The playbook turned check mode off for it, or runs it there as an errand, and its module
     /// reported a change.
     pub may_have_built: bool,
     /// The files and folders there that the task names as what it manages or makes.
     pub paths: Vec<String>,
-    /// Those of `paths` that are files whose whole content the task makes.
+    /// The files among `paths` whose whole content the task makes.
     pub products: Vec<String>,
 }
 
@@ -499,7 +504,7 @@ pub enum FileAccess {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Stats {
     pub hosts: BTreeMap<HostName, Tally>,
-    /// What `set_stats` published: by host, and under `_run` for the whole run.
+    /// The values that `set_stats` published: by host, and under `_run` for the whole run.
     pub published: BTreeMap<String, Json>,
 }
 

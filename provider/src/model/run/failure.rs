@@ -38,12 +38,12 @@ pub fn tasks_in_all(hosts: &BTreeMap<HostName, HostProgress>) -> Option<usize> {
 struct Failure<'a> {
     hosts: &'a BTreeMap<HostName, HostProgress>,
     interruption: Option<&'a (StopCause, String)>,
-    faults: BTreeMap<Fault<'a>, Vec<&'a HostName>>,
+    faults: BTreeMap<HostFault<'a>, Vec<&'a HostName>>,
 }
 
-/// What went wrong on a host. Hosts with the same fault share a paragraph.
+/// The thing that went wrong on a host. Hosts with the same fault share a paragraph.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Fault<'a> {
+struct HostFault<'a> {
     cause: StopCause,
     task: Option<&'a str>,
     place: Option<&'a str>,
@@ -136,10 +136,10 @@ fn stops(hosts: &BTreeMap<HostName, HostProgress>) -> impl Iterator<Item = (&Hos
 }
 
 /// Groups the hosts by their fault. A host that was only cut short has no message, and no fault.
-fn faults(hosts: &BTreeMap<HostName, HostProgress>) -> BTreeMap<Fault<'_>, Vec<&HostName>> {
-    let mut faults = BTreeMap::<Fault, Vec<&HostName>>::new();
+fn faults(hosts: &BTreeMap<HostName, HostProgress>) -> BTreeMap<HostFault<'_>, Vec<&HostName>> {
+    let mut faults = BTreeMap::<HostFault, Vec<&HostName>>::new();
     for (name, stop) in stops(hosts).filter(|(_, stop)| !stop.message.is_empty()) {
-        let fault = Fault {
+        let fault = HostFault {
             cause: stop.cause,
             task: stop.task.as_deref(),
             place: stop.place.as_deref(),

@@ -31,20 +31,21 @@ const MOST_COMPLAINT_LINES: usize = 24;
 pub struct FinishedRun {
     pub end: ProcessEnd,
     pub trace: Trace,
-    /// This mask also knows the secrets in the vaults that the run opened.
+    /// The run's mask, which also knows the secrets in the vaults that the run opened.
     pub mask: Mask,
-    /// These are the last lines of standard error.
+    /// The last lines of standard error.
     pub errors: Vec<ErrorLine>,
     pub warnings: AnsibleWarnings,
-    /// These are the keys that it started with, and those that `ssh` added on first contact.
+    /// The keys that the run started with, and those that `ssh` added on first contact.
     pub pins: Pins,
-    /// These say where its private folders were.
+    /// The paths of the run's private folders.
     pub locations: Locations,
     pub started: SystemTime,
     pub duration: Duration,
 }
 
-/// A line is masked as it comes, since only the stream tells where a private key begins.
+/// A line of standard error. It is masked as it comes, since only the whole stream tells where a
+/// private key begins.
 pub struct ErrorLine {
     pub real: String,
     pub shown: Masked,
@@ -59,15 +60,16 @@ impl fmt::Debug for ErrorLine {
 /// How the process of `ansible-playbook` ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ProcessEnd {
-    /// It exited by itself, with this status.
+    /// The process exited by itself, with this status.
     Exited(i32),
-    /// It died of this signal, which the provider did not send.
+    /// The process died of this signal, which the provider did not send.
     Killed(i32),
-    /// The provider ended it after this long.
+    /// The provider ended the process after this long.
     TimedOut(Duration),
-    /// The provider ended it because Terraform was interrupted.
+    /// The provider ended the process because Terraform was interrupted.
     Cancelled,
-    /// It ran on a worker or in a container, and no more was heard of it. The reason is masked.
+    /// The process ran on a worker or in a container, and no more was heard of it. The reason is
+    /// masked.
     Lost(String),
 }
 
@@ -184,7 +186,8 @@ impl FinishedRun {
 
     fn no_host_matched(&self, run: &RunArguments, playbook: &'static str) -> Problem {
         let patterns = list(self.trace.plays.iter().map(|play| in_backticks(&play.pattern)));
-        let mut hosts = list(self.trace.inventory.iter().flat_map(|it| it.hosts.keys()));
+        let mut hosts =
+            list(self.trace.inventory.iter().flat_map(|inventory| inventory.hosts.keys()));
         if hosts.is_empty() {
             hosts = "no hosts".to_owned();
         }
@@ -233,7 +236,8 @@ pub fn complaint<'a>(lines: impl Iterator<Item = &'a str>) -> String {
         .join("\n")
 }
 
-/// Python prints a warning as `FILE:LINE: KindWarning: TEXT`, and then indents the line of code.
+/// Drops Python's warnings. Python prints one as `FILE:LINE: KindWarning: TEXT`, and then indents
+/// the line of code.
 fn without_python_warnings<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let warning = Regex::new(r"^\S.*:\d+: \w*Warning: ").expect("the pattern is valid");
     let mut is_inside_one = false;

@@ -7,7 +7,8 @@ const ANSIBLES_DEFAULT: u32 = 5;
 /// A replay costs the controller one `ssh`, where Ansible needs a fork of itself.
 const REPLAY_DEFAULT: u32 = 32;
 
-/// `configured` is the number in `ansible.cfg`, and `max_forks` that of the provider block.
+/// Returns the number of Ansible's forks. `configured` is the number in `ansible.cfg`, and
+/// `max_forks` that of the provider block.
 pub fn for_ansible(config: &Config, configured: Option<u32>, max_forks: Option<u32>) -> u32 {
     let wanted = config.policy.forks.or(configured).unwrap_or(ANSIBLES_DEFAULT);
     let Some(most) = max_forks else { return wanted };

@@ -1,5 +1,5 @@
-//! Symbolic paths. A run is planned before anyone knows on which machine, and in which folders, it
-//! will take place. So its arguments and files hold markers, which the executor fills in.
+//! Symbolic paths. An invocation is made before anyone knows on which machine, and in which
+//! folders, it will run. So its arguments and files hold markers, which the executor fills in.
 //!
 //! A marker is a name between two NULs, which no argument, path or variable can hold.
 
@@ -22,7 +22,8 @@ pub const PARENTS: [&str; 2] = ["\0parent of files\0", "\0parent of sockets\0"];
 /// A program that answers `ssh`'s prompt for a password.
 pub const ASKPASS: &str = "\0askpass\0";
 
-/// It stands before an absolute path on the provider's machine, which the run must be able to read.
+/// The marker before an absolute path on the provider's machine, which the run must be able to
+/// read.
 const LOCAL_ROOT: &str = "\0local\0";
 
 /// Something that differs between two checkouts or two machines.
@@ -38,13 +39,13 @@ pub enum Place {
     /// The folder that has Ansible's `bin`.
     Installation,
     Home,
-    /// It stands for all the folders, where a path was under none of them.
+    /// Any of the folders. A path that was under none of them may depend on each.
     AnyFolder,
     Machine,
     User,
 }
 
-/// What the markers mean for one run.
+/// The paths that the markers stand for in one run.
 #[derive(Clone, Debug, Default)]
 pub struct Locations {
     pub files: String,
@@ -54,12 +55,12 @@ pub struct Locations {
     pub local_root: String,
 }
 
-/// The symbolic path of a file in the run's private folder.
+/// Returns the symbolic path of a file in the run's private folder.
 pub fn private(name: &str) -> String {
     format!("{FILES}/{name}")
 }
 
-/// The symbolic path of a file on the provider's machine.
+/// Returns the symbolic path of a file on the provider's machine.
 pub fn local(path: &Path) -> OsString {
     [LOCAL_ROOT.as_ref(), path.as_os_str()].into_iter().collect()
 }
@@ -92,14 +93,16 @@ impl Locations {
         match value {
             Json::String(text) => self.fill_text(text).into(),
             Json::Array(items) => items.iter().map(|item| self.fill_json(item)).collect(),
-            Json::Object(map) => map.iter().map(|(key, it)| (key, self.fill_json(it))).collect(),
+            Json::Object(map) => {
+                map.iter().map(|(key, item)| (key, self.fill_json(item))).collect()
+            }
             other => other.clone(),
         }
     }
 
     /// Puts markers in place of the private folders, so that another run can use `text`.
     pub fn mark(&self, text: &str) -> String {
-        // A run that never started has none.
+        // A run that never started has no folders.
         if self.files.is_empty() {
             return text.to_owned();
         }
@@ -107,7 +110,7 @@ impl Locations {
             .replace(&format!("{}/", self.sockets), &format!("{SOCKETS}/"))
     }
 
-    /// The same locations, as they are written where `escape` is needed.
+    /// Returns the same locations with `escape` applied to each.
     pub fn escaped(&self, escape: impl Fn(&str) -> String) -> Locations {
         Locations {
             files: escape(&self.files),

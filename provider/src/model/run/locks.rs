@@ -1,6 +1,6 @@
-//! What a run reports of its locks, and what the user is told of them.
+//! The events of a run's locks, and the messages that the user gets about them.
 //!
-//! The run itself claims, renews and releases them. See `control/locks.py`.
+//! The run itself claims, renews and releases the locks. See `control/locks.py`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -30,7 +30,7 @@ pub enum LockStep {
         holders: Holders,
         milliseconds: u64,
     },
-    /// It comes again for hosts that join the run later.
+    /// The run has claimed its hosts. The event comes again for hosts that join the run later.
     Claimed {
         locked: Vec<HostName>,
         unlocked: BTreeMap<HostName, UnlockedReason>,
@@ -64,7 +64,7 @@ pub struct LockTrace {
     lost: Holders,
 }
 
-/// What has become of a run's claims.
+/// The state of a run's claims on its hosts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Claims {
     #[default]
@@ -75,7 +75,7 @@ pub enum Claims {
 }
 
 impl LockStep {
-    /// The line that tells a waiting user of this step, if it is worth one.
+    /// Returns the line that tells a waiting user of this step, if it is worth one.
     pub fn narration(&self) -> Option<String> {
         match self {
             LockStep::Waiting { holders } => {
@@ -113,14 +113,13 @@ impl LockTrace {
             }
         }
     }
-}
 
-/// For a run that is split among workers.
-impl LockTrace {
+    /// Adds the locks of another worker's run.
     pub(super) fn absorb(&mut self, part: LockTrace) {
-        // What needs the most attention stands.
+        // The joined state is the one that needs the most attention.
         let by_urgency = [Claims::Held, Claims::Kept, Claims::Released];
-        let claims = by_urgency.into_iter().find(|it| [self.claims, part.claims].contains(it));
+        let claims =
+            by_urgency.into_iter().find(|claims| [self.claims, part.claims].contains(claims));
         self.claims = claims.unwrap_or_default();
         self.unlocked.extend(part.unlocked);
         self.lost.extend(part.lost);
@@ -129,26 +128,27 @@ impl LockTrace {
         }
     }
 
-    /// Nothing more can be done about the claims of a worker that did not get to its end.
+    /// Gives up the claims of a worker that did not get to its end. They run out by themselves.
     pub(super) fn let_run_out(&mut self) {
         if self.claims == Claims::Held {
             self.claims = Claims::Released;
         }
     }
 
-    /// An earlier run has made claims, which still stand if this one did not get to them.
+    /// Notes that an earlier run has made claims, which still stand if this run did not get to
+    /// them.
     pub fn inherit_claims(&mut self) {
         if self.claims == Claims::NeverMade {
             self.claims = Claims::Kept;
         }
     }
 
-    /// The line for a user who waits, if the run was refused.
+    /// Returns the line for a user who waits, if the run was refused.
     pub fn waiting_line(&self) -> Option<String> {
         LockStep::Waiting { holders: self.refused.as_ref()?.0.clone() }.narration()
     }
 
-    /// This refusal is the last of those in `patience`, and no claim is left.
+    /// Notes that the provider has tried for `patience` in all and gives up, with no claim left.
     pub fn give_up_after(&mut self, patience: Duration) {
         self.refused.iter_mut().for_each(|(_, waited)| *waited = patience);
         self.claims = Claims::Released;
@@ -169,7 +169,7 @@ impl UnlockedReason {
     }
 }
 
-/// The error for a run that could not get a lock, or lost one.
+/// Returns the error for a run that could not get a lock, or lost one.
 pub fn conflict(trace: &Trace) -> Option<Problem> {
     describe_conflict(trace).map(|problem| problem.of_kind(ProblemKind::LockConflict))
 }
@@ -206,7 +206,7 @@ fn describe_conflict(trace: &Trace) -> Option<Problem> {
 
 /// Names the hosts that the run worked on without a lock.
 pub fn warning(trace: &Trace) -> Option<Problem> {
-    // A host that never answers is reported as that, and nothing ran on it.
+    // A host that never answered needs no such warning, since nothing ran on it.
     let was_used =
         |name: &HostName| trace.hosts.get(name).is_some_and(|host| host.reached || host.answered());
     let unlocked = trace.locks.unlocked.iter().filter(|(name, _)| was_used(name)).collect_vec();

@@ -17,13 +17,13 @@ use crate::model::support::problem::Problem;
 
 pub struct Part {
     pub worker: String,
-    /// The hosts that it was meant to have, whatever it has reported.
+    /// The hosts that the worker was meant to have, whatever it has reported.
     pub hosts: Hosts,
     pub run: FinishedRun,
 }
 
 impl FinishedRun {
-    /// A run that `problem` kept from starting.
+    /// Returns a run that `problem` kept from starting.
     pub fn never_started(problem: &Problem, mask: Mask, now: SystemTime) -> FinishedRun {
         FinishedRun {
             end: ProcessEnd::Lost(format!("{}.\n{}", problem.summary, problem.detail)),
@@ -39,10 +39,12 @@ impl FinishedRun {
     }
 }
 
-/// The whole is complete if any part is, and the hosts of the other parts are abandoned. `timeout`
-/// is as for [`FinishedRun::interruption`]. There must be at least one part.
+/// Joins `parts`, of which there must be at least one. The result is complete if any part is, and
+/// the hosts of the incomplete parts are abandoned. `timeout` is as for
+/// [`FinishedRun::interruption`].
 pub fn merge(mut parts: Vec<Part>, timeout: &str) -> FinishedRun {
-    // The first part speaks for the whole. Only the newest release can be an untested one.
+    // The first part gives its ending and its release of Ansible to the whole. A complete part
+    // comes first, and then the newest release, since only that can be an untested one.
     let rank = |Part { run, .. }: &Part| (run.trace.is_complete(), run.trace.ansible.clone());
     parts.sort_by_key(|part| std::cmp::Reverse(rank(part)));
     let fate_of_whole = parts[0].fate(timeout);
@@ -69,7 +71,7 @@ pub fn merge(mut parts: Vec<Part>, timeout: &str) -> FinishedRun {
 }
 
 impl Part {
-    /// Why it did not get to its end, if it did not.
+    /// Returns why the worker's run did not get to its end, if it did not.
     fn fate(&self, timeout: &str) -> Option<(StopCause, String)> {
         let trace = &self.run.trace;
         let unfit = trace.ansible.as_deref().and_then(too_old).or(compatibility::error(trace));

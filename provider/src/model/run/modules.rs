@@ -1,4 +1,4 @@
-//! What is known of Ansible's modules and lookups by their names.
+//! Classifies Ansible's modules and lookups by their names.
 
 use super::event::{ItemResult, Task};
 
@@ -25,12 +25,12 @@ const PACKAGE_MANAGERS: [&str; 12] = [
 ];
 
 impl Task {
-    /// The action without its collection.
+    /// Returns the action without its collection.
     pub fn module(&self) -> &str {
         without_collection(&self.action)
     }
 
-    /// Whether it runs on the controller, and so proves nothing about a host.
+    /// Tells whether the task runs on the controller, and so proves nothing about a host.
     pub fn is_local(&self) -> bool {
         CONTROLLER_MODULES.contains(&self.module())
     }
@@ -43,17 +43,17 @@ impl Task {
         matches!(self.module(), "include_tasks" | "include_role")
     }
 
-    /// Whether nothing is missed if it does not run, or runs on made-up values.
+    /// Tells whether nothing is missed if the task does not run, or runs on made-up values.
     pub fn is_only_for_show(&self) -> bool {
         matches!(self.module(), "debug" | "meta" | "pause")
     }
 
-    /// Whether it runs a program, so that check mode can only make up its output.
+    /// Tells whether the task runs a program, whose output check mode can only make up.
     pub fn runs_a_command(&self) -> bool {
         matches!(self.module(), "command" | "shell" | "script" | "win_command" | "win_shell")
     }
 
-    /// The variables that it would set, as far as its text tells.
+    /// Returns the variables that the task would set, as far as its text tells.
     pub fn declared_variables(&self) -> impl Iterator<Item = &String> {
         let sets_arguments = matches!(self.module(), "set_fact" | "add_host");
         let arguments = if sets_arguments { self.arguments.as_slice() } else { &[] };
@@ -64,8 +64,8 @@ impl Task {
         matches!(self.module(), "add_host" | "group_by")
     }
 
-    /// Whether its changes say nothing about a host. A package cache turns stale by itself, and
-    /// later than a baseline could notice.
+    /// Tells whether the task's changes say nothing about a host. For example, a package cache
+    /// turns stale by itself, and too late for a baseline to notice.
     pub fn is_housekeeping(&self) -> bool {
         let acts = ["name", "pkg", "package", "deb", "upgrade", "autoremove", "autoclean", "clean"];
         let refreshes = self.has_argument(&["update_cache", "update-cache", "cache_valid_time"]);
@@ -73,8 +73,8 @@ impl Task {
         only_refreshes || self.changes_inventory()
     }
 
-    /// Whether the skip of `item` means that nothing is left to do. `script` and `unarchive` call
-    /// it a skip when `creates` or `removes` is satisfied.
+    /// Tells whether the skip of `item` means that nothing is left to do. `script` and `unarchive`
+    /// report a skip when `creates` or `removes` is satisfied.
     pub fn was_already_done(&self, item: &ItemResult) -> bool {
         if item.censored {
             return self.module() == "script" && self.has_argument(&["creates", "removes"]);
@@ -88,7 +88,7 @@ impl Task {
     }
 }
 
-/// Whether the lookup runs a command or writes a file, which it does in a check too.
+/// Tells whether the lookup runs a command or writes a file, which it does in a check too.
 pub fn lookup_has_effects(name: &str) -> bool {
     matches!(without_collection(name), "pipe" | "lines" | "password")
 }

@@ -24,7 +24,7 @@ pub struct HostProgress {
     pub changed: usize,
     pub skipped: usize,
     pub failed: usize,
-    /// This counts the tasks of any status. Unlike the other numbers, it leaves out handlers.
+    /// The number of tasks of any status. Unlike the other numbers, it leaves out handlers.
     pub tasks: usize,
     /// A host that finished has no stop.
     pub stop: Option<HostStop>,
@@ -34,18 +34,19 @@ pub struct HostProgress {
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostStop {
     pub cause: StopCause,
-    /// This is the label of the task that failed or that was under way.
+    /// The label of the task that failed or that was under way.
     pub task: Option<String>,
-    /// This gives the file, the line and the action of the task that failed.
+    /// The file, the line and the action of the task that failed.
     pub place: Option<String>,
     /// The message is masked. It is empty if nothing went wrong on this host itself.
     pub message: String,
     pub tasks_done: usize,
-    /// These were notified and have not succeeded, so the next apply runs them.
+    /// The handlers that were notified and have not succeeded, so the next apply runs them.
     pub handlers_not_run: BTreeSet<String>,
 }
 
-/// `interruption` is the cause for the hosts that were under way when Ansible ended early.
+/// Returns the progress of each host. `interruption` is the cause for the hosts that were under way
+/// when Ansible ended early.
 pub fn progress(
     trace: &Trace,
     interruption: StopCause,

@@ -1,4 +1,4 @@
-//! What a repair changed, and on which hosts.
+//! Lists what a repair changed, and on which hosts.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,50 +18,56 @@ const MOST_LINES_PER_HOST: usize = 20;
 const MOST_LINES: usize = 60;
 
 /// One thing that a task changed.
-pub struct Change {
+pub struct AppliedChange {
     /// The task's label.
     pub task: String,
-    /// This is the real path, which is for decisions and is never shown.
+    /// The unmasked path, which is for decisions and is never shown.
     pub path: Option<String>,
     pub is_handler: bool,
     title: String,
-    /// Its path, or else its name.
+    /// The path of the changed thing, or else its name.
     object: Option<Masked>,
 }
 
-/// A host on which nothing changed has no entry.
-pub fn changes(apply: &FinishedRun) -> BTreeMap<&HostName, Vec<Change>> {
+/// Returns the changes of `apply` by host. A host on which nothing changed has no entry.
+pub fn changes(apply: &FinishedRun) -> BTreeMap<&HostName, Vec<AppliedChange>> {
     let mut by_host = BTreeMap::<_, Vec<_>>::new();
     for (name, host) in &apply.trace.hosts {
-        for outcome in host.outcomes.iter().filter(|it| !it.task.is_housekeeping()) {
+        for outcome in host.outcomes.iter().filter(|outcome| !outcome.task.is_housekeeping()) {
             for item in outcome.items.iter().filter(|item| item.status == TaskStatus::Changed) {
-                by_host.entry(name).or_default().push(Change::new(outcome, item, &apply.mask));
+                by_host.entry(name).or_default().push(AppliedChange::new(
+                    outcome,
+                    item,
+                    &apply.mask,
+                ));
             }
         }
     }
     by_host
 }
 
-/// A provider has no other way than a warning to say something at the end of an apply.
-pub fn recap(changes: &BTreeMap<&HostName, Vec<Change>>, playbook: &str, scope: &Scope) -> Problem {
-    let mut recap = recap_of_changes(changes, playbook);
+/// Returns the summary of a repair. It is a warning, since a provider has no other way to say
+/// something at the end of an apply.
+pub fn recap(
+    changes: &BTreeMap<&HostName, Vec<AppliedChange>>,
+    playbook: &str,
+    scope: &Scope,
+) -> Problem {
+    let mut recap = if changes.is_empty() {
+        Problem::new(format!("{playbook} changed nothing"), "It ran to its end.")
+    } else {
+        let lines = |changes: &[AppliedChange]| changes.iter().map(ToString::to_string).collect();
+        let by_host = changes.iter().map(|(name, changes)| (*name, lines(changes))).collect();
+        let summary = format!("{playbook} repaired {}", list(changes.keys()));
+        Problem::new(summary, describe_by_host(by_host))
+    };
     if !scope.except.is_empty() {
         recap.detail += &format!("\n\nIt left out {}.", list(&scope.except));
     }
     recap
 }
 
-fn recap_of_changes(changes: &BTreeMap<&HostName, Vec<Change>>, playbook: &str) -> Problem {
-    if changes.is_empty() {
-        return Problem::new(format!("{playbook} changed nothing"), "It ran to its end.");
-    }
-    let lines =
-        changes.iter().map(|(name, it)| (*name, it.iter().map(Change::to_string).collect()));
-    let summary = format!("{playbook} repaired {}", list(changes.keys()));
-    Problem::new(summary, describe_by_host(lines.collect()))
-}
-
-/// Hosts with the same lines are shown together.
+/// Lists `lines` under their hosts. Hosts with the same lines are shown together.
 pub fn describe_by_host(lines: BTreeMap<&HostName, Vec<String>>) -> String {
     let mut hosts_by_text = BTreeMap::<String, Vec<_>>::new();
     for (host, lines) in lines {
@@ -72,10 +78,10 @@ pub fn describe_by_host(lines: BTreeMap<&HostName, Vec<String>>) -> String {
     first_lines(hosts_by_text.iter().map(block).sorted().join("\n").lines(), MOST_LINES)
 }
 
-impl Change {
-    fn new(outcome: &TaskOutcome, item: &ItemResult, mask: &Mask) -> Change {
+impl AppliedChange {
+    fn new(outcome: &TaskOutcome, item: &ItemResult, mask: &Mask) -> AppliedChange {
         let object = item.path.as_ref().or(item.wanted.get("name"));
-        Change {
+        AppliedChange {
             task: outcome.label.clone(),
             is_handler: outcome.task.handler,
             title: outcome.title_of(item, mask).unwrap_or(outcome.label.clone()),
@@ -85,7 +91,7 @@ impl Change {
     }
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for AppliedChange {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let prefix = if self.is_handler { "Handler: " } else { "" };
         write!(out, "{prefix}{}", self.title)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::support::names::HostName;
 
-/// By the host that has it, and by its name.
+/// The source of each variable, by the host that has it and by its name.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
@@ -16,9 +16,9 @@ pub struct Sources(pub BTreeMap<HostName, BTreeMap<String, Source>>);
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
-    // No task sets it, so it is the same whether or not its host takes part.
+    // No task sets the variable, so it is the same whether or not its host takes part.
     Inventory,
-    // It was not set, and its host was not there to tell whether a task would set it.
+    // The variable was not set, and its host was not there to tell whether a task would set it.
     Unseen,
     Check,
     Apply,

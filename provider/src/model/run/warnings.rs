@@ -15,7 +15,8 @@ use crate::model::support::text::{count, printable, strip_prefixes};
 
 const PREFIXES: [&str; 2] = ["[WARNING]: ", "[DEPRECATION WARNING]: "];
 
-/// The provider's own errors tell these, where they matter. The last only says how to silence others.
+/// The warnings that are not passed on. The provider's own errors cover them where they matter, and
+/// the last only says how to silence others.
 const NO_NEWS: [&str; 6] = [
     "provided hosts list is empty",
     "No inventory was parsed",
@@ -33,11 +34,11 @@ const MOST_SHOWN: usize = 10;
 pub struct WarningReader {
     /// Each warning as Ansible gave it, and as it may be shown.
     texts: Vec<(String, String)>,
-    /// Before 2.19, Ansible wraps a warning over several lines.
+    /// The last line was part of a warning. Before 2.19, Ansible wraps one over several lines.
     is_inside_one: bool,
 }
 
-/// Each is known by a digest that is the same for all the hosts that it is given for.
+/// Ansible's warnings, each under a digest that leaves out the name of the host that it is about.
 #[derive(Clone, Debug, Default)]
 pub struct AnsibleWarnings(BTreeMap<Digest, String>);
 
@@ -84,7 +85,7 @@ impl AnsibleWarnings {
         self.0.keys().cloned().collect()
     }
 
-    /// One warning for all those that are not in `shown`, if there are any.
+    /// Returns one warning that lists all those that are not in `shown`, if there are any.
     pub fn besides(&self, shown: &BTreeSet<Digest>, playbook: &str) -> Option<Problem> {
         let new = self.0.iter().filter(|(digest, _)| !shown.contains(*digest));
         let mut texts = new.map(|(_, text)| printable(text)).sorted().collect_vec();

@@ -1,4 +1,6 @@
-//! Which worker runs the playbook on which hosts, and whether it can be split so at all.
+//! Splits the hosts of a playbook among the workers, or refuses a playbook that cannot be split.
+//!
+//! A survey, which is a run that only reads the playbook, tells what its plays and keywords are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +8,7 @@ use itertools::Itertools;
 
 use crate::model::config::RunArguments;
 use crate::model::hosts::scope::Scope;
-use crate::model::run::event::{PlayTie, Survey};
+use crate::model::run::event::{Survey, WholePlayKeyword};
 use crate::model::run::settings::WorkerSettings;
 use crate::model::run::trace::{Play, Trace};
 use crate::model::support::digest::digest;
@@ -30,7 +32,7 @@ pub struct Share {
 /// Fails if a host names a worker that is not among `workers`.
 pub fn verify(run: &RunArguments, workers: &[&str]) -> Result<(), Problem> {
     let is_unknown = |(_, worker): &(&HostName, &str)| !workers.contains(worker);
-    let Some((host, _)) = pins(run).find(is_unknown) else { return Ok(()) };
+    let Some((host, _)) = chosen_workers(run).find(is_unknown) else { return Ok(()) };
     let place = ArgumentPath::from("hosts").key(host).field("worker");
     let known = match workers {
         [] => "none".to_owned(),
@@ -41,7 +43,7 @@ pub fn verify(run: &RunArguments, workers: &[&str]) -> Result<(), Problem> {
     Err(Problem::new("Unknown worker", detail).at(place))
 }
 
-/// The worker that has every host, if the arguments alone tell of one.
+/// Returns the worker that has every host, if the arguments alone tell of one.
 pub fn sole_worker<'a>(run: &'a RunArguments, workers: &[&'a str]) -> Option<&'a str> {
     if let [only] = workers {
         return Some(only);
@@ -56,13 +58,16 @@ pub fn sole_worker<'a>(run: &'a RunArguments, workers: &[&'a str]) -> Option<&'a
     }
 }
 
-/// The workers in the order in which to ask them about a playbook. Its own come first.
+/// Returns the workers in the order in which to ask them for a survey. Those that `hosts` names
+/// come first.
 pub fn by_preference<'a>(run: &'a RunArguments, workers: &[&'a str]) -> Vec<&'a str> {
     match sole_worker(run, workers) {
         Some(only) => vec![only],
-        None => {
-            pins(run).map(|(_, worker)| worker).chain(workers.iter().copied()).unique().collect()
-        }
+        None => chosen_workers(run)
+            .map(|(_, worker)| worker)
+            .chain(workers.iter().copied())
+            .unique()
+            .collect(),
     }
 }
 
@@ -75,9 +80,10 @@ pub fn assign<'h, 'w>(
     run: &'w RunArguments,
     workers: &[&'w str],
 ) -> BTreeMap<&'h HostName, &'w str> {
-    let pins: BTreeMap<_, _> = pins(run).collect();
-    let (pinned, free): (Vec<_>, Vec<_>) = hosts.into_iter().partition(|it| pins.contains_key(it));
-    let mut assigned: BTreeMap<_, _> = pinned.into_iter().map(|it| (it, pins[it])).collect();
+    let chosen: BTreeMap<_, _> = chosen_workers(run).collect();
+    let (fixed, free): (Vec<_>, Vec<_>) =
+        hosts.into_iter().partition(|host| chosen.contains_key(host));
+    let mut assigned: BTreeMap<_, _> = fixed.into_iter().map(|host| (host, chosen[host])).collect();
     let (quota, mut spare) = (free.len() / workers.len(), free.len() % workers.len());
     let mut loads = vec![0; workers.len()];
     for host in free.into_iter().sorted_by_cached_key(|host| digest([host])) {
@@ -97,32 +103,35 @@ pub fn assign<'h, 'w>(
 pub fn split(survey: &Trace, run: &RunArguments, workers: &[&str]) -> Result<Vec<Share>, Problem> {
     let nothing = Survey::default();
     let read = survey.survey.as_ref().unwrap_or(&nothing);
-    let listed: Hosts = survey.inventory.iter().flat_map(|it| it.hosts.keys()).cloned().collect();
+    let listed: Hosts =
+        survey.inventory.iter().flat_map(|inventory| inventory.hosts.keys()).cloned().collect();
     let is_open =
         |play: &Play| read.has_group_by || (play.hosts.is_empty() && play.pattern.contains('{'));
     let is_used =
         |host: &&HostName| survey.hosts.contains_key(*host) || survey.plays.iter().any(is_open);
     let mut assigned = assign(listed.iter().filter(is_used), run, workers);
 
-    // Whatever is in no inventory runs on one worker only.
+    // The hosts that are in no inventory all run on one worker.
     let first = assigned.values().min().copied().unwrap_or(workers[0]);
     let implicit = IMPLICIT_HOSTS.map(HostName::from);
     let unlisted = survey.hosts.keys().chain(&implicit).filter(|host| !listed.contains(*host));
     assigned.extend(unlisted.map(|host| (host, first)));
 
     let working: BTreeSet<_> = assigned.values().copied().chain([first]).collect();
-    for tie in &read.ties {
-        let spanned: BTreeSet<_> = match survey.plays.get(tie.play) {
-            // `group_by` can add to a group that has hosts already. The guard in each fork sees to that.
+    for keyword_use in &read.keywords {
+        let spanned: BTreeSet<_> = match survey.plays.get(keyword_use.play) {
+            // `group_by` can add to a group that already has hosts. The guard in each fork catches
+            // that case.
             Some(play)
-                if tie.keyword != "add_host" && !(is_open(play) && play.hosts.is_empty()) =>
+                if keyword_use.keyword != "add_host"
+                    && !(is_open(play) && play.hosts.is_empty()) =>
             {
                 play.hosts.iter().map(|host| assigned[host]).collect()
             }
             _ => working.clone(),
         };
         if spanned.len() > 1 {
-            return Err(refusal(tie, survey, &spanned));
+            return Err(refusal(keyword_use, survey, &spanned));
         }
     }
 
@@ -132,7 +141,7 @@ pub fn split(survey: &Trace, run: &RunArguments, workers: &[&str]) -> Result<Vec
         let is_expected =
             |host: &&HostName| listed.contains(*host) || survey.hosts.contains_key(*host);
         let own = assigned.keys().copied().filter(|host| !elsewhere.contains(*host));
-        let assigned_elsewhere = pins(run).filter(|(_, own)| own != worker);
+        let assigned_elsewhere = chosen_workers(run).filter(|(_, own)| own != worker);
         Share {
             worker: worker.to_string(),
             hosts: own.filter(is_expected).cloned().collect(),
@@ -148,8 +157,8 @@ pub fn split(survey: &Trace, run: &RunArguments, workers: &[&str]) -> Result<Vec
     Ok(working.iter().map(share).collect())
 }
 
-/// The shares that have a host in `scope`, each with just those. If none has, the first is left to
-/// find that out in Ansible's own way.
+/// Returns the shares that have a host in `scope`, each with just those hosts. If none has, the
+/// first share is returned, so that Ansible itself reports that no host matched.
 pub fn within(shares: &[Share], scope: &Scope) -> Vec<Share> {
     let mut shares = shares.to_vec();
     shares.iter_mut().for_each(|share| share.hosts.retain(|host| scope.includes(host)));
@@ -160,12 +169,12 @@ pub fn within(shares: &[Share], scope: &Scope) -> Vec<Share> {
     shares
 }
 
-fn pins(run: &RunArguments) -> impl Iterator<Item = (&HostName, &str)> {
+fn chosen_workers(run: &RunArguments) -> impl Iterator<Item = (&HostName, &str)> {
     run.hosts().filter_map(|(name, host)| Some((name, host.worker.as_deref()?)))
 }
 
-fn refusal(tie: &PlayTie, survey: &Trace, workers: &BTreeSet<&str>) -> Problem {
-    let PlayTie { keyword, place, play } = tie;
+fn refusal(keyword_use: &WholePlayKeyword, survey: &Trace, workers: &BTreeSet<&str>) -> Problem {
+    let WholePlayKeyword { keyword, place, play } = keyword_use;
     let pattern = survey.plays.get(*play).map_or("", |play| &play.pattern);
     let (effect, other_way) = match keyword.as_str() {
         "run_once" => ("would run the task once", ""),

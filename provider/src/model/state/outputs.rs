@@ -10,13 +10,15 @@ const PER_HOST: &str = "per_host";
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct OutputHistory {
-    /// A repair has published other outputs, so no later plan of one promises them.
+    /// A repair has published other outputs than its plan promised, so later plans show them as
+    /// unknown.
     pub vary: bool,
-    /// What that repair published, until an apply has stored it in the attribute.
+    /// The outputs of that repair, until an apply has stored them in the attribute.
     pub unplanned: Option<Json>,
 }
 
-/// The outputs after a run on `scope`. What only the other hosts publish stays as it was.
+/// Returns the outputs after a run on `scope`. The values that only other hosts publish stay as
+/// they were.
 pub fn merged(earlier: &Json, published: &Json, scope: &Scope) -> Json {
     let (Some(earlier), Some(published)) = (earlier.as_object(), published.as_object()) else {
         return published.clone();
@@ -38,18 +40,18 @@ pub fn merged(earlier: &Json, published: &Json, scope: &Scope) -> Json {
     outputs.into()
 }
 
-/// Terraform stores `1.0` as `1`, so a number's text cannot be compared.
+/// Compares outputs by value. Terraform stores `1.0` as `1`, so a number's text cannot be compared.
 pub fn are_same(first: &Json, second: &Json) -> bool {
     match (first, second) {
         (Json::Object(first), Json::Object(second)) => {
             first.len() == second.len()
-                && first
-                    .iter()
-                    .all(|(name, it)| second.get(name).is_some_and(|other| are_same(it, other)))
+                && first.iter().all(|(name, value)| {
+                    second.get(name).is_some_and(|other| are_same(value, other))
+                })
         }
         (Json::Array(first), Json::Array(second)) => {
             first.len() == second.len()
-                && first.iter().zip(second).all(|(it, other)| are_same(it, other))
+                && first.iter().zip(second).all(|(value, other)| are_same(value, other))
         }
         (Json::Number(first), Json::Number(second)) if first.is_f64() || second.is_f64() => {
             first.as_f64() == second.as_f64()

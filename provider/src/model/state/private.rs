@@ -37,20 +37,20 @@ pub struct PrivateState {
     pub is_of_query: bool,
 }
 
-/// What the applies so far have done and learned. Checks are judged against this.
+/// The record of the applies so far, against which checks are judged.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Applied {
     /// The hosts that an apply has finished on.
     pub hosts: BTreeMap<HostName, AppliedHost>,
-    /// What was accepted of `watch` and `track`.
+    /// The listings of `watch` and `track` that were accepted.
     #[serde(skip_serializing_if = "AcceptedListings::is_empty")]
     pub(in crate::model) listings: AcceptedListings,
-    /// Where each container was last seen.
+    /// The address at which each container was last seen.
     pub addresses: BTreeMap<HostName, String>,
     /// The hosts that were held while the playbook or its arguments changed.
     pub behind: BTreeSet<HostName>,
-    /// If the last apply failed, this tells how far each host got that did not finish.
+    /// If the last apply failed, how far it got on each host that did not finish.
     pub failure: Option<BTreeMap<HostName, String>>,
     /// The handlers that an apply has notified and not completed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -60,16 +60,18 @@ pub struct Applied {
     pub blind_spots: BTreeSet<BlindSpot>,
     pub needs: Needs,
     pub outputs: OutputHistory,
-    /// The digests of Ansible's warnings and of the advice in the last apply, which a refresh does not repeat.
+    /// The digests of the warnings and the advice that the last apply showed. A refresh does not
+    /// repeat them.
     pub shown_warnings: BTreeSet<Digest>,
 }
 
-/// What the last refresh saw.
+/// The result of the last refresh.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Observed {
     pub check: Observation,
-    /// By root, the changes behind the unmanaged findings, for `accept_unmanaged`.
+    /// The changes behind the unmanaged findings, by watched path or tracked kind.
+    /// `accept_unmanaged` accepts exactly these.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(in crate::model) unaccepted: BTreeMap<String, Fleet<Option<String>>>,
     /// The blind spots beyond those of the last apply.
@@ -82,9 +84,9 @@ pub struct Observed {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct AppliedHost {
-    /// Which machine it was. Only a host in `hosts` has an identity.
+    /// Identifies the machine. Only a host in `hosts` has an identity.
     pub identity: Option<String>,
-    /// Whether the playbook uses `become` there, in which case `watch` does too.
+    /// The playbook uses `become` on this host, so `watch` does too.
     pub escalates: bool,
     pub baseline: Option<Baseline>,
 }
@@ -100,13 +102,13 @@ pub enum DecodeError {
 /// Every version has these two keys. A release that finds other keys takes the state for damaged
 /// and writes it anew, where it should refuse a newer version.
 #[derive(Deserialize, Serialize)]
-struct Versioned<T> {
+struct StoredState<T> {
     version: u32,
     memory: T,
 }
 
-impl<T: DeserializeOwned> Versioned<T> {
-    fn read(bytes: &[u8]) -> Result<Versioned<T>, DecodeError> {
+impl<T: DeserializeOwned> StoredState<T> {
+    fn read(bytes: &[u8]) -> Result<StoredState<T>, DecodeError> {
         serde_json::from_slice(bytes).map_err(|error| DecodeError::Damaged(error.to_string()))
     }
 }
@@ -116,16 +118,16 @@ impl PrivateState {
         if bytes.is_empty() {
             return Ok(PrivateState::default());
         }
-        match Versioned::<IgnoredAny>::read(bytes)?.version {
-            ..=1 => Ok(upgrade::from_version_1(Versioned::read(bytes)?.memory)),
-            2 => Ok(upgrade::from_version_2(Versioned::read(bytes)?.memory)),
-            VERSION => Ok(Versioned::read(bytes)?.memory),
+        match StoredState::<IgnoredAny>::read(bytes)?.version {
+            ..=1 => Ok(upgrade::from_version_1(StoredState::read(bytes)?.memory)),
+            2 => Ok(upgrade::from_version_2(StoredState::read(bytes)?.memory)),
+            VERSION => Ok(StoredState::read(bytes)?.memory),
             newer => Err(DecodeError::Newer(newer)),
         }
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let whole = Versioned { version: VERSION, memory: self };
+        let whole = StoredState { version: VERSION, memory: self };
         serde_json::to_vec(&whole).expect("keys are strings")
     }
 
@@ -148,18 +150,19 @@ impl PrivateState {
         self.applied.failure.as_ref()?.get(ALL_HOSTS).map(String::as_str)
     }
 
-    /// The resource's random secret, which its first apply makes. It salts the digests of watched
-    /// files and encrypts recordings.
+    /// Returns the resource's random secret, which its first apply makes. The key salts the digests
+    /// of watched files and encrypts recordings.
     pub fn key(&self) -> Option<&str> {
         if self.key.is_empty() { None } else { Some(&self.key) }
     }
 
-    /// The salt for the digests of watched files. It goes to the hosts, which the key must not.
+    /// Returns the salt for the digests of watched files. The salt is sent to the hosts, and the
+    /// key must not be.
     pub fn salt(&self) -> Digest {
         digest(["salt", &self.key])
     }
 
-    /// The hosts that an apply has finished on, and that have not been replaced since.
+    /// Returns the hosts that an apply has finished on, and that have not been replaced since.
     pub fn known_hosts(&self, targets: &Targets) -> BTreeSet<HostName> {
         let is_same_machine = |(name, host): &(&HostName, &AppliedHost)| {
             host.identity.as_ref() == targets.get(*name).map(|target| &target.identity)
@@ -185,14 +188,14 @@ impl PrivateState {
         self.applied.hosts.get(host)?.baseline.as_ref()
     }
 
-    /// What the attribute `unchecked` lists.
+    /// Returns the blind spots that the attribute `unchecked` lists.
     pub fn all_blind_spots(&self) -> BTreeSet<&BlindSpot> {
         self.applied.blind_spots.iter().chain(&self.observed.blind_spots).collect()
     }
 }
 
 impl AppliedHost {
-    /// Whether it came from `hosts`, and is there no more.
+    /// Tells whether the host came from `hosts`, and has been removed from there.
     pub fn was_removed(&self, name: &HostName, targets: &Targets) -> bool {
         self.identity.is_some() && !targets.contains_key(name)
     }

@@ -63,7 +63,7 @@ pub fn locates_playbook(block: &Value) -> bool {
     PLAYBOOK_ARGUMENTS.iter().chain(&["working_directory"]).all(|name| block.get(name).is_known())
 }
 
-/// An instance that was just imported or moved has none.
+/// Tells whether `state` names a playbook. An instance that was just imported or moved names none.
 pub fn has_playbook(state: &Value) -> bool {
     PLAYBOOK_ARGUMENTS.iter().any(|name| !state.get(name).is_null())
 }
@@ -84,7 +84,8 @@ fn known_arguments(block: &Value, schema: &Schema) -> Json {
     arguments
 }
 
-/// The parser's own message is left out, since it could quote a secret.
+/// Returns the error for arguments that do not parse. The parser's own message is left out, since
+/// it could quote a secret.
 fn unreadable() -> Problem {
     Problem::new("Unreadable arguments", "They do not have the form that this release accepts.")
 }

@@ -10,7 +10,7 @@ pub struct Reader {
     problems: Vec<Problem>,
 }
 
-/// What becomes of a value that is not known yet, and of a null element that is refused.
+/// How to read a value that is not known yet, or a null element that is refused.
 #[derive(Clone, Copy)]
 pub enum Unknowns {
     /// The other elements of a list keep their positions, so a problem can point at them.
@@ -18,7 +18,7 @@ pub enum Unknowns {
     LeaveOut,
 }
 
-/// What a null element of a list or a map means.
+/// The meaning of a null element in a list or a map.
 #[derive(Clone, Copy, PartialEq)]
 enum NullElement {
     Refused,

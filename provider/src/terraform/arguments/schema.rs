@@ -4,12 +4,12 @@
 
 use proto::{Attribute, Nesting, Shape, Type};
 
-/// What `ssh.host_key_checking` means where pins are kept.
+/// The description of `ssh.host_key_checking` for a type that keeps pins.
 pub const WITH_PINS: &str = "`pin` (the default) keeps each host's first key in state. `strict` trusts \
                              only `host_keys` and your `known_hosts`. `off` checks nothing but \
                              `host_keys`.";
 
-/// These arguments say what runs.
+/// Returns the arguments that say what runs.
 pub fn playbook() -> Vec<Attribute> {
     vec![
         string(
@@ -33,7 +33,7 @@ pub fn playbook() -> Vec<Attribute> {
     ]
 }
 
-/// These arguments say on which hosts it runs, and with which variables.
+/// Returns the arguments that say on which hosts the playbook runs, and with which variables.
 pub fn hosts_and_variables() -> Vec<Attribute> {
     let host = vec![
         string("address", "Host name or IP address. Default: the inventory name."),
@@ -108,7 +108,7 @@ pub fn hosts_and_variables() -> Vec<Attribute> {
     [own, launch()].concat()
 }
 
-/// These arguments decide which configuration Ansible finds.
+/// Returns the arguments that decide which configuration Ansible finds.
 pub fn launch() -> Vec<Attribute> {
     vec![
         string(
@@ -123,7 +123,7 @@ pub fn launch() -> Vec<Attribute> {
     ]
 }
 
-/// Those of [`operation`] that a type has if it only reads.
+/// Returns the part of [`operation`] for a type that only reads.
 pub fn reading() -> Vec<Attribute> {
     let timeouts = vec![string("check", "Limit for the check. Default: `10m`.")];
     let mut attributes = operation();
@@ -137,7 +137,7 @@ pub fn reading() -> Vec<Attribute> {
     attributes
 }
 
-/// These arguments say how Ansible goes about a run, and do not bear on its result.
+/// Returns the arguments that say how Ansible goes about a run, and that do not bear on its result.
 pub fn operation() -> Vec<Attribute> {
     let timeouts = vec![
         string("connect", "How long an apply waits for a new host. Default: `5m`."),

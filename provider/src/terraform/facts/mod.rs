@@ -50,7 +50,8 @@ impl Facts {
         config.run = facts::gathering(config.run, &subset, &filter);
         let result = self.provider.wholly_known_engine()?.query(&config).await?;
 
-        // A host that were only left out would change whatever is made from the facts.
+        // One missing host fails the read, since leaving it out would silently change whatever is
+        // made from the facts.
         let mut assessment = assess(&config.policy, &result.private);
         if assessment.status != ResourceStatus::InSync {
             let texts = assessment.texts.values_mut().flat_map(|tasks| tasks.values_mut());

@@ -1,4 +1,4 @@
-//! The `provider` block, and what it gives to the types.
+//! The `provider` block, and the engine that it configures for all types.
 
 pub mod schema;
 
@@ -20,16 +20,16 @@ pub(super) struct AnsibleProvider {
     pub context: Arc<ProviderContext>,
 }
 
-/// Each type holds this from the start, and Terraform configures the provider later.
+/// The context that all types share. They get it before Terraform configures the provider.
 pub(super) struct ProviderContext {
-    /// This process began at this moment.
+    /// The moment at which this process began.
     pub started: SystemTime,
     configured: OnceLock<Configured>,
 }
 
 pub(super) struct Configured {
     pub engine: Engine,
-    /// These arguments of the `provider` block will not be known until the apply.
+    /// The arguments of the `provider` block that will not be known until the apply.
     pub unknown_arguments: Vec<&'static str>,
 }
 
@@ -58,8 +58,8 @@ impl ProviderContext {
             .ok_or(Problem::new("The provider is not configured", "Its block has an error."))
     }
 
-    /// For a type that has to give its value now. With half of the provider block, it could reach the
-    /// wrong hosts.
+    /// Returns the engine for a type that has to give its value now. This fails if the provider
+    /// block is partly unknown, since a run could then reach the wrong hosts.
     pub fn wholly_known_engine(&self) -> Result<&Engine, Problem> {
         let Configured { engine, unknown_arguments } = self.configured()?;
         let Some(name) = unknown_arguments.first() else { return Ok(engine) };

@@ -33,8 +33,11 @@ impl DataSource for Query {
     }
 
     async fn read(&self, block: Value) -> ValueResponse {
-        unless_invalid(DataSource::validate(self, &block), self.check(block, |it| &it.outputs))
-            .await
+        unless_invalid(
+            DataSource::validate(self, &block),
+            self.check(block, |result| &result.outputs),
+        )
+        .await
     }
 }
 
@@ -50,7 +53,7 @@ impl EphemeralResource for Query {
 
     async fn open(&self, block: Value) -> ValueResponse {
         let errors = EphemeralResource::validate(self, &block);
-        unless_invalid(errors, self.check(block, |it| &it.unmasked_outputs)).await
+        unless_invalid(errors, self.check(block, |result| &result.unmasked_outputs)).await
     }
 }
 
@@ -78,7 +81,8 @@ impl Query {
     }
 }
 
-/// No planned value follows that Terraform could compare it with, so it holds the difference itself.
+/// Returns a query's `host_state`, which holds each difference as text. A query has no planned
+/// value from which Terraform could draw one.
 fn host_state(assessment: &Assessment) -> Value {
     let mut state = json!({});
     for (host, tasks) in &assessment.texts {

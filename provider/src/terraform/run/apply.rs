@@ -1,4 +1,4 @@
-//! Create, Update and Delete.
+//! Creates, updates and deletes the resource.
 
 use proto::{Change, Instance, InstanceResponse, Value};
 use serde_json::{Value as Json, json};
@@ -75,7 +75,8 @@ impl RunResource {
         Ok(InstanceResponse { instance, diagnostics: diagnostics::of_run(outcome) })
     }
 
-    /// The planned state, with its unknowns filled in. Only a failure frees the state from the plan.
+    /// Returns the planned state with its unknown values filled in. Terraform lets the state differ
+    /// from the plan only after a failure.
     fn within_plan(&self, change: &Change, actual: &Value, outcome: &ApplyOutcome) -> Value {
         let mut state = change.wanted.clone();
         for name in self.schema.attributes.iter().map(|attribute| attribute.name) {
@@ -96,7 +97,7 @@ impl RunResource {
     }
 }
 
-/// The computed attributes that the apply can tell. The others are null.
+/// Returns the computed attributes that the apply has learned. The others are null.
 fn actual_attributes(
     prior: &Value,
     policy: &Policy,
@@ -124,7 +125,7 @@ fn actual_attributes(
     actual
 }
 
-/// What has been published once `plan` has succeeded.
+/// Returns the value of `outputs` once `plan` has succeeded.
 fn outputs_after(
     prior: &Value,
     plan: &Plan,

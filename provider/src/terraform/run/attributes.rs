@@ -37,8 +37,9 @@ pub fn host_state(assessment: &Assessment, before_repair: Option<&Assessment>) -
     }
     if let Some(before_repair) = before_repair {
         for (host, tasks) in &before_repair.texts {
-            let stays =
-                |task: &String| assessment.texts.get(host).is_some_and(|it| it.contains_key(task));
+            let stays = |task: &String| {
+                assessment.texts.get(host).is_some_and(|tasks| tasks.contains_key(task))
+            };
             for (task, texts) in tasks.iter().filter(|(task, _)| !stays(task)) {
                 set_text(host, task, &texts.wanted);
             }
@@ -67,7 +68,7 @@ pub fn shorten(state: &mut Value, policy: &Policy) {
     }
 }
 
-/// The last run as `state` has it, which under `brief` is only in `details`.
+/// Returns the last run from `state`. Under `brief`, only `details` has it.
 pub fn stored_last_run(state: &Value) -> Value {
     let attribute = state.get("last_run");
     let details = state.get("details").as_str().filter(|_| attribute.is_null());

@@ -1,4 +1,4 @@
-//! What can be seen of the Terraform command that started this process.
+//! Inspects the Terraform command that started this process.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -25,7 +25,7 @@ pub fn times(provider_started: SystemTime) -> CommandTimes {
     CommandTimes { began, plan_saved: when_plan_was_saved(&parent::command_line()) }
 }
 
-/// Whether Terraform only refreshes, and so will ask for no plan.
+/// Tells whether Terraform only refreshes, and so will ask for no plan.
 pub fn plans_nothing() -> bool {
     parent::command_line().iter().any(|word| word == "-refresh-only" || word == "refresh")
 }

@@ -12,7 +12,7 @@ use crate::model::graph::blind_spots::BlindSpot;
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 
-/// `last_run` is the attribute of that name.
+/// Returns the value of `details`. `last_run` is the attribute of that name.
 pub fn details(policy: &Policy, private: &PrivateState, last_run: &Value) -> Value {
     let observation = &private.observed.check;
     let names = private.applied.hosts.keys().chain(observation.hosts.keys());

@@ -8,7 +8,6 @@ mod details;
 mod host_notices;
 pub(super) mod notices;
 mod plan;
-mod preview;
 mod read;
 pub mod schema;
 mod terminal;
@@ -33,8 +32,8 @@ use crate::model::support::problem::Problem;
 pub(super) struct RunResource {
     provider: Arc<ProviderContext>,
     schema: Schema,
-    /// This process has refreshed the instances with these ids. A plan for any other may be the one
-    /// that Terraform repeats during an apply.
+    /// The ids of the instances that this process has refreshed. A plan for any other instance may
+    /// be the one that Terraform repeats during an apply.
     refreshed: Mutex<HashSet<String>>,
 }
 
@@ -112,7 +111,8 @@ impl RunResource {
 
     /// Reads the arguments and the private state that Terraform has stored.
     fn open(&self, instance: &Instance) -> Result<(Config, PrivateState), Problem> {
-        // For a replacement, Terraform passes the old instance's private state, but only at first.
+        // When it first plans a replacement, Terraform passes the old instance's private state with
+        // no attributes.
         if instance.state.is_null() {
             return Ok(Default::default());
         }
@@ -120,7 +120,7 @@ impl RunResource {
         Ok((self.config(&instance.state, &private)?, private))
     }
 
-    /// Reads arguments, in which the rules that `private` has seen expire have ended.
+    /// Reads the arguments in `block`, and ends the rules that the last refresh saw expire.
     fn config(&self, block: &Value, private: &PrivateState) -> Result<Config, Problem> {
         let mut config = arguments::config(block, &self.schema)?;
         config.policy.end_rules(&private.observed.expired);
@@ -128,7 +128,8 @@ impl RunResource {
     }
 }
 
-/// Private state that is lost or damaged must block neither a repair nor `destroy`.
+/// Decodes private state. A lost or damaged one is salvaged, since it must block neither a repair
+/// nor `destroy`.
 fn private_state(instance: &Instance) -> Result<PrivateState, Problem> {
     let pinned_keys = instance.state.get("pinned_keys").as_str().unwrap_or_default();
     let salvaged = |why: &str| match unmanaged::lost_with_private_state(&instance.state) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::unmanaged;
 use crate::formats::preview::differences;
-use crate::model::config::{Config, Hold, IgnoreRule, Reaction};
+use crate::model::config::{Config, IgnoreRule, Reaction};
 use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::Observation;
 use crate::model::graph::probes::Hint;
@@ -23,7 +23,8 @@ const MOST_TASKS_PER_REASON: usize = 10;
 pub fn refresh(config: &Config, private: &PrivateState) -> Vec<Problem> {
     let mut warnings = not_checked(config, &private.observed.check);
     if let Some(why) = private.why_salvaged() {
-        let summary = format!("Nothing is known of the last apply of {}", playbook_name(config));
+        let summary =
+            format!("Nothing is known of the last apply of {}", config.run.playbook_name());
         warnings.push(Problem::new(summary, why));
     }
     warnings.extend(dropped_hosts(config, private));
@@ -43,12 +44,12 @@ pub fn policy(config: &Config, private: &PrivateState) -> Vec<Problem> {
 }
 
 pub fn not_checked(config: &Config, observation: &Observation) -> Vec<Problem> {
-    let summary = format!("Could not check {}", playbook_name(config));
+    let summary = format!("Could not check {}", config.run.playbook_name());
     let failure = observation.failure.as_ref().map(|why| Problem::new(summary, why));
     failure.into_iter().chain(unknown_hosts(config, observation)).collect()
 }
 
-/// A rule that has ended is worth a warning only if it would hide something.
+/// Warns of each rule of `ignore_drift` that has ended, if it would still hide a finding.
 fn ended_rules(config: &Config, private: &PrivateState) -> Vec<Problem> {
     let rules = config.policy.ignore_drift.iter().enumerate().filter(|(_, rule)| rule.has_ended);
     let warnings = rules.filter_map(|(index, rule)| {
@@ -56,8 +57,8 @@ fn ended_rules(config: &Config, private: &PrivateState) -> Vec<Problem> {
         let hosts = private.observed.check.hosts.iter().filter(|(name, seen)| {
             seen.drift(name, &config.policy).any(|finding| finding.is_matched_by(&in_force, name))
         });
-        let hosts = Some(list(hosts.map(|(name, _)| name))).filter(|it| !it.is_empty())?;
-        let reason = rule.reason.as_ref().map(|it| format!(" Reason: {}.", printable(it)));
+        let hosts = Some(list(hosts.map(|(name, _)| name))).filter(|names| !names.is_empty())?;
+        let reason = rule.reason.as_ref().map(|reason| format!(" Reason: {}.", printable(reason)));
         let detail = format!(
             "It was in force until {}.{} What it hid is drift again.",
             rule.until.as_ref()?,
@@ -84,7 +85,7 @@ pub fn blind_spots(config: &Config, private: &PrivateState) -> Option<Problem> {
 
     let distinct_tasks: BTreeSet<_> = groups.values().flatten().collect();
     let task_count = count(distinct_tasks.len(), "task");
-    let summary = format!("A plan cannot vouch for {task_count} of {}", playbook_name(config));
+    let summary = format!("A plan cannot vouch for {task_count} of {}", config.run.playbook_name());
     let mut detail = String::new();
     for ((_, reason, hint), tasks) in groups.iter().take(MOST_REASONS) {
         let tasks = indent(&first_lines(tasks, MOST_TASKS_PER_REASON), "  - ");
@@ -114,7 +115,7 @@ pub fn edits(config: &Config, edits: &Edits) -> Option<Problem> {
         "{files} changed since the last apply. If that was after the plan, Terraform now stops \
          with \"inconsistent final plan\": make a new one."
     );
-    Some(Problem::new(format!("The files of {} were edited", playbook_name(config)), detail))
+    Some(Problem::new(format!("The files of {} were edited", config.run.playbook_name()), detail))
 }
 
 /// Names the holds that match no host. With inventories of the user's own, a misspelt name cannot
@@ -139,18 +140,18 @@ pub fn idle_holds(config: &Config, private: &PrivateState) -> Option<Problem> {
     Some(Problem::new(format!("`hold` names {names}"), detail).at("hold"))
 }
 
-/// For a plan that only saves its arguments, since a local file was missing.
+/// Returns the warning for a plan that only saves its arguments, since a local file was missing.
 pub fn nothing_checked(config: &Config) -> Problem {
     let detail = "The refresh could not use the files of the last apply. This plan saves any new \
                   paths and runs nothing, and the next one checks the hosts.";
-    Problem::new(format!("No host was checked against {}", playbook_name(config)), detail)
+    Problem::new(format!("No host was checked against {}", config.run.playbook_name()), detail)
 }
 
 pub fn unplanned_outputs(config: &Config) -> Problem {
     let detail = "The plan promised that `outputs` would stay as it is, so the next plan carries the \
                   new values. From now on, the plan of a repair shows `outputs` as unknown.";
     Problem::new(
-        format!("The repair with {} published other outputs", playbook_name(config)),
+        format!("The repair with {} published other outputs", config.run.playbook_name()),
         detail,
     )
 }
@@ -162,10 +163,6 @@ pub fn rebuild(hosts: &BTreeSet<HostName>) -> Option<Problem> {
     let detail = "A new machine has nothing of what Ansible put on the old one. The playbook will \
                   run on it, but data that the playbook does not create is lost.";
     Some(Problem::new(format!("About to be rebuilt: {}", list(hosts)), detail).at("hosts"))
-}
-
-pub fn playbook_name(config: &Config) -> String {
-    config.run.playbook_name()
 }
 
 fn unknown_hosts(config: &Config, observation: &Observation) -> Option<Problem> {
@@ -180,12 +177,13 @@ fn unknown_hosts(config: &Config, observation: &Observation) -> Option<Problem> 
         return None;
     }
     let all_hosts: BTreeSet<_> = hosts_by_reason.values().flatten().collect();
-    let summary = format!("Could not check {} against {}", list(all_hosts), playbook_name(config));
+    let summary =
+        format!("Could not check {} against {}", list(all_hosts), config.run.playbook_name());
     let reasons = hosts_by_reason.iter().map(|(why, hosts)| format!("{}: {why}", list(hosts)));
     Some(Problem::new(summary, first_lines(reasons, MOST_REASONS)))
 }
 
-/// An edit of the inventory or the playbook is in the plan already, and explains such hosts.
+/// Warns of hosts that no play targets any longer, unless the plan shows an edit that explains it.
 fn dropped_hosts(config: &Config, private: &PrivateState) -> Option<Problem> {
     let hosts = list(private.observed.check.no_longer_targeted());
     if hosts.is_empty() || !private.observed.edits.is_empty() {
@@ -193,7 +191,7 @@ fn dropped_hosts(config: &Config, private: &PrivateState) -> Option<Problem> {
     }
     let detail = "The last apply ran there, and no play has them now, so they were not checked. If \
                   that is not intended, look at the inventory. The next run forgets them.";
-    Some(Problem::new(format!("{} no longer targets {hosts}", playbook_name(config)), detail))
+    Some(Problem::new(format!("{} no longer targets {hosts}", config.run.playbook_name()), detail))
 }
 
 /// Names the edits that `ignore_drift` hides, and that `plan` overwrites since it is no repair there.
@@ -208,8 +206,11 @@ pub fn overwritten(config: &Config, plan: &Plan, private: &PrivateState) -> Opti
             texts.or_default().append(&finding.texts_under(policy));
         }
     }
-    let summary =
-        format!("{} overwrites ignored drift on {}", playbook_name(config), list(hosts.keys()));
+    let summary = format!(
+        "{} overwrites ignored drift on {}",
+        config.run.playbook_name(),
+        list(hosts.keys())
+    );
     let detail = format!(
         "{}\n\nOnly a repair leaves what `ignore_drift` matches. This apply brings the hosts \
          something new, so it runs every task. A `hold` keeps a host as it is.",
@@ -218,7 +219,7 @@ pub fn overwritten(config: &Config, plan: &Plan, private: &PrivateState) -> Opti
     (!hosts.is_empty()).then(|| Problem::new(summary, detail).at("ignore_drift"))
 }
 
-/// A hold is worth a warning only if its host needs a run.
+/// Warns of each hold whose host needs a run.
 fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Vec<Problem> {
     let held = private.held(&config.policy);
     let mut warnings = Vec::new();
@@ -228,13 +229,13 @@ fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Ve
             continue;
         }
         let reason = printable(&hold.reason);
-        let until = until(hold);
+        let until = hold.until.as_ref().map(|time| format!(" until {time}")).unwrap_or_default();
         let warning = if held.contains(host) {
             let mut lines = vec![format!("Reason: {reason}. Applies leave it out.")];
             if is_behind {
                 lines.push("It has not had the latest playbook and arguments.".to_owned());
             }
-            // Only a handler has nothing observed, and none runs on a held host.
+            // An entry with no observed text is a handler, and none runs on a held host.
             let mut texts = assessment.texts.get(host).cloned().unwrap_or_default();
             texts.retain(|_, texts| !texts.observed.is_empty());
             let found = differences((!texts.is_empty()).then_some((host, &texts)));
@@ -251,13 +252,6 @@ fn holds(config: &Config, private: &PrivateState, assessment: &Assessment) -> Ve
     warnings
 }
 
-fn until(hold: &Hold) -> String {
-    match &hold.until {
-        Some(time) => format!(" until {time}"),
-        None => String::new(),
-    }
-}
-
 /// Shows the drift that `on_drift = "warn"` plans nothing for. Held hosts have their own warning.
 fn drift_left_alone(
     config: &Config,
@@ -270,7 +264,7 @@ fn drift_left_alone(
         return None;
     }
     let found = differences(assessment.texts.iter().filter(|(host, _)| hosts.contains(*host)));
-    let summary = format!("Drift from {} on {}", playbook_name(config), list(&hosts));
+    let summary = format!("Drift from {} on {}", config.run.playbook_name(), list(&hosts));
     let detail = format!("{found}\n\nNothing is planned, since `on_drift` is \"warn\".");
     Some(Problem::new(summary, detail))
 }

@@ -1,8 +1,10 @@
-//! Plan. [`crate::model::lifecycle::plan`] says what is promised, and this puts it in Terraform's terms.
+//! Plans a change. [`crate::model::lifecycle::plan`] decides what is promised, and this module puts
+//! that in Terraform's terms.
 
 use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
-use super::{RunResource, attributes, command, host_notices, notices, preview, schema, unmanaged};
+use super::{RunResource, attributes, command, host_notices, notices, schema, unmanaged};
+use crate::formats::preview::Preview;
 use crate::model::config::Config;
 use crate::model::hosts::rebuilds::rebuilt;
 use crate::model::inputs::edits::Edits;
@@ -33,7 +35,8 @@ impl RunResource {
         let was_refreshed = self.refreshed.lock().expect("no holder panics").contains(id);
 
         let mut warnings = Vec::new();
-        // An unknown argument reads as unset, and is followed when the plan is repeated.
+        // An unknown argument reads as unset. So new paths are only followed once all arguments are
+        // known, when the plan is repeated.
         let may_follow = all_known(&change.wanted, &schema::run()) && old.run.has_playbook();
         let has_new_paths =
             may_follow && old.run != new.run && old.run.is_same_but_for_paths(&new.run);
@@ -104,8 +107,8 @@ impl Planner<'_> {
         Ok(state)
     }
 
-    /// An unknown argument may turn out to have its old value. Only what holds either way can be
-    /// promised.
+    /// Returns the planned state while an argument is unknown. The argument may turn out to have
+    /// its old value, so only what holds either way is promised.
     fn state_with_unknown_arguments(&self) -> Result<Value, Problem> {
         let deploy = Plan::deploy(deploy_scope(&self.new.policy, &self.private));
         let if_changed = self.state_after(&deploy, &self.new)?;
@@ -120,7 +123,7 @@ impl Planner<'_> {
         Ok(self.with_unknown(if_changed.clone(), is_open))
     }
 
-    /// The planned state if `plan` is what takes the resource to `config`.
+    /// Returns the planned state if `plan` is what takes the resource to `config`.
     fn state_after(&self, plan: &Plan, config: &Config) -> Result<Value, Problem> {
         let forecast = plan::forecast(&self.old, config, plan, &self.private);
         let after = &forecast.assessment;
@@ -191,7 +194,9 @@ impl Planner<'_> {
         let all_is_known = wanted.is_known() && configured.unknown_arguments.is_empty();
         if all_is_known && plan::wants_preview(&self.old, &self.new, &plan, &self.private) {
             let seen = configured.engine.preview(&self.new, &self.private).await;
-            warnings.push(preview::warning(&self.new, &seen, prior.state.get("id").as_str()));
+            let id = prior.state.get("id").as_str().unwrap_or_default();
+            let preview = Preview::of(&seen.texts(&self.new.policy));
+            warnings.push(preview.into_warning(&self.new.run.playbook_name(), id));
         }
         Ok(warnings)
     }

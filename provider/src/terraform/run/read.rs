@@ -1,4 +1,4 @@
-//! Read: checks the hosts with the stored arguments, and stores what it finds.
+//! Refreshes the resource: checks the hosts with the stored arguments, and stores what it finds.
 
 use proto::{Instance, InstanceResponse};
 
@@ -31,8 +31,9 @@ impl RunResource {
 
         let mut state = current.state.clone();
         attributes::set_assessment(&mut state, &now, &private);
-        // A repair leaves its wanted text here. Clearing that would count as a change.
-        // An apply keeps to its plan, and so cannot store why it failed to check a host, or which
+        // A repair leaves its wanted text in `host_state`, and clearing that would count as a
+        // change. So the attribute is only set if there is news. That includes what an apply could
+        // not store because it had to keep to its plan: why it failed to check a host, and which
         // unmanaged findings it has left.
         let host_state = attributes::host_state(&now, None);
         let has_other_unmanaged = config.policy.keeps_unmanaged()
@@ -63,7 +64,8 @@ impl RunResource {
     }
 }
 
-/// A check with half of the provider block could reach the wrong hosts, or fail for no real reason.
+/// Returns a reason not to check if the provider block is partly unknown. Such a check could reach
+/// the wrong hosts, or fail for no real reason.
 fn obstacle(unknown_arguments: &[&str]) -> Option<String> {
     if unknown_arguments.is_empty() {
         return None;

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, error::TryRecvError};
 
-use super::notices::playbook_name;
 use crate::engine::Narrator;
 use crate::model::config::Config;
 
@@ -17,7 +16,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 /// Returns a narrator whose lines are shown until it is dropped.
 pub fn narrator(config: &Config) -> Narrator {
     let (narrator, lines) = mpsc::unbounded_channel();
-    tokio::spawn(show_latest_lines(playbook_name(config), lines));
+    tokio::spawn(show_latest_lines(config.run.playbook_name(), lines));
     narrator
 }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use proto::Value;
 
-use super::notices::playbook_name;
 use crate::formats::details::Details;
 use crate::formats::preview::differences;
 use crate::model::config::{Config, OnUnmanaged};
@@ -32,12 +31,12 @@ pub fn standing(config: &Config, private: &PrivateState) -> Option<Problem> {
          host, add a rule to `ignore_drift`, or accept it: give `accept_unmanaged` a new value, \
          such as a ticket's number, and apply.",
         differences(&standing.texts(policy)),
-        playbook_name(config)
+        config.run.playbook_name()
     );
     (!hosts.is_empty()).then(|| Problem::new(format!("Unmanaged changes on {hosts}"), detail))
 }
 
-/// Warns of the findings under roots that a plan takes out of `watch` or `track`.
+/// Warns of the findings under the entries that a plan takes out of `watch` or `track`.
 pub fn dropped(old: &Config, new: &Config, private: &PrivateState) -> Option<Problem> {
     let found = private.observed.check.under_dropped_roots(&old.policy, &new.policy);
     if found.is_empty() || new.policy.on_unmanaged == OnUnmanaged::Accept {
