@@ -5,7 +5,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{Diagnostic, Schema, Value};
 
-/// Each line that is sent here reaches the user at once.
+/// Sends lines of progress, each of which Terraform shows to the user at once.
 pub type ProgressSender = UnboundedSender<String>;
 
 #[async_trait]
@@ -18,7 +18,7 @@ pub trait Action: Send + Sync + 'static {
     /// Checks the block again, in a plan that will invoke it. The provider is configured by then.
     async fn plan(&self, config: Value) -> Vec<Diagnostic>;
 
-    /// Terraform hears that the action is complete once this has returned and every clone of
-    /// `progress` is dropped.
+    /// Runs the action. Terraform learns that it is complete once this call has returned and every
+    /// clone of `progress` is dropped.
     async fn invoke(&self, config: Value, progress: ProgressSender) -> Vec<Diagnostic>;
 }

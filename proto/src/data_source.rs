@@ -11,8 +11,7 @@ pub trait DataSource: Send + Sync + 'static {
     /// Checks a block that can hold unknown values. The provider may not be configured yet.
     fn validate(&self, config: &Value) -> Vec<Diagnostic>;
 
-    /// Answers with `config` and its computed attributes. Terraform puts this call off until all of
-    /// `config` is known.
+    /// Returns `config` with its computed attributes. Terraform calls only once `config` is known.
     async fn read(&self, config: Value) -> ValueResponse;
 }
 

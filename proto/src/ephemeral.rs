@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use crate::{Diagnostic, Schema, Value, ValueResponse};
 
-/// A type of this kind gives a value and holds nothing open, so it has nothing to renew or close.
+/// An ephemeral resource gives a value and holds nothing open, so it has nothing to renew or close.
 #[async_trait]
 pub trait EphemeralResource: Send + Sync + 'static {
     fn schema(&self) -> Schema;
@@ -12,6 +12,6 @@ pub trait EphemeralResource: Send + Sync + 'static {
     /// Checks a block that can hold unknown values. The provider may not be configured yet.
     fn validate(&self, config: &Value) -> Vec<Diagnostic>;
 
-    /// Answers with `config` and its computed attributes.
+    /// Returns `config` with its computed attributes.
     async fn open(&self, config: Value) -> ValueResponse;
 }

@@ -9,7 +9,7 @@ pub trait Provider: Send + Sync + 'static {
     /// Describes the `provider` block.
     fn schema(&self) -> Schema;
 
-    /// Lists the provider's types. This is called once, before [`Provider::configure`], so a type
+    /// Lists the provider's types. The call comes once, before [`Provider::configure`], so a type
     /// that needs the configuration must share a place for it with the provider.
     fn catalog(&self) -> Catalog;
 
@@ -18,8 +18,8 @@ pub trait Provider: Send + Sync + 'static {
     /// Takes the `provider` block, which can hold unknown values except during an apply.
     fn configure(&self, config: Value) -> Vec<Diagnostic>;
 
-    /// Says that the user interrupted Terraform. Calls under way should return soon, with what
-    /// they have.
+    /// Reports that the user interrupted Terraform. Calls under way should return soon, with the
+    /// results that they have so far.
     fn stop(&self);
 }
 

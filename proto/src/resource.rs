@@ -28,7 +28,7 @@ pub trait Resource: Send + Sync + 'static {
     fn move_from(&self, moved: MovedResource) -> Result<Instance, Diagnostic>;
 }
 
-/// What Terraform stores of one instance of a resource.
+/// The data that Terraform stores for one instance of a resource.
 #[derive(Clone, Debug, Default)]
 pub struct Instance {
     /// The attributes are null as a whole if the instance does not exist.
@@ -40,10 +40,9 @@ pub struct Instance {
 /// A change that is to be planned or applied.
 #[derive(Clone, Debug)]
 pub struct Change {
-    /// The instance is to be created if this has a null state.
+    /// The instance before the change. Its state is null if the change creates it.
     pub prior: Instance,
-    /// This is the proposed state in a plan, and the planned state in an apply. The instance is to
-    /// be destroyed if it is null.
+    /// The proposed state in a plan, or the planned state in an apply. Null asks for a destroy.
     pub wanted: Value,
 }
 

@@ -4,7 +4,7 @@ use crate::{Type, wire};
 
 #[derive(Clone, Debug)]
 pub struct Schema {
-    /// Terraform stores this with the state, and passes it to [`crate::Resource::upgrade`].
+    /// Terraform stores the version with the state, and passes it to [`crate::Resource::upgrade`].
     pub version: i64,
     pub description: &'static str,
     pub attributes: Vec<Attribute>,
@@ -18,7 +18,7 @@ pub struct Attribute {
     pub sensitive: bool,
     /// A write-only attribute takes ephemeral values, and is kept out of the plan.
     pub write_only: bool,
-    /// The description is Markdown.
+    /// The documentation, in Markdown.
     pub description: &'static str,
 }
 

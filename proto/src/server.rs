@@ -22,7 +22,7 @@ use crate::service::Service;
 use crate::wire::provider_server::ProviderServer;
 use crate::{Provider, controller, tls};
 
-/// The CLI gives this value to every plugin. It is no secret.
+/// Terraform gives this value to every plugin, to show who started it. The value is no secret.
 const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 
 #[derive(Debug, thiserror::Error)]
@@ -77,7 +77,8 @@ pub async fn serve(provider: impl Provider, folder: &Path) -> Result<(), ServeEr
         .serve_with_incoming(connections(listener, acceptor));
 
     let certificate = BASE64_STANDARD_NO_PAD.encode(certificate);
-    // The handshake gives the versions of the plugin system and of the protocol, then the way in.
+    // The handshake line gives the versions of the plugin system and the protocol, then the socket
+    // and the certificate.
     writeln!(io::stdout(), "1|6|unix|{}|grpc|{certificate}", socket.display())?;
 
     tokio::select! {
@@ -89,7 +90,7 @@ pub async fn serve(provider: impl Provider, folder: &Path) -> Result<(), ServeEr
     Ok(())
 }
 
-/// Each handshake has a task of its own, so a silent client holds up nobody.
+/// Accepts clients. Each handshake has a task of its own, so a silent client blocks no other.
 fn connections(
     listener: UnixListener,
     acceptor: TlsAcceptor,

@@ -33,8 +33,9 @@ pub(crate) fn acceptor(
     Ok((Arc::new(config).into(), own.cert.der().clone()))
 }
 
-/// Terraform's certificate claims to be a CA, which WebPKI refuses in a client. So the bytes are
-/// compared, and the handshake's signature proves that the client holds the key.
+/// Accepts only the certificate that Terraform gave at start-up. That certificate claims to be a
+/// CA, which WebPKI refuses in a client, so the bytes are compared. The handshake's signature
+/// proves that the client holds the key.
 #[derive(Debug)]
 struct OneClient {
     certificate: CertificateDer<'static>,

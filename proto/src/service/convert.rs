@@ -20,7 +20,7 @@ pub(super) struct Encoded {
     pub diagnostics: Vec<wire::Diagnostic>,
 }
 
-/// A value that does not fit `ty` becomes one more error, so that no other diagnostic is lost.
+/// Encodes a response. A value that does not fit `ty` adds an error to the other diagnostics.
 pub(super) fn encode(response: ValueResponse, ty: &Type) -> Encoded {
     let mut diagnostics = response.diagnostics;
     let value = match msgpack::encode(&response.value, ty) {

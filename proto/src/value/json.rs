@@ -18,7 +18,7 @@ pub fn parse(bytes: &[u8]) -> Result<Json, CodecError> {
         .map_err(|error| CodecError::Malformed(error.to_string()))
 }
 
-/// Attributes that `json` lacks are null, so a new optional attribute needs no state upgrade.
+/// Decodes stored JSON. A missing attribute is null, so a new optional one needs no state upgrade.
 pub fn decode(json: &Json, ty: &Type) -> Result<Value, CodecError> {
     match (json, ty) {
         (Json::Null, _)

@@ -23,9 +23,9 @@ pub enum Value {
     /// A number keeps its decimal text, since Terraform's numbers fit no machine type.
     Number(Number),
     String(String),
-    /// This stands for a list, a set or a tuple.
+    /// A list, a set or a tuple.
     List(Vec<Value>),
-    /// This stands for a map or an object.
+    /// A map or an object.
     Map(BTreeMap<String, Value>),
     /// A value carries its own type in a place whose type is [`Type::Dynamic`].
     Dynamic(Type, Box<Value>),
@@ -44,8 +44,8 @@ pub enum CodecError {
 }
 
 impl Value {
-    /// Returns the entry `key` of a map or object. It is unknown if the whole is unknown, and null
-    /// if there is no such entry.
+    /// Returns the entry `key` of a map or object: unknown if the whole map is unknown, and null if
+    /// there is no such entry.
     pub fn get(&self, key: &str) -> &Value {
         match self.inner() {
             Value::Map(entries) => entries.get(key).unwrap_or(&Value::Null),
@@ -54,7 +54,7 @@ impl Value {
         }
     }
 
-    /// Sets an entry, making this value a map if it is none.
+    /// Sets an entry. A value that is not a map becomes one.
     pub fn set(&mut self, key: &str, value: Value) {
         match self {
             Value::Map(entries) => drop(entries.insert(key.to_owned(), value)),

@@ -1,4 +1,4 @@
-//! The encoding of values on the wire. It is directed by type: a number can arrive as a string.
+//! The encoding of values on the wire. Decoding needs the type, as a number can arrive as a string.
 
 use rmpv::Value as Pack;
 
@@ -66,7 +66,8 @@ fn from_pack(pack: Pack, ty: &Type) -> Result<Value, CodecError> {
     }
 }
 
-/// Terraform 1.5 sends 2^64 as a float. Its shortest digits would be another integer.
+/// Writes whole floats in full. Terraform 1.5 sends 2^64 as a float, whose shortest digits would be
+/// another integer.
 fn float_text(float: f64) -> String {
     if float.fract() == 0.0 { format!("{float:.0}") } else { float.to_string() }
 }

@@ -97,7 +97,7 @@ impl Type {
         }
     }
 
-    /// The error names the expected type and never the value, which may be a secret.
+    /// Returns an error that names the expected type and never the value, which may be a secret.
     pub(super) fn mismatch(&self) -> CodecError {
         CodecError::Expected(match self {
             Type::Bool => "a bool",

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use rustix::fs::Mode;
 
-/// Fails if another user could have put something in `folder`, which is under `cache_dir`. What a
-/// cache holds is run with the credentials of all the hosts. A folder that is not there passes.
+/// Fails if another user could have put something in `folder`, which is under `cache_dir`. Cached
+/// code runs with the credentials of all the hosts. A folder that does not exist passes.
 pub fn verify_cache_folder(cache_dir: &Path, folder: &Path) -> io::Result<()> {
     let user = rustix::process::geteuid().as_raw();
     let volume_group = cache_dir.metadata().ok().and_then(|status| sharing_group(&status));
@@ -44,7 +44,7 @@ fn sharing_group(status: &Metadata) -> Option<u32> {
     mode.contains(Mode::SGID | Mode::WGRP).then(|| status.gid())
 }
 
-/// Words an error of [`verify_cache_folder`] for a folder that holds code.
+/// Explains an error of [`verify_cache_folder`] to the user, for a folder that holds code.
 pub fn distrust(error: io::Error) -> String {
     format!(
         "{error}, so the code in it cannot be trusted. Set `cache_dir` in the provider block to a \
@@ -53,10 +53,10 @@ pub fn distrust(error: io::Error) -> String {
     )
 }
 
-/// Waits for another process that fills the same part of the cache. The holder's own deadlines bound
-/// this wait, and its death ends it.
+/// Waits until no other process fills the same part of the cache. The wait is bounded by that
+/// process's own deadlines, and ends if it dies.
 ///
-/// Some file systems have no locks, or none between machines. So a lock may only save work.
+/// Some file systems have no locks, so a caller may rely on the lock only to save work.
 pub async fn lock(path: &Path) -> io::Result<File> {
     let file = File::create(path)?;
     while let Err(TryLockError::WouldBlock) = file.try_lock() {

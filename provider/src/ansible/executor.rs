@@ -1,8 +1,8 @@
-//! What it takes to run Ansible somewhere.
+//! The interface for running Ansible somewhere: on this machine, in a container or on a worker.
 //!
-//! The trait asks for no more than a machine at the far end of a pipe can give. A whole plan goes in
-//! at the start, and nothing can be sent after it. Events and output come back as lines. Files come
-//! back only at the end. What needs more, as a replay does, is a separate and optional trait.
+//! [`Executor`] asks only for what a machine at the far end of a pipe can do. A whole invocation
+//! goes in at the start, and nothing can be sent later. Events and output come back as lines, and
+//! files only at the end. A replay needs more, so it has an optional trait of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -30,13 +30,13 @@ use crate::model::support::problem::Problem;
 
 #[async_trait]
 pub trait Executor: Send + Sync {
-    /// Installs Ansible or pulls its image, if that is the executor's job. It comes before any
-    /// other call, and tells which of the provider's paths those will need.
+    /// Installs Ansible or pulls its image, if the executor is responsible for that. This call
+    /// comes first, and names the paths on the provider's machine that later calls will need.
     async fn prepare(&self, _paths: &[PathBuf], _has_requirements: bool) -> Result<(), Problem> {
         Ok(())
     }
 
-    /// Finds Ansible, and reads the configuration that it has under `launch`, unless that is `known`.
+    /// Finds Ansible, and reads its configuration under `launch` unless that is already `known`.
     async fn toolchain(
         &self,
         launch: &Launch,
@@ -44,8 +44,8 @@ pub trait Executor: Send + Sync {
         mask: &Mask,
     ) -> Result<Toolchain, Problem>;
 
-    /// Asks Ansible which release it is, and fails if that is too old. This costs a start of
-    /// Ansible, so it is done only when a run's own events do not tell.
+    /// Asks Ansible for its release, and fails if that is too old. Starting Ansible is slow, so
+    /// callers ask only when a run's own events do not name the release.
     async fn release(&self, launch: &Launch, mask: &Mask) -> Result<Release, Problem>;
 
     /// Installs a requirements file, and returns the symbolic path of a folder that holds `roles`
@@ -57,8 +57,8 @@ pub trait Executor: Send + Sync {
         mask: &Mask,
     ) -> Result<OsString, Problem>;
 
-    /// Runs a plan until it ends, runs out of time or is stopped. Nothing of the run is left
-    /// afterwards but the locks that it keeps on its hosts. An error means that no task ran.
+    /// Runs an invocation until it ends, runs out of time or is stopped. Only the locks that it
+    /// keeps on its hosts remain afterwards. An error means that no task ran.
     async fn run(
         &self,
         plan: &Invocation,
@@ -66,41 +66,41 @@ pub trait Executor: Send + Sync {
         stop: &CancellationToken,
     ) -> Result<RunExit, Problem>;
 
-    /// It is `None` where every check has to be a full one.
+    /// Returns `None` if this executor cannot replay, so that every check has to be a full one.
     fn replayer(&self) -> Option<&dyn Replayer> {
         None
     }
 
-    /// The provider is about to exit.
+    /// Cleans up just before the provider exits.
     async fn shut_down(&self) {}
 }
 
-/// What tells which of the provider's files a playbook uses, for an executor that has to send them.
+/// The facts from which an executor works out which of the provider's files a playbook needs.
 #[derive(Clone, Default)]
 pub struct Project {
     pub files: ProjectFiles,
     pub arguments: RunArguments,
-    /// What the last apply read.
+    /// The local inputs that the last apply read.
     pub earlier_inputs: BTreeSet<Dependency>,
 }
 
-/// What comes back at the end of a run.
+/// The results that come back at the end of a run.
 pub struct RunExit {
     pub end: ProcessEnd,
     /// The keys that the run started with, and those that `ssh` added on first contact.
     pub pins: Pins,
-    /// What the plan's markers meant.
+    /// The real paths that the invocation's symbolic paths stood for.
     pub locations: Locations,
 }
 
-/// For an executor that can reach the hosts without Ansible.
+/// The extra abilities of an executor that can reach the hosts without Ansible.
 pub trait Replayer: Send + Sync {
     fn installed(&self, launch: &Launch) -> Result<Installed, Problem>;
 
-    /// The environment that a run would get, as far as the provider's machine decides it.
+    /// Returns the environment that a run would get, as far as the provider's machine decides it.
     fn variables(&self, launch: &Launch) -> BTreeMap<String, String>;
 
-    /// No connection outlives the value that this returns.
+    /// Prepares connections to the hosts. They all close when the returned value is dropped.
     fn connections(&self, plan: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem>;
 }
 
@@ -108,11 +108,11 @@ pub trait Replayer: Send + Sync {
 pub struct Installed {
     /// `ansible-playbook`, if it is on the provider's machine.
     pub program: Option<PathBuf>,
-    /// It differs for another installation.
+    /// A text that differs between two installations.
     pub identity: String,
 }
 
-/// The fields are as in a [`Invocation`].
+/// The parts of an invocation that a replay needs to reach the hosts.
 pub struct ReplayPlan {
     pub launch: Launch,
     pub access: AccessPlan,
@@ -126,21 +126,21 @@ pub trait Connections: Send + Sync {
     /// Runs recorded calls again, and gives a result for each script, in their order.
     async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult>;
 
-    /// The folder with the sockets of the connections that are still open, for a check to go on with.
+    /// Returns the folder with the open connections' sockets, which a full check can then reuse.
     fn sockets(&self) -> Option<PathBuf> {
         None
     }
 }
 
-/// The scripts of some hosts.
+/// The scripts of the hosts that are replayed together.
 pub struct Batch<'a> {
     pub scripts: Vec<&'a Script>,
     pub code: &'a Code,
-    /// How long each may take.
+    /// The time limit for each script.
     pub limit: Duration,
-    /// How many to run at once. It is no more than `forks` has.
+    /// How many scripts run at once. The number never exceeds the permits in `forks`.
     pub width: u32,
-    /// It has one permit for each of `max_forks`.
+    /// The provider-wide limit `max_forks`, with one permit for each fork.
     pub forks: Option<&'a Semaphore>,
 }
 

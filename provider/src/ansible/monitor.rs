@@ -20,10 +20,10 @@ use crate::model::run::warnings::WarningReader;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
-/// Takes a line for the user whenever a run moves on.
+/// Receives a line of progress for the user whenever a run moves on.
 pub type Narrator = UnboundedSender<String>;
 
-/// This many lines of standard error are kept, to explain a run that has no events.
+/// How many lines of standard error are kept, to explain a run that has no events.
 const KEPT_ERROR_LINES: usize = 200;
 
 pub struct Monitor {
@@ -31,10 +31,10 @@ pub struct Monitor {
     mask: Mask,
     /// The playbook's file name, which tells apart the lines of runs that share a log.
     label: String,
-    /// It stands before each line of a worker's run.
+    /// The worker's name in brackets, which starts each line of a worker's run.
     prefix: String,
     log_file: Option<File>,
-    /// The run's other hosts are bystanders, of which the trace has nothing.
+    /// The hosts whose events are kept. All others are bystanders, and stay out of the trace.
     scope: Scope,
     errors: VecDeque<ErrorLine>,
     warnings: WarningReader,
@@ -117,8 +117,8 @@ impl Monitor {
         self.trace.record(event);
     }
 
-    /// Takes one line of Ansible's own output. The events before it must have been given first,
-    /// since they report a vault's secrets before Ansible can print them.
+    /// Takes one line of Ansible's own output. The caller must pass all earlier events first,
+    /// because they report a vault's secrets, which the mask needs before Ansible prints them.
     pub fn output(&mut self, stream: Stream, line: &[u8]) {
         let is_logged = self.log_file.is_some() || tracing::enabled!(tracing::Level::INFO);
         if stream == Stream::Stdout && !is_logged {
@@ -137,7 +137,7 @@ impl Monitor {
         }
     }
 
-    /// Tells the user what the run is doing, unless that is what they were told last.
+    /// Tells the user what the run is doing, unless the line repeats the last one.
     fn narrate(&mut self, line: String) {
         if let Some(narrator) = &self.narrator
             && self.last_narrated.as_ref() != Some(&line)
@@ -147,13 +147,14 @@ impl Monitor {
         }
     }
 
-    /// The executor is about to end the run. What that does to the forks is no news of the hosts.
+    /// Notes that the executor is about to end the run. Failures after this say nothing of the
+    /// hosts.
     pub fn ending_early(&mut self) {
         self.ended_early = true;
         self.log("The run was ended early.");
     }
 
-    /// Whether the waits for hosts and for locks are over.
+    /// Tells whether the prologue's waits for hosts and for locks are over.
     pub fn has_started_a_play(&self) -> bool {
         self.has_started_a_play
     }

@@ -22,9 +22,9 @@ pub struct Paths {
 }
 
 pub struct Playbook {
-    /// Unless the playbook is a file, this is in the working folder and does not exist.
+    /// The file. An inline or a collection's playbook gets a made-up path in the working folder.
     pub path: PathBuf,
-    /// The argument that gives it, for errors to point at.
+    /// The argument that names the playbook, for errors to point at.
     pub argument: &'static str,
     pub source: PlaybookSource,
 }
@@ -32,7 +32,7 @@ pub struct Playbook {
 pub enum PlaybookSource {
     File,
     Inline(String),
-    /// Only Ansible can find it, by this name.
+    /// A playbook in a collection, which only Ansible can find by this name.
     Collection(String),
 }
 
@@ -45,8 +45,8 @@ impl Paths {
         }
     }
 
-    /// A relative path starts from Terraform's folder, as `path.module` does, or failing that from
-    /// the working directory.
+    /// Makes `path` absolute. A relative path starts from Terraform's folder, as `path.module`
+    /// does, or from the working directory if it exists only there.
     pub fn resolve(&self, path: &str) -> PathBuf {
         let first = absolute(&self.terraform_folder, path);
         let second = absolute(&self.working_folder, path);
@@ -84,14 +84,15 @@ impl Paths {
         credentials.vault_password_files.iter().map(path_of).collect()
     }
 
-    /// The ways in which Ansible may print the path. It follows links in some arguments only.
+    /// Returns the ways in which Ansible may print `path`. Ansible resolves links in some
+    /// arguments.
     pub fn spellings(&self, path: &str) -> Vec<String> {
         let path = self.resolve(path);
         let all = path.canonicalize().into_iter().chain([path]);
         all.map(|path| path.to_string_lossy().into_owned()).collect()
     }
 
-    /// `what` names the kind of file in the error.
+    /// Resolves `path`, and fails if nothing is there. `what` names the kind of file in the error.
     pub fn existing(
         &self,
         path: &str,
@@ -131,7 +132,8 @@ impl Paths {
         Ok(Playbook { path, argument, source: PlaybookSource::File })
     }
 
-    /// Ansible passes over some missing or misencoded files with a warning at most.
+    /// Fails on missing or misencoded files, some of which Ansible would skip with a warning at
+    /// most.
     pub fn verify(&self, config: &Config) -> Result<(), Problem> {
         let Config { run, credentials, .. } = config;
         if !self.working_folder.is_dir() {
@@ -179,7 +181,7 @@ impl Paths {
     }
 }
 
-/// The path with `~` expanded and with no `.` or `..`, as Ansible itself reports paths.
+/// Returns `path` with `~` expanded and with no `.` or `..`, as Ansible itself reports paths.
 pub fn absolute(base: &Path, path: &str) -> PathBuf {
     let joined = match (path.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
@@ -199,7 +201,7 @@ pub fn absolute(base: &Path, path: &str) -> PathBuf {
     clean
 }
 
-/// A plan is saved under any name, often beside the playbook. It is a zip file that starts so.
+/// Recognises a saved plan by its content, a zip file, since users give plans any name.
 pub fn is_saved_plan(path: &Path) -> bool {
     let mut start = [0; 36];
     path.is_file()
@@ -208,12 +210,12 @@ pub fn is_saved_plan(path: &Path) -> bool {
         && [b"tfplan", b"tfstat"].iter().any(|name| start.ends_with(*name))
 }
 
-/// Makes a folder, and those above it, that only this user can enter.
+/// Makes a folder and its missing parents, so that only this user can enter them.
 pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-/// Ansible would pass over a folder that has no variables, and apply the roles' defaults.
+/// Ansible would silently skip a folder that has no variables, and apply the roles' defaults.
 fn verify_vars_directory(folder: &Path) -> Result<(), Problem> {
     if VARIABLE_FOLDERS.iter().any(|name| folder.join(name).is_dir()) {
         return Ok(());

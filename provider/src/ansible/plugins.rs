@@ -10,12 +10,12 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 use crate::model::replay::script::{Code, Session, Work};
 
-/// Each Python file's path under the run's folder, and its source, in the order of the paths.
+/// Lists each Python file's path under the run's folder with its source, sorted by path.
 pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
     SOURCES.iter().map(|(path, source)| (path.as_str(), *source))
 }
 
-/// The input of a session's process, in parts, most of which other sessions have too.
+/// Returns the input of a session's process, in parts. Sessions have most parts in common.
 pub fn input_of<'a>(session: &'a Session, code: &'a Code) -> Vec<Cow<'a, str>> {
     static REPLAYER: LazyLock<String> = LazyLock::new(|| importing("host", "replay") + "main('");
     let calls = match &session.work {
@@ -23,17 +23,17 @@ pub fn input_of<'a>(session: &'a Session, code: &'a Code) -> Vec<Cow<'a, str>> {
         Work::Modules(calls) => format!("', '{}')\n", BASE64_STANDARD.encode(code.calls(calls))),
     };
     let bundle = code.bundle_of(session);
-    // The command that starts a runner reads as many bytes as this says. To Python it is a comment.
+    // A runner's command reads this many bytes. The `#` makes the number a comment to Python.
     let length = format!("#{}\n", REPLAYER.len() + bundle.len() + calls.len());
     vec![length.into(), REPLAYER.as_str().into(), bundle.into(), calls.into()]
 }
 
-/// The program that makes `call` to a function in this module of `remote`.
+/// Returns a Python program that imports `module` of the package `remote` and then runs `call`.
 pub fn launcher(module: &str, call: &str) -> String {
     format!("{}{call}\n", importing("remote", module))
 }
 
-/// The start of a program that brings along `package`, and imports all of one of its modules.
+/// Returns the start of a program that carries the source of `package` and imports its `module`.
 fn importing(package: &str, module: &str) -> String {
     let is_needed = |path: &str| match path.strip_prefix(&format!("terraform_ansible/{package}/")) {
         // Ansible itself sends the modules in the subfolder of `host`.

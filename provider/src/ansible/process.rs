@@ -14,10 +14,10 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use crate::model::run::call_log::Prompt;
 
-/// An SSH master that a child started can hold its pipes open, so they get this long after its exit.
+/// How long pipes are read after a child's exit. An SSH master that it started can hold them open.
 pub const PIPE_GRACE: Duration = Duration::from_millis(300);
 
-/// These would make a provider that a child runs take itself for a plugin.
+/// With these variables, a provider that a child starts would take itself for Terraform's plugin.
 const NOT_INHERITED: [&str; 3] =
     ["PLUGIN_CLIENT_CERT", "PLUGIN_PROTOCOL_VERSIONS", "TF_PLUGIN_MAGIC_COOKIE"];
 
@@ -32,13 +32,13 @@ pub struct Command {
     pub folder: PathBuf,
 }
 
-/// A process that leads a session of its own. Its group is killed if it is dropped before its exit.
+/// A process that leads a session of its own. A drop before its exit kills its process group.
 pub struct Child {
     process: Box<dyn ChildWrapper>,
     has_exited: bool,
 }
 
-/// A child's pipes, and what has come through them so far.
+/// A child's pipes, with the output that has been read from them so far.
 struct Pipes {
     stdin: ChildStdin,
     stdout: ChildStdout,
@@ -52,7 +52,7 @@ impl Command {
         self.environment.insert(name.into(), value.into());
     }
 
-    /// Another command line, with this one's environment and folder.
+    /// Returns a command for `line`, with this command's environment and folder.
     pub fn with_line(&self, line: impl IntoIterator<Item = impl Into<OsString>>) -> Command {
         let mut words = line.into_iter().map(Into::into);
         let program = words.next().unwrap_or_default().into();
@@ -72,7 +72,7 @@ impl Command {
         self.output_after_prompt(None, input, limit).await
     }
 
-    /// The same, but `input` waits until `prompt` is answered or has turned out not to be asked.
+    /// Runs to the end, but sends `input` only after `prompt` was answered or proved unnecessary.
     pub async fn output_after_prompt(
         &self,
         prompt: Option<&Prompt>,
@@ -113,7 +113,7 @@ impl Child {
         status
     }
 
-    /// After the exit this does nothing, since the group's id may have gone to another process.
+    /// Signals the group, unless the child has exited and the group's id may have been reused.
     pub fn signal_group(&self, signal: Signal) {
         if !self.has_exited {
             let _ = self.process.signal(signal.as_raw());
@@ -156,7 +156,7 @@ impl Pipes {
 
     async fn exchange(self, input: &[u8], child: &mut Child) -> io::Result<Output> {
         let Pipes { mut stdin, mut stdout, mut stderr, mut output, mut errors } = self;
-        // If the child stops reading, its exit status tells why.
+        // A write fails if the child stops reading, and its exit status then says why.
         let feed = async move { _ = stdin.write_all(input).await };
         let until_closed = async {
             tokio::join!(feed, stdout.read_to_end(&mut output), stderr.read_to_end(&mut errors))

@@ -22,7 +22,7 @@ pub const CACHE_FOLDER: &str = "requirements-v1";
 /// A folder with one of these files is a collection.
 const MANIFESTS: [&str; 2] = ["galaxy.yml", "MANIFEST.json"];
 
-/// These count even while a collection lacks them, so that adding one is an edit.
+/// The folders that count as sources even while they are missing, so that adding one is an edit.
 const USUAL_FOLDERS: [&str; 3] = ["meta", "plugins", "roles"];
 
 /// No run reads these folders of a collection.
@@ -48,14 +48,14 @@ pub fn identity(file: &Path, working_folder: &Path) -> io::Result<Digest> {
     Ok(digest(parts))
 }
 
-/// The files and folders on this machine that `file` installs from. Some may not exist.
+/// Lists the files and folders on this machine that `file` installs from. Some may not exist.
 pub fn sources(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
     let named = named_paths(file, working_folder)?;
     Ok(named.iter().flat_map(|path| sources_at(path, working_folder)).collect())
 }
 
-/// Returns the files among `sources` that have the name of litter, and whose installed copies are
-/// among the paths that a run has `read`. A walk of `sources` would miss an edit of these.
+/// Returns the files among `sources` that are named like litter, such as an editor's backup, but
+/// whose installed copies a run has `read`. A walk of `sources` skips them, and would miss an edit.
 pub fn used_litter(sources: &[PathBuf], read: &BTreeSet<&Path>) -> Vec<PathBuf> {
     let mut used = Vec::new();
     for in_collection in read.iter().filter_map(|copy| path_in_collection(copy)) {
@@ -77,11 +77,11 @@ pub fn cannot_install(why: String) -> Problem {
     Problem::new("Cannot install the requirements", detail).at("requirements_file")
 }
 
-/// Returns each string in the file that is the path of something. A source can stand under several
-/// keys, and taking one path too many costs little, so the keys are not looked at.
+/// Returns each string in the file that is an existing path. A source can stand under several keys,
+/// and one path too many costs little, so the keys are ignored.
 fn named_paths(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
     let text = fs::read_to_string(file)?;
-    // Unlike YAML's own type, this one takes a repeated key, as Ansible does.
+    // Parsing into JSON accepts a repeated key, as Ansible does. YAML's own type would refuse it.
     let document: Json =
         serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(io::Error::other)?;
     // A version and a name can follow a source, as in `role.tar.gz,1.0,web`.
@@ -99,7 +99,7 @@ fn strings_in(value: &Json) -> Vec<&str> {
     }
 }
 
-/// `path` may be an archive, a collection, or a folder of collections as `type: subdirs` takes.
+/// Lists the sources at `path`: an archive, a collection, or collections as for `type: subdirs`.
 fn sources_at(path: &Path, working_folder: &Path) -> Vec<PathBuf> {
     let is_collection = |folder: &Path| MANIFESTS.iter().any(|name| folder.join(name).is_file());
     if path.is_file() {
@@ -112,7 +112,7 @@ fn sources_at(path: &Path, working_folder: &Path) -> Vec<PathBuf> {
     collections.flat_map(|folder| parts_of_collection(&folder, working_folder)).collect()
 }
 
-/// A collection can also hold the Terraform project, whose files change all the time.
+/// Lists a collection's parts, without a Terraform project inside it, whose files always change.
 fn parts_of_collection(collection: &Path, working_folder: &Path) -> Vec<PathBuf> {
     let is_used = |folder: &PathBuf| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
@@ -148,9 +148,9 @@ fn files_under(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     found.filter(|found| found.file_type().is_file()).map(|file| file.into_path())
 }
 
-/// A collection is installed before a run can tell which files it uses, so nearly all of them count.
-/// Outside `files` and `templates`, those that tools keep rewriting do not, or each plan would
-/// install the collection again.
+/// Tells whether a file is part of a collection's identity. Nearly all are, since no run has yet
+/// shown which are used. Files that tools keep rewriting are not, except under `files` and
+/// `templates`, or each plan would install the collection again.
 fn may_be_used(found: &DirEntry) -> bool {
     let name = found.file_name().to_string_lossy();
     let is_never_installed = [".git", "__pycache__"].contains(&&*name);

@@ -14,21 +14,21 @@ use crate::model::run::locations::local;
 use crate::model::support::json;
 use crate::model::support::problem::Problem;
 
-/// This variable decides the order of Python's sets.
+/// The variable that decides the order of Python's sets.
 pub const HASH_SEED: &str = "PYTHONHASHSEED";
 
 /// With these variables, Ansible's programs print nothing but their result.
 pub const PLAIN_OUTPUT: [(&str, &str); 3] =
     [("ANSIBLE_NOCOLOR", "1"), ("ANSIBLE_FORCE_COLOR", "0"), ("ANSIBLE_VERBOSITY", "0")];
 
-/// The search paths that a run repeats in its environment. Each has its setting, its variable and
+/// The search paths that a run repeats in its environment, each as its setting, its variable and
 /// its folder among the requirements.
 pub const REPEATED_PATHS: [(&str, &str, &str); 2] = [
     ("DEFAULT_ROLES_PATH", "ANSIBLE_ROLES_PATH", "roles"),
     ("COLLECTIONS_PATHS", "ANSIBLE_COLLECTIONS_PATH", "collections"),
 ];
 
-/// Besides the search paths, these are the settings that the provider reads.
+/// The settings that the provider reads, besides the search paths.
 const USED_SETTINGS: [&str; 5] =
     ["CONFIG_FILE", "DEFAULT_FORKS", "DEFAULT_GATHERING", "DEFAULT_HOST_LIST", "INVENTORY_ENABLED"];
 
@@ -36,10 +36,10 @@ const USED_SETTINGS: [&str; 5] =
 pub const DUMP_SSH_SETTINGS: [&str; 6] =
     ["dump", "--format", "json", "--type", "connection", "ssh"];
 
-/// The `ssh` plugin reads this setting from every place that the other plugins do, and from more.
+/// The `ssh` plugin reads this setting from the most places, so its value speaks for all plugins.
 const PIPELINING: &str = "pipelining";
 
-/// By name, the used part of what `ansible-config dump` gave. The rest can hold secrets.
+/// The used settings from `ansible-config dump`, by name. The rest can hold secrets and is dropped.
 pub type Settings = BTreeMap<String, Setting>;
 
 /// How Ansible is started, which decides the configuration that it finds.
@@ -50,7 +50,7 @@ pub struct Launch {
     pub variables: BTreeMap<String, String>,
 }
 
-/// What `ansible-playbook --version` tells.
+/// The answer of `ansible-playbook --version`.
 #[derive(Debug)]
 pub struct Release {
     pub version: Option<String>,
@@ -68,7 +68,7 @@ pub struct Toolchain {
     pub config_text: String,
     /// The `ANSIBLE_` variables that Ansible finds in its environment, and [`HASH_SEED`].
     pub variables: BTreeMap<String, String>,
-    /// On a worker or in a container, these paths in the settings are on the provider's machine.
+    /// For a worker or a container, the paths in the settings that are on the provider's machine.
     pub shared_paths: BTreeSet<PathBuf>,
 }
 
@@ -102,7 +102,7 @@ fn is_search_path(setting: &str) -> bool {
 }
 
 impl Release {
-    /// It fails if the release is too old, and is `None` if `text` is not Ansible's.
+    /// Parses `--version`. Fails if the release is too old, and gives `None` for another program.
     pub fn parse(text: &str) -> Result<Option<Release>, Problem> {
         let mut words = text.lines().next().unwrap_or_default().split([' ', ']']);
         let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
@@ -128,7 +128,7 @@ impl Toolchain {
         items.filter_map(Json::as_str).map(Into::into).collect()
     }
 
-    /// A path from the settings, as a run plan names it.
+    /// Returns a path from the settings in the form that an invocation needs.
     pub fn symbolic(&self, path: impl AsRef<Path>) -> OsString {
         let path = path.as_ref();
         if self.shared_paths.contains(path) { local(path) } else { path.into() }
@@ -146,14 +146,15 @@ impl Toolchain {
         self.setting("DEFAULT_FORKS").as_u64().map(|forks| forks as u32)
     }
 
-    /// The folders that are searched for plugins, modules, roles and collections.
+    /// Lists the folders that are searched for plugins, modules, roles and collections.
     pub fn search_paths(&self) -> Vec<PathBuf> {
         let names = self.settings.keys().filter(|name| is_search_path(name));
         let paths = names.flat_map(|name| self.list(name));
         paths.map(PathBuf::from).filter(|path| path.is_absolute()).collect()
     }
 
-    /// The user's own inventories: those of `run`, or if it names no host, those of `ansible.cfg`.
+    /// Lists the user's inventories: those of `run`, or those of `ansible.cfg` if `run` has no
+    /// host.
     pub fn inventories(&self, run: &RunArguments, files: &ProjectFiles) -> Vec<PathBuf> {
         let names_no_host =
             run.hosts.is_none() && run.inventory_files.is_none() && run.inventory_content.is_none();
@@ -164,8 +165,8 @@ impl Toolchain {
         files.inventory_files.clone()
     }
 
-    /// Whether Ansible has to be asked with [`DUMP_SSH_SETTINGS`]. That takes another process, which
-    /// is spared where neither `ansible.cfg` nor the environment has the word.
+    /// Tells whether Ansible must be asked with [`DUMP_SSH_SETTINGS`]. That costs a process, so it
+    /// is skipped if neither `ansible.cfg` nor the environment mentions pipelining.
     pub fn needs_ssh_settings(&self) -> bool {
         let mut texts = self.variables.keys().chain([&self.config_text]);
         !self.settings.contains_key(PIPELINING)
@@ -183,7 +184,7 @@ impl Toolchain {
         Ok(())
     }
 
-    /// Whether the user has turned pipelining on or off.
+    /// Tells whether the user has turned pipelining on or off.
     pub fn sets_pipelining(&self) -> bool {
         self.settings.get(PIPELINING).is_some_and(|setting| setting.origin != "default")
     }

@@ -8,8 +8,8 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// Input that nests less deeply than this cannot overflow the parser's stack.
 const SAFE_DEPTH: i64 = 400;
 
-/// Variables at their deepest nest beyond serde_json's usual limit once their types are added, so
-/// the limit is lifted where that is safe.
+/// Parses JSON. Deeply nested variables exceed serde_json's usual limit once Terraform adds their
+/// types, so the limit is lifted where that is safe.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
     let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
     let mut parser = serde_json::Deserializer::from_slice(bytes);

@@ -1,4 +1,4 @@
-//! What the binary does when a person, Ansible or `ssh` runs it.
+//! The subcommands, for when a person, Ansible or `ssh` runs the binary.
 
 mod install;
 mod inventory;
@@ -36,7 +36,7 @@ enum Command {
     Guard { folders: Vec<PathBuf> },
 }
 
-/// What a command prints to standard output, and how the process then exits.
+/// The text that a command prints to standard output, and the status that it exits with.
 struct CommandOutput {
     text: String,
     status: ExitStatus,
@@ -44,7 +44,7 @@ struct CommandOutput {
 
 type CommandResult = Result<CommandOutput, Box<dyn std::error::Error>>;
 
-/// Pipelines rely on these numbers.
+/// The exit statuses. Pipelines rely on the numbers, so they must not change.
 #[derive(Clone, Copy)]
 enum ExitStatus {
     Success = 0,

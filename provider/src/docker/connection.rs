@@ -79,7 +79,7 @@ impl Endpoint {
     }
 }
 
-/// Takes the name of the machine out of `scheme://user@name:port/path`. A socket has none.
+/// Returns the machine's name in `scheme://user@name:port/path`, or `None` for a local socket.
 pub fn remote_name(host: &str) -> Option<String> {
     let address = Url::parse(host).ok().filter(|address| address.scheme() != "unix")?;
     Some(address.host_str()?.trim_matches(['[', ']']).to_owned())
@@ -97,7 +97,7 @@ fn usual_socket() -> String {
     format!("unix://{SYSTEM_SOCKET}")
 }
 
-/// A file that is missing or damaged reads as null.
+/// Reads a JSON file. A missing or damaged file gives null.
 fn read_json(path: &Path) -> Json {
     serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
 }

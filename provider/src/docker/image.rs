@@ -16,7 +16,7 @@ const PULL_TIME_LIMIT: Duration = Duration::from_secs(1800);
 const LOGIN_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 impl Engine {
-    /// The digest of the image's configuration, which covers all its layers.
+    /// Pulls `image` as `pull` says, and returns its id, which is a digest that covers all layers.
     pub async fn image_id(&self, image: &str, pull: Pull) -> Result<String, String> {
         if pull != Pull::Always
             && let Some(id) = self.local_image(image).await?
@@ -39,7 +39,8 @@ impl Engine {
         }
     }
 
-    /// A public image needs no login, so a fault of the login matters only if the pull fails.
+    /// A public image needs no login, so a failure to get the login is reported only if the pull
+    /// fails.
     async fn pull(&self, image: &str) -> Result<(), String> {
         tracing::info!("pulling {image}");
         let name = image.to_owned();
@@ -58,7 +59,8 @@ impl Engine {
         }
     }
 
-    /// bollard would write the login in the wrong alphabet of base 64, so this goes past it.
+    /// Calls the engine without bollard, which would encode the login in the wrong base 64
+    /// alphabet.
     async fn request_pull(&self, image: &str, login: Option<String>) -> reqwest::Result<String> {
         let socket = self.host.trim_start_matches("unix://");
         let client = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]).build()?;
@@ -72,7 +74,7 @@ impl Engine {
     }
 }
 
-/// The engine refuses a pull with a `message`, or reports an `error` among its lines of progress.
+/// Finds the error in the answer to a pull: a `message`, or an `error` among the lines of progress.
 fn error_in(answer: &str) -> Option<String> {
     let error_of = |report: Json| {
         let fields = [&report["errorDetail"]["message"], &report["error"], &report["message"]];
@@ -81,7 +83,7 @@ fn error_in(answer: &str) -> Option<String> {
     serde_json::Deserializer::from_str(answer).into_iter().map_while(Result::ok).find_map(error_of)
 }
 
-/// With no tag, the engine would pull them all.
+/// Adds the default tag, without which the engine would pull every tag of the image.
 fn with_tag(image: &str) -> String {
     let name = image.rsplit('/').next().unwrap_or(image);
     if name.contains([':', '@']) { image.to_owned() } else { format!("{image}:latest") }

@@ -4,8 +4,8 @@ use bollard::models::{ContainerInspectResponse, EndpointSettings, PortBinding};
 
 use crate::model::hosts::targets::{Container, Network, SHORT_ID_LENGTH};
 
-/// Whether `found` is the container that the user meant by `name`. Docker also accepts any prefix
-/// of an id, so the name of a vanished container `db` could find another one.
+/// Tells whether `found` is the container that the user meant by `name`. Docker also accepts any
+/// prefix of an id, so the name of a vanished container `db` could find another container.
 pub fn is_meant(name: &str, found: &ContainerInspectResponse) -> bool {
     let has_name = found.name.as_deref().is_some_and(|own| own.trim_start_matches('/') == name);
     let has_id =

@@ -23,14 +23,15 @@ const ROUTE_PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 /// A connection to a Docker engine.
 pub struct Engine {
     client: Docker,
-    /// It has the form of `DOCKER_HOST`.
+    /// The engine's address, in the form of `DOCKER_HOST`.
     host: String,
     pub place: EnginePlace,
     pub is_desktop: bool,
 }
 
 impl Engine {
-    /// `host` has the form of `DOCKER_HOST`. Its default is the engine that `docker` would use.
+    /// Connects to `host`, which is written as `DOCKER_HOST` is, or else to the engine `docker`
+    /// uses.
     pub async fn connect(host: Option<&str>) -> Result<Engine, String> {
         let endpoint = Endpoint::find(host)?;
         let host = &endpoint.host;
@@ -74,7 +75,8 @@ impl Engine {
     }
 }
 
-/// Whether packets get to `address`. A refusal shows that they do, and that sshd is not up yet.
+/// Tells whether packets reach `address`. A refusal counts, as it only means that sshd is not up
+/// yet.
 pub async fn is_routable(address: &str, port: u16) -> bool {
     match tokio::time::timeout(ROUTE_PROBE_TIMEOUT, TcpStream::connect((address, port))).await {
         Ok(Ok(_connection)) => true,

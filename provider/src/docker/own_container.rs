@@ -1,7 +1,7 @@
-//! A container that the provider starts, and that cannot outlive it.
+//! A container that the provider starts, and that cannot outlive the provider.
 //!
-//! Its first process ends when its input does, and the engine then removes it. The provider holds
-//! that input, so even its death ends the container.
+//! The container's first process ends when its input closes, and the engine then removes the
+//! container. The provider holds that input, so even a killed provider ends the container.
 
 use std::collections::HashMap;
 use std::pin::Pin;
@@ -26,14 +26,15 @@ use crate::random;
 
 const LABEL: &str = "terraform-provider-ansible";
 
-/// Not every engine passes the end of the input on, so the first process also ends on silence.
+/// Some engines never close the input, so the first process also ends when these beats stop.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 
 const START_TIME_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct ContainerPlan<'a> {
     pub image: &'a str,
-    /// The first process, which runs as root. It gets `input`, and prints a line once it is ready.
+    /// The first process's command line. The process runs as root, reads `input`, and prints a line
+    /// once it is ready.
     pub line: Vec<String>,
     pub input: Vec<u8>,
     pub mounts: Vec<Mount>,
@@ -41,7 +42,7 @@ pub struct ContainerPlan<'a> {
     pub scratch: &'a str,
 }
 
-/// It has the same path inside and outside.
+/// A file or folder that has the same path inside the container and outside.
 pub struct Mount {
     pub path: String,
     pub is_read_only: bool,
@@ -85,7 +86,7 @@ impl Engine {
         Err(why)
     }
 
-    /// A provider that is killed between creating and starting a container leaves it.
+    /// Removes the containers that a provider created but was killed before it could start.
     async fn remove_unstarted(&self) {
         let filters = [("label", LABEL), ("status", "created")];
         let filters = filters.map(|(name, value)| (name.to_owned(), vec![value.to_owned()]));
@@ -105,7 +106,7 @@ impl OwnContainer {
         !self.ended.is_cancelled()
     }
 
-    /// `user` has the form `UID:GID`.
+    /// Starts a process in the container. `user` has the form `UID:GID`.
     pub async fn run(&self, line: Vec<String>, user: String) -> Result<Process, String> {
         let config = ExecConfig {
             cmd: Some(line),
@@ -144,7 +145,7 @@ impl OwnContainer {
             Ok::<_, Error>(Process::new(attached.input, attached.output))
         };
         let Process { mut input, mut output } = start.await.map_err(|error| error.to_string())?;
-        // If the process has ended, its errors tell why.
+        // A write fails if the process has ended, and its error output, read below, says why.
         let _ = input.write_all(first_input).await;
         let mut errors = Vec::new();
         loop {
@@ -201,9 +202,9 @@ fn configuration(plan: &ContainerPlan) -> ContainerCreateBody {
     };
     let host_config = HostConfig {
         auto_remove: Some(true),
-        // Ansible reaches what Terraform reaches.
+        // On the host's network, Ansible reaches the same machines as Terraform does.
         network_mode: Some("host".to_owned()),
-        // SELinux would refuse the mounts, unless the user's files got a new label.
+        // SELinux would otherwise refuse the mounts, unless the user's files were relabelled.
         security_opt: Some(vec!["label=disable".to_owned()]),
         mounts: Some(plan.mounts.iter().map(mount).collect()),
         tmpfs: Some(HashMap::from([(plan.scratch.to_owned(), "exec,mode=1777".to_owned())])),

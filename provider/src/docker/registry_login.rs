@@ -9,10 +9,10 @@ use serde_json::json;
 /// `docker login` stores the login for an image that names no registry under this key.
 const DEFAULT_REGISTRY: &str = "https://index.docker.io/v1/";
 
-/// A credential helper fails with these words if it just has no login for the registry.
+/// A credential helper fails with these words if it merely has no login for the registry.
 const NOT_FOUND: &str = "credentials not found";
 
-/// The value of `X-Registry-Auth` for a pull of `image`, if the user has a login. This blocks.
+/// Returns `X-Registry-Auth` for a pull of `image`, if the user has a login. The call blocks.
 pub fn header_for(image: &str) -> Result<Option<String>, String> {
     let registry = registry_of(image);
     let stored = match found(get_credential(registry))? {
@@ -30,7 +30,7 @@ fn found(lookup: Result<DockerCredential, Error>) -> Result<Option<DockerCredent
         }
         Err(Error::HelperFailure { stdout, .. }) if stdout.contains(NOT_FOUND) => Ok(None),
         Err(Error::HelperFailure { helper, stdout, stderr }) => {
-            // Helpers print their errors to either stream, and only a login is JSON.
+            // Helpers print errors to either stream. JSON is left out, because it would be a login.
             let message = if stdout.trim_start().starts_with('{') { "" } else { &stdout };
             Err(format!("`{helper}` failed: {}", format!("{message} {stderr}").trim()))
         }
@@ -41,7 +41,7 @@ fn found(lookup: Result<DockerCredential, Error>) -> Result<Option<DockerCredent
     }
 }
 
-/// The engine reads the URL alphabet of base 64, and takes anything else for no login at all.
+/// Encodes a login. The engine silently ignores one that is not in the URL alphabet of base 64.
 fn header(registry: &str, login: DockerCredential) -> String {
     let fields = match login {
         DockerCredential::IdentityToken(token) => {

@@ -23,7 +23,7 @@ const PLAYBOOK: &str = r#"
           facts: "{{ terraform_gathered.ansible_facts | default({}) }}"
 "#;
 
-/// These facts are left out unless `filter` names them in full. `env` can hold secrets too.
+/// The changing facts, which are left out unless `filter` names them. `env` can also hold secrets.
 const VOLATILE_FACTS: [&str; 10] = [
     "date_time",
     "env",
@@ -37,7 +37,7 @@ const VOLATILE_FACTS: [&str; 10] = [
     "uptime_seconds",
 ];
 
-/// These are left out of the facts that have them, such as `mounts` and `memory_mb`.
+/// The changing keys, which are left out of facts such as `mounts` and `memory_mb`.
 const VOLATILE_KEYS: [&str; 9] = [
     "block_available",
     "block_used",
@@ -50,7 +50,7 @@ const VOLATILE_KEYS: [&str; 9] = [
     "used",
 ];
 
-/// These come in another order each time.
+/// The lists that come in another order each time, and so are sorted.
 const UNORDERED_FACTS: [&str; 6] = [
     "all_ipv4_addresses",
     "all_ipv6_addresses",
@@ -60,15 +60,15 @@ const UNORDERED_FACTS: [&str; 6] = [
     "virtualization_tech_host",
 ];
 
-/// These tell of the gathering, and not of the host.
+/// The entries that describe the gathering, and not the host.
 const NO_FACTS: [&str; 3] = ["gather_subset", "module_setup", "_ansible_facts_gathered"];
 
-/// The keys inside the facts whose names start with these come from the host, and can be secrets.
-/// All other keys are Ansible's own.
+/// The prefixes of the facts whose keys come from the host and can be secrets. The keys of all
+/// other facts are Ansible's own.
 const FACTS_WITH_FREE_KEYS: [&str; 6] =
     ["cmdline", "env", "facter", "local", "ohai", "proc_cmdline"];
 
-/// `run` with a playbook that publishes each host's facts under `facts`.
+/// Returns `run` with a playbook that publishes each host's facts under `facts`.
 pub fn gathering(
     mut run: RunArguments,
     gather_subset: &[String],
@@ -108,7 +108,7 @@ fn stable(gathered: &Json, filter: &[String]) -> Map<String, Json> {
         if !is_named && (VOLATILE_FACTS.contains(&&*name) || of_other_tool) {
             continue;
         }
-        // Custom facts can use any name.
+        // The keys of custom facts are the user's, so none is taken for a changing one.
         if !is_named && name != "local" {
             remove_volatile_keys(&mut value);
         }

@@ -1,4 +1,4 @@
-//! What one check tells when no apply has gone before it, and nothing is stored after it.
+//! Judges the check of a type that only reads: no apply came before it, and nothing is stored.
 
 use serde_json::{Map, Value as Json};
 
@@ -19,24 +19,24 @@ use crate::model::verdict::judge;
 
 #[derive(Default)]
 pub struct QueryResult {
-    /// It has the observation and the blind spots, as after a refresh.
+    /// The observation and the blind spots, as they would be after a refresh.
     pub private: PrivateState,
     pub outputs: Json,
     pub unmasked_outputs: Json,
-    /// This masks what is picked from `unmasked_outputs`. There is none if no check ran.
+    /// The mask for values that are picked from `unmasked_outputs`, or `None` if no check ran.
     pub mask: Option<Mask>,
     pub warnings: Vec<Problem>,
 }
 
-/// With nowhere to keep a pin, `pin` would trust any key. So it counts only if the block itself asks
-/// for it, and not if it is the provider's default for resources.
+/// Picks the mode for a query. With nowhere to keep a pin, `pin` would trust any key. So that mode
+/// counts only if the block itself asks for it, and not as the provider's default.
 pub fn host_key_checking(own: &Credentials, defaults: &Credentials) -> HostKeyChecking {
     let default = defaults.ssh.host_key_checking.filter(|mode| *mode != HostKeyChecking::Pin);
     own.ssh.host_key_checking.or(default).unwrap_or(HostKeyChecking::Strict)
 }
 
 impl QueryResult {
-    /// There is no `check` if every host is absent.
+    /// Judges `check`, which is `None` if every host is absent.
     pub fn of(
         check: Option<(FinishedRun, &Scope)>,
         selection: &Selection,

@@ -1,11 +1,12 @@
-//! The provider's own program as `ssh`'s askpass.
+//! Lets `ssh` ask the provider's own program for a password, through `SSH_ASKPASS`.
 
 use std::{env, fs, io};
 
 use crate::ansible::invocation::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
 use crate::parent;
 
-/// The answer to `prompt`, if it is `ssh` that runs this program. Only a password is ever given.
+/// Answers `prompt`, or returns `None` if `ssh` did not start this process. Only a prompt for a
+/// password gets an answer.
 pub fn answer(prompt: Option<&str>) -> Option<io::Result<String>> {
     let for_host = env::var_os(PASSWORD_FILE_VARIABLE);
     let for_proxy = env::var_os(PROXY_PASSWORD_FILE_VARIABLE);
@@ -20,8 +21,8 @@ pub fn answer(prompt: Option<&str>) -> Option<io::Result<String>> {
     })
 }
 
-/// `ssh` reaches a jump host with another `ssh`, which has `-W`. The prompt could not be trusted to
-/// tell the two apart, since the server can write it.
+/// `ssh` reaches a jump host through a second `ssh`, which has the option `-W`. The prompt's text
+/// cannot tell the two apart safely, since the server can write that text.
 fn is_asked_for_a_jump_host() -> bool {
     parent::command_line().iter().any(|word| word == "-W")
 }

@@ -1,7 +1,7 @@
-//! The folder that one try at an installation fills, in a cache that other processes fill too.
+//! The folder that one attempt at an installation fills, in a cache that other processes share.
 //!
-//! Each try has a folder of its own, whose name says which process made it. So no process needs a
-//! file lock to tell a dead one's leftovers from the work of a live one.
+//! The folder's name says which process made it. So a dead process's leftovers can be told from a
+//! live one's work without a file lock, which some file systems lack.
 
 use std::fs;
 use std::io;
@@ -20,16 +20,16 @@ use crate::ansible::process::Command;
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
 
-/// A folder is named `NAME-attempt-MACHINE-PROCESS-RANDOM`.
+/// An attempt's folder is named `NAME-attempt-MACHINE-PROCESS-RANDOM`.
 const MARK: &str = "-attempt-";
 
-/// The installers' `TMPDIR` has this name in the folder.
+/// The subfolder that the installers get as `TMPDIR`.
 const TEMPORARY: &str = "tmp";
 
 /// No installation takes this long, so an older attempt is dead whichever machine made it.
 const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
 
-/// The folder is removed if this is dropped, or if the provider is killed.
+/// An unfinished installation, whose folder is removed on drop or when the provider is killed.
 pub struct Attempt {
     folder: TempDir,
     guard: Guard,
@@ -52,8 +52,8 @@ impl Attempt {
         self.folder.path()
     }
 
-    /// Returns `command` with a `TMPDIR` in the folder. Its temporary files then go when the folder
-    /// does, and [`clear`] finds its processes by that variable.
+    /// Returns `command` with a `TMPDIR` in the attempt's folder. Its temporary files are then
+    /// removed with the folder, and [`clear`] finds its processes by that variable.
     pub fn installer(&self, command: &Command) -> Command {
         let mut installer = command.clone();
         installer.set("TMPDIR", self.path().join(TEMPORARY));
@@ -68,7 +68,7 @@ impl Attempt {
     }
 }
 
-/// Whether a provider of this user made `path` for an attempt.
+/// Tells whether a provider of this user made `path` for an attempt.
 pub fn is_attempt(path: &Path) -> bool {
     name(path).contains(MARK) && cleanup::is_own_folder(path)
 }
@@ -79,15 +79,15 @@ pub fn clear(folder: &Path) {
     let _ = fs::remove_dir_all(folder);
 }
 
-/// Removes the folders for `destination` that no process is filling, apart from one that
-/// `destination` is a link to. They are left when a provider is killed along with its guard.
+/// Removes the attempts at `destination` whose process has ended, except the one that `destination`
+/// links to. Such folders are left when a provider is killed along with its guard.
 pub fn sweep(destination: &Path) {
     let prefix = format!("{}-", name(destination));
     let entries = fs::read_dir(destination.parent().unwrap_or(destination));
     let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
     let ended: Vec<PathBuf> =
         paths.filter(|path| name(path).starts_with(&prefix) && has_ended(path)).collect();
-    // The link is read last, since a process makes it just before it ends.
+    // The link is read last, because a successful process makes the link just before it ends.
     let in_use = fs::read_link(destination).ok().map(|folder| name(&folder));
     for folder in ended.iter().filter(|folder| Some(name(folder)) != in_use) {
         clear(folder);
@@ -107,7 +107,7 @@ fn local_maker(folder: &Path) -> Option<Pid> {
     Pid::from_raw(rest.split('-').next()?.parse().ok()?)
 }
 
-/// Identifies the place in which a process id has its meaning. Containers can share a host name.
+/// Identifies where process ids are unique. A host name is not enough, as containers can share one.
 fn machine() -> Digest {
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     let system = rustix::system::uname();

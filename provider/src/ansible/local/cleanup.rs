@@ -12,9 +12,9 @@ use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Sys
 /// A process can fork between the listing and its death, so there can be several rounds.
 const MOST_ROUNDS: usize = 5;
 
-/// Ends the processes that use `folders`, and removes them.
+/// Ends the processes that use `folders`, and removes the folders.
 ///
-/// No run has used them if the first is empty, which spares a look at the process table.
+/// If the first folder is empty, no run has used any, and the slow look for processes is skipped.
 pub fn clear(folders: &[&Path]) {
     let was_used = |folder: &&Path| fs::read_dir(folder).is_ok_and(|mut all| all.next().is_some());
     if folders.first().is_some_and(was_used) {
@@ -25,32 +25,32 @@ pub fn clear(folders: &[&Path]) {
     }
 }
 
-/// Kills each Ansible, lock keeper and `ssh` that was started on `folders`, and all below them.
+/// Kills each Ansible, lock keeper and `ssh` whose arguments name `folders`, and their descendants.
 ///
-/// A process group will not do: forks and SSH masters start sessions of their own. Nor will
-/// ancestry, since a master's parent exits.
+/// Killing a process group would miss forks and SSH masters, which start sessions of their own.
+/// Following ancestry alone would miss a master, whose parent exits.
 pub fn end_users_of(folders: &[&Path]) {
     let prefixes: Vec<_> = folders.iter().map(|folder| format!("{}/", folder.display())).collect();
     let commands = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
     end_processes(commands, |process| uses(process, &prefixes));
 }
 
-/// Kills each process that was started with this variable, and all below them.
+/// Kills each process that was started with this variable, and its descendants.
 pub fn end_processes_with_variable(name: &str, value: &OsStr) {
     let entry = [name.as_ref(), value].join("=".as_ref());
     let environments = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
     end_processes(environments, |process| process.environ().contains(&entry));
 }
 
-/// Whether `path` is a folder of this user's, and not a link to one.
+/// Tells whether `path` is a folder of this user's, and not a link to one.
 pub fn is_own_folder(path: &Path) -> bool {
     let user = rustix::process::geteuid().as_raw();
     path.symlink_metadata().is_ok_and(|status| status.is_dir() && status.uid() == user)
 }
 
-/// `details` are those that `is_doomed` looks at.
+/// Kills each doomed process and its descendants. `details` must cover what `is_doomed` reads.
 fn end_processes(details: ProcessRefreshKind, is_doomed: impl Fn(&Process) -> bool) {
-    // By default a file stays open for each process, and Linux is slow to grow the table of those.
+    // `sysinfo` would keep a file open per process, and Linux grows its table of files slowly.
     sysinfo::set_open_files_limit(0);
     for _ in 0..MOST_ROUNDS {
         let mut system = System::new();

@@ -17,17 +17,17 @@ use crate::model::support::problem::Problem;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// Left in a shell, these would make a run skip tasks and still pass.
+/// If the user's shell has one of these variables set, a run would skip tasks and still pass.
 const NOT_INHERITED: [&str; 2] = ["ANSIBLE_RUN_TAGS", "ANSIBLE_SKIP_TAGS"];
 
-/// The environment for Ansible: this process's, less what would mislead it, with the user's on top.
+/// Returns Ansible's environment: the provider's own, then the argument `environment` on top.
 pub fn environment(launch: &Launch, docker_host: Option<&str>) -> Environment {
     let mut environment = process::inherited_environment();
     environment.retain(|name, _| !NOT_INHERITED.iter().any(|dropped| name == dropped));
     environment.extend(docker_host.map(|host| ("DOCKER_HOST".into(), host.into())));
     environment.extend(launch.variables.iter().map(|(name, value)| (name.into(), value.into())));
 
-    // Ansible refuses to start under any other encoding.
+    // Ansible refuses to start under any encoding but UTF-8.
     let locales = ["LC_ALL", "LC_CTYPE", "LANG"].map(|name| environment.get(OsStr::new(name)));
     let locale = locales.into_iter().flatten().find(|locale| !locale.is_empty());
     let is_utf8 = |locale: &OsString| {
@@ -73,7 +73,7 @@ pub async fn toolchain(
     let settings = match settings {
         Ok(settings) => settings,
         Err(problem) => {
-            // If the release is too old, that is the cause to give.
+            // A release that is too old is the likelier cause, so that error comes first.
             release(ansible, mask).await?;
             return Err(problem);
         }
@@ -98,14 +98,14 @@ pub async fn toolchain(
     Ok(toolchain)
 }
 
-/// Runs `--version`, and fails if that is too old.
+/// Runs `--version`, and fails if the release is too old.
 pub async fn release(ansible: &Command, mask: &Mask) -> Result<Release, Problem> {
     let command = Command { arguments: vec!["--version".into()], ..ansible.clone() };
     let text = stdout(&command, mask).await?;
     Release::parse(&text)?.ok_or_else(|| cannot_run(&command, "It is not `ansible-playbook`."))
 }
 
-/// Another of Ansible's programs, set to print plain text.
+/// Returns a command for Ansible's program `name`, set to print plain text.
 pub fn other_program(ansible: &Command, programs: &Path, name: &str) -> Command {
     let mut command = ansible.with_line([programs.join(name)]);
     PLAIN_OUTPUT.iter().for_each(|(name, value)| command.set(name, value));

@@ -19,7 +19,7 @@ use crate::model::support::problem::Problem;
 const ATTEMPTS: u32 = 3;
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// Returns a folder that holds `roles` and `collections`. `galaxy` has no arguments yet.
+/// Returns a folder that holds `roles` and `collections`. `galaxy` must have no arguments yet.
 pub async fn install(
     galaxy: &Command,
     file: &Path,
@@ -45,7 +45,8 @@ pub async fn install(
         let attempt = Attempt::begin(&folder).map_err(cannot_write)?;
         tracing::info!("installing {}, attempt {number}", file.display());
         let Err(why) = download(attempt.installer(galaxy), file, attempt.path()).await else {
-            // The folder appears whole or not at all. With no lock, another process can be first.
+            // The rename makes the folder appear whole. Without file locks, another process can
+            // win.
             return match fs::rename(attempt.finish().path(), &folder) {
                 Err(error) if !folder.is_dir() => Err(cannot_write(error)),
                 _ => Ok(folder),
@@ -64,7 +65,7 @@ pub async fn install(
 }
 
 async fn download(mut galaxy: Command, file: &Path, folder: &Path) -> Result<(), String> {
-    // Without `--force`, what is installed elsewhere on this machine would be left out.
+    // Without `--force`, Galaxy would skip whatever is installed elsewhere on this machine.
     galaxy.arguments = vec!["install".into(), "--force".into(), "-r".into(), file.into()];
     galaxy.set("ANSIBLE_ROLES_PATH", folder.join("roles"));
     galaxy.set("ANSIBLE_COLLECTIONS_PATH", folder.join("collections"));

@@ -1,4 +1,4 @@
-//! A second process that cleans up if this one is killed.
+//! The guard: a second process that cleans up if the provider is killed.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ impl Guard {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(SUBCOMMAND).args(folders).env_clear().current_dir("/");
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // In a session of its own, it outlives a signal to the provider's process group.
+        // A session of its own lets the guard outlive a signal to the provider's process group.
         Ok(Guard(CommandWrap::from(command).wrap(ProcessSession).spawn()?))
     }
 }
@@ -29,7 +29,7 @@ impl Drop for Guard {
     }
 }
 
-/// The guard's own side. Its standard input ends when the provider does.
+/// Runs in the guard: waits until the provider's death closes standard input, and then cleans up.
 pub fn watch(folders: &[PathBuf]) {
     let _ = io::stdin().read(&mut [0]);
     let private = folders.iter().map(PathBuf::as_path).filter(|path| workspace::is_private(path));

@@ -47,7 +47,7 @@ pub struct LocalExecutor {
 }
 
 impl LocalExecutor {
-    /// `ansible-playbook`, with no arguments yet.
+    /// Returns the command `ansible-playbook`, with no arguments yet.
     fn ansible(&self, launch: &Launch) -> Result<Command, Problem> {
         let mut command = self.without_program(launch);
         command.program = match &self.installation {

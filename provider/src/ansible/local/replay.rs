@@ -1,4 +1,4 @@
-//! Runs a host's recorded calls again, over the routes that Ansible took.
+//! Replays each host's recorded calls from this machine, with the command lines that Ansible used.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -18,7 +18,7 @@ use crate::model::replay::routing::ReplayResult;
 use crate::model::replay::script::{Answer, Code, Script, Session};
 
 pub struct LocalConnections {
-    /// It gives each route its environment.
+    /// Holds the environment for the recorded command lines.
     pub ssh: Command,
     pub folders: RunFolders,
 }

@@ -23,7 +23,7 @@ use crate::model::run::locations::private;
 use crate::model::run::locks::Claims;
 use crate::model::support::problem::Problem;
 
-/// The event file is read this often.
+/// How often the event file is read.
 const POLL: Duration = Duration::from_millis(20);
 
 /// How long Ansible gets to end its forks by itself.
@@ -51,7 +51,7 @@ struct Lines<R> {
 }
 
 impl<'a> Supervisor<'a> {
-    /// `ansible` has no arguments yet, and the plan's files are in `folders`.
+    /// Starts Ansible. `ansible` has no arguments yet, and the invocation's files are in `folders`.
     pub fn start(
         ansible: &Command,
         plan: &Invocation,

@@ -1,4 +1,5 @@
-//! Private folders: one pair for this process, and in it one pair for each run.
+//! Private folders for files and for sockets: one pair for the provider, and in it one for each
+//! run.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -28,17 +29,17 @@ const SHORT_FOLDERS: [&str; 3] = ["/tmp", "/dev/shm", "/var/tmp"];
 /// Ansible splits a path at these characters, or expands them.
 const MISREAD_BY_ANSIBLE: [char; 3] = [':', ',', '$'];
 
-/// Dropping it ends the processes that use its folders, and removes them.
+/// The provider's folders. A drop ends the processes that use the folders, and removes both.
 pub struct Workspace {
     files: PathBuf,
     sockets: PathBuf,
-    /// While these are held, no other provider sweeps the folders.
+    /// Locks on the two folders, which keep other providers from sweeping them away.
     _locks: [File; 2],
     runs_so_far: AtomicU32,
     guard: OnceLock<io::Result<Guard>>,
 }
 
-/// Dropping them ends the processes that use them, and removes them.
+/// One run's folders. A drop ends the processes that use the folders, and removes both.
 pub struct RunFolders {
     pub locations: Locations,
 }
@@ -50,15 +51,15 @@ impl Workspace {
     }
 
     fn create_in(temporary: &Path, short_folders: &[&Path]) -> io::Result<Workspace> {
-        // Ansible resolves the links in its plugins' and keys' paths, and these must still be
-        // recognised as ours. A folder that cannot be resolved fails when it is claimed.
+        // Ansible resolves links in the paths of plugins and keys, and the results must still be
+        // recognised as ours. A folder that cannot be resolved fails later, when it is claimed.
         let resolved = |folder: &Path| fs::canonicalize(folder).unwrap_or(folder.to_owned());
         let temporary = &*resolved(temporary);
         let short_folders: Vec<_> = short_folders.iter().copied().map(resolved).collect();
         let short_folders: Vec<_> = short_folders.iter().map(PathBuf::as_path).collect();
         let name = temporary.to_string_lossy();
         let mut for_files = short_folders.clone();
-        // Without `TMPDIR` this is the first short folder, and the others can stand in for it.
+        // Files go in `TMPDIR` alone if it is set and usable, and otherwise in any short folder.
         if !name.contains(MISREAD_BY_ANSIBLE) && short_folders.first() != Some(&temporary) {
             for_files = vec![temporary];
         }
@@ -77,7 +78,7 @@ impl Workspace {
         })
     }
 
-    /// A private folder whose path is short enough for a socket.
+    /// Returns a private folder whose path is short enough for a socket.
     pub fn sockets(&self) -> &Path {
         &self.sockets
     }
@@ -118,7 +119,7 @@ impl Drop for Workspace {
 }
 
 impl RunFolders {
-    /// `path` is symbolic.
+    /// Writes a new private file at the symbolic `path`.
     pub fn write(&self, path: &str, content: &str) -> io::Result<()> {
         let path = PathBuf::from(self.locations.fill(path));
         create_private(path.parent().unwrap_or(&path))?;
@@ -126,9 +127,9 @@ impl RunFolders {
         file.write_all(content.as_bytes())
     }
 
-    /// Lets this run's `ssh` find the masters that listen in `folder`. Without one, it logs in.
+    /// Lets this run's `ssh` reuse the master connections that listen in `folder`, to save a login.
     ///
-    /// The links are hard ones: `ssh` replaces a socket whose master has ended, but gives up
+    /// The links are hard links: `ssh` replaces a socket whose master has ended, but gives up
     /// multiplexing at a symbolic link that leads nowhere.
     pub fn share_sockets_of(&self, folder: &Path) {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -139,7 +140,7 @@ impl RunFolders {
         }
     }
 
-    /// `command`, with the variables that an `ssh` of the provider's own needs.
+    /// Returns `command` with the variables that `ssh` needs when the provider starts it directly.
     pub fn with_access(&self, mut command: Command, access: &AccessPlan) -> Command {
         for (name, value) in &access.environment {
             command.set(name, self.locations.fill(value));
@@ -157,12 +158,12 @@ impl RunFolders {
 impl Drop for RunFolders {
     fn drop(&mut self) {
         let Locations { files, sockets, .. } = &self.locations;
-        // Even a replay writes to the second, so that one tells whether they were used.
+        // `clear` looks at its first folder for signs of use, and a replay writes only sockets.
         block_in_place(|| cleanup::clear(&[sockets.as_ref(), files.as_ref()]));
     }
 }
 
-/// Whether a provider of this user made `path`.
+/// Tells whether `path` is the workspace of one of this user's providers.
 pub fn is_private(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
         && cleanup::is_own_folder(path)
@@ -185,13 +186,13 @@ fn claim_in_first_writable(parents: &[&Path]) -> io::Result<(PathBuf, File)> {
     Err(first_error.unwrap_or(io::ErrorKind::NotFound.into()))
 }
 
-/// The folder gets its name only once it is locked, or a sweep could take it in between.
+/// Makes and locks a folder. It stays hidden until it is locked, so that no sweep can remove it.
 fn claim(parent: &Path) -> io::Result<(PathBuf, File)> {
     let hidden = format!(".{PREFIX}");
     let private = fs::Permissions::from_mode(0o700);
     let new = tempfile::Builder::new().prefix(&hidden).permissions(private).tempdir_in(parent)?;
     let lock = File::open(new.path())?;
-    // Where the file system has no locks, a sweep cannot take this one either, and so leaves it.
+    // Where the file system has no locks, a sweep fails to lock the folder too, and leaves it.
     let _ = lock.lock();
     let name = new.path().file_name().unwrap_or_default().to_string_lossy();
     let folder = parent.join(name.trim_start_matches('.'));
@@ -199,7 +200,7 @@ fn claim(parent: &Path) -> io::Result<(PathBuf, File)> {
     Ok((folder, lock))
 }
 
-/// Clears what killed providers of this user left.
+/// Removes the workspaces that killed providers of this user left in `parent`.
 fn sweep(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let path = entry.path();

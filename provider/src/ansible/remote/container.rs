@@ -1,7 +1,7 @@
 //! An execution environment: a container of the user's image, with the project mounted in it.
 //!
 //! Each path is mounted where it is on the provider's machine, so none has to be translated. A job
-//! goes in through the input of a process in the container, so no secret is in its configuration.
+//! is sent through a process's input, which keeps secrets out of the container's configuration.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -31,18 +31,18 @@ use crate::model::config::ExecutionEnvironmentConfig;
 use crate::model::hosts::targets::EnginePlace;
 use crate::model::support::problem::{ArgumentPath, Problem};
 
-/// The slots are here, in memory.
+/// The folder in memory that holds each job's private folder.
 const SCRATCH: &str = "/run/ansible";
 
-/// The container's first process offers the user's agent here.
+/// The socket at which the container's first process offers the user's SSH agent.
 const AGENT: &str = "/run/ansible/agent";
 
-/// Docker Desktop cannot mount a socket, and offers the user's agent here.
+/// Docker Desktop cannot mount a socket, and offers the user's SSH agent at this path.
 const DESKTOP_AGENT: &str = "/run/host-services/ssh-auth.sock";
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 
-/// This reads a program from the input, and leaves the rest of that to it.
+/// Python that reads a program from its input, and leaves the rest of the input to that program.
 const READ_PROGRAM: &str = "import sys; i = sys.stdin.buffer; exec(i.read(int(i.readline())))";
 
 pub struct ExecutionEnvironment {
@@ -57,9 +57,9 @@ pub struct ExecutionEnvironment {
 
 #[derive(Default)]
 struct State {
-    /// The paths to mount, each with its inode. A mount stays with a file that has been replaced.
+    /// The paths to mount, each with its inode. A replaced file needs a new mount.
     mounts: BTreeMap<PathBuf, u64>,
-    /// It has all of `mounts`. An earlier one ends with its last job.
+    /// The container that has all of `mounts`. An earlier container ends with its last job.
     container: Option<Arc<OwnContainer>>,
 }
 
@@ -88,7 +88,8 @@ impl ExecutionEnvironment {
         self.image.get_or_try_init(find).await.map_err(cannot_start)
     }
 
-    /// Paths such as `../roles` are usual, so the whole repository is the project.
+    /// Returns the paths that are always mounted. Playbooks often use paths such as `../roles`, so
+    /// the whole repository is among them.
     fn usual_paths(&self) -> Result<Vec<PathBuf>, Problem> {
         let here = &self.terraform_folder;
         let home = std::env::home_dir();
@@ -225,14 +226,14 @@ impl Transport for ExecutionEnvironment {
 
     async fn shut_down(&self) {
         let container = self.state.try_lock().ok().and_then(|mut state| state.container.take());
-        // One that still has a job must release its locks first, and then ends by itself.
+        // A container that still has a job must release its locks first, and then ends by itself.
         if let Some(container) = container.and_then(Arc::into_inner) {
             container.remove().await;
         }
     }
 }
 
-/// Feeds the launcher, and passes on what it prints. The end of its input stops it.
+/// Sends the job to the launcher, and passes on its output. Closing its input stops the launcher.
 async fn attend(
     process: Process,
     job: Vec<u8>,
@@ -280,7 +281,7 @@ fn program(call: &str) -> Vec<u8> {
     format!("{}\n{program}", program.len()).into_bytes()
 }
 
-/// The ids in the container under which new files are the user's own.
+/// Returns the user and group ids in the container that make new files belong to the user.
 fn user_in(engine: &docker::Engine) -> (u32, u32) {
     match engine.place {
         EnginePlace::Rootless => (0, 0),
@@ -292,7 +293,8 @@ fn users_ssh_paths() -> BTreeSet<PathBuf> {
     std::env::home_dir().map(|home| ssh_paths(&home)).unwrap_or_default()
 }
 
-/// What `~/NAME` is to lead to in the container. The image keeps its own settings and caches.
+/// Lists the entries of the user's home folder that `~/NAME` must lead to in the container. Hidden
+/// entries are left out, except for SSH's, so that the image keeps its own settings and caches.
 fn parts_of_home(mounts: &[PathBuf], ssh_paths: &BTreeSet<PathBuf>) -> BTreeSet<String> {
     let Some(home) = std::env::home_dir() else { return BTreeSet::new() };
     let part = |path: &PathBuf| {

@@ -1,4 +1,6 @@
-//! Reads the frames of one job, and notices when they stop coming. `remote/link.py` writes them.
+//! Reads the launcher's output for one job, and notices when it stops coming.
+//!
+//! The output comes in *frames*: lines of compressed events and messages, from `remote/link.py`.
 
 use std::collections::VecDeque;
 use std::io::Read;
@@ -20,13 +22,13 @@ use crate::model::support::text::duration;
 
 const FRAME_PREFIX: &str = "terraform-ansible:";
 
-/// The launcher sends a frame every two seconds, even an empty one.
+/// The launcher sends a frame every two seconds, even with nothing to say, so silence means loss.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 /// How long a launcher gets to stop Ansible and to release the locks.
 const STOP_GRACE: Duration = Duration::from_secs(8);
 
-/// How long the far end gets to tidy up after the last message.
+/// How long the launcher gets to tidy up after its last message.
 const CLOSE_GRACE: Duration = Duration::from_secs(5);
 
 const KEPT_STRAY_LINES: usize = 10;
@@ -37,7 +39,7 @@ pub struct Conversation<'a> {
     deadline: Instant,
     longest_silence: Duration,
     unread: VecDeque<Vec<u8>>,
-    /// The last lines that were no frames, such as an error of Python's.
+    /// The last lines that were not frames, such as a Python traceback.
     stray_lines: VecDeque<String>,
     is_over: bool,
     _stop_when_dropped: DropGuard,
@@ -47,7 +49,7 @@ pub enum Heard {
     Event(Vec<u8>),
     Output(Stream, Vec<u8>),
     Message(Message),
-    /// The link is closed or silent, for this reason, which is not masked yet.
+    /// The link is closed or silent. The text gives the reason, and is not masked yet.
     Nothing(String),
 }
 

@@ -1,8 +1,8 @@
-//! The *gaps* of a worker or a container: the provider's files that it does not have.
+//! The *gaps* of a worker or a container: files that the provider's machine has and it lacks.
 //!
-//! A job takes no later message, so it carries an index with the names in each folder of which the
-//! far end has only a part. `control/gap_guard.py` stops a run that looks for one of them. All of
-//! this blocks.
+//! A running job cannot ask for a file. So it carries an index of each folder that is incomplete
+//! there, and `control/gap_guard.py` stops a run that looks for a missing file. The functions here
+//! block.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -20,26 +20,26 @@ use crate::ansible::paths::absolute;
 use crate::model::inputs::layout::{Layout, ProjectFiles};
 use crate::model::support::text::{list, printable};
 
-/// The index has this name in the run's private folder.
+/// The index's name in the run's private folder.
 const INDEX: &str = "gaps.json";
 
-/// Of the files that one look has missed, the error names no more than this.
+/// The error names at most this many missing files.
 const MOST_NAMED: usize = 8;
 
-/// The mode of a folder such as `/tmp`, which holds other people's files.
+/// The mode bit of a folder such as `/tmp`, which holds other people's files.
 const STICKY: u32 = 0o1000;
 
-/// What the far end has, by the paths of the provider's machine.
+/// The files that the worker or the container has, by their paths on the provider's machine.
 #[derive(Default)]
 pub struct Presence {
     pub mounts: Vec<PathBuf>,
-    /// Some of what is in these folders may be missing there.
+    /// The folders whose content may be partly missing.
     pub partial_folders: BTreeSet<PathBuf>,
-    /// These are Terraform's own, and were left out of a folder that is otherwise whole.
+    /// Terraform's own files, which were left out of a folder that is otherwise whole.
     pub withheld: BTreeSet<PathBuf>,
-    /// These links are there as they are written, though what they lead to may not be.
+    /// The links that are there as written, though their destinations may not be.
     pub kept_links: BTreeSet<PathBuf>,
-    /// These links were pointed at a copy. Each has the text that it holds here.
+    /// The links that were redirected to a copy, each with its original text.
     pub changed_links: BTreeMap<PathBuf, PathBuf>,
 }
 
@@ -54,7 +54,7 @@ struct Index {
     changed_links: BTreeMap<String, String>,
 }
 
-/// Gives a job that runs Ansible its index.
+/// Adds the index to a job that runs Ansible. Other jobs need none.
 pub fn add_index(job: &mut Job, uses: &Uses, presence: &Presence) {
     let (Work::Run(_), Some(project)) = (&job.work, &job.project) else { return };
     let root = job.root();
@@ -90,7 +90,7 @@ pub fn add_index(job: &mut Job, uses: &Uses, presence: &Presence) {
     job.add_file(INDEX, serde_json::to_string(&index).expect("the keys are strings"));
 }
 
-/// Tells the project's surroundings from what each machine has of its own.
+/// Separates the project's surroundings from the files that belong to each machine.
 pub struct Boundary {
     layout: Layout,
     home: PathBuf,
@@ -109,13 +109,13 @@ impl Boundary {
         }
     }
 
-    /// Whether this is part of the system, or one of the user's own settings.
+    /// Tells whether `path` is part of the system or of the user's own settings.
     pub fn is_machines(&self, path: &Path) -> bool {
         let is_installed = path.starts_with("/usr") && !self.layout.is_in_project(path);
         is_installed || self.layout.belongs_to_the_machine(path)
     }
 
-    /// Whether this folder holds much that has nothing to do with the project.
+    /// Tells whether `folder` holds much besides the project, as `/tmp` and the home folder do.
     pub fn is_shared(&self, folder: &Path) -> bool {
         let is_sticky =
             folder.metadata().is_ok_and(|status| status.permissions().mode() & STICKY != 0);
@@ -129,7 +129,7 @@ impl Boundary {
     }
 }
 
-/// The error for a run that looked for `paths` on `machine`, which messages call `place`.
+/// Words the error for a run that looked for `paths` on `machine`, which messages call `place`.
 pub fn explain(paths: &[PathBuf], project: &Project, machine: &Machine, place: &str) -> String {
     let here = &project.files.terraform_folder;
     let is_on_worker = !machine.root_of_copies.is_empty();
@@ -166,7 +166,8 @@ pub fn explain(paths: &[PathBuf], project: &Project, machine: &Machine, place: &
     format!("{fact}\n{advice}:\n  {line}")
 }
 
-/// The index cannot tell what is deep in a missing folder, so this goes as far as the path exists.
+/// Translates a remote path, and cuts it to the part that exists here. The index cannot tell what
+/// is deep inside a missing folder, so the reported path may not exist on this machine either.
 fn on_this_machine(path: &Path, machine: &Machine) -> PathBuf {
     let copy =
         path.strip_prefix(&machine.root_of_copies).ok().map(|rest| Path::new("/").join(rest));
@@ -177,7 +178,8 @@ fn on_this_machine(path: &Path, machine: &Machine) -> PathBuf {
     path.ancestors().find(|part| part.exists()).unwrap_or(&path).to_owned()
 }
 
-/// A relative path holds in another checkout, unless it leads all the way up to `/`.
+/// Writes `path` for `source_paths`: relative, so that it works in another checkout, unless it
+/// shares only `/` with Terraform's folder.
 fn as_argument(path: &Path, terraform_folder: &Path) -> String {
     let is_related = path.components().nth(1) == terraform_folder.components().nth(1);
     match pathdiff::diff_paths(path, terraform_folder).filter(|_| is_related) {
@@ -187,7 +189,7 @@ fn as_argument(path: &Path, terraform_folder: &Path) -> String {
     }
 }
 
-/// A string in Terraform's language.
+/// Writes `name` as a string in Terraform's language.
 fn quoted(name: &str) -> String {
     serde_json::Value::from(name).to_string().replace("${", "$${").replace("%{", "%%{")
 }

@@ -1,4 +1,5 @@
-//! The contract with the launcher, whose side is `remote/job.py`.
+//! The contract with the launcher, the Python that carries out a *job* in a container or on a
+//! worker. The launcher's side is `remote/job.py`.
 //!
 //! Only the launcher can pick its private folder, the *slot*. So a job is written with a random
 //! placeholder for that path, which the launcher replaces.
@@ -21,23 +22,23 @@ use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::{Locations, local, private};
 use crate::random;
 
-/// It has no `Debug`, since it holds every secret.
+/// One request to the launcher. The type has no `Debug`, since a job holds every secret.
 pub struct Job {
-    /// Another job can stop this one by this name.
+    /// The name by which another job can stop this one.
     pub id: String,
     /// The places where Ansible looks for the project's configuration.
     pub config_files: Vec<PathBuf>,
     /// The provider's files and folders that the arguments and the settings name. Some may not exist.
     pub paths: Vec<PathBuf>,
-    /// Only a job that needs the playbook's files has this.
+    /// The project, if the job needs the playbook's files.
     pub project: Option<Project>,
-    /// Of what is under those, these are not to be copied.
+    /// The paths that must not be copied, even if they are inside a folder that is.
     pub withheld: Vec<PathBuf>,
-    /// It has to exist at the far end, though nothing in it may be needed.
+    /// The working folder, which must exist remotely even if nothing in it is needed.
     pub folder: PathBuf,
     /// Jobs with the same seed get the same slot.
     pub seed: String,
-    /// The variables that only Ansible is to see, on top of those of the launch.
+    /// The variables that only Ansible gets, on top of the argument `environment`.
     pub overrides: BTreeMap<String, String>,
     pub work: Work,
     placeholder: String,
@@ -49,11 +50,11 @@ pub struct Job {
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
-    /// A command line.
+    /// Runs this command line, and answers with its output.
     Ask(Vec<String>),
     Run(Run),
     Replay(Replay),
-    /// The job `id` is to stop. `machine` is empty if that job has not told where it runs.
+    /// Stops the job `id`. `machine` is empty if that job has not reported where it runs.
     Stop {
         id: String,
         machine: String,
@@ -92,7 +93,7 @@ pub struct Session {
     pub line: Vec<String>,
     pub folder: String,
     pub prompt: Option<Prompt>,
-    /// Its input is these entries of [`Replay::texts`], one after another.
+    /// The indexes of the entries of [`Replay::texts`] that, joined, make the process's input.
     pub input: Vec<usize>,
 }
 
@@ -113,13 +114,13 @@ pub enum Message {
         host: usize,
     },
 
-    // Each of the rest is a last message.
+    // Each of the messages below ends the job.
     Answer(Output),
     Ended(End),
-    /// The run was ended, since it looked for these paths and only the provider has them.
+    /// The run was ended because it looked for these paths, which only the provider's machine has.
     Lacks(Vec<PathBuf>),
     Replayed,
-    /// Whether the job that was to stop is known to be over.
+    /// The answer to a request to stop a job: true if that job is known to be over.
     Stopped(bool),
     MachineChanged,
     CannotInstall(String),
@@ -129,9 +130,9 @@ pub enum Message {
 #[derive(Default, Deserialize)]
 pub struct Machine {
     slot: String,
-    /// Two jobs with the same one see the same files and processes.
+    /// Two jobs that report the same id see the same files and processes.
     pub id: String,
-    /// It is empty where Ansible gets the provider's files themselves.
+    /// The folder that holds the copies, or empty if Ansible sees the provider's own files.
     pub root_of_copies: String,
     pub home: PathBuf,
     pub variables: BTreeMap<String, String>,
@@ -207,7 +208,7 @@ impl Job {
         self.files.insert(self.fill(private(name)), content);
     }
 
-    /// The far end has this before the provider's paths.
+    /// Returns the prefix that the provider's paths have remotely, which is empty in a container.
     pub fn root(&self) -> &str {
         &self.locations.local_root
     }
@@ -216,13 +217,13 @@ impl Job {
         self.locations.fill(symbolic).to_string_lossy().into_owned()
     }
 
-    /// The lines of one of its files, which has this symbolic path.
+    /// Returns the lines of the job's file at the symbolic `path`.
     pub fn lines_of(&self, path: &str) -> impl Iterator<Item = String> {
         self.files.get(&self.fill(path)).into_iter().flat_map(|text| text.lines()).map(Into::into)
     }
 
-    /// The slot goes in the first of `parents` that can be written to. `mounted` has the folders
-    /// in which the far end sees the provider's own files.
+    /// Writes the job for the launcher, which makes its slot in the first writable of `parents`.
+    /// `mounted` has the folders in which the launcher sees the provider's own files.
     pub fn encode(&self, parents: &[&str], mounted: &[PathBuf]) -> Vec<u8> {
         let root = &self.locations.local_root;
         let mut shared: Vec<_> = mounted.iter().map(|path| path.to_string_lossy()).collect();
@@ -248,12 +249,12 @@ impl Job {
 }
 
 impl Machine {
-    /// The copies of the provider's files are under this.
+    /// Returns the folder under which the copies of the provider's files go.
     pub fn root(&self) -> String {
         format!("{}/r", self.slot)
     }
 
-    /// The names are short, since the path of a socket has to be.
+    /// Returns the paths in the slot. The names are short because a socket's path has to be.
     pub fn locations(&self, sends_copies: bool) -> Locations {
         Locations {
             files: format!("{}/p/f", self.slot),
@@ -277,7 +278,7 @@ impl From<End> for ProcessEnd {
     }
 }
 
-/// It answers as the provider's own program does on its machine. See `local/askpass.rs`.
+/// Returns a script that answers `ssh`'s prompts as `local/askpass.rs` does on this machine.
 fn askpass() -> String {
     format!(
         r#"#!/bin/sh

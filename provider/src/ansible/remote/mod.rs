@@ -1,7 +1,7 @@
-//! The executor for an Ansible that is out of the provider's reach: on a worker, or in a container.
+//! The executor for an Ansible that runs on a worker or in a container.
 //!
-//! Each call is one *job* for the launcher in `python/terraform_ansible/remote`. A [`Transport`]
-//! takes the job there, and brings back the launcher's frames.
+//! Each call is one *job* for the *launcher*, the Python in `python/terraform_ansible/remote`. A
+//! [`Transport`] takes the job there, and brings back the launcher's output.
 
 mod container;
 mod conversation;
@@ -46,30 +46,30 @@ use crate::model::support::text::list;
 /// A run finds its requirements through this link in its private folder.
 const REQUIREMENTS: &str = "requirements";
 
-/// The launcher gives up on a question well before this.
+/// A backstop for a job that only runs a command. The launcher's own limit is far shorter.
 const ASK_TIME_LIMIT: Duration = Duration::from_secs(300);
 
-/// The launcher enforces a run's own limits. This much more allows for Galaxy's three attempts.
+/// The time added to a run's own limits, which the launcher enforces, for Galaxy's three attempts.
 const RUN_MARGIN: Duration = Duration::from_secs(2000);
 
-/// This covers the start of the job that stops another, and its wait for that one's end.
+/// The time for a job that stops another to start, and to see the other one end.
 const STOP_TIME_LIMIT: Duration = Duration::from_secs(45);
 
 #[async_trait]
 pub trait Transport: Send + Sync {
-    /// What messages call the far end, such as "the worker `eu`".
+    /// Returns the name for messages, such as "the worker `eu`".
     fn name(&self) -> String;
 
-    /// A recording holds only while this is the same. It is known once `prepare` has succeeded.
+    /// Identifies the remote Ansible, once `prepare` has succeeded. A change voids all recordings.
     fn identity(&self) -> String;
 
-    /// Whether Ansible gets copies of the provider's files, and not the files themselves.
+    /// Tells whether Ansible gets copies of the provider's files, and not the files themselves.
     fn sends_copies(&self) -> bool;
 
-    /// The folder that requirements are installed under, as the far end names it.
+    /// Returns the remote folder under which requirements are installed.
     fn requirements_folder(&self) -> PathBuf;
 
-    /// A later job will need these paths.
+    /// Gets ready for later jobs that need `paths`.
     async fn prepare(&self, _paths: &[PathBuf]) -> Result<(), Problem> {
         Ok(())
     }
@@ -79,19 +79,19 @@ pub trait Transport: Send + Sync {
     async fn shut_down(&self) {}
 }
 
-/// The way back from one job.
+/// The connection to one running job.
 pub struct Link {
     news: mpsc::Receiver<News>,
-    /// Cancelling this asks the launcher to stop.
+    /// The token whose cancellation asks the launcher to stop.
     stop: CancellationToken,
-    /// How long the job may take to get there.
+    /// How long the job may take to reach the launcher.
     start_limit: Duration,
 }
 
 enum News {
-    /// The launcher printed this.
+    /// A line that the launcher printed.
     Line(String),
-    /// Nothing more will come. This has what the transport knows of the cause.
+    /// The output has ended. The text says what the transport knows of the cause.
     Closed(String),
 }
 
@@ -104,7 +104,7 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
         self.0.prepare(&paths.iter().cloned().chain(cache).collect_vec()).await
     }
 
-    /// The far end can change unseen, so settings from an earlier time do not count.
+    /// Always asks anew, since the remote machine can change without the provider noticing.
     async fn toolchain(
         &self,
         launch: &Launch,
@@ -133,7 +133,8 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
         Release::parse(&text)?.ok_or_else(|| self.cannot_run("It is not `ansible-playbook`."))
     }
 
-    /// Each run installs them if need be, since the next job may meet another machine.
+    /// Installs nothing yet. Each run installs what it lacks, since each job may meet a new
+    /// machine.
     async fn install_requirements(
         &self,
         _: &Toolchain,
@@ -263,7 +264,7 @@ impl<T: Transport> RemoteExecutor<T> {
         Err(self.cannot_run(&mask.message(&why.replace(&machine.root(), ""))))
     }
 
-    /// Makes sure that the job `id` is over, whose link has ended with no word of that.
+    /// Makes sure that the job `id` is over, after its link closed without saying so.
     async fn cancel(&self, plan: &Invocation, id: String, machine: String) -> ProcessEnd {
         let mut job = Job::new(&plan.launch, self.0.sends_copies(), &crate::random::hex(8));
         job.work = Work::Stop { id, machine };
@@ -281,7 +282,7 @@ impl<T: Transport> RemoteExecutor<T> {
             conversation.finish().await;
             Some(is_over)
         };
-        // Any other run only reads, and does no harm if it goes on.
+        // Any run but an apply only reads, so it does no harm if it goes on.
         if timeout(STOP_TIME_LIMIT, request).await == Ok(Some(true)) || !plan.kind.is_apply() {
             return ProcessEnd::Cancelled;
         }
@@ -292,7 +293,7 @@ impl<T: Transport> RemoteExecutor<T> {
         ))
     }
 
-    /// A playbook takes a write on `localhost` for lasting.
+    /// Warns of files written on a worker's `localhost`, which the playbook expects to last.
     fn warn_of_writes(&self, monitor: &mut Monitor) {
         let writes = monitor.trace().files.iter().filter(|file| file.how == FileAccess::Write);
         let paths = writes.map(|file| format!("`{}`", file.path)).unique().collect_vec();

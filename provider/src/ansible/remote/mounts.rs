@@ -1,4 +1,4 @@
-//! What an execution environment needs mounted besides the project. All of this blocks.
+//! Finds the paths that an execution environment needs besides the project. The functions block.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,11 +14,11 @@ use crate::model::inputs::layout::ProjectFiles;
 /// `ssh` refuses to include files that are nested deeper than this.
 const MOST_INCLUDE_DEPTH: usize = 16;
 
-/// What a playbook uses, and what the links in that lead to.
+/// The paths that a playbook uses, with the destinations of the links among them.
 #[derive(Default)]
 pub struct UsedPaths {
     pub paths: BTreeSet<PathBuf>,
-    /// These links lead nowhere, or are only copied as links.
+    /// The links that lead nowhere, or that a task copies as links.
     pub kept_links: BTreeSet<PathBuf>,
     walked: BTreeSet<(PathBuf, Extent)>,
 }
@@ -27,14 +27,14 @@ impl UsedPaths {
     pub fn of(uses: &Uses, files: &ProjectFiles) -> UsedPaths {
         let mut used = UsedPaths::default();
         uses.paths.iter().for_each(|(path, extent)| used.add(path, *extent));
-        // A mount would hide the image's own system, or show far more than the playbook uses.
+        // Such mounts would hide the image's own system, or show far more than the playbook uses.
         let boundary = Boundary::new(files);
         used.paths.retain(|path| {
             !(boundary.is_machines(path)
                 || boundary.is_shared(path)
                 || holds(path, &files.terraform_folder))
         });
-        // The user has asked for these, wherever they lead.
+        // The user asked for `source_paths`, so they are mounted wherever they lead.
         used.paths.extend(files.source_paths.iter().flat_map(|path| steps_to(path)));
         used
     }
@@ -61,7 +61,7 @@ impl UsedPaths {
     }
 }
 
-/// `~/.ssh`, what its links lead to, and the files that its configuration names.
+/// Returns `~/.ssh`, the destinations of its links, and the files that its configuration names.
 pub fn ssh_paths(home: &Path) -> BTreeSet<PathBuf> {
     let folder = home.join(".ssh");
     let entries = WalkDir::new(&folder).into_iter().flatten();
@@ -97,7 +97,7 @@ fn add_files_named_in(
     }
 }
 
-/// Each path that is passed on the way to where `path` really is. Nothing, if it leads nowhere.
+/// Returns `path`, each link that it leads through, and its real path. A broken link gives nothing.
 fn steps_to(path: &Path) -> Vec<PathBuf> {
     let Ok(real) = path.canonicalize() else { return Vec::new() };
     let next = |link: &PathBuf| Some(absolute(link.parent()?, link.read_link().ok()?.to_str()?));

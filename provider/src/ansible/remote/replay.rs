@@ -1,7 +1,7 @@
-//! Replays recorded calls at the far end, over the routes that Ansible took from there.
+//! Replays recorded calls from a worker or a container, with the command lines that Ansible used.
 //!
-//! A job takes no later message, and a session with a real call may run only once those before it
-//! have matched. So a replay goes in rounds, of which most need just one.
+//! A session with a real call may run only once the host's earlier sessions have matched, and a
+//! running job cannot be told to go on. So a replay goes in rounds of one job each. Most need one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -37,7 +37,7 @@ impl<T: Transport> Replayer for RemoteExecutor<T> {
         Ok(Installed { program: None, identity: self.0.identity() })
     }
 
-    /// The launcher looks after the variables of its own machine.
+    /// Returns only the user's variables. The launcher compares those of its own machine.
     fn variables(&self, launch: &Launch) -> BTreeMap<String, String> {
         launch.variables.clone()
     }
@@ -119,7 +119,7 @@ impl<T: Transport> RemoteConnections<'_, T> {
         let variables = variables.map(|(name, value)| (name.clone(), OsString::from(value)));
         job.add(&access.files, &variables.collect());
 
-        // The hosts have most of their input in common.
+        // The hosts have most of their input in common, so each part is sent once.
         let mut texts = Vec::new();
         let mut indexes = HashMap::new();
         let mut describe = |session: &'s Session| {
@@ -157,7 +157,7 @@ impl<'a> Progress<'a> {
         Progress { sessions_left: &script.sessions, result: None }
     }
 
-    /// Those that can run whatever the ones among them answer.
+    /// Returns the sessions for the next round: all up to the next real call after the first.
     fn next_sessions(&self) -> &'a [Session] {
         let left = if self.result.is_none() { self.sessions_left } else { &[] };
         let next_real = left.iter().skip(1).position(|session| session.has_real_call);

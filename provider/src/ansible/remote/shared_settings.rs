@@ -1,4 +1,4 @@
-//! Tells which of the paths in Ansible's settings are the provider's, and so have to get to it.
+//! Works out which paths in a remote Ansible's settings name files on the provider's machine.
 
 use std::path::{Path, PathBuf};
 
@@ -7,10 +7,10 @@ use serde_json::Value as Json;
 use super::job::Machine;
 use crate::ansible::toolchain::{Launch, REPEATED_PATHS, Settings, Toolchain, is_used_setting};
 
-/// What is under these comes with a machine or an image, and is never the project's.
+/// The files in these folders come with a machine or an image, and are never the project's.
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr", "/etc"];
 
-/// `settings` are all those that Ansible gave on `machine`.
+/// Builds the toolchain from all the `settings` that Ansible reported on `machine`.
 pub fn toolchain(
     launch: &Launch,
     mut settings: Settings,
@@ -22,7 +22,7 @@ pub fn toolchain(
     for setting in settings.values_mut() {
         let name = setting.name.as_str();
         let is_users = setting.origin != "default";
-        // A copy is at another path, which only some settings can be pointed at.
+        // A copy has another path, and a run can redirect only some settings to that path.
         let can_be_shared = match sends_copies {
             true => REPEATED_PATHS.iter().any(|(repeated, ..)| *repeated == name),
             false => ["_PATH", "_PATHS", "_FILE"].iter().any(|ending| name.ends_with(ending)),
@@ -42,12 +42,13 @@ pub fn toolchain(
             };
             if let Some(path) = shared {
                 *value = path.to_string_lossy().into();
-                // A log holds what earlier runs printed, and a worker writes one of its own.
+                // A log holds what earlier runs printed, so a worker gets no copy and writes its
+                // own.
                 if !(sends_copies && name == "DEFAULT_LOG_PATH") {
                     toolchain.shared_paths.insert(path);
                 }
             } else if name == "CONFIG_FILE" {
-                // The far end's own file is no input that the provider could read.
+                // The file exists only remotely, so the provider cannot read it as a local input.
                 *value = Json::Null;
             }
         }

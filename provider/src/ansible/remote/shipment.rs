@@ -1,5 +1,5 @@
-//! The copies that a worker gets of what a playbook uses. Terraform's state and plans never leave
-//! the machine. All of this blocks.
+//! Packs copies of the files that a playbook uses, for a worker. Terraform's state and plans never
+//! leave this machine. The functions here block.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -19,7 +19,7 @@ use crate::model::support::problem::Problem;
 const MOST_BYTES: u64 = 256 << 20;
 const MOST_FILES: usize = 60_000;
 
-/// Each entry is under its own absolute path, in which no part is a link.
+/// The files for one job. Each is kept under its absolute path, in which no parent is a link.
 #[derive(Default)]
 pub struct Shipment {
     entries: BTreeMap<PathBuf, Entry>,
@@ -37,9 +37,9 @@ pub struct Shipment {
 enum Entry {
     Folder,
     File,
-    /// It holds this relative path, which leads to a copy.
+    /// A link that is rewritten to this relative path, so that it leads to a copy.
     Link(PathBuf),
-    /// It holds what it holds here, wherever that leads.
+    /// A link that keeps its original text, wherever that leads.
     KeptLink(PathBuf),
 }
 
@@ -79,7 +79,7 @@ impl Shipment {
         presence
     }
 
-    /// A zip with the shipment under `folder/root`, and `files` in `folder`.
+    /// Returns a zip file with the shipment under `folder/root`, and `files` in `folder`.
     pub fn zip(&self, folder: &str, files: &[(&str, &[u8])]) -> io::Result<Vec<u8>> {
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
         let private = SimpleFileOptions::default().compression_level(Some(1));
@@ -95,7 +95,8 @@ impl Shipment {
             let options = private.last_modified_time(zip_time(&status));
             let mode = status.permissions().mode();
             match entry {
-                // The worker has to be able to fill it and to remove it.
+                // The worker must be able to fill the folder and to remove it, whatever its mode
+                // here.
                 Entry::Folder => zip.add_directory(name, options.unix_permissions(mode | 0o700))?,
                 Entry::Link(target) | Entry::KeptLink(target) => {
                     zip.add_symlink(name, target.display(), options)?
@@ -117,7 +118,7 @@ impl Shipment {
         }
     }
 
-    /// Adds the folders and links that `path` passes, and returns where it really is, if anywhere.
+    /// Adds the folders and links on the way to `path`, and returns its real path if it exists.
     fn add_way_to(&mut self, path: &Path) -> Option<PathBuf> {
         let mut real = PathBuf::new();
         for part in path.components() {
@@ -189,7 +190,8 @@ impl Shipment {
             Ok(destination) if extent.follows(link, &destination, top) => self.add(link, extent)?,
             Ok(_) if extent == Extent::Usual => _ = self.partial_folders.insert(folder.to_owned()),
             found => {
-                // Ansible looks for the destination, and has to learn that there is none.
+                // Ansible will look for the destination, so the folders on the way there must
+                // exist.
                 if found.is_err() && written.is_relative() {
                     self.add_way_to(&folder.join(&written));
                 }
@@ -211,7 +213,8 @@ pub fn refuse_state(paths: &[PathBuf]) -> Result<(), Problem> {
     Err(Problem::new("Cannot send a file to a worker", detail))
 }
 
-/// Whether Terraform, Git or Python keeps this for itself. It is sent only if a task uses it.
+/// Tells whether Terraform, Git or Python keeps `path` for itself. Such a file is sent only if a
+/// task uses it.
 fn is_tools_own(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     [".git", ".terraform", ".terragrunt-cache", "__pycache__"].contains(&&*name)
@@ -220,7 +223,7 @@ fn is_tools_own(path: &Path) -> bool {
         || path.join("pyvenv.cfg").exists()
 }
 
-/// State and plans can be saved under any name, so their content tells.
+/// Recognises Terraform's state and plans by their content, since they can have any name.
 pub fn is_state_or_plan(path: &Path) -> bool {
     if is_saved_plan(path) {
         return true;
@@ -238,7 +241,7 @@ pub fn is_state_or_plan(path: &Path) -> bool {
             || (has("terraform_version") && (has("version") || has("format_version"))))
 }
 
-/// Templates can show the time of their file, so it must be the same in each run.
+/// Converts a file's time for the zip. A template can print that time, so it must not vary by run.
 fn zip_time(status: &fs::Metadata) -> DateTime {
     let convert = || {
         let time = jiff::Timestamp::try_from(status.modified().ok()?).ok()?;

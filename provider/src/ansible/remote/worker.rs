@@ -1,8 +1,8 @@
 //! A worker: any command that leads to `ansible-runner worker`.
 //!
-//! That reads JSON lines and a zip, runs one program, and reports each line that the program prints.
-//! The program is the launcher, and the job is a file in the zip. So no secret is among the
-//! runner's arguments or variables, which it would echo and store.
+//! `ansible-runner` reads JSON lines and a zip file, runs one program, and reports each line that
+//! the program prints. Our program is the launcher, and the job is a file in the zip. That keeps
+//! secrets out of the arguments and variables, which `ansible-runner` would echo and store.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -33,7 +33,7 @@ use crate::random;
 /// A command such as `receptorctl` may have to start a pod first.
 const START_LIMIT: Duration = Duration::from_secs(120);
 
-/// A job gets a second more to start for each this many bytes.
+/// The slowest upload that is waited for, in bytes per second.
 const SLOWEST_UPLOAD: usize = 100_000;
 
 /// How long the command gets to pass an interrupt on.
@@ -52,7 +52,7 @@ pub struct Worker {
     pub cache_dir: PathBuf,
 }
 
-/// The part of the runner's reports that is read. The rest has its environment, and is not kept.
+/// The fields that are read from `ansible-runner`'s output. The others hold its environment.
 #[derive(Deserialize)]
 struct Report {
     stdout: Option<String>,
@@ -78,7 +78,7 @@ impl Transport for Worker {
     }
 
     async fn start(&self, mut job: Job) -> Result<Link, Problem> {
-        // Two workers can be one machine.
+        // Two workers can be one machine, and must not get the same slot there.
         job.seed += &self.name;
         job.withheld.push(self.cache_dir.clone());
         let input = block_in_place(|| input(&mut job, &self.terraform_folder))?;
@@ -101,7 +101,7 @@ impl Transport for Worker {
     }
 }
 
-/// What `ansible-runner transmit` would print.
+/// Builds the worker's input, in the form that `ansible-runner transmit` prints.
 fn input(job: &mut Job, terraform_folder: &Path) -> Result<Vec<u8>, Problem> {
     refuse_state(&job.paths)?;
     let uses = Uses::of(job);
@@ -117,7 +117,7 @@ fn input(job: &mut Job, terraform_folder: &Path) -> Result<Vec<u8>, Problem> {
         "binary": "python3",
         "cmdline": format!("-I {folder}/launcher.py"),
         "fact_cache_type": null,
-        // The runner looks for a cancellation this often.
+        // `ansible-runner` looks for a cancellation once per `pexpect_timeout`.
         "settings": {"suppress_output_file": true, "pexpect_timeout": 1},
     }});
     let mut input = format!("{arguments}\n{}\n", json!({"zipfile": zip.len()}));
@@ -125,7 +125,7 @@ fn input(job: &mut Job, terraform_folder: &Path) -> Result<Vec<u8>, Problem> {
     Ok((input + "{\"eof\": true}\n").into_bytes())
 }
 
-/// Feeds the command, and passes on what it reports until it ends or is stopped.
+/// Sends `input` to the command, and passes on its output until it ends or is stopped.
 async fn attend(
     mut child: Child,
     input: Vec<u8>,
@@ -134,7 +134,7 @@ async fn attend(
 ) {
     let mut stdin = child.take_input();
     let (stdout, mut stderr) = child.take_output();
-    // If the command stops reading, its errors tell why.
+    // A write fails if the command stops reading, and its error output then says why.
     let feeder = tokio::spawn(async move { _ = stdin.write_all(&input).await });
     let mut errors = Vec::new();
     let mut explanation = None;

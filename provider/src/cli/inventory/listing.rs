@@ -18,7 +18,7 @@ pub enum ListingError {
     Ambiguous { host: String, first: String, second: String },
 }
 
-/// `only` is the address of a resource, of one of its instances, or of a module above it.
+/// Builds the listing. `only` limits it to a resource, one of its instances, or a module.
 pub fn from_state(state: &Json, only: Option<&str>) -> Result<Json, ListingError> {
     let mut runs = stored_runs(state);
     if let Some(only) = only {
@@ -119,7 +119,8 @@ impl Listing {
     }
 }
 
-/// A value that looks like Jinja is marked as plain text, as it is when the provider runs Ansible.
+/// Copies `variables`. A value that looks like Jinja is marked as plain text, as in the provider's
+/// runs.
 fn merge(into: &mut Json, variables: &Json) {
     for (name, value) in entries(variables) {
         let text = value.to_string();

@@ -27,7 +27,7 @@ pub fn stored_runs(state: &Json) -> Vec<StoredRun<'_>> {
 }
 
 impl StoredRun<'_> {
-    /// `address` can be that of this instance, of its resource, or of a module above it.
+    /// Tells whether `address` names this instance, its resource, or a module above it.
     pub fn is_at_or_under(&self, address: &str) -> bool {
         self.address
             .strip_prefix(address)

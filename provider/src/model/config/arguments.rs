@@ -17,14 +17,14 @@ pub type Variables = Map<String, Json>;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct RunArguments {
-    /// It is empty if one of the next two is set.
+    /// The playbook's path, which is empty if `playbook_content` or `roles` is set.
     pub playbook: String,
     pub playbook_content: Option<String>,
     pub roles: Vec<String>,
     pub r#become: bool,
     pub become_user: Option<String>,
     pub become_method: Option<String>,
-    /// Only the action has this.
+    /// The task to start at, which only the action can set.
     pub start_at_task: Option<String>,
     /// `None` and an empty map differ: only `None` can fall back on the inventory in `ansible.cfg`.
     pub hosts: Option<BTreeMap<HostName, DeclaredHost>>,
@@ -44,7 +44,7 @@ pub struct RunArguments {
     pub requirements_file: Option<String>,
     pub triggers: Json,
     pub source_paths: Vec<String>,
-    /// These are here only so that a change is noticed. Ansible gets them from the credentials.
+    /// A copy that makes a change noticed. Ansible gets these variables from the credentials.
     pub secret_vars: Variables,
 }
 
@@ -87,7 +87,7 @@ impl RunArguments {
         self.inventory_content.as_deref().unwrap_or_default()
     }
 
-    /// The paths whose content goes into a run, in the order of `ProjectFiles::inputs`.
+    /// Lists the paths whose content goes into a run, in the order of `ProjectFiles::inputs`.
     pub fn input_paths(&self) -> impl Iterator<Item = &str> {
         let lists =
             [self.inventory_files(), &self.vars_files, &self.vars_directories, &self.source_paths];
@@ -95,8 +95,8 @@ impl RunArguments {
         [self.playbook_path()].into_iter().chain(others.map(String::as_str))
     }
 
-    /// Whether `other` would run the same, if its files hold the same. A host's `worker` is a path
-    /// in this sense too: the way to it.
+    /// Tells whether `other` differs only in its paths and in each host's `worker`, so that it
+    /// would run the same if its files have the same content.
     pub fn is_same_but_for_paths(&self, other: &RunArguments) -> bool {
         let without_paths = |run: &RunArguments| {
             let mut run = RunArguments { working_directory: None, ..run.clone() };

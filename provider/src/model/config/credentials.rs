@@ -42,7 +42,7 @@ pub struct Ssh {
     pub host_key_checking: Option<HostKeyChecking>,
 }
 
-/// Which key a host without `host_keys` has to offer.
+/// The rule for which key a host without `host_keys` has to offer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum HostKeyChecking {
@@ -121,7 +121,7 @@ impl VaultPasswordFile {
 }
 
 impl Ssh {
-    /// Whether a private key is given, as text or as a file.
+    /// Tells whether a private key is given, as text or as a file.
     pub fn has_private_key(&self) -> bool {
         self.private_key.is_some() || self.private_key_file.is_some()
     }
@@ -130,7 +130,7 @@ impl Ssh {
         self.proxy_private_key.is_some() || self.proxy_private_key_file.is_some()
     }
 
-    /// The password for jump hosts. One with a key of its own is never sent that of the hosts.
+    /// Returns the jump hosts' password. A jump host with its own key never gets the hosts' one.
     pub fn password_for_proxy(&self) -> Option<&SecretString> {
         if self.proxy_password.is_some() || self.has_proxy_private_key() {
             return self.proxy_password.as_ref();
@@ -139,7 +139,7 @@ impl Ssh {
     }
 
     fn or(self, defaults: Ssh) -> Ssh {
-        // The two ways to give a key are one setting, so both come from the same side.
+        // A key's text and its file are one setting, so a default for one cannot join the other.
         let key_source = if self.has_private_key() { &self } else { &defaults };
         let proxy_key_source = if self.has_proxy_private_key() { &self } else { &defaults };
         Ssh {

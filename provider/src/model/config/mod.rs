@@ -1,4 +1,4 @@
-//! What the user wrote: typed arguments with their defaults, and their validation.
+//! The user's arguments: their types, their defaults and their validation.
 
 mod arguments;
 mod credentials;
@@ -37,7 +37,7 @@ impl Config {
         })
     }
 
-    /// Every argument that is a local path.
+    /// Lists every argument that is a local path.
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let Config { run, policy, credentials } = self;
         let Credentials { ssh, vault_password_files, .. } = credentials;

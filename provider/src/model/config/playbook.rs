@@ -5,11 +5,11 @@ use serde_json::json;
 
 use super::RunArguments;
 
-/// Text that Ansible takes for a file of this name in the working folder.
+/// A playbook given as text, which Ansible sees as the file `file_name` in the working folder.
 #[derive(Clone, Debug)]
 pub struct InlinePlaybook {
     pub file_name: &'static str,
-    /// The argument that it comes from.
+    /// The argument that the text comes from.
     pub argument: &'static str,
     pub text: String,
 }
@@ -20,7 +20,7 @@ impl RunArguments {
         if let Some(text) = self.playbook_content.clone() {
             return Some(InlinePlaybook { file_name, argument: "playbook_content", text });
         }
-        // A JSON string is also one in YAML.
+        // A JSON string is also a YAML string.
         let roles = self.roles.iter().map(|role| format!("    - {}\n", json!(role))).join("");
         Some(InlinePlaybook {
             file_name,
@@ -29,19 +29,19 @@ impl RunArguments {
         })
     }
 
-    /// The argument `playbook`, or else the name that stands for inline text.
+    /// Returns the argument `playbook`, or else the name that stands for an inline playbook.
     pub fn playbook_path(&self) -> &str {
         self.inline_file_name().unwrap_or(&self.playbook)
     }
 
-    /// The brackets keep it from hiding a real file.
+    /// Names an inline playbook. The angle brackets keep the name from hiding a real file.
     fn inline_file_name(&self) -> Option<&'static str> {
         let of_roles = (!self.roles.is_empty()).then_some("<roles>");
         self.playbook_content.as_ref().map(|_| "<playbook_content>").or(of_roles)
     }
 }
 
-/// Whether it has the form `namespace.collection.playbook`. A file can have such a name too.
+/// Tells whether `name` has the form `namespace.collection.playbook`, which a file can have too.
 pub fn may_name_a_collections_playbook(name: &str) -> bool {
     let is_word =
         |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');

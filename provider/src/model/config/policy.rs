@@ -53,7 +53,7 @@ pub struct OnByDefault(pub bool);
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct MaxAge(#[serde(deserialize_with = "deserialize_duration")] pub Duration);
 
-/// What a plan does about a host that has drifted or cannot be reached.
+/// The plan's reaction to a host that has drifted or cannot be reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reaction {
@@ -63,20 +63,20 @@ pub enum Reaction {
     Ignore,
 }
 
-/// What becomes of the findings of `watch` and `track`.
+/// The treatment of the findings of `watch` and `track`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnUnmanaged {
-    /// They stand, and the plan is not empty.
+    /// The findings stay, and the plan is not empty.
     #[default]
     Keep,
-    /// They stand, and plan nothing.
+    /// The findings stay, and plan nothing.
     Warn,
-    /// They plan a run, and any run accepts them.
+    /// The findings plan a run, and any run accepts them.
     Accept,
 }
 
-/// What a repair does about drift that arose after its plan.
+/// A repair's reaction to drift that arose after its plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StalePlan {
@@ -85,7 +85,7 @@ pub enum StalePlan {
     Fail,
 }
 
-/// Which hosts the repair of drift runs on.
+/// The hosts that a repair runs on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Remediate {
@@ -103,7 +103,7 @@ pub struct IgnoreRule {
     pub reason: Option<String>,
     /// The rule ends at this RFC 3339 time.
     pub until: Option<String>,
-    /// See [`Policy::end_rules`].
+    /// True once a refresh has seen `until` pass. [`Policy::end_rules`] sets it.
     #[serde(skip)]
     pub has_ended: bool,
 }
@@ -131,12 +131,13 @@ pub struct Timeouts {
 }
 
 impl Policy {
-    /// All that is listed on each host: the watched paths, and then the tracked kinds.
+    /// Returns all that a check lists on each host: the watched paths, and then the tracked kinds.
     pub fn roots(&self) -> Vec<&str> {
         self.watch.iter().map(String::as_str).chain(self.kinds()).collect()
     }
 
-    /// The kinds that `track` asks for. A host may give its users and not their keys.
+    /// Returns the kinds that `track` implies. Keys are apart from users, as a host may list only
+    /// one.
     pub fn kinds(&self) -> BTreeSet<&str> {
         let with_implied = self.track.iter().flat_map(|kind| match kind.as_str() {
             "users" => ["users", "keys"],
@@ -146,29 +147,30 @@ impl Policy {
         with_implied.collect()
     }
 
-    /// Whether an apply has to tell its own changes from those that it finds.
+    /// Tells whether unmanaged findings outlast an apply, which must then tell its own changes
+    /// apart.
     pub fn keeps_unmanaged(&self) -> bool {
         self.on_unmanaged != OnUnmanaged::Accept
             && self.on_drift != Reaction::Ignore
             && !self.roots().is_empty()
     }
 
-    /// Whether a standing finding of `watch` or `track` keeps the plan from being empty.
+    /// Tells whether a standing finding of `watch` or `track` keeps the plan from being empty.
     pub fn plans_for_unmanaged(&self) -> bool {
         self.on_unmanaged == OnUnmanaged::Keep && self.on_drift == Reaction::Update
     }
 
-    /// Whether this policy has a root that `old` lacks.
+    /// Tells whether this policy has a watched path or a tracked kind that `old` lacks.
     pub fn watches_more_than(&self, old: &Policy) -> bool {
         self.roots().iter().any(|root| !old.roots().contains(root))
     }
 
-    /// Whether this policy, coming after `old`, accepts the standing findings.
+    /// Tells whether the change from `old` to this policy accepts the standing findings.
     pub fn accepts_after(&self, old: &Policy) -> bool {
         !self.accept_unmanaged.is_null() && self.accept_unmanaged != old.accept_unmanaged
     }
 
-    /// The `until` values of holds and rules that have passed.
+    /// Returns the `until` values of holds and rules that have passed.
     pub fn expired_at(&self, now: Timestamp) -> BTreeSet<String> {
         let of_rules = self.ignore_drift.iter().flat_map(|rule| &rule.until);
         let all = self.hold.values().flat_map(|hold| &hold.until).chain(of_rules);
@@ -177,7 +179,8 @@ impl Policy {
             .collect()
     }
 
-    /// A plan has no clock, so a rule is in force until a refresh has seen it expire.
+    /// Marks the rules that a refresh saw expire. A plan has no clock, so it cannot see that
+    /// itself.
     pub fn end_rules(&mut self, expired: &BTreeSet<String>) {
         for rule in &mut self.ignore_drift {
             rule.has_ended = rule.until.as_ref().is_some_and(|until| expired.contains(until));
@@ -186,7 +189,7 @@ impl Policy {
 }
 
 impl IgnoreRule {
-    /// Whether the rule covers a change that `task` makes to the real `path`.
+    /// Tells whether the rule covers a change that `task` makes to the unmasked `path`.
     pub fn matches(&self, host: &str, task: &str, path: Option<&str>) -> bool {
         self.matches_task(host, task) && field_matches(&self.path_glob(), path)
     }
@@ -202,7 +205,7 @@ impl IgnoreRule {
             && names.any(|name| field_matches(&self.task, name))
     }
 
-    /// A path that was copied from a plan can have `(hidden)`, which stands for any text.
+    /// Returns `path` as a glob. `(hidden)`, as copied from a plan, matches any text.
     pub fn path_glob(&self) -> Option<String> {
         self.path.as_ref().map(|glob| glob.replace(HIDDEN, "*"))
     }

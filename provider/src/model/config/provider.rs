@@ -7,7 +7,7 @@ use serde::Deserialize;
 /// The releases of ansible-core that are tested. Only these can be installed or replayed.
 pub const RELEASES: [&str; 6] = ["2.17", "2.18", "2.19", "2.20", "2.21", "2.22"];
 
-/// The block's other arguments are read as [`super::Credentials`], the defaults for each resource.
+/// The provider's own arguments. The rest of the block is read as default [`super::Credentials`].
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct ProviderConfig {
     pub ansible_playbook: Option<String>,
@@ -28,7 +28,7 @@ pub struct ExecutionEnvironmentConfig {
     pub mounts: Vec<String>,
 }
 
-/// When an image is pulled.
+/// The rule for when an image is pulled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pull {

@@ -10,8 +10,8 @@ use crate::model::support::names::HostName;
 
 const INTERPRETER: &str = "ansible_python_interpreter";
 
-/// The name of the private file for an entry of `inventory_content`. It has no extension, so Ansible
-/// tries its parsers for both YAML and INI.
+/// Names the private file for an entry of `inventory_content`. The name has no extension, so that
+/// Ansible tries its parsers for both YAML and INI.
 pub fn inline_inventory_name(index: usize) -> String {
     format!("inventory_content-{index}")
 }

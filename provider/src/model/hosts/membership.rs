@@ -11,11 +11,11 @@ use crate::model::support::names::Hosts;
 pub enum Membership {
     Added,
     Removed,
-    /// It joins or leaves a group.
+    /// The host joins or leaves a group.
     Regrouped,
 }
 
-/// The hosts that change in the same way are listed together, under the hosts that depend on them.
+/// Returns the changed hosts, keyed by their kind of change and by the hosts that depend on them.
 pub fn dependents(
     old: &RunArguments,
     new: &RunArguments,
@@ -39,7 +39,7 @@ pub fn dependents(
     changes
 }
 
-/// Each declared host with its groups, and the groups that those are inside.
+/// Maps each declared host to its groups, and to the groups that contain those.
 fn groups_by_host(run: &RunArguments) -> BTreeMap<&HostName, BTreeSet<&str>> {
     let mut parents = BTreeMap::<&str, Vec<&str>>::new();
     for (parent, children) in &run.group_children {

@@ -1,4 +1,4 @@
-//! Which machines a run goes to, and how they are reached and recognised.
+//! The machines that a run goes to, and how they are reached and recognised.
 
 pub mod inventory;
 pub mod membership;

@@ -1,4 +1,4 @@
-//! Which hosts a plan would replace by other machines.
+//! Finds the hosts that a plan would replace by other machines.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -10,7 +10,7 @@ use crate::model::hosts::targets::SHORT_ID_LENGTH;
 use crate::model::support::json::entries;
 use crate::model::support::names::HostName;
 
-/// These fields of a declared host say which machine it is.
+/// The fields of a declared host that say which machine it is.
 const IDENTITY_FIELDS: [&str; 2] = ["instance_id", "container"];
 
 /// An attribute holds an address if its name has one of these words, as `public_ip` does.
@@ -39,12 +39,12 @@ pub struct Machines {
 }
 
 impl Machines {
-    /// `resource` has the attributes of one resource.
+    /// Collects the ids, names and addresses among the attributes of one resource.
     pub fn of(resource: &Json) -> Machines {
         let attribute = |name: &str| resource[name].as_str().map(String::from);
         let mut machines = Machines::default();
         machines.ids.extend(["id", "instance_id"].into_iter().filter_map(attribute));
-        // Many types of resource have a `name`. Containers also have an `image`.
+        // Many types of resource have a `name`, but only one with an `image` is a container.
         if !resource["image"].is_null() {
             machines.container_names.extend(attribute("name"));
         }
@@ -58,14 +58,14 @@ impl Machines {
         self.addresses.extend(others.addresses.iter().cloned());
     }
 
-    /// Whether one of them is the machine behind `host`, an entry of `hosts`.
+    /// Tells whether one of these machines is behind `host`, an entry of `hosts`.
     pub fn include(&self, host: &Json) -> bool {
         host["instance_id"].as_str().is_some_and(|id| self.ids.contains(id))
             || host["container"].as_str().is_some_and(|container| self.has_container(container))
             || host["address"].as_str().is_some_and(|address| self.has_address(address))
     }
 
-    /// `container` can be a name or the start of an id.
+    /// Tells whether `container`, a name or the start of an id, is one of these machines.
     fn has_container(&self, container: &str) -> bool {
         let next_id = self.ids.range(container.to_owned()..).next();
         let has_id = container.len() >= SHORT_ID_LENGTH
@@ -81,7 +81,7 @@ impl Machines {
         !is_loopback && self.addresses.contains(&address)
     }
 
-    /// Searches `value`, which is that of the attribute `name`, at any depth.
+    /// Adds the addresses at any depth of `value`, which belongs to the attribute `name`.
     fn add_addresses(&mut self, name: &str, value: &Json) {
         match value {
             Json::String(text) if name.split('_').any(|word| ADDRESS_WORDS.contains(&word)) => {

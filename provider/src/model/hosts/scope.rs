@@ -1,4 +1,4 @@
-//! Which hosts a run may touch.
+//! The hosts that a run may touch.
 
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
@@ -8,9 +8,9 @@ use crate::model::support::names::HostName;
 /// The hosts that a run may touch, within the user's `limit`. The default is all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
-    /// If this is set, every other host is left out.
+    /// If a set is given, every other host is left out.
     pub only: Option<BTreeSet<HostName>>,
-    /// These hosts are left out, even if they are in `only`.
+    /// The hosts that are left out, even if they are in `only`.
     pub except: BTreeSet<HostName>,
 }
 

@@ -1,4 +1,4 @@
-//! The options that `ssh` is run with. They enforce the keys in [`crate::model::hosts::pins`].
+//! The options that `ssh` is run with, which enforce the keys in [`crate::model::hosts::pins`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::model::hosts::pins::{Pins, alias, pinned_names};
 use crate::model::hosts::targets::{Target, Targets};
 use crate::model::support::names::HostName;
 
-/// These paths are in the run's private folder. They hold no character that `ssh` would expand.
+/// Paths in the run's private folder, with no character that `ssh` would expand.
 pub struct Files<'a> {
     pub known_hosts: &'a str,
     pub jump_config: &'a str,
@@ -21,21 +21,21 @@ pub struct Files<'a> {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Options {
-    /// These say how the key of each declared host is checked.
+    /// The options that check the key of each declared host.
     pub hosts: BTreeMap<HostName, Vec<String>>,
-    /// These say the same for the hosts that are not declared.
+    /// The options that check the keys of the hosts that are not declared.
     pub other_hosts: Vec<String>,
-    /// These allow a login with `ssh.password`, on hosts that have no `ansible_password`.
+    /// The options for a login with `ssh.password`, on hosts that have no `ansible_password`.
     pub password: Vec<String>,
-    /// These come before the user's own options, and so override them.
+    /// The options that come before the user's own, and so override them.
     pub first: Vec<String>,
-    /// These come after the user's own options, which override them.
+    /// The options that come after the user's own, and so are only defaults.
     pub last: Vec<String>,
-    /// This is the file for `-F`, if there is a jump host. Its connection inherits no `-o`.
+    /// The file for `-F`, if there is a jump host. The connection to a jump host inherits no `-o`.
     pub jump_config: Option<String>,
 }
 
-/// With these, the connection to a frozen host ends after 15 to 20 seconds.
+/// The options that end the connection to a frozen host after 15 to 20 seconds.
 const KEEP_ALIVE: [&str; 2] = ["ServerAliveInterval=5", "ServerAliveCountMax=3"];
 
 const KEYS_BEFORE_PASSWORD: &str =
@@ -77,7 +77,7 @@ pub fn options(
 }
 
 /// Writes the configuration for connections to jump hosts, which includes the user's own.
-/// `key_file` is the key for them.
+/// `key_file` is the jump hosts' private key.
 pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
     // New keys go to the first file. The second is how the user accepts a rebuilt jump host.
     let known_hosts = format!("UserKnownHostsFile {} ~/.ssh/known_hosts", files.known_hosts);
@@ -93,7 +93,7 @@ pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
             lines.extend(["StrictHostKeyChecking no", "UserKnownHostsFile /dev/null"]);
         }
     }
-    // The connection to the host reads this file too, and must not get a login of the jump hosts' own.
+    // The connection to the host reads this file too, so the jump hosts' login gets a section.
     let jump_hosts = ssh.proxy_jump.iter().flat_map(|list| list.split(',')).map(name_of_jump_host);
     let section = format!("Host {}", jump_hosts.format(" "));
     if ssh.has_proxy_private_key() || ssh.proxy_password.is_some() {
@@ -104,7 +104,7 @@ pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
         lines.push("IdentitiesOnly yes");
     }
     if ssh.password_for_proxy().is_some() {
-        // There is one answer to give, and each wrong one brings a ban nearer.
+        // Only one password is known, and each further try would bring a ban nearer.
         lines.extend([KEYS_BEFORE_PASSWORD, ONE_PASSWORD_PROMPT]);
     } else if ssh.has_proxy_private_key() {
         lines.push("BatchMode yes");
@@ -118,7 +118,7 @@ pub fn jump_config(ssh: &Ssh, key_file: Option<&str>, files: &Files) -> String {
     lines.join("\n") + "\n"
 }
 
-/// Takes `[user@]host[:port]`, where an IPv6 address stands in brackets.
+/// Returns the host in `[user@]host[:port]`, where an IPv6 address stands in brackets.
 fn name_of_jump_host(hop: &str) -> &str {
     let address = hop.rsplit('@').next().unwrap_or(hop);
     let mut parts = match address.strip_prefix('[') {
@@ -174,7 +174,7 @@ impl KeyChecks<'_> {
 }
 
 fn overriding_arguments(ssh: &Ssh) -> Vec<String> {
-    // Either of these would otherwise write to a `known_hosts` file behind our back.
+    // Both features would otherwise add to a `known_hosts` file without the provider knowing.
     let mut all = arguments(&["UpdateHostKeys=no", "CheckHostIP=no"]);
     all.extend(ssh.extra_args.iter().flatten().cloned());
     if let Some(jump) = &ssh.proxy_jump {

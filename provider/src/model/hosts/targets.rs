@@ -14,7 +14,7 @@ use crate::model::support::text::list;
 /// Docker shortens a container's id to this length. Anything shorter is taken for a name.
 pub const SHORT_ID_LENGTH: usize = 12;
 
-/// Every declared host has an entry.
+/// The target of every declared host.
 pub type Targets = BTreeMap<HostName, Target>;
 
 /// A declared host, once its container, if it has one, has been looked up.
@@ -24,10 +24,10 @@ pub struct Target {
     pub port: Option<u16>,
     /// The identity names the machine. Its host key is pinned for as long as this stays the same.
     pub identity: String,
-    /// Other containers reach this one here, which need not be at `address`.
+    /// The address at which other containers reach this one, which need not be `address`.
     pub container_address: Option<String>,
-    /// If this is set, nothing may connect to the host. Its old address may have gone to another
-    /// machine.
+    /// If an absence is set, nothing may connect to the host, as its old address may have gone to
+    /// another machine.
     pub absence: Option<Absence>,
 }
 
@@ -42,26 +42,26 @@ pub enum Absence {
     LookupFailed(String),
 }
 
-/// Where a container engine runs. Its containers' own addresses mean something on this machine
-/// only if that is `Here`.
+/// Where a container engine runs. Its containers' own addresses can be reached only if it is
+/// `Here`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EnginePlace {
     Here,
-    /// Its containers are in a network namespace of the user's.
+    /// The containers are in a network namespace of the user's.
     Rootless,
     VirtualMachine,
-    /// It is on the machine with this name.
+    /// The engine is on the machine with this name.
     Remote(String),
 }
 
-/// What Docker says of a container.
+/// Docker's description of a container.
 #[derive(Clone, Debug, Default)]
 pub struct Container {
     pub id: String,
     pub state: String,
     /// The key is the name of the network.
     pub networks: BTreeMap<String, Network>,
-    /// This maps a TCP port of the container to an address and a port on the engine's machine.
+    /// The address and port on the engine's machine at which each TCP port is published.
     pub published: BTreeMap<u16, (String, u16)>,
 }
 

@@ -22,7 +22,7 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Digest {
     finish(context)
 }
 
-/// Returns the text of `value` to digest. Its keys are sorted, whichever order the map keeps.
+/// Returns the text of `value` to digest, with sorted keys whichever order the map keeps.
 pub fn canonical(mut value: Json) -> String {
     value.sort_all_objects();
     value.to_string()

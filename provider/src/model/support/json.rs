@@ -2,17 +2,14 @@
 
 use serde_json::Value as Json;
 
-/// The items of an array.
 pub fn items(value: &Json) -> impl Iterator<Item = &Json> {
     value.as_array().into_iter().flatten()
 }
 
-/// The keys and values of an object.
 pub fn entries(value: &Json) -> impl Iterator<Item = (&String, &Json)> {
     value.as_object().into_iter().flatten()
 }
 
-/// The content of a string.
 pub fn text(value: &Json) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }

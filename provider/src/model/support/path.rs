@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// The path with no `.`, and with `..` only at its start.
+/// Returns the path with no `.`, and with `..` only at its start.
 pub fn normalized(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
     for part in path.components().filter(|part| *part != Component::CurDir) {
@@ -15,7 +15,7 @@ pub fn normalized(path: &Path) -> PathBuf {
     clean
 }
 
-/// The end of the path, which is enough to tell a project's playbooks apart.
+/// Returns the end of the path, which is enough to tell a project's playbooks apart.
 pub fn short(path: &str) -> String {
     let path = normalized(Path::new(path));
     let names: Vec<_> = path.components().filter(|it| matches!(it, Component::Normal(_))).collect();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub struct Shared<T: ?Sized>(HashSet<Arc<T>>);
 
 impl<T: ?Sized + Eq + Hash> Shared<T> {
-    /// The first value that was equal to `value`.
+    /// Returns the first value that was equal to `value`.
     pub fn share(&mut self, value: impl Into<Arc<T>>) -> Arc<T> {
         let value = value.into();
         if let Some(first) = self.0.get(&value) {

@@ -49,7 +49,6 @@ pub fn first_lines<T: AsRef<str>>(lines: impl IntoIterator<Item = T>, most: usiz
     kept.join("\n")
 }
 
-/// Puts `prefix` before each line.
 pub fn indent(text: &str, prefix: &str) -> String {
     text.lines().map(|line| format!("{prefix}{line}")).join("\n")
 }
@@ -71,7 +70,7 @@ pub fn printable(line: &str) -> String {
     let mut characters = line.chars();
     let mut shown = String::new();
     for character in characters.by_ref().take(MOST_CHARACTERS_PER_LINE) {
-        // The last two are no characters, and XML refuses them.
+        // U+FFFE and U+FFFF are not characters, and XML refuses them.
         if (character.is_control() && character != '\t')
             || matches!(character, '\u{fffe}' | '\u{ffff}')
         {
@@ -86,7 +85,6 @@ pub fn printable(line: &str) -> String {
     }
 }
 
-/// Whether `text` holds at least one of `phrases`.
 pub fn contains_any(text: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| text.contains(phrase))
 }

@@ -20,7 +20,7 @@ use crate::ansible::process::Environment;
 
 const CHANNEL: &str = "conda-forge";
 
-/// A download is given up after this long with no byte.
+/// A download is given up after this long without a byte.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 /// Conda's folders of settings, each as a variable and the rest of its path, in conda's order.
@@ -33,10 +33,10 @@ const FOLDERS: [(&str, &str); 6] = [
     ("HOME", "/.conda"),
 ];
 
-/// A folder of settings can hold each of these. The last is a folder of YAML files.
+/// The names that a folder of settings can hold. The last is a folder of YAML files.
 const NAMES_IN_FOLDER: [&str; 3] = ["/.condarc", "/condarc", "/condarc.d"];
 
-/// These are read after the folders. A later file's setting takes the place of an earlier one's.
+/// The files that are read after the folders. A later file's setting overrides an earlier one's.
 const LAST_FILES: [(&str, &str); 7] = [
     ("HOME", "/.condarc"),
     ("HOME", "/.mambarc"),
@@ -47,7 +47,7 @@ const LAST_FILES: [(&str, &str); 7] = [
     ("MAMBARC", ""),
 ];
 
-/// Conda takes the first name of each pair for the second.
+/// Conda accepts the first name of each pair as another spelling of the second.
 const ALIASES: [(&str, &str); 2] = [("verify_ssl", "ssl_verify"), ("channel", "channels")];
 
 const VARIABLES: [(&str, &str); 2] =
@@ -87,7 +87,8 @@ impl Condarc {
         }
         let invalid = |error| format!("A setting in `.condarc` is not valid: {error}.");
         let mut settings = Yaml::from(settings);
-        // An error quotes the value, so one has to come before any token is filled in.
+        // An error quotes the bad value, so validate before variables, such as tokens, are filled
+        // in.
         Condarc::deserialize(&settings).map_err(invalid)?;
         expand_variables(&mut settings, &variable);
         let mut condarc = Condarc::deserialize(&settings).map_err(invalid)?;
@@ -98,7 +99,7 @@ impl Condarc {
         Ok(condarc)
     }
 
-    /// The address of conda-forge, with no `/` at its end.
+    /// Returns the address of conda-forge or of its mirror, with no `/` at the end.
     pub fn channel(&self) -> String {
         let below = |server: &str| format!("{}/{CHANNEL}", server.trim_end_matches('/'));
         let mirror = self.mirrored_channels.get(CHANNEL).and_then(|mirrors| mirrors.first());
@@ -112,7 +113,7 @@ impl Condarc {
         }
     }
 
-    /// With no `proxy_servers`, it goes by `HTTPS_PROXY` and its kind.
+    /// Builds the HTTP client. Without `proxy_servers`, variables such as `HTTPS_PROXY` apply.
     pub fn client(&self) -> Result<Client, String> {
         let mut client = Client::builder().read_timeout(LONGEST_SILENCE);
         client = client.connect_timeout(LONGEST_SILENCE);
@@ -165,7 +166,7 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths.filter(|path| path.is_file()).sorted().collect())
 }
 
-/// Adds a later file's setting. As in conda, maps are joined, and a list goes before an earlier one.
+/// Adds a later file's setting. As in conda, maps are joined, and a later list goes first.
 fn merge(settings: &mut Mapping, name: Yaml, value: Yaml) {
     let alias = ALIASES.into_iter().find(|(alias, _)| name == *alias);
     let name = alias.map_or(name, |(_, usual)| usual.into());
@@ -176,7 +177,8 @@ fn merge(settings: &mut Mapping, name: Yaml, value: Yaml) {
     }
 }
 
-/// Fills in `$NAME` and `${NAME}` in each string. As in conda, one that is not set stays as it is.
+/// Fills in `$NAME` and `${NAME}` in each string. As in conda, an unset variable is left as
+/// written.
 fn expand_variables(value: &mut Yaml, variable: &impl Fn(&str) -> Option<String>) {
     static REFERENCE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$([A-Za-z0-9_]+|\{[^}]*\})").expect("the pattern is valid"));

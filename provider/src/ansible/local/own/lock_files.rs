@@ -11,20 +11,20 @@ use crate::model::support::text::list;
 
 static LOCK_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/locks");
 
-/// All that one installation is made of.
+/// The packages of one installation.
 #[derive(Debug)]
 pub struct Packages {
     /// The version of Python, such as `3.13`.
     pub python: String,
-    /// It is empty if the machine's own Python is used.
+    /// Python and its libraries. The list is empty if the machine's own Python is used.
     pub conda: Vec<CondaPackage>,
-    /// Each is a line of a requirements file, with its hashes.
+    /// The lines of a requirements file for pip, with hashes.
     pub wheels: Vec<String>,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct CondaPackage {
-    /// Its path in the channel, which has its name and version.
+    /// The package's path in the channel, which includes its name and version.
     pub file: String,
     pub sha256: String,
 }
@@ -32,7 +32,7 @@ pub struct CondaPackage {
 #[derive(Deserialize)]
 struct AnsibleLockFile {
     python: String,
-    /// By platform, and for musl by `PLATFORM musl PYTHON`.
+    /// The key is the platform, or `PLATFORM musl PYTHON` for a machine without glibc.
     wheels: BTreeMap<String, Vec<String>>,
 }
 
@@ -57,7 +57,7 @@ pub fn packages(release: &str, python: &Python) -> Result<Packages, String> {
 }
 
 impl Packages {
-    /// Its name and version, as pip takes them.
+    /// Returns the requirement `ansible-core==VERSION`.
     pub fn ansible_core(&self) -> &str {
         let mut words = self.wheels.iter().flat_map(|line| line.split(' '));
         words.find(|word| word.starts_with("ansible-core==")).expect("it is in each lock file")
@@ -82,6 +82,7 @@ mod tests {
                 assert!(locked.ansible_core().starts_with(&format!("ansible-core=={release}.")));
                 let python = format!("{platform}/python-{}.", locked.python);
                 assert!(locked.conda.iter().any(|package| package.file.starts_with(&python)));
+                assert!(locked.conda.iter().all(|package| package.file.ends_with(".conda")));
                 assert!(locked.conda.iter().all(|package| package.sha256.len() == 64));
                 assert!(locked.wheels.iter().all(|line| line.contains(" --hash=sha256:")));
             }

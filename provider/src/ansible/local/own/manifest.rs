@@ -1,4 +1,4 @@
-//! The list of an installation's files, by which a later start finds that it was damaged.
+//! Lists an installation's files, so that a later start can detect damage.
 //!
 //! A cleaner of old files, a full disk or a CI cache can each leave a part of an installation.
 
@@ -17,17 +17,17 @@ const MANIFEST: &str = "manifest.json";
 
 #[derive(Deserialize, Serialize)]
 struct ListedFile {
-    /// The path starts from the installation's folder.
+    /// The path from the installation's folder.
     path: PathBuf,
     is_executable: bool,
-    /// A link has none, since it can lead to the machine's own Python, which may be upgraded.
+    /// `None` for a link, which can lead to the machine's own Python, and that may be upgraded.
     content: Option<Content>,
 }
 
 #[derive(Deserialize, Serialize)]
 struct Content {
     size: u64,
-    /// In whole seconds, which is all that an archive of the cache keeps.
+    /// The time in whole seconds, which is all that an archive of the cache keeps.
     modified: i64,
     digest: Digest,
 }
@@ -70,7 +70,7 @@ impl ListedFile {
             return false;
         }
         let Some(content) = &self.content else { return true };
-        // To read every file would slow each plan, so only one with another time is read.
+        // Reading every file would slow each plan, so a file is read only if its time has changed.
         let has_same_digest =
             || File::open(&path).and_then(of_stream).is_ok_and(|digest| digest == content.digest);
         status.len() == content.size && (status.mtime() == content.modified || has_same_digest())

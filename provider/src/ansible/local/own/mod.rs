@@ -31,7 +31,7 @@ use crate::model::support::problem::Problem;
 /// The folder in the cache that holds the installations. Its name has the version of their layout.
 const PARENT: &str = "ansible-v1";
 
-/// These are the folders in an installation: conda-forge's Python, and the packages on top of it.
+/// An installation has two folders: conda-forge's Python, and a virtual environment on top of it.
 const PYTHON: &str = "python";
 const ENVIRONMENT: &str = "environment";
 
@@ -42,7 +42,7 @@ const MOST_ERROR_LINES: usize = 12;
 pub struct OwnAnsible {
     release: String,
     python_packages: Vec<String>,
-    /// The installation's folder. A failure is kept too, or each resource would wait for it again.
+    /// The installation's folder. A failure is kept too, so that the next resource does not retry.
     installed: OnceCell<Result<PathBuf, Problem>>,
 }
 
@@ -51,7 +51,8 @@ impl OwnAnsible {
         OwnAnsible { release, python_packages, installed: OnceCell::new() }
     }
 
-    /// `shell` gives the installers their environment and their folder.
+    /// Installs Ansible unless the cache has it. The installers get `shell`'s environment and
+    /// folder.
     pub async fn install(&self, cache_dir: &Path, shell: &Command) -> Result<(), Problem> {
         let install = || async {
             self.find_or_install(cache_dir, shell).await.map_err(|why| {
@@ -77,8 +78,8 @@ impl OwnAnsible {
         Ok(programs.join("ansible-playbook"))
     }
 
-    /// An installation cannot be renamed, since its scripts hold its path. So each attempt has a
-    /// folder of its own, and a link to that is made last.
+    /// An installation cannot be renamed into place, since its scripts hold its path. So each
+    /// attempt fills a folder of its own, and a link to that folder is made last.
     async fn find_or_install(&self, cache_dir: &Path, shell: &Command) -> Result<PathBuf, String> {
         let python = platform::python(shell).await?;
         let packages = lock_files::packages(&self.release, &python)?;
@@ -106,7 +107,7 @@ impl OwnAnsible {
         block_in_place(|| publish(attempt, &link)).map_err(cannot_write)
     }
 
-    /// Digests all that an installation is made of.
+    /// Digests the Python and the packages, so that each combination gets its own installation.
     fn identity(&self, python: &Python, packages: &Packages) -> Digest {
         let base = match python {
             Python::FromConda { .. } => {
@@ -136,7 +137,8 @@ impl OwnAnsible {
         };
         let mut shell = shell.clone();
         name_certificates(folder, &mut shell.environment);
-        // With no bytecode Ansible starts half as fast, and a cache can be read-only later on.
+        // Compile now: Ansible starts half as fast without bytecode, and the cache may become
+        // read-only.
         let compile = async {
             if !packages.conda.is_empty() {
                 let arguments = ["compileall", "-q", "-x", "/(tests?|idlelib|lib2to3|tkinter)/"];
@@ -196,7 +198,7 @@ fn intact_installation(link: &Path) -> Result<PathBuf, String> {
 fn publish(attempt: Attempt, link: &Path) -> io::Result<PathBuf> {
     let folder = attempt.finish();
     manifest::write(folder.path())?;
-    // Where the file system has no locks, another process can be first, and be using its own.
+    // Without file locks, another process may have finished first and be using its installation.
     if let Ok(earlier) = intact_installation(link) {
         return Ok(earlier);
     }
@@ -212,7 +214,7 @@ fn publish(attempt: Attempt, link: &Path) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
-/// conda-forge's OpenSSL looks for certificates only in the folder where it was built.
+/// Sets `SSL_CERT_FILE`, as conda-forge's OpenSSL would look only in the folder where it was built.
 fn name_certificates(installation: &Path, environment: &mut Environment) {
     let own = installation.join(PYTHON).join("ssl/cacert.pem");
     if own.exists() {
@@ -221,7 +223,7 @@ fn name_certificates(installation: &Path, environment: &mut Environment) {
     }
 }
 
-/// Runs the module that `words` starts with, apart from the user's Python settings and packages.
+/// Runs `python -m WORDS MORE`, isolated from the user's Python settings and packages.
 async fn module(
     shell: &Command,
     python: &Path,

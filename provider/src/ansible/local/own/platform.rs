@@ -14,9 +14,9 @@ const NO_GLIBC: &str = "This machine has no glibc, which conda-forge's Python ne
 
 #[derive(Debug)]
 pub enum Python {
-    /// The platform has conda's name for it.
+    /// conda-forge's Python. `platform` is conda's name for it, such as `linux-64`.
     FromConda { platform: &'static str },
-    /// The version is such as `3.12`.
+    /// The machine's own `python3`, with a version such as `3.12`.
     FromPath { platform: &'static str, program: PathBuf, version: String },
 }
 
@@ -52,7 +52,7 @@ pub fn unsuitable(program: &Path, version: &str, suitable: &str) -> String {
     )
 }
 
-/// Alpine's `gcompat` has a loader of glibc's name, so the shell's own loader counts too.
+/// Alpine's `gcompat` adds a loader with glibc's name, so `/bin/sh` is checked for musl as well.
 fn has_glibc(loader: &Path) -> bool {
     let names_musl = |program: Vec<u8>| program.windows(8).take(4096).any(|it| it == b"ld-musl-");
     loader.exists() && !fs::read("/bin/sh").is_ok_and(names_musl)

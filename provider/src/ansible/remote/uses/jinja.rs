@@ -11,10 +11,10 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value as Json;
 
-/// This stands in a text for a part that is not known.
+/// The mark that stands in a text for a part that is not known.
 pub const UNKNOWN: &str = "\0";
 
-/// Variables that refer to each other, or have very many values, are given up after this much work.
+/// Limits on the work for variables that refer to each other or have very many values.
 const MOST_STEPS: u32 = 20_000;
 const MOST_DEPTH: u32 = 24;
 
@@ -24,12 +24,12 @@ static EXPRESSION: LazyLock<Regex> =
 static LOOKUP: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\b(?:lookup|query|q)\s*\(").expect("the pattern is valid"));
 
-/// By name, the values of each variable. Each value is keyed by its text, so that it counts once.
+/// The possible values of each variable, by name. A value is keyed by its text, so it counts once.
 #[derive(Clone, Default)]
 pub struct Variables(BTreeMap<String, BTreeMap<String, Json>>);
 
 pub struct Evaluator<'a> {
-    /// The first of these that has a name speaks for it.
+    /// The variables to look in. The first scope that has a name hides the second.
     scopes: [&'a Variables; 2],
     steps: Cell<u32>,
     depth: Cell<u32>,
@@ -62,7 +62,7 @@ impl<'a> Evaluator<'a> {
         self.items(template).iter().map(as_text).unique().collect()
     }
 
-    /// The values that `template` can have. A list counts as each of its items.
+    /// Returns the values that `template` can have. A list counts as each of its items.
     pub fn items(&self, template: &Json) -> Vec<Json> {
         self.within_limits(|| match template {
             Json::Array(items) => items.iter().flat_map(|item| self.items(item)).collect(),
@@ -167,9 +167,9 @@ impl<'a> Evaluator<'a> {
         path[1..].iter().fold(values, |values, key| self.members(values, key))
     }
 
-    /// `key` is a name after a dot, or an expression with its closing bracket.
+    /// Looks up `key` in each value. `key` is a name after a dot, or an expression and its `]`.
     fn members(&self, values: Vec<Json>, key: &str) -> Vec<Json> {
-        // A list has been taken apart already.
+        // An index selects nothing, because `items` has already flattened each list.
         if key.trim_end_matches(']').parse::<i32>().is_ok() {
             return values;
         }
@@ -233,7 +233,7 @@ fn split<'t>(text: &'t str, separators: &[&str]) -> Vec<&'t str> {
     parts
 }
 
-/// Every text that has one value of each piece.
+/// Returns every text that is made of one value of each piece.
 fn joined(pieces: Vec<Vec<Json>>) -> Vec<Json> {
     let pieces = pieces.iter().map(|piece| piece.iter().map(as_text).unique().collect_vec());
     let texts = pieces.multi_cartesian_product().take(MOST_STEPS as usize);

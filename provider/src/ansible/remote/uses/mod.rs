@@ -1,7 +1,7 @@
-//! Which of the provider's files a playbook uses: Ansible's usual folders, what tasks name, what an
-//! earlier run read, and what the arguments name. All of this blocks.
+//! Finds the provider's files that a playbook uses: Ansible's usual folders, the files that tasks
+//! and arguments name, and those that an earlier run read. The functions here block.
 //!
-//! Only a run can tell for sure. What is missed here is caught by the guard of [`super::gaps`].
+//! Only a run can tell for sure. The guard of [`super::gaps`] catches a file that is missed here.
 
 mod jinja;
 mod references;
@@ -19,30 +19,31 @@ use crate::ansible::executor::Project;
 use crate::ansible::paths::{absolute, python_glob};
 use crate::model::inputs::InputKind;
 
-/// How much of what is under a path is used.
+/// How much of a path's content is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extent {
     /// Only the folder itself has to be there.
     Folder,
-    /// It is added because of its place. So litter is left out, and so is what the links among its
-    /// `files` and `templates` lead to.
+    /// A folder that is included by convention, such as `roles`. Other tools' files are left out,
+    /// and so are the destinations of links under `files` and `templates`.
     Usual,
-    /// All of it, with each link as it is written.
+    /// Everything, with each link as it is written.
     KeepingLinks,
-    /// All of it, and what its links lead to.
+    /// Everything, and the destinations of the links.
     Whole,
 }
 
 #[derive(Default)]
 pub struct Uses {
-    /// Each of these exists. A path can have links and `..` in it.
+    /// The used paths, all of which exist. A path can have links and `..` in it.
     pub paths: BTreeSet<(PathBuf, Extent)>,
-    /// What tasks name from `/` or from `~`, if it exists. The far end looks for those on its own disk.
+    /// The existing paths that tasks name from `/` or `~`, which a remote run seeks on its own
+    /// disk.
     pub full_paths: BTreeSet<PathBuf>,
 }
 
 impl Extent {
-    /// Whether what `link` leads to is used, if `link` was found under `top`.
+    /// Tells whether the `destination` of `link` is used too, if `link` was found under `top`.
     pub fn follows(self, link: &Path, destination: &Path, top: &Path) -> bool {
         let mut folders = link.ancestors().take_while(|folder| folder.starts_with(top));
         let is_data =
@@ -66,13 +67,13 @@ impl Uses {
         uses
     }
 
-    /// `paths` are those that the arguments and the settings name.
+    /// Finds a project's files. `paths` are those that the arguments and the settings name.
     fn of_project(project: &Project, config_files: &[PathBuf], paths: &[PathBuf]) -> Uses {
         let files = &project.files;
         let mut uses = Search::uses_of(project, config_files, paths);
         uses.add_earlier_inputs(project);
         for path in paths {
-            // As with `roles_path = .`, Ansible only picks from such a folder.
+            // Ansible only picks from a folder that holds the project, as with `roles_path = .`.
             let is_a_start = holds(path, &files.terraform_folder)
                 || files.playbook.parent().is_some_and(|folder| holds(path, folder))
                 || files.vars_directories.contains(path);
@@ -88,7 +89,7 @@ impl Uses {
     fn add_earlier_inputs(&mut self, project: &Project) {
         let here = &project.files.terraform_folder;
         let home = std::env::home_dir().unwrap_or_default();
-        // What is as far off as the home folder was named by a path that holds only on this machine.
+        // An input as far away as the home folder was named by a path that works only here.
         let is_near = |folder: &&Path| *folder != home && folder.parent().is_some();
         let nearby = here.ancestors().take_while(is_near).last();
         let keeping_links = self.paths.iter().filter(|(_, extent)| *extent == Extent::KeepingLinks);

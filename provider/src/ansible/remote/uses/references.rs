@@ -1,7 +1,7 @@
-//! Finds the places in plays, tasks, variables and templates that name a file of the controller.
+//! Finds the places in plays, tasks, variables and templates that name a file on the controller.
 //!
-//! Only an argument that Ansible reads there counts. So `dest: .env` does not name the `.env` that
-//! is beside the playbook.
+//! An argument counts only if Ansible reads it on the controller. So `dest: .env` does not name the
+//! `.env` that is beside the playbook.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -17,7 +17,7 @@ const LISTS_OF_TASKS: [&str; 7] =
 /// The `src` of these modules is on the host.
 const SOURCE_ON_HOST: [&str; 6] = ["fetch", "slurp", "file", "mount", "assemble", "filesystem"];
 
-/// These arguments and keywords only show a text, or say where to write.
+/// The arguments and keywords that only show a text, or say where to write.
 const NEVER_READ: [&str; 7] = ["name", "dest", "content", "debug", "assert", "fail", "when"];
 
 static KEY_AND_VALUE: LazyLock<Regex> = LazyLock::new(|| {
@@ -39,7 +39,7 @@ static SETTING_WITH_PATHS: LazyLock<Regex> = LazyLock::new(|| {
 pub enum Kind {
     /// A file or a folder to copy or to read.
     Data,
-    /// The same, for a task that copies links as links.
+    /// A file or a folder for a task that copies links as links.
     DataWithLinks,
     Template,
     /// Plays, tasks or variables.
@@ -68,7 +68,7 @@ pub struct Site {
     pub playbook_folder: PathBuf,
     pub role: Option<PathBuf>,
     pub is_on_controller: bool,
-    /// These hide the shared variables, as the item of a loop does.
+    /// The variables that hide the shared ones here, such as the item of a loop.
     pub variables: Variables,
 }
 
@@ -80,7 +80,7 @@ pub struct Reference {
     pub site: Site,
 }
 
-/// What has been read of a playbook so far.
+/// The references and variables that have been found in a playbook so far.
 #[derive(Default)]
 pub struct References {
     pub all: Vec<Reference>,
@@ -202,7 +202,7 @@ impl References {
         {
             let name = step["loop_control"]["loop_var"].as_str().unwrap_or("item");
             site.variables.add(name, items.clone());
-            // What the task includes sees its item too.
+            // The included tasks see the loop's item too.
             if entries.keys().any(|key| short(key).starts_with("include_")) {
                 self.variables.add(name, items.clone());
             }
@@ -310,21 +310,21 @@ impl References {
     }
 }
 
-/// The arguments of a line in the form `key=value key=value`.
+/// Parses a line in the form `key=value key=value`.
 pub fn arguments_in(line: &str) -> Map<String, Json> {
     let entry =
         |found: regex::Captures| (found[1].into(), found[2].trim_matches(['\'', '"']).into());
     KEY_AND_VALUE.captures_iter(line).map(entry).collect()
 }
 
-/// A plugin's name without its collection.
+/// Returns a plugin's name without its collection.
 fn short(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
 }
 
-/// Text that is not YAML, as that of a vault, reads as null.
+/// Parses YAML. Other text, such as a vault, gives null.
 pub fn parse_yaml(text: &str) -> Json {
-    // Ansible allows a key twice, and so does the second parse, which in turn allows no tags.
+    // Ansible allows both tags and repeated keys. The first parse takes tags, the second repeats.
     let Ok(mut document) = serde_yaml::from_str::<serde_yaml::Value>(text) else {
         return serde_yaml::from_str(text).unwrap_or_default();
     };

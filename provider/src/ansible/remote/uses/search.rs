@@ -1,4 +1,4 @@
-//! Follows a playbook's references through the disk, as Ansible would look for them. This blocks.
+//! Follows a playbook's references to files on the disk, in the order in which Ansible would look.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,8 +16,8 @@ use crate::ansible::paths::absolute;
 use crate::model::inputs::edits::VARIABLE_FOLDERS;
 use crate::model::inputs::is_role_part;
 
-/// A variable such as `playbook_dir` holds a folder's number between two of these. So a path that
-/// starts from it differs from one that is written in full, which does not move to a worker.
+/// The value of a variable such as `playbook_dir` is a folder's number between two of these marks.
+/// The marks tell a path that moves with the project from an absolute one, which does not.
 const FOLDER_MARK: &str = "\u{1}";
 
 /// A larger file is data, and is not searched for references.
@@ -53,7 +53,7 @@ impl<'a> Search<'a> {
         search.uses
     }
 
-    /// Each file that is read can give more values to the variables of earlier references.
+    /// Follows the references until no new file is read, since a file can define more variables.
     fn follow_all(&mut self, is_due: fn(&Name) -> bool) {
         let mut files_read = None;
         while files_read.replace(self.already_read.len()) != Some(self.already_read.len()) {
@@ -106,7 +106,7 @@ impl<'a> Search<'a> {
             let paths = value.split(',').map(|path| absolute(parent(file), path.trim()));
             match key.trim() {
                 "inventory" => paths.for_each(|path| self.read_inventory(&path, site)),
-                // Ansible only needs a place to write to.
+                // Ansible only needs the log's folder, to write to.
                 "log_path" => paths.for_each(|path| self.uses.add(parent(&path), Extent::Folder)),
                 key => self.references.read_setting(key, &value.into(), site),
             }
@@ -140,7 +140,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// A script on the controller is not watched as it runs, so each file that it mentions counts.
+    /// Adds each file that a script mentions, since nothing watches which files it really opens.
     fn read_script(&mut self, file: &Path, site: &Site) {
         let Some(text) = text_of(file).filter(|text| text.starts_with("#!")) else { return };
         if !self.already_read.insert(file.to_owned()) {
@@ -244,7 +244,7 @@ impl<'a> Search<'a> {
         names.map(|text| Name { text, kind: *kind, subfolder }).collect()
     }
 
-    /// Ansible takes the first match of a name. A pattern may stand for a name in each folder.
+    /// Finds the files for `name`: the first match, as in Ansible, or all if a part is unknown.
     fn find(&mut self, name: &Name, site: &Site) -> Vec<PathBuf> {
         let is_pattern = matches!(name.kind, Kind::Pattern | Kind::Command | Kind::Argument);
         let (folders, text) = match self.unmark(&name.text) {
@@ -294,7 +294,8 @@ impl<'a> Search<'a> {
     }
 
     fn take(&mut self, path: &Path, kind: Kind, site: &Site) {
-        // A task names such a folder as a place to start from far more often than to copy all of it.
+        // A task that names a folder above the project rarely copies all of it, so it is left
+        // empty.
         let is_a_start = holds(path, &self.project.files.terraform_folder)
             || (holds(path, &site.playbook_folder)
                 && !matches!(kind, Kind::Data | Kind::DataWithLinks));
@@ -326,7 +327,7 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The paths that `first_found` tries. Each term is a name, or has `files` and `paths` of its own.
+/// Lists the paths that `first_found` tries. A term is a name, or has its own `files` and `paths`.
 fn candidates(evaluator: &Evaluator, term: &Json) -> Vec<String> {
     let (groups, names): (Vec<_>, Vec<_>) =
         evaluator.items(&term["files"]).into_iter().partition(Json::is_object);
@@ -344,7 +345,7 @@ fn candidates(evaluator: &Evaluator, term: &Json) -> Vec<String> {
     own.into_iter().chain(in_groups).collect()
 }
 
-/// Whether a name tells enough. `keys/{{ user }}` does, and `../{{ file }}` could be any file at all.
+/// Tells whether enough of a name is known: `keys/{{ user }}` is, but `../{{ file }}` is any file.
 fn says_where(name: &str) -> bool {
     let Some((known, _)) = name.split_once(UNKNOWN) else { return !name.is_empty() };
     let own_part = known.rsplit(FOLDER_MARK).next().unwrap_or(known);
@@ -361,7 +362,7 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split(separates).filter(|word| !word.is_empty())
 }
 
-/// Whether `inner` is `folder`, or is somewhere in it.
+/// Tells whether `inner` is `folder` or lies inside it, once links are resolved.
 pub fn holds(folder: &Path, inner: &Path) -> bool {
     let real = |path: &Path| path.canonicalize().ok();
     real(inner).zip(real(folder)).is_some_and(|(inner, folder)| inner.starts_with(folder))

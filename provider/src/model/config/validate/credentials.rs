@@ -30,7 +30,7 @@ fn check_ssh(validator: &mut Validator, ssh: &Argument) {
     validator.require_text(&ssh.field("proxy_jump"), "Invalid jump host", rule, is_jump_list);
 }
 
-/// `name` is the argument for the key's text, and `file_name` the one for its path.
+/// Checks one key. `name` is the argument for its text, and `file_name` the one for its path.
 fn check_private_key(
     validator: &mut Validator,
     ssh: &Argument,
@@ -50,7 +50,7 @@ fn check_private_key(
     }
 }
 
-/// An IPv6 address in the list stands in brackets.
+/// Tells whether `text` is a list of `[user@]host[:port]`, with each IPv6 address in brackets.
 fn is_jump_list(text: &str) -> bool {
     text.split([',', '@']).all(|part| is_word(&part.replace(['[', ']'], ""), "._-:"))
 }

@@ -67,7 +67,7 @@ fn check_address(validator: &mut Validator, host: &Argument) {
     validator.require_text(&host.field("address"), "Invalid address", rule, is_address);
 }
 
-/// Whether `text` is the one line of a `.pub` file: a type, a key in base 64, and any comment.
+/// Tells whether `text` is the line of a `.pub` file: a type, a key in base 64, and any comment.
 fn is_public_key(text: &str) -> bool {
     if text.trim().contains('\n') {
         return false;

@@ -39,7 +39,7 @@ pub fn vault(arguments: &Json) -> Vec<Problem> {
     [validator.into_problems(), without_playbook(arguments, |_| true)].concat()
 }
 
-/// The same for a type that brings its own playbook.
+/// Validates the arguments of a type that brings its own playbook.
 pub fn without_playbook(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Problem> {
     let root = Argument::root(arguments);
     let mut validator = Validator::default();
@@ -72,7 +72,7 @@ pub fn provider(arguments: &Json, is_known: impl Fn(&str) -> bool) -> Vec<Proble
     validator.into_problems()
 }
 
-/// Whether `hosts` is the whole inventory.
+/// Tells whether `hosts` is the whole inventory.
 fn declares_every_host(root: &Argument) -> bool {
     let is_empty = |name| root.field(name).items().next().is_none();
     root.field("hosts").is_set() && OTHER_INVENTORIES.into_iter().all(is_empty)

@@ -83,7 +83,8 @@ impl Validator {
         self.require_text(argument, "Unknown choice", &rule, |text| choices.contains(&text));
     }
 
-    /// An argument that is not known yet may turn out to be set, or not.
+    /// Requires one of `names`. An argument that is not known yet passes, as it may prove to be
+    /// set.
     pub fn require_exactly_one(&mut self, root: &Argument, names: &[&'static str]) {
         let mut set = names.iter().filter(|name| root.field(name).is_set());
         if let (Some(first), Some(second)) = (set.next(), set.next()) {
@@ -122,7 +123,7 @@ impl Validator {
     }
 }
 
-/// Whether `text` is made of letters, digits and `punctuation`, and cannot be taken for an option.
+/// Tells whether `text` has only letters, digits and `punctuation`, and cannot pass for an option.
 pub fn is_word(text: &str, punctuation: &str) -> bool {
     let is_allowed = |c: char| c.is_alphanumeric() || punctuation.contains(c);
     !text.is_empty() && !text.starts_with('-') && text.chars().all(is_allowed)

@@ -1,5 +1,5 @@
-//! A host's name, address, port and user are of no use with a part missing, so each is either whole
-//! or left out.
+//! Masks the inventory. A host's name, address, port and user are useless with a part hidden, so
+//! each is either shown whole or left out.
 
 use serde_json::Value as Json;
 
@@ -7,7 +7,7 @@ use super::Mask;
 use crate::model::support::inventory::Inventory;
 use crate::model::support::json::entries;
 
-/// This names a plugin. Without it, the inventory would lead to another machine.
+/// The variable that names a connection plugin. Without it, a host would be another machine.
 const CONNECTION: &str = "ansible_connection";
 
 impl Mask {
@@ -26,7 +26,7 @@ impl Mask {
         shown
     }
 
-    /// From now on a secret is not hidden where it is only a part of what identifies a host.
+    /// Stops hiding a secret where it is only a part of a host's name, address, port or user.
     pub fn spare_hosts(&mut self, inventory: &Inventory) {
         for (name, variables) in &inventory.hosts {
             self.spared.add(name.as_bytes());

@@ -1,6 +1,6 @@
-//! Loop items, which often hold secrets and so are kept out of messages.
+//! Hides loop items, which often hold secrets and so are kept out of messages.
 //!
-//! An item can be a part of a known secret, which would not be recognised without that part. So
+//! An item can be part of a known secret, which would not be recognised once that part is gone. So
 //! Python only marks each item, as `(item:HEX)`, and it is hidden here along with the secrets.
 
 use std::ops::Range;
@@ -28,6 +28,6 @@ pub fn restore(marked: &str) -> (String, Vec<Range<usize>>) {
 fn decode(piece: &str) -> Option<(String, &str)> {
     let (digits, rest) = piece.split_once(')')?;
     let bytes = hex::decode(digits).ok()?;
-    // The item's own line breaks are not among those of the message.
+    // An item's line breaks become spaces, so that the message keeps its number of lines.
     Some((String::from_utf8_lossy(&bytes).replace('\n', " "), rest))
 }

@@ -1,4 +1,4 @@
-//! What comes out of a mask.
+//! The type of a mask's output.
 
 use std::fmt;
 

@@ -26,17 +26,17 @@ use self::secrets::Secrets;
 use self::view::View;
 use crate::model::support::text::{first_lines, printable};
 
-/// This stands in the place of a secret.
+/// The text that is shown in place of a secret.
 pub const HIDDEN: &str = "(hidden)";
 
-/// This stands in the place of a loop's item.
+/// The text that is shown in place of a loop's item.
 const ITEM: &str = "(item)";
 
 /// A shorter secret is hidden only as a whole word, or the secret `1` would garble every number.
 const DISTINCTIVE_LENGTH: usize = 6;
 
-/// Ansible writes these in the place of a secret. They count as secrets themselves, because the
-/// other side of a diff may then hold the secret's old value.
+/// The texts that Ansible writes in place of a secret. They count as secrets themselves, because
+/// the other side of a diff may then hold the secret's old value.
 const ANSIBLE_PLACEHOLDERS: [&str; 2] = ["$REDACTED$", "VALUE_SPECIFIED_IN_NO_LOG_PARAMETER"];
 
 const MOST_MESSAGE_LINES: usize = 12;
@@ -46,20 +46,20 @@ const MOST_MESSAGE_LINES: usize = 12;
 #[derive(Clone)]
 pub struct Mask {
     secrets: Secrets,
-    /// No part of one of these is hidden.
+    /// The hosts' names and addresses, in which a secret is not hidden if it is only a part.
     spared: Words,
     /// Each vault's text with its values.
     decrypted: BTreeSet<Arc<(String, Vec<String>)>>,
 }
 
-/// What becomes of a hidden text that has several lines.
+/// Says whether a hidden text of several lines becomes one line, or keeps its number of lines.
 #[derive(Clone, Copy)]
 enum LineBreaks {
     Hide,
     Keep,
 }
 
-/// What becomes of a secret in the key of a JSON object.
+/// Says whether a secret in the key of a JSON object is hidden.
 #[derive(Clone, Copy)]
 enum Keys {
     Hide,
@@ -103,7 +103,7 @@ impl Mask {
         Masked(self.hide_in_json(value, Keys::Hide))
     }
 
-    /// Does the same but for the keys, where those are Ansible's own and readers depend on them.
+    /// Hides the known secrets but keeps the keys, for objects whose keys are Ansible's own.
     pub fn json_values(&self, value: &Json) -> Masked<Json> {
         Masked(self.hide_in_json(value, Keys::Keep))
     }
@@ -126,7 +126,7 @@ impl Mask {
         Masked(hide_by_look(line, &masked, in_private_key))
     }
 
-    /// Does the same for all the lines of a text, where a secret may be folded over several.
+    /// Masks each line as [`Mask::line`] does, and also finds a secret that is folded over several.
     pub fn lines<'a>(&self, lines: impl IntoIterator<Item = &'a str>) -> Vec<Masked> {
         let lines = lines.into_iter().collect_vec();
         let masked = self.hide(&lines.join("\n"), LineBreaks::Keep);
@@ -149,12 +149,12 @@ impl Mask {
         Masked(first_lines(lines.map(|line| printable(&hide_temporary_paths(line))), most_lines))
     }
 
-    /// Whether the whole of `text` is a known secret.
+    /// Tells whether the whole of `text` is a known secret.
     pub fn is_secret(&self, text: &str) -> bool {
         self.occurrences(text).first() == Some(&(0..text.len()))
     }
 
-    /// Whether `after` holds a known secret that `before` lacks, as when one was rotated.
+    /// Tells whether `after` holds a known secret that `before` lacks, as when one was rotated.
     pub fn is_new_in(&self, before: &str, after: &str) -> bool {
         let old: HashSet<_> = self.secrets.find(before).iter().map(|found| found.string).collect();
         self.secrets.find(after).iter().any(|found| !old.contains(found.string))
@@ -178,7 +178,7 @@ impl Mask {
         merged.collect()
     }
 
-    /// `secrets` is sorted by start.
+    /// Drops each secret that is only part of a spared name. `secrets` must be sorted by start.
     fn drop_parts_of_spared_names(&self, text: &str, secrets: &mut Vec<Range<usize>>) {
         let mut names = Vec::new();
         self.spared.find(&View::of(text), &mut names);
@@ -260,7 +260,7 @@ fn hide_by_look(line: &str, masked: &str, in_private_key: &mut bool) -> String {
     hide_credentials(masked)
 }
 
-/// A piece of a long secret can start or end inside a character.
+/// Widens `range` to whole characters. A piece of a long secret can start or end inside one.
 fn whole_characters(text: &str, mut range: Range<usize>) -> Range<usize> {
     while !text.is_char_boundary(range.start) {
         range.start -= 1;

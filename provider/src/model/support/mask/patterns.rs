@@ -7,12 +7,12 @@ use regex::{Captures, Regex};
 
 use super::{HIDDEN, Mask};
 
-/// These values are never hidden. A setting such as `PasswordAuthentication no` is the drift that
-/// people most want to see.
+/// The values that are never hidden. A setting such as `PasswordAuthentication no` is the drift
+/// that people most want to see.
 const HARMLESS_VALUES: [&str; 12] =
     ["", "yes", "no", "true", "false", "on", "off", "none", "null", "0", "1", "{"];
 
-/// These directives of nginx end in `pass`, but their value is an address.
+/// The directives of nginx that end in `pass` but whose value is an address.
 const HARMLESS_NAMES: [&str; 4] = ["proxy_pass", "fastcgi_pass", "uwsgi_pass", "grpc_pass"];
 
 /// In each pattern, the first group is kept and the second is hidden.

@@ -23,9 +23,10 @@ pub struct Found<'a> {
 #[derive(Clone)]
 pub struct Substrings {
     pieces: HashSet<Box<[u8]>>,
-    /// These are the lengths of the pieces that start with each key.
+    /// The lengths of the pieces, by their first bytes.
     lengths: HashMap<[u8; DISTINCTIVE_LENGTH], Vec<u8>>,
-    /// Whether a piece starts with these two bytes, which rules out most positions cheaply.
+    /// For each pair of bytes, true if a piece starts with it. This rules out most positions
+    /// cheaply.
     first_pairs: Vec<bool>,
 }
 

@@ -8,10 +8,10 @@ use super::view::View;
 
 #[derive(Clone)]
 pub struct Secrets {
-    /// Each secret is here as it is, and without its quoting.
+    /// The longer secrets, each both as it is and without its quoting.
     distinctive: Substrings,
     short: Words,
-    /// These are the words of the secrets that have several.
+    /// The words of the secrets that have several.
     parts: HashSet<Vec<u8>>,
 }
 
@@ -44,15 +44,15 @@ impl Secrets {
         }
     }
 
-    /// Diffs and logs go line by line, so each line of a secret is a secret too. A line such as
-    /// `}` or `-----END` gives nothing away.
+    /// Adds each line of a secret, since diffs and logs go line by line. A line such as `}` or
+    /// `-----END` gives nothing away, and is skipped.
     pub fn add_lines(&mut self, text: &str) {
         for line in text.lines().map(str::trim).filter(|line| !line.starts_with("-----")) {
             self.add_spellings(line);
         }
     }
 
-    /// The places are in no order, and may overlap.
+    /// Finds the secrets in `text`. The places are in no order, and may overlap.
     pub fn find(&self, text: &str) -> Vec<Found<'_>> {
         let mut found = Vec::new();
         let literal = View::of(text);
@@ -70,8 +70,8 @@ impl Secrets {
         found
     }
 
-    /// Whether `line` is just one word of a secret. Ansible prints a list with an element on each
-    /// line, in JSON or in YAML.
+    /// Tells whether `line` is just one word of a secret. A secret that was split into a list shows
+    /// up so, since Ansible prints one element on each line.
     pub fn is_one_part(&self, line: &str) -> bool {
         !self.parts.is_empty()
             && self.parts.contains(&unquoted(line.trim().trim_start_matches("- ")))

@@ -9,7 +9,7 @@ use std::ops::Range;
 #[derive(Default)]
 pub struct View {
     pub bytes: Vec<u8>,
-    /// For each byte, this is the part of the text that spells it.
+    /// For each byte, the part of the text that spells it.
     sources: Vec<Range<usize>>,
 }
 
@@ -28,7 +28,7 @@ impl View {
         self.decode_each(b'%', percent_escape).decode_each(b'\\', backslash_escape)
     }
 
-    /// Drops what quotes a text, folds it or splits it into words.
+    /// Drops quotes, line breaks and whatever else separates words.
     pub fn without_separators(&self) -> View {
         let mut view = View::default();
         for (byte, source) in self.bytes.iter().zip(&self.sources) {
@@ -76,7 +76,7 @@ impl View {
         self.sources.push(source);
     }
 
-    /// `decode` gets the bytes from each `mark` on.
+    /// Decodes each escape that starts with `mark`. `decode` gets the bytes from the mark on.
     fn decode_each(&self, mark: u8, decode: fn(&[u8]) -> Escape) -> View {
         let mut view = View::default();
         let mut position = 0;
@@ -113,7 +113,7 @@ fn is_separator(byte: u8) -> bool {
     byte <= b' ' || matches!(byte, b'"' | b'\'' | b',' | b'+')
 }
 
-/// Each further encoding puts `25` after the percent sign.
+/// Decodes `%XX`. Each further round of encoding puts `25` after the percent sign.
 fn percent_escape(bytes: &[u8]) -> Escape {
     let mut length = 1;
     while bytes[length..].starts_with(b"25") {
@@ -125,7 +125,7 @@ fn percent_escape(bytes: &[u8]) -> Escape {
     }
 }
 
-/// Each further quoting doubles the backslashes, so any number of them counts as one.
+/// Decodes a backslash escape. Each quoting doubles the backslashes, so any number counts as one.
 fn backslash_escape(bytes: &[u8]) -> Escape {
     let backslashes = count_backslashes(bytes);
     let letter = |character| Some(Escape::character(backslashes + 1, character));
@@ -195,7 +195,7 @@ fn hexadecimal(bytes: &[u8], digits: usize) -> Option<u32> {
     Some(number)
 }
 
-/// This takes the alphabet for URLs as well as the standard one.
+/// Returns the value of a digit in the standard alphabet of base 64, or in the one for URLs.
 fn base64_digit(byte: u8) -> Option<u8> {
     match byte {
         b'A'..=b'Z' => Some(byte - b'A'),
