@@ -1,38 +1,20 @@
-//! The calls that go to an [`Action`].
-
-use std::sync::Arc;
+//! Invokes an [`Action`], and streams its progress.
 
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
-use super::convert::{self, decode};
+use super::convert;
 use super::registry::Registry;
 use crate::wire::action_event::Type as Event;
-use crate::{Action, Diagnostic, Value, wire};
+use crate::{Action, wire};
 
 pub(super) type ActionEvents = UnboundedReceiverStream<Result<wire::ActionEvent, Status>>;
 
 impl Registry<dyn Action> {
-    pub fn validate(
-        &self,
-        request: wire::TypedConfigRequest,
-    ) -> Result<Vec<Diagnostic>, Diagnostic> {
-        let (action, config) = self.action_with_config(request)?;
-        Ok(action.validate(&config))
-    }
-
-    pub async fn plan(
-        &self,
-        request: wire::TypedConfigRequest,
-    ) -> Result<Vec<Diagnostic>, Diagnostic> {
-        let (action, config) = self.action_with_config(request)?;
-        Ok(action.plan(config).await)
-    }
-
     /// Starts the action in a task of its own, so that its events can leave while it runs.
     pub fn invoke(&self, request: wire::TypedConfigRequest) -> ActionEvents {
-        let found = self.action_with_config(request);
+        let found = self.with_config(request).map(|(found, config)| (found.handler.clone(), config));
         let (events, stream) = mpsc::unbounded_channel();
         let send = move |event| {
             // Sending fails only if Terraform no longer listens, and then nobody is left to tell.
@@ -53,13 +35,5 @@ impl Registry<dyn Action> {
             send(Event::Completed(convert::diagnostics(result)));
         });
         UnboundedReceiverStream::new(stream)
-    }
-
-    fn action_with_config(
-        &self,
-        request: wire::TypedConfigRequest,
-    ) -> Result<(Arc<dyn Action>, Value), Diagnostic> {
-        let action = self.find(&request.type_name)?;
-        Ok((action.handler.clone(), decode(request.config, &action.ty)?))
     }
 }

@@ -1,12 +1,9 @@
 //! The gRPC service. Each call is decoded, handed to the type that it names, and encoded.
 //!
-//! This file answers for the provider itself, and passes every other call to the file of its kind.
 //! A failure is always a diagnostic, which Terraform shows with the block, and never a gRPC status.
 
 mod action;
 mod convert;
-mod data_source;
-mod ephemeral;
 mod registry;
 mod resource;
 #[cfg(test)]
@@ -18,7 +15,7 @@ use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
 
-use self::convert::{Encoded, decode, diagnostics};
+use self::convert::{Encoded, decode, diagnostics, encode};
 use self::registry::Registry;
 use crate::{
     Action, DataSource, Diagnostic, EphemeralResource, Provider, Resource, Schema, Value, wire,
@@ -29,7 +26,7 @@ pub(crate) struct Service {
     provider_schema: Schema,
     resources: Registry<dyn Resource>,
     data_sources: Registry<dyn DataSource>,
-    ephemeral_resources: Registry<dyn EphemeralResource>,
+    ephemerals: Registry<dyn EphemeralResource>,
     actions: Registry<dyn Action>,
 }
 
@@ -43,7 +40,7 @@ impl Service {
             provider,
             resources: Registry::new("resource", catalog.resources, Resource::schema),
             data_sources: Registry::new("data source", catalog.data_sources, DataSource::schema),
-            ephemeral_resources: Registry::new(
+            ephemerals: Registry::new(
                 "ephemeral resource",
                 catalog.ephemeral_resources,
                 EphemeralResource::schema,
@@ -68,7 +65,7 @@ impl wire::provider_server::Provider for Service {
             provider: Some((&self.provider_schema).into()),
             resource_schemas: self.resources.schemas().collect(),
             data_source_schemas: self.data_sources.schemas().collect(),
-            ephemeral_resource_schemas: self.ephemeral_resources.schemas().collect(),
+            ephemeral_resource_schemas: self.ephemerals.schemas().collect(),
             action_schemas: action_schemas.collect(),
             server_capabilities: Some(wire::ServerCapabilities {
                 get_provider_schema_optional: true,
@@ -103,7 +100,7 @@ impl wire::provider_server::Provider for Service {
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::DiagnosticsResponse> {
-        Ok(Response::new(diagnostics(self.resources.validate(request.into_inner()))))
+        Ok(Response::new(self.resources.validate(request.into_inner(), Resource::validate)))
     }
 
     async fn upgrade_resource_state(
@@ -172,15 +169,17 @@ impl wire::provider_server::Provider for Service {
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::DiagnosticsResponse> {
-        Ok(Response::new(diagnostics(self.data_sources.validate(request.into_inner()))))
+        Ok(Response::new(self.data_sources.validate(request.into_inner(), DataSource::validate)))
     }
 
     async fn read_data_source(
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::ReadDataResponse> {
-        let result = self.data_sources.read(request.into_inner()).await;
-        let Encoded { value, diagnostics } = result.unwrap_or_else(Into::into);
+        let Encoded { value, diagnostics } = match self.data_sources.with_config(request.into_inner()) {
+            Ok((found, config)) => encode(found.handler.read(config).await, &found.ty),
+            Err(error) => error.into(),
+        };
         Ok(Response::new(wire::ReadDataResponse { state: value, diagnostics }))
     }
 
@@ -188,15 +187,17 @@ impl wire::provider_server::Provider for Service {
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::DiagnosticsResponse> {
-        Ok(Response::new(diagnostics(self.ephemeral_resources.validate(request.into_inner()))))
+        Ok(Response::new(self.ephemerals.validate(request.into_inner(), EphemeralResource::validate)))
     }
 
     async fn open_ephemeral_resource(
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::OpenResponse> {
-        let result = self.ephemeral_resources.open(request.into_inner()).await;
-        let Encoded { value, diagnostics } = result.unwrap_or_else(Into::into);
+        let Encoded { value, diagnostics } = match self.ephemerals.with_config(request.into_inner()) {
+            Ok((found, config)) => encode(found.handler.open(config).await, &found.ty),
+            Err(error) => error.into(),
+        };
         Ok(Response::new(wire::OpenResponse { result: value, diagnostics }))
     }
 
@@ -204,21 +205,26 @@ impl wire::provider_server::Provider for Service {
         &self,
         request: Request<wire::CloseRequest>,
     ) -> Answer<wire::DiagnosticsResponse> {
-        Ok(Response::new(diagnostics(self.ephemeral_resources.close(request.into_inner()))))
+        // Terraform closes whatever it opened, and needs an answer although nothing is held open.
+        let found = self.ephemerals.find(&request.into_inner().type_name);
+        Ok(Response::new(diagnostics(found.map(|_| Vec::new()))))
     }
 
     async fn validate_action_config(
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::DiagnosticsResponse> {
-        Ok(Response::new(diagnostics(self.actions.validate(request.into_inner()))))
+        Ok(Response::new(self.actions.validate(request.into_inner(), Action::validate)))
     }
 
     async fn plan_action(
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::DiagnosticsResponse> {
-        Ok(Response::new(diagnostics(self.actions.plan(request.into_inner()).await)))
+        Ok(Response::new(diagnostics(match self.actions.with_config(request.into_inner()) {
+            Ok((found, config)) => Ok(found.handler.plan(config).await),
+            Err(error) => Err(error),
+        })))
     }
 
     type InvokeActionStream = action::ActionEvents;

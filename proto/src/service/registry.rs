@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Diagnostic, Schema, Type, wire};
+use super::convert::{decode, diagnostics};
+use crate::{Diagnostic, Schema, Type, Value, wire};
 
 /// All the types of one kind. `T` is the trait of that kind.
 pub(super) struct Registry<T: ?Sized> {
@@ -38,6 +39,24 @@ impl<T: ?Sized> Registry<T> {
             let summary = format!("Unknown {} type", self.kind);
             Diagnostic::error(summary, format!("There is no `{name}`."))
         })
+    }
+
+    /// Finds the type of the block in `request`, and decodes the block's arguments.
+    pub fn with_config(
+        &self,
+        request: wire::TypedConfigRequest,
+    ) -> Result<(&Registered<T>, Value), Diagnostic> {
+        let found = self.find(&request.type_name)?;
+        Ok((found, decode(request.config, &found.ty)?))
+    }
+
+    pub fn validate(
+        &self,
+        request: wire::TypedConfigRequest,
+        validate: impl Fn(&T, &Value) -> Vec<Diagnostic>,
+    ) -> wire::DiagnosticsResponse {
+        let found = self.with_config(request);
+        diagnostics(found.map(|(found, config)| validate(&found.handler, &config)))
     }
 
     pub fn schemas(&self) -> impl Iterator<Item = (String, wire::Schema)> {

@@ -8,14 +8,6 @@ use crate::{
 };
 
 impl Registry<dyn Resource> {
-    pub fn validate(
-        &self,
-        request: wire::TypedConfigRequest,
-    ) -> Result<Vec<Diagnostic>, Diagnostic> {
-        let resource = self.find(&request.type_name)?;
-        Ok(resource.handler.validate(&decode(request.config, &resource.ty)?))
-    }
-
     pub fn upgrade(&self, request: wire::UpgradeRequest) -> Result<Encoded, Diagnostic> {
         let resource = self.find(&request.type_name)?;
         let stored = json::parse(&request.raw_state.unwrap_or_default().json)?;

@@ -45,31 +45,17 @@ pub fn decode(json: &Json, ty: &Type) -> Result<Value, CodecError> {
 
 /// Counts levels of brackets without recursion, so that it is safe on any input.
 fn deepest_nesting(bytes: &[u8]) -> usize {
-    let mut depth = 0_usize;
-    let mut deepest = 0;
+    let (mut depth, mut deepest, mut in_string) = (0_usize, 0, false);
     let mut bytes = bytes.iter();
     while let Some(byte) = bytes.next() {
         match byte {
-            b'"' => skip_string(&mut bytes),
-            b'[' | b'{' => {
-                depth += 1;
-                deepest = deepest.max(depth);
-            }
-            b']' | b'}' => depth = depth.saturating_sub(1),
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => _ = bytes.next(),
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
             _ => {}
         }
+        deepest = deepest.max(depth);
     }
     deepest
-}
-
-/// Moves past the quote that closes a string.
-fn skip_string(bytes: &mut std::slice::Iter<u8>) {
-    while let Some(byte) = bytes.next() {
-        if *byte == b'"' {
-            return;
-        }
-        if *byte == b'\\' {
-            bytes.next();
-        }
-    }
 }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::{Engine, registry_login};
+use super::{DockerEngine, registry_login};
 use crate::model::config::Pull;
 
 const PULL_TIME_LIMIT: Duration = Duration::from_secs(1800);
@@ -15,7 +15,7 @@ const PULL_TIME_LIMIT: Duration = Duration::from_secs(1800);
 /// A credential helper may wait for a person to unlock a keychain.
 const LOGIN_TIME_LIMIT: Duration = Duration::from_secs(120);
 
-impl Engine {
+impl DockerEngine {
     /// Pulls `image` as `pull` says, and returns its id, which is a digest that covers all layers.
     pub async fn image_id(&self, image: &str, pull: Pull) -> Result<String, String> {
         if pull != Pull::Always

@@ -15,13 +15,13 @@ use bollard::query_parameters::InspectContainerOptions;
 use tokio::net::TcpStream;
 
 use self::connection::Endpoint;
-pub use self::own_container::{ContainerPlan, Mount, OwnContainer, Printed, Process};
+pub use self::own_container::{ContainerSpec, Mount, OwnContainer, Printed, Process};
 use crate::model::hosts::targets::{Container, EnginePlace};
 
 const ROUTE_PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// A connection to a Docker engine.
-pub struct Engine {
+pub struct DockerEngine {
     client: Docker,
     /// The engine's address, in the form of `DOCKER_HOST`.
     host: String,
@@ -29,13 +29,13 @@ pub struct Engine {
     pub is_desktop: bool,
 }
 
-impl Engine {
+impl DockerEngine {
     /// Connects to `host`, which is written as `DOCKER_HOST` is, or else to the engine `docker`
     /// uses.
-    pub async fn connect(host: Option<&str>) -> Result<Engine, String> {
+    pub async fn connect(host: Option<&str>) -> Result<DockerEngine, String> {
         let endpoint = Endpoint::find(host)?;
         let host = &endpoint.host;
-        Engine::connect_to(&endpoint)
+        DockerEngine::connect_to(&endpoint)
             .await
             .map_err(|error| format!("cannot reach the Docker engine at `{host}`: {error}"))
     }
@@ -51,27 +51,20 @@ impl Engine {
         }
     }
 
-    async fn connect_to(endpoint: &Endpoint) -> Result<Engine, Error> {
+    async fn connect_to(endpoint: &Endpoint) -> Result<DockerEngine, Error> {
         let client = endpoint.client()?.negotiate_version().await?;
         let host = endpoint.host.clone();
-        if let Some(name) = connection::remote_name(&host) {
-            return Ok(Engine {
-                client,
-                host,
-                place: EnginePlace::Remote(name),
-                is_desktop: false,
-            });
-        }
-        let platform = client.version().await?.platform;
-        let is_desktop = platform.is_some_and(|platform| platform.name.contains("Desktop"));
-        if is_desktop || !cfg!(target_os = "linux") {
-            return Ok(Engine { client, host, place: EnginePlace::VirtualMachine, is_desktop });
-        }
-        let options = client.info().await?.security_options.unwrap_or_default();
-        if options.iter().any(|option| option.contains("name=rootless")) {
-            return Ok(Engine { client, host, place: EnginePlace::Rootless, is_desktop });
-        }
-        Ok(Engine { client, host, place: EnginePlace::Here, is_desktop })
+        let remote_name = connection::remote_name(&host);
+        let is_desktop = remote_name.is_none()
+            && client.version().await?.platform.is_some_and(|own| own.name.contains("Desktop"));
+        let is_rootless = |options: Vec<String>| options.concat().contains("name=rootless");
+        let place = match remote_name {
+            Some(name) => EnginePlace::Remote(name),
+            None if is_desktop || !cfg!(target_os = "linux") => EnginePlace::VirtualMachine,
+            None if client.info().await?.security_options.is_some_and(is_rootless) => EnginePlace::Rootless,
+            None => EnginePlace::Here,
+        };
+        Ok(DockerEngine { client, host, place, is_desktop })
     }
 }
 

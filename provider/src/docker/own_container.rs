@@ -21,7 +21,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Engine;
+use super::DockerEngine;
 use crate::random;
 
 const LABEL: &str = "terraform-provider-ansible";
@@ -31,7 +31,7 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 
 const START_TIME_LIMIT: Duration = Duration::from_secs(60);
 
-pub struct ContainerPlan<'a> {
+pub struct ContainerSpec<'a> {
     pub image: &'a str,
     /// The first process's command line. The process runs as root, reads `input`, and prints a line
     /// once it is ready.
@@ -65,12 +65,12 @@ pub enum Printed {
     Stderr(Vec<u8>),
 }
 
-impl Engine {
-    pub async fn start_container(&self, plan: ContainerPlan<'_>) -> Result<OwnContainer, String> {
+impl DockerEngine {
+    pub async fn start_container(&self, spec: ContainerSpec<'_>) -> Result<OwnContainer, String> {
         self.remove_unstarted().await;
         let name = Some(format!("terraform-ansible-{}", random::hex(6)));
         let options = CreateContainerOptions { name, ..Default::default() };
-        let created = self.client.create_container(Some(options), configuration(&plan)).await;
+        let created = self.client.create_container(Some(options), configuration(&spec)).await;
         let ended = CancellationToken::new();
         let container = OwnContainer {
             client: self.client.clone(),
@@ -78,7 +78,7 @@ impl Engine {
             _end_when_dropped: ended.clone().drop_guard(),
             ended,
         };
-        let started = timeout(START_TIME_LIMIT, container.start(&plan.input)).await;
+        let started = timeout(START_TIME_LIMIT, container.start(&spec.input)).await;
         let Err(why) = started.unwrap_or(Err("the container did not get ready".to_owned())) else {
             return Ok(container);
         };
@@ -192,7 +192,7 @@ impl Process {
     }
 }
 
-fn configuration(plan: &ContainerPlan) -> ContainerCreateBody {
+fn configuration(spec: &ContainerSpec) -> ContainerCreateBody {
     let mount = |mount: &Mount| models::Mount {
         typ: Some(MountTypeEnum::BIND),
         source: Some(mount.path.clone()),
@@ -206,13 +206,13 @@ fn configuration(plan: &ContainerPlan) -> ContainerCreateBody {
         network_mode: Some("host".to_owned()),
         // SELinux would otherwise refuse the mounts, unless the user's files were relabelled.
         security_opt: Some(vec!["label=disable".to_owned()]),
-        mounts: Some(plan.mounts.iter().map(mount).collect()),
-        tmpfs: Some(HashMap::from([(plan.scratch.to_owned(), "exec,mode=1777".to_owned())])),
+        mounts: Some(spec.mounts.iter().map(mount).collect()),
+        tmpfs: Some(HashMap::from([(spec.scratch.to_owned(), "exec,mode=1777".to_owned())])),
         ..Default::default()
     };
     ContainerCreateBody {
-        image: Some(plan.image.to_owned()),
-        entrypoint: Some(plan.line.clone()),
+        image: Some(spec.image.to_owned()),
+        entrypoint: Some(spec.line.clone()),
         cmd: Some(Vec::new()),
         user: Some("0:0".to_owned()),
         labels: Some(HashMap::from([(LABEL.to_owned(), String::new())])),

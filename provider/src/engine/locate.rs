@@ -46,7 +46,7 @@ impl Job<'_> {
             let place = ArgumentPath::from("hosts").key(name).field("container");
             Problem::new(summary, format!("{why}.")).at(place)
         };
-        let connect = || docker::Engine::connect(self.engine.provider.docker_host.as_deref());
+        let connect = || docker::DockerEngine::connect(self.engine.provider.docker_host.as_deref());
         let docker = self.engine.docker.get_or_init(connect).await.as_ref().map_err(failed)?;
         let container = match docker.inspect(container).await.map_err(|why| failed(&why))? {
             None => return Ok(Target::absent(host, Absence::Missing, last_address)),

@@ -64,7 +64,7 @@ pub struct Engine {
     forks: Option<Semaphore>,
     /// By worker and launch.
     toolchains: Mutex<HashMap<(Option<String>, Launch), SharedToolchain>>,
-    docker: OnceCell<Result<docker::Engine, String>>,
+    docker: OnceCell<Result<docker::DockerEngine, String>>,
     created: Mutex<Vec<Created>>,
 }
 

@@ -55,7 +55,7 @@ fn end_processes(details: ProcessRefreshKind, is_doomed: impl Fn(&Process) -> bo
     for _ in 0..MOST_ROUNDS {
         let mut system = System::new();
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, details.without_tasks());
-        let alive = system.processes().values().filter(|it| it.status() != ProcessStatus::Zombie);
+        let alive = system.processes().values().filter(|one| one.status() != ProcessStatus::Zombie);
         let (mut doomed, mut others): (Vec<_>, Vec<_>) =
             alive.partition(|process| is_doomed(process));
         if doomed.is_empty() {
@@ -66,7 +66,7 @@ fn end_processes(details: ProcessRefreshKind, is_doomed: impl Fn(&Process) -> bo
             for process in doomed {
                 process.kill();
             }
-            let is_child = |it: &mut &Process| it.parent().is_some_and(|id| parents.contains(&id));
+            let is_child = |other: &mut &Process| other.parent().is_some_and(|id| parents.contains(&id));
             doomed = others.extract_if(.., is_child).collect();
         }
         std::thread::sleep(Duration::from_millis(2));

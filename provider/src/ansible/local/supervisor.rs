@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufRead};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use futures_util::stream::{self, BoxStream, Fuse, StreamExt};
 use rustix::process::Signal;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
-use tokio::process::{ChildStderr, ChildStdout};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
@@ -39,15 +39,8 @@ pub struct Supervisor<'a> {
     stop: &'a CancellationToken,
     events: io::BufReader<File>,
     partial_event: Vec<u8>,
-    stdout: Lines<ChildStdout>,
-    stderr: Lines<ChildStderr>,
+    output: Fuse<BoxStream<'static, (Stream, Vec<u8>)>>,
     end: Option<ProcessEnd>,
-}
-
-struct Lines<R> {
-    /// It is `None` once the stream has ended.
-    reader: Option<BufReader<R>>,
-    partial: Vec<u8>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -69,6 +62,7 @@ impl<'a> Supervisor<'a> {
         let child = command.spawn(Stdio::null());
         let mut child = child.map_err(|error| cannot_run(&command, &error.to_string()))?;
         let (stdout, stderr) = child.take_output();
+        let output = stream::select(lines(stdout, Stream::Stdout), lines(stderr, Stream::Stderr));
         Ok(Supervisor {
             child,
             folders,
@@ -76,8 +70,7 @@ impl<'a> Supervisor<'a> {
             stop,
             events: io::BufReader::new(events),
             partial_event: Vec::new(),
-            stdout: Lines::new(stdout),
-            stderr: Lines::new(stderr),
+            output: output.boxed().fuse(),
             end: None,
         })
     }
@@ -89,11 +82,11 @@ impl<'a> Supervisor<'a> {
         self.supervise(plan.time_limit, |_| false).await;
         self.wait_for_release_of_locks().await;
         if !matches!(self.end, Some(ProcessEnd::Exited(_))) {
-            self.end_forks();
+            block_in_place(|| cleanup::end_users_of(&[self.folders.locations.files.as_ref()]));
         }
 
         let rest_of_output = async {
-            while self.stdout.is_open() || self.stderr.is_open() {
+            while !self.output.is_done() {
                 self.wait_for_news().await;
             }
         };
@@ -125,27 +118,20 @@ impl<'a> Supervisor<'a> {
     /// Waits for a line, the exit or the next poll, whichever comes first.
     async fn wait_for_news(&mut self) {
         let line = tokio::select! {
-            line = self.stdout.next() => Some((Stream::Stdout, line)),
-            line = self.stderr.next() => Some((Stream::Stderr, line)),
+            line = self.output.next(), if !self.output.is_done() => line,
             status = self.child.wait(), if self.end.is_none() => {
-                self.note_exit(status.ok());
+                self.end = Some(match status.map(|status| (status.signal(), status.code())) {
+                    Ok((Some(signal), _)) => ProcessEnd::Killed(signal),
+                    Ok((None, Some(code))) => ProcessEnd::Exited(code),
+                    _ => ProcessEnd::Exited(-1),
+                });
                 None
             }
             () = tokio::time::sleep(POLL) => None,
         };
         self.read_events();
-        if let Some((stream, line)) = line
-            && !line.is_empty()
-        {
+        if let Some((stream, line)) = line {
             self.monitor.output(stream, &line);
-        }
-    }
-
-    fn note_exit(&mut self, status: Option<ExitStatus>) {
-        if let Some(signal) = status.and_then(|status| status.signal()) {
-            self.end = Some(ProcessEnd::Killed(signal));
-        } else {
-            self.end = Some(ProcessEnd::Exited(status.and_then(|it| it.code()).unwrap_or(-1)));
         }
     }
 
@@ -158,10 +144,6 @@ impl<'a> Supervisor<'a> {
         self.end = Some(why);
     }
 
-    fn end_forks(&self) {
-        block_in_place(|| cleanup::end_users_of(&[self.folders.locations.files.as_ref()]));
-    }
-
     fn read_events(&mut self) {
         while self.events.read_until(b'\n', &mut self.partial_event).is_ok_and(|read| read > 0)
             && self.partial_event.ends_with(b"\n")
@@ -171,21 +153,8 @@ impl<'a> Supervisor<'a> {
     }
 }
 
-impl<R: AsyncRead + Unpin> Lines<R> {
-    fn new(reader: R) -> Lines<R> {
-        Lines { reader: Some(BufReader::new(reader)), partial: Vec::new() }
-    }
-
-    fn is_open(&self) -> bool {
-        self.reader.is_some()
-    }
-
-    /// Reads up to the end of a line or of the stream. Nothing is lost if this is cancelled.
-    async fn next(&mut self) -> Vec<u8> {
-        let Some(reader) = &mut self.reader else { return std::future::pending().await };
-        if reader.read_until(b'\n', &mut self.partial).await.unwrap_or(0) == 0 {
-            self.reader = None;
-        }
-        std::mem::take(&mut self.partial)
-    }
+fn lines(pipe: impl AsyncRead + Unpin, name: Stream) -> impl stream::Stream<Item = (Stream, Vec<u8>)> {
+    stream::unfold(BufReader::new(pipe).split(b'\n'), move |mut lines| async move {
+        Some(((name, lines.next_segment().await.ok()??), lines))
+    })
 }

@@ -26,7 +26,7 @@ use crate::ansible::cache_folder::{distrust, verify_cache_folder};
 use crate::ansible::paths::{absolute, create_private};
 use crate::ansible::plugins;
 use crate::ansible::requirements::{CACHE_FOLDER, cannot_install};
-use crate::docker::{self, ContainerPlan, Mount, OwnContainer, Printed, Process};
+use crate::docker::{ContainerSpec, DockerEngine, Mount, OwnContainer, Printed, Process};
 use crate::model::config::ExecutionEnvironmentConfig;
 use crate::model::hosts::targets::EnginePlace;
 use crate::model::support::problem::{ArgumentPath, Problem};
@@ -51,7 +51,7 @@ pub struct ExecutionEnvironment {
     terraform_folder: PathBuf,
     cache_dir: PathBuf,
     /// The engine, and the id of the image.
-    image: OnceCell<(docker::Engine, String)>,
+    image: OnceCell<(DockerEngine, String)>,
     state: Mutex<State>,
 }
 
@@ -74,9 +74,9 @@ impl ExecutionEnvironment {
         ExecutionEnvironment { config, docker_host, terraform_folder, cache_dir, image, state }
     }
 
-    async fn image(&self) -> Result<&(docker::Engine, String), Problem> {
+    async fn image(&self) -> Result<&(DockerEngine, String), Problem> {
         let find = async || {
-            let engine = docker::Engine::connect(self.docker_host.as_deref()).await?;
+            let engine = DockerEngine::connect(self.docker_host.as_deref()).await?;
             if let EnginePlace::Remote(name) = &engine.place {
                 return Err(format!(
                     "the engine on {name} cannot mount the project. Use `workers`"
@@ -148,14 +148,14 @@ impl ExecutionEnvironment {
         });
         // A JSON string is also a Python literal.
         let call = format!("keep_container({})", json!(setup.to_string()));
-        let plan = ContainerPlan {
+        let spec = ContainerSpec {
             image,
             line: python(),
             input: program(&call),
             mounts: paths.iter().chain(&agent).map(mount).collect(),
             scratch: SCRATCH,
         };
-        engine.start_container(plan).await.map_err(cannot_start)
+        engine.start_container(spec).await.map_err(cannot_start)
     }
 }
 
@@ -282,7 +282,7 @@ fn program(call: &str) -> Vec<u8> {
 }
 
 /// Returns the user and group ids in the container that make new files belong to the user.
-fn user_in(engine: &docker::Engine) -> (u32, u32) {
+fn user_in(engine: &DockerEngine) -> (u32, u32) {
     match engine.place {
         EnginePlace::Rootless => (0, 0),
         _ => (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()),
@@ -305,7 +305,7 @@ fn parts_of_home(mounts: &[PathBuf], ssh_paths: &BTreeSet<PathBuf>) -> BTreeSet<
     mounts.iter().chain(ssh_paths).filter_map(part).collect()
 }
 
-fn agent_socket(engine: &docker::Engine) -> Option<PathBuf> {
+fn agent_socket(engine: &DockerEngine) -> Option<PathBuf> {
     let socket = PathBuf::from(std::env::var_os("SSH_AUTH_SOCK")?);
     match engine.place {
         EnginePlace::VirtualMachine => engine.is_desktop.then(|| Path::new(DESKTOP_AGENT).into()),

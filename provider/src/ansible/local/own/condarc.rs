@@ -95,7 +95,7 @@ impl Condarc {
         let named = condarc.ssl_verify.as_str().filter(|word| !is_keyword(word)).map(Into::into);
         let bundles = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].into_iter().filter_map(variable);
         condarc.certificates =
-            named.into_iter().chain(bundles).find(|it| !it.is_empty()).map(Into::into);
+            named.into_iter().chain(bundles).find(|path| !path.is_empty()).map(Into::into);
         Ok(condarc)
     }
 
@@ -104,7 +104,7 @@ impl Condarc {
         let below = |server: &str| format!("{}/{CHANNEL}", server.trim_end_matches('/'));
         let mirror = self.mirrored_channels.get(CHANNEL).and_then(|mirrors| mirrors.first());
         let mut listed = self.channels.iter().map(|channel| channel.trim_end_matches('/'));
-        let listed = listed.find(|it| it.contains("://") && it.ends_with(&format!("/{CHANNEL}")));
+        let listed = listed.find(|url| url.contains("://") && url.ends_with(&format!("/{CHANNEL}")));
         let usual = ChannelConfig::default_with_root_dir(PathBuf::new()).channel_alias;
         let server = self.custom_channels.get(CHANNEL).or(self.channel_alias.as_ref());
         match mirror.map(|mirror| mirror.trim_end_matches('/')).or(listed) {

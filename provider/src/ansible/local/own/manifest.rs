@@ -16,16 +16,16 @@ use crate::model::support::names::Digest;
 const MANIFEST: &str = "manifest.json";
 
 #[derive(Deserialize, Serialize)]
-struct ListedFile {
+struct InstalledFile {
     /// The path from the installation's folder.
     path: PathBuf,
     is_executable: bool,
     /// `None` for a link, which can lead to the machine's own Python, and that may be upgraded.
-    content: Option<Content>,
+    content: Option<InstalledContent>,
 }
 
 #[derive(Deserialize, Serialize)]
-struct Content {
+struct InstalledContent {
     size: u64,
     /// The time in whole seconds, which is all that an archive of the cache keeps.
     modified: i64,
@@ -43,10 +43,10 @@ pub fn write(folder: &Path) -> io::Result<()> {
             None
         } else {
             let digest = of_stream(File::open(entry.path())?)?;
-            Some(Content { size: status.len(), modified: status.mtime(), digest })
+            Some(InstalledContent { size: status.len(), modified: status.mtime(), digest })
         };
         let path = entry.path().strip_prefix(folder).expect("the walk starts there").to_owned();
-        files.push(ListedFile { path, is_executable: is_executable(&status), content });
+        files.push(InstalledFile { path, is_executable: is_executable(&status), content });
     }
     fs::write(folder.join(MANIFEST), serde_json::to_vec(&files)?)
 }
@@ -54,7 +54,7 @@ pub fn write(folder: &Path) -> io::Result<()> {
 /// Fails with the first listed file that is not as it was installed. Added files do not matter.
 pub fn verify(folder: &Path) -> Result<(), String> {
     let bytes = fs::read(folder.join(MANIFEST)).unwrap_or_default();
-    let files: Vec<ListedFile> =
+    let files: Vec<InstalledFile> =
         serde_json::from_slice(&bytes).map_err(|_| "the list of its files is missing")?;
     match files.iter().find(|file| !file.is_intact_in(folder)) {
         Some(file) => Err(format!("`{}` is missing or damaged", file.path.display())),
@@ -62,7 +62,7 @@ pub fn verify(folder: &Path) -> Result<(), String> {
     }
 }
 
-impl ListedFile {
+impl InstalledFile {
     fn is_intact_in(&self, folder: &Path) -> bool {
         let path = folder.join(&self.path);
         let Ok(status) = path.metadata() else { return false };
