@@ -14,7 +14,8 @@ pub(super) type ActionEvents = UnboundedReceiverStream<Result<wire::ActionEvent,
 impl Registry<dyn Action> {
     /// Starts the action in a task of its own, so that its events can leave while it runs.
     pub fn invoke(&self, request: wire::TypedConfigRequest) -> ActionEvents {
-        let found = self.with_config(request).map(|(found, config)| (found.handler.clone(), config));
+        let found =
+            self.with_config(request).map(|(found, config)| (found.handler.clone(), config));
         let (events, stream) = mpsc::unbounded_channel();
         let send = move |event| {
             // Sending fails only if Terraform no longer listens, and then nobody is left to tell.

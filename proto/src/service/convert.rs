@@ -1,6 +1,9 @@
 //! Converts the values and diagnostics that calls of every kind carry.
 
-use crate::{CodecError, Diagnostic, Type, Value, ValueResponse, json, msgpack, wire};
+use crate::{
+    CodecError, Diagnostic, Instance, InstanceResponse, Type, Value, ValueResponse, json, msgpack,
+    wire,
+};
 
 /// Reads a value in whichever encoding was sent. A value that was not sent is null.
 pub(super) fn decode(value: Option<wire::DynamicValue>, ty: &Type) -> Result<Value, CodecError> {
@@ -14,23 +17,16 @@ pub(super) fn decode(value: Option<wire::DynamicValue>, ty: &Type) -> Result<Val
     }
 }
 
-/// A value and the diagnostics beside it, ready to be sent.
-pub(super) struct Encoded {
-    pub value: Option<wire::DynamicValue>,
-    pub diagnostics: Vec<wire::Diagnostic>,
-}
-
 /// Encodes a response. A value that does not fit `ty` adds an error to the other diagnostics.
-pub(super) fn encode(response: ValueResponse, ty: &Type) -> Encoded {
-    let mut diagnostics = response.diagnostics;
-    let value = match msgpack::encode(&response.value, ty) {
-        Ok(msgpack) => Some(wire::DynamicValue { msgpack, json: Vec::new() }),
-        Err(error) => {
-            diagnostics.push(error.into());
-            None
-        }
-    };
-    Encoded { value, diagnostics: diagnostics.into_iter().map(Into::into).collect() }
+pub(super) fn encode(response: impl Into<InstanceResponse>, ty: &Type) -> wire::StateResponse {
+    let InstanceResponse { instance, mut diagnostics } = response.into();
+    let state =
+        msgpack::encode(&instance.state, ty).map_err(|error| diagnostics.push(error.into()));
+    wire::StateResponse {
+        state: state.ok().map(|msgpack| wire::DynamicValue { msgpack, json: Vec::new() }),
+        private: instance.private,
+        diagnostics: diagnostics.into_iter().map(Into::into).collect(),
+    }
 }
 
 /// Answers a call that gives nothing but diagnostics. `Err` means that it reached no handler.
@@ -41,10 +37,16 @@ pub(super) fn diagnostics(
     wire::DiagnosticsResponse { diagnostics: diagnostics.into_iter().map(Into::into).collect() }
 }
 
-impl From<Diagnostic> for Encoded {
-    fn from(error: Diagnostic) -> Encoded {
+impl From<ValueResponse> for InstanceResponse {
+    fn from(ValueResponse { value, diagnostics }: ValueResponse) -> InstanceResponse {
+        InstanceResponse { instance: Instance { state: value, private: Vec::new() }, diagnostics }
+    }
+}
+
+impl From<Diagnostic> for wire::StateResponse {
+    fn from(error: Diagnostic) -> wire::StateResponse {
         // Null is encoded in the same way for every type.
-        encode(error.into(), &Type::Dynamic)
+        encode(error, &Type::Dynamic)
     }
 }
 

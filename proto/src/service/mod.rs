@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
 
-use self::convert::{Encoded, decode, diagnostics, encode};
+use self::convert::{decode, diagnostics, encode};
 use self::registry::Registry;
 use crate::{
     Action, DataSource, Diagnostic, EphemeralResource, Provider, Resource, Schema, Value, wire,
@@ -108,8 +108,8 @@ impl wire::provider_server::Provider for Service {
         request: Request<wire::UpgradeRequest>,
     ) -> Answer<wire::UpgradeResponse> {
         let result = self.resources.upgrade(request.into_inner());
-        let Encoded { value, diagnostics } = result.unwrap_or_else(Into::into);
-        Ok(Response::new(wire::UpgradeResponse { upgraded_state: value, diagnostics }))
+        let wire::StateResponse { state, diagnostics, .. } = result.unwrap_or_else(Into::into);
+        Ok(Response::new(wire::UpgradeResponse { upgraded_state: state, diagnostics }))
     }
 
     async fn read_resource(
@@ -176,29 +176,33 @@ impl wire::provider_server::Provider for Service {
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::ReadDataResponse> {
-        let Encoded { value, diagnostics } = match self.data_sources.with_config(request.into_inner()) {
-            Ok((found, config)) => encode(found.handler.read(config).await, &found.ty),
-            Err(error) => error.into(),
-        };
-        Ok(Response::new(wire::ReadDataResponse { state: value, diagnostics }))
+        let wire::StateResponse { state, diagnostics, .. } =
+            match self.data_sources.with_config(request.into_inner()) {
+                Ok((found, config)) => encode(found.handler.read(config).await, &found.ty),
+                Err(error) => error.into(),
+            };
+        Ok(Response::new(wire::ReadDataResponse { state, diagnostics }))
     }
 
     async fn validate_ephemeral_resource_config(
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::DiagnosticsResponse> {
-        Ok(Response::new(self.ephemerals.validate(request.into_inner(), EphemeralResource::validate)))
+        Ok(Response::new(
+            self.ephemerals.validate(request.into_inner(), EphemeralResource::validate),
+        ))
     }
 
     async fn open_ephemeral_resource(
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::OpenResponse> {
-        let Encoded { value, diagnostics } = match self.ephemerals.with_config(request.into_inner()) {
-            Ok((found, config)) => encode(found.handler.open(config).await, &found.ty),
-            Err(error) => error.into(),
-        };
-        Ok(Response::new(wire::OpenResponse { result: value, diagnostics }))
+        let wire::StateResponse { state, diagnostics, .. } =
+            match self.ephemerals.with_config(request.into_inner()) {
+                Ok((found, config)) => encode(found.handler.open(config).await, &found.ty),
+                Err(error) => error.into(),
+            };
+        Ok(Response::new(wire::OpenResponse { result: state, diagnostics }))
     }
 
     async fn close_ephemeral_resource(

@@ -1,19 +1,19 @@
 //! The calls that go to a [`Resource`].
 
-use super::convert::{self, Encoded, decode};
+use super::convert::{decode, encode};
 use super::registry::Registry;
-use crate::{
-    Change, Diagnostic, Instance, InstanceResponse, MovedResource, Resource, Type, ValueResponse,
-    json, wire,
-};
+use crate::{Change, Diagnostic, Instance, MovedResource, Resource, json, wire};
 
 impl Registry<dyn Resource> {
-    pub fn upgrade(&self, request: wire::UpgradeRequest) -> Result<Encoded, Diagnostic> {
+    pub fn upgrade(
+        &self,
+        request: wire::UpgradeRequest,
+    ) -> Result<wire::StateResponse, Diagnostic> {
         let resource = self.find(&request.type_name)?;
         let stored = json::parse(&request.raw_state.unwrap_or_default().json)?;
         let upgraded = resource.handler.upgrade(request.version, stored)?;
         let state = json::decode(&upgraded, &resource.ty)?;
-        Ok(convert::encode(state.into(), &resource.ty))
+        Ok(encode(Instance { state, private: Vec::new() }, &resource.ty))
     }
 
     pub async fn read(
@@ -55,7 +55,7 @@ impl Registry<dyn Resource> {
     pub fn import(&self, request: &wire::ImportRequest) -> Result<wire::StateResponse, Diagnostic> {
         let resource = self.find(&request.type_name)?;
         let instance = resource.handler.import(&request.id)?;
-        Ok(encode(instance.into(), &resource.ty))
+        Ok(encode(instance, &resource.ty))
     }
 
     pub fn move_state(
@@ -70,23 +70,6 @@ impl Registry<dyn Resource> {
             attributes: json::parse(&request.source_state.unwrap_or_default().json)?,
             private: request.source_private,
         })?;
-        Ok(encode(instance.into(), &resource.ty))
-    }
-}
-
-impl From<Diagnostic> for wire::StateResponse {
-    fn from(error: Diagnostic) -> wire::StateResponse {
-        let Encoded { value, diagnostics } = error.into();
-        wire::StateResponse { state: value, private: Vec::new(), diagnostics }
-    }
-}
-
-fn encode(response: InstanceResponse, ty: &Type) -> wire::StateResponse {
-    let InstanceResponse { instance, diagnostics } = response;
-    let encoded = convert::encode(ValueResponse { value: instance.state, diagnostics }, ty);
-    wire::StateResponse {
-        state: encoded.value,
-        private: instance.private,
-        diagnostics: encoded.diagnostics,
+        Ok(encode(instance, &resource.ty))
     }
 }

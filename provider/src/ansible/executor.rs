@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::invocation::Invocation;
 use super::invocation::access::AccessPlan;
 use super::monitor::Monitor;
-use super::toolchain::{Launch, Release, Settings, Toolchain};
+use super::toolchain::{ConfigDump, Launch, Release, Toolchain};
 use crate::model::config::RunArguments;
 use crate::model::hosts::pins::Pins;
 use crate::model::inputs::edits::Dependency;
@@ -40,7 +40,7 @@ pub trait Executor: Send + Sync {
     async fn toolchain(
         &self,
         launch: &Launch,
-        known: Option<Settings>,
+        known: Option<ConfigDump>,
         mask: &Mask,
     ) -> Result<Toolchain, Problem>;
 
@@ -61,7 +61,7 @@ pub trait Executor: Send + Sync {
     /// keeps on its hosts remain afterwards. An error means that no task ran.
     async fn run(
         &self,
-        plan: &Invocation,
+        invocation: &Invocation,
         monitor: &mut Monitor,
         stop: &CancellationToken,
     ) -> Result<RunExit, Problem>;
@@ -101,7 +101,7 @@ pub trait Replayer: Send + Sync {
     fn variables(&self, launch: &Launch) -> BTreeMap<String, String>;
 
     /// Prepares connections to the hosts. They all close when the returned value is dropped.
-    fn connections(&self, plan: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem>;
+    fn connections(&self, access: ReplayAccess) -> Result<Box<dyn Connections + '_>, Problem>;
 }
 
 /// The Ansible that a run would start.
@@ -113,7 +113,7 @@ pub struct Installed {
 }
 
 /// The parts of an invocation that a replay needs to reach the hosts.
-pub struct ReplayPlan {
+pub struct ReplayAccess {
     pub launch: Launch,
     pub access: AccessPlan,
     pub local_paths: Vec<PathBuf>,

@@ -89,7 +89,8 @@ impl Monitor {
 
     /// Takes one line of the event stream.
     pub fn event(&mut self, line: &[u8]) {
-        let Some(mut event) = self.trace.parse(line).and_then(|it| it.within(&self.scope)) else {
+        let Some(mut event) = self.trace.parse(line).and_then(|event| event.within(&self.scope))
+        else {
             return;
         };
         if let Event::Task(task) = &mut event {

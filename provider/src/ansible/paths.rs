@@ -1,12 +1,12 @@
 //! Finds the local files that arguments name.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
 use itertools::Itertools;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::model::config::{
     Config, Credentials, RunArguments, VaultPasswordFile, may_name_a_collections_playbook,
@@ -62,7 +62,7 @@ impl Paths {
             working_folder: self.working_folder.clone(),
             playbook: self
                 .main_playbook(run)
-                .map_or_else(|_| self.resolve(&run.playbook), |it| it.path),
+                .map_or_else(|_| self.resolve(&run.playbook), |main| main.path),
             inventory_files: each(run.inventory_files()),
             vars_files: each(&run.vars_files),
             vars_directories: each(&run.vars_directories),
@@ -201,6 +201,25 @@ pub fn absolute(base: &Path, path: &str) -> PathBuf {
     clean
 }
 
+/// Lists a folder's entries, in no order. A folder that cannot be read has none.
+pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Lists the files at or under `top`, sorted and through links. `keep` can skip files and folders.
+pub fn files_under(
+    top: &Path,
+    keep: fn(&DirEntry) -> bool,
+) -> impl Iterator<Item = PathBuf> + use<> {
+    let walk = WalkDir::new(top).follow_links(true).sort_by_file_name().into_iter();
+    let found = walk.filter_entry(move |found| found.depth() == 0 || keep(found)).flatten();
+    found.filter(|found| found.file_type().is_file()).map(DirEntry::into_path)
+}
+
+pub fn is_visible(found: &DirEntry) -> bool {
+    !found.file_name().as_encoded_bytes().starts_with(b".")
+}
+
 /// Recognises a saved plan by its content, a zip file, since users give plans any name.
 pub fn is_saved_plan(path: &Path) -> bool {
     let mut start = [0; 36];
@@ -230,8 +249,7 @@ fn verify_vars_directory(folder: &Path) -> Result<(), Problem> {
 /// Ansible's INI parser takes a byte order mark for part of the first host's name.
 fn verify_encoding(path: &Path) -> Result<(), Problem> {
     for file in WalkDir::new(path).max_depth(1).follow_links(true).into_iter().flatten() {
-        let is_hidden = file.depth() > 0 && file.file_name().to_string_lossy().starts_with('.');
-        if is_hidden || !file.file_type().is_file() {
+        if (file.depth() > 0 && !is_visible(&file)) || !file.file_type().is_file() {
             continue;
         }
         let mut start = [0; 3];

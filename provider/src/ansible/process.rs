@@ -13,6 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use crate::model::run::call_log::Prompt;
+use crate::model::run::finished::complaint;
 
 /// How long pipes are read after a child's exit. An SSH master that it started can hold them open.
 pub const PIPE_GRACE: Duration = Duration::from_millis(300);
@@ -70,6 +71,15 @@ impl Command {
     /// Runs to the end, with `input` on standard input.
     pub async fn output(&self, input: &[u8], limit: Duration) -> io::Result<Output> {
         self.output_after_prompt(None, input, limit).await
+    }
+
+    /// Runs to the end, and returns standard output. A failure gives Ansible's complaint, unmasked.
+    pub async fn stdout(&self, limit: Duration) -> Result<String, String> {
+        let output = self.output(b"", limit).await.map_err(|error| error.to_string())?;
+        if !output.status.success() {
+            return Err(complaint(String::from_utf8_lossy(&output.stderr).lines()));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     /// Runs to the end, but sends `input` only after `prompt` was answered or proved unnecessary.
@@ -174,7 +184,7 @@ impl Pipes {
 }
 
 pub fn inherited_environment() -> Environment {
-    std::env::vars_os().filter(|(name, _)| !NOT_INHERITED.iter().any(|it| name == it)).collect()
+    std::env::vars_os().filter(|(name, _)| !NOT_INHERITED.iter().any(|own| name == own)).collect()
 }
 
 pub fn as_text(environment: &Environment) -> BTreeMap<String, String> {

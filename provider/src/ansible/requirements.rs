@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::Value as Json;
-use walkdir::{DirEntry, WalkDir};
+use walkdir::DirEntry;
 
-use super::paths::absolute;
+use super::paths::{absolute, files_under, paths_in};
 use crate::model::inputs::is_litter;
 use crate::model::support::digest::{self, digest};
+use crate::model::support::json::leaves;
 use crate::model::support::names::Digest;
 use crate::model::support::problem::Problem;
 
@@ -37,7 +38,7 @@ pub fn identity(file: &Path, working_folder: &Path) -> io::Result<Digest> {
             // A repository is installed once, like one on another machine.
             parts.push(path.as_os_str().as_encoded_bytes().to_owned());
         }
-        for source in sources.iter().flat_map(|source| files_under(source)) {
+        for source in sources.iter().flat_map(|source| files_under(source, may_be_used)) {
             let name = source.strip_prefix(&path).unwrap_or(&source);
             let content = File::open(&source).and_then(digest::of_stream)?;
             let mode = source.metadata()?.mode();
@@ -65,7 +66,7 @@ pub fn used_litter(sources: &[PathBuf], read: &BTreeSet<&Path>) -> Vec<PathBuf> 
                 let has_litter_name = |file: &PathBuf| {
                     file.ancestors().take_while(|part| *part != source).any(is_litter)
                 };
-                used.extend(files_under(&original).filter(has_litter_name));
+                used.extend(files_under(&original, may_be_used).filter(has_litter_name));
             }
         }
     }
@@ -85,18 +86,11 @@ fn named_paths(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
     let document: Json =
         serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(io::Error::other)?;
     // A version and a name can follow a source, as in `role.tar.gz,1.0,web`.
-    let names = strings_in(&document).into_iter().flat_map(|text| text.split(',').chain([text]));
+    let strings = leaves(&document).into_iter().filter_map(Json::as_str);
+    let names = strings.flat_map(|text| text.split(',').chain([text]));
     let names = names.map(str::trim).filter(|name| !name.is_empty());
     let paths = names.map(|name| absolute(working_folder, name.trim_start_matches("file://")));
     Ok(paths.filter(|path| path.exists()).unique().collect())
-}
-
-fn strings_in(value: &Json) -> Vec<&str> {
-    match value {
-        Json::Array(items) => items.iter().flat_map(strings_in).collect(),
-        Json::Object(entries) => entries.values().flat_map(strings_in).collect(),
-        scalar => scalar.as_str().into_iter().collect(),
-    }
 }
 
 /// Lists the sources at `path`: an archive, a collection, or collections as for `type: subdirs`.
@@ -138,14 +132,7 @@ fn is_repository(folder: &Path) -> bool {
 }
 
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path()).filter(|path| path.is_dir()).sorted()
-}
-
-fn files_under(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-    let found = walk.filter_entry(|found| found.depth() == 0 || may_be_used(found)).flatten();
-    found.filter(|found| found.file_type().is_file()).map(|file| file.into_path())
+    paths_in(folder).filter(|path| path.is_dir()).sorted()
 }
 
 /// Tells whether a file is part of a collection's identity. Nearly all are, since no run has yet

@@ -40,7 +40,7 @@ pub const DUMP_SSH_SETTINGS: [&str; 6] =
 const PIPELINING: &str = "pipelining";
 
 /// The used settings from `ansible-config dump`, by name. The rest can hold secrets and is dropped.
-pub type Settings = BTreeMap<String, Setting>;
+pub type ConfigDump = BTreeMap<String, Setting>;
 
 /// How Ansible is started, which decides the configuration that it finds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -63,7 +63,7 @@ pub struct Toolchain {
     pub launch: Launch,
     /// The folder of Ansible's programs.
     pub programs: PathBuf,
-    pub settings: Settings,
+    pub settings: ConfigDump,
     /// The text of `ansible.cfg`. The dump leaves out the settings of connection plugins.
     pub config_text: String,
     /// The `ANSIBLE_` variables that Ansible finds in its environment, and [`HASH_SEED`].
@@ -82,7 +82,7 @@ pub struct Setting {
 }
 
 /// Reads the output of `ansible-config dump --format json`.
-pub fn parse_settings(dump: &str) -> Option<Settings> {
+pub fn parse_settings(dump: &str) -> Option<ConfigDump> {
     let entries = parse_dump(dump)?;
     // Some entries, such as the Galaxy servers, are groups and have no name.
     let settings = entries.iter().filter_map(|entry| Setting::deserialize(entry).ok());

@@ -21,17 +21,17 @@ use crate::engine::helpers::{askpass, guard};
 #[command(name = "terraform-provider-ansible", version)]
 struct Arguments {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<Verb>,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum Verb {
     /// Put this binary where Terraform and OpenTofu find it with no configuration
     Install(install::Install),
     /// Summarise the drift in plans. Exits 0 if clean, 2 if not, 1 on bad input
     Report(report::Report),
     /// Print the hosts in the current state as a dynamic inventory for Ansible
-    Inventory(inventory::Inventory),
+    Inventory(inventory::InventoryArguments),
     #[command(name = guard::SUBCOMMAND, hide = true)]
     Guard { folders: Vec<PathBuf> },
 }
@@ -83,10 +83,10 @@ fn execute(mut arguments: Vec<OsString>) -> CommandResult {
     };
     match command {
         None => Ok(CommandOutput::success(Arguments::command().render_long_help().to_string())),
-        Some(Command::Install(install)) => install.run(),
-        Some(Command::Report(report)) => report.run(),
-        Some(Command::Inventory(inventory)) => inventory.run(),
-        Some(Command::Guard { folders }) => {
+        Some(Verb::Install(install)) => install.run(),
+        Some(Verb::Report(report)) => report.run(),
+        Some(Verb::Inventory(inventory)) => inventory.run(),
+        Some(Verb::Guard { folders }) => {
             guard::watch(&folders);
             Ok(CommandOutput::success(String::new()))
         }

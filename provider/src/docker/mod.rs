@@ -61,7 +61,9 @@ impl DockerEngine {
         let place = match remote_name {
             Some(name) => EnginePlace::Remote(name),
             None if is_desktop || !cfg!(target_os = "linux") => EnginePlace::VirtualMachine,
-            None if client.info().await?.security_options.is_some_and(is_rootless) => EnginePlace::Rootless,
+            None if client.info().await?.security_options.is_some_and(is_rootless) => {
+                EnginePlace::Rootless
+            }
             None => EnginePlace::Here,
         };
         Ok(DockerEngine { client, host, place, is_desktop })

@@ -1,6 +1,6 @@
 //! The login for a registry, from where `docker login` or `podman login` has stored it.
 
-use base64::DockerEngine;
+use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE;
 use docker_credential::CredentialRetrievalError as Error;
 use docker_credential::{DockerCredential, get_credential, get_podman_credential};

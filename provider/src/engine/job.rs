@@ -6,7 +6,7 @@ use super::Engine;
 use crate::ansible::executor::Executor;
 use crate::ansible::invocation;
 use crate::ansible::paths::Paths;
-use crate::ansible::toolchain::{Launch, Settings, Toolchain};
+use crate::ansible::toolchain::{ConfigDump, Launch, Toolchain};
 use crate::model::config::Config;
 use crate::model::hosts::scope::Scope;
 use crate::model::inputs::layout::{Layout, ProjectFiles};
@@ -62,7 +62,7 @@ impl<'a> Job<'a> {
     pub async fn toolchain(
         &self,
         worker: Option<&str>,
-        known: Option<Settings>,
+        known: Option<ConfigDump>,
     ) -> Result<Arc<Toolchain>, Problem> {
         let engine = self.engine;
         let executor = engine.executor(worker);

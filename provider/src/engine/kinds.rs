@@ -72,7 +72,7 @@ impl Driver<'_> {
     /// Returns the hosts on which the prologue's modules run as root.
     pub fn become_hosts(&self, private: &PrivateState) -> Hosts {
         let policy = &self.job.config.policy;
-        let runs_modules = !policy.roots().is_empty() || policy.attribution;
+        let runs_modules = !policy.watched_and_tracked().is_empty() || policy.attribution;
         if runs_modules { private.escalating_hosts() } else { Hosts::new() }
     }
 

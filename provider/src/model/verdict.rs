@@ -340,7 +340,12 @@ impl HostJudge<'_> {
             }
             self.findings.extend(watch::findings(&accepted, &now, mask, &self.policy.ignore_drift));
             self.changes = watch::changes(&accepted, &now);
-        } else if self.policy.roots().iter().any(|cause| accepted.contains_key(*cause)) {
+        } else if self
+            .policy
+            .watched_and_tracked()
+            .iter()
+            .any(|cause| accepted.contains_key(*cause))
+        {
             let mut listed = host.watched.iter().chain(host.tracked.as_deref());
             let why = listed.find_map(|listed| listed.as_ref().err());
             let why = why.map(|result| format!(": {}", mask.message(&result.message)));

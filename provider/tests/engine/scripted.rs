@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use provider::ansible::executor::{
-    Batch, Connections, Executor, Installed, ReplayPlan, Replayer, RunExit,
+    Batch, Connections, Executor, Installed, ReplayAccess, Replayer, RunExit,
 };
 use provider::ansible::invocation::Invocation;
 use provider::ansible::monitor::Monitor;
-use provider::ansible::toolchain::{Launch, Release, Settings, Toolchain};
+use provider::ansible::toolchain::{ConfigDump, Launch, Release, Toolchain};
 use provider::model::replay::routing::ReplayResult;
 use provider::model::replay::script::Script;
 use provider::model::run::finished::ProcessEnd;
@@ -54,7 +54,7 @@ impl Executor for Scripted {
     async fn toolchain(
         &self,
         launch: &Launch,
-        _: Option<Settings>,
+        _: Option<ConfigDump>,
         _: &Mask,
     ) -> Result<Toolchain, Problem> {
         Ok(Toolchain { launch: launch.clone(), ..Toolchain::default() })
@@ -132,7 +132,7 @@ impl Replayer for Scripted {
         self.stage().variables.clone()
     }
 
-    fn connections(&self, _: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem> {
+    fn connections(&self, _: ReplayAccess) -> Result<Box<dyn Connections + '_>, Problem> {
         Ok(Box::new(self.clone()))
     }
 }

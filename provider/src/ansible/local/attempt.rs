@@ -15,10 +15,11 @@ use tempfile::TempDir;
 
 use super::cleanup;
 use super::guard::Guard;
-use crate::ansible::paths::create_private;
+use crate::ansible::paths::{create_private, paths_in};
 use crate::ansible::process::Command;
 use crate::model::support::digest::digest;
 use crate::model::support::names::Digest;
+use crate::model::support::path::file_name;
 
 /// An attempt's folder is named `NAME-attempt-MACHINE-PROCESS-RANDOM`.
 const MARK: &str = "-attempt-";
@@ -38,7 +39,8 @@ pub struct Attempt {
 impl Attempt {
     /// Makes a folder beside `destination`, which is the path that the result will have.
     pub fn begin(destination: &Path) -> io::Result<Attempt> {
-        let prefix = format!("{}{MARK}{}-{}-", name(destination), machine(), std::process::id());
+        let prefix =
+            format!("{}{MARK}{}-{}-", file_name(destination), machine(), std::process::id());
         let folder = tempfile::Builder::new()
             .prefix(&prefix)
             .permissions(fs::Permissions::from_mode(0o700))
@@ -70,7 +72,7 @@ impl Attempt {
 
 /// Tells whether a provider of this user made `path` for an attempt.
 pub fn is_attempt(path: &Path) -> bool {
-    name(path).contains(MARK) && cleanup::is_own_folder(path)
+    file_name(path).contains(MARK) && cleanup::is_own_folder(path)
 }
 
 /// Ends the installers that work in `folder`, and removes it.
@@ -82,14 +84,13 @@ pub fn clear(folder: &Path) {
 /// Removes the attempts at `destination` whose process has ended, except the one that `destination`
 /// links to. Such folders are left when a provider is killed along with its guard.
 pub fn sweep(destination: &Path) {
-    let prefix = format!("{}-", name(destination));
-    let entries = fs::read_dir(destination.parent().unwrap_or(destination));
-    let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
+    let prefix = format!("{}-", file_name(destination));
+    let paths = paths_in(destination.parent().unwrap_or(destination));
     let ended: Vec<PathBuf> =
-        paths.filter(|path| name(path).starts_with(&prefix) && has_ended(path)).collect();
+        paths.filter(|path| file_name(path).starts_with(&prefix) && has_ended(path)).collect();
     // The link is read last, because a successful process makes the link just before it ends.
-    let in_use = fs::read_link(destination).ok().map(|folder| name(&folder));
-    for folder in ended.iter().filter(|folder| Some(name(folder)) != in_use) {
+    let in_use = fs::read_link(destination).ok().map(|folder| file_name(&folder));
+    for folder in ended.iter().filter(|folder| Some(file_name(folder)) != in_use) {
         clear(folder);
     }
 }
@@ -102,7 +103,7 @@ fn has_ended(folder: &Path) -> bool {
 
 /// Returns the process that made `folder`, if that ran on this machine.
 fn local_maker(folder: &Path) -> Option<Pid> {
-    let name = name(folder);
+    let name = file_name(folder);
     let (_, rest) = name.split_once(&format!("{MARK}{}-", machine()))?;
     Pid::from_raw(rest.split('-').next()?.parse().ok()?)
 }
@@ -112,10 +113,6 @@ fn machine() -> Digest {
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     let system = rustix::system::uname();
     digest([system.nodename().to_bytes(), namespace.as_os_str().as_encoded_bytes()])
-}
-
-fn name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 #[cfg(test)]

@@ -66,7 +66,8 @@ fn end_processes(details: ProcessRefreshKind, is_doomed: impl Fn(&Process) -> bo
             for process in doomed {
                 process.kill();
             }
-            let is_child = |other: &mut &Process| other.parent().is_some_and(|id| parents.contains(&id));
+            let is_child =
+                |other: &mut &Process| other.parent().is_some_and(|id| parents.contains(&id));
             doomed = others.extract_if(.., is_child).collect();
         }
         std::thread::sleep(Duration::from_millis(2));

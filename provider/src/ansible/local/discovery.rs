@@ -7,11 +7,10 @@ use std::time::Duration;
 use crate::ansible::paths::absolute;
 use crate::ansible::process::{self, Command, Environment};
 use crate::ansible::toolchain::{
-    DUMP_SSH_SETTINGS, HASH_SEED, Launch, PLAIN_OUTPUT, Release, Settings, Toolchain,
+    ConfigDump, DUMP_SSH_SETTINGS, HASH_SEED, Launch, PLAIN_OUTPUT, Release, Toolchain,
     is_used_setting, parse_settings,
 };
 use crate::model::config::RELEASES;
-use crate::model::run::finished::complaint;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -57,7 +56,7 @@ pub fn locate(name: &str, search_path: Option<&OsString>, base: &Path) -> Result
 
 pub async fn toolchain(
     launch: &Launch,
-    known: Option<Settings>,
+    known: Option<ConfigDump>,
     ansible: &Command,
     mask: &Mask,
 ) -> Result<Toolchain, Problem> {
@@ -126,7 +125,7 @@ async fn dump_settings(
     ansible: &Command,
     programs: &Path,
     mask: &Mask,
-) -> Result<Settings, Problem> {
+) -> Result<ConfigDump, Problem> {
     let mut command = other_program(ansible, programs, "ansible-config");
     command.arguments = ["dump", "--format", "json"].map(Into::into).into();
     let dump = stdout(&command, mask).await?;
@@ -137,11 +136,6 @@ async fn dump_settings(
 }
 
 async fn stdout(command: &Command, mask: &Mask) -> Result<String, Problem> {
-    let output = command.output(b"", TIME_LIMIT).await;
-    let output = output.map_err(|error| cannot_run(command, &error.to_string()))?;
-    if !output.status.success() {
-        let cause = complaint(String::from_utf8_lossy(&output.stderr).lines());
-        return Err(cannot_run(command, &mask.message(&cause).to_string()));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    let stdout = command.stdout(TIME_LIMIT).await;
+    stdout.map_err(|why| cannot_run(command, &mask.message(&why).to_string()))
 }

@@ -12,7 +12,6 @@ use crate::ansible::cache_folder::{distrust, lock, verify_cache_folder};
 use crate::ansible::paths::create_private;
 use crate::ansible::process::Command;
 use crate::ansible::requirements::{self, CACHE_FOLDER, cannot_install};
-use crate::model::run::finished::complaint;
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -71,9 +70,5 @@ async fn download(mut galaxy: Command, file: &Path, folder: &Path) -> Result<(),
     galaxy.set("ANSIBLE_COLLECTIONS_PATH", folder.join("collections"));
     galaxy.set("ANSIBLE_LOCAL_TEMP", folder.join("tmp"));
     galaxy.set("GIT_TERMINAL_PROMPT", "0");
-    let output = galaxy.output(b"", TIME_LIMIT).await.map_err(|error| error.to_string())?;
-    if !output.status.success() {
-        return Err(complaint(String::from_utf8_lossy(&output.stderr).lines()));
-    }
-    Ok(())
+    galaxy.stdout(TIME_LIMIT).await.map(drop)
 }

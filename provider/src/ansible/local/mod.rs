@@ -24,11 +24,11 @@ pub use self::own::OwnAnsible;
 use self::replay::LocalConnections;
 use self::supervisor::Supervisor;
 pub use self::workspace::Workspace;
-use super::executor::{Connections, Executor, Installed, ReplayPlan, Replayer, RunExit};
+use super::executor::{Connections, Executor, Installed, ReplayAccess, Replayer, RunExit};
 use super::invocation::Invocation;
 use super::monitor::Monitor;
 use super::process::{self, Command};
-use super::toolchain::{Launch, Release, Settings, Toolchain};
+use super::toolchain::{ConfigDump, Launch, Release, Toolchain};
 use crate::model::support::mask::Mask;
 use crate::model::support::problem::Problem;
 
@@ -81,7 +81,7 @@ impl Executor for LocalExecutor {
     async fn toolchain(
         &self,
         launch: &Launch,
-        known: Option<Settings>,
+        known: Option<ConfigDump>,
         mask: &Mask,
     ) -> Result<Toolchain, Problem> {
         discovery::toolchain(launch, known, &self.ansible(launch)?, mask).await
@@ -104,20 +104,20 @@ impl Executor for LocalExecutor {
 
     async fn run(
         &self,
-        plan: &Invocation,
+        invocation: &Invocation,
         monitor: &mut Monitor,
         stop: &CancellationToken,
     ) -> Result<RunExit, Problem> {
-        let ansible = self.ansible(&plan.launch)?;
-        let folders = block_in_place(|| self.workspace.prepare_run(&plan.files))?;
-        if let Some(sockets) = &plan.open_sockets {
+        let ansible = self.ansible(&invocation.launch)?;
+        let folders = block_in_place(|| self.workspace.prepare_run(&invocation.files))?;
+        if let Some(sockets) = &invocation.open_sockets {
             block_in_place(|| folders.share_sockets_of(sockets));
         }
-        let supervisor = Supervisor::start(&ansible, plan, &folders, monitor, stop)?;
-        let end = supervisor.run_to_end(plan).await;
+        let supervisor = Supervisor::start(&ansible, invocation, &folders, monitor, stop)?;
+        let end = supervisor.run_to_end(invocation).await;
         Ok(RunExit {
             end,
-            pins: folders.read_pins(&plan.access),
+            pins: folders.read_pins(&invocation.access),
             locations: folders.locations.clone(),
         })
     }
@@ -139,8 +139,8 @@ impl Replayer for LocalExecutor {
         process::as_text(&command.environment)
     }
 
-    fn connections(&self, plan: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem> {
-        let ReplayPlan { launch, access, .. } = &plan;
+    fn connections(&self, access: ReplayAccess) -> Result<Box<dyn Connections + '_>, Problem> {
+        let ReplayAccess { launch, access, .. } = &access;
         let folders = block_in_place(|| self.workspace.prepare_run(&access.files))?;
         let ssh = folders.with_access(self.ansible(launch)?, access);
         Ok(Box::new(LocalConnections { ssh, folders }))

@@ -47,15 +47,15 @@ impl<'a> Supervisor<'a> {
     /// Starts Ansible. `ansible` has no arguments yet, and the invocation's files are in `folders`.
     pub fn start(
         ansible: &Command,
-        plan: &Invocation,
+        invocation: &Invocation,
         folders: &'a RunFolders,
         monitor: &'a mut Monitor,
         stop: &'a CancellationToken,
     ) -> Result<Supervisor<'a>, Problem> {
         let locations = &folders.locations;
         let mut command = ansible.clone();
-        command.arguments = plan.arguments.iter().map(|word| locations.fill(word)).collect();
-        for (name, value) in &plan.environment {
+        command.arguments = invocation.arguments.iter().map(|word| locations.fill(word)).collect();
+        for (name, value) in &invocation.environment {
             command.set(name, locations.fill(value));
         }
         let events = File::open(locations.fill(private(EVENTS))).map_err(cannot_prepare)?;
@@ -75,11 +75,11 @@ impl<'a> Supervisor<'a> {
         })
     }
 
-    pub async fn run_to_end(mut self, plan: &Invocation) -> ProcessEnd {
-        if let Some(limit) = plan.start_limit {
+    pub async fn run_to_end(mut self, invocation: &Invocation) -> ProcessEnd {
+        if let Some(limit) = invocation.start_limit {
             self.supervise(limit, Monitor::has_started_a_play).await;
         }
-        self.supervise(plan.time_limit, |_| false).await;
+        self.supervise(invocation.time_limit, |_| false).await;
         self.wait_for_release_of_locks().await;
         if !matches!(self.end, Some(ProcessEnd::Exited(_))) {
             block_in_place(|| cleanup::end_users_of(&[self.folders.locations.files.as_ref()]));
@@ -153,7 +153,10 @@ impl<'a> Supervisor<'a> {
     }
 }
 
-fn lines(pipe: impl AsyncRead + Unpin, name: Stream) -> impl stream::Stream<Item = (Stream, Vec<u8>)> {
+fn lines(
+    pipe: impl AsyncRead + Unpin,
+    name: Stream,
+) -> impl stream::Stream<Item = (Stream, Vec<u8>)> {
     stream::unfold(BufReader::new(pipe).split(b'\n'), move |mut lines| async move {
         Some(((name, lines.next_segment().await.ok()??), lines))
     })

@@ -15,10 +15,11 @@ use super::cleanup;
 use super::guard::Guard;
 use crate::ansible::invocation::Content;
 use crate::ansible::invocation::access::AccessPlan;
-use crate::ansible::paths::create_private;
+use crate::ansible::paths::{create_private, paths_in};
 use crate::ansible::process::Command;
 use crate::model::hosts::pins::Pins;
 use crate::model::run::locations::Locations;
+use crate::model::support::path::file_name;
 use crate::model::support::problem::Problem;
 
 const PREFIX: &str = "tf-ansible-";
@@ -165,8 +166,7 @@ impl Drop for RunFolders {
 
 /// Tells whether `path` is the workspace of one of this user's providers.
 pub fn is_private(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
-        && cleanup::is_own_folder(path)
+    file_name(path).starts_with(PREFIX) && cleanup::is_own_folder(path)
 }
 
 pub fn cannot_prepare(error: io::Error) -> Problem {
@@ -194,16 +194,14 @@ fn claim(parent: &Path) -> io::Result<(PathBuf, File)> {
     let lock = File::open(new.path())?;
     // Where the file system has no locks, a sweep fails to lock the folder too, and leaves it.
     let _ = lock.lock();
-    let name = new.path().file_name().unwrap_or_default().to_string_lossy();
-    let folder = parent.join(name.trim_start_matches('.'));
+    let folder = parent.join(file_name(new.path()).trim_start_matches('.'));
     fs::rename(new.path(), &folder)?;
     Ok((folder, lock))
 }
 
 /// Removes the workspaces that killed providers of this user left in `parent`.
 fn sweep(parent: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let path = entry.path();
+    for path in paths_in(parent) {
         if is_private(&path) && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
             cleanup::clear(&[&path]);
         }

@@ -18,7 +18,7 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::gaps::{self, Presence};
-use super::job::Job;
+use super::job::RemoteJob;
 use super::mounts::{UsedPaths, ssh_paths};
 use super::uses::Uses;
 use super::{Link, News, Transport};
@@ -52,11 +52,11 @@ pub struct ExecutionEnvironment {
     cache_dir: PathBuf,
     /// The engine, and the id of the image.
     image: OnceCell<(DockerEngine, String)>,
-    state: Mutex<State>,
+    state: Mutex<Mounted>,
 }
 
 #[derive(Default)]
-struct State {
+struct Mounted {
     /// The paths to mount, each with its inode. A replaced file needs a new mount.
     mounts: BTreeMap<PathBuf, u64>,
     /// The container that has all of `mounts`. An earlier container ends with its last job.
@@ -108,7 +108,7 @@ impl ExecutionEnvironment {
         Ok(paths.into_iter().chain(users_ssh_paths()).collect())
     }
 
-    fn add_mounts(&self, state: &mut State, paths: &[PathBuf]) -> Result<(), Problem> {
+    fn add_mounts(&self, state: &mut Mounted, paths: &[PathBuf]) -> Result<(), Problem> {
         let requirements = self.requirements_folder();
         if paths.contains(&requirements) {
             create_private(&requirements).map_err(|error| cannot_install(format!("{error}.")))?;
@@ -182,7 +182,7 @@ impl Transport for ExecutionEnvironment {
         self.add_mounts(&mut *self.state.lock().await, paths)
     }
 
-    async fn start(&self, mut job: Job) -> Result<Link, Problem> {
+    async fn start(&self, mut job: RemoteJob) -> Result<Link, Problem> {
         let (engine, _) = self.image().await?;
         let uses = block_in_place(|| Uses::of(&job));
         let used = job
@@ -194,7 +194,7 @@ impl Transport for ExecutionEnvironment {
         let paths: Vec<_> = named.cloned().chain(used).collect();
         let mut state = self.state.lock().await;
         block_in_place(|| self.add_mounts(&mut state, &paths))?;
-        let mounted: Vec<_> = state.mounts.keys().filter(|it| it.exists()).cloned().collect();
+        let mounted: Vec<_> = state.mounts.keys().filter(|path| path.exists()).cloned().collect();
         let container = match &state.container {
             Some(container) if container.is_running() => container.clone(),
             _ => state.container.insert(self.start_container(&mounted).await?.into()).clone(),

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::job::{Job, Message};
+use super::job::{Heard, RemoteJob};
 use super::{Link, News, Transport};
 use crate::ansible::monitor::Stream;
 use crate::model::run::finished::cancelled;
@@ -45,18 +45,10 @@ pub struct Conversation<'a> {
     _stop_when_dropped: DropGuard,
 }
 
-pub enum Heard {
-    Event(Vec<u8>),
-    Output(Stream, Vec<u8>),
-    Message(Message),
-    /// The link is closed or silent. The text gives the reason, and is not masked yet.
-    Nothing(String),
-}
-
 impl<'a> Conversation<'a> {
     pub async fn start(
         transport: &dyn Transport,
-        job: Job,
+        job: RemoteJob,
         limit: Duration,
         stop: &'a CancellationToken,
     ) -> Result<Conversation<'a>, Problem> {
@@ -82,12 +74,11 @@ impl<'a> Conversation<'a> {
             };
             return match line.remove(0) {
                 b'e' => Heard::Event(line),
-                b'o' => Heard::Output(Stream::Stdout, line),
-                b'r' => Heard::Output(Stream::Stderr, line),
-                _ => match serde_json::from_slice(&line) {
-                    Ok(message) => Heard::Message(message),
-                    Err(_) => Heard::Nothing("It sent a message that cannot be read.".to_owned()),
-                },
+                b'o' => Heard::Printed(Stream::Stdout, line),
+                b'r' => Heard::Printed(Stream::Stderr, line),
+                _ => serde_json::from_slice(&line).unwrap_or_else(|_| {
+                    Heard::Nothing("It sent a message that cannot be read.".to_owned())
+                }),
             };
         }
     }

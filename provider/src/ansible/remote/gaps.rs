@@ -5,19 +5,19 @@
 //! block.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::job::{Job, Machine, Work};
+use super::job::{JobKind, RemoteJob, RemoteMachine};
 use super::shipment::is_state_or_plan;
 use super::uses::Uses;
 use crate::ansible::executor::Project;
-use crate::ansible::paths::absolute;
+use crate::ansible::paths::{absolute, paths_in};
 use crate::model::inputs::layout::{Layout, ProjectFiles};
+use crate::model::support::path::file_name;
 use crate::model::support::text::{list, printable};
 
 /// The index's name in the run's private folder.
@@ -55,8 +55,8 @@ struct Index {
 }
 
 /// Adds the index to a job that runs Ansible. Other jobs need none.
-pub fn add_index(job: &mut Job, uses: &Uses, presence: &Presence) {
-    let (Work::Run(_), Some(project)) = (&job.work, &job.project) else { return };
+pub fn add_index(job: &mut RemoteJob, uses: &Uses, presence: &Presence) {
+    let (JobKind::Run(_), Some(project)) = (&job.work, &job.project) else { return };
     let root = job.root();
     let there = |path: &PathBuf| format!("{root}{}", text(path).trim_end_matches('/'));
     let mut listings: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
@@ -64,19 +64,18 @@ pub fn add_index(job: &mut Job, uses: &Uses, presence: &Presence) {
     let folders: BTreeSet<PathBuf> = with_links.chain(presence.partial_folders.clone()).collect();
     let boundary = Boundary::new(&project.files);
     for folder in folders.iter().filter(|folder| boundary.may_list(folder)) {
-        let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let paths = paths.filter(|path| path.exists() && !path.ends_with("__pycache__"));
+        let paths = paths_in(folder).filter(|path| path.exists() && !path.ends_with("__pycache__"));
         let paths =
             paths.filter(|path| !job.withheld.contains(path) && !boundary.is_machines(path));
         let key = Some(there(folder)).filter(|key| !key.is_empty()).unwrap_or("/".to_owned());
-        listings.insert(key, paths.map(|path| (name_of(&path), path.is_dir())).collect());
+        listings.insert(key, paths.map(|path| (file_name(&path), path.is_dir())).collect());
     }
     for path in uses.full_paths.iter().flat_map(|path| path.ancestors()) {
         let Some(folder) = path.parent().filter(|folder| *folder != Path::new("")) else {
             continue;
         };
         let is_folder = absolute(Path::new("/"), &text(path)).is_dir();
-        listings.entry(text(folder)).or_default().insert(name_of(path), is_folder);
+        listings.entry(text(folder)).or_default().insert(file_name(path), is_folder);
     }
     let changed_links = presence.changed_links.iter();
     let index = Index {
@@ -130,7 +129,12 @@ impl Boundary {
 }
 
 /// Words the error for a run that looked for `paths` on `machine`, which messages call `place`.
-pub fn explain(paths: &[PathBuf], project: &Project, machine: &Machine, place: &str) -> String {
+pub fn explain(
+    paths: &[PathBuf],
+    project: &Project,
+    machine: &RemoteMachine,
+    place: &str,
+) -> String {
     let here = &project.files.terraform_folder;
     let is_on_worker = !machine.root_of_copies.is_empty();
     let is_misnamed =
@@ -168,7 +172,7 @@ pub fn explain(paths: &[PathBuf], project: &Project, machine: &Machine, place: &
 
 /// Translates a remote path, and cuts it to the part that exists here. The index cannot tell what
 /// is deep inside a missing folder, so the reported path may not exist on this machine either.
-fn on_this_machine(path: &Path, machine: &Machine) -> PathBuf {
+fn on_this_machine(path: &Path, machine: &RemoteMachine) -> PathBuf {
     let copy =
         path.strip_prefix(&machine.root_of_copies).ok().map(|rest| Path::new("/").join(rest));
     let in_home = path.strip_prefix(&machine.home).ok().filter(|_| !path.exists());
@@ -192,10 +196,6 @@ fn as_argument(path: &Path, terraform_folder: &Path) -> String {
 /// Writes `name` as a string in Terraform's language.
 fn quoted(name: &str) -> String {
     serde_json::Value::from(name).to_string().replace("${", "$${").replace("%{", "%%{")
-}
-
-fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn text(path: &Path) -> String {

@@ -15,6 +15,7 @@ use serde_json::json;
 use crate::ansible::executor::Project;
 use crate::ansible::invocation::Content;
 use crate::ansible::invocation::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_FILE_VARIABLE};
+use crate::ansible::monitor::Stream;
 use crate::ansible::paths::absolute;
 use crate::ansible::toolchain::Launch;
 use crate::model::run::call_log::Prompt;
@@ -23,7 +24,7 @@ use crate::model::run::locations::{Locations, local, private};
 use crate::random;
 
 /// One request to the launcher. The type has no `Debug`, since a job holds every secret.
-pub struct Job {
+pub struct RemoteJob {
     /// The name by which another job can stop this one.
     pub id: String,
     /// The places where Ansible looks for the project's configuration.
@@ -40,7 +41,7 @@ pub struct Job {
     pub seed: String,
     /// The variables that only Ansible gets, on top of the argument `environment`.
     pub overrides: BTreeMap<String, String>,
-    pub work: Work,
+    pub work: JobKind,
     placeholder: String,
     locations: Locations,
     variables: BTreeMap<String, String>,
@@ -49,7 +50,7 @@ pub struct Job {
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Work {
+pub enum JobKind {
     /// Runs this command line, and answers with its output.
     Ask(Vec<String>),
     Run(Run),
@@ -83,13 +84,13 @@ pub struct Requirements {
 pub struct Replay {
     pub states: Vec<String>,
     pub texts: Vec<String>,
-    pub hosts: Vec<Vec<Session>>,
+    pub hosts: Vec<Vec<RemoteSession>>,
     pub width: u32,
     pub seconds: f64,
 }
 
 #[derive(Serialize)]
-pub struct Session {
+pub struct RemoteSession {
     pub line: Vec<String>,
     pub folder: String,
     pub prompt: Option<Prompt>,
@@ -99,9 +100,16 @@ pub struct Session {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Message {
-    /// The first message.
-    Started(Machine),
+pub enum Heard {
+    #[serde(skip)]
+    Event(Vec<u8>),
+    #[serde(skip)]
+    Printed(Stream, Vec<u8>),
+    /// The link is closed or silent. The text gives the reason, and is not masked yet.
+    #[serde(skip)]
+    Nothing(String),
+    /// The launcher's first message.
+    Started(RemoteMachine),
     /// `ssh` has added these lines to `known_hosts`.
     Pins(Vec<String>),
     EndingEarly,
@@ -128,7 +136,7 @@ pub enum Message {
 }
 
 #[derive(Default, Deserialize)]
-pub struct Machine {
+pub struct RemoteMachine {
     slot: String,
     /// Two jobs that report the same id see the same files and processes.
     pub id: String,
@@ -155,11 +163,11 @@ pub enum End {
     Cancelled,
 }
 
-impl Job {
-    pub fn new(launch: &Launch, sends_copies: bool, seed: &str) -> Job {
+impl RemoteJob {
+    pub fn new(launch: &Launch, sends_copies: bool, seed: &str) -> RemoteJob {
         let placeholder = format!("/slot-{}", random::hex(16));
-        let machine = Machine { slot: placeholder.clone(), ..Machine::default() };
-        let mut job = Job {
+        let machine = RemoteMachine { slot: placeholder.clone(), ..RemoteMachine::default() };
+        let mut job = RemoteJob {
             id: format!("job-{}", random::hex(16)),
             config_files: vec![launch.folder.join("ansible.cfg")],
             paths: Vec::new(),
@@ -168,14 +176,15 @@ impl Job {
             folder: launch.folder.clone(),
             seed: seed.to_owned(),
             overrides: BTreeMap::new(),
-            work: Work::Ask(Vec::new()),
+            work: JobKind::Ask(Vec::new()),
             locations: machine.locations(sends_copies),
             placeholder,
             variables: launch.variables.clone(),
             files: BTreeMap::new(),
         };
         job.overrides.insert("ANSIBLE_LOCAL_TEMP".to_owned(), job.fill(private("tmp")));
-        let named = launch.variables.get("ANSIBLE_CONFIG").map(|it| absolute(&launch.folder, it));
+        let named =
+            launch.variables.get("ANSIBLE_CONFIG").map(|name| absolute(&launch.folder, name));
         if let Some(path) = named.filter(|path| path.exists()) {
             let file = if path.is_dir() { path.join("ansible.cfg") } else { path };
             job.variables.insert("ANSIBLE_CONFIG".to_owned(), job.fill(local(&file)));
@@ -248,7 +257,7 @@ impl Job {
     }
 }
 
-impl Machine {
+impl RemoteMachine {
     /// Returns the folder under which the copies of the provider's files go.
     pub fn root(&self) -> String {
         format!("{}/r", self.slot)

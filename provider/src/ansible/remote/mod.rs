@@ -27,14 +27,14 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub use self::container::ExecutionEnvironment;
-use self::conversation::{Conversation, Heard};
-use self::job::{Job, Machine, Message, Output, Work};
+use self::conversation::Conversation;
+use self::job::{Heard, JobKind, Output, RemoteJob, RemoteMachine};
 pub use self::worker::Worker;
 use super::executor::{Executor, Replayer, RunExit};
 use super::invocation::{EVENTS, Invocation};
 use super::monitor::{Monitor, Stream};
 use super::requirements::{self, cannot_install};
-use super::toolchain::{self, Launch, Release, Settings, Toolchain};
+use super::toolchain::{self, ConfigDump, Launch, Release, Toolchain};
 use crate::model::hosts::pins::Pins;
 use crate::model::run::event::FileAccess;
 use crate::model::run::finished::{ProcessEnd, complaint};
@@ -74,7 +74,7 @@ pub trait Transport: Send + Sync {
         Ok(())
     }
 
-    async fn start(&self, job: Job) -> Result<Link, Problem>;
+    async fn start(&self, job: RemoteJob) -> Result<Link, Problem>;
 
     async fn shut_down(&self) {}
 }
@@ -108,7 +108,7 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
     async fn toolchain(
         &self,
         launch: &Launch,
-        _: Option<Settings>,
+        _: Option<ConfigDump>,
         mask: &Mask,
     ) -> Result<Toolchain, Problem> {
         let dump = self.ask(launch, &["ansible-config", "dump", "--format", "json"], mask).await;
@@ -146,47 +146,47 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
 
     async fn run(
         &self,
-        plan: &Invocation,
+        invocation: &Invocation,
         monitor: &mut Monitor,
         stop: &CancellationToken,
     ) -> Result<RunExit, Problem> {
-        let job = block_in_place(|| self.job_for(plan))?;
-        let mut pins: Pins = job.lines_of(&plan.access.known_hosts_file).collect();
-        let limit = plan.start_limit.unwrap_or_default() + plan.time_limit + RUN_MARGIN;
+        let job = block_in_place(|| self.job_for(invocation))?;
+        let mut pins: Pins = job.lines_of(&invocation.access.known_hosts_file).collect();
+        let limit = invocation.start_limit.unwrap_or_default() + invocation.time_limit + RUN_MARGIN;
         let id = job.id.clone();
         let mut conversation = Conversation::start(&self.0, job, limit, stop).await?;
-        let (mut machine, mut locations) = (Machine::default(), None);
+        let (mut machine, mut locations) = (RemoteMachine::default(), None);
         let end = loop {
             match conversation.next().await {
                 Heard::Event(line) => monitor.event(&line),
-                Heard::Output(stream, line) => monitor.output(stream, &line),
-                Heard::Message(Message::Started(started)) => {
+                Heard::Printed(stream, line) => monitor.output(stream, &line),
+                Heard::Started(started) => {
                     locations = Some(started.locations(self.0.sends_copies()));
                     machine = started;
                 }
-                Heard::Message(Message::Pins(new)) => pins.extend(new),
-                Heard::Message(Message::EndingEarly) => monitor.ending_early(),
-                Heard::Message(Message::Ended(end)) => break end.into(),
-                Heard::Message(Message::Lacks(paths)) => {
-                    let explain = || gaps::explain(&paths, &plan.project, &machine, &self.0.name());
+                Heard::Pins(new) => pins.extend(new),
+                Heard::EndingEarly => monitor.ending_early(),
+                Heard::Ended(end) => break end.into(),
+                Heard::Lacks(paths) => {
+                    let explain =
+                        || gaps::explain(&paths, &invocation.project, &machine, &self.0.name());
                     for line in format!("[ERROR]: {}", block_in_place(explain)).lines() {
                         monitor.output(Stream::Stderr, line.as_bytes());
                     }
                     break ProcessEnd::Exited(1);
                 }
-                Heard::Message(Message::CannotInstall(errors)) => {
+                Heard::CannotInstall(errors) => {
                     let why = monitor.mask().message(&complaint(errors.lines()));
                     return Err(cannot_install(format!("On {}:\n{why}", self.0.name())));
                 }
-                Heard::Message(Message::Failed(why)) if monitor.trace().ansible.is_none() => {
+                Heard::Failed(why) if monitor.trace().ansible.is_none() => {
                     return Err(self.cannot_run(&monitor.mask().message(&why)));
                 }
-                Heard::Message(Message::Failed(why)) => break self.lost(&why, monitor.mask()),
-                Heard::Message(_) => {}
                 Heard::Nothing(_) if stop.is_cancelled() => {
-                    break self.cancel(plan, id, machine.id).await;
+                    break self.cancel(invocation, id, machine.id).await;
                 }
-                Heard::Nothing(why) => break self.lost(&why, monitor.mask()),
+                Heard::Failed(why) | Heard::Nothing(why) => break self.lost(&why, monitor.mask()),
+                _ => {}
             }
         };
         conversation.finish().await;
@@ -204,13 +204,14 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
 }
 
 impl<T: Transport> RemoteExecutor<T> {
-    fn job_for(&self, plan: &Invocation) -> Result<Job, Problem> {
-        let mut job = Job::new(&plan.launch, self.0.sends_copies(), &plan.resource);
-        job.add_project(&plan.project, &plan.local_paths);
-        job.add(&plan.files, &plan.environment);
+    fn job_for(&self, invocation: &Invocation) -> Result<RemoteJob, Problem> {
+        let mut job =
+            RemoteJob::new(&invocation.launch, self.0.sends_copies(), &invocation.resource);
+        job.add_project(&invocation.project, &invocation.local_paths);
+        job.add(&invocation.files, &invocation.environment);
         let mut requirements = None;
-        if let Some(file) = &plan.requirements_file {
-            let folder = &plan.launch.folder;
+        if let Some(file) = &invocation.requirements_file {
+            let folder = &invocation.launch.folder;
             let unreadable = |error| cannot_install(format!("`{}`: {error}.", file.display()));
             let identity = requirements::identity(file, folder).map_err(unreadable)?;
             job.paths.extend(requirements::sources(file, folder).map_err(unreadable)?);
@@ -222,14 +223,14 @@ impl<T: Transport> RemoteExecutor<T> {
                 link: job.fill(private(REQUIREMENTS)),
             });
         }
-        job.work = Work::Run(job::Run {
-            arguments: plan.arguments.iter().map(|word| job.fill(word)).collect(),
+        job.work = JobKind::Run(job::Run {
+            arguments: invocation.arguments.iter().map(|word| job.fill(word)).collect(),
             events: job.fill(private(EVENTS)),
-            known_hosts: job.fill(&plan.access.known_hosts_file),
-            search_paths: plan.search_paths.iter().map(|path| job.fill(path)).collect(),
+            known_hosts: job.fill(&invocation.access.known_hosts_file),
+            search_paths: invocation.search_paths.iter().map(|path| job.fill(path)).collect(),
             requirements,
-            start_seconds: plan.start_limit.map(|limit| limit.as_secs_f64()),
-            seconds: plan.time_limit.as_secs_f64(),
+            start_seconds: invocation.start_limit.map(|limit| limit.as_secs_f64()),
+            seconds: invocation.time_limit.as_secs_f64(),
         });
         Ok(job)
     }
@@ -240,50 +241,53 @@ impl<T: Transport> RemoteExecutor<T> {
         launch: &Launch,
         line: &[&str],
         mask: &Mask,
-    ) -> Result<(Machine, String), Problem> {
-        let mut job = Job::new(launch, self.0.sends_copies(), &crate::random::hex(8));
+    ) -> Result<(RemoteMachine, String), Problem> {
+        let mut job = RemoteJob::new(launch, self.0.sends_copies(), &crate::random::hex(8));
         let overrides = toolchain::PLAIN_OUTPUT.map(|(name, value)| (name.into(), value.into()));
         job.add(&Default::default(), &overrides.into());
-        job.work = Work::Ask(line.iter().map(|word| word.to_string()).collect());
-        let never = CancellationToken::new();
-        let mut conversation = Conversation::start(&self.0, job, ASK_TIME_LIMIT, &never).await?;
-        let mut machine = Machine::default();
-        let why = loop {
-            match conversation.next().await {
-                Heard::Message(Message::Started(started)) => machine = started,
-                Heard::Message(Message::Answer(Output { code: Some(0), stdout, .. })) => {
-                    conversation.finish().await;
-                    return Ok((machine, stdout));
-                }
-                Heard::Message(Message::Answer(output)) => break complaint(output.stderr.lines()),
-                Heard::Message(Message::Failed(why)) | Heard::Nothing(why) => break why,
-                _ => {}
-            }
+        job.work = JobKind::Ask(line.iter().map(|word| word.to_string()).collect());
+        let (machine, last) = self.exchange(job, ASK_TIME_LIMIT).await?;
+        let why = match last {
+            Heard::Answer(Output { code: Some(0), stdout, .. }) => return Ok((machine, stdout)),
+            Heard::Answer(output) => complaint(output.stderr.lines()),
+            Heard::Failed(why) | Heard::Nothing(why) => why,
+            _ => "It answered another question.".to_owned(),
         };
-        conversation.finish().await;
         Err(self.cannot_run(&mask.message(&why.replace(&machine.root(), ""))))
     }
 
-    /// Makes sure that the job `id` is over, after its link closed without saying so.
-    async fn cancel(&self, plan: &Invocation, id: String, machine: String) -> ProcessEnd {
-        let mut job = Job::new(&plan.launch, self.0.sends_copies(), &crate::random::hex(8));
-        job.work = Work::Stop { id, machine };
+    /// Carries out a short job that cannot be stopped, and returns its machine and its last message.
+    async fn exchange(
+        &self,
+        job: RemoteJob,
+        limit: Duration,
+    ) -> Result<(RemoteMachine, Heard), Problem> {
         let never = CancellationToken::new();
-        let request = async {
-            let mut conversation =
-                Conversation::start(&self.0, job, STOP_TIME_LIMIT, &never).await.ok()?;
-            let is_over = loop {
-                match conversation.next().await {
-                    Heard::Message(Message::Stopped(is_over)) => break is_over,
-                    Heard::Message(Message::Failed(_)) | Heard::Nothing(_) => break false,
-                    _ => {}
+        let mut conversation = Conversation::start(&self.0, job, limit, &never).await?;
+        let mut machine = RemoteMachine::default();
+        loop {
+            match conversation.next().await {
+                Heard::Started(started) => machine = started,
+                last @ (Heard::Answer(_)
+                | Heard::Stopped(_)
+                | Heard::Failed(_)
+                | Heard::Nothing(_)) => {
+                    conversation.finish().await;
+                    return Ok((machine, last));
                 }
-            };
-            conversation.finish().await;
-            Some(is_over)
-        };
+                _ => {}
+            }
+        }
+    }
+
+    /// Makes sure that the job `id` is over, after its link closed without saying so.
+    async fn cancel(&self, invocation: &Invocation, id: String, machine: String) -> ProcessEnd {
+        let mut job =
+            RemoteJob::new(&invocation.launch, self.0.sends_copies(), &crate::random::hex(8));
+        job.work = JobKind::Stop { id, machine };
+        let answer = timeout(STOP_TIME_LIMIT, self.exchange(job, STOP_TIME_LIMIT)).await;
         // Any run but an apply only reads, so it does no harm if it goes on.
-        if timeout(STOP_TIME_LIMIT, request).await == Ok(Some(true)) || !plan.kind.is_apply() {
+        if matches!(answer, Ok(Ok((_, Heard::Stopped(true))))) || !invocation.kind.is_apply() {
             return ProcessEnd::Cancelled;
         }
         ProcessEnd::Lost(format!(

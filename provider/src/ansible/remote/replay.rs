@@ -10,10 +10,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::conversation::{Conversation, Heard};
-use super::job::{self, Job, Message, Work};
+use super::conversation::Conversation;
+use super::job::{self, Heard, JobKind, RemoteJob};
 use super::{RemoteExecutor, Transport};
-use crate::ansible::executor::{Batch, Connections, Installed, ReplayPlan, Replayer};
+use crate::ansible::executor::{Batch, Connections, Installed, ReplayAccess, Replayer};
 use crate::ansible::plugins;
 use crate::ansible::toolchain::Launch;
 use crate::model::replay::fallback::Fallback;
@@ -23,7 +23,7 @@ use crate::model::support::problem::Problem;
 
 struct RemoteConnections<'a, T> {
     transport: &'a T,
-    plan: ReplayPlan,
+    access: ReplayAccess,
 }
 
 /// How far one host's script has got.
@@ -42,8 +42,8 @@ impl<T: Transport> Replayer for RemoteExecutor<T> {
         launch.variables.clone()
     }
 
-    fn connections(&self, plan: ReplayPlan) -> Result<Box<dyn Connections + '_>, Problem> {
-        Ok(Box::new(RemoteConnections { transport: &self.0, plan }))
+    fn connections(&self, access: ReplayAccess) -> Result<Box<dyn Connections + '_>, Problem> {
+        Ok(Box::new(RemoteConnections { transport: &self.0, access }))
     }
 }
 
@@ -78,7 +78,7 @@ impl<T: Transport> RemoteConnections<'_, T> {
         let mut conversation = conversation.await.map_err(|_| failed())?;
         let end = loop {
             match conversation.next().await {
-                Heard::Message(Message::Session { host, seconds, output }) => {
+                Heard::Session { host, seconds, output } => {
                     let Some(left) = unanswered.get_mut(host).filter(|left| **left > 0) else {
                         break Err(failed());
                     };
@@ -88,12 +88,12 @@ impl<T: Transport> RemoteConnections<'_, T> {
                     let took = Duration::try_from_secs_f64(seconds).unwrap_or_default();
                     hosts[host].take(&answer, took);
                 }
-                Heard::Message(Message::SessionTimedOut { host }) if host < hosts.len() => {
+                Heard::SessionTimedOut { host } if host < hosts.len() => {
                     hosts[host].result.get_or_insert(ReplayResult::TimedOut(batch.limit));
                 }
-                Heard::Message(Message::Started(_)) => {}
-                Heard::Message(Message::Replayed) => break Ok(()),
-                Heard::Message(Message::MachineChanged) => {
+                Heard::Started(_) => {}
+                Heard::Replayed => break Ok(()),
+                Heard::MachineChanged => {
                     break Err(Fallback::MachineChanged(self.transport.name()));
                 }
                 _ => break Err(failed()),
@@ -111,9 +111,9 @@ impl<T: Transport> RemoteConnections<'_, T> {
         Ok(())
     }
 
-    fn job<'s>(&self, hosts: &[Progress<'s>], batch: &Batch<'s>) -> Job {
-        let ReplayPlan { launch, access, local_paths, project, resource } = &self.plan;
-        let mut job = Job::new(launch, self.transport.sends_copies(), resource);
+    fn job<'s>(&self, hosts: &[Progress<'s>], batch: &Batch<'s>) -> RemoteJob {
+        let ReplayAccess { launch, access, local_paths, project, resource } = &self.access;
+        let mut job = RemoteJob::new(launch, self.transport.sends_copies(), resource);
         job.add_project(project, local_paths);
         let variables = access.environment.iter();
         let variables = variables.map(|(name, value)| (name.clone(), OsString::from(value)));
@@ -129,7 +129,7 @@ impl<T: Transport> RemoteConnections<'_, T> {
                     texts.len() - 1
                 })
             });
-            job::Session {
+            job::RemoteSession {
                 input: parts.collect(),
                 line: session.route.line.iter().map(|word| job.fill(word)).collect(),
                 folder: session.route.folder.clone(),
@@ -137,11 +137,11 @@ impl<T: Transport> RemoteConnections<'_, T> {
             }
         };
         let sessions =
-            hosts.iter().map(|it| it.next_sessions().iter().map(&mut describe).collect());
+            hosts.iter().map(|host| host.next_sessions().iter().map(&mut describe).collect());
         let hosts = sessions.collect();
         let machines = batch.scripts.iter().flat_map(|script| batch.code.machines_of(script));
         let states: BTreeSet<_> = machines.map(|machine| &machine.state).collect();
-        job.work = Work::Replay(job::Replay {
+        job.work = JobKind::Replay(job::Replay {
             states: states.into_iter().cloned().collect(),
             texts,
             hosts,

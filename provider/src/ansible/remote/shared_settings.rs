@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 
-use super::job::Machine;
-use crate::ansible::toolchain::{Launch, REPEATED_PATHS, Settings, Toolchain, is_used_setting};
+use super::job::RemoteMachine;
+use crate::ansible::toolchain::{ConfigDump, Launch, REPEATED_PATHS, Toolchain, is_used_setting};
 
 /// The files in these folders come with a machine or an image, and are never the project's.
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr", "/etc"];
@@ -13,8 +13,8 @@ const SYSTEM_FOLDERS: [&str; 2] = ["/usr", "/etc"];
 /// Builds the toolchain from all the `settings` that Ansible reported on `machine`.
 pub fn toolchain(
     launch: &Launch,
-    mut settings: Settings,
-    machine: Machine,
+    mut settings: ConfigDump,
+    machine: RemoteMachine,
     sends_copies: bool,
 ) -> Toolchain {
     let root = machine.root();
@@ -62,7 +62,7 @@ pub fn toolchain(
     }
 }
 
-fn on_this_machine(path: &Path, machine: &Machine) -> Option<PathBuf> {
+fn on_this_machine(path: &Path, machine: &RemoteMachine) -> Option<PathBuf> {
     let in_home = path.strip_prefix(&machine.home).ok();
     let in_home = in_home.and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let is_system = |path: &Path| SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));

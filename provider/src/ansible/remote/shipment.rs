@@ -22,7 +22,7 @@ const MOST_FILES: usize = 60_000;
 /// The files for one job. Each is kept under its absolute path, in which no parent is a link.
 #[derive(Default)]
 pub struct Shipment {
-    entries: BTreeMap<PathBuf, Entry>,
+    entries: BTreeMap<PathBuf, Shipped>,
     walked: BTreeSet<(PathBuf, Extent)>,
     terraform_folder: PathBuf,
     /// The provider's own files, such as its log.
@@ -34,7 +34,7 @@ pub struct Shipment {
 }
 
 #[derive(Debug, PartialEq)]
-enum Entry {
+enum Shipped {
     Folder,
     File,
     /// A link that is rewritten to this relative path, so that it leads to a copy.
@@ -68,8 +68,8 @@ impl Shipment {
         };
         for (path, entry) in &self.entries {
             match entry {
-                Entry::KeptLink(_) => _ = presence.kept_links.insert(path.clone()),
-                Entry::Link(target) => {
+                Shipped::KeptLink(_) => _ = presence.kept_links.insert(path.clone()),
+                Shipped::Link(target) => {
                     let written = path.read_link().ok().filter(|written| written != target);
                     presence.changed_links.extend(written.map(|written| (path.clone(), written)));
                 }
@@ -97,11 +97,13 @@ impl Shipment {
             match entry {
                 // The worker must be able to fill the folder and to remove it, whatever its mode
                 // here.
-                Entry::Folder => zip.add_directory(name, options.unix_permissions(mode | 0o700))?,
-                Entry::Link(target) | Entry::KeptLink(target) => {
+                Shipped::Folder => {
+                    zip.add_directory(name, options.unix_permissions(mode | 0o700))?
+                }
+                Shipped::Link(target) | Shipped::KeptLink(target) => {
                     zip.add_symlink(name, target.display(), options)?
                 }
-                Entry::File => {
+                Shipped::File => {
                     let mut file = File::open(path).map_err(named)?;
                     zip.start_file(name, options.unix_permissions(mode))?;
                     io::copy(&mut file, &mut zip)?;
@@ -129,13 +131,13 @@ impl Shipment {
                 if target.as_os_str().is_empty() {
                     target.push(".");
                 }
-                self.entries.insert(next, Entry::Link(target));
+                self.entries.insert(next, Shipped::Link(target));
             }
             for folder in destination.ancestors().filter(|folder| folder.is_dir()) {
                 if !self.partial_folders.insert(folder.to_owned()) {
                     break;
                 }
-                self.entries.insert(folder.to_owned(), Entry::Folder);
+                self.entries.insert(folder.to_owned(), Shipped::Folder);
             }
             real = destination;
         }
@@ -163,8 +165,8 @@ impl Shipment {
             } else if kind.is_symlink() {
                 self.add_link(path, extent, top)?;
             } else if kind.is_dir() {
-                self.entries.insert(path.to_owned(), Entry::Folder);
-            } else if kind.is_file() && self.entries.insert(path.into(), Entry::File).is_none() {
+                self.entries.insert(path.to_owned(), Shipped::Folder);
+            } else if kind.is_file() && self.entries.insert(path.into(), Shipped::File).is_none() {
                 self.bytes += found.metadata().map_or(0, |status| status.len());
             }
             if self.bytes > MOST_BYTES || self.entries.len() > MOST_FILES {
@@ -195,7 +197,7 @@ impl Shipment {
                 if found.is_err() && written.is_relative() {
                     self.add_way_to(&folder.join(&written));
                 }
-                self.entries.entry(link.to_owned()).or_insert(Entry::KeptLink(written));
+                self.entries.entry(link.to_owned()).or_insert(Shipped::KeptLink(written));
             }
         }
         Ok(())
@@ -248,7 +250,7 @@ fn zip_time(status: &fs::Metadata) -> DateTime {
         let time = jiff::tz::Offset::UTC.to_datetime(time);
         let [month, day, hour, minute, second] =
             [time.month(), time.day(), time.hour(), time.minute(), time.second()]
-                .map(|it| it as u8);
+                .map(|part| part as u8);
         DateTime::from_date_and_time(time.year() as u16, month, day, hour, minute, second).ok()
     };
     convert().unwrap_or_default()
@@ -294,7 +296,7 @@ mod tests {
         };
         let names = |extent, terraform_folder| {
             let entries = ship(extent, terraform_folder).unwrap().entries.into_iter();
-            let others = entries.filter(|(_, entry)| *entry != Entry::Folder);
+            let others = entries.filter(|(_, entry)| *entry != Shipped::Folder);
             others.map(|(path, _)| path.file_name().unwrap().display().to_string()).join(" ")
         };
 
@@ -309,10 +311,10 @@ mod tests {
         );
 
         let whole = ship(Extent::Whole, root).unwrap();
-        assert_eq!(whole.entries[&outward], Entry::Link("../shared".into()));
+        assert_eq!(whole.entries[&outward], Shipped::Link("../shared".into()));
         assert_eq!(whole.presence().changed_links[&outward], root.join("shared"));
         let kept = ship(Extent::KeepingLinks, root).unwrap();
-        assert_eq!(kept.entries[&outward], Entry::KeptLink(root.join("shared")));
+        assert_eq!(kept.entries[&outward], Shipped::KeptLink(root.join("shared")));
         assert!(refuse_state(&[folder.join("disguised")]).is_err());
 
         File::create(folder.join("image")).unwrap().set_len(MOST_BYTES + 1).unwrap();

@@ -20,7 +20,7 @@ use tokio::task::block_in_place;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::job::Job;
+use super::job::RemoteJob;
 use super::shipment::{Shipment, refuse_state};
 use super::uses::Uses;
 use super::{Link, News, Transport, gaps};
@@ -54,7 +54,7 @@ pub struct Worker {
 
 /// The fields that are read from `ansible-runner`'s output. The others hold its environment.
 #[derive(Deserialize)]
-struct Report {
+struct WorkerOutput {
     stdout: Option<String>,
     job_explanation: Option<String>,
 }
@@ -77,7 +77,7 @@ impl Transport for Worker {
         PathBuf::from("~/.cache/terraform-provider-ansible").join(CACHE_FOLDER)
     }
 
-    async fn start(&self, mut job: Job) -> Result<Link, Problem> {
+    async fn start(&self, mut job: RemoteJob) -> Result<Link, Problem> {
         // Two workers can be one machine, and must not get the same slot there.
         job.seed += &self.name;
         job.withheld.push(self.cache_dir.clone());
@@ -102,7 +102,7 @@ impl Transport for Worker {
 }
 
 /// Builds the worker's input, in the form that `ansible-runner transmit` prints.
-fn input(job: &mut Job, terraform_folder: &Path) -> Result<Vec<u8>, Problem> {
+fn input(job: &mut RemoteJob, terraform_folder: &Path) -> Result<Vec<u8>, Problem> {
     refuse_state(&job.paths)?;
     let uses = Uses::of(job);
     let shipment = Shipment::of(&uses, &job.withheld, terraform_folder)?;
@@ -142,7 +142,7 @@ async fn attend(
     let read_reports = async {
         let mut lines = BufReader::new(stdout).split(b'\n');
         while let Ok(Some(line)) = lines.next_segment().await {
-            let Ok(report) = serde_json::from_slice::<Report>(&line) else { continue };
+            let Ok(report) = serde_json::from_slice::<WorkerOutput>(&line) else { continue };
             has_reported = true;
             explanation = report.job_explanation.or(explanation.take());
             if let Some(line) = report.stdout {

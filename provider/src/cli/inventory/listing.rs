@@ -27,7 +27,7 @@ pub fn from_state(state: &Json, only: Option<&str>) -> Result<Json, ListingError
             return Err(ListingError::NoSuchResource(only.to_owned()));
         }
     }
-    let mut listing = Listing::new();
+    let mut listing = MergedInventory::new();
     for run in &runs {
         let inventory = run.inventory();
         listing.add_hosts(run, &inventory)?;
@@ -36,25 +36,25 @@ pub fn from_state(state: &Json, only: Option<&str>) -> Result<Json, ListingError
     Ok(listing.finish())
 }
 
-struct Listing {
+struct MergedInventory {
     /// The listing's variables. `finish` adds the members of the groups.
     json: Json,
     /// The key is a group and one of its two lists, `hosts` or `children`.
     members: BTreeMap<(String, &'static str), BTreeSet<String>>,
-    machines: BTreeMap<String, Machine>,
+    machines: BTreeMap<String, FirstClaim>,
 }
 
 /// The machine that a host's name stands for, according to the first resource that has the name.
-struct Machine {
+struct FirstClaim {
     address: Json,
     port: u64,
     resource: String,
 }
 
-impl Listing {
-    fn new() -> Listing {
+impl MergedInventory {
+    fn new() -> MergedInventory {
         let json = json!({"_meta": {"hostvars": {}}});
-        Listing { json, members: BTreeMap::new(), machines: BTreeMap::new() }
+        MergedInventory { json, members: BTreeMap::new(), machines: BTreeMap::new() }
     }
 
     fn add_hosts(&mut self, run: &StoredRun, inventory: &Json) -> Result<(), ListingError> {
@@ -81,11 +81,8 @@ impl Listing {
     ) -> Result<(), ListingError> {
         let address = resolved.get("ansible_host").cloned().unwrap_or(json!(host));
         let port = resolved["ansible_port"].as_u64().unwrap_or(22);
-        let Some(first) = self.machines.get(host) else {
-            let machine = Machine { address, port, resource: resource.to_owned() };
-            self.machines.insert(host.to_owned(), machine);
-            return Ok(());
-        };
+        let claim = || FirstClaim { address: address.clone(), port, resource: resource.to_owned() };
+        let first = self.machines.entry(host.to_owned()).or_insert_with(claim);
         if first.address != address || first.port != port {
             return Err(ListingError::Ambiguous {
                 host: host.to_owned(),

@@ -12,7 +12,7 @@ use super::{CommandOutput, CommandResult, json};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("query").required(true))]
-pub struct Inventory {
+pub struct InventoryArguments {
     /// Print every group and host
     #[arg(long, group = "query")]
     list: bool,
@@ -30,7 +30,7 @@ pub struct Inventory {
     resource: Option<String>,
 }
 
-impl Inventory {
+impl InventoryArguments {
     pub fn run(self) -> CommandResult {
         let listing = listing::from_state(&self.pull_state()?, self.resource.as_deref())?;
         let answer = match &self.host {

@@ -16,7 +16,7 @@ use self::controller::Gathered;
 use super::driver::Driver;
 use super::files;
 use super::job::Job;
-use crate::ansible::executor::{Batch, Connections, Project, ReplayPlan, Replayer};
+use crate::ansible::executor::{Batch, Connections, Project, ReplayAccess, Replayer};
 use crate::ansible::invocation::access::AccessPlan;
 use crate::model::graph::TaskGraph;
 use crate::model::hosts::scope::Scope;
@@ -263,9 +263,9 @@ impl<'a> FastCheck<'a> {
         Ok((in_order.into_values().collect(), connections))
     }
 
-    fn replay_plan(&self, private: &PrivateState) -> ReplayPlan {
+    fn replay_plan(&self, private: &PrivateState) -> ReplayAccess {
         let job = self.job;
-        ReplayPlan {
+        ReplayAccess {
             launch: job.launch.clone(),
             access: AccessPlan::new(&job.config, &job.files, self.targets, &private.pins),
             local_paths: self.recording.inputs.local_paths.clone(),

@@ -111,7 +111,8 @@ impl RunArguments {
         let lists = [&mut self.vars_files, &mut self.vars_directories, &mut self.source_paths];
         let lists = lists.into_iter().chain(&mut self.inventory_files).flatten();
         let optional = [&mut self.requirements_file, &mut self.working_directory];
-        let playbook = Some(&mut self.playbook).filter(|it| !may_name_a_collections_playbook(it));
+        let playbook =
+            Some(&mut self.playbook).filter(|name| !may_name_a_collections_playbook(name));
         lists.chain(optional.into_iter().flatten()).chain(playbook)
     }
 }

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::Number;
 
 use super::Variables;
+use crate::model::support::json::leaves;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -72,25 +73,15 @@ impl Credentials {
     /// Lists every value that must not be shown.
     pub fn secrets(&self) -> Vec<String> {
         let ssh = &self.ssh;
-        let mut secrets: Vec<String> =
-            [&ssh.private_key, &ssh.password, &ssh.proxy_private_key, &ssh.proxy_password]
-                .into_iter()
-                .chain([&self.become_password])
-                .flatten()
-                .chain(self.vault_passwords.values())
-                .map(|secret| secret.expose_secret().to_owned())
-                .collect();
-        let mut pending: Vec<&Json> = self.secret_vars.values().collect();
-        while let Some(value) = pending.pop() {
-            match value {
-                Json::String(text) => secrets.push(text.clone()),
-                Json::Number(number) => secrets.push(number.to_string()),
-                Json::Array(items) => pending.extend(items),
-                Json::Object(entries) => pending.extend(entries.values()),
-                Json::Null | Json::Bool(_) => {}
-            }
-        }
-        secrets
+        let logins = [&ssh.private_key, &ssh.password, &ssh.proxy_private_key, &ssh.proxy_password];
+        let passwords = self.become_password.iter().chain(self.vault_passwords.values());
+        let given = logins.into_iter().flatten().chain(passwords);
+        let in_variables = self
+            .secret_vars
+            .values()
+            .flat_map(leaves)
+            .filter_map(|leaf| leaf.as_str().or(leaf.as_number().map(Number::as_str)));
+        given.map(|secret| secret.expose_secret()).chain(in_variables).map(String::from).collect()
     }
 }
 
@@ -176,6 +167,6 @@ mod tests {
 
         assert_eq!(merged.ssh.user.as_deref(), Some("ops"));
         assert_eq!(merged.ssh.private_key_file.as_deref(), Some("id"));
-        assert_eq!(merged.secrets(), ["provider", "7"]);
+        assert_eq!(merged.secrets(), ["7", "provider"]);
     }
 }

@@ -132,7 +132,7 @@ pub struct Timeouts {
 
 impl Policy {
     /// Returns all that a check lists on each host: the watched paths, and then the tracked kinds.
-    pub fn roots(&self) -> Vec<&str> {
+    pub fn watched_and_tracked(&self) -> Vec<&str> {
         self.watch.iter().map(String::as_str).chain(self.kinds()).collect()
     }
 
@@ -152,7 +152,7 @@ impl Policy {
     pub fn keeps_unmanaged(&self) -> bool {
         self.on_unmanaged != OnUnmanaged::Accept
             && self.on_drift != Reaction::Ignore
-            && !self.roots().is_empty()
+            && !self.watched_and_tracked().is_empty()
     }
 
     /// Tells whether a standing finding of `watch` or `track` keeps the plan from being empty.
@@ -162,7 +162,8 @@ impl Policy {
 
     /// Tells whether this policy has a watched path or a tracked kind that `old` lacks.
     pub fn watches_more_than(&self, old: &Policy) -> bool {
-        self.roots().iter().any(|root| !old.roots().contains(root))
+        let before = old.watched_and_tracked();
+        self.watched_and_tracked().iter().any(|name| !before.contains(name))
     }
 
     /// Tells whether the change from `old` to this policy accepts the standing findings.

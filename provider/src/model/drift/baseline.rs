@@ -194,7 +194,7 @@ pub fn unread_watched_paths(
 ) -> BTreeSet<BlindSpot> {
     let listings = watch::listings(host, policy, &check.mask).unwrap_or_default();
     let mut blind_spots = BTreeSet::new();
-    for root in policy.roots() {
+    for root in policy.watched_and_tracked() {
         let reasons: BTreeSet<_> = match listings.get(root) {
             Some(Listing::Entries(_)) if watch::is_tracked(root) => continue,
             Some(Listing::Entries(entries)) => entries

@@ -164,7 +164,7 @@ impl Observation {
         old: &'a Policy,
         new: &Policy,
     ) -> Vec<(&'a HostName, &'a Finding)> {
-        let kept = new.roots();
+        let kept = new.watched_and_tracked();
         let mut found = Vec::new();
         for (name, host) in &self.hosts {
             let dropped = host.drift(name, old).filter(|finding| {
@@ -408,7 +408,9 @@ fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
     let is_ignored = || policy.ignore_drift.iter().any(|rule| finding.is_matched_by(rule, host));
     match &finding.kind {
         FindingKind::Change | FindingKind::NewMachine => !is_ignored(),
-        FindingKind::Watched(root) => policy.roots().contains(&root.as_str()) && !is_ignored(),
+        FindingKind::Watched(root) => {
+            policy.watched_and_tracked().contains(&root.as_str()) && !is_ignored()
+        }
         // To ignore a stop would be to call the tasks after it clean, though nobody looked.
         FindingKind::Stop => true,
         FindingKind::Owed => true,

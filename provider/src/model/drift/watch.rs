@@ -60,7 +60,7 @@ pub fn of_run(run: &FinishedRun, host: &str, policy: &Policy) -> Option<Listings
 pub fn listings(host: &HostTrace, policy: &Policy, mask: &Mask) -> Option<Listings> {
     let mut all = Listings::new();
     let (kinds, paths): (Vec<_>, Vec<_>) =
-        policy.roots().into_iter().partition(|it| is_tracked(it));
+        policy.watched_and_tracked().into_iter().partition(|it| is_tracked(it));
     let parts: [(_, Option<&Listed>); 2] =
         [(paths, host.watched.as_ref()), (kinds, host.tracked.as_deref())];
     for (roots, listed) in parts.into_iter().filter(|(roots, _)| !roots.is_empty()) {

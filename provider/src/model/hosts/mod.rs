@@ -1,7 +1,6 @@
 //! The machines that a run goes to, and how they are reached and recognised.
 
 pub mod inventory;
-pub mod membership;
 pub mod pins;
 pub mod rebuilds;
 pub mod scope;

@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod assessment;
 pub mod decision;
+pub mod membership;
 pub mod outcome;
 pub mod plan;
 pub mod refresh;

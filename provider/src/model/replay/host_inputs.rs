@@ -46,7 +46,10 @@ impl<'a> HostInputs<'a> {
 
     /// Digests the state that the host's listings were judged against.
     pub fn watch(&self, host: &str) -> Digest {
-        digest([canonical(json!([self.policy().roots(), self.private.accepted(host)]))])
+        digest([canonical(json!([
+            self.policy().watched_and_tracked(),
+            self.private.accepted(host)
+        ]))])
     }
 
     pub fn has_accepted(&self, host: &str, listings: &Listings) -> bool {

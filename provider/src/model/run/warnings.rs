@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 
 use super::finished::ErrorLine;
 use crate::model::support::digest::digest;
-use crate::model::support::mask::Mask;
+use crate::model::support::mask::hide_temporary_paths;
 use crate::model::support::names::Digest;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{count, printable, strip_prefixes};
@@ -112,7 +112,7 @@ fn without_random_paths(text: String) -> String {
         LazyLock::new(|| Regex::new(r"/(\S*- )+").expect("the pattern is valid"));
 
     let unwrapped = WRAPPED_PATH.replace_all(&text, |found: &Captures| found[0].replace(' ', ""));
-    let stable = Mask::without_temporary_paths(&unwrapped);
+    let stable = hide_temporary_paths(&unwrapped);
     let stable = TEMPFILE.replace_all(&stable, "(temporary file)");
     if stable == unwrapped { text } else { stable.into_owned() }
 }
@@ -120,6 +120,7 @@ fn without_random_paths(text: String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::support::mask::Mask;
 
     fn error_line(text: &str) -> ErrorLine {
         ErrorLine { real: text.to_owned(), shown: Mask::new([]).text(text) }

@@ -61,7 +61,7 @@ impl PrivateState {
 
     /// The hosts on which a root of `policy` has never been listed.
     pub fn unlisted_hosts(&self, policy: &Policy) -> BTreeSet<HostName> {
-        let roots = policy.roots();
+        let roots = policy.watched_and_tracked();
         let is_listed = |name: &HostName, root: &str| {
             self.applied.listings.by_root.get(root).is_some_and(|fleet| fleet.has_host(name))
         };
@@ -285,7 +285,7 @@ impl PrivateState {
         policy: &Policy,
         update: impl Fn(&HostName, Listings) -> Listings,
     ) -> PrivateState {
-        let roots = policy.roots();
+        let roots = policy.watched_and_tracked();
         // Most hosts have the same, so that only one copy of each is in memory.
         let mut shared = Shared::<Listing>::default();
         let mut by_root = BTreeMap::<_, Vec<_>>::new();

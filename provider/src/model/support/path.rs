@@ -15,10 +15,16 @@ pub fn normalized(path: &Path) -> PathBuf {
     clean
 }
 
+/// Returns the last part of the path, or an empty text if there is none.
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// Returns the end of the path, which is enough to tell a project's playbooks apart.
 pub fn short(path: &str) -> String {
     let path = normalized(Path::new(path));
-    let names: Vec<_> = path.components().filter(|it| matches!(it, Component::Normal(_))).collect();
+    let names: Vec<_> =
+        path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
     let most = if path.is_absolute() { 2 } else { 3 };
     let end: PathBuf = names[names.len().saturating_sub(most)..].iter().collect();
     end.to_string_lossy().into_owned()

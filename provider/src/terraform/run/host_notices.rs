@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::model::config::Config;
-use crate::model::hosts::membership::{self, Membership};
 use crate::model::lifecycle::decision::{self, Plan};
+use crate::model::lifecycle::membership::{self, Membership};
 use crate::model::state::private::PrivateState;
 use crate::model::support::problem::Problem;
 use crate::model::support::text::{first_lines, list};

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::ffi::OsStr;
 use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -16,6 +15,7 @@ use reqwest::{Certificate, Client, NoProxy, Proxy};
 use serde::Deserialize;
 use serde_yaml::{Mapping, Value as Yaml};
 
+use crate::ansible::paths::paths_in;
 use crate::ansible::process::Environment;
 
 const CHANNEL: &str = "conda-forge";
@@ -104,7 +104,8 @@ impl Condarc {
         let below = |server: &str| format!("{}/{CHANNEL}", server.trim_end_matches('/'));
         let mirror = self.mirrored_channels.get(CHANNEL).and_then(|mirrors| mirrors.first());
         let mut listed = self.channels.iter().map(|channel| channel.trim_end_matches('/'));
-        let listed = listed.find(|url| url.contains("://") && url.ends_with(&format!("/{CHANNEL}")));
+        let listed =
+            listed.find(|url| url.contains("://") && url.ends_with(&format!("/{CHANNEL}")));
         let usual = ChannelConfig::default_with_root_dir(PathBuf::new()).channel_alias;
         let server = self.custom_channels.get(CHANNEL).or(self.channel_alias.as_ref());
         match mirror.map(|mirror| mirror.trim_end_matches('/')).or(listed) {
@@ -155,15 +156,15 @@ fn files(variable: &impl Fn(&str) -> Option<String>) -> Vec<PathBuf> {
     let is_yaml =
         |file: &PathBuf| file.extension().is_some_and(|end| end == "yml" || end == "yaml");
     let files = places.flat_map(|place| match files_in(&place) {
-        Ok(files) => files.into_iter().filter(is_yaml).collect(),
-        Err(_not_a_folder) => vec![place],
+        Some(files) => files.filter(is_yaml).collect(),
+        None => vec![place],
     });
     files.collect()
 }
 
-fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
-    Ok(paths.filter(|path| path.is_file()).sorted().collect())
+/// Lists the files in a folder, or returns `None` if `path` is no folder.
+fn files_in(path: &Path) -> Option<impl Iterator<Item = PathBuf> + use<>> {
+    path.is_dir().then(|| paths_in(path).filter(|file| file.is_file()).sorted())
 }
 
 /// Adds a later file's setting. As in conda, maps are joined, and a later list goes first.
@@ -200,8 +201,8 @@ fn read_certificates(path: &Path) -> Result<Vec<Certificate>, Box<dyn Error>> {
     };
     let certificates = match files_in(path) {
         // Such a folder often holds keys and other files too.
-        Ok(files) => files.iter().filter_map(|file| read(file).ok()).flatten().collect(),
-        Err(_not_a_folder) => read(path)?,
+        Some(files) => files.filter_map(|file| read(&file).ok()).flatten().collect(),
+        None => read(path)?,
     };
     if certificates.is_empty() {
         return Err("there is none in PEM format".into());

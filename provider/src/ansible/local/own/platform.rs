@@ -54,6 +54,7 @@ pub fn unsuitable(program: &Path, version: &str, suitable: &str) -> String {
 
 /// Alpine's `gcompat` adds a loader with glibc's name, so `/bin/sh` is checked for musl as well.
 fn has_glibc(loader: &Path) -> bool {
-    let names_musl = |program: Vec<u8>| program.windows(8).take(4096).any(|bytes| bytes == b"ld-musl-");
+    let names_musl =
+        |program: Vec<u8>| program.windows(8).take(4096).any(|bytes| bytes == b"ld-musl-");
     loader.exists() && !fs::read("/bin/sh").is_ok_and(names_musl)
 }

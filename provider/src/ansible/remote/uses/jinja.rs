@@ -26,11 +26,11 @@ static LOOKUP: LazyLock<Regex> =
 
 /// The possible values of each variable, by name. A value is keyed by its text, so it counts once.
 #[derive(Clone, Default)]
-pub struct Variables(BTreeMap<String, BTreeMap<String, Json>>);
+pub struct KnownValues(BTreeMap<String, BTreeMap<String, Json>>);
 
 pub struct Evaluator<'a> {
     /// The variables to look in. The first scope that has a name hides the second.
-    scopes: [&'a Variables; 2],
+    scopes: [&'a KnownValues; 2],
     steps: Cell<u32>,
     depth: Cell<u32>,
 }
@@ -42,7 +42,7 @@ pub struct Lookup {
     pub options: serde_json::Map<String, Json>,
 }
 
-impl Variables {
+impl KnownValues {
     pub fn add(&mut self, name: &str, value: Json) {
         self.0.entry(name.to_owned()).or_default().insert(value.to_string(), value);
     }
@@ -54,7 +54,7 @@ impl Variables {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(own: &'a Variables, shared: &'a Variables) -> Evaluator<'a> {
+    pub fn new(own: &'a KnownValues, shared: &'a KnownValues) -> Evaluator<'a> {
         Evaluator { scopes: [own, shared], steps: Cell::new(0), depth: Cell::new(0) }
     }
 
@@ -260,7 +260,7 @@ mod tests {
 
     #[test]
     fn a_template_gives_every_text_that_its_variables_allow() {
-        let mut variables = Variables::default();
+        let mut variables = KnownValues::default();
         for (name, value) in [
             ("stage", json!("test")),
             ("stage", json!("prod")),

@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 use self::search::Search;
 pub use self::search::holds;
-use super::job::Job;
+use super::job::RemoteJob;
 use crate::ansible::executor::Project;
 use crate::ansible::paths::{absolute, python_glob};
 use crate::model::inputs::InputKind;
@@ -57,7 +57,7 @@ impl Extent {
 }
 
 impl Uses {
-    pub fn of(job: &Job) -> Uses {
+    pub fn of(job: &RemoteJob) -> Uses {
         let mut uses = match &job.project {
             Some(project) => Uses::of_project(project, &job.config_files, &job.paths),
             None => Uses::default(),

@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value as Json, json};
 
-use super::jinja::{self, Lookup, Variables};
+use super::jinja::{self, KnownValues, Lookup};
+use crate::model::support::json;
 
 const LISTS_OF_TASKS: [&str; 7] =
     ["tasks", "pre_tasks", "post_tasks", "handlers", "block", "rescue", "always"];
@@ -69,7 +70,7 @@ pub struct Site {
     pub role: Option<PathBuf>,
     pub is_on_controller: bool,
     /// The variables that hide the shared ones here, such as the item of a loop.
-    pub variables: Variables,
+    pub variables: KnownValues,
 }
 
 pub struct Reference {
@@ -84,7 +85,7 @@ pub struct Reference {
 #[derive(Default)]
 pub struct References {
     pub all: Vec<Reference>,
-    pub variables: Variables,
+    pub variables: KnownValues,
 }
 
 impl References {
@@ -109,7 +110,7 @@ impl References {
     }
 
     pub fn read_variables(&mut self, variables: &Json, site: &Site) {
-        for (name, value) in variables.as_object().into_iter().flatten() {
+        for (name, value) in json::entries(variables) {
             self.variables.add(name, value.clone());
             self.read_lookups_in(value, site);
             if name.starts_with("ansible_") {
@@ -121,13 +122,13 @@ impl References {
     /// Reads an inventory in YAML, or the configuration of an inventory plugin.
     pub fn read_inventory(&mut self, inventory: &Json, site: &Site) {
         let is_for_a_plugin = inventory["plugin"].is_string();
-        for (key, value) in inventory.as_object().into_iter().flatten() {
+        for (key, value) in json::entries(inventory) {
             match key.as_str() {
                 _ if is_for_a_plugin => self.read_setting(key, value, site),
                 "vars" => self.read_variables(value, site),
                 "hosts" => {
-                    let hosts = value.as_object().into_iter().flat_map(Map::values);
-                    hosts.for_each(|variables| self.read_variables(variables, site));
+                    json::entries(value)
+                        .for_each(|(_, variables)| self.read_variables(variables, site));
                 }
                 _ => self.read_inventory(value, site),
             }
@@ -160,11 +161,7 @@ impl References {
         for (key, value) in entries {
             match short(key) {
                 key if LISTS_OF_TASKS.contains(&key) => {
-                    value
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .for_each(|task| self.read_step(task, site));
+                    json::items(value).for_each(|task| self.read_step(task, site));
                     continue;
                 }
                 "vars" => {
@@ -211,7 +208,7 @@ impl References {
     }
 
     fn read_roles(&mut self, roles: &Json, site: &Site) {
-        for role in roles.as_array().into_iter().flatten() {
+        for role in json::items(roles) {
             self.add(role.get("role").or(role.get("name")).unwrap_or(role), Kind::Role, "", site);
             self.read_variables(role, site);
             self.read_variables(&role["vars"], site);
@@ -265,7 +262,7 @@ impl References {
         if site.is_on_controller && matches!(module, "stat" | "find" | "archive") {
             self.add(arguments.get("paths").unwrap_or(&arguments["path"]), Kind::Data, "", site);
         }
-        let others = arguments.as_object().into_iter().flatten();
+        let others = json::entries(arguments);
         let others = others.filter(|(key, _)| *key != "src" && !NEVER_READ.contains(&key.as_str()));
         // In `key=value` form, the free text would repeat the arguments that were left out.
         let line = Some(free_form).filter(|_| matches!(module, "command" | "shell"));
@@ -277,13 +274,10 @@ impl References {
     }
 
     fn read_lookups_in(&mut self, value: &Json, site: &Site) {
-        match value {
-            Json::String(text) => {
-                jinja::lookups(text).into_iter().for_each(|lookup| self.read_lookup(lookup, site));
-            }
-            Json::Array(items) => items.iter().for_each(|item| self.read_lookups_in(item, site)),
-            Json::Object(map) => map.values().for_each(|item| self.read_lookups_in(item, site)),
-            _ => {}
+        for lookup in
+            json::leaves(value).into_iter().filter_map(Json::as_str).flat_map(jinja::lookups)
+        {
+            self.read_lookup(lookup, site);
         }
     }
 

@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::Value as Json;
-use walkdir::WalkDir;
 
 use super::jinja::{Evaluator, UNKNOWN};
 use super::references::{Kind, Reference, References, Site, arguments_in, parse_yaml};
 use super::{Extent, Uses};
 use crate::ansible::executor::Project;
-use crate::ansible::paths::absolute;
+use crate::ansible::paths::{absolute, files_under, is_visible, paths_in};
 use crate::model::inputs::edits::VARIABLE_FOLDERS;
 use crate::model::inputs::is_role_part;
 
@@ -118,7 +117,7 @@ impl<'a> Search<'a> {
         let mark = self.mark(folder);
         self.references.variables.add("inventory_dir", mark);
         self.read_variables_in(folder, site);
-        for file in files_under(inventory) {
+        for file in files_under(inventory, is_visible) {
             self.read_script(&file, site);
             if let Some(text) = self.text_of_new(&file) {
                 self.read_inventory_text(&text, site);
@@ -170,9 +169,7 @@ impl<'a> Search<'a> {
         let others = ["roles", "collections", "doc_fragments"];
         let is_usual =
             |path: &PathBuf| is_role_part(path) || others.iter().any(|name| path.ends_with(name));
-        let entries =
-            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        for usual in entries.filter(|path| is_usual(path) && path.is_dir()) {
+        for usual in paths_in(folder).filter(|path| is_usual(path) && path.is_dir()) {
             self.uses.add(&usual, Extent::Usual);
         }
         self.uses.add(folder, Extent::Folder);
@@ -191,7 +188,7 @@ impl<'a> Search<'a> {
     }
 
     fn read_yaml(&mut self, path: &Path, outer: &Site) {
-        for file in files_under(path) {
+        for file in files_under(path, is_visible) {
             let Some(text) = self.text_of_new(&file) else { continue };
             let document = parse_yaml(&text);
             let is_play = |step: &Json| step.get("hosts").is_some();
@@ -366,14 +363,6 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
 pub fn holds(folder: &Path, inner: &Path) -> bool {
     let real = |path: &Path| path.canonicalize().ok();
     real(inner).zip(real(folder)).is_some_and(|(inner, folder)| inner.starts_with(folder))
-}
-
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let is_hidden =
-        |found: &walkdir::DirEntry| found.file_name().as_encoded_bytes().starts_with(b".");
-    let found = walk.filter_entry(|found| found.depth() == 0 || !is_hidden(found)).flatten();
-    found.filter(|found| found.file_type().is_file()).map(|file| file.into_path()).collect()
 }
 
 fn text_of(file: &Path) -> Option<String> {

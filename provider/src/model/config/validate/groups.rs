@@ -2,41 +2,42 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::validator::{Argument, Validator};
+use super::argument::Argument;
 
-pub fn check(validator: &mut Validator, root: &Argument) {
+pub fn check(block: &Argument) {
     let mut groups = BTreeSet::from(["all", "ungrouped"]);
-    for (name, mention) in group_mentions(root) {
+    for (name, mention) in group_mentions(block) {
         let is_first_mention = groups.insert(name);
         if is_first_mention {
-            validator.require_inventory_name(&mention, "group", name);
+            mention.require_inventory_name("group", name);
         }
     }
 
-    for (name, host) in root.field("hosts").entries() {
+    for (name, host) in block.field("hosts").entries() {
         if groups.contains(name) {
             let rule =
                 format!("has the name of the group `{name}`, so a pattern could mean either");
-            validator.reject(&host, "A host and a group share a name", rule);
+            host.reject("A host and a group share a name", rule);
         }
     }
 
-    let group_children = root.field("group_children");
+    let group_children = block.field("group_children");
     if let Some(name) = group_leading_to_a_cycle(&group_children) {
         let rule = format!("makes a group contain itself, by way of `{name}`");
-        validator.reject(&group_children, "Circular groups", rule);
+        group_children.reject("Circular groups", rule);
     }
 }
 
 /// Lists each place that names a group, with that name.
-fn group_mentions<'a>(root: &Argument<'a>) -> Vec<(&'a str, Argument<'a>)> {
-    let of_hosts = root.field("hosts").entries().flat_map(|(_, host)| host.field("groups").items());
-    let children = root.field("group_children").entries().flat_map(|(_, list)| list.items());
+fn group_mentions<'a>(block: &Argument<'a>) -> Vec<(&'a str, Argument<'a>)> {
+    let of_hosts =
+        block.field("hosts").entries().flat_map(|(_, host)| host.field("groups").items());
+    let children = block.field("group_children").entries().flat_map(|(_, list)| list.items());
     of_hosts
         .chain(children)
         .filter_map(|item| Some((item.value.as_str()?, item)))
-        .chain(root.field("group_children").entries())
-        .chain(root.field("group_vars").entries())
+        .chain(block.field("group_children").entries())
+        .chain(block.field("group_vars").entries())
         .collect()
 }
 

@@ -5,57 +5,57 @@ use base64::prelude::BASE64_STANDARD;
 use itertools::Itertools;
 use ssh_key::{Algorithm, PublicKey};
 
-use super::validator::{Argument, Validator, is_word};
+use super::argument::{Argument, is_word};
 
 pub const MOST_HOSTS: usize = 10_000;
 
-pub fn check(validator: &mut Validator, root: &Argument) {
-    let hosts = root.field("hosts");
+pub fn check(block: &Argument) {
+    let hosts = block.field("hosts");
     let count = hosts.entries().count();
     if count > MOST_HOSTS {
         let rule = format!("has {count} hosts, and the limit is {MOST_HOSTS}");
-        validator.reject(&hosts, "Too many hosts", rule);
+        hosts.reject("Too many hosts", rule);
         return;
     }
     for (name, host) in hosts.entries() {
-        validator.require_inventory_name(&host, "host", name);
-        check_host(validator, &host);
+        host.require_inventory_name("host", name);
+        check_host(&host);
     }
 }
 
 /// A misspelt name would leave a host without its variables, or without its hold.
-pub fn check_references(validator: &mut Validator, root: &Argument) {
-    let hosts = root.field("hosts");
+pub fn check_references(block: &Argument) {
+    let hosts = block.field("hosts");
     for argument in ["host_vars", "hold"] {
-        for (name, entry) in root.field(argument).entries() {
+        for (name, entry) in block.field(argument).entries() {
             if hosts.value.get(name).is_none() {
-                validator.reject(&entry, "Unknown host", "names a host that is not in `hosts`");
+                entry.reject("Unknown host", "names a host that is not in `hosts`");
             }
         }
     }
 }
 
-fn check_host(validator: &mut Validator, host: &Argument) {
-    validator.require_integer(&host.field("port"), 1..=65_535);
-    validator.require_user_name(&host.field("user"));
-    check_address(validator, host);
+fn check_host(host: &Argument) {
+    host.field("port").require_integer(1..=65_535);
+    host.field("user").require_user_name();
+    check_address(host);
     for field in ["connection", "container", "network"] {
         let rule = "must be a name of letters, digits, `.`, `_` and `-`";
         let is_name = |text: &str| is_word(text, "._-");
-        validator.require_text(&host.field(field), "Invalid name", rule, is_name);
+        host.field(field).require_text("Invalid name", rule, is_name);
     }
-    validator.require_not_blank(&host.field("instance_id"));
+    host.field("instance_id").require_not_blank();
     for key in host.field("host_keys").items() {
         let rule = "must be a public key, such as \"ssh-ed25519 AAAA...\"";
-        validator.require_text(&key, "Invalid host key", rule, is_public_key);
+        key.require_text("Invalid host key", rule, is_public_key);
     }
     if host.field("container").is_set() && host.field("address").is_set() {
         let rule = "sets both `address` and `container`, whose address is looked up";
-        validator.reject(host, "Conflicting arguments", rule);
+        host.reject("Conflicting arguments", rule);
     }
 }
 
-fn check_address(validator: &mut Validator, host: &Argument) {
+fn check_address(host: &Argument) {
     // Other connection plugins have addresses of their own kind, such as the path of a chroot.
     let uses_ssh = host.value["connection"].as_str().is_none_or(|name| name == "ssh");
     let is_address = |text: &str| {
@@ -64,7 +64,7 @@ fn check_address(validator: &mut Validator, host: &Argument) {
         is_word(text, "._-:%/") && !(uses_ssh && has_path_or_port)
     };
     let rule = "must be a host name or an IP address, with no user, port or brackets";
-    validator.require_text(&host.field("address"), "Invalid address", rule, is_address);
+    host.field("address").require_text("Invalid address", rule, is_address);
 }
 
 /// Tells whether `text` is the line of a `.pub` file: a type, a key in base 64, and any comment.

@@ -1,6 +1,6 @@
 //! Rules for the playbook, and the paths, tags and patterns that go on Ansible's command line.
 
-use super::validator::{Argument, Validator, is_word};
+use super::argument::{Argument, is_word};
 
 const SINGLE_PATHS: [&str; 7] = [
     "playbook",
@@ -15,46 +15,45 @@ const SINGLE_PATHS: [&str; 7] = [
 const LISTS_OF_PATHS: [&str; 5] =
     ["inventory_files", "vars_files", "vars_directories", "source_paths", "vault_password_files"];
 
-pub fn check_playbook(validator: &mut Validator, root: &Argument) {
-    validator.require_exactly_one(root, &["playbook", "playbook_content", "roles"]);
-    validator.require_not_blank(&root.field("playbook_content"));
-    validator.require_not_blank(&root.field("start_at_task"));
-    let roles = root.field("roles");
+pub fn check_playbook(block: &Argument) {
+    block.require_exactly_one(&["playbook", "playbook_content", "roles"]);
+    block.field("playbook_content").require_not_blank();
+    block.field("start_at_task").require_not_blank();
+    let roles = block.field("roles");
     if roles.is_set() && roles.items().next().is_none() {
-        validator.reject(&roles, "Empty value", "must have a role");
+        roles.reject("Empty value", "must have a role");
     }
     for role in roles.items() {
         let rule = "must be the name or the path of a role, with no template";
-        validator.require_text(&role, "Invalid role", rule, |it| {
-            !it.trim().is_empty() && !it.contains('{')
+        role.require_text("Invalid role", rule, |text| {
+            !text.trim().is_empty() && !text.contains('{')
         });
     }
 }
 
-pub fn check_become(validator: &mut Validator, root: &Argument) {
-    validator.require_user_name(&root.field("become_user"));
+pub fn check_become(block: &Argument) {
+    block.field("become_user").require_user_name();
     let rule = "must be the name of a plugin, such as \"sudo\" or \"su\"";
-    validator
-        .require_text(&root.field("become_method"), "Invalid method", rule, |it| is_word(it, "._"));
+    block.field("become_method").require_text("Invalid method", rule, |text| is_word(text, "._"));
 }
 
-pub fn check_paths(validator: &mut Validator, root: &Argument) {
+pub fn check_paths(block: &Argument) {
     for name in SINGLE_PATHS {
-        validator.require_not_blank(&root.field(name));
+        block.field(name).require_not_blank();
     }
     for name in LISTS_OF_PATHS {
-        for path in root.field(name).items() {
-            validator.require_not_blank(&path);
+        for path in block.field(name).items() {
+            path.require_not_blank();
         }
     }
 }
 
 /// Ansible takes a limit of nothing but separators for no limit, and would run on every host.
-pub fn check_tags_and_limit(validator: &mut Validator, root: &Argument) {
+pub fn check_tags_and_limit(block: &Argument) {
     let names_something = |text: &str| !text.trim_matches([' ', '\t', '\n', ',', ':']).is_empty();
     for name in ["tags", "skip_tags", "limit"] {
-        for entry in root.field(name).items() {
-            validator.require_text(&entry, "Empty value", "must not be empty", names_something);
+        for entry in block.field(name).items() {
+            entry.require_text("Empty value", "must not be empty", names_something);
         }
     }
 }

@@ -20,7 +20,8 @@ use itertools::Itertools;
 use serde_json::Value as Json;
 
 pub use self::masked::Masked;
-use self::patterns::{hide_credentials, hide_temporary_paths};
+use self::patterns::hide_credentials;
+pub use self::patterns::hide_temporary_paths;
 use self::search::Words;
 use self::secrets::Secrets;
 use self::view::View;
@@ -163,7 +164,8 @@ impl Mask {
     /// Finds the known secrets in `text`, from left to right. Those that overlap count as one.
     pub fn occurrences(&self, text: &str) -> Vec<Range<usize>> {
         let found = self.secrets.find(text);
-        let mut ranges = found.into_iter().map(|it| whole_characters(text, it.range)).collect_vec();
+        let mut ranges =
+            found.into_iter().map(|one| whole_characters(text, one.range)).collect_vec();
         ranges.sort_unstable_by_key(|range| range.start);
         if !ranges.is_empty() && !self.spared.is_empty() {
             self.drop_parts_of_spared_names(text, &mut ranges);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{HIDDEN, Mask};
+use super::HIDDEN;
 
 /// The values that are never hidden. A setting such as `PasswordAuthentication no` is the drift
 /// that people most want to see.
@@ -66,13 +66,6 @@ pub fn hide_credentials(line: &str) -> String {
 /// Replaces the paths that have a random part, which would make two identical checks differ.
 pub fn hide_temporary_paths(line: &str) -> Cow<'_, str> {
     TEMPORARY_PATH.replace_all(line, "(temporary file)")
-}
-
-impl Mask {
-    /// Replaces the paths that have a random part, in a line that is masked already.
-    pub fn without_temporary_paths(line: &str) -> Cow<'_, str> {
-        hide_temporary_paths(line)
-    }
 }
 
 /// Hides the value in each match of `pattern`. A value without quotes runs to the end of the line,

@@ -188,11 +188,8 @@ fn count_backslashes(bytes: &[u8]) -> usize {
 }
 
 fn hexadecimal(bytes: &[u8], digits: usize) -> Option<u32> {
-    let mut number = 0;
-    for byte in bytes.get(..digits)? {
-        number = number * 16 + char::from(*byte).to_digit(16)?;
-    }
-    Some(number)
+    let add = |number, byte: &u8| Some(number * 16 + char::from(*byte).to_digit(16)?);
+    bytes.get(..digits)?.iter().try_fold(0, add)
 }
 
 /// Returns the value of a digit in the standard alphabet of base 64, or in the one for URLs.
