@@ -164,16 +164,9 @@ def test_the_search_finds_an_imported_name_in_each_form():
 
 def test_each_imported_name_is_documented_or_declared():
     declared = tuple(f"{name.module}.{name.path}." for name in DECLARED)
-    for file in [*ON_CONTROLLER, *ON_HOSTS]:
-        used = imported_names(file.read_text())
-        unknown = {
-            name for name in used if not f"{name}.".startswith(declared + DOCUMENTED_IMPORTS)
-        }
-        # An import that only serves to look a member up has a declaration of that member.
-        unknown -= {
-            name for name in unknown if any(each.startswith(f"{name}.") for each in declared)
-        }
-        assert unknown == set() or file.name == "runner.py", file
+    used = {name for file in ON_CONTROLLER + ON_HOSTS for name in imported_names(file.read_text())}
+    unknown = {name for name in used if not f"{name}.".startswith(declared + DOCUMENTED_IMPORTS)}
+    assert sorted(unknown) == []
 
 
 def names_in_standard_library(nodes):
@@ -207,7 +200,7 @@ def test_each_attribute_that_is_neither_ours_nor_pythons_is_documented_or_declar
         (PACKAGE / "seam/names.py").read_text()
     )
     unknown = used - ours - names_in_standard_library(nodes) - declared - DOCUMENTED_MEMBERS
-    assert {name for name in unknown if not name.startswith("terraform_")} == set()
+    assert sorted(name for name in unknown if not name.startswith("terraform_")) == []
 
 
 def test_each_attribute_that_is_set_on_ansibles_objects_is_declared():
