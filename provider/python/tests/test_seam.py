@@ -3,9 +3,10 @@
 import ast
 import builtins
 import functools
-import importlib
+import importlib.machinery
 import inspect
 import itertools
+import os
 import re
 import sys
 
@@ -45,8 +46,11 @@ DOCUMENTED_IMPORTS = (
     "jinja2.nodes.",
 )
 
-# The same guides have these members of plugins, of the inventory and of Jinja's nodes.
-DOCUMENTED_MEMBERS = {"load_from_file", "set_variable", "get_host", "display", "warning", "ops"}
+# The guides of Ansible, Jinja and PyYAML have these members of their objects.
+DOCUMENTED_MEMBERS = {
+    "add_constructor", "construct_mapping", "construct_sequence", "construct_yaml_binary",
+    "display", "get_host", "load_from_file", "node", "ops", "set_variable", "start_mark", "warning",
+}  # fmt: skip
 
 # These belong to Python's standard library.
 STANDARD_MODULES = {"os", "sys", "atexit"}
@@ -143,15 +147,14 @@ def imported_names(source):
             tops = (each.name.partition(".")[0] for each in node.names)
             imports |= {top: top for top in tops}
     parents = {node.value for node in nodes if isinstance(node, ast.Attribute)}
+    # A `getattr` with a default works without the name.
+    calls = [node for node in nodes if isinstance(node, ast.Call) and len(node.args) == 3]
+    parents |= {call.args[0] for call in calls if ast.unparse(call.func) == "getattr"}
     used = set()
     for node in set(nodes) - parents:
         if isinstance(node, ast.Attribute | ast.Name):
             first, dot, rest = ast.unparse(node).partition(".")
             used.add(f"{imports.get(first)}{dot}{rest}")
-        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "getattr":
-            owner, name = node.args[:2]
-            if isinstance(name, ast.Constant) and len(node.args) == 2:
-                used.add(f"{imports.get(ast.unparse(owner))}.{name.value}")
     return {name for name in used if name.startswith(("ansible.", "jinja2."))}
 
 
@@ -173,7 +176,7 @@ def names_in_standard_library(nodes):
     imported = {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     standard = [name for name in imported if name.partition(".")[0] in sys.stdlib_module_names]
-    modules = [builtins, *map(importlib.import_module, standard)]
+    modules = [builtins, os.path, importlib.machinery, *map(importlib.import_module, standard)]
     classes = [
         each for module in modules for each in vars(module).values() if inspect.isclass(each)
     ]
@@ -196,9 +199,11 @@ def test_each_attribute_that_is_neither_ours_nor_pythons_is_documented_or_declar
     modules = {alias.name for alias in nodes if isinstance(alias, ast.alias)}
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     used = {node.attr for node in attributes if ast.unparse(node.value) not in modules}
-    declared = {name.last_part for name in DECLARED} | private_names(
-        (PACKAGE / "seam/names.py").read_text()
-    )
+    declared = {name.last_part for name in DECLARED}
+    # The source also has the declarations for other releases.
+    for node in nodes_of([PACKAGE / "seam/names.py"]):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            declared.add(node.value.rpartition(".")[2])
     unknown = used - ours - names_in_standard_library(nodes) - declared - DOCUMENTED_MEMBERS
     assert sorted(name for name in unknown if not name.startswith("terraform_")) == []
 
@@ -352,16 +357,17 @@ def test_without_a_name_for_a_guard_no_task_runs(tmp_path):
     run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, watch=watch)
 
     assert run.exit_code != 0
-    assert run.names() == ["hello"] + ["missing_names"] * 7, run.output
+    assert run.names() == ["hello"] + ["missing_names"] * 8, run.output
     assert all(event["guard"] for event in run.all("missing_names"))
     assert {event["feature"]: event["names"] for event in run.all("missing_names")} == {
         "the checking of host keys": ["ConnectionBase.set_options"],
         "the guard on refused passwords": ["ConnectionBase.set_options"],
-        "the report of tasks and results": ["Base._uuid"],
+        "the report of tasks and results": ["Base._uuid", "Role._role_path"],
+        "the tracking of variables": ["Base._uuid"],
         "the masking of vault values": ["VaultLib.decrypt_and_get_vault_id"],
         "the censoring of Ansible's output": ["CallbackBase._get_diff"],
         "the tracking of local files": ["Role._role_path"],
-        "the locking and watching of hosts": ["Play._included_path"],
+        "the locking and watching of hosts": ["Base._uuid", "Play._included_path"],
     }
     assert not (tmp_path / "ran").exists()
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-import os
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -125,7 +124,7 @@ def _describe_call(
     if connection.transport == "local":
         places.bind("user")
     is_real = not action._task.check_mode
-    folder = os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())
+    folder = internals.working_folder_of(connection)
     setting = json.dumps([folder, line, None if module else repr(stdin)])
     prompt = _become_prompt(connection.become, line[-1], module)
 

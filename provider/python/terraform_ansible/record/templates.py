@@ -16,6 +16,7 @@ from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.record import places, volatile
 from terraform_ansible.report import hazards, local_inputs
 from terraform_ansible.seam import fork, internals, methods, moments, wrapping
+from terraform_ansible.seam.names import MANAGED_TEXT_SETTING
 
 # The other globals of Jinja and of Ansible depend only on their arguments, or load a lookup.
 _UNREPEATABLE_FUNCTIONS = {"now", "lipsum"}
@@ -69,7 +70,7 @@ def _note_name(name: str) -> None:
     places.note_name(name)
     if name in _UNREPEATABLE_VARIABLES:
         hazards.report(f"the variable `{name}` holds a time")
-    if name == "ansible_managed" and "%" in str(getattr(constants, "DEFAULT_MANAGED_STR", "")):
+    if name == "ansible_managed" and "%" in str(getattr(constants, MANAGED_TEXT_SETTING, "")):
         hazards.report("`ansible_managed` holds a time")
     # The main process evaluates the condition of a `meta` task, so no fork reports that it makes
     # the hosts depend on each other.

@@ -6,6 +6,7 @@ from terraform_ansible.seam.checks import ANSIBLE_RELEASE, InstanceAttribute, Na
 
 _ACTION = "ansible.plugins.action"
 _LOADER = "ansible.plugins.loader"
+_TASK = "ansible._internal._task"
 _TASK_RESULT = "ansible.executor.task_result"
 
 # A task has the argument that has no name under this key.
@@ -25,6 +26,9 @@ RSYNC_SSH_ARGUMENT = "_ssh_args"
 # only be rarer, and the same goes for the name of the module in which Python has `Mapping.get`.
 SETTING_PREFIXES = ("ANSIBLE_", "_ANSIBLE_")
 MODULE_OF_MAPPING = "_collections_abc"
+
+# The setting with the text of `ansible_managed`. A release that lacks it puts no time in that text.
+MANAGED_TEXT_SETTING = "DEFAULT_MANAGED_STR"
 
 # Many forks import these modules. One that a release lacks only makes a check slower.
 IMPORTED_BY_FORKS = (
@@ -77,18 +81,14 @@ _MODULE_START: tuple[Name, ...]
 _PAYLOAD_WORDS: tuple[str, ...]
 if ANSIBLE_RELEASE >= (2, 19):
     Name("ansible._internal._templating._lazy_containers", "_LazyValue")
-    Name(_TASK_RESULT, "CallbackTaskResult.host")
-    Name(_TASK_RESULT, "CallbackTaskResult.task")
-    Name(_TASK_RESULT, "CallbackTaskResult.result")
+    _RESULT, _PARTS = "CallbackTaskResult", ("host", "task", "result")
     _MODULE_START = (
         WordInSource("ansible.module_utils._internal._ansiballz._loader", "run_module"),
     )
     _PAYLOAD_WORDS = ("module_fqn", "params", "zip_data", "rlimit_nofile", "b_module_data")
 else:
     InstanceAttribute("ansible.vars.fact_cache", "FactCache._plugin")
-    InstanceAttribute(_TASK_RESULT, "TaskResult._host")
-    InstanceAttribute(_TASK_RESULT, "TaskResult._task")
-    InstanceAttribute(_TASK_RESULT, "TaskResult._result")
+    _RESULT, _PARTS = "TaskResult", ("_host", "_task", "_result")
     _MODULE_START = (
         Name("ansible.module_utils.basic", "_ANSIBLE_ARGS"),
         WordInSource("ansible.module_utils.common.respawn", "_module_fqn"),
@@ -96,10 +96,21 @@ else:
     )
     _PAYLOAD_WORDS = ("mod_name", "ANSIBALLZ_PARAMS", "ZIPDATA")
 
+for _member in (*_PARTS, "is_changed", "is_failed", "is_skipped", "is_unreachable"):
+    InstanceAttribute(_TASK_RESULT, f"{_RESULT}.{_member}")
+
 # From 2.22, Ansible masks secrets in a result before any callback gets it, even in its keys.
 MASKS_KEYS = ANSIBLE_RELEASE >= (2, 22)
 if MASKS_KEYS:
     InstanceAttribute(_TASK_RESULT, "CallbackTaskResult._CallbackTaskResult__utr")
+    Name(_TASK, "UnifiedTaskResult.as_result_dict")
+
+# From 2.21, a strategy has a result's values in an object of their own.
+HAS_UNIFIED_RESULTS = ANSIBLE_RELEASE >= (2, 21)
+if HAS_UNIFIED_RESULTS:
+    InstanceAttribute(_TASK, "HostTaskResult.utr")
+    for _state in ("failed", "skipped", "unreachable"):
+        Name(_TASK, f"UnifiedTaskResult.{_state}")
 
 # `resident/payload.py` finds a module's name, arguments and code under the payload's words. The
 # code in `host` then runs the module with the controller's `module_utils`, so the names that it

@@ -34,6 +34,9 @@ def of(feature: ModuleType) -> set[Name]:
             pending += value
         elif inspect.isclass(value) and _is_ours(value.__module__):
             pending += vars(value).values()
+        elif inspect.isclass(value):
+            # A class of Ansible's can be imported under another name.
+            words.add(value.__name__)
         elif callable(value) and _is_ours(getattr(value, "__module__", None)):
             pending += _used_by(inspect.unwrap(value))
     return {

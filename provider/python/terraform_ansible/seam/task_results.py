@@ -8,7 +8,7 @@ from typing import Any
 
 from terraform_ansible.seam import views
 from terraform_ansible.seam.checks import ANSIBLE_RELEASE
-from terraform_ansible.seam.names import MASKS_KEYS
+from terraform_ansible.seam.names import HAS_UNIFIED_RESULTS, MASKS_KEYS
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _with_keys_of(unmasked: Any, masked: Any, choose: ChooseValue) -> Any:
 
 def was_skipped(strategy_result: Any) -> bool:
     """A strategy has results of another type than those that a callback gets."""
-    if hasattr(strategy_result, "utr"):
+    if HAS_UNIFIED_RESULTS:
         return bool(strategy_result.utr.skipped)
     return bool(strategy_result.is_skipped())
 
@@ -75,7 +75,7 @@ class Ending:
 
 
 def ending_of(result: Any) -> Ending:
-    if hasattr(result, "utr"):
+    if HAS_UNIFIED_RESULTS:
         return Ending(result.host.name, result.task, result.utr.failed, result.utr.unreachable)
     if ANSIBLE_RELEASE >= (2, 19):
         host, task = result.host, result.task
