@@ -140,7 +140,7 @@ def _checked(stored: Any) -> Debt:
 def _start(host: str, script: str) -> subprocess.Popen[bytes] | None:
     """Returns None for a host that has not answered, or that has no POSIX shell."""
     contact = reach.contact_with(host)
-    if contact is None or not contact["posix"] or contact["route"] is None:
+    if contact is None or contact["route"] is None:
         return None
     # With a file for its input, the process needs nothing more of this one.
     with tempfile.TemporaryFile(dir=RUN_FOLDER) as stdin:

@@ -16,8 +16,8 @@ import re
 import stat
 import sys
 import time
+import traceback
 from collections.abc import Callable, Mapping
-from types import FrameType
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -155,11 +155,8 @@ def _check_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _callers() -> list[str]:
     """Returns the modules of the calls that have led here, from the last to the first."""
-    names = []
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        names.append(frame.f_globals.get("__name__", ""))
-        frame = frame.f_back
+    frames = traceback.walk_stack(sys._getframe())
+    names = (frame.f_globals.get("__name__", "") for frame, _ in frames)
     return [name for name in names if name not in (__name__, wrapping.__name__)]
 
 

@@ -42,10 +42,8 @@ def _claim(hosts: list[views.Host]) -> None:
         contact = reach.contact_with(host.name)
         if contact is None:
             unlocked[host.name] = "silent"
-        elif not contact["posix"]:
-            unlocked[host.name] = "not_posix"
         elif contact["route"] is None:
-            unlocked[host.name] = "no_route"
+            unlocked[host.name] = "not_posix"
         else:
             routes[host.name] = contact["route"]
     if not routes and not unlocked:

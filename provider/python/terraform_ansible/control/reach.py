@@ -39,11 +39,10 @@ _clock_started = 0.0
 
 
 class Contact(TypedDict):
-    """The facts that locking needs about a host that has answered."""
+    """A host has answered."""
 
-    posix: bool
     # With a shell command added as its last argument, the route runs that command on the host.
-    # Every POSIX host has one.
+    # Every POSIX host has one, and no other host does.
     route: list[str] | None
 
 
@@ -98,7 +97,7 @@ def _wait_for(connection: views.Connection, host: str) -> Contact | None:
     """Returns None unless the host answers in time."""
     if connection.force_persistence:
         # The host is a network device, which has no shell to test.
-        return {"posix": False, "route": None}
+        return {"route": None}
     deadline = _clock_started + _seconds_to_wait(host)
     pauses_after_refusal = itertools.chain(_FIRST_LOGIN_PAUSES, itertools.repeat(_LOGIN_PAUSE))
     while True:
@@ -115,11 +114,10 @@ def _wait_for(connection: views.Connection, host: str) -> Contact | None:
             emit({"waiting": {"host": host}})
             time.sleep(min(pause, seconds_left))
 
-    posix = not internals.has_windows_shell(connection) and "terraform" in output
+    if internals.has_windows_shell(connection) or "terraform" not in output:
+        return {"route": None}
     route = route_of_probe(lines)
-    if posix and route is None:
-        route = relay.start(connection, host)
-    return {"posix": posix, "route": route}
+    return {"route": relay.start(connection, host) if route is None else route}
 
 
 def _probe(connection: views.Connection) -> str:
