@@ -102,7 +102,8 @@ def _set_options(
         return
     if not hasattr(connection, "terraform_login"):
         wrapping.wrap(connection, "exec_command", functools.partial(_execute, connection))
-        wrapping.wrap(connection, "reset", functools.partial(_reset, connection))
+        # A reset proves no password, since only some plugins log in again for it.
+        connection.reset = _logging_in(connection, proves_password=False)(connection.reset)
         if ssh.is_openssh(connection):
             internals.wrap_ssh_attempt(connection, functools.partial(_end_retries, connection))
     connection.terraform_login = {
@@ -126,14 +127,6 @@ def _execute(
         # A task of this host has got through by another login, and may have set up the first.
         refusals.reconsider(fork.required_assignment().host)
     return result
-
-
-def _reset(
-    connection: views.Connection, reset: Callable[..., object], *args: object, **kwargs: object
-) -> object:
-    """Guards a reset, which proves no password: only some plugins log in again for it."""
-    with _logging_in(connection, proves_password=False):
-        return reset(*args, **kwargs)
 
 
 @contextlib.contextmanager

@@ -20,7 +20,6 @@ from terraform_ansible.report import (
     inventory,
     labels,
     local_inputs,
-    real_paths,
     results,
     structure,
     tasks,
@@ -226,7 +225,7 @@ class EventCallback(CallbackBase):
 
 def _unpack(status: Status, given: object) -> tuple[task_results.Result, ItemResult]:
     """Also refines `status`, which comes from the callback's name and says "ok" for a change."""
-    result = task_results.unpack_result(given, real_paths.choose)
+    result = task_results.unpack_result(given, results.restore_path)
     if result.is_unreachable:
         status = "unreachable"
     elif status == "ok" and result.is_changed:

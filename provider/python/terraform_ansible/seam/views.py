@@ -185,6 +185,7 @@ class Connection(Protocol):
     force_persistence: bool
     has_pipelining: bool
     option_definitions: Variables
+    reset: Callable[[], None]
     transport: str
     terraform_login: Any
     terraform_user_options: Any
