@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from runs import check
+import runs
 
 from terraform_ansible.control import output
 from terraform_ansible.report import privacy
@@ -39,7 +39,9 @@ def test_a_diff_is_private_if_its_file_or_its_task_is(tmp_path):
         (line("open") | {"no_log": ONLY_IN_APPLIES}, [True]),
         ({"block": [line("open") | {"loop": [1, 2]}], "no_log": ONLY_IN_APPLIES}, [True, True]),
     ]
-    run = check(tmp_path, [task for task, _ in cases], show_content=True)
+    plays = [runs.play("all", [task for task, _ in cases])]
+    runs.lay_out(tmp_path, plays, {"all": {"hosts": {"node": runs.NODE}}}, show_content=True)
+    run = runs.finish(tmp_path, runs.start(tmp_path, ["--check", "--diff"], None))
 
     assert run.exit_code == 0, run.output
     assert [
