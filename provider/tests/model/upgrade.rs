@@ -2,6 +2,7 @@
 
 use provider::model::config::Policy;
 use provider::model::drift::baseline::MarkForm;
+use provider::model::drift::observation::UnknownCause;
 use provider::model::drift::signals::SignalKind;
 use provider::model::graph::blind_spots::BlindSpotReason;
 use provider::model::state::private::PrivateState;
@@ -51,6 +52,65 @@ fn version_2_keeps_a_standing_finding_and_the_form_of_an_older_baseline() {
     let baseline = private.baseline("a").unwrap();
     assert_eq!(baseline.form, MarkForm::Unsalted);
     assert!(baseline.records(SignalKind::Skipped) && !baseline.records(SignalKind::WouldRun));
+}
+
+/// `upgrade.rs` reads these parts with live types. If this test fails, the stored form of one has
+/// changed: freeze its old form there, and assert here what the conversion makes of it.
+#[test]
+fn each_live_type_that_reads_old_state_still_has_its_old_form() {
+    let reasons = "runs_for_real lookup_runs_for_real fails_in_check not_reached never_settles \
+                   never_settles_file skipped avoids_check_mode hides_change unreachable \
+                   watch_failed track_failed not_posix";
+    let causes = [json!({"skipped": {"offer": null}}), json!("reads_check_mode")];
+    let causes = causes.into_iter().chain([json!("fails"), json!("notifies")]).cycle();
+    let blind_spots = reasons.split(' ').zip(causes).map(
+        |(reason, kind)| json!({"reason": reason, "task": "B", "root": {"task": "A", "kind": kind}}),
+    );
+    let need = |kind| json!([{"task": "A", "kind": kind, "on": ["b"], "seen_in_check": true}, ["a"]]);
+    let needs = [json!({"values": ["x"]}), json!("presence"), json!({"delegation": {"changes": true}})];
+    let sources = json!({"b": {"w": "inventory", "x": "unseen", "y": "check", "z": "apply"}});
+    let extents = ["found", "missing", "listing", "glob", "link", "file", "tree", "role"];
+    let files = json!({"a": "00", "b": "listed", "c": "unreadable", "d": "gone"});
+    let unknown =
+        |cause| json!({"result": {"unknown": {"why": "", "standing": false, "cause": cause}}});
+    let old = json!({
+        "key": "00", "pins": ["pin"], "hosts": {}, "addresses": {}, "behind": [], "expired": [],
+        "blind_spots": blind_spots.collect::<Json>(), "new_blind_spots": [],
+        "needs": {
+            "needs": needs.map(need), "sources": sources, "group_readers": {"web": ["a"]},
+            "are_independent": true,
+        },
+        "outputs": {"vary": true, "unplanned": {"url": 1}},
+        "sources": {
+            "dependencies": extents.map(|extent| json!({"extent": extent, "name": "x"})),
+            "snapshot": files,
+        },
+        "edits": files,
+        "unaccepted": {"/w": {"common": {"/w/a": null}, "variants": [{"/w/b": "x"}], "hosts": {"a": 0}}},
+        "observation": {
+            "hosts": {"a": unknown("not_reached"), "b": unknown("unmet_need")},
+            "obstacle": "locked_vault",
+        },
+    });
+    let stored = json!({"version": 2, "memory": old}).to_string();
+    let private = PrivateState::decode(stored.as_bytes()).unwrap();
+    let new: Json = serde_json::from_slice(&private.encode()).unwrap();
+
+    for (before, after) in [
+        ("/pins", "/pins"),
+        ("/blind_spots", "/applied/blind_spots"),
+        ("/needs", "/applied/needs"),
+        ("/outputs", "/applied/outputs"),
+        ("/sources/snapshot", "/applied/inputs/snapshot"),
+        ("/edits", "/observed/edits"),
+        ("/unaccepted", "/observed/unaccepted"),
+        ("/observation/obstacle", "/observed/check/obstacle"),
+    ] {
+        assert_eq!(new["memory"].pointer(after), Some(old.pointer(before).unwrap()), "{before}");
+    }
+    assert_eq!(private.applied.inputs.dependencies.len(), extents.len());
+    let causes: Vec<_> = private.observed.check.unknown().map(|(_, host)| host.cause).collect();
+    assert_eq!(causes, [UnknownCause::NotReached, UnknownCause::UnmetNeed]);
 }
 
 #[test]
