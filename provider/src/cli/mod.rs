@@ -29,7 +29,7 @@ enum Verb {
     /// Put this binary where Terraform and OpenTofu find it with no configuration
     Install(install::Install),
     /// Summarise the drift in plans. Exits 0 if clean, 2 if not, 1 on bad input
-    Report(report::Report),
+    Report(report::ReportCommand),
     /// Print the hosts in the current state as a dynamic inventory for Ansible
     Inventory(inventory::InventoryArguments),
     #[command(name = guard::SUBCOMMAND, hide = true)]

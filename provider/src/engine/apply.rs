@@ -10,12 +10,13 @@ use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
 use super::{Engine, Narrator};
 use crate::model::config::{Config, Reaction, StalePlan};
-use crate::model::drift::{baseline, watch};
+use crate::model::drift::watch;
 use crate::model::graph::probes;
 use crate::model::hosts::scope::Scope;
 use crate::model::lifecycle::apply::{
     AfterCheck, Applying, BeforeCheck, BeforePlaybook, after_apply,
 };
+use crate::model::lifecycle::baseline;
 use crate::model::lifecycle::decision::{self, ApplyKind, Look, Plan, PlannedRun};
 use crate::model::lifecycle::outcome::ApplyOutcome;
 use crate::model::lifecycle::replacements::Created;

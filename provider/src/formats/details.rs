@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::model::drift::attribution::Attribution;
+use crate::model::drift::findings::DiffTexts;
 
 pub const VERSION: u32 = 1;
 
@@ -35,7 +36,7 @@ pub struct HostDetails {
     pub findings: Vec<FindingDetails>,
     /// How many more findings were cut to keep state small.
     pub omitted_findings: usize,
-    /// Edited files could explain these changes, so they do not count as drift.
+    /// The changes that edited files could explain, and that therefore do not count as drift.
     pub edit_findings: Vec<FindingDetails>,
     /// The handlers that `findings` and `edit_findings` would notify.
     pub handlers: Vec<String>,
@@ -56,13 +57,13 @@ pub enum CheckResult {
     NotChecked,
 }
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct FindingDetails {
     pub task: String,
     pub path: Option<String>,
-    pub observed: String,
-    pub wanted: String,
+    #[serde(flatten)]
+    pub texts: DiffTexts,
     /// The finding comes from `watch` or `track`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unmanaged: bool,
@@ -93,6 +94,13 @@ pub enum DetailsError {
     Damaged(String),
 }
 
+impl FindingDetails {
+    /// Makes a finding that shows `lines` as they are.
+    pub fn of_lines(task: &str, lines: &str) -> FindingDetails {
+        FindingDetails { task: task.into(), texts: DiffTexts::note(lines), ..Default::default() }
+    }
+}
+
 impl Details {
     pub fn encode(&self) -> String {
         serde_json::to_string(self).expect("keys are strings")
@@ -101,11 +109,11 @@ impl Details {
     pub fn decode(text: &str) -> Result<Details, DetailsError> {
         // The version is read alone first, since another version may give a field another type.
         #[derive(Deserialize)]
-        struct Versioned {
+        struct VersionOnly {
             version: u32,
         }
         let damaged = |error: serde_json::Error| DetailsError::Damaged(error.to_string());
-        match serde_json::from_str::<Versioned>(text).map_err(damaged)?.version {
+        match serde_json::from_str::<VersionOnly>(text).map_err(damaged)?.version {
             VERSION => serde_json::from_str(text).map_err(damaged),
             other => Err(DetailsError::OtherVersion(other)),
         }

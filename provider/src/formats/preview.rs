@@ -24,7 +24,7 @@ use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::HostTexts;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
-use crate::model::support::text::{difference, first_lines, indent, list, printable};
+use crate::model::support::text::{first_lines, indent, list, printable};
 
 const VERSION: u32 = 1;
 const SUMMARY_START: &str = "Preview of ";
@@ -35,13 +35,13 @@ const NO_CHANGE: &str =
 const INDENT: &str = "  ";
 const MOST_LINES: usize = 80;
 
-/// What a check with the new arguments found, as the detail of the warning.
+/// The detail of the warning, which tells what a check with the new arguments found.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Preview(String);
 
 #[derive(Debug, PartialEq)]
 pub enum PreviewPart<'a> {
-    /// What one task would change. `hosts` is a list for people, such as `web1 and web2`.
+    /// The changes of one task. `hosts` is a list for people, such as `web1 and web2`.
     Task { hosts: &'a str, task: &'a str, lines: Vec<&'a str> },
     /// A sentence that is about no task, such as the count of the lines that were cut.
     Note(&'a str),
@@ -107,7 +107,7 @@ pub fn differences<'a>(
     for (host, tasks) in hosts {
         let mut parts = Vec::new();
         for (task, texts) in tasks {
-            let lines = difference(&texts.observed, &texts.wanted);
+            let lines = texts.unified();
             parts.push(format!("{task}\n{}", indent(&lines, INDENT)));
         }
         hosts_by_text.entry(parts.join("\n")).or_default().push(host);

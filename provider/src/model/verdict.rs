@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::model::config::Policy;
-use crate::model::drift::baseline::{Baseline, unread_watched_paths};
-use crate::model::drift::evidence::Evidence;
-use crate::model::drift::findings::{Disclosure, Finding};
+use crate::model::drift::baseline::Baseline;
+use crate::model::drift::findings::{
+    ChangedItem, FailureSequel, Finding, FindingChange, FindingKind,
+};
 use crate::model::drift::first_sight::FirstSight;
+use crate::model::drift::fleet::Changes;
 use crate::model::drift::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
+use crate::model::drift::proof::Proof;
 use crate::model::drift::signals::{Signal, SignalKind, signals};
-use crate::model::drift::tracked::Changes;
 use crate::model::drift::watch::{self, Listings};
 use crate::model::graph::TaskGraph;
 use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause, DoubtKind};
@@ -33,11 +35,11 @@ pub struct Verdict {
     pub observation: Observation,
     /// The blind spots that the last apply did not find.
     pub blind_spots: BTreeSet<BlindSpot>,
-    /// The stored needs, with what the check showed of them. It is `None` if Ansible did not run.
+    /// The stored needs, with what the check showed of them, or `None` if Ansible did not run.
     pub needs: Option<Needs>,
 }
 
-/// `scope` selects the hosts that the check was meant to cover.
+/// Judges each host of `check`. `scope` selects the hosts that the check was meant to cover.
 pub fn judge(
     check: &FinishedRun,
     scope: &Scope,
@@ -65,7 +67,7 @@ pub fn judge(
         if let Some(need) = unmet.get(name)
             && !was_itself_lost(ending)
         {
-            // What the check found there may be no more than the lack of that host.
+            // Any finding here could come from the absence of the host that this one needs.
             let unknown =
                 Unknown { cause: UnknownCause::UnmetNeed, ..Unknown::new(need.to_string()) };
             verdict.observation.insert(name, HostResult::Unknown(unknown).into());
@@ -117,14 +119,14 @@ pub fn judge(
 }
 
 impl Verdict {
-    /// Whether a check with more hosts might have judged more of these. Ansible ends a playbook when
-    /// all hosts of a play have failed.
+    /// Tells whether a check with more hosts might have judged a host that this one could not. Ansible
+    /// ends a playbook when all hosts of a play have failed.
     pub fn lacks_other_hosts(&self) -> bool {
         let mut unknown = self.observation.unknown();
         unknown.any(|(_, host)| host.cause != UnknownCause::TheHostsOwn && !host.since_apply)
     }
 
-    /// The hosts in `scope` that could not be judged, with the reasons.
+    /// Returns the hosts in `scope` that could not be judged, with the reasons.
     pub fn unknown_hosts(&self, scope: &Scope) -> BTreeMap<HostName, Unknown> {
         let unknown = self.observation.unknown().filter(|(name, _)| scope.includes(name));
         unknown.map(|(name, unknown)| (name.clone(), unknown.clone())).collect()
@@ -135,17 +137,17 @@ struct HostJudge<'a> {
     check: &'a FinishedRun,
     policy: &'a Policy,
     salt: &'a str,
-    /// It is `None` if no apply has finished on the host.
+    /// The host's accepted listings, or `None` if no apply has finished on it.
     accepted: Option<Listings>,
     changes: BTreeMap<String, Changes>,
-    /// It is `None` unless `accepted` is from a release that saw less.
+    /// Set only if `accepted` is from a release that saw less.
     first_sight: Option<FirstSight>,
     baseline: Option<&'a Baseline>,
     coverage: &'a HostCoverage,
     /// The debts that state has. The host itself tells of others.
     debts: &'a [Debt],
     is_held: bool,
-    /// Whether the check has got past the task at which the baseline's check stopped.
+    /// The check has got past the task at which the baseline's check stopped.
     is_past_baseline: bool,
     findings: Vec<Finding>,
     unknown: Option<Unknown>,
@@ -174,9 +176,9 @@ impl HostJudge<'_> {
         }
 
         let blind_spots = self.coverage.complete(self.blind_spots);
-        let result = match (self.unknown, Evidence::of_check(trace, name, host)) {
+        let result = match (self.unknown, Proof::of_check(trace, name, host)) {
             (Some(unknown), _) => HostResult::Unknown(unknown),
-            (None, Ok(evidence)) => HostResult::Judged(evidence),
+            (None, Ok(proof)) => HostResult::Judged(proof),
             (None, Err(why)) => HostResult::Unknown(Unknown::new(why)),
         };
         let (findings, changes, first_sight) = (self.findings, self.changes, self.first_sight);
@@ -187,7 +189,7 @@ impl HostJudge<'_> {
         match ending {
             HostEnding::Finished => {}
             HostEnding::Stopped(outcome) => match StopCause::of(outcome, host.answered()) {
-                // Its signal makes this a finding.
+                // The failed task's signal becomes a finding.
                 StopCause::TaskFailure if self.check.trace.is_complete() => {}
                 cause => self.cannot_tell(cause.explain(outcome, &self.check.mask)),
             },
@@ -200,8 +202,8 @@ impl HostJudge<'_> {
     fn judge_signal(&mut self, signal: &Signal) {
         let mask = &self.check.mask;
         let outcome = signal.outcome;
-        let is_habit = self.baseline.is_some_and(|baseline| baseline.has(signal, self.salt));
-        if !is_habit && self.excuse(signal) {
+        let is_in_baseline = self.baseline.is_some_and(|baseline| baseline.has(signal, self.salt));
+        if !is_in_baseline && self.excuse(signal) {
             return;
         }
         match signal.kind {
@@ -209,22 +211,19 @@ impl HostJudge<'_> {
                 // A mark covers only what is on the host, so it would hide a rotated secret.
                 let has_new_secret =
                     || signal.contents().any(|(old, new)| mask.is_new_in(old, new));
-                if !is_habit || has_new_secret() {
-                    let disclosure = Disclosure {
-                        mask,
-                        content: self.policy.diff,
-                        rules: &self.policy.ignore_drift,
-                    };
+                if !is_in_baseline || has_new_secret() {
                     let mark = signal.marks(self.salt).into_iter().next();
-                    let findings = Finding::changes(outcome, signal.item, disclosure).into_iter();
-                    self.findings
-                        .extend(findings.map(|finding| Finding { mark: mark.clone(), ..finding }));
+                    let changed =
+                        ChangedItem { outcome, item: signal.item, mask, policy: self.policy };
+                    for finding in changed.findings() {
+                        self.findings.push(Finding { mark: mark.clone(), ..finding });
+                    }
                 }
             }
-            _ if is_habit => {}
+            _ if is_in_baseline => {}
             SignalKind::Skipped | SignalKind::WouldRun => match self.baseline {
                 Some(baseline) if baseline.records(signal.kind) => {
-                    self.findings.push(Finding::would_run(outcome))
+                    self.find(FindingKind::Change, signal, FindingChange::WouldRun)
                 }
                 _ => self.list(BlindSpotReason::Skipped, signal),
             },
@@ -232,13 +231,15 @@ impl HostJudge<'_> {
             SignalKind::Unreachable => {
                 self.cannot_tell(StopCause::of(outcome, true).explain(outcome, mask));
             }
-            SignalKind::Handler => self.findings.push(Finding::consequence(outcome)),
+            SignalKind::Handler => {
+                self.find(FindingKind::Consequence, signal, FindingChange::Notified)
+            }
             SignalKind::BlindSpot(reason) => self.list(reason, signal),
         }
     }
 
     /// Deals with a signal that is new only because this check went another way than the baseline's.
-    /// Returns whether that is all there is to say of the signal.
+    /// Returns `true` if the signal needs no further judging.
     fn excuse(&mut self, signal: &Signal) -> bool {
         if matches!(
             signal.kind,
@@ -259,11 +260,11 @@ impl HostJudge<'_> {
         }
     }
 
-    /// The task has `check_mode: false`, and did not run because it could have deployed.
+    /// Deals with a task that has `check_mode: false`, and did not run because it could have deployed.
     fn excuse_held_back(&mut self, signal: &Signal) -> bool {
         match self.is_held {
             true => self.list(BlindSpotReason::HeldBack, signal),
-            false => self.findings.push(Finding::held_back(signal.outcome)),
+            false => self.find(FindingKind::Edit, signal, FindingChange::HeldBack),
         }
         // A command whose `creates` is missing has still found drift.
         signal.kind != SignalKind::Changed
@@ -289,7 +290,9 @@ impl HostJudge<'_> {
         let is_skip = matches!(signal.kind, SignalKind::Skipped | SignalKind::WouldRun);
         let was = |kind| {
             is_skip
-                && self.baseline.is_some_and(|baseline| baseline.has_as(kind, signal, self.salt))
+                && self
+                    .baseline
+                    .is_some_and(|baseline| baseline.has(&signal.with_kind(kind), self.salt))
         };
         let (had_stopped, had_failed) = (was(SignalKind::Fatal), was(SignalKind::Failed));
         self.is_past_baseline |= had_stopped;
@@ -300,7 +303,7 @@ impl HostJudge<'_> {
         is_excused
     }
 
-    /// A task that did not fail after the apply fails now, whatever the playbook makes of that.
+    /// Judges a task that fails now and did not after the apply, even if the playbook goes on.
     fn judge_new_failure(&mut self, signal: &Signal) {
         let outcome = signal.outcome;
         let mask = &self.check.mask;
@@ -309,17 +312,19 @@ impl HostJudge<'_> {
         }
         if signal.kind == SignalKind::Fatal {
             if self.unknown.is_none() {
-                self.findings.push(Finding::stop(outcome, mask));
+                self.findings.push(Finding::failure(outcome, FailureSequel::Stops, mask));
             }
         } else if self.baseline.is_none() || outcome.task.handler {
             self.list(BlindSpotReason::FailsInCheck, signal);
         } else if self.unknown.is_none() {
             // On a host that was lost, the loss may be all that made the task fail.
-            self.findings.push(Finding::survived_failure(outcome, mask));
+            let sequel =
+                if outcome.ignored { FailureSequel::Ignored } else { FailureSequel::Rescued };
+            self.findings.push(Finding::failure(outcome, sequel, mask));
         }
     }
 
-    /// Such a failure says nothing of what the task manages.
+    /// Explains a failure that is not the task's own, and so says nothing of what the task manages.
     fn why_no_module_can_run(&self, outcome: &TaskOutcome) -> Option<String> {
         let mask = &self.check.mask;
         match StopCause::of(outcome, true) {
@@ -340,30 +345,27 @@ impl HostJudge<'_> {
             }
             self.findings.extend(watch::findings(&accepted, &now, mask, &self.policy.ignore_drift));
             self.changes = watch::changes(&accepted, &now);
-        } else if self
-            .policy
-            .watched_and_tracked()
-            .iter()
-            .any(|cause| accepted.contains_key(*cause))
-        {
+        } else if self.policy.watched_and_tracked().iter().any(|key| accepted.contains_key(*key)) {
             let mut listed = host.watched.iter().chain(host.tracked.as_deref());
             let why = listed.find_map(|listed| listed.as_ref().err());
             let why = why.map(|result| format!(": {}", mask.message(&result.message)));
-            self.cannot_tell(format!(
-                "its watched paths could not be listed{}",
-                why.unwrap_or_default()
-            ));
+            let why = why.unwrap_or_default();
+            self.cannot_tell(format!("its watched paths could not be listed{why}"));
         }
         if self.unknown.is_none() {
-            self.blind_spots.extend(unread_watched_paths(host, self.policy, self.check));
+            self.blind_spots.extend(watch::blind_spots(host, self.policy, mask));
         }
+    }
+
+    fn find(&mut self, kind: FindingKind, signal: &Signal, change: FindingChange) {
+        self.findings.push(Finding::of_task(kind, signal.outcome, change));
     }
 
     fn list(&mut self, reason: BlindSpotReason, signal: &Signal) {
         self.blind_spots.insert(signal.blind_spot(reason, self.coverage));
     }
 
-    /// The first reason stands, since the later ones follow from it.
+    /// Makes the host unknown. The first reason stands, since the later ones follow from it.
     fn cannot_tell(&mut self, why: String) {
         self.unknown.get_or_insert(Unknown::new(why));
     }

@@ -68,8 +68,10 @@ fn a_preview_leaves_a_new_machine_alone() {
     resource.expect(&["drifted"]);
     let seen = resource.preview();
     assert_eq!(resource.history(), ["check on node1"]);
-    assert_eq!(seen.hosts["node1"].findings[0].task, "Install the settings");
-    assert_eq!(seen.hosts["node2"].findings[0].task, "(whole host)");
+    assert_eq!(seen.hosts["node1"].findings[0].label(), "Install the settings");
+    let task = seen.hosts["node1"].findings[0].task.as_ref().unwrap();
+    assert!(task.key.is_some() && task.place.as_ref().is_some_and(|(_, line)| *line > 0));
+    assert_eq!(seen.hosts["node2"].findings[0].label(), "(whole host)");
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn findings(resource: &mut Resource, root: &str, files: &[&str]) -> Vec<String> 
     resource.refresh();
     resource.history();
     let findings = resource.private.observed.check.hosts["node2"].findings.iter();
-    findings.filter_map(|finding| Some(finding.path.as_ref()?.to_string())).collect()
+    findings.filter_map(|finding| Some(finding.object.path.as_ref()?.to_string())).collect()
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! What a plan does about what a refresh saw.
 
 use provider::model::config::{Config, Policy};
-use provider::model::drift::findings::{DiffTexts, Finding, FindingKind, Subject};
+use provider::model::drift::findings::{
+    DiffTexts, Finding, FindingChange, FindingKind, FindingObject, FindingTask, Subject,
+};
 use provider::model::drift::observation::{HostObservation, Observation};
 use provider::model::hosts::scope::Scope;
 use provider::model::inputs::edits::FileState;
@@ -11,12 +13,11 @@ use provider::model::state::private::{DecodeError, PrivateState};
 use serde_json::{Value as Json, json};
 
 fn change(kind: FindingKind, task: &str) -> Finding {
-    Finding::new(
-        kind,
-        task,
-        Some(Subject::Plain("/etc/a".into())),
-        DiffTexts::under("/etc/a", "found", "wanted"),
-    )
+    let task = FindingTask { label: task.to_owned(), ..FindingTask::default() };
+    let path = Some(Subject::Plain("/etc/a".into()));
+    let object = FindingObject { path, names: Vec::new(), title: Some("/etc/a".into()) };
+    let change = FindingChange::Values(DiffTexts::whole("found", "wanted"));
+    Finding { object, ..Finding::new(kind, Some(task), change) }
 }
 
 fn judged() -> HostObservation {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use provider::model::config::Config;
-use provider::model::drift::findings::{DiffTexts, Finding, FindingKind};
+use provider::model::drift::findings::{Finding, FindingChange, FindingKind};
 use provider::model::drift::observation::HostObservation;
 use provider::model::graph::TaskGraph;
 use provider::model::graph::needs::{Needs, Unavailable};
@@ -183,7 +183,7 @@ fn a_repair_of_the_drifted_hosts_takes_along_those_whose_real_run_they_need() {
         learned(&[sets("db", "command", &["token"]), reads("lb", "db", "token")]);
     let judged: HostObservation =
         serde_json::from_value(json!({"result": {"judged": null}})).unwrap();
-    let findings = vec![Finding::new(FindingKind::Change, "template", None, DiffTexts::default())];
+    let findings = vec![Finding::new(FindingKind::Change, None, FindingChange::WouldRun)];
     private.observed.check.insert("lb", HostObservation { findings, ..judged });
     let repaired = |arguments: Json| {
         let config = Config::parse(&arguments).unwrap();

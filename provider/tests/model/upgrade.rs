@@ -2,6 +2,7 @@
 
 use provider::model::config::Policy;
 use provider::model::drift::baseline::MarkForm;
+use provider::model::drift::findings::Finding;
 use provider::model::drift::observation::UnknownCause;
 use provider::model::drift::signals::SignalKind;
 use provider::model::graph::blind_spots::BlindSpotReason;
@@ -66,15 +67,17 @@ fn each_live_type_that_reads_old_state_still_has_its_old_form() {
     let blind_spots = reasons.split(' ').zip(causes).map(
         |(reason, kind)| json!({"reason": reason, "task": "B", "root": {"task": "A", "kind": kind}}),
     );
-    let need = |kind| json!([{"task": "A", "kind": kind, "on": ["b"], "seen_in_check": true}, ["a"]]);
-    let needs = [json!({"values": ["x"]}), json!("presence"), json!({"delegation": {"changes": true}})];
+    let need =
+        |kind| json!([{"task": "A", "kind": kind, "on": ["b"], "seen_in_check": true}, ["a"]]);
+    let needs =
+        [json!({"values": ["x"]}), json!("presence"), json!({"delegation": {"changes": true}})];
     let sources = json!({"b": {"w": "inventory", "x": "unseen", "y": "check", "z": "apply"}});
     let extents = ["found", "missing", "listing", "glob", "link", "file", "tree", "role"];
     let files = json!({"a": "00", "b": "listed", "c": "unreadable", "d": "gone"});
     let unknown =
         |cause| json!({"result": {"unknown": {"why": "", "standing": false, "cause": cause}}});
     let old = json!({
-        "key": "00", "pins": ["pin"], "hosts": {}, "addresses": {}, "behind": [], "expired": [],
+        "key": "00", "pins": ["pin"], "addresses": {}, "behind": [], "expired": [],
         "blind_spots": blind_spots.collect::<Json>(), "new_blind_spots": [],
         "needs": {
             "needs": needs.map(need), "sources": sources, "group_readers": {"web": ["a"]},
@@ -86,6 +89,11 @@ fn each_live_type_that_reads_old_state_still_has_its_old_form() {
             "snapshot": files,
         },
         "edits": files,
+        "hosts": {"a": {"watched": {"/w": {"entries": {"/w": "x"}}, "/x": {"error": "denied"}}}},
+        "tracked": {"users": {
+            "listed": {"common": {"user:a": "1"}, "variants": [{}], "hosts": {"a": 0}},
+            "errors": {"b": "lost"},
+        }},
         "unaccepted": {"/w": {"common": {"/w/a": null}, "variants": [{"/w/b": "x"}], "hosts": {"a": 0}}},
         "observation": {
             "hosts": {"a": unknown("not_reached"), "b": unknown("unmet_need")},
@@ -108,9 +116,45 @@ fn each_live_type_that_reads_old_state_still_has_its_old_form() {
     ] {
         assert_eq!(new["memory"].pointer(after), Some(old.pointer(before).unwrap()), "{before}");
     }
+    let listings = json!([
+        {"/w": {"entries": {"/w": "x"}}, "/x": {"error": "denied"}, "users": {"entries": {"user:a": "1"}}},
+        {"users": {"error": "lost"}},
+    ]);
+    assert_eq!(json!([private.accepted("a"), private.accepted("b")]), listings);
     assert_eq!(private.applied.inputs.dependencies.len(), extents.len());
     let causes: Vec<_> = private.observed.check.unknown().map(|(_, host)| host.cause).collect();
     assert_eq!(causes, [UnknownCause::NotReached, UnknownCause::UnmetNeed]);
+}
+
+#[test]
+fn old_findings_keep_their_texts_and_become_data() {
+    let texts = |observed| json!({"observed": observed, "wanted": "@@ /a @@\nright"});
+    let finding =
+        |kind, task| json!({"kind": kind, "task": task, "brief": texts("@@ /a @@\nbrief")});
+    let attribution = json!({"changed_at": "then", "is_exact": true, "evidence": ["someone"]});
+    let change = json!({
+        "kind": "change", "task": "Write {{ x }}", "title": "Write a", "mark": "01", "path": "/a",
+        "names": ["user:a"], "brief": texts("@@ /a @@\nbrief"), "full": texts("@@ /a @@\nfull"),
+        "attribution": attribution,
+    });
+    let findings = [
+        change,
+        finding("consequence", "Handler: Reload"),
+        finding("stop", "Handler: a task"),
+        finding("edit", "Copy"),
+        finding("new_machine", "(whole host)"),
+    ];
+    let private = upgraded(2, json!({"a": {"findings": findings, "result": {"judged": null}}}));
+
+    let found = &private.observed.check.hosts["a"].findings;
+    let titles: Vec<_> = found.iter().map(Finding::title).collect();
+    assert_eq!(titles, ["Write a", "Handler: Reload", "Handler: a task", "Copy", "(whole host)"]);
+    assert_eq!(found[1].task_label(), Some("Reload"));
+    assert_eq!(found[0].subjects().collect::<Vec<_>>(), ["/a", "user:a"]);
+    assert_eq!(json!([found[0].mark, found[0].attribution]), json!(["01", attribution]));
+    for (diff, observed) in [(false, "@@ /a @@\nbrief"), (true, "@@ /a @@\nfull")] {
+        assert_eq!(json!(found[0].texts(&Policy { diff, ..Policy::default() })), texts(observed));
+    }
 }
 
 #[test]

@@ -27,9 +27,6 @@ _TRACK_MODULE = "terraform_track"
 _ATTRIBUTE_MODULE = "terraform_attribute"
 _MODULES = (_WATCH_MODULE, _TRACK_MODULE, _ATTRIBUTE_MODULE)
 
-# The provider looks for these words.
-_NOT_POSIX = "it has no POSIX shell"
-
 # These keywords of a play decide how it connects.
 _INHERITED_KEYWORDS = (
     "vars_files",
@@ -152,7 +149,7 @@ def _fit_to_host(action: views.Action) -> None:
     ):
         watch = this_run.listing()["watch"]
         roots = watch["paths"] if watch and module == _WATCH_MODULE else this_run.listing()["track"]
-        action.run = lambda *_, **__: {"listings": {root: {"error": _NOT_POSIX} for root in roots}}
+        action.run = lambda *_, **__: {"listings": {root: "not_posix" for root in roots}}
     elif module == _ATTRIBUTE_MODULE:
         action.run = functools.partial(_ask_own_questions, action.run, action._task)
 

@@ -193,7 +193,7 @@ LockStep = (
 
 class Watched(OnHost):
     step: ItemResult
-    listings: dict[str, ListedEntries | ListingError] | None
+    listings: dict[str, ListedEntries | ListingError | Literal["not_posix"]] | None
 
 
 class ListedEntries(TypedDict):

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::fleet;
-use super::summary::{BlindSpot, HostFinding, HostStatus, ResourceSummary};
-use crate::formats::details::{CheckResult, Details, FindingDetails, HostDetails};
+use super::summary::{HostStatus, ResourceSummary, UncheckedEntry};
+use crate::formats::details::{
+    BlindSpotDetails, CheckResult, Details, FindingDetails, HostDetails,
+};
 use crate::model::drift::findings::DiffTexts;
-use crate::model::drift::observation::ALL_HOSTS;
-use crate::model::support::text::{count, difference};
-
-/// The name of the entry that counts a host's omitted findings, in place of a task's name.
-const NOT_SHOWN: &str = "(not shown)";
+use crate::model::drift::observation::{ALL_HOSTS, NOT_SHOWN};
+use crate::model::support::text::count;
 
 /// `resource.drift` must already have an empty entry for each drifted host.
 pub fn add(resource: &mut ResourceSummary, details: Details) {
-    resource.blind_spots = details.blind_spots.into_iter().map(BlindSpot::from).collect();
+    let entry = |BlindSpotDetails { hint, reason, task, .. }| UncheckedEntry { hint, reason, task };
+    resource.blind_spots = details.blind_spots.into_iter().map(entry).collect();
     resource.failed_hosts = details.failed_hosts;
     for (name, host) in &details.hosts {
         resource.hosts.insert(name.clone(), status_of(host, resource.checked));
@@ -55,25 +55,18 @@ fn status_of(host: &HostDetails, is_checked: bool) -> HostStatus {
 fn add_host(
     resource: &mut ResourceSummary,
     name: String,
-    host: HostDetails,
+    mut host: HostDetails,
     check_failure: Option<&String>,
 ) {
     let findings = host.findings.len() + host.omitted_findings + host.edit_findings.len();
     resource.finding_counts.insert(name.clone(), findings);
     if let Some(drift) = resource.drift.get_mut(&name) {
-        *drift = by_task(&host.findings);
-        resource.host_findings.extend(host.findings.into_iter().map(|finding| HostFinding {
-            host: name.clone(),
-            task: finding.task,
-            texts: DiffTexts { observed: finding.observed, wanted: finding.wanted },
-            is_unmanaged: finding.unmanaged,
-            attribution: finding.attribution,
-        }));
         if host.omitted_findings > 0 {
             let more = count(host.omitted_findings, "more finding");
-            resource.host_findings.push(HostFinding::of_lines(&name, NOT_SHOWN, &more));
-            drift.insert(NOT_SHOWN.to_owned(), more);
+            host.findings.push(FindingDetails::of_lines(NOT_SHOWN, &more));
         }
+        *drift = by_task(&host.findings);
+        resource.host_findings.extend(host.findings.into_iter().map(|found| (name.clone(), found)));
     }
     if !host.edit_findings.is_empty() {
         resource.edit_effects.insert(name.clone(), by_task(&host.edit_findings));
@@ -92,12 +85,8 @@ fn add_host(
 /// Returns one diff for each task, with all of that task's findings in it.
 fn by_task(findings: &[FindingDetails]) -> BTreeMap<String, String> {
     let mut tasks = BTreeMap::<String, DiffTexts>::new();
-    for FindingDetails { task, observed, wanted, .. } in findings {
-        let texts = DiffTexts { observed: observed.clone(), wanted: wanted.clone() };
-        tasks.entry(task.clone()).or_default().append(&texts);
+    for finding in findings {
+        tasks.entry(finding.task.clone()).or_default().append(&finding.texts);
     }
-    tasks
-        .into_iter()
-        .map(|(task, texts)| (task, difference(&texts.observed, &texts.wanted)))
-        .collect()
+    tasks.into_iter().map(|(task, texts)| (task, texts.unified())).collect()
 }

@@ -1,12 +1,12 @@
 //! Says once what many hosts have in common, so that the one that differs can be seen.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::summary::{Differences, FleetFinding, HostFinding, ResourceSummary};
+use super::summary::{Differences, FleetFinding, ResourceSummary};
+use crate::formats::details::FindingDetails;
 use crate::model::drift::findings::DiffTexts;
-use crate::model::support::text::difference;
 
 /// Replaces each host's own name in a finding that several hosts have.
 const ANY_HOST: &str = "<host>";
@@ -18,45 +18,36 @@ const ODD_RATIO: usize = 3;
 const MOST_SEPARATE_INSTANCES: usize = 10;
 
 /// Merges the findings that differ only in their host's name. Those on the fewest hosts come first.
-pub fn group(found: &[HostFinding]) -> Vec<FleetFinding> {
-    let mut alike = HashMap::<_, Vec<_>>::new();
-    for (index, finding) in found.iter().enumerate() {
+pub fn group(found: &[(String, FindingDetails)]) -> Vec<FleetFinding> {
+    let alike = found.iter().enumerate().into_group_map_by(|(_, (host, finding))| {
         let texts = [&finding.task, &finding.texts.observed, &finding.texts.wanted];
-        alike.entry(texts.map(|text| without_name(text, &finding.host))).or_default().push(index);
-    }
+        texts.map(|text| without_name(text, host))
+    });
 
     // The findings of one task on the same hosts are one diff, as they are in a plan.
     let mut entries = BTreeMap::<_, (DiffTexts, FleetFinding)>::new();
-    for ([task, observed, wanted], indexes) in
-        alike.into_iter().sorted_by_key(|(_, indexes)| indexes[0])
+    for ([task, observed, wanted], members) in alike.into_iter().sorted_by_key(|(_, all)| all[0].0)
     {
-        let members = indexes.iter().map(|index| &found[*index]);
-        let first = &found[indexes[0]];
-        let hosts =
-            members.clone().map(|member| member.host.clone()).sorted().dedup().collect_vec();
-        let (task, texts) =
-            match members.clone().map(|member| (&member.task, &member.texts)).all_equal() {
-                true => (first.task.clone(), first.texts.clone()),
-                false => (task, DiffTexts { observed, wanted }),
-            };
-        let attributions =
-            members.filter_map(|member| Some((member.host.clone(), member.attribution.clone()?)));
-        let attributions: BTreeMap<_, _> = attributions.collect();
-        let stands_alone = (first.is_unmanaged || !attributions.is_empty()).then_some(indexes[0]);
-        let key = (hosts.len(), hosts.clone(), task.clone(), stands_alone);
-        let finding = FleetFinding {
-            task,
-            hosts,
-            lines: String::new(),
-            unmanaged: first.is_unmanaged,
-            odd: false,
-            attributions,
+        let (position, (_, first)) = members[0];
+        let members = members.iter().map(|(_, member)| member);
+        let hosts = members.clone().map(|(host, _)| host.clone()).sorted().dedup().collect_vec();
+        let read_the_same = members.clone().map(|(_, own)| (&own.task, &own.texts)).all_equal();
+        let (task, texts) = match read_the_same {
+            true => (first.task.clone(), first.texts.clone()),
+            false => (task, DiffTexts { observed, wanted }),
         };
+        let attributions: BTreeMap<_, _> = members
+            .filter_map(|(host, own)| Some((host.clone(), own.attribution.clone()?)))
+            .collect();
+        let unmanaged = first.unmanaged;
+        let stands_alone = (unmanaged || !attributions.is_empty()).then_some(position);
+        let key = (hosts.len(), hosts.clone(), task.clone(), stands_alone);
+        let finding = FleetFinding { task, hosts, unmanaged, attributions, ..Default::default() };
         entries.entry(key).or_insert((DiffTexts::default(), finding)).0.append(&texts);
     }
     let widest = entries.keys().last().map_or(0, |(size, ..)| *size);
     let finish = |(texts, finding): (DiffTexts, FleetFinding)| FleetFinding {
-        lines: difference(&texts.observed, &texts.wanted),
+        lines: texts.unified(),
         odd: finding.hosts.len() * ODD_RATIO <= widest,
         ..finding
     };
@@ -66,7 +57,7 @@ pub fn group(found: &[HostFinding]) -> Vec<FleetFinding> {
 /// Does what [`group`] does, for findings that are already diffs.
 pub fn group_diffs(differences: &Differences) -> Vec<FleetFinding> {
     let found = differences.iter().flat_map(|(host, tasks)| {
-        tasks.iter().map(move |(task, lines)| HostFinding::of_lines(host, task, lines))
+        tasks.iter().map(|(task, lines)| (host.clone(), FindingDetails::of_lines(task, lines)))
     });
     group(&found.collect_vec())
 }
@@ -127,7 +118,7 @@ impl ResourceSummary {
     }
 }
 
-/// Replaces the host's name where resource is a whole word, so that `web1` does not match in `web10`.
+/// Replaces the host's name where it is a whole word, so that `web1` does not match in `web10`.
 fn without_name(text: &str, host: &str) -> String {
     let (mut plain, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(host) {

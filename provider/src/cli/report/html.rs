@@ -20,12 +20,12 @@ struct Page<'a> {
     headline: String,
     totals: Vec<(&'static str, usize)>,
     other_changes: &'a Option<Section>,
-    resources: Vec<Resource<'a>>,
+    resources: Vec<ResourceGrid<'a>>,
     new_resources: &'a [String],
 }
 
 #[derive(Serialize)]
-struct Resource<'a> {
+struct ResourceGrid<'a> {
     outline: &'a ResourceOutline,
     summary_status: &'a str,
     planned_at: &'a Option<String>,
@@ -63,7 +63,7 @@ pub fn render(summary: &Summary, outline: &Outline) -> Result<String, minijinja:
     templates.render_named_str("page.html", include_str!("page.html"), Value::from(Serde(&page)))
 }
 
-fn resource<'a>(summary: &'a ResourceSummary, outline: &'a ResourceOutline) -> Resource<'a> {
+fn resource<'a>(summary: &'a ResourceSummary, outline: &'a ResourceOutline) -> ResourceGrid<'a> {
     let mut columns =
         summary.findings.iter().map(|finding| finding.task.as_str()).unique().collect_vec();
     if columns.len() > MOST_COLUMNS {
@@ -87,7 +87,7 @@ fn resource<'a>(summary: &'a ResourceSummary, outline: &'a ResourceOutline) -> R
         // A host with a finding that few others have comes before those others.
         ((*status, own.into_values().min()), row)
     });
-    Resource {
+    ResourceGrid {
         rows: rows.sorted_by_key(|(order, _)| *order).map(|(_, row)| row).collect(),
         outline,
         summary_status: &summary.status,

@@ -16,7 +16,7 @@ const RUN: &str = "ansible_run";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Plan {
+pub struct SavedPlan {
     pub format_version: Option<String>,
     pub planned_values: Option<IgnoredAny>,
     pub errored: bool,
@@ -25,7 +25,7 @@ pub struct Plan {
     /// `false` under `-target`. OpenTofu and Terraform 1.5 do not write this field.
     pub complete: Option<bool>,
     /// The refreshed state. Every kind of plan has it, while a refresh-only plan has no changes.
-    pub prior_state: State,
+    pub prior_state: PriorState,
     pub resource_changes: Vec<ResourceChange>,
     /// The resources that the refresh changed.
     pub resource_drift: Vec<Addressed>,
@@ -35,7 +35,7 @@ pub struct Plan {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct State {
+pub struct PriorState {
     pub values: StateValues,
 }
 
@@ -57,14 +57,14 @@ pub struct StoredResource {
     pub address: String,
     r#type: String,
     deposed_key: Option<String>,
-    pub values: Attributes,
+    pub values: RunAttributes,
 }
 
 /// The attributes of `ansible_run` that a report reads. They are untyped, since resources of other
 /// types are parsed into this too, and may use the same names.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Attributes {
+pub struct RunAttributes {
     pub status: Json,
     pub on_drift: Json,
     pub drifted_hosts: Json,
@@ -99,9 +99,9 @@ pub enum ChangeKind {
 
 pub struct RunChange {
     /// `None` if the resource is created.
-    pub before: Option<Attributes>,
+    pub before: Option<RunAttributes>,
     /// `None` if the resource is destroyed.
-    pub after: Option<Attributes>,
+    pub after: Option<RunAttributes>,
     /// A value in the form of `hosts`, with `true` for each part that is not known yet.
     pub unknown_hosts: Json,
     pub arguments: ArgumentChanges,
@@ -141,12 +141,12 @@ struct WholeChange {
     mode: String,
     r#type: String,
     deposed: Option<String>,
-    change: Change,
+    change: ChangeValues,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Change {
+struct ChangeValues {
     actions: Vec<String>,
     before: Json,
     after: Json,
@@ -179,11 +179,11 @@ impl From<WholeChange> for ResourceChange {
 }
 
 impl RunChange {
-    fn of(change: &Change) -> RunChange {
-        let Change { before, after, after_unknown, .. } = change;
+    fn of(change: &ChangeValues) -> RunChange {
+        let ChangeValues { before, after, after_unknown, .. } = change;
         RunChange {
-            before: Attributes::deserialize(before).ok(),
-            after: Attributes::deserialize(after).ok(),
+            before: RunAttributes::deserialize(before).ok(),
+            after: RunAttributes::deserialize(after).ok(),
             unknown_hosts: after_unknown["hosts"].clone(),
             arguments: ArgumentChanges::between(before, after, after_unknown),
             // A deploy can meet new machines, so its plan always leaves `pinned_keys` unknown.

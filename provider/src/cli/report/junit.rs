@@ -16,10 +16,10 @@ type Xml = Writer<Vec<u8>>;
 struct Case {
     name: String,
     /// A case with no fault passes.
-    fault: Option<Fault>,
+    fault: Option<CaseFault>,
 }
 
-struct Fault {
+struct CaseFault {
     /// The XML element: `failure`, `error` or `skipped`.
     element: &'static str,
     message: String,
@@ -50,7 +50,7 @@ fn cases(resource: &ResourceSummary) -> Vec<Case> {
         finding.hosts.iter().for_each(|host| findings.entry(host).or_default().push(finding));
     }
     let fault =
-        |element, message: &str, text| Some(Fault { element, message: message.into(), text });
+        |element, message: &str, text| Some(CaseFault { element, message: message.into(), text });
     let of_host = |(host, status): (&String, &HostStatus)| {
         let own = findings.get(host).into_iter().flatten();
         let why = resource.why_not_checked(host).to_owned();

@@ -10,9 +10,9 @@ use crate::model::support::text::{count, indent, printable};
 /// GitHub takes 65,536 characters in a comment. The rest is left for what a pipeline adds.
 const MOST_BYTES: usize = 60_000;
 
-/// These limits are tried in turn until the report fits.
-/// Each applies to the resources, to a section's entries, and to an entry's lines and hosts.
-const LIMITS: [usize; 9] = [usize::MAX, 400, 200, 100, 50, 20, 10, 5, 2];
+/// The limits that are tried in turn until the report fits. Each one applies to the resources,
+/// to a section's entries, and to an entry's lines and hosts.
+const LIMITS: [usize; 10] = [usize::MAX, 400, 200, 100, 50, 20, 10, 5, 2, 0];
 
 /// Renders with one limit, and counts what that cuts.
 #[derive(Default)]
@@ -25,11 +25,8 @@ struct Writer {
 }
 
 pub fn render(outline: &Outline) -> String {
-    let texts = LIMITS
-        .into_iter()
-        .chain([0])
-        .map(|limit| Writer { limit, ..Writer::default() }.write(outline));
-    texts.find_or_last(|text| text.len() <= MOST_BYTES).unwrap_or_default()
+    let write = |limit| Writer { limit, ..Writer::default() }.write(outline);
+    LIMITS.into_iter().map(write).find_or_last(|text| text.len() <= MOST_BYTES).unwrap_or_default()
 }
 
 impl Writer {

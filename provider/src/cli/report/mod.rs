@@ -1,8 +1,8 @@
 //! `report` shows the drift in saved plans, for people, pull requests and scripts.
 //!
 //! `input` reads Terraform's JSON, and `plan` makes a `Summary` of it, which is also the output of
-//! `--format json`. It has the help of `findings`, `fleet`, `arguments`, `other_changes` and
-//! `plan_log`. `outline` words the summary, and each other format has a module that lays it out.
+//! `--format json`. `findings`, `fleet`, `arguments`, `other_changes` and `plan_log` each supply a
+//! part. `outline` words the summary, and each other format has a module that lays it out.
 
 mod arguments;
 mod findings;
@@ -32,7 +32,7 @@ use self::summary::Summary;
 use super::{CommandOutput, CommandResult, ExitStatus, json};
 
 #[derive(clap::Args)]
-pub struct Report {
+pub struct ReportCommand {
     /// The output of `terraform show -json PLANFILE`, or `-` for standard input. Several are one
     /// workspace each, named after its file
     #[arg(required = true, value_name = "FILE")]
@@ -64,7 +64,7 @@ enum Format {
     Html,
 }
 
-impl Report {
+impl ReportCommand {
     pub fn run(self) -> CommandResult {
         let summary = self.summary()?;
         let outline = || Outline::of(&summary, self.repairs_only);
@@ -89,7 +89,7 @@ impl Report {
     }
 
     fn summary(&self) -> Result<Summary, String> {
-        let Report { files, plan_log: logs, .. } = self;
+        let ReportCommand { files, plan_log: logs, .. } = self;
         if files.iter().chain(logs).filter(|file| is_standard_input(file)).count() > 1 {
             return Err(
                 "a plan and another plan or `--plan-log` cannot both be standard input".into()
@@ -137,7 +137,7 @@ fn workspace_names(files: &[PathBuf]) -> Result<Vec<String>, String> {
     candidates.find(|names| names.iter().all_unique()).ok_or("a plan is given twice".into())
 }
 
-fn read_plan(file: &Path) -> Result<input::Plan, String> {
+fn read_plan(file: &Path) -> Result<input::SavedPlan, String> {
     json::parse(&read(file)?).map_err(|error| {
         if error.is_data() {
             return plan::PlanError::NotAPlan.to_string();
@@ -146,7 +146,7 @@ fn read_plan(file: &Path) -> Result<input::Plan, String> {
     })
 }
 
-fn read_previews(log: &Path, plan: &input::Plan) -> Result<plan_log::Previews, String> {
+fn read_previews(log: &Path, plan: &input::SavedPlan) -> Result<plan_log::Previews, String> {
     let planned_at = plan.timestamp.as_ref().and_then(|time| time.parse().ok());
     plan_log::previews(&read(log)?, planned_at).map_err(|error| {
         let remedy = match error {

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::input::{ChangeKind, Plan, ResourceChange, RunChange};
+use super::input::{ChangeKind, ResourceChange, RunChange, SavedPlan};
 use super::summary::OtherChange;
 use crate::model::support::json::{items, text};
 use crate::model::support::text::list;
 
-pub fn of(plan: &Plan) -> Vec<OtherChange> {
+pub fn of(plan: &SavedPlan) -> Vec<OtherChange> {
     let mut changes = plan.resource_changes.iter().filter_map(of_resource).collect_vec();
     // Several resources can trigger the same action.
     let invoked: BTreeSet<_> =

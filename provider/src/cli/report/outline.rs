@@ -34,7 +34,7 @@ pub struct ResourceOutline {
 #[derive(Serialize)]
 pub struct Section {
     pub heading: &'static str,
-    /// These sentences go before the entries.
+    /// The sentences that go before the entries.
     pub notes: Vec<&'static str>,
     pub entries: Vec<SectionEntry>,
 }
@@ -125,8 +125,11 @@ fn status(resource: &ResourceSummary) -> String {
 
 /// Returns the sections that have something to say, with the gravest first.
 fn sections(resource: &ResourceSummary) -> Vec<Section> {
+    let rebuilt = (!resource.rebuilt_hosts.is_empty()).then(|| list(&resource.rebuilt_hosts));
+    let blind_spots = resource.blind_spots.iter();
+    let blind_spots = blind_spots.map(|spot| format!("{}: {}", spot.task, spot.reason));
     let mut sections = vec![
-        Section::new("Would be destroyed or recreated", rebuilt_hosts(resource)),
+        Section::new("Would be destroyed or recreated", titles(rebuilt)),
         Section::new("Last apply did not finish", by_host(&resource.failed_hosts, resource)),
         Section::new(DRIFT, drift(resource)),
         Section::new("Edited since the last apply", titles(&resource.edited_files)),
@@ -137,7 +140,7 @@ fn sections(resource: &ResourceSummary) -> Vec<Section> {
         Section::new("Could not be checked", by_host(&resource.unknown_hosts, resource)),
         Section::new("Not checked, since no play targets them", titles(&resource.untargeted_hosts)),
         Section::new("Held", holds(resource)),
-        Section::new("Blind spots", blind_spots(resource)),
+        Section::new("Blind spots", titles(blind_spots)),
     ];
     sections.retain(|section| !section.entries.is_empty() || !section.notes.is_empty());
     sections
@@ -168,13 +171,10 @@ fn edit_effects(resource: &ResourceSummary) -> Section {
 }
 
 fn changed_arguments(resource: &ResourceSummary) -> Vec<SectionEntry> {
-    let mut entries = Vec::new();
-    for name in &resource.changed_arguments {
+    titles(resource.changed_arguments.iter().map(|name| {
         let is_unknown = resource.unknown_arguments.contains(name);
-        let remark = if is_unknown { " (known after apply)" } else { "" };
-        entries.push(title_only(format!("{name}{remark}")));
-    }
-    entries
+        format!("{name}{}", if is_unknown { " (known after apply)" } else { "" })
+    }))
 }
 
 fn argument_effects(resource: &ResourceSummary) -> Section {
@@ -197,23 +197,12 @@ fn argument_effects(resource: &ResourceSummary) -> Section {
     section
 }
 
-fn rebuilt_hosts(resource: &ResourceSummary) -> Vec<SectionEntry> {
-    if resource.rebuilt_hosts.is_empty() {
-        return Vec::new();
-    }
-    vec![title_only(list(&resource.rebuilt_hosts))]
-}
-
 /// Makes one entry for each distinct text, under the hosts that have it. The rarest comes first.
 fn by_host(texts: &BTreeMap<String, String>, resource: &ResourceSummary) -> Vec<SectionEntry> {
     let alike = texts.iter().map(|(host, text)| (text, host.clone())).into_group_map();
     let in_order = alike.into_iter().sorted_by(|(_, a), (_, b)| (a.len(), a).cmp(&(b.len(), b)));
-    in_order
-        .map(|(text, hosts)| SectionEntry {
-            body: text.clone(),
-            ..entry_for_hosts(hosts, resource)
-        })
-        .collect()
+    let entry = |body, hosts| SectionEntry { body, ..entry_for_hosts(hosts, resource) };
+    in_order.map(|(text, hosts)| entry(text.clone(), hosts)).collect()
 }
 
 fn drift(resource: &ResourceSummary) -> Vec<SectionEntry> {
@@ -263,27 +252,14 @@ fn entry_for_hosts(hosts: Vec<String>, resource: &ResourceSummary) -> SectionEnt
 }
 
 fn holds(resource: &ResourceSummary) -> Vec<SectionEntry> {
-    let mut entries = Vec::new();
-    for (host, hold) in &resource.holds {
-        let reason = text(&hold["reason"]);
-        entries.push(title_only(match hold["until"].as_str() {
-            Some(until) => format!("{host} until {until}: {reason}"),
-            None => format!("{host}: {reason}"),
-        }));
-    }
-    entries
+    titles(resource.holds.iter().map(|(host, hold)| {
+        let until = hold["until"].as_str().map(|until| format!(" until {until}"));
+        format!("{host}{}: {}", until.unwrap_or_default(), text(&hold["reason"]))
+    }))
 }
 
-fn blind_spots(resource: &ResourceSummary) -> Vec<SectionEntry> {
-    resource
-        .blind_spots
-        .iter()
-        .map(|spot| title_only(format!("{}: {}", spot.task, spot.reason)))
-        .collect()
-}
-
-fn titles(titles: &[String]) -> Vec<SectionEntry> {
-    titles.iter().cloned().map(title_only).collect()
+fn titles(titles: impl IntoIterator<Item: Into<String>>) -> Vec<SectionEntry> {
+    titles.into_iter().map(|title| title_only(title.into())).collect()
 }
 
 fn title_only(title: String) -> SectionEntry {

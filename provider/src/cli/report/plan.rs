@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value as Json, json};
 
-use super::input::{Attributes, ChangeKind, Plan, RunChange, StoredResource};
+use super::input::{ChangeKind, RunAttributes, RunChange, SavedPlan, StoredResource};
 use super::plan_log::Previews;
 use super::summary::{NoPreview, ResourceSummary, Summary};
 use super::{findings, other_changes};
@@ -31,7 +31,7 @@ pub enum PlanError {
 }
 
 /// `previews` is `None` if the user gave no log of the plan.
-pub fn summarize(plan: &Plan, previews: Option<&Previews>) -> Result<Summary, PlanError> {
+pub fn summarize(plan: &SavedPlan, previews: Option<&Previews>) -> Result<Summary, PlanError> {
     check_is_usable(plan)?;
 
     let mut run_changes = BTreeMap::new();
@@ -70,7 +70,7 @@ pub fn summarize(plan: &Plan, previews: Option<&Previews>) -> Result<Summary, Pl
     Ok(Summary::new(resources, new_resources, other_changes::of(plan)))
 }
 
-fn check_is_usable(plan: &Plan) -> Result<(), PlanError> {
+fn check_is_usable(plan: &SavedPlan) -> Result<(), PlanError> {
     let version = plan.format_version.as_ref().ok_or(PlanError::NotAPlan)?;
     // The JSON of a state has a format version too, but no planned values.
     if plan.planned_values.is_none() {
@@ -85,9 +85,9 @@ fn check_is_usable(plan: &Plan) -> Result<(), PlanError> {
     Ok(())
 }
 
-/// Whether the plan was made with `-refresh-only` and no `-target`. Its JSON names neither option,
-/// but the first plans no resource, and the second leaves out the outputs.
-fn is_whole_refresh_only_plan(plan: &Plan) -> bool {
+/// Recognises a plan made with `-refresh-only` and no `-target`. A plan's JSON names neither option,
+/// but `-refresh-only` plans no resource, and `-target` leaves out the outputs.
+fn is_whole_refresh_only_plan(plan: &SavedPlan) -> bool {
     let mut changes = plan.resource_changes.iter();
     let plans_no_resource = changes.all(|change| matches!(change.kind, ChangeKind::DataSource));
     let skips_the_outputs =
@@ -157,7 +157,7 @@ fn add_argument_changes(
 
 /// A host is rebuilt if the plan changes its identity, or deletes the machine that it stands for.
 fn rebuilt_hosts(
-    refreshed: &Attributes,
+    refreshed: &RunAttributes,
     change: Option<&RunChange>,
     deleted: &Machines,
 ) -> BTreeSet<HostName> {
@@ -177,7 +177,7 @@ fn rebuilt_hosts(
 }
 
 /// Returns the entries of `hosts`, and in the same form the hosts that only an inventory has.
-fn configured_hosts(refreshed: &Attributes) -> Vec<(String, Json)> {
+fn configured_hosts(refreshed: &RunAttributes) -> Vec<(String, Json)> {
     let declared = &refreshed.hosts;
     let mut hosts: Vec<_> =
         entries(declared).map(|(name, host)| (name.clone(), host.clone())).collect();

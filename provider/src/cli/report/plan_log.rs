@@ -32,16 +32,16 @@ pub enum LogError {
 }
 
 #[derive(Deserialize)]
-struct Message {
+struct LogMessage {
     #[serde(rename = "@timestamp")]
     timestamp: Option<String>,
     r#type: Option<String>,
-    diagnostic: Option<Diagnostic>,
+    diagnostic: Option<LogDiagnostic>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Diagnostic {
+struct LogDiagnostic {
     summary: String,
     detail: String,
     address: String,
@@ -60,7 +60,9 @@ pub fn previews(log: &[u8], planned_at: Option<Timestamp>) -> Result<Previews, L
     }
     let mut previews = Previews::new();
     for message in commands.into_iter().flatten() {
-        let Some(Diagnostic { summary, detail, address }) = &message.diagnostic else { continue };
+        let Some(LogDiagnostic { summary, detail, address }) = &message.diagnostic else {
+            continue;
+        };
         if let Some(preview) = Preview::from_warning(summary, detail)? {
             previews.insert(address.clone(), preview);
         }
@@ -69,13 +71,13 @@ pub fn previews(log: &[u8], planned_at: Option<Timestamp>) -> Result<Previews, L
 }
 
 /// Only the messages have to be UTF-8. What other programs wrote to the log is never shown.
-fn messages(log: &[u8]) -> Result<Vec<Message>, LogError> {
+fn messages(log: &[u8]) -> Result<Vec<LogMessage>, LogError> {
     let mut messages = Vec::new();
     for (line, number) in log.split(|byte| *byte == b'\n').zip(1..) {
         let starts = (0..line.len()).filter(|start| line[*start..].starts_with(START_OF_MESSAGE));
         for text in starts.map(|start| &line[start..]) {
             // The parser stops at the end of the message, so a colour code or another may follow.
-            let message = Message::deserialize(&mut serde_json::Deserializer::from_slice(text));
+            let message = LogMessage::deserialize(&mut serde_json::Deserializer::from_slice(text));
             messages.push(message.map_err(|_| match str::from_utf8(text) {
                 Ok(_) => LogError::DamagedMessage(number),
                 Err(_) => LogError::NotUtf8(number),
@@ -88,16 +90,17 @@ fn messages(log: &[u8]) -> Result<Vec<Message>, LogError> {
     Ok(messages)
 }
 
-/// Whether `time` is between the first and last messages of `command`. If the log has lost its first
-/// lines, only the end is known.
-fn may_have_run_at(command: &[Message], time: Timestamp) -> bool {
-    let began = command.first().filter(|first| first.starts_a_command()).and_then(Message::second);
-    let ended = command.last().and_then(Message::second);
+/// Tests that `time` is between the first and last messages of `command`. If the log has lost its
+/// first lines, only the end is known.
+fn may_have_run_at(command: &[LogMessage], time: Timestamp) -> bool {
+    let began =
+        command.first().filter(|first| first.starts_a_command()).and_then(LogMessage::second);
+    let ended = command.last().and_then(LogMessage::second);
     began.is_none_or(|began| began <= time.as_second())
         && ended.is_none_or(|ended| time.as_second() <= ended)
 }
 
-impl Message {
+impl LogMessage {
     fn starts_a_command(&self) -> bool {
         self.r#type.as_deref() == Some("version")
     }

@@ -1,16 +1,15 @@
-//! What a saved plan says about the hosts.
+//! The summary of a saved plan, from which each format is rendered.
 //!
-//! These types are the JSON of `report --format json`, so fields are only ever added.
+//! The types here are the JSON of `report --format json`, so fields are only ever added.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use crate::formats::details::BlindSpotDetails;
+use crate::formats::details::FindingDetails;
 use crate::formats::preview::Preview;
 use crate::model::drift::attribution::Attribution;
-use crate::model::drift::findings::DiffTexts;
 use crate::model::drift::observation::ALL_HOSTS;
 use crate::model::support::names::HostName;
 
@@ -20,10 +19,10 @@ pub type Differences = BTreeMap<String, BTreeMap<String, String>>;
 #[derive(Debug, Serialize)]
 pub struct Summary {
     pub format_version: u32,
-    /// Whether the refresh found the hosts in sync, whatever the plan goes on to change.
+    /// The refresh found every host in sync, whatever the plan goes on to change.
     pub clean: bool,
     pub resources: Vec<ResourceSummary>,
-    /// The plan creates an `ansible_run` at each of these addresses. Nothing has checked its hosts.
+    /// The addresses at which the plan creates an `ansible_run`. Nothing has checked their hosts.
     pub new_resources: Vec<String>,
     pub other_changes: Vec<OtherChange>,
 }
@@ -55,16 +54,16 @@ pub struct ResourceSummary {
     pub failed_hosts: BTreeMap<String, String>,
     pub holds: BTreeMap<String, Json>,
     #[serde(rename = "unchecked")]
-    pub blind_spots: Vec<BlindSpot>,
+    pub blind_spots: Vec<UncheckedEntry>,
     /// The plan would destroy or recreate these hosts, which Ansible has configured.
     pub rebuilt_hosts: BTreeSet<HostName>,
-    /// A run of the edited files would make these changes. Drift that they could explain is here too.
+    /// The changes that a run of the edited files would make, and any drift that they could explain.
     pub edit_effects: Differences,
-    /// On each host, the changes of `drift` and `edit_effects` would notify these handlers.
+    /// By host, the handlers that the changes in `drift` and `edit_effects` would notify.
     pub handlers: BTreeMap<String, Vec<String>>,
     /// The last apply ran on these hosts, and no play has them now.
     pub untargeted_hosts: Vec<String>,
-    /// Only the names are given, since a value could be a secret.
+    /// The names of the arguments that change. Their values could be secrets.
     pub changed_arguments: BTreeSet<String>,
     /// The changed arguments whose new value only the apply will tell.
     pub unknown_arguments: BTreeSet<String>,
@@ -78,9 +77,9 @@ pub struct ResourceSummary {
     pub hosts: BTreeMap<String, HostStatus>,
     /// The findings of `drift`, each given once with all the hosts that have it.
     pub findings: Vec<FleetFinding>,
-    /// The findings before they were grouped. They are grouped anew when instances are joined.
+    /// Each finding with its host, kept so that joined instances can be grouped anew.
     #[serde(skip)]
-    pub host_findings: Vec<HostFinding>,
+    pub host_findings: Vec<(String, FindingDetails)>,
     /// How many findings each host has, with those that were cut and those that edits explain.
     #[serde(skip)]
     pub finding_counts: BTreeMap<String, usize>,
@@ -99,17 +98,8 @@ pub enum HostStatus {
     InSync,
 }
 
-#[derive(Clone, Debug)]
-pub struct HostFinding {
-    pub host: String,
-    pub task: String,
-    pub texts: DiffTexts,
-    pub is_unmanaged: bool,
-    pub attribution: Option<Attribution>,
-}
-
 /// One finding, with all the hosts that have it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct FleetFinding {
     pub task: String,
     pub hosts: Vec<String>,
@@ -122,7 +112,7 @@ pub struct FleetFinding {
 
 /// An entry of the attribute `unchecked`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct BlindSpot {
+pub struct UncheckedEntry {
     pub hint: String,
     pub reason: String,
     pub task: String,
@@ -156,10 +146,9 @@ impl Summary {
             for address in addresses.chain(&mut summary.new_resources) {
                 *address = format!("{workspace}: {address}");
             }
-            summary
-                .resources
-                .iter_mut()
-                .for_each(|resource| resource.workspace = Some(workspace.clone()));
+            for resource in &mut summary.resources {
+                resource.workspace = Some(workspace.clone());
+            }
             whole.clean &= summary.clean;
             whole.resources.append(&mut summary.resources);
             whole.new_resources.append(&mut summary.new_resources);
@@ -195,26 +184,6 @@ impl HostStatus {
     }
 }
 
-impl HostFinding {
-    /// Makes a finding that shows `lines` as they are.
-    pub fn of_lines(host: &str, task: &str, lines: &str) -> HostFinding {
-        let texts = DiffTexts { observed: lines.to_owned(), wanted: String::new() };
-        HostFinding {
-            host: host.into(),
-            task: task.into(),
-            texts,
-            is_unmanaged: false,
-            attribution: None,
-        }
-    }
-}
-
-impl From<BlindSpotDetails> for BlindSpot {
-    fn from(BlindSpotDetails { hint, reason, task, .. }: BlindSpotDetails) -> BlindSpot {
-        BlindSpot { hint, reason, task }
-    }
-}
-
 impl ResourceSummary {
     /// Returns the resource's address, after its workspace if it has one.
     pub fn title(&self) -> String {
@@ -225,10 +194,8 @@ impl ResourceSummary {
     }
 
     pub fn why_not_checked(&self, host: &str) -> &str {
-        self.unknown_hosts
-            .get(host)
-            .or(self.unknown_hosts.get(ALL_HOSTS))
-            .map_or("", String::as_str)
+        let reasons = &self.unknown_hosts;
+        reasons.get(host).or(reasons.get(ALL_HOSTS)).map_or("", String::as_str)
     }
 
     /// Makes unknown what was in sync. The plan did not refresh the resource, so its stored status

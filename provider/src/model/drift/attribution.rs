@@ -22,15 +22,15 @@ pub type Questions = BTreeMap<HostName, BTreeSet<String>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Attribution {
-    /// It is in RFC 3339 and UTC.
+    /// The time of the change, in RFC 3339 and UTC.
     pub changed_at: String,
-    /// Otherwise it is the time of the last change around the subject, as in its folder.
+    /// If `false`, the time is that of the last change around the subject, as in its folder.
     pub is_exact: bool,
-    /// These are sentences, and there may be none.
+    /// Sentences on who may have made the change. There may be none.
     pub evidence: Vec<String>,
 }
 
-/// A host has an entry only if it has drift with a subject.
+/// Returns the subjects of the drift on each host. A host with none has no entry.
 pub fn questions(observation: &Observation, policy: &Policy) -> Questions {
     let hosts = observation.hosts.iter().filter(|(_, seen)| seen.why_unknown().is_none());
     let subjects = hosts.map(|(name, seen)| {
@@ -40,22 +40,22 @@ pub fn questions(observation: &Observation, policy: &Policy) -> Questions {
     subjects.filter(|(_, subjects)| !subjects.is_empty()).collect()
 }
 
-/// Adds what `run` was told.
+/// Gives each finding the attribution that its host reported in `run`.
 pub fn add(observation: &mut Observation, run: &FinishedRun) {
     for (name, seen) in &mut observation.hosts {
         let Some(host) = run.trace.hosts.get(name) else { continue };
         for finding in &mut seen.findings {
             // Of the packages that one task names, the one that changed last has drifted.
-            let answers = finding.subjects().filter_map(|it| Some((it, host.answers.get(it)?)));
+            let answers = finding.subjects().filter_map(|name| host.answers.get_key_value(name));
             let latest = answers.max_by_key(|(_, answer)| (answer.is_exact, answer.at));
             finding.attribution =
-                latest.and_then(|(subject, it)| it.attribution(subject, &run.mask));
+                latest.and_then(|(subject, answer)| answer.attribution(subject, &run.mask));
         }
     }
 }
 
 impl Attribution {
-    /// The lines that go under a finding.
+    /// Returns the lines that go under a finding.
     pub fn text(&self) -> String {
         let when = if self.is_exact { "at" } else { "no later than" };
         let first = format!("changed {when} {}", self.changed_at);
@@ -65,7 +65,8 @@ impl Attribution {
 
 impl Answer {
     fn attribution(&self, subject: &str, mask: &Mask) -> Option<Attribution> {
-        let sentences = self.evidence.iter().map(|it| mask.text(&it.sentence(subject)).printable());
+        let sentences =
+            self.evidence.iter().map(|each| mask.text(&each.sentence(subject)).printable());
         let evidence = first_lines(sentences, MOST_LINES_OF_EVIDENCE);
         Some(Attribution {
             changed_at: Timestamp::from_second(self.at).ok()?.to_string(),
@@ -86,11 +87,9 @@ impl Evidence {
             EvidenceKind::Running => format!("{user} was running {program} with sudo"),
             EvidenceKind::Login => format!("{user} was logged in"),
         };
-        let parts = [("", &what), (" from ", address), (" with key ", key)];
-        parts
-            .iter()
-            .filter(|(_, it)| !it.is_empty())
-            .map(|(lead, it)| format!("{lead}{it}"))
-            .join("")
+        let after = |lead, text: &str| {
+            if text.is_empty() { String::new() } else { format!("{lead}{text}") }
+        };
+        what + &after(" from ", address) + &after(" with key ", key)
     }
 }

@@ -1,38 +1,23 @@
-//! Learns, from the check that follows an apply, what the playbook reports on a host that is right.
+//! A baseline holds the signals that a host gives straight after an apply, and that are no drift.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::observation::Unknown;
-use super::signals::{Signal, SignalKind, signals};
-use super::watch;
-use super::watched_paths::{Entry, Gap};
-use crate::model::config::{Policy, Reaction};
-use crate::model::graph::TaskGraph;
-use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason};
-use crate::model::graph::coverage::HostCoverage;
-use crate::model::hosts::scope::Scope;
-use crate::model::lifecycle::outcome::ApplyOutcome;
-use crate::model::run::endings::HostEnding;
-use crate::model::run::event::{Listing, TaskStatus};
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::trace::{HostTrace, Trace};
-use crate::model::state::private::PrivateState;
+use super::signals::{Signal, SignalKind};
+use crate::model::config::Policy;
 use crate::model::support::digest::digest;
-use crate::model::support::names::{Digest, HostName};
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::support::names::Digest;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Baseline {
-    /// The marks of the signals that are habits of the playbook. See [`Signal::marks`].
+    /// The marks of its signals. See [`Signal::marks`].
     pub marks: BTreeSet<Digest>,
     pub form: MarkForm,
     /// No check gets through this host, so applying again would not help.
     pub check_is_cut_short: bool,
-    /// The digest of the `probes` that it was learned with, if there were any.
+    /// The digest of the `probes` that the baseline was learned with, if there were any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probes: Option<Digest>,
 }
@@ -48,176 +33,7 @@ pub enum MarkForm {
     Unsalted,
 }
 
-#[derive(Debug, Default)]
-pub struct LearnedBaselines {
-    /// A host that the check could not look at has no entry.
-    pub baselines: BTreeMap<HostName, Baseline>,
-    pub blind_spots: BTreeSet<BlindSpot>,
-}
-
-/// With `on_drift = "ignore"` nothing is ever judged, so no check follows an apply.
-pub fn is_needed(apply: &ApplyOutcome, policy: &Policy) -> bool {
-    apply.succeeded() && policy.on_drift != Reaction::Ignore
-}
-
-/// Learns for the hosts in `scope`. The check may have had more.
-pub fn learn(
-    apply: &Trace,
-    check: &FinishedRun,
-    scope: &Scope,
-    policy: &Policy,
-    salt: &str,
-) -> LearnedBaselines {
-    let mut learned = LearnedBaselines::default();
-    let trace = &check.trace;
-    let coverage = TaskGraph::new(trace, Some(apply)).coverage();
-    let nothing = HostTrace::default();
-    // An example is a host that `add_host` adds only outside check mode.
-    let only_applied = apply.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
-    let only_applied = only_applied.map(|name| (name, &nothing, HostEnding::CutShort));
-
-    for (name, checked, ending) in usable_hosts(trace, trace.endings().chain(only_applied)) {
-        if !scope.includes(name) {
-            continue;
-        }
-        let applied = apply.hosts.get(name).unwrap_or(&nothing).outcomes.iter();
-        let left_alone = applied.clone().filter(|outcome| outcome.left_drift_alone);
-        let left_alone: HashSet<_> = left_alone.map(|outcome| &outcome.key).collect();
-        let failed = applied.filter(|outcome| outcome.status == TaskStatus::Failed);
-        let failed_in_apply: HashSet<_> = failed.map(|outcome| &outcome.key).collect();
-
-        let mut baseline = Baseline {
-            marks: BTreeSet::new(),
-            check_is_cut_short: matches!(ending, HostEnding::CutShort),
-            form: MarkForm::Salted,
-            probes: probes_digest(policy),
-        };
-        let mut listed = unread_watched_paths(checked, policy, check);
-        for signal in signals(trace, checked, ending) {
-            // As a habit, the edit would stay hidden after its rule has ended.
-            if left_alone.contains(&signal.outcome.key) && signal.is_ignored(name, policy) {
-                continue;
-            }
-            let fails_anyway = failed_in_apply.contains(&signal.outcome.key);
-            listed.extend(blind_spot_of_habit(&signal, fails_anyway, &coverage[name]));
-            baseline.add(&signal, salt);
-        }
-        learned.blind_spots.extend(coverage[name].complete(listed));
-        learned.baselines.insert(name.clone(), baseline);
-    }
-    learned
-}
-
-/// Learns again after a change of `probes`, with no apply to vouch for the hosts. So a signal is a
-/// habit only if it was one before, if a probe that is gone explains it, or if it is a task that would
-/// also run on a host which has just been applied to with these probes.
-pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> LearnedBaselines {
-    let mut learned = LearnedBaselines::default();
-    let trace = &check.trace;
-    let salt = private.salt();
-    let coverage = TaskGraph::new(trace, None).coverage();
-    let failing = private
-        .applied
-        .blind_spots
-        .iter()
-        .filter(|spot| spot.reason == BlindSpotReason::FailsInCheck);
-    let failed_only_in_check: HashSet<_> = failing.map(|spot| &spot.task).collect();
-
-    let baselines = private.applied.hosts.values().filter_map(|host| host.baseline.as_ref());
-    let fresh: Vec<_> =
-        baselines.filter(|known| known.was_learned_with_probes_of(policy)).collect();
-
-    for (name, checked, ending) in usable_hosts(trace, trace.endings()) {
-        let findings =
-            private.observed.check.hosts.get(name).map_or(&[][..], |seen| &seen.findings);
-        let Some(earlier) = private.baseline(name) else { continue };
-        let mut baseline =
-            Baseline { marks: BTreeSet::new(), probes: probes_digest(policy), ..earlier.clone() };
-        let mut listed = unread_watched_paths(checked, policy, check);
-        for signal in signals(trace, checked, ending) {
-            let outcome = signal.outcome;
-            let is_in_doubt = coverage[name].cause_of(outcome).is_some();
-            let could_be_a_probe = signal.kind == SignalKind::Skipped && outcome.task.never_changes;
-            let is_never_drift = matches!(signal.kind, SignalKind::BlindSpot(_));
-            let always_runs = matches!(signal.kind, SignalKind::Skipped | SignalKind::WouldRun)
-                && fresh.iter().any(|other| other.has(&signal, &salt))
-                && !findings.iter().any(|finding| finding.task == outcome.label);
-            let is_habit = earlier.has(&signal, &salt) || always_runs;
-            if is_habit || is_in_doubt || could_be_a_probe || is_never_drift {
-                let fails_anyway = !is_in_doubt && !failed_only_in_check.contains(&outcome.label);
-                listed.extend(blind_spot_of_habit(&signal, fails_anyway, &coverage[name]));
-                baseline.add(&signal, &salt);
-            }
-        }
-        learned.blind_spots.extend(coverage[name].complete(listed));
-        learned.baselines.insert(name.clone(), baseline);
-    }
-    learned.keep_what_only_the_apply_saw(&private.applied.blind_spots, trace);
-    learned
-}
-
-/// For when `problem` kept the check after an apply from starting.
-pub fn all_unknown(apply: &Trace, problem: &Problem) -> BTreeMap<HostName, Unknown> {
-    let why = format!("{}.\n{}", problem.summary, problem.detail);
-    let unknown = Unknown::new(why);
-    apply.hosts.keys().map(|name| (name.clone(), unknown.clone())).collect()
-}
-
-/// The warning for hosts that were applied to and got no baseline, if there are any. `why` has the
-/// reasons for which the check could not judge hosts.
-pub fn warn_if_missing(
-    apply: &Trace,
-    why: &BTreeMap<HostName, Unknown>,
-    private: &PrivateState,
-) -> Option<Problem> {
-    let lacks_one = |name: &&HostName| {
-        private.applied.hosts.get(*name).is_some_and(|host| host.baseline.is_none())
-    };
-    let hosts: Vec<_> = apply.hosts.keys().filter(lacks_one).collect();
-    let first = hosts.first()?;
-    let why = why.get(*first).map_or("It could not look at them.", |unknown| &unknown.why);
-    let detail = format!(
-        "{why}\n\nThe playbook was applied. Until a later apply's check gets through, tasks that \
-         always report a change show as drift there."
-    );
-    Some(Problem::new(
-        format!("The check after the apply did not finish on {}", list(hosts)),
-        detail,
-    ))
-}
-
-/// Lists each entry of `watch` and each kind in `track` that the check did not read in full on the host.
-pub fn unread_watched_paths(
-    host: &HostTrace,
-    policy: &Policy,
-    check: &FinishedRun,
-) -> BTreeSet<BlindSpot> {
-    let listings = watch::listings(host, policy, &check.mask).unwrap_or_default();
-    let mut blind_spots = BTreeSet::new();
-    for root in policy.watched_and_tracked() {
-        let reasons: BTreeSet<_> = match listings.get(root) {
-            Some(Listing::Entries(_)) if watch::is_tracked(root) => continue,
-            Some(Listing::Entries(entries)) => entries
-                .values()
-                .filter_map(|text| Entry::parse(text).gap(&listings))
-                .map(|gap| match gap {
-                    Gap::Unreadable => BlindSpotReason::WatchedInPart,
-                    Gap::LinkedFolder => BlindSpotReason::LinksToFolder,
-                })
-                .collect(),
-            Some(Listing::Error(why)) if why == watch::NOT_POSIX => {
-                [BlindSpotReason::NotPosix].into()
-            }
-            _ if watch::is_tracked(root) => [BlindSpotReason::TrackFailed].into(),
-            _ => [BlindSpotReason::WatchFailed].into(),
-        };
-        let label = watch::label(root);
-        blind_spots.extend(reasons.into_iter().map(|reason| BlindSpot::new(reason, &label)));
-    }
-    blind_spots
-}
-
-fn probes_digest(policy: &Policy) -> Option<Digest> {
+pub fn probes_digest(policy: &Policy) -> Option<Digest> {
     (!policy.probes.is_empty()).then(|| digest(policy.probes.iter().map(String::as_str)))
 }
 
@@ -226,7 +42,7 @@ impl Baseline {
         self.probes == probes_digest(policy)
     }
 
-    /// Whether a signal of this `kind` would have left a mark. Only then is one without a mark drift.
+    /// Tells whether signals of this `kind` leave a mark. If not, the lack of one is no sign of drift.
     pub fn records(&self, kind: SignalKind) -> bool {
         self.form == MarkForm::Salted || kind != SignalKind::WouldRun
     }
@@ -235,12 +51,7 @@ impl Baseline {
         self.marks_of(signal, salt).iter().any(|mark| self.marks.contains(mark))
     }
 
-    /// Whether the task of `signal` gave a signal of this other `kind` after the last apply.
-    pub fn has_as(&self, kind: SignalKind, signal: &Signal, salt: &str) -> bool {
-        self.has(&signal.with_kind(kind), salt)
-    }
-
-    fn add(&mut self, signal: &Signal, salt: &str) {
+    pub fn add(&mut self, signal: &Signal, salt: &str) {
         if !matches!(signal.kind, SignalKind::Handler | SignalKind::BlindSpot(_)) {
             self.marks.extend(self.marks_of(signal, salt));
         }
@@ -252,57 +63,4 @@ impl Baseline {
             MarkForm::Unsalted => vec![signal.unsalted_mark()],
         }
     }
-}
-
-impl LearnedBaselines {
-    /// A task that no check reaches stays listed for as long as its root does.
-    fn keep_what_only_the_apply_saw(&mut self, earlier: &BTreeSet<BlindSpot>, check: &Trace) {
-        let listed: HashSet<_> = self.blind_spots.iter().map(|spot| spot.task.clone()).collect();
-        let reached: HashSet<_> = check.outcomes().map(|outcome| &outcome.label).collect();
-        let probes = check.outcomes().filter(|outcome| outcome.task.probe);
-        let probes: HashSet<_> = probes.map(|outcome| &outcome.label).collect();
-        let still_holds = |spot: &&BlindSpot| {
-            let has_lost_its_root =
-                spot.cause.as_ref().is_some_and(|cause| probes.contains(&cause.task));
-            !listed.contains(&spot.task) && !reached.contains(&spot.task) && !has_lost_its_root
-        };
-        self.blind_spots.extend(earlier.iter().filter(still_holds).cloned());
-    }
-}
-
-/// Leaves out the hosts of which a check can teach nothing.
-fn usable_hosts<'a>(
-    check: &Trace,
-    hosts: impl Iterator<Item = (&'a HostName, &'a HostTrace, HostEnding<'a>)>,
-) -> impl Iterator<Item = (&'a HostName, &'a HostTrace, HostEnding<'a>)> {
-    let is_complete = check.is_complete();
-    let any_was_lost = check.endings().any(|(_, _, ending)| ending.is_a_loss());
-    hosts.filter(move |(_, _, ending)| {
-        // A connection that failed this once is no habit of the playbook.
-        let was_cut_short_by_a_loss = any_was_lost && matches!(ending, HostEnding::CutShort);
-        is_complete && !ending.is_a_loss() && !was_cut_short_by_a_loss
-    })
-}
-
-/// A task that `fails_anyway` does so in an apply too, so the check tells the truth of it.
-fn blind_spot_of_habit(
-    signal: &Signal,
-    fails_anyway: bool,
-    coverage: &HostCoverage,
-) -> Option<BlindSpot> {
-    let reason = match signal.kind {
-        SignalKind::Handler => return None,
-        SignalKind::BlindSpot(reason) => reason,
-        // It is listed already, as a task that really runs.
-        SignalKind::Changed if signal.item.for_real => return None,
-        SignalKind::Changed if signal.contents().next().is_some() => {
-            BlindSpotReason::NeverSettlesFile
-        }
-        SignalKind::Changed => BlindSpotReason::NeverSettles,
-        SignalKind::Skipped | SignalKind::WouldRun => BlindSpotReason::Skipped,
-        SignalKind::Failed if fails_anyway => return None,
-        SignalKind::Failed | SignalKind::Fatal => BlindSpotReason::FailsInCheck,
-        SignalKind::Unreachable => BlindSpotReason::Unreachable,
-    };
-    Some(signal.blind_spot(reason, coverage))
 }

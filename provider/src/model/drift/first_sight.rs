@@ -1,6 +1,7 @@
 //! Completes the listings of private state 2 and earlier, whose releases saw less of a host.
 //!
-//! What those could not have listed is accepted as it is first seen. Any other difference stays a finding.
+//! An entry that those releases could not have listed is accepted as it is first seen. Any other
+//! difference stays a finding.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,41 +9,41 @@ use std::path::Path;
 use glob::Pattern;
 use serde::{Deserialize, Serialize};
 
+use super::fleet::{self, Changes};
 use super::ports;
-use super::tracked::Changes;
 use super::watch::{self, Entries, Listings, PORTS, is_tracked};
-use super::watched_paths::Entry;
+use super::watched_paths::PathEntry;
 use crate::model::run::event::Listing;
 use crate::model::support::mask::Mask;
 
 const MOST_NAMES: usize = 10;
 
-/// No listing has these any longer: they are the provider's own folders, and Ansible's.
+/// The provider's own folders and Ansible's, which listings now leave out.
 const NO_LONGER_LISTED: [&str; 3] =
     ["/var/lib/terraform-ansible/", "/.local/state/terraform-ansible/", "/.ansible/tmp/ansible-"];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct FirstSight {
-    /// By root, what completes the accepted listing.
+    /// By watched path or tracked kind, the changes that complete its accepted listing.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub changes: BTreeMap<String, Changes>,
     /// The first few things that nobody had seen before, masked.
     pub names: Vec<String>,
-    /// Whether every root that has an accepted listing could be listed.
+    /// Everything that has an accepted listing could be listed again.
     pub is_complete: bool,
 }
 
 impl FirstSight {
     pub fn of(accepted: &Listings, now: &Listings, mask: &Mask) -> FirstSight {
         let mut sight = FirstSight { is_complete: true, ..FirstSight::default() };
-        for (root, listing) in now {
-            let changes = match (accepted.get(root), listing) {
-                (Some(Listing::Entries(old)), Listing::Entries(new)) => unseen(root, old, new),
+        for (watched, listing) in now {
+            let changes = match (accepted.get(watched), listing) {
+                (Some(Listing::Entries(old)), Listing::Entries(new)) => unseen(watched, old, new),
                 // One unreadable match used to fail a whole glob.
-                (Some(Listing::Error(_)), Listing::Entries(new)) if !is_tracked(root) => {
-                    new.iter().map(|(name, text)| (name.clone(), Some(text.clone()))).collect()
+                (Some(Listing::Error(_)), Listing::Entries(new)) if !is_tracked(watched) => {
+                    fleet::changes(&Entries::new(), new)
                 }
-                (Some(Listing::Entries(_)), Listing::Error(_)) => {
+                (Some(Listing::Entries(_)), _) => {
                     sight.is_complete = false;
                     continue;
                 }
@@ -51,27 +52,28 @@ impl FirstSight {
             let added = changes.iter().filter(|(_, text)| text.is_some());
             let room = MOST_NAMES - sight.names.len();
             sight.names.extend(added.take(room).map(|(name, _)| mask.text(name).printable()));
-            sight.changes.insert(root.clone(), changes);
+            sight.changes.insert(watched.clone(), changes);
         }
         sight
     }
 
     pub fn completed(&self, mut accepted: Listings) -> Listings {
-        for (root, changes) in &self.changes {
-            watch::accept(&mut accepted, root, changes.clone());
+        for (watched, changes) in &self.changes {
+            watch::accept(&mut accepted, watched, changes.clone());
         }
         accepted
     }
 }
 
-fn unseen(root: &str, old: &Entries, new: &Entries) -> Changes {
+fn unseen(watched: &str, old: &Entries, new: &Entries) -> Changes {
     let was_unseen = |(name, text): &(&String, &String)| match old.get(*name) {
-        None if root == PORTS => ports::is_in_ephemeral_range(text),
-        _ if is_tracked(root) => false,
-        None => Entry::parse(text).own.is_unread() || escaped_the_glob(root, name, new),
-        // A link had no target.
+        None if watched == PORTS => ports::is_in_ephemeral_range(text),
+        _ if is_tracked(watched) => false,
+        None => PathEntry::parse(text).own.is_unread() || escaped_the_glob(watched, name, new),
+        // Earlier releases did not list the target of a link.
         Some(was) => {
-            was != *text && Entry::parse(was) == Entry { target: None, ..Entry::parse(text) }
+            was != *text
+                && PathEntry::parse(was) == PathEntry { target: None, ..PathEntry::parse(text) }
         }
     };
     let added =
@@ -83,13 +85,14 @@ fn unseen(root: &str, old: &Entries, new: &Entries) -> Changes {
     added.chain(dropped.map(|name| (name.clone(), None))).collect()
 }
 
-/// Whether a wildcard in `root` has matched the leading dot of a name in `path`.
-fn escaped_the_glob(root: &str, path: &str, listing: &Entries) -> bool {
+/// Tells whether a wildcard in `watched` matches the leading dot of a name in `path`, which the
+/// globs of earlier releases did not.
+fn escaped_the_glob(watched: &str, path: &str, listing: &Entries) -> bool {
     let has_its_dot_written = |name: &str| {
-        let mut parts = root.split('/').filter(|part| part.starts_with('.'));
+        let mut parts = watched.split('/').filter(|part| part.starts_with('.'));
         parts.any(|part| part == name || Pattern::new(part).is_ok_and(|glob| glob.matches(name)))
     };
-    // What is in a listed folder was found without the glob.
+    // The content of a listed folder was found without the glob.
     let is_in_listed_folder = |path: &Path| {
         let folder = path.parent().unwrap_or(path).display();
         listing.contains_key(&folder.to_string()) || listing.contains_key(&format!("{folder}/"))
@@ -98,7 +101,7 @@ fn escaped_the_glob(root: &str, path: &str, listing: &Entries) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with('.') && !has_its_dot_written(&name) && !is_in_listed_folder(path)
     };
-    root.contains(['*', '?', '[']) && Path::new(path).ancestors().any(is_hidden_match)
+    watched.contains(['*', '?', '[']) && Path::new(path).ancestors().any(is_hidden_match)
 }
 
 #[cfg(test)]
@@ -109,15 +112,15 @@ mod tests {
     const FILE: &str = "-rw-r--r-- 0:0 aa";
 
     /// The findings that are left after an upgrade.
-    fn findings(root: &str, old: &[(&str, &str)], new: &[(&str, &str)]) -> Vec<String> {
+    fn findings(watched: &str, old: &[(&str, &str)], new: &[(&str, &str)]) -> Vec<String> {
         let [accepted, now]: [Listings; 2] = [old, new].map(|entries| {
             let entries = entries.iter().map(|(name, text)| (name.to_string(), text.to_string()));
-            [(root.to_owned(), Listing::Entries(entries.collect()))].into()
+            [(watched.to_owned(), Listing::Entries(entries.collect()))].into()
         });
         let mask = Mask::new([]);
         let accepted = FirstSight::of(&accepted, &now, &mask).completed(accepted);
         let findings = watch::findings(&accepted, &now, &mask, &[]);
-        findings.into_iter().map(|finding| finding.path.unwrap().to_string()).collect()
+        findings.into_iter().map(|finding| finding.object.path.unwrap().to_string()).collect()
     }
 
     #[test]
@@ -139,7 +142,7 @@ mod tests {
         let ports = [("port:tcp/8000", "web on ::"), ("port:udp/51820", "uid 0 on :: [drawn]")];
         assert_eq!(findings(PORTS, &[], &ports), ["port:tcp/8000"]);
 
-        let leftover = [("/root/.ansible/tmp/ansible-tmp-1", FOLDER), ("/root/gone", FILE)];
-        assert_eq!(findings("/root", &leftover, &[]), ["/root/gone"]);
+        let leftover = [("/watched/.ansible/tmp/ansible-tmp-1", FOLDER), ("/watched/gone", FILE)];
+        assert_eq!(findings("/watched", &leftover, &[]), ["/watched/gone"]);
     }
 }

@@ -1,13 +1,13 @@
-//! Judges a check: what is drift, what is a habit of the playbook, and what cannot be told.
+//! The parts from which `verdict` judges a check: signals, baselines, listings and findings.
 
 pub mod attribution;
 pub mod baseline;
-pub mod evidence;
 pub mod findings;
 pub mod first_sight;
+pub mod fleet;
 pub mod observation;
 mod ports;
+pub mod proof;
 pub mod signals;
-pub mod tracked;
 pub mod watch;
 mod watched_paths;

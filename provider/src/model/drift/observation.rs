@@ -1,5 +1,5 @@
-//! What a check found. It is kept apart from the policy that says what to do about it, because a
-//! plan may bring a new policy and has no check of its own.
+//! An observation is the stored result of a check. It is kept apart from the policy that says what
+//! to do about it, because a plan may bring a new policy and has no check of its own.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -7,27 +7,26 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::config::{OnUnmanaged, Policy};
-use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use crate::model::drift::first_sight::FirstSight;
-use crate::model::drift::tracked::Changes;
+use crate::model::drift::fleet::Changes;
+use crate::model::drift::proof::Proof;
 use crate::model::support::names::HostName;
 use crate::model::support::text::count;
 
 /// The texts that a plan shows, by host and then by the label of a task.
 pub type HostTexts = BTreeMap<HostName, BTreeMap<String, DiffTexts>>;
 
-/// In [`HostTexts`], this stands for a host where something concerns them all. No host can have
-/// this name.
+/// The host in [`HostTexts`] for a text that concerns all hosts. No real host can have this name.
 pub const ALL_HOSTS: &str = "(all hosts)";
 
-/// In [`HostTexts`], this stands for a task, under a host that could not be looked at.
+/// The task in [`HostTexts`] that says why a host could not be checked.
 pub const NOT_CHECKED: &str = "(not checked)";
 
-/// In [`HostTexts`], this stands for a task, under a host with findings that were cut.
-const NOT_SHOWN: &str = "(not shown)";
+/// The task in [`HostTexts`] that counts the findings which were cut.
+pub const NOT_SHOWN: &str = "(not shown)";
 
-/// Under `brief`, this one entry has the handlers that would run, in their order.
+/// The task in [`HostTexts`] that lists, under `brief`, the handlers that would run.
 const HANDLERS: &str = "(handlers)";
 
 const MOST_FINDINGS_PER_HOST: usize = 100;
@@ -39,7 +38,7 @@ const MOST_BYTES_FOR_ALL_HOSTS: usize = 256 << 10;
 pub struct Observation {
     /// A host with no entry has not been looked at.
     pub hosts: BTreeMap<HostName, HostObservation>,
-    /// This says why there was no check at all.
+    /// The reason that there was no check at all.
     pub failure: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<Obstacle>,
@@ -54,24 +53,24 @@ pub enum Obstacle {
     LockedVault,
 }
 
-/// It has no default, so that nothing can pass for clean by being left out.
+/// The result of one host. The type has no default, so no host passes for clean by being left out.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct HostObservation {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
-    /// This counts the findings of drift that were cut to keep state small.
+    /// The number of findings of drift that were cut to keep state small.
     #[serde(default)]
     pub omitted: usize,
-    /// This many of those were unmanaged.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    /// The number of omitted findings that were unmanaged.
+    #[serde(default)]
     pub omitted_unmanaged: usize,
-    /// By root, all that is behind the unmanaged findings. Private state keeps this elsewhere.
+    /// The changes of each listing, with none cut. State stores them in `Observed::unaccepted`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub changes: BTreeMap<String, Changes>,
-    /// A run of the edited files would change the host, or may. This outlasts the cut of findings.
+    /// A run of the edited files would or may change the host, even if those findings were cut.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_outdated: bool,
-    /// What the check saw there that the release which made its listings could not.
+    /// The entries that the release which made the host's listings could not see.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_sight: Option<FirstSight>,
     pub result: HostResult,
@@ -80,12 +79,12 @@ pub struct HostObservation {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HostResult {
-    /// Its findings and the blind spots are all that there is to say.
-    Judged(Evidence),
+    /// The findings and the blind spots are all that there is to say.
+    Judged(Proof),
     Unknown(Unknown),
-    /// It was not contacted, since the playbook has never run on this machine.
+    /// The host was not contacted, since the playbook has never run on this machine.
     NewMachine,
-    /// It was applied to, and no play has it now, as when a dynamic inventory has dropped it.
+    /// The host was applied to, and no play has it now, as when a dynamic inventory has dropped it.
     NoLongerTargeted,
 }
 
@@ -93,9 +92,8 @@ pub enum HostResult {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Unknown {
     pub why: String,
-    /// Whether it was the same straight after the last apply. If so, another apply would not help.
+    /// The check straight after the last apply ended the same way, so another apply would not help.
     pub since_apply: bool,
-    #[serde(default, skip_serializing_if = "UnknownCause::is_the_hosts_own")]
     pub cause: UnknownCause,
 }
 
@@ -106,19 +104,13 @@ pub enum UnknownCause {
     TheHostsOwn,
     /// Ansible ended the playbook because of other hosts.
     NotReached,
-    /// It cannot be checked without a host that was not.
+    /// The host needs another host, which could not be checked.
     UnmetNeed,
 }
 
 impl Unknown {
     pub fn new(why: String) -> Unknown {
         Unknown { why, since_apply: false, cause: UnknownCause::TheHostsOwn }
-    }
-}
-
-impl UnknownCause {
-    fn is_the_hosts_own(&self) -> bool {
-        *self == UnknownCause::TheHostsOwn
     }
 }
 
@@ -132,7 +124,7 @@ impl Observation {
         self.hosts.insert(name.into(), host);
     }
 
-    /// Whether each of the `expected` hosts, and any other that was seen, is accounted for.
+    /// Tells whether each of the `expected` hosts, and any other that was seen, is accounted for.
     pub fn covers<'a>(&self, mut expected: impl Iterator<Item = &'a HostName>) -> bool {
         let is_accounted_for = |host: &HostObservation| {
             matches!(host.result, HostResult::Judged(_) | HostResult::NoLongerTargeted)
@@ -152,14 +144,14 @@ impl Observation {
         drifted.map(|(name, _)| name.clone()).collect()
     }
 
-    /// The drifted hosts on which a run is the remedy.
+    /// Returns the drifted hosts on which a run is the remedy.
     pub fn in_need_of_repair(&self, policy: &Policy) -> BTreeSet<HostName> {
         let needy = self.hosts.iter().filter(|(name, host)| host.needs_repair(name, policy));
         needy.map(|(name, _)| name.clone()).collect()
     }
 
-    /// The findings of `watch` and `track` under `old` whose root `new` does not have.
-    pub fn under_dropped_roots<'a>(
+    /// Returns the unmanaged findings whose watched path or tracked kind is in `old`, and not in `new`.
+    pub fn no_longer_watched<'a>(
         &'a self,
         old: &'a Policy,
         new: &Policy,
@@ -168,7 +160,7 @@ impl Observation {
         let mut found = Vec::new();
         for (name, host) in &self.hosts {
             let dropped = host.drift(name, old).filter(|finding| {
-                matches!(&finding.kind, FindingKind::Watched(root) if !kept.contains(&root.as_str()))
+                matches!(&finding.kind, FindingKind::Watched(watched) if !kept.contains(&&**watched))
             });
             found.extend(dropped.map(|finding| (name, finding)));
         }
@@ -179,11 +171,11 @@ impl Observation {
         self.hosts.iter().filter_map(|(name, host)| Some((name, host.why_unknown()?)))
     }
 
-    /// The hosts that could give a run nothing: they could not be used, or are new machines.
+    /// Returns the hosts that can supply nothing to a run: the unusable ones, and new machines.
     pub fn down(&self) -> BTreeSet<HostName> {
         let is_down = |host: &HostObservation| match &host.result {
             HostResult::Unknown(unknown) => {
-                !unknown.since_apply && unknown.cause.is_the_hosts_own()
+                !unknown.since_apply && unknown.cause == UnknownCause::TheHostsOwn
             }
             result => *result == HostResult::NewMachine,
         };
@@ -195,21 +187,22 @@ impl Observation {
         findings.any(|finding| finding.kind == FindingKind::NewMachine)
     }
 
-    /// Whether every host was looked at, and is the machine that the playbook ran on.
+    /// Tells whether every host was checked, and is the machine that the playbook ran on.
     pub fn is_plain_drift(&self) -> bool {
         self.failure.is_none() && self.unknown().next().is_none() && !self.has_new_machine()
     }
 
-    /// Cuts the findings to a size fit for state. Whether a host is drifted does not change.
+    /// Cuts the findings to a size fit for state. A drifted host stays drifted.
     pub fn trim(&mut self, policy: &Policy) {
         let mut bytes_left = MOST_BYTES_FOR_ALL_HOSTS;
         // In a fleet, the host that is unlike the others must not be the one that is cut.
-        let what =
-            |finding: &Finding| (finding.task.clone(), finding.path.clone(), finding.mark.clone());
+        let what = |finding: &Finding| {
+            (finding.label(), finding.object.path.clone(), finding.mark.clone())
+        };
         let all = self.hosts.values().flat_map(|host| &host.findings);
         let holders: HashMap<_, _> = all.map(what).counts();
         let rarest =
-            |host: &HostObservation| host.findings.iter().map(|it| holders[&what(it)]).min();
+            |host: &HostObservation| host.findings.iter().map(|own| holders[&what(own)]).min();
         for (name, host) in self.hosts.iter_mut().sorted_by_cached_key(|(_, host)| rarest(host)) {
             host.trim(name, policy, &mut bytes_left);
         }
@@ -217,13 +210,8 @@ impl Observation {
 
     /// Returns what a plan shows under `policy`. A host with nothing to show has no entry.
     pub fn texts(&self, policy: &Policy) -> HostTexts {
-        let mut texts = HostTexts::new();
-        for (name, host) in &self.hosts {
-            let tasks = host.texts(name, policy);
-            if !tasks.is_empty() {
-                texts.insert(name.clone(), tasks);
-            }
-        }
+        let all = self.hosts.iter().map(|(name, host)| (name.clone(), host.texts(name, policy)));
+        let mut texts: HostTexts = all.filter(|(_, tasks)| !tasks.is_empty()).collect();
         if let Some(why) = &self.failure {
             texts.insert(ALL_HOSTS.into(), HostObservation::unknown(why).texts(ALL_HOSTS, policy));
         }
@@ -232,16 +220,9 @@ impl Observation {
 
     /// Drops the contents of files, unless `policy` allows them in state.
     pub fn redact(&mut self, policy: &Policy) {
-        if policy.diff {
-            return;
+        for finding in self.hosts.values_mut().flat_map(|host| &mut host.findings) {
+            finding.excerpt.take_if(|_| !policy.diff);
         }
-        for finding in self.findings_mut() {
-            finding.full = None;
-        }
-    }
-
-    fn findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
-        self.hosts.values_mut().flat_map(|host| &mut host.findings)
     }
 }
 
@@ -251,10 +232,8 @@ impl HostObservation {
     }
 
     pub fn new_machine(why: &str) -> HostObservation {
-        HostObservation {
-            findings: vec![Finding::new_machine(why)],
-            ..HostResult::NewMachine.into()
-        }
+        let findings = vec![Finding::new_machine(why)];
+        HostObservation { findings, ..HostResult::NewMachine.into() }
     }
 
     pub fn why_unknown(&self) -> Option<&Unknown> {
@@ -264,7 +243,7 @@ impl HostObservation {
         }
     }
 
-    /// Whether it was judged, and has nothing that a run would act on.
+    /// Tells whether the host was judged, and has nothing that a run would act on.
     pub fn is_clean(&self, name: &str, policy: &Policy) -> bool {
         matches!(self.result, HostResult::Judged(_)) && !self.needs_repair(name, policy)
     }
@@ -286,14 +265,15 @@ impl HostObservation {
 
     pub fn needs_repair(&self, name: &str, policy: &Policy) -> bool {
         self.omitted > self.omitted_standing(policy)
-            || self.drift(name, policy).any(|it| !it.stands(policy))
+            || self.drift(name, policy).any(|finding| !finding.stands(policy))
     }
 
     pub fn has_standing(&self, name: &str, policy: &Policy) -> bool {
-        self.omitted_standing(policy) > 0 || self.drift(name, policy).any(|it| it.stands(policy))
+        self.omitted_standing(policy) > 0
+            || self.drift(name, policy).any(|finding| finding.stands(policy))
     }
 
-    /// What is left of it after a run: only its standing findings, under `result`.
+    /// Returns the observation after a run, which has `result` and only the standing findings.
     pub fn after_run(mut self, policy: &Policy, result: HostResult) -> HostObservation {
         self.findings.retain(|finding| finding.stands(policy));
         let omitted = self.omitted_standing(policy);
@@ -323,16 +303,13 @@ impl HostObservation {
         // that drops a rule of `ignore_drift`.
         let mut findings = std::mem::take(&mut self.findings);
         findings.sort_by_key(|finding| {
-            (
-                !is_drift(finding, name, policy),
-                finding.kind != FindingKind::Stop,
-                finding.stands(policy),
-            )
+            let is_stop = finding.kind == FindingKind::Stop;
+            (!is_drift(finding, name, policy), !is_stop, finding.stands(policy))
         });
 
         let mut seen_per_task = BTreeMap::<String, usize>::new();
         for finding in findings {
-            let seen = seen_per_task.entry(finding.task.clone()).or_default();
+            let seen = seen_per_task.entry(finding.label()).or_default();
             *seen += 1;
             let fits = *seen <= MOST_FINDINGS_PER_TASK
                 && self.findings.len() < MOST_FINDINGS_PER_HOST
@@ -351,35 +328,40 @@ impl HostObservation {
         let mut tasks = BTreeMap::<String, DiffTexts>::new();
         let mut shown = self.shown_findings(name, policy);
         if policy.brief {
-            let handlers = shown.extract_if(.., |it| it.kind == FindingKind::Consequence);
-            let wanted = handlers.filter_map(Finding::handler).unique().join(", then ");
+            let handlers = shown.extract_if(.., |finding| finding.kind == FindingKind::Consequence);
+            let wanted = handlers.filter_map(Finding::task_label).unique().join(", then ");
             if !wanted.is_empty() {
                 tasks.insert(HANDLERS.to_owned(), DiffTexts { observed: String::new(), wanted });
             }
         }
         for finding in shown {
-            let mut texts = finding.texts_under(policy);
+            let mut texts = finding.texts(policy);
             if let Some(attribution) = finding.attribution.as_ref().filter(|_| policy.attribution) {
                 texts.observed += &format!("\n{}", attribution.text());
             }
-            tasks.entry(finding.title().to_owned()).or_default().append(&texts);
+            tasks.entry(finding.title()).or_default().append(&texts);
         }
-        let note = |observed: String| DiffTexts { observed, wanted: String::new() };
         if self.omitted > 0 {
-            tasks.insert(NOT_SHOWN.to_owned(), note(count(self.omitted, "more finding")));
+            tasks.insert(
+                NOT_SHOWN.to_owned(),
+                DiffTexts::note(&count(self.omitted, "more finding")),
+            );
         }
         if let Some(unknown) = self.why_unknown() {
-            tasks.insert(NOT_CHECKED.to_owned(), note(unknown.why.clone()));
+            tasks.insert(NOT_CHECKED.to_owned(), DiffTexts::note(&unknown.why));
         }
         tasks
     }
 
     /// A plan shows drift and the effects of edits. It shows handlers only beside a change that
     /// could notify them.
-    fn shown_findings<'a>(&'a self, name: &'a str, policy: &'a Policy) -> Vec<&'a Finding> {
+    pub fn shown_findings<'a>(&'a self, name: &'a str, policy: &'a Policy) -> Vec<&'a Finding> {
         let of_kind = |kind| self.findings.iter().filter(move |finding| finding.kind == kind);
         let mut shown = self.drift(name, policy).chain(of_kind(FindingKind::Edit)).collect_vec();
-        if shown.iter().any(|it| matches!(it.kind, FindingKind::Change | FindingKind::Edit)) {
+        if shown
+            .iter()
+            .any(|finding| matches!(finding.kind, FindingKind::Change | FindingKind::Edit))
+        {
             shown.extend(of_kind(FindingKind::Consequence));
         }
         shown
@@ -400,20 +382,15 @@ impl From<HostResult> for HostObservation {
     }
 }
 
-fn is_zero(number: &usize) -> bool {
-    *number == 0
-}
-
 fn is_drift(finding: &Finding, host: &str, policy: &Policy) -> bool {
     let is_ignored = || policy.ignore_drift.iter().any(|rule| finding.is_matched_by(rule, host));
     match &finding.kind {
         FindingKind::Change | FindingKind::NewMachine => !is_ignored(),
-        FindingKind::Watched(root) => {
-            policy.watched_and_tracked().contains(&root.as_str()) && !is_ignored()
+        FindingKind::Watched(watched) => {
+            policy.watched_and_tracked().contains(&&**watched) && !is_ignored()
         }
         // To ignore a stop would be to call the tasks after it clean, though nobody looked.
-        FindingKind::Stop => true,
-        FindingKind::Owed => true,
+        FindingKind::Stop | FindingKind::Owed => true,
         FindingKind::Consequence | FindingKind::Edit => false,
     }
 }

@@ -2,8 +2,8 @@
 
 use super::watch::Entries;
 
-/// The host ends an entry with one of these if its number is in the range of ephemeral ports. The
-/// first says that the kernel may have drawn it, and the second that the program asked for it.
+/// The host ends the entry of a port in the ephemeral range with `DRAWN` if the kernel may have
+/// drawn its number, and with `CHOSEN` if the program asked for it.
 const DRAWN: &str = " [drawn]";
 const CHOSEN: &str = " [chosen]";
 
@@ -49,7 +49,7 @@ fn drawn_kind<'a>((name, entry): (&'a String, &'a String)) -> Option<(&'a str, &
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::drift::tracked::changes;
+    use crate::model::drift::fleet::changes;
 
     fn findings(accepted: &[(&str, &str)], now: &[(&str, &str)]) -> Vec<String> {
         let [accepted, now]: [Entries; 2] = [accepted, now].map(|ports| {

@@ -1,7 +1,7 @@
 //! A signal is anything in a check of one host that is not a plain "ok".
 //!
-//! The same signal can be drift or a habit of the playbook. Its marks tell which: the marks seen
-//! straight after an apply are the baseline.
+//! A signal is known by its *marks*, which are digests of it. The baseline has the marks that were
+//! seen straight after an apply, and a signal with none of those is new.
 
 use std::collections::HashMap;
 
@@ -39,7 +39,7 @@ pub enum SignalKind {
     Fatal,
     Unreachable,
     Handler,
-    /// This is never drift, whatever the baseline.
+    /// The task is listed as a blind spot, and is never drift.
     BlindSpot(BlindSpotReason),
 }
 
@@ -78,11 +78,11 @@ pub fn signals<'a>(trace: &Trace, host: &'a HostTrace, ending: HostEnding<'a>) -
 }
 
 impl Signal<'_> {
-    /// The signal is a habit if a baseline has any of these. `salt` keeps a guessable line of a file
-    /// from being found out from state.
+    /// Returns the marks, any one of which puts the signal in a baseline. `salt` keeps a guessable
+    /// line of a file from being found out from state.
     ///
-    /// For a change they cover what is on the host, and not what the task wants there. So a file that
-    /// holds a timestamp keeps its marks until someone edits it. The second covers only the lines
+    /// The marks of a change cover what is on the host, and not what the task wants, so a file with a
+    /// timestamp keeps its marks until someone edits it. The second mark covers only the lines
     /// that the task would replace, since another playbook may keep another part of the same file.
     pub fn marks(&self, salt: &str) -> Vec<Digest> {
         let path = self.item.path.as_deref().unwrap_or_default();
@@ -99,15 +99,13 @@ impl Signal<'_> {
         marks
     }
 
-    /// Returns the mark of this signal in the form [`MarkForm::Unsalted`].
-    ///
-    /// [`MarkForm::Unsalted`]: super::baseline::MarkForm::Unsalted
+    /// Returns the mark of this signal in the form of private state 1.
     pub(super) fn unsalted_mark(&self) -> Digest {
         let start = [self.kind.tag(), &self.outcome.key, &self.position.to_string()];
         digest(start.map(String::from).into_iter().chain(what_is_on_the_host(self.item)))
     }
 
-    /// The text of each file that would change, before and after.
+    /// Returns the text of each file that would change, before and after.
     pub fn contents(&self) -> impl Iterator<Item = (&str, &str)> {
         self.item.diffs.iter().filter_map(|diff| match diff {
             Diff::Content { before, after, .. } => Some((before.as_str(), after.as_str())),
@@ -123,7 +121,7 @@ impl Signal<'_> {
         blind_spot.with_cause(coverage.cause_of(self.outcome))
     }
 
-    /// Whether the signal is a change that a rule of `ignore_drift` covers, in whole or in part.
+    /// Tells whether a rule of `ignore_drift` covers this change, in whole or in part.
     pub fn is_ignored(&self, host: &str, policy: &Policy) -> bool {
         let of_diffs = self.item.diffs.iter().filter_map(Diff::path);
         let mut paths = of_diffs.map(Some).chain([self.item.path.as_deref()]);
@@ -139,7 +137,7 @@ impl Signal<'_> {
 }
 
 impl SignalKind {
-    /// State holds digests of these words.
+    /// Stored marks are digests of these words, so the words must not change.
     fn tag(self) -> &'static str {
         match self {
             SignalKind::Changed => "changed",
@@ -153,7 +151,7 @@ impl SignalKind {
     }
 }
 
-/// State holds digests of these texts.
+/// Stored marks are digests of these texts, so their form must not change.
 fn what_is_on_the_host(item: &ItemResult) -> Vec<String> {
     item.diffs.iter().flat_map(observed_parts).collect()
 }
@@ -199,7 +197,7 @@ fn kind_of(outcome: &TaskOutcome, item: &ItemResult) -> Option<SignalKind> {
     }
 }
 
-/// The signal of a task whose module would change something, and which reports that it would not.
+/// Returns the signal of a task whose `changed_when` hides that its module would change something.
 fn hidden_change(outcome: &TaskOutcome) -> Option<SignalKind> {
     let task = &outcome.task;
     let is_hidden = outcome.status == TaskStatus::Ok && outcome.only_pretended();

@@ -1,15 +1,17 @@
 //! Compares the watched paths and the tracked kinds of a host with what was accepted there.
 //!
-//! An entry of `watch` or a kind in `track` is a *root*. What is found under one is *unmanaged*.
+//! A *listing* is what a host has under one watched path or of one tracked kind. Throughout, a value
+//! named `watched` is such a path or kind. A difference from the accepted listing is *unmanaged*.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::findings::{DiffTexts, Finding, FindingChange, FindingKind, FindingObject, Subject};
+use super::fleet::{self, Changes};
 use super::ports;
-use super::tracked::{self, Changes};
-use super::watched_paths::{self, Entry, State};
+use super::watched_paths::{self, PathEntry, PathState};
 use crate::model::config::{IgnoreRule, Policy};
-use crate::model::drift::findings::{DiffTexts, Finding, FindingKind, Subject};
+use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason};
 use crate::model::run::event::{Listing, TaskStatus};
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::trace::{HostTrace, Listed};
@@ -17,38 +19,50 @@ use crate::model::support::digest::digest;
 use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
 
-/// The key is a root.
+/// The listings of one host, by watched path or tracked kind.
 pub type Listings = BTreeMap<String, Listing>;
 
-/// The key is a path or a tracked name.
+/// The description of each path or tracked name in a listing.
 pub type Entries = BTreeMap<String, String>;
 
-/// This kind in `track` has names that can change by themselves.
+/// The kind in `track` whose names can change by themselves.
 pub const PORTS: &str = "ports";
 
-/// Among the changes of a root, this one says why it cannot be listed any longer.
+/// A listing that failed is stored as one entry with this name, and the reason as its value.
 const NOT_LISTED: &str = "";
-
-/// The provider's own plugins say this in place of a listing.
-pub const NOT_POSIX: &str = "it has no POSIX shell";
 
 const KEPT: &str =
     "KEPT: apply does not remove or restore it unless a task does, and stops reporting it";
 const LEFT_ABSENT: &str =
     "LEFT ABSENT: apply does not restore it unless a task does, and stops reporting it";
 
-/// A watched path starts with `/` or `~`.
-pub fn is_tracked(root: &str) -> bool {
-    !root.starts_with(['/', '~'])
+/// Tells a tracked kind from a watched path, which starts with `/` or `~`.
+pub fn is_tracked(watched: &str) -> bool {
+    !watched.starts_with(['/', '~'])
 }
 
-/// It stands where the label of a task would.
-pub fn label(root: &str) -> String {
-    format!("{}: {root}", if is_tracked(root) { "track" } else { "watch" })
+/// Returns the name that unmanaged findings and blind spots have in place of a task's label.
+pub fn label(watched: &str) -> String {
+    format!("{}: {watched}", if is_tracked(watched) { "track" } else { "watch" })
 }
 
-pub fn is_label(task: &str) -> bool {
-    task.starts_with("watch: ") || task.starts_with("track: ")
+impl Listing {
+    /// Returns the entries, or the reason that the host gave none.
+    pub fn entries(&self) -> Result<&Entries, &str> {
+        match self {
+            Listing::Entries(entries) => Ok(entries),
+            Listing::Error(why) => Err(why),
+            Listing::NotPosix => Err("it has no POSIX shell"),
+        }
+    }
+
+    pub fn to_stored(&self) -> Entries {
+        self.entries().cloned().unwrap_or_else(|why| [(NOT_LISTED.into(), why.into())].into())
+    }
+
+    pub fn from_stored(mut entries: Entries) -> Listing {
+        entries.remove(NOT_LISTED).map_or(Listing::Entries(entries), Listing::Error)
+    }
 }
 
 /// Returns the [`listings`] of one host in `run`.
@@ -56,24 +70,49 @@ pub fn of_run(run: &FinishedRun, host: &str, policy: &Policy) -> Option<Listings
     listings(run.trace.hosts.get(host)?, policy, &run.mask)
 }
 
-/// Returns what a run saw under the roots of `policy`, or `None` if it never got to the host.
+/// Returns what a run listed for `policy`, or `None` if it never got to the host.
 pub fn listings(host: &HostTrace, policy: &Policy, mask: &Mask) -> Option<Listings> {
     let mut all = Listings::new();
     let (kinds, paths): (Vec<_>, Vec<_>) =
-        policy.watched_and_tracked().into_iter().partition(|it| is_tracked(it));
+        policy.watched_and_tracked().into_iter().partition(|watched| is_tracked(watched));
     let parts: [(_, Option<&Listed>); 2] =
         [(paths, host.watched.as_ref()), (kinds, host.tracked.as_deref())];
-    for (roots, listed) in parts.into_iter().filter(|(roots, _)| !roots.is_empty()) {
+    for (asked, listed) in parts.into_iter().filter(|(asked, _)| !asked.is_empty()) {
         match listed? {
             Ok(listings) => all.extend(listings.clone()),
             Err(result) if result.status == TaskStatus::Unreachable => return None,
             Err(result) => {
                 let error = Listing::Error(mask.message(&result.message).to_string());
-                all.extend(roots.into_iter().map(|root| (root.to_owned(), error.clone())));
+                all.extend(asked.into_iter().map(|watched| (watched.to_owned(), error.clone())));
             }
         }
     }
     Some(all)
+}
+
+/// Lists each watched path and tracked kind that a run did not read in full on `host`.
+pub fn blind_spots(host: &HostTrace, policy: &Policy, mask: &Mask) -> BTreeSet<BlindSpot> {
+    let listings = listings(host, policy, mask).unwrap_or_default();
+    let mut blind_spots = BTreeSet::new();
+    for watched in policy.watched_and_tracked() {
+        let reasons = match listings.get(watched) {
+            Some(Listing::Entries(_)) if is_tracked(watched) => continue,
+            Some(Listing::Entries(entries)) => {
+                entries.values().filter_map(|text| PathEntry::parse(text).gap(&listings)).collect()
+            }
+            Some(Listing::NotPosix) => vec![BlindSpotReason::NotPosix],
+            _ if is_tracked(watched) => vec![BlindSpotReason::TrackFailed],
+            _ => vec![BlindSpotReason::WatchFailed],
+        };
+        blind_spots.extend(reasons.into_iter().map(|why| BlindSpot::new(why, &label(watched))));
+    }
+    blind_spots
+}
+
+/// Tells whether `spot` is one of those that [`blind_spots`] makes.
+pub fn is_blind_spot(spot: &BlindSpot) -> bool {
+    use BlindSpotReason::{LinksToFolder, NotPosix, TrackFailed, WatchFailed, WatchedInPart};
+    matches!(spot.reason, WatchFailed | WatchedInPart | LinksToFolder | TrackFailed | NotPosix)
 }
 
 /// Returns a finding for each entry that differs between the `accepted` listings and those of `now`.
@@ -84,104 +123,90 @@ pub fn findings(
     rules: &[IgnoreRule],
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (root, listing) in now {
-        for difference in compare_listings(root, accepted.get(root), listing, mask) {
-            let path = Subject::new(&difference.path, mask, rules);
-            let observed = mask.text(&difference.observed).to_string();
-            let texts =
-                DiffTexts::under(&printable(&path.to_string()), &observed, difference.wanted);
-            let kind = FindingKind::Watched(root.clone());
-            let mark = Some(digest([&difference.observed]));
-            findings.push(Finding { mark, ..Finding::new(kind, &label(root), Some(path), texts) });
+    for (watched, listing) in now {
+        for (path, observed, wanted) in compare(watched, accepted.get(watched), listing, mask) {
+            let path = Subject::new(&path, mask, rules);
+            let title = Some(printable(&path.to_string()));
+            let texts = DiffTexts::cut(&mask.text(&observed).to_string(), wanted);
+            let kind = FindingKind::Watched(watched.clone());
+            findings.push(Finding {
+                object: FindingObject { path: Some(path), names: Vec::new(), title },
+                mark: Some(digest([observed])),
+                ..Finding::new(kind, None, FindingChange::Values(texts))
+            });
         }
     }
     findings
 }
 
-/// By root, what would have to be accepted for there to be no finding.
+/// Returns, for each listing, what would have to be accepted for there to be no finding.
 pub fn changes(accepted: &Listings, now: &Listings) -> BTreeMap<String, Changes> {
-    let of_root = |(root, listing): (&String, &Listing)| {
-        let changes = match (accepted.get(root), listing) {
-            (Some(Listing::Error(_)), Listing::Error(_)) => return None,
-            (Some(old), _) if old == listing => return None,
-            (_, Listing::Error(why)) => [(NOT_LISTED.to_owned(), Some(why.clone()))].into(),
-            (Some(Listing::Entries(old)), Listing::Entries(new)) => tracked::changes(old, new),
-            (_, Listing::Entries(new)) => tracked::changes(&BTreeMap::new(), new),
+    let of_one = |(watched, listing): (&String, &Listing)| {
+        let changes = match (accepted.get(watched).map(Listing::entries), listing.entries()) {
+            (Some(Err(_)), Err(_)) => return None,
+            (Some(Ok(old)), Ok(new)) => (old != new).then(|| fleet::changes(old, new))?,
+            _ => fleet::changes(&Entries::new(), &listing.to_stored()),
         };
-        Some((root.clone(), changes))
+        Some((watched.clone(), changes))
     };
-    now.iter().filter_map(of_root).collect()
+    now.iter().filter_map(of_one).collect()
 }
 
-/// Applies the [`changes`] of one root to the `accepted` listings.
-pub fn accept(accepted: &mut Listings, root: &str, changes: Changes) {
-    let old = match accepted.remove(root) {
-        Some(Listing::Entries(old)) => old,
-        _ => Entries::new(),
-    };
-    let listing = match changes.get(NOT_LISTED) {
-        Some(Some(why)) => Listing::Error(why.clone()),
-        _ => Listing::Entries(tracked::with_changes(old, changes)),
-    };
-    accepted.insert(root.to_owned(), listing);
+/// Applies the [`changes`] of one listing to the `accepted` ones.
+pub fn accept(accepted: &mut Listings, watched: &str, changes: Changes) {
+    let old = accepted.get(watched).and_then(|old| old.entries().ok().cloned());
+    let new = fleet::with_changes(old.unwrap_or_default(), changes);
+    accepted.insert(watched.to_owned(), Listing::from_stored(new));
 }
 
-/// Adds to `accepted` the roots of `now` that have no entries there yet. The rest keeps its listing,
-/// and so its findings.
-pub fn with_new_roots(mut accepted: Listings, now: &Listings) -> Listings {
+/// Adds to `accepted` the listings of `now` for which it has no entries yet. The others stay as they
+/// are, and so do their findings.
+pub fn with_new_listings(mut accepted: Listings, now: &Listings) -> Listings {
     let mut new = Listings::new();
-    for (root, listing) in now {
-        let first = match (accepted.get(root), listing) {
+    for (watched, listing) in now {
+        let first = match (accepted.get(watched), listing) {
             (Some(Listing::Entries(_)), _) => continue,
             (_, Listing::Entries(entries)) => {
-                Listing::Entries(watched_paths::inherited(root, entries, &accepted))
+                Listing::Entries(watched_paths::inherited(watched, entries, &accepted))
             }
-            (_, Listing::Error(_)) => listing.clone(),
+            _ => listing.clone(),
         };
-        new.insert(root.clone(), first);
+        new.insert(watched.clone(), first);
     }
     accepted.extend(new);
     accepted
 }
 
-/// Returns the `accepted` entries of `root` under the names that the same things have `now`.
-pub fn comparable(root: &str, accepted: &Entries, now: &Entries) -> Entries {
-    if root == PORTS { ports::renumbered(accepted, now) } else { accepted.clone() }
+/// Returns the `accepted` entries under the names that the same things have `now`.
+pub fn comparable(watched: &str, accepted: &Entries, now: &Entries) -> Entries {
+    if watched == PORTS { ports::renumbered(accepted, now) } else { accepted.clone() }
 }
 
-struct Difference {
-    path: String,
-    observed: String,
-    /// This says what an apply will do about it under `on_unmanaged = "accept"`.
-    wanted: &'static str,
-}
+/// A path or name, how it has changed, and what an apply does under `on_unmanaged = "accept"`.
+type ChangedEntry = (String, String, &'static str);
 
-fn compare_listings(
-    root: &str,
-    accepted: Option<&Listing>,
-    now: &Listing,
-    mask: &Mask,
-) -> Vec<Difference> {
-    let of_root = |observed, wanted| vec![Difference { path: root.to_owned(), observed, wanted }];
-    match (accepted, now) {
-        (Some(Listing::Entries(old)), Listing::Entries(new)) if is_tracked(root) => {
-            compare_names(root, &comparable(root, old, new), new)
+fn compare(watched: &str, old: Option<&Listing>, now: &Listing, mask: &Mask) -> Vec<ChangedEntry> {
+    let as_a_whole = |observed, wanted| vec![(watched.to_owned(), observed, wanted)];
+    match (old.map(Listing::entries), now.entries()) {
+        (Some(Ok(old)), Ok(new)) if is_tracked(watched) => {
+            compare_names(watched, &comparable(watched, old, new), new)
         }
-        (Some(Listing::Entries(old)), Listing::Entries(new)) => compare_paths(old, new),
+        (Some(Ok(old)), Ok(new)) => compare_paths(old, new),
         // A path that could not be listed after the apply either is a blind spot, and not drift.
-        (Some(Listing::Error(_)), Listing::Error(_)) => Vec::new(),
-        (_, Listing::Error(error)) => of_root(mask.message(error).to_string(), "listed again"),
-        (_, Listing::Entries(_)) => {
-            of_root("there is no earlier listing to compare with".to_owned(), "accepted as it is")
-        }
+        (Some(Err(_)), Err(_)) => Vec::new(),
+        (_, Err(why)) => as_a_whole(mask.message(why).to_string(), "listed again"),
+        (_, Ok(_)) => as_a_whole(
+            "there is no earlier listing to compare with".to_owned(),
+            "accepted as it is",
+        ),
     }
 }
 
-fn compare_paths(old: &Entries, new: &Entries) -> Vec<Difference> {
+fn compare_paths(old: &Entries, new: &Entries) -> Vec<ChangedEntry> {
     let mut differences = Vec::new();
     for (path, text) in new {
-        let is = Entry::parse(text);
-        let observed = match old.get(path).map(|text| Entry::parse(text)) {
+        let is = PathEntry::parse(text);
+        let observed = match old.get(path).map(|text| PathEntry::parse(text)) {
             Some(was) if was == is => continue,
             _ if is.own.is_unread() => "cannot be listed, unlike at the last apply".to_owned(),
             None => format!("added since the last apply ({})", is.own.mode_and_owner()),
@@ -198,22 +223,22 @@ fn compare_paths(old: &Entries, new: &Entries) -> Vec<Difference> {
                 (_, None) => "what it led to is gone".to_owned(),
             },
         };
-        let observed = printable(&observed);
-        differences.push(Difference { path: path.clone(), observed, wanted: KEPT });
+        differences.push((path.clone(), printable(&observed), KEPT));
     }
-    // What is in a folder that cannot be listed may well be there still.
+    // The files of a folder that cannot be listed may well be there still.
     let is_out_of_sight = |path: &str| {
         let mut folders = Path::new(path).ancestors().filter_map(Path::to_str);
-        folders.any(|folder| new.get(folder).is_some_and(|text| Entry::parse(text).own.is_unread()))
+        folders.any(|folder| {
+            new.get(folder).is_some_and(|text| PathEntry::parse(text).own.is_unread())
+        })
     };
     for path in old.keys().filter(|path| !new.contains_key(*path) && !is_out_of_sight(path)) {
-        let observed = "removed since the last apply".to_owned();
-        differences.push(Difference { path: path.clone(), observed, wanted: LEFT_ABSENT });
+        differences.push((path.clone(), "removed since the last apply".to_owned(), LEFT_ABSENT));
     }
     differences
 }
 
-fn change_of_state(was: State, is: State) -> String {
+fn change_of_state(was: PathState, is: PathState) -> String {
     if was.is_unread() != is.is_unread() {
         let now = if is.is_unread() { "cannot" } else { "can" };
         format!("{now} be read, unlike at the last apply")
@@ -224,7 +249,7 @@ fn change_of_state(was: State, is: State) -> String {
     }
 }
 
-fn compare_names(kind: &str, old: &Entries, new: &Entries) -> Vec<Difference> {
+fn compare_names(kind: &str, old: &Entries, new: &Entries) -> Vec<ChangedEntry> {
     let in_brackets =
         |value: &str| if value.is_empty() { String::new() } else { format!(" ({value})") };
     let gone = old.keys().filter(|name| !new.contains_key(*name));
@@ -235,7 +260,7 @@ fn compare_names(kind: &str, old: &Entries, new: &Entries) -> Vec<Difference> {
         });
         let (observed, wanted) = match (was, is) {
             (Some(was), Some(is)) if was != is => (format!("was {was}; is now {is}"), KEPT),
-            // The kind `packages` tells of those that come and go.
+            // The kind `packages` reports the packages that are added or removed.
             _ if kind == "package_versions" => return None,
             (None, Some(is)) => (format!("added since the last apply{}", in_brackets(is)), KEPT),
             (Some(was), None) => {
@@ -243,7 +268,7 @@ fn compare_names(kind: &str, old: &Entries, new: &Entries) -> Vec<Difference> {
             }
             _ => return None,
         };
-        Some(Difference { path: name.clone(), observed: printable(&observed), wanted })
+        Some((name.clone(), printable(&observed), wanted))
     });
     differences.collect()
 }
@@ -269,7 +294,7 @@ mod tests {
     fn observed(accepted: &Listings, now: &Listings) -> Vec<String> {
         findings(accepted, now, &mask(), &[])
             .into_iter()
-            .map(|finding| finding.brief.observed)
+            .map(|finding| finding.brief().observed)
             .collect()
     }
 
@@ -346,7 +371,7 @@ mod tests {
         let found =
             findings(&entries(&[]), &entries(&[("/etc/hunter22", "0644 0:0 aa")]), &mask(), &[]);
 
-        assert_eq!(found[0].path.as_ref().unwrap().to_string(), "/etc/(hidden)");
+        assert_eq!(found[0].object.path.as_ref().unwrap().to_string(), "/etc/(hidden)");
         assert!(!format!("{found:?}").contains("hunter22"));
     }
 

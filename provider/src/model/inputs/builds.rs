@@ -96,7 +96,7 @@ impl BuiltFiles {
         let changed = host.outcomes.iter().filter(|outcome| outcome.status == TaskStatus::Changed);
         for outcome in changed.filter(|outcome| self.are_staged_by(&outcome.task, host, check)) {
             findings.retain(|finding| {
-                finding.kind != FindingKind::Change || finding.task != outcome.label
+                finding.kind != FindingKind::Change || finding.label() != outcome.label
             });
         }
     }

@@ -45,7 +45,7 @@ pub fn blame_edits(
         let labels: BTreeSet<_> = outcomes.iter().map(|outcome| &*outcome.label).collect();
         for finding in &mut host.findings {
             let is_of_a_task = matches!(finding.kind, FindingKind::Change | FindingKind::Stop);
-            if is_of_a_task && labels.contains(&*finding.task) {
+            if is_of_a_task && labels.contains(&*finding.label()) {
                 finding.kind = FindingKind::Edit;
             }
         }

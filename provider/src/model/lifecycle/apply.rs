@@ -6,14 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
+use super::baseline::{self, LearnedBaselines};
 use super::decision::{Look, Plan};
 use super::outcome::ApplyOutcome;
 use crate::model::config::{Config, HostKeyChecking, Policy};
-use crate::model::drift::baseline;
-use crate::model::drift::baseline::LearnedBaselines;
-use crate::model::drift::evidence::Evidence;
 use crate::model::drift::findings::Finding;
 use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Unknown};
+use crate::model::drift::proof::Proof;
 use crate::model::graph::TaskGraph;
 use crate::model::graph::needs::Needs;
 use crate::model::hosts::pins::{self, Pins};
@@ -185,7 +184,7 @@ impl PrivateState {
                 hosts.partition(|(name, _)| scope.includes(name));
             self.observed.check.hosts = left_out;
             for name in self.applied.hosts.keys().filter(|name| scope.includes(name)) {
-                let applied = HostResult::Judged(Evidence::of_apply());
+                let applied = HostResult::Judged(Proof::of_apply());
                 let seen = before.remove(name).unwrap_or(applied.clone().into());
                 self.observed.check.insert(name, seen.after_run(policy, applied));
             }
@@ -248,7 +247,7 @@ impl PrivateState {
         }
         let mut checked = outcome.checked.clone();
         checked.hosts.values_mut().for_each(|seen| {
-            *seen = seen.clone().after_run(policy, HostResult::Judged(Evidence::of_apply()))
+            *seen = seen.clone().after_run(policy, HostResult::Judged(Proof::of_apply()))
         });
         checked.trim(policy);
         for (name, mut seen) in checked.hosts {

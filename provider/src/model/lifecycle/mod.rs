@@ -2,6 +2,7 @@
 
 pub mod apply;
 pub mod assessment;
+pub mod baseline;
 pub mod decision;
 pub mod membership;
 pub mod outcome;

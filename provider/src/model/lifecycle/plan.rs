@@ -123,7 +123,7 @@ fn unknown_attributes(
         }
     }
     // If one watched path replaces another, only a listing tells which findings remain.
-    let hands_over = new.watches_more_than(old) && !seen.under_dropped_roots(old, new).is_empty();
+    let hands_over = new.watches_more_than(old) && !seen.no_longer_watched(old, new).is_empty();
     let lists = plan.run.is_some() || plan.look.is_some();
     if lists && (hands_over || private.awaits_first_listing(new)) {
         names.extend(["status", "drifted_hosts"]);

@@ -112,9 +112,9 @@ fn news_of_host(
     let is_new = |finding: &&Finding| {
         !finding.stands(policy) && !shown.iter().any(|shown| shown.is_same_drift(finding))
     };
-    let describe = |finding: &Finding| match &finding.path {
+    let describe = |finding: &Finding| match &finding.object.path {
         Some(path) => format!("{} ({path})", finding.title()),
-        None => finding.title().to_owned(),
+        None => finding.title(),
     };
     let mut lines: Vec<_> = now.drift(name, policy).filter(is_new).map(describe).collect();
     let omitted = |seen: &HostObservation| seen.omitted - seen.omitted_standing(policy);
@@ -139,9 +139,9 @@ fn tells_every_change(seen: &HostObservation) -> bool {
 
 fn foretells(finding: &Finding, change: &AppliedChange) -> bool {
     // A task that is given a folder reports the files in it.
-    let is_same_object = match (&finding.path, &change.path) {
+    let is_same_object = match (&finding.object.path, &change.path) {
         (Some(found), Some(changed)) => found.may_overlap(changed),
         _ => true,
     };
-    finding.task == change.task && is_same_object
+    finding.label() == change.task && is_same_object
 }

@@ -232,6 +232,8 @@ pub enum Listing {
     /// From path to `MODE UID:GID DIGEST`, or from a tracked name to words for the user.
     Entries(BTreeMap<String, String>),
     Error(String),
+    /// The host has no POSIX shell, so it was not asked.
+    NotPosix,
 }
 
 /// A task as written, with no template evaluated.

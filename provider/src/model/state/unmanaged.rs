@@ -1,21 +1,20 @@
-//! What was accepted of all that `watch` and `track` list, and the transitions that accept more.
+//! The accepted listings of `watch` and `track`, and the transitions that accept more.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::private::PrivateState;
 use crate::model::config::{OnUnmanaged, Policy};
-use crate::model::drift::baseline::unread_watched_paths;
 use crate::model::drift::findings::{Finding, FindingKind};
 use crate::model::drift::first_sight::FirstSight;
-use crate::model::drift::tracked::{self, Fleet, FleetListing};
+use crate::model::drift::fleet::{self, Fleet};
 use crate::model::drift::watch::{self, Listings};
 use crate::model::hosts::scope::Scope;
 use crate::model::run::event::{Listing, TaskStatus};
 use crate::model::run::finished::FinishedRun;
 use crate::model::support::names::HostName;
-use crate::model::support::shared::Shared;
 
 /// State keeps at most this many of the paths that an unfinished apply has changed on one host.
 const MOST_WRITTEN_PATHS: usize = 1000;
@@ -23,23 +22,21 @@ const MOST_WRITTEN_PATHS: usize = 1000;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct AcceptedListings {
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    by_root: BTreeMap<String, FleetListing>,
-    /// A release that saw less has listed these hosts. See [`FirstSight`].
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    /// By watched path or tracked kind, each host's listing as [`Listing::to_stored`] gives it.
+    fleets: BTreeMap<String, Fleet<String>>,
+    /// The hosts that were listed by a release which saw less. See [`FirstSight`].
     incomplete: BTreeSet<HostName>,
     /// The paths that tasks changed in an apply after which their host could not be listed.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     written: BTreeMap<HostName, BTreeSet<String>>,
 }
 
 impl AcceptedListings {
     /// Takes over what an earlier release has stored.
     pub(in crate::model) fn incomplete(
-        by_root: BTreeMap<String, FleetListing>,
+        fleets: BTreeMap<String, Fleet<String>>,
     ) -> AcceptedListings {
-        let incomplete = by_root.values().flat_map(FleetListing::hosts).cloned().collect();
-        AcceptedListings { by_root, incomplete, written: BTreeMap::new() }
+        let incomplete = fleets.values().flat_map(Fleet::hosts).cloned().collect();
+        AcceptedListings { fleets, incomplete, written: BTreeMap::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -48,36 +45,36 @@ impl AcceptedListings {
 }
 
 impl PrivateState {
-    /// The listings that the host is held against.
+    /// Returns the listings that the host is compared with.
     pub fn accepted(&self, host: &str) -> Listings {
-        let roots = self.applied.listings.by_root.iter();
-        roots.filter_map(|(root, fleet)| Some((root.clone(), fleet.get(host)?))).collect()
+        let fleets = self.applied.listings.fleets.iter();
+        let stored = fleets.filter_map(|(watched, fleet)| Some((watched, fleet.get(host)?)));
+        stored.map(|(watched, entries)| (watched.clone(), Listing::from_stored(entries))).collect()
     }
 
-    /// Whether the host's accepted listings need a [`FirstSight`] before they can be compared.
+    /// Tells whether the host's listings need a [`FirstSight`] before they can be compared.
     pub fn has_incomplete_listings(&self, host: &str) -> bool {
         self.applied.listings.incomplete.contains(host)
     }
 
-    /// The hosts on which a root of `policy` has never been listed.
+    /// Returns the hosts on which something that `policy` watches or tracks has never been listed.
     pub fn unlisted_hosts(&self, policy: &Policy) -> BTreeSet<HostName> {
-        let roots = policy.watched_and_tracked();
-        let is_listed = |name: &HostName, root: &str| {
-            self.applied.listings.by_root.get(root).is_some_and(|fleet| fleet.has_host(name))
-        };
-        let hosts = self.applied.hosts.keys();
-        hosts.filter(|name| !roots.iter().all(|root| is_listed(name, root))).cloned().collect()
+        let fleets = &self.applied.listings.fleets;
+        let wanted: Vec<_> =
+            policy.watched_and_tracked().iter().map(|watched| fleets.get(*watched)).collect();
+        let is_listed =
+            |name| wanted.iter().all(|fleet| fleet.is_some_and(|all| all.has_host(name)));
+        self.applied.hosts.keys().filter(|name| !is_listed(name)).cloned().collect()
     }
 
-    /// Whether a finding is only that its root has no listing to compare with.
+    /// Tells whether some finding says only that there is no accepted listing to compare with.
     pub fn awaits_first_listing(&self, policy: &Policy) -> bool {
         self.observed.check.hosts.iter().any(|(name, seen)| {
-            let has_entries = |root: &String| {
-                self.applied.listings.by_root.get(root).is_some_and(|fleet| fleet.has_entries(name))
-            };
-            seen.drift(name, policy).any(
-                |finding| matches!(&finding.kind, FindingKind::Watched(root) if !has_entries(root)),
-            )
+            let accepted = LazyCell::new(|| self.accepted(name));
+            seen.drift(name, policy).any(|finding| {
+                let FindingKind::Watched(watched) = &finding.kind else { return false };
+                !matches!(accepted.get(watched), Some(Listing::Entries(_)))
+            })
         })
     }
 
@@ -104,18 +101,18 @@ impl PrivateState {
             }
             let before = watch::of_run(apply, name, policy).unwrap_or_default();
             let mut accepted =
-                watch::with_new_roots(watch::with_new_roots(accepted, &before), &now);
-            for (root, listing) in &mut accepted {
+                watch::with_new_listings(watch::with_new_listings(accepted, &before), &now);
+            for (watched, listing) in &mut accepted {
                 // Without both listings it cannot be told what the apply did, so nothing is accepted.
                 if let Listing::Entries(old) = listing
-                    && let Some(Listing::Entries(before)) = before.get(root)
-                    && let Some(Listing::Entries(now)) = now.get(root)
+                    && let Some(Listing::Entries(before)) = before.get(watched)
+                    && let Some(Listing::Entries(now)) = now.get(watched)
                 {
                     let written_earlier = written.get(name).into_iter().flatten();
-                    let mut changes = tracked::changes(before, now);
+                    let mut changes = fleet::changes(before, now);
                     changes
                         .extend(written_earlier.map(|path| (path.clone(), now.get(path).cloned())));
-                    *old = tracked::with_changes(watch::comparable(root, old, before), changes);
+                    *old = fleet::with_changes(watch::comparable(watched, old, before), changes);
                 }
             }
             accepted
@@ -148,21 +145,19 @@ impl PrivateState {
     ) -> PrivateState {
         let state =
             self.with_first_sight_of(run, policy).with_accepted(policy, |name, accepted| {
-                watch::with_new_roots(
-                    accepted,
-                    &watch::of_run(run, name, policy).unwrap_or_default(),
-                )
+                let now = watch::of_run(run, name, policy).unwrap_or_default();
+                watch::with_new_listings(accepted, &now)
             });
         let mut state = state.with_changes_in_observation();
         if state.applied.hosts.keys().all(|name| watch::of_run(run, name, policy).is_some()) {
-            state.applied.blind_spots.retain(|blind_spot| !watch::is_label(&blind_spot.task));
-            state.observed.blind_spots.retain(|blind_spot| !watch::is_label(&blind_spot.task));
+            state.applied.blind_spots.retain(|blind_spot| !watch::is_blind_spot(blind_spot));
+            state.observed.blind_spots.retain(|blind_spot| !watch::is_blind_spot(blind_spot));
         }
         for (name, host) in &run.trace.hosts {
             let now =
                 watch::of_run(run, name, policy).filter(|_| state.applied.hosts.contains_key(name));
             let Some(now) = now else { continue };
-            state.applied.blind_spots.extend(unread_watched_paths(host, policy, run));
+            state.applied.blind_spots.extend(watch::blind_spots(host, policy, &run.mask));
             let accepted = state.accepted(name);
             let Some(seen) = state.observed.check.hosts.get_mut(name) else { continue };
             let mut findings = watch::findings(&accepted, &now, &run.mask, &policy.ignore_drift);
@@ -180,14 +175,14 @@ impl PrivateState {
         let unaccepted = std::mem::take(&mut self.observed.unaccepted);
         self.observed.check.hosts.values_mut().for_each(|seen| seen.forget_unmanaged());
         self.with_accepted(policy, |name, mut accepted| {
-            for (root, fleet) in &unaccepted {
+            for (watched, fleet) in &unaccepted {
                 let Some(mut changes) = fleet.get(name) else { continue };
-                // What a rule hides was not shown, and must come back when the rule ends.
-                let label = watch::label(root);
+                // A change that a rule hides was not shown, and must come back when the rule ends.
+                let label = watch::label(watched);
                 changes.retain(|path, _| {
                     !policy.ignore_drift.iter().any(|rule| rule.matches(name, &label, Some(path)))
                 });
-                watch::accept(&mut accepted, root, changes);
+                watch::accept(&mut accepted, watched, changes);
             }
             accepted
         })
@@ -197,7 +192,7 @@ impl PrivateState {
     pub(in crate::model) fn with_first_sights_accepted(mut self, policy: &Policy) -> PrivateState {
         let mut sights = BTreeMap::new();
         for (name, seen) in &mut self.observed.check.hosts {
-            // A replay gives that of its recording again.
+            // A replay repeats the first sight in its recording, which has been accepted already.
             let sight =
                 seen.first_sight.take().filter(|_| self.applied.listings.incomplete.contains(name));
             let Some(sight) = sight else { continue };
@@ -217,22 +212,19 @@ impl PrivateState {
 
     /// Moves the changes behind the findings out of the observation, to where like hosts share them.
     pub(in crate::model) fn with_changes_shared(mut self) -> PrivateState {
-        let mut by_root = BTreeMap::<_, Vec<_>>::new();
-        for (name, seen) in &mut self.observed.check.hosts {
-            for (root, changes) in std::mem::take(&mut seen.changes) {
-                by_root.entry(root).or_default().push((name.clone(), changes));
-            }
-        }
-        self.observed.unaccepted =
-            by_root.into_iter().map(|(root, hosts)| (root, Fleet::of(hosts))).collect();
+        let changes = self.observed.check.hosts.iter_mut().flat_map(|(name, seen)| {
+            let own = std::mem::take(&mut seen.changes).into_iter();
+            own.map(|(watched, changes)| (watched, name.clone(), changes))
+        });
+        self.observed.unaccepted = fleet::by_key(changes);
         self
     }
 
     /// Undoes [`PrivateState::with_changes_shared`], so that one host's changes can be replaced.
     pub(in crate::model) fn with_changes_in_observation(mut self) -> PrivateState {
-        for (root, fleet) in std::mem::take(&mut self.observed.unaccepted) {
+        for (watched, fleet) in std::mem::take(&mut self.observed.unaccepted) {
             for (name, seen) in &mut self.observed.check.hosts {
-                seen.changes.extend(fleet.get(name).map(|changes| (root.clone(), changes)));
+                seen.changes.extend(fleet.get(name).map(|changes| (watched.clone(), changes)));
             }
         }
         self
@@ -243,10 +235,9 @@ impl PrivateState {
         mut self,
         hosts: &BTreeSet<HostName>,
     ) -> PrivateState {
-        for fleet in self.applied.listings.by_root.values_mut().filter(|_| !hosts.is_empty()) {
+        for fleet in self.applied.listings.fleets.values_mut().filter(|_| !hosts.is_empty()) {
             let others = self.applied.hosts.keys().filter(|name| !hosts.contains(*name));
-            *fleet =
-                FleetListing::of(others.filter_map(|name| Some((name.clone(), fleet.get(name)?))));
+            *fleet = Fleet::of(others.filter_map(|name| Some((name.clone(), fleet.get(name)?))));
         }
         self.applied.listings.incomplete.retain(|name| !hosts.contains(name));
         self.applied.listings.written.retain(|name, _| !hosts.contains(name));
@@ -279,31 +270,22 @@ impl PrivateState {
         })
     }
 
-    /// `update` takes a host's accepted listings, and gives the new ones.
+    /// Replaces each host's accepted listings with what `update` makes of them.
     fn with_accepted(
         mut self,
         policy: &Policy,
         update: impl Fn(&HostName, Listings) -> Listings,
     ) -> PrivateState {
-        let roots = policy.watched_and_tracked();
-        // Most hosts have the same, so that only one copy of each is in memory.
-        let mut shared = Shared::<Listing>::default();
-        let mut by_root = BTreeMap::<_, Vec<_>>::new();
-        for name in self.applied.hosts.keys() {
+        let wanted = policy.watched_and_tracked();
+        let stored = self.applied.hosts.keys().flat_map(|name| {
             let mut listings = update(name, self.accepted(name));
-            // A root that has left `watch` stays until those that came have inherited from it.
-            if roots.iter().all(|root| listings.contains_key(*root)) {
-                listings.retain(|root, _| roots.contains(&root.as_str()));
+            // A path that has left `watch` stays until the new paths have inherited from it.
+            if wanted.iter().all(|watched| listings.contains_key(*watched)) {
+                listings.retain(|watched, _| wanted.contains(&watched.as_str()));
             }
-            for (root, listing) in listings {
-                by_root.entry(root).or_default().push((name.clone(), shared.share(listing)));
-            }
-        }
-        let fleets = by_root.into_iter().map(|(root, hosts)| {
-            let hosts = hosts.into_iter().map(|(name, listing)| (name, Listing::clone(&listing)));
-            (root, FleetListing::of(hosts))
+            listings.into_iter().map(|(watched, all)| (watched, name.clone(), all.to_stored()))
         });
-        self.applied.listings.by_root = fleets.collect();
+        self.applied.listings.fleets = fleet::by_key(stored);
         self.applied.listings.incomplete.retain(|name| self.applied.hosts.contains_key(name));
         self.applied.listings.written.retain(|name, _| self.applied.hosts.contains_key(name));
         self

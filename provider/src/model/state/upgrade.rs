@@ -1,7 +1,7 @@
 //! Upgrades the private state of earlier releases.
 //!
 //! The types here are frozen: they are the stored forms of versions 1 and 2. They use a live type
-//! only where its form is still the same, so copy such a type here before you change its form.
+//! only where its form is still the same, which `tests/model/upgrade.rs` holds each one to.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -10,20 +10,24 @@ use serde::Deserialize;
 
 use super::private::{Applied, AppliedHost, Observed, PrivateState};
 use super::unmanaged::AcceptedListings;
+use crate::model::drift::attribution::Attribution;
 use crate::model::drift::baseline::{Baseline, MarkForm};
-use crate::model::drift::evidence::Evidence;
-use crate::model::drift::findings::Finding;
+use crate::model::drift::findings::{
+    DiffTexts, Finding, FindingChange, FindingKind, FindingObject, FindingTask, Subject,
+};
+use crate::model::drift::fleet::{self, Changes, Fleet};
 use crate::model::drift::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
-use crate::model::drift::tracked::{Changes, Fleet, FleetListing};
-use crate::model::drift::watch::Listings;
+use crate::model::drift::proof::Proof;
+use crate::model::drift::watch::Entries;
 use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause};
 use crate::model::graph::needs::Needs;
 use crate::model::graph::probes::Offer;
 use crate::model::hosts::pins::Pins;
 use crate::model::inputs::InputKind;
 use crate::model::inputs::edits::{AppliedInputs, Dependency, Edits, FileState};
+use crate::model::run::event::Listing;
 use crate::model::state::outputs::OutputHistory;
 use crate::model::support::names::{Digest, HostName};
 
@@ -34,12 +38,14 @@ pub fn from_version_1(mut old: OldState<ObservedHostV1>) -> PrivateState {
     }
     old.upgrade(|host| {
         let result = host.unknown.map_or(OldResult::Judged(()), OldResult::Unknown).upgrade();
-        HostObservation { findings: host.findings, omitted: host.omitted, ..result.into() }
+        let findings = host.findings.into_iter().map(OldFinding::upgrade).collect();
+        HostObservation { findings, omitted: host.omitted, ..result.into() }
     })
 }
 
 pub fn from_version_2(old: OldState<ObservedHostV2>) -> PrivateState {
     old.upgrade(|ObservedHostV2 { findings, omitted, omitted_unmanaged, changes, result }| {
+        let findings = findings.into_iter().map(OldFinding::upgrade).collect();
         HostObservation { findings, omitted, omitted_unmanaged, changes, ..result.upgrade().into() }
     })
 }
@@ -52,7 +58,7 @@ pub struct OldState<Seen> {
     pins: Pins,
     hosts: BTreeMap<HostName, OldHost>,
     #[serde(default)]
-    tracked: BTreeMap<String, FleetListing>,
+    tracked: BTreeMap<String, OldTrackedKind>,
     addresses: BTreeMap<HostName, String>,
     behind: BTreeSet<HostName>,
     failure: Option<BTreeMap<HostName, String>>,
@@ -78,7 +84,14 @@ struct OldHost {
     identity: Option<String>,
     escalates: bool,
     baseline: Option<OldBaseline>,
-    watched: Listings,
+    watched: BTreeMap<String, Listing>,
+}
+
+#[derive(Deserialize)]
+struct OldTrackedKind {
+    listed: Fleet<String>,
+    #[serde(default)]
+    errors: BTreeMap<HostName, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -133,7 +146,7 @@ struct OldObservation<Seen> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ObservedHostV1 {
-    findings: Vec<Finding>,
+    findings: Vec<OldFinding>,
     omitted: usize,
     unknown: Option<OldUnknown>,
 }
@@ -141,7 +154,7 @@ pub struct ObservedHostV1 {
 #[derive(Deserialize)]
 pub struct ObservedHostV2 {
     #[serde(default)]
-    findings: Vec<Finding>,
+    findings: Vec<OldFinding>,
     #[serde(default)]
     omitted: usize,
     #[serde(default)]
@@ -149,6 +162,20 @@ pub struct ObservedHostV2 {
     #[serde(default)]
     changes: BTreeMap<String, Changes>,
     result: OldResult,
+}
+
+#[derive(Deserialize)]
+struct OldFinding {
+    kind: FindingKind,
+    task: String,
+    title: Option<String>,
+    mark: Option<Digest>,
+    path: Option<String>,
+    brief: DiffTexts,
+    full: Option<DiffTexts>,
+    #[serde(default)]
+    names: Vec<String>,
+    attribution: Option<Attribution>,
 }
 
 #[derive(Deserialize)]
@@ -171,21 +198,20 @@ struct OldUnknown {
 impl<Seen> OldState<Seen> {
     fn upgrade(self, upgrade_host: impl Fn(Seen) -> HostObservation) -> PrivateState {
         let mut hosts = BTreeMap::new();
-        let mut watched = BTreeMap::<_, Vec<_>>::new();
+        let mut listings: Vec<(_, _, Entries)> = Vec::new();
         for (name, host) in self.hosts {
-            for (root, listing) in host.watched {
-                watched.entry(root).or_default().push((name.clone(), listing));
-            }
+            let watched = host.watched.into_iter();
+            listings.extend(watched.map(|(path, all)| (path, name.clone(), all.to_stored())));
             let baseline = host.baseline.map(OldBaseline::upgrade);
-            hosts.insert(
-                name,
-                AppliedHost { identity: host.identity, escalates: host.escalates, baseline },
-            );
+            let OldHost { identity, escalates, .. } = host;
+            hosts.insert(name, AppliedHost { identity, escalates, baseline });
         }
-        let mut listings = self.tracked;
-        listings.extend(
-            watched.into_iter().map(|(root, all)| (root, FleetListing::of(all.into_iter()))),
-        );
+        for (kind, OldTrackedKind { listed, errors }) in self.tracked {
+            let listed = listed.hosts().filter_map(|name| Some((name.clone(), listed.get(name)?)));
+            let failed =
+                errors.into_iter().map(|(name, why)| (name, Listing::Error(why).to_stored()));
+            listings.extend(listed.chain(failed).map(|(name, all)| (kind.clone(), name, all)));
+        }
         let seen = self.observation;
         let check = Observation {
             hosts: seen.hosts.into_iter().map(|(name, host)| (name, upgrade_host(host))).collect(),
@@ -194,7 +220,7 @@ impl<Seen> OldState<Seen> {
         };
         let applied = Applied {
             hosts,
-            listings: AcceptedListings::incomplete(listings),
+            listings: AcceptedListings::incomplete(fleet::by_key(listings)),
             addresses: self.addresses,
             behind: self.behind,
             failure: self.failure,
@@ -238,14 +264,8 @@ impl OldSources {
             takes_all: false,
             filter: Vec::new(),
         });
-        let dependencies = dependencies.collect();
-        AppliedInputs {
-            dependencies,
-            snapshot,
-            folder,
-            first_playbook_name,
-            built: Default::default(),
-        }
+        let (dependencies, built) = (dependencies.collect(), Default::default());
+        AppliedInputs { dependencies, snapshot, folder, first_playbook_name, built }
     }
 }
 
@@ -259,10 +279,28 @@ impl OldBlindSpot {
     }
 }
 
+impl OldFinding {
+    /// The old texts have their heading in them, so the new finding gets no place and no object's
+    /// title, from which a second heading would be made.
+    fn upgrade(self) -> Finding {
+        let OldFinding { kind, task, title, mark, full: excerpt, attribution, .. } = self;
+        let label = match kind {
+            FindingKind::Watched(_) | FindingKind::NewMachine => None,
+            FindingKind::Consequence => Some(task.replacen("Handler: ", "", 1)),
+            _ => Some(task),
+        };
+        let task = label.map(|label| FindingTask { label, title, key: None, place: None });
+        let names = self.names.into_iter().map(Subject::Plain).collect();
+        let object = FindingObject { path: self.path.map(Subject::Plain), names, title: None };
+        let change = FindingChange::Values(self.brief);
+        Finding { kind, task, object, change, excerpt, mark, attribution }
+    }
+}
+
 impl OldResult {
     fn upgrade(self) -> HostResult {
         match self {
-            OldResult::Judged(()) => HostResult::Judged(Evidence::of_earlier_release()),
+            OldResult::Judged(()) => HostResult::Judged(Proof::of_earlier_release()),
             OldResult::Unknown(OldUnknown { why, standing, cause }) => {
                 HostResult::Unknown(Unknown { why, since_apply: standing, cause })
             }

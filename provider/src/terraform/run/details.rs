@@ -47,39 +47,25 @@ fn host_details(name: &str, seen: &HostObservation, policy: &Policy) -> HostDeta
         HostResult::NewMachine => CheckResult::NewMachine,
         HostResult::NoLongerTargeted => CheckResult::NoLongerTargeted,
     };
-    let finding = |finding: &Finding| {
-        let texts = finding.texts_under(policy);
-        FindingDetails {
-            task: finding.title().to_owned(),
-            path: finding.path.as_ref().map(ToString::to_string),
-            observed: texts.observed,
-            wanted: texts.wanted,
-            unmanaged: finding.is_unmanaged(),
-            attribution: finding.attribution.clone().filter(|_| policy.attribution),
-        }
+    let finding = |finding: &Finding| FindingDetails {
+        task: finding.title(),
+        path: finding.object.path.as_ref().map(ToString::to_string),
+        texts: finding.texts(policy),
+        unmanaged: finding.is_unmanaged(),
+        attribution: finding.attribution.clone().filter(|_| policy.attribution),
     };
+    let shown = seen.shown_findings(name, policy).into_iter();
+    let handlers = shown.filter(|finding| finding.kind == FindingKind::Consequence);
+    let edits = seen.findings.iter().filter(|finding| finding.kind == FindingKind::Edit);
     HostDetails {
         result,
         reason: seen.why_unknown().map(|unknown| unknown.why.clone()),
         findings: seen.drift(name, policy).map(finding).collect(),
         omitted_findings: seen.omitted,
-        edit_findings: of_kind(seen, FindingKind::Edit).map(finding).collect(),
-        handlers: handlers(name, seen, policy),
+        edit_findings: edits.map(finding).collect(),
+        handlers: handlers.filter_map(Finding::task_label).map(String::from).collect(),
         outdated: seen.is_outdated,
     }
-}
-
-/// As in a plan, handlers are left out if `ignore_drift` hides every change that could notify them.
-fn handlers(name: &str, seen: &HostObservation, policy: &Policy) -> Vec<String> {
-    let has_change = seen.drift(name, policy).any(|finding| finding.kind == FindingKind::Change);
-    if !has_change && of_kind(seen, FindingKind::Edit).next().is_none() {
-        return Vec::new();
-    }
-    of_kind(seen, FindingKind::Consequence).filter_map(Finding::handler).map(String::from).collect()
-}
-
-fn of_kind(seen: &HostObservation, kind: FindingKind) -> impl Iterator<Item = &Finding> {
-    seen.findings.iter().filter(move |finding| finding.kind == kind)
 }
 
 fn not_checked(why: &str) -> HostDetails {

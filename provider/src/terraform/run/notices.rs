@@ -202,8 +202,8 @@ pub fn overwritten(config: &Config, plan: &Plan, private: &PrivateState) -> Opti
     for (name, seen) in &private.observed.check.hosts {
         let is_deployed = scope.includes(name) && !repaired.includes(name);
         for finding in seen.ignored(name, policy).filter(|_| is_deployed) {
-            let texts = hosts.entry(name).or_default().entry(finding.title().to_owned());
-            texts.or_default().append(&finding.texts_under(policy));
+            let texts = hosts.entry(name).or_default().entry(finding.title());
+            texts.or_default().append(&finding.texts(policy));
         }
     }
     let summary = format!(

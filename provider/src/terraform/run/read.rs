@@ -37,7 +37,11 @@ impl RunResource {
         // unmanaged findings it has left.
         let host_state = attributes::host_state(&now, None);
         let has_other_unmanaged = config.policy.keeps_unmanaged()
-            && unmanaged::are_shown_differently(state.get("host_state"), &host_state);
+            && unmanaged::are_shown_differently(
+                state.get("host_state"),
+                &host_state,
+                &config.policy,
+            );
         if now != before || private.observed.check.unknown().next().is_some() || has_other_unmanaged
         {
             state.set("host_state", host_state);

@@ -6,7 +6,7 @@ use proto::Value;
 
 use crate::formats::details::Details;
 use crate::formats::preview::differences;
-use crate::model::config::{Config, OnUnmanaged};
+use crate::model::config::{Config, OnUnmanaged, Policy};
 use crate::model::drift::observation::Observation;
 use crate::model::drift::watch;
 use crate::model::state::private::PrivateState;
@@ -38,13 +38,13 @@ pub fn standing(config: &Config, private: &PrivateState) -> Option<Problem> {
 
 /// Warns of the findings under the entries that a plan takes out of `watch` or `track`.
 pub fn dropped(old: &Config, new: &Config, private: &PrivateState) -> Option<Problem> {
-    let found = private.observed.check.under_dropped_roots(&old.policy, &new.policy);
+    let found = private.observed.check.no_longer_watched(&old.policy, &new.policy);
     if found.is_empty() || new.policy.on_unmanaged == OnUnmanaged::Accept {
         return None;
     }
     let lines = found.iter().map(|(host, finding)| {
-        let subject = finding.path.as_ref().map(ToString::to_string).unwrap_or_default();
-        format!("{host}: {} ({})", printable(&subject), finding.task)
+        let subject = finding.object.path.as_ref().map(ToString::to_string).unwrap_or_default();
+        format!("{host}: {} ({})", printable(&subject), finding.label())
     });
     let detail = format!(
         "{}\n\nThe plan removes the entries of `watch` or `track` that found these. A finding stands \
@@ -96,11 +96,12 @@ pub fn lost_with_private_state(attributes: &Value) -> Option<String> {
 }
 
 /// Whether two values of `host_state` show other findings of `watch` and `track`.
-pub fn are_shown_differently(stored: &Value, fresh: &Value) -> bool {
+pub fn are_shown_differently(stored: &Value, fresh: &Value, policy: &Policy) -> bool {
+    let labels: Vec<_> = policy.watched_and_tracked().into_iter().map(watch::label).collect();
     let shown = |host_state: &Value| {
         let mut shown = Vec::new();
         for (host, tasks) in entries(&host_state.to_plain()) {
-            let roots = entries(tasks).filter(|(task, _)| watch::is_label(task));
+            let roots = entries(tasks).filter(|(task, _)| labels.contains(task));
             shown.extend(roots.map(|(task, found)| (host.clone(), task.clone(), found.clone())));
         }
         shown

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{AS_WANTED, DiffTexts};
+use super::wording::{AS_WANTED, DiffTexts};
 use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
 
 /// The values on one side of a diff, by name.
-pub type Attributes = BTreeMap<String, String>;
+type AttributeValues = BTreeMap<String, String>;
 
 /// Which attributes are shown with their values. The others are only named.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,16 +18,16 @@ pub enum ShownValues {
     All,
 }
 
-/// These attributes of a file never hold content.
+/// The attributes of a file that never hold its content.
 const METADATA: [&str; 6] = ["state", "mode", "owner", "group", "src", "attributes"];
 
-/// These attributes differ between two identical checks, or repeat what the header says.
+/// The attributes that differ between two identical checks, or that repeat the heading.
 const IGNORED: [&str; 4] = ["atime", "mtime", "path", "path_content"];
 
 /// Returns the name of each attribute that would change, with its value before and its value after.
 pub fn changed_attributes<'a>(
-    before: &'a Attributes,
-    after: &'a Attributes,
+    before: &'a AttributeValues,
+    after: &'a AttributeValues,
 ) -> impl Iterator<Item = (&'a str, Option<&'a String>, Option<&'a String>)> {
     let added = after.keys().filter(|name| !before.contains_key(*name));
     before
@@ -41,9 +41,8 @@ pub fn changed_attributes<'a>(
 
 /// Writes a line on each side for each attribute that would change. Returns `None` if none would.
 pub fn texts(
-    subject: &str,
-    before: &Attributes,
-    after: &Attributes,
+    before: &AttributeValues,
+    after: &AttributeValues,
     mask: &Mask,
     shown: ShownValues,
 ) -> Option<DiffTexts> {
@@ -52,7 +51,8 @@ pub fn texts(
     let mut changed = changed_attributes(before, after).collect_vec();
     if changed.len() > 1 {
         // `state: touch` always differs, and is no news beside another change.
-        changed.retain(|(name, _, new)| !(*name == "state" && new.is_some_and(|it| it == "touch")));
+        changed
+            .retain(|(name, _, new)| !(*name == "state" && new.is_some_and(|new| new == "touch")));
     }
     for (name, old, new) in changed {
         let title = if name == "src" { "link to" } else { name };
@@ -74,7 +74,7 @@ pub fn texts(
     if observed.is_empty() {
         return None;
     }
-    Some(DiffTexts::under(subject, &observed.join("\n"), &wanted.join("\n")))
+    Some(DiffTexts::cut(&observed.join("\n"), &wanted.join("\n")))
 }
 
 fn masked_line(title: &str, value: Option<&String>, mask: &Mask) -> String {

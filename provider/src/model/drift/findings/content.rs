@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 use similar::{Algorithm, DiffOp, DiffTag};
 
-use super::{DiffTexts, MOST_LINES};
+use super::FindingChange;
+use super::wording::{DiffTexts, MOST_LINES};
 use crate::model::support::mask::{HIDDEN, Mask};
-use crate::model::support::text::{count, first_lines, printable};
+use crate::model::support::text::{first_lines, printable};
 
 const CONTEXT_LINES: usize = 2;
 
@@ -34,13 +35,9 @@ impl<'a> ContentChange<'a> {
     }
 
     /// Counts the changed lines, and shows none of them.
-    pub fn summary(&self) -> String {
-        let removed = self.removed_lines().count();
-        let added = self.added_lines().count();
-        if self.before.is_empty() {
-            return format!("missing or empty: {} to add", count(added, "line"));
-        }
-        format!("content differs: {} to remove, {added} to add", count(removed, "line"))
+    pub fn summary(&self) -> FindingChange {
+        let (removed, added) = (self.removed_lines().count(), self.added_lines().count());
+        FindingChange::Lines { removed, added, is_empty: self.before.is_empty() }
     }
 
     /// Shows the changed lines, masked, with some context. `skipped_lines` is the number of lines
@@ -74,12 +71,12 @@ impl<'a> ContentChange<'a> {
         DiffTexts { observed: join_lines(observed), wanted: join_lines(wanted) }
     }
 
-    /// Returns indices into `before`.
+    /// Returns the indices into `before` of the lines that would go.
     fn removed_lines(&self) -> impl Iterator<Item = usize> {
         self.changing_operations().flat_map(DiffOp::old_range)
     }
 
-    /// Returns indices into `after`.
+    /// Returns the indices into `after` of the lines that would come.
     fn added_lines(&self) -> impl Iterator<Item = usize> {
         self.changing_operations().flat_map(DiffOp::new_range)
     }
@@ -185,7 +182,7 @@ fn align(before: &[&str], after: &[&str]) -> Vec<DiffOp> {
         DiffOp::Replace { old_index: head, old_len, new_index: head, new_len },
         DiffOp::Equal { old_index: head + old_len, new_index: head + new_len, len: tail },
     ];
-    operations.retain(|it| !it.old_range().is_empty() || !it.new_range().is_empty());
+    operations.retain(|step| !step.old_range().is_empty() || !step.new_range().is_empty());
     operations
 }
 
@@ -234,7 +231,10 @@ mod tests {
         let after = numbers(50_000);
         let change = ContentChange::new(&before, &after).unwrap();
 
-        assert_eq!(change.summary(), "content differs: 20000 lines to remove, 20000 to add");
+        assert_eq!(
+            change.summary().texts().observed,
+            "content differs: 20000 lines to remove, 20000 to add"
+        );
         assert!(
             change.hunks("f", 0, &Mask::new([])).observed.ends_with("38\n... and 19961 more lines")
         );

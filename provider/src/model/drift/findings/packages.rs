@@ -4,22 +4,12 @@ use super::DiffTexts;
 use crate::model::support::mask::Mask;
 use crate::model::support::text::printable;
 
-/// A heading in apt's output, and how the packages that are listed under it would change.
-struct Section {
-    heading: &'static str,
-    observed: &'static str,
-    wanted: &'static str,
-}
-
-const SECTIONS: [Section; 4] = [
-    Section {
-        heading: "NEW packages will be installed",
-        observed: "not installed",
-        wanted: "installed",
-    },
-    Section { heading: "will be REMOVED", observed: "installed", wanted: "not installed" },
-    Section { heading: "will be upgraded", observed: "outdated", wanted: "upgraded" },
-    Section { heading: "will be DOWNGRADED", observed: "too new", wanted: "downgraded" },
+/// Each heading in apt's output, with the observed and the wanted state of the packages under it.
+const SECTIONS: [(&str, &str, &str); 4] = [
+    ("NEW packages will be installed", "not installed", "installed"),
+    ("will be REMOVED", "installed", "not installed"),
+    ("will be upgraded", "outdated", "upgraded"),
+    ("will be DOWNGRADED", "too new", "downgraded"),
 ];
 
 /// Writes a line on each side for each package. The rest of the output is dropped, because it
@@ -29,15 +19,15 @@ pub fn changes(simulation: &str, mask: &Mask) -> Option<DiffTexts> {
     let mut current_section = None;
     for line in simulation.lines() {
         if !line.starts_with(' ') {
-            current_section = SECTIONS.iter().find(|section| line.contains(section.heading));
+            current_section = SECTIONS.iter().find(|(heading, ..)| line.contains(heading));
             continue;
         }
-        let Some(section) = current_section else { continue };
+        let Some((_, observed, wanted)) = current_section else { continue };
         for word in mask.text(line).to_string().split_whitespace() {
             // A star marks a package that would be purged.
             let package = printable(word.trim_end_matches('*'));
-            texts.observed += &format!("{package}: {}\n", section.observed);
-            texts.wanted += &format!("{package}: {}\n", section.wanted);
+            texts.observed += &format!("{package}: {observed}\n");
+            texts.wanted += &format!("{package}: {wanted}\n");
         }
     }
     if texts.observed.is_empty() { None } else { Some(texts) }

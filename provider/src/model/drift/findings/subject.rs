@@ -12,11 +12,11 @@ use crate::model::support::mask::{HIDDEN, Mask};
 use crate::model::support::names::Digest;
 use crate::model::support::text::wildcards;
 
-/// No path has this, so in a glob only `*` matches it.
+/// Stands for a secret while a glob is matched. No path has a NUL, so only `*` matches it.
 const ANY_SECRET: &str = "\0\0\0\0\0\0\0\0";
 
-/// State may hold no secret, and a later plan still has to match and compare the subject. So one
-/// with a secret keeps what was learned from its real text.
+/// A path or name in a form that is safe to store. A later plan has to match and compare it without
+/// its secrets, so a subject with a secret keeps what was learned from its real text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(untagged)]
 pub enum Subject {
@@ -60,11 +60,7 @@ impl Subject {
         has_matched || wildcards(glob).matches(&self.joined_by(ANY_SECRET))
     }
 
-    pub fn is_same(&self, other: &Subject) -> bool {
-        self.identity() == other.identity()
-    }
-
-    /// Whether this path may be `real`, a folder above it, or something below it.
+    /// Tells whether this path may be `real`, a folder above it, or something below it.
     pub fn may_overlap(&self, real: &str) -> bool {
         match self {
             Subject::Plain(path) => {
@@ -77,7 +73,8 @@ impl Subject {
         }
     }
 
-    fn identity(&self) -> Digest {
+    /// Returns a digest of the real text, which is equal only for the same subject.
+    pub fn identity(&self) -> Digest {
         match self {
             Subject::Plain(text) => digest([text]),
             Subject::WithSecrets { digest, .. } => digest.clone(),
@@ -112,8 +109,8 @@ mod tests {
         assert_eq!([first.to_string(), second.to_string()], ["/srv/(hidden)/conf"; 2]);
         assert!(first.matches("*/myapp1/*") && !second.matches("*/myapp1/*"));
         assert!(second.matches("/srv/*/conf") && !second.matches("*hidden*"));
-        assert!(!first.is_same(&second));
-        assert!(first.is_same(&Subject::new("/srv/myapp1/conf", &mask, &[])));
+        assert_ne!(first.identity(), second.identity());
+        assert_eq!(first.identity(), Subject::new("/srv/myapp1/conf", &mask, &[]).identity());
 
         let stored = serde_json::to_string(&first).unwrap();
         assert!(!stored.contains("myapp"), "{stored}");

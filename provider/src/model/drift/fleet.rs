@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::run::event::Listing;
 use crate::model::support::names::HostName;
+use crate::model::support::shared::Shared;
 
 /// By name, each value that differs. `None` stands for an entry that is gone.
 pub type Changes<T = String> = BTreeMap<String, Option<T>>;
@@ -17,23 +18,8 @@ pub type Changes<T = String> = BTreeMap<String, Option<T>>;
 pub struct Fleet<T> {
     common: BTreeMap<String, T>,
     variants: Vec<Changes<T>>,
-    /// Each has the index of its variant.
+    /// The index of each host's variant.
     hosts: BTreeMap<HostName, usize>,
-}
-
-/// What the hosts have under one entry of `watch`, or of one kind in `track`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct FleetListing {
-    listed: Fleet<String>,
-    /// These hosts could not give it.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    errors: BTreeMap<HostName, String>,
-}
-
-impl<T> Default for Fleet<T> {
-    fn default() -> Fleet<T> {
-        Fleet { common: BTreeMap::new(), variants: Vec::new(), hosts: BTreeMap::new() }
-    }
 }
 
 impl<T: Clone + Ord + Hash> Fleet<T> {
@@ -60,37 +46,30 @@ impl<T: Clone + Ord + Hash> Fleet<T> {
         let variant = self.variants.get(*self.hosts.get(host)?)?;
         Some(with_changes(self.common.clone(), variant.clone()))
     }
-}
-
-impl FleetListing {
-    pub fn of(hosts: impl Iterator<Item = (HostName, Listing)>) -> FleetListing {
-        let mut errors = BTreeMap::new();
-        let listed = Fleet::of(hosts.filter_map(|(name, listing)| match listing {
-            Listing::Entries(entries) => Some((name, entries)),
-            Listing::Error(why) => errors.insert(name, why).and(None),
-        }));
-        FleetListing { listed, errors }
-    }
-
-    pub fn get(&self, host: &str) -> Option<Listing> {
-        let error = || self.errors.get(host).cloned().map(Listing::Error);
-        self.listed.get(host).map(Listing::Entries).or_else(error)
-    }
 
     pub fn hosts(&self) -> impl Iterator<Item = &HostName> {
-        self.listed.hosts.keys().chain(self.errors.keys())
+        self.hosts.keys()
     }
 
     pub fn has_host(&self, host: &str) -> bool {
-        self.has_entries(host) || self.errors.contains_key(host)
-    }
-
-    pub fn has_entries(&self, host: &str) -> bool {
-        self.listed.hosts.contains_key(host)
+        self.hosts.contains_key(host)
     }
 }
 
-/// What takes `old` to `new`.
+/// Makes a fleet for each key. Equal maps are shared as they come, so few are in memory at once.
+pub fn by_key<T: Clone + Ord + Hash>(
+    maps: impl IntoIterator<Item = (String, HostName, BTreeMap<String, T>)>,
+) -> BTreeMap<String, Fleet<T>> {
+    let mut shared = Shared::<BTreeMap<String, T>>::default();
+    let mut groups = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (key, host, map) in maps {
+        groups.entry(key).or_default().insert(host, shared.share(map));
+    }
+    let owned = |(host, map)| (host, Arc::unwrap_or_clone(map));
+    groups.into_iter().map(|(key, hosts)| (key, Fleet::of(hosts.into_iter().map(owned)))).collect()
+}
+
+/// Returns the changes that turn `old` into `new`.
 pub fn changes<T: Clone + PartialEq>(
     old: &BTreeMap<String, T>,
     new: &BTreeMap<String, T>,
@@ -121,7 +100,7 @@ mod tests {
             let numbers = (0..600).filter(|number| *number != host).chain([1000 + host]);
             numbers.map(|number| (format!("package:p{number}"), "1.2.3-4".to_owned())).collect()
         };
-        let fleet = |size| Fleet::of((0..size).map(|it| (format!("web{it}").into(), packages(it))));
+        let fleet = |size| Fleet::of((0..size).map(|n| (format!("web{n}").into(), packages(n))));
         let large = fleet(103);
         assert!((0..103).all(|host| large.get(&format!("web{host}")) == Some(packages(host))));
         assert_eq!(large.get("other"), None);

@@ -1,18 +1,18 @@
-//! Why a host with no findings may be called clean. Only this module can make such a reason.
+//! The proof that a host with no findings is clean. Only this module can make one.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::run::event::{Tally, TaskStatus};
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
 
-/// It does not say where it came from. A refresh that finds what the apply left must store the same
-/// private state, or `plan -refresh-only -detailed-exitcode` would report a change.
+/// A proof does not say where it came from. A refresh that finds what the apply left must store the
+/// same private state, or `plan -refresh-only -detailed-exitcode` would report a change.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Evidence(());
+pub struct Proof(());
 
-impl Evidence {
+impl Proof {
     /// Fails, with the reason, unless the events of the host are all that Ansible saw there.
-    pub fn of_check(trace: &Trace, name: &str, host: &HostTrace) -> Result<Evidence, String> {
+    pub fn of_check(trace: &Trace, name: &str, host: &HostTrace) -> Result<Proof, String> {
         let stats = match &trace.stats {
             Some(stats) if trace.is_complete() => stats,
             _ => return Err("the check did not get to its end".to_owned()),
@@ -23,18 +23,18 @@ impl Evidence {
         let tally = stats.hosts.get(name).copied().unwrap_or_default();
         match disagreement(host, tally) {
             Some(what) => Err(format!("Ansible counted {what} tasks other than those it reported")),
-            None => Ok(Evidence(())),
+            None => Ok(Proof(())),
         }
     }
 
-    /// The playbook has just run there, or is about to.
-    pub(in crate::model) fn of_apply() -> Evidence {
-        Evidence(())
+    /// Vouches for a host on which the playbook has just run, or is about to.
+    pub(in crate::model) fn of_apply() -> Proof {
+        Proof(())
     }
 
-    /// A stored state of an earlier version has the host as judged.
-    pub(in crate::model) fn of_earlier_release() -> Evidence {
-        Evidence(())
+    /// Vouches for a host that an earlier release's state has as judged.
+    pub(in crate::model) fn of_earlier_release() -> Proof {
+        Proof(())
     }
 }
 
@@ -44,13 +44,14 @@ fn disagreement(host: &HostTrace, tally: Tally) -> Option<&'static str> {
         host.outcomes.iter().filter(|outcome| is_counted(outcome)).count()
     };
     // Ansible counts an ignored failure as ok, and also as changed if it was.
-    let ignored = count(&|it| it.ignored || it.status == TaskStatus::Unreachable);
-    let changed = count(&|it| it.status == TaskStatus::Changed);
-    let failed = count(&|it| it.status == TaskStatus::Failed && !it.ignored);
-    let skipped = count(&|it| it.status == TaskStatus::Skipped && it.task.module() != "meta");
-    let ok = count(&|it| it.status == TaskStatus::Ok && !it.task.is_include()) + changed + ignored;
+    let ignored = count(&|step| step.ignored || step.status == TaskStatus::Unreachable);
+    let changed = count(&|step| step.status == TaskStatus::Changed);
+    let failed = count(&|step| step.status == TaskStatus::Failed && !step.ignored);
+    let skipped = count(&|step| step.status == TaskStatus::Skipped && step.task.module() != "meta");
+    let ok =
+        count(&|step| step.status == TaskStatus::Ok && !step.task.is_include()) + changed + ignored;
     // An include counts once for each file that it loads, which its result does not tell.
-    let has_includes = count(&|it| it.task.is_include()) > 0;
+    let has_includes = count(&|step| step.task.is_include()) > 0;
 
     if !(changed..=changed + ignored).contains(&tally.changed) {
         Some("changed")
