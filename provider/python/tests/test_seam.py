@@ -126,8 +126,6 @@ def test_each_private_name_in_the_seam_and_on_hosts_is_declared():
     # The source also has the declarations for other releases.
     declared = {part for name in DECLARED for part in name.path.split(".")}
     declared |= private_names((PACKAGE / "seam/names.py").read_text())
-    # This is the prefix of many names, and if it changed it would only cause needless comparisons.
-    declared.add("_ansible_")
     # These belong to the journal, and to named tuples.
     declared.update(["_BOOT_ID", "_PID", "_UID", "_replace"])
     for file in {*SEAM, *ON_HOSTS} - {PACKAGE / "seam/methods.py"}:

@@ -1,5 +1,7 @@
 //! A host's facts, in a form that stays the same from one plan to the next.
 
+use std::sync::LazyLock;
+
 use serde_json::{Map, Value as Json};
 
 use super::config::RunArguments;
@@ -23,42 +25,24 @@ const PLAYBOOK: &str = r#"
           facts: "{{ terraform_gathered.ansible_facts | default({}) }}"
 "#;
 
+/// The replay's code, which has the one list of each kind of unstable fact.
+///
+/// The lists below add what only an attribute may leave out or sort. A replay has to compare those
+/// values, as the order of addresses, or knows them in another way, or never meets them.
+const FINGERPRINT: &str = include_str!("../../python/terraform_ansible/host/fingerprint.py");
+
 /// The changing facts, which are left out unless `filter` names them. `env` can also hold secrets.
-const VOLATILE_FACTS: [&str; 10] = [
-    "date_time",
-    "env",
-    "facter",
-    "lastboot",
-    "loadavg",
-    "memfree_mb",
-    "ohai",
-    "pagefilefree_mb",
-    "swapfree_mb",
-    "uptime_seconds",
-];
+static VOLATILE_FACTS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    shared("_VOLATILE_FACTS", &["date_time", "facter", "lastboot", "ohai", "pagefilefree_mb"])
+});
 
 /// The changing keys, which are left out of facts such as `mounts` and `memory_mb`.
-const VOLATILE_KEYS: [&str; 9] = [
-    "block_available",
-    "block_used",
-    "cached",
-    "free",
-    "inode_available",
-    "inode_used",
-    "nocache",
-    "size_available",
-    "used",
-];
+static VOLATILE_KEYS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| shared("_VOLATILE_PARTS_OF_FACTS", &["nocache"]));
 
 /// The lists that come in another order each time, and so are sorted.
-const UNORDERED_FACTS: [&str; 6] = [
-    "all_ipv4_addresses",
-    "all_ipv6_addresses",
-    "interfaces",
-    "mounts",
-    "virtualization_tech_guest",
-    "virtualization_tech_host",
-];
+static UNORDERED_FACTS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| shared("_UNORDERED_FACTS", &["all_ipv4_addresses", "all_ipv6_addresses"]));
 
 /// The entries that describe the gathering, and not the host.
 const NO_FACTS: [&str; 3] = ["gather_subset", "module_setup", "_ansible_facts_gathered"];
@@ -93,6 +77,13 @@ pub fn by_host(outputs: &Json, filter: &[String], mask: &Mask) -> Json {
     };
     let hosts = entries(&outputs["per_host"]);
     hosts.map(|(host, published)| (mask.text(host).to_string(), facts(published))).collect()
+}
+
+/// Returns the strings of the list `name` in [`FINGERPRINT`], and `more`.
+fn shared(name: &str, more: &[&'static str]) -> Vec<&'static str> {
+    let (_, rest) = FINGERPRINT.split_once(&format!("\n{name} = [")).expect("the list is there");
+    let list = rest.split(']').next().unwrap_or_default();
+    list.split('"').skip(1).step_by(2).chain(more.iter().copied()).collect()
 }
 
 fn stable(gathered: &Json, filter: &[String]) -> Map<String, Json> {
@@ -136,6 +127,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_lists_of_the_replay_are_read_whole() {
+        assert_eq!(
+            VOLATILE_FACTS[..5],
+            ["env", "loadavg", "memfree_mb", "swapfree_mb", "uptime_seconds"]
+        );
+        assert_eq!((VOLATILE_FACTS.len(), VOLATILE_KEYS.len(), UNORDERED_FACTS.len()), (10, 9, 6));
+    }
 
     #[test]
     fn what_changes_by_itself_is_left_out_unless_the_filter_names_it() {

@@ -6,16 +6,24 @@ import hashlib
 import json
 from typing import Any
 
+# The provider's `model/facts.rs` reads the next three lists from this text, for `ansible_facts`.
+# The first two have the facts and the keys inside facts that change by themselves, and the third
+# has the facts whose items come in another order each time.
+_VOLATILE_FACTS = ["env", "loadavg", "memfree_mb", "swapfree_mb", "uptime_seconds"]
+_VOLATILE_PARTS_OF_FACTS = [
+    "block_available", "block_used", "cached", "free", "inode_available", "inode_used",
+    "size_available", "used",
+]  # fmt: skip
+_UNORDERED_FACTS = ["interfaces", "mounts", "virtualization_tech_guest", "virtualization_tech_host"]
+
 _FILE_KEYS = ["atime", "mtime", "ctime", "size", "blocks", "nlink", "inode", "dev"]
 
 # For each module, these are the keys, at any depth, whose values change on a host that has not
 # drifted, or are slow to get. They are compared only if the playbook reads them.
 VOLATILE_KEYS = {
     "setup": [
-        "uptime_seconds", "loadavg", "memfree_mb", "swapfree_mb", "free", "used", "cached",
-        "size_available", "block_available", "block_used", "inode_available", "inode_used", "env",
-        "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "SUDO_COMMAND",
-        "XDG_SESSION_ID",
+        *_VOLATILE_FACTS, *_VOLATILE_PARTS_OF_FACTS, "SSH_AUTH_SOCK", "SSH_CLIENT",
+        "SSH_CONNECTION", "SSH_TTY", "SUDO_COMMAND", "XDG_SESSION_ID",
     ],
     "stat": [
         *_FILE_KEYS, "disk_usage_bytes", "mimetype", "charset", "version", "attributes",
@@ -38,9 +46,6 @@ VOLATILE_TABLES = {"date_time": "iso8601_basic_short", "status": "LoadState"}
 
 # The digest of all that is not volatile goes under this key.
 STABLE_PART = ""
-
-# The lists under these facts come in another order each time.
-_UNORDERED_FACTS = ("interfaces", "mounts", "virtualization_tech_guest", "virtualization_tech_host")
 
 # Ansible adds these keys, which repeat the arguments or name temporary files.
 _IGNORED_KEYS = ("invocation", "exception")

@@ -16,7 +16,7 @@ from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.record import places, volatile
 from terraform_ansible.report import hazards, local_inputs
 from terraform_ansible.seam import fork, internals, methods, moments, wrapping
-from terraform_ansible.seam.names import MANAGED_TEXT_SETTING
+from terraform_ansible.seam.names import INTERNAL_ARGUMENT_PREFIX, MANAGED_TEXT_SETTING
 
 # The other globals of Jinja and of Ansible depend only on their arguments, or load a lookup.
 _UNREPEATABLE_FUNCTIONS = {"now", "lipsum"}
@@ -56,7 +56,7 @@ def examine_text(text: str) -> None:
 
 def examine_module_parameters(parameters: str) -> None:
     for name, value in json.loads(parameters)["ANSIBLE_MODULE_ARGS"].items():
-        if not internals.is_internal_argument(name):
+        if not name.startswith(INTERNAL_ARGUMENT_PREFIX):
             examine_text(json.dumps(value, ensure_ascii=False))
 
 

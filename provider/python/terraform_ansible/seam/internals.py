@@ -146,10 +146,5 @@ def add_to_template_environments(name: str, function: Callable[..., Any]) -> Non
     setattr(jinja2.Environment, name, staticmethod(function))
 
 
-def is_internal_argument(name: str) -> bool:
-    """Returns whether Ansible itself added this argument to a module's."""
-    return name.startswith("_ansible_")
-
-
 def set_fork_socket_folder(folder: str) -> None:
     vars(multiprocessing.current_process())["_config"]["tempdir"] = folder

@@ -15,6 +15,9 @@ FREE_FORM_KEY = WordInSource("ansible.parsing.mod_args", "_raw_params").path
 # The argument that asks a module for a diff.
 DIFF_ARGUMENT = WordInSource(_ACTION, "_ansible_diff").path
 
+# Ansible adds arguments with this prefix to a module's. A change would only make replays rarer.
+INTERNAL_ARGUMENT_PREFIX = "_ansible_"
+
 # The function that the program around each module's code defines and calls.
 MODULE_WRAPPER_FUNCTION = WordInSource("ansible.executor.module_common", "_ansiballz_main").path
 
@@ -81,6 +84,7 @@ _MODULE_START: tuple[Name, ...]
 _PAYLOAD_WORDS: tuple[str, ...]
 if ANSIBLE_RELEASE >= (2, 19):
     Name("ansible._internal._templating._lazy_containers", "_LazyValue")
+    Name("ansible._internal._templating._engine", "TemplateEngine.available_variables")
     _RESULT, _PARTS = "CallbackTaskResult", ("host", "task", "result")
     _MODULE_START = (
         WordInSource("ansible.module_utils._internal._ansiballz._loader", "run_module"),
