@@ -77,7 +77,7 @@ WordInSource("ansible.plugins.connection.ssh", "_bare_run")
 WordInSource("ansible.plugins.shell.powershell", "_IS_WINDOWS")
 WordInSource(_LOADER, "_original_path")
 
-# This attribute is Python's own, but it is only needed because of how Ansible's forks talk.
+# `_config` is Python's own, but it is only needed because of how Ansible's forks talk.
 InstanceAttribute("multiprocessing.process", "BaseProcess._config")
 
 _MODULE_START: tuple[Name, ...]
