@@ -61,10 +61,9 @@ def features() -> list[Feature]:
     is_apply, kind = this_run.is_apply(), settings()["run"]["kind"]
     tasks, listing, fast = this_run.tasks(), this_run.listing(), this_run.fast()
     has_debts, has_lock = tasks["debts"], this_run.lock()
-    lists = listing["watch"] or listing["track"]
-    has_prologue = lists or is_apply or has_lock or not this_run.has_user_plays()
+    has_prologue = kind != "check" or has_lock or listing["watch"] or listing["track"]
     return [
-        Feature("control.held_back", "a check that deploys nothing", not is_apply),
+        Feature("control.task_execution", "the choice of check mode for each task"),
         Feature("control.debts", "the owing of handlers", has_debts and is_apply),
         Feature("control.ignored_drift", "`ignore_drift`", tasks["ignore_rules"]),
         Feature("control.ssh", "the checking of host keys"),
@@ -74,7 +73,6 @@ def features() -> list[Feature]:
         Feature("control.module_diffs", "a check that only reads"),
         Feature("control.inventory_cache", "the keeping of cached facts"),
         Feature("control.fact_cache", "the guard on the fact cache"),
-        Feature("control.retries", "a check with no idle retries"),
         Feature("control.prompts", "the refusal of prompts"),
         Feature("report.callback", "the report of tasks and results"),
         Feature("report.dataflow", "the tracking of variables"),
@@ -99,7 +97,6 @@ def features() -> list[Feature]:
         Feature("control.prologue", "the locking and watching of hosts", has_prologue),
         Feature("control.locks", "the holding of locks", has_lock),
         Feature("control.bystanders", "the leaving out of hosts", is_apply),
-        Feature("control.probes", "the running of probes", tasks["probes"] and not is_apply),
         Feature("resident.calls", "the runners on hosts", fast["runners"], "speed-up"),
         # Only this feature reports `recorded`, without which the provider replays nothing.
         Feature("record.recording", "the fast check", fast["recording"] is not None, "speed-up"),

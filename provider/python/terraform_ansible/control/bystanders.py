@@ -1,44 +1,23 @@
 """Lets the hosts that an apply leaves out take part in it, in check mode.
 
 Such a *bystander* gathers its facts and registers its values, so that the other hosts get what
-they would get from a run on all. It has no say in anything else.
+they would get from a run on all. `task_mode` keeps its tasks in check mode. The hooks here
+keep it from influencing `run_once`, the batches and the end of a play.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
-from ansible.errors import AnsibleActionSkip, AnsibleError
-from ansible.playbook.task_include import TaskInclude
-
 from terraform_ansible.control import scope
-from terraform_ansible.protocol import this_run
-from terraform_ansible.report import labels, other_hosts, tasks
-from terraform_ansible.seam import fork, internals, methods, views, wrapping
+from terraform_ansible.seam import internals, methods, views, wrapping
 
 
 def install() -> None:
-    methods.RUN_TASK.before(_run_in_check_mode)
     methods.QUEUE_TASK.around(_queue_as_in_a_check)
     methods.GET_HOSTS_LEFT.around(_put_bystanders_last)
     methods.MAKE_BATCHES.around(_give_bystanders_own_batches)
     methods.RUN_META.around(_keep_play_going)
-    methods.CREATE_ACTION.after(_guard_new_action)
-
-
-def _only_reads(task: Any) -> bool:
-    """Whether the user vouches for that. `check_mode: false` alone is also put on writes."""
-    return labels.is_probe(task) or (task.check_mode is False and tasks.never_changes(task))
-
-
-def _run_in_check_mode(executor: views.TaskExecutor) -> None:
-    task = executor._task
-    is_bystander = scope.is_bystander(fork.required_assignment().host)
-    # The tasks that an include loads are shared by all hosts, and would inherit its check mode.
-    if is_bystander and not isinstance(task, TaskInclude):
-        task.check_mode = not _only_reads(task)
-        internals.set_option("check", True)
 
 
 def _queue_as_in_a_check(
@@ -79,7 +58,7 @@ def _give_bystanders_own_batches(
     hosts = [host for batch in batches for host in batch]
     positions = {host.name: position for position, host in enumerate(hosts)}
     bystanders = [host for host in reversed(hosts) if scope.is_passed_over(host.name)]
-    with scope.without_passed_over():
+    with scope.hiding(lambda host: scope.is_excluded(host) or scope.is_passed_over(host)):
         real_batches = make()
 
     merged = []
@@ -108,27 +87,3 @@ def _keep_play_going(
     if ends_batch:
         iterator.end_play = False
     return results
-
-
-def _guard_new_action(action: views.Action) -> None:
-    task = action._task
-    apply = this_run.as_apply()
-    if not apply or not fork.assignment() or task.check_mode:
-        return
-    delegate = other_hosts.delegate_of(task)
-    if delegate not in apply["left_out"]["held"] or _only_reads(task):
-        return
-
-    def run_unless_it_changes(run: Any, *args: Any, **kwargs: Any) -> Any:
-        task.check_mode = True
-        try:
-            result = run(*args, **kwargs)
-        except AnsibleActionSkip:
-            result = {"skipped": True}
-        finally:
-            task.check_mode = False
-        if isinstance(result, Mapping) and (result.get("changed") or result.get("skipped")):
-            raise AnsibleError(f"This task could change {delegate}, which is held.")
-        return result
-
-    wrapping.wrap(action, "run", run_unless_it_changes)

@@ -20,8 +20,8 @@ class Account:
         self.debts = {debt["id"]: debt for debt in in_state if is_own(debt)}
         # The ids of the debts that an earlier apply has made.
         self.inherited = set(self.debts)
-        # These debts may be this playbook's, from before a rename or from a failed create in
-        # another checkout. Each is adopted if a task here manages the thing that caused it.
+        # A stray is a debt that may be this playbook's, from before a rename or a failed create
+        # elsewhere. It is adopted if a task here manages the thing that caused it.
         self._strays = [debt for debt in in_state if not is_own(debt)]
         self._strays_in_state = list(self._strays)
         # The names of this account's files on the host.
@@ -70,7 +70,7 @@ class Account:
         return given_up
 
     def announce(self, debts: list[Debt]) -> None:
-        """A fork calls this before its task acts, since the task's result may never arrive."""
+        """Records debts in a fork before its task acts, since the result may never arrive."""
         with self._announcements().open("a") as file:
             file.writelines(f"{json.dumps(debt)}\n" for debt in debts)
         if new := [debt for debt in debts if debt["id"] not in self.debts]:

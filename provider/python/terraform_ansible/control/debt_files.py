@@ -32,7 +32,7 @@ _MOST_DEBTS = 1000
 
 _DIGEST = re.compile("[0-9a-f]{1,64}")
 
-# This is one line, since it can pass through a login shell that takes no line break in quotes.
+# The script is one line, since it may meet a login shell that takes no line break in quotes.
 _FIND_FOLDER = (
     'if [ "$(id -u)" = 0 ]; then folder=/var/lib/terraform-ansible; '
     "else folder=$HOME/.local/state/terraform-ansible; fi; "
@@ -52,7 +52,7 @@ add() {
 _unfinished: dict[str, subprocess.Popen[bytes]] = {}
 
 
-def digest(*parts: Any) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
@@ -104,7 +104,7 @@ def start_change(host: str, added: Iterable[Debt], removed_names: Iterable[str])
 
 
 def add_now(host: str, added: Iterable[Debt]) -> None:
-    """This is for a fork, which has inherited the main process's changes and must not wait."""
+    """Writes debts from a fork, which must not wait for the main process's inherited changes."""
     _unfinished.clear()
     start_change(host, added, [])
     finish_change(host)

@@ -30,14 +30,15 @@ class _Batch:
     """One of the user's plays, on some of its hosts."""
 
     play_name: str
-    hosts: dict[str, Any]
-    # This `meta: noop` stands before the play's last flush, if a host has inherited a debt.
+    hosts: dict[str, views.Host]
+    # The id of a `meta: noop` before the play's last flush, if a host has inherited a debt.
     last_call_id: str | None = None
-    strategy: Any = None
-    iterator: Any = None
+    # The strategy and the iterator are known once the batch has asked for its first task.
+    strategy: views.Strategy | None = None
+    iterator: views.PlayIterator | None = None
     # By host, the handler that is under way. One that includes tasks lasts until they end.
-    running: dict[str, Any] = field(default_factory=dict)
-    # The hosts that have failed, been lost, or had a handler fail.
+    running: dict[str, views.Handler] = field(default_factory=dict)
+    # The hosts that have failed, been lost, or had a handler fail. They keep their debts.
     troubled: set[str] = field(default_factory=set)
 
 
@@ -67,18 +68,18 @@ def install() -> None:
     methods.CREATE_ACTION.after(_extend_new_action)
 
 
-def _name_plays(playbook: Any, user_plays: list[moments.PlayWithHosts]) -> None:
+def _name_plays(playbook: views.Playbook, user_plays: list[moments.PlayWithHosts]) -> None:
     _play_names.update(debt_names.of_plays([each.play for each in user_plays]))
 
 
-def _begin_batch(play: Any) -> None:
+def _begin_batch(play: views.Play) -> None:
     """`play` is Ansible's copy for this batch, which it has yet to compile."""
     global _batch
     hosts = internals.inventory_of(play).get_hosts(play.hosts)
     applied = {host.name: host for host in hosts if not scope.is_bystander(host.name)}
     _batch = _Batch(_play_names[play._uuid], applied)
     _open_accounts(list(applied))
-    if any(_accounts[host].inherited for host in applied) or _has_strays(applied):
+    if any(_accounts[host].inherited or _accounts[host].has_strays() for host in applied):
         block = Block.load(
             [{"meta": "noop"}],
             play=play,
@@ -89,10 +90,6 @@ def _begin_batch(play: Any) -> None:
         block.block[0].implicit = True
         _batch.last_call_id = block.block[0]._uuid
         play.post_tasks = [*play.post_tasks, block]
-
-
-def _has_strays(hosts: dict[str, Any]) -> bool:
-    return any(_accounts[host].has_strays() for host in hosts)
 
 
 def _open_accounts(hosts: list[str]) -> None:
@@ -140,6 +137,7 @@ def _has_finished(batch: _Batch, host: str) -> bool:
 
 
 def _unharmed_hosts(batch: _Batch) -> set[str]:
+    assert batch.strategy
     batch.troubled.update(*internals.stopped_hosts(batch.strategy._tqm))
     return batch.hosts.keys() - batch.troubled
 
@@ -164,7 +162,7 @@ def _extend_new_action(action: views.Action) -> None:
 
 def _announce_and_run(run: Callable[[], Any], action: views.Action) -> Any:
     task = action._task
-    assert _batch
+    assert _batch and _batch.strategy and _batch.iterator
     host = fork.required_assignment().host
     with dataflow.unobserved():
         handlers = [
@@ -184,7 +182,7 @@ def _note_notification(handler: views.Handler, host: views.Host) -> None:
         _accounts[host.name].save()
 
 
-def _new_debt(batch: _Batch, host: str, handler: Any, task: Any) -> Debt:
+def _new_debt(batch: _Batch, host: str, handler: views.Handler, task: views.Task | None) -> Debt:
     """With no `task`, the debt has the cause of the handler that is under way, if there is one."""
     notifier = change = ""
     if task:
@@ -204,7 +202,7 @@ def _new_debt(batch: _Batch, host: str, handler: Any, task: Any) -> Debt:
     }
 
 
-def _account_for_result(task: Any, result: TaskResult) -> None:
+def _account_for_result(task: views.Task, result: TaskResult) -> None:
     batch, host = _batch, result["host"]
     if batch is None or host not in batch.hosts:
         return
@@ -265,7 +263,7 @@ def _run_meta(
     return results
 
 
-def _note_start(batch: _Batch, host: str, task: Any) -> None:
+def _note_start(batch: _Batch, host: str, task: views.Task) -> None:
     """A handler that includes tasks has succeeded once its host goes on to another task."""
     handler = _outermost(task) if isinstance(task, Handler) else None
     running = batch.running.get(host)
@@ -283,16 +281,17 @@ def _end_handler(batch: _Batch, host: str) -> None:
         _pay(batch, host, handler)
 
 
-def _pay(batch: _Batch, host: str, handler: Any) -> None:
+def _pay(batch: _Batch, host: str, handler: views.Handler) -> None:
     for debt in _debts_to(batch, host, handler):
         _accounts[host].remove(debt["id"])
     _accounts[host].save()
 
 
 def _notify_inherited(batch: _Batch, host: str, notifier: str | None) -> None:
-    """With no `notifier` it notifies all, since the play is about to flush for the last time."""
+    """Notifies the handlers owed to `notifier`, or with None all, before the play's last flush."""
     for debt in _inherited_in(batch, _accounts[host]):
         if notifier in (None, debt["notifier"]):
+            assert batch.strategy and batch.iterator
             internals.evaluate_handler_names(batch.strategy, batch.iterator)
             if handler := debt_names.handler_for(debt, _handlers(batch)):
                 handler.notify_host(batch.hosts[host])
@@ -302,13 +301,14 @@ def _inherited_in(batch: _Batch, account: Account) -> list[Debt]:
     return [account.debts[key] for key in account.inherited if _is_in(batch, account.debts[key])]
 
 
-def _debts_to(batch: _Batch, host: str, handler: Any) -> list[Debt]:
+def _debts_to(batch: _Batch, host: str, handler: views.Handler) -> list[Debt]:
     name, label = debt_names.of_handler(handler), debt_names.label_of(handler)
 
     def is_paid_by_it(debt: Debt) -> bool:
         if not _is_in(batch, debt) or debt["handler"] != label:
             return False
-        return debt_names.of_handler(debt_names.handler_for(debt, _handlers(batch))) == name
+        payer = debt_names.handler_for(debt, _handlers(batch))
+        return payer is not None and debt_names.of_handler(payer) == name
 
     return list(filter(is_paid_by_it, _accounts[host].debts.values()))
 
@@ -318,11 +318,12 @@ def _is_in(batch: _Batch, debt: Debt) -> bool:
     return debt["play"] == batch.play_name or debt["play"] not in _play_names.values()
 
 
-def _handlers(batch: _Batch) -> list[Any]:
+def _handlers(batch: _Batch) -> list[views.Handler]:
+    assert batch.iterator
     return list(structure.tasks_in(batch.iterator._play.handlers))
 
 
-def _outermost(handler: Any) -> Any:
+def _outermost(handler: views.Handler) -> views.Handler:
     """Returns the handler that included this one, or else this one."""
     includes = structure.dynamic_includes_of(handler)
     return next((each for each in reversed(includes) if isinstance(each, Handler)), handler)

@@ -6,14 +6,12 @@ the playbook never contacts is not contacted for it, and a replay repeats it lik
 
 from __future__ import annotations
 
-from typing import Any
-
 from terraform_ansible.control import debt_account, debt_files
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit
 from terraform_ansible.seam import fork, internals, methods, moments, views
 
 _has_handlers = False
-_play: Any = None
+_play: views.Play | None = None
 
 
 def install() -> None:
@@ -22,18 +20,18 @@ def install() -> None:
     methods.EXECUTE_COMMAND.before(_ask_before_first_command)
 
 
-def _look_for_handlers(playbook: Any, user_plays: list[moments.PlayWithHosts]) -> None:
+def _look_for_handlers(playbook: views.Playbook, user_plays: list[moments.PlayWithHosts]) -> None:
     global _has_handlers
     plays = [each.play for each in user_plays]
     _has_handlers = any(play.handlers or play.compile_roles_handlers() for play in plays)
 
 
-def _remember_play(play: Any) -> None:
+def _remember_play(play: views.Play) -> None:
     global _play
     _play = play
 
 
-def _ask_before_first_command(action: views.Action, cmd: str, in_data: Any) -> None:
+def _ask_before_first_command(action: views.Action, cmd: str, in_data: object) -> None:
     assignment = fork.assignment()
     # An `include_role` adds its handlers to the play as it runs.
     may_owe = _play is not None and (_has_handlers or _play.handlers)
@@ -45,7 +43,7 @@ def _ask_before_first_command(action: views.Action, cmd: str, in_data: Any) -> N
             emit({"owed": {"host": assignment.host, "debts": debts}})
 
 
-def _is_first_use_of_login(action: Any, host: str) -> bool:
+def _is_first_use_of_login(action: views.Action, host: str) -> bool:
     """Each account on a host has its own folder, and plays can log in with different ones."""
     connection = action._connection
     if (

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.seam import internals, moments
+from terraform_ansible.seam import internals, moments, views
 
 
 def install() -> None:
@@ -20,7 +19,7 @@ def install() -> None:
 
 @contextlib.contextmanager
 def starting_at_users_task() -> Iterator[None]:
-    """For one of the user's plays. The prologue has to run whatever `start_at_task` says."""
+    """Applies `start_at_task` to one of the user's plays. The prologue must run in any case."""
     task = settings()["start_at_task"]
     if task is None or internals.task_to_start_at() is not None:
         yield
@@ -32,6 +31,6 @@ def starting_at_users_task() -> Iterator[None]:
         internals.set_option("start_at_task", None)
 
 
-def _start_at_first_task(playbook: Any, user_plays: list[moments.PlayWithHosts]) -> None:
+def _start_at_first_task(playbook: views.Playbook, user_plays: list[moments.PlayWithHosts]) -> None:
     if internals.task_to_start_at() == settings()["interlock_task"]:
         internals.set_option("start_at_task", None)

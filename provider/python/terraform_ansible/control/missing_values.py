@@ -1,7 +1,8 @@
 """Fails a task of an apply that reads a value which a dead or left-out host has not really given.
 
-The plan leaves out the hosts that are known to need such a value. This is for the needs that no
-earlier run has shown, where a template would otherwise drop the host, or use a default.
+The plan leaves out the hosts that are known to need such a value. This guard covers the needs that
+no earlier run has shown, where a template would otherwise drop the host or use a default. A value
+is *made up* if a bystander got it from check mode, and a real run would have given another.
 """
 
 from __future__ import annotations
@@ -25,9 +26,9 @@ from terraform_ansible.seam import fork, methods, moments, views, wrapping
 # The hosts that were lost in this run, and the bystanders that failed.
 _stopped: set[str] = set()
 
-_play: Any = None
+_play: views.Play | None = None
 
-# These two are of the task of this fork.
+# The next two variables describe the task of this fork.
 _refusal: str | None = None
 _has_made_up_result = False
 
@@ -50,7 +51,7 @@ def note_whether_stopped(host: str, has_stopped: bool) -> None:
 
 
 def has_lacked_a_value(host: str) -> bool:
-    """Whether a task of this check has looked there for a value of a host that is not in it."""
+    """Returns whether a task on `host` has missed a value of a dead or left-out host."""
     return _file_of(host, "lacked").exists()
 
 
@@ -65,7 +66,7 @@ def refuse(what: str, advice: str = "", raises: bool = True) -> None:
         raise AnsibleError(_refusal)
 
 
-def _remember_play(play: Any) -> None:
+def _remember_play(play: views.Play) -> None:
     global _play
     _play = play
 
@@ -90,6 +91,7 @@ def _check_value(host: str, name: str, is_present: bool) -> None:
 
 
 def _check_play_hosts(omits_stopped_hosts: bool) -> None:
+    assert _play
     for host in scope.hosts_before_scope(_play):
         if scope.is_excluded(host) or (omits_stopped_hosts and host in _stopped):
             refuse(f"the list of the play's hosts, from which {host} is missing")
@@ -103,7 +105,7 @@ def _guard_new_action(action: views.Action) -> None:
 def _run_action(run: Callable[[], Any], action: views.Action) -> Any:
     global _has_made_up_result
     task = action._task
-    # A template can swallow the error.
+    # A template may have caught the error that `refuse` raised.
     if _refusal:
         raise AnsibleError(_refusal)
     host = fork.required_assignment().host
@@ -127,7 +129,7 @@ def _is_made_up(host: str, reads: list[str]) -> bool:
     return _has_made_up_result or not unreliable.isdisjoint(reads)
 
 
-def _note_made_up_values(task: Any, evaluated: Evaluated) -> None:
+def _note_made_up_values(task: views.Task, evaluated: Evaluated) -> None:
     host = evaluated["host"]
     if not scope.is_bystander(host):
         return
@@ -148,7 +150,7 @@ def _note_made_up_values(task: Any, evaluated: Evaluated) -> None:
 
 @functools.cache
 def _made_up_names(host: str) -> frozenset[str]:
-    """Only forks call this, so each has a cache of its own."""
+    """Only forks call this function, so the cache lasts for one task."""
     try:
         return frozenset(json.loads(_file_of(host, "made-up").read_text()))
     except FileNotFoundError:

@@ -36,7 +36,7 @@ def install() -> None:
 
 
 def only_reads_for_diff(module: str) -> bool:
-    """`module` is the name that the task or its action gives, with or without a collection."""
+    """Takes the name that a task or its action gives, with or without a collection."""
     collection, _, name = module.rpartition(".")
     if collection in ("", "ansible.legacy"):
         return any(name in names.split() for names in _MODULES_BY_COLLECTION.values())

@@ -1,6 +1,6 @@
 """Adds plays of the provider's own, which run first: they reach each host, and look at it.
 
-They run inside the user's playbook so that they connect just as its plays do, with its
+The prologue runs inside the user's playbook so that it connects just as those plays do, with their
 `group_vars`, `remote_user` and variables.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import json
+from collections.abc import Callable
 from typing import Any
 
 from ansible.playbook.play import Play
@@ -27,7 +28,7 @@ _TRACK_MODULE = "terraform_track"
 _ATTRIBUTE_MODULE = "terraform_attribute"
 _MODULES = (_WATCH_MODULE, _TRACK_MODULE, _ATTRIBUTE_MODULE)
 
-# These keywords of a play decide how it connects.
+# The keywords that decide how a play connects.
 _INHERITED_KEYWORDS = (
     "vars_files",
     "connection",
@@ -38,18 +39,18 @@ _INHERITED_KEYWORDS = (
     "become_flags",
 )
 
-# Each of these overrides a default that `ansible.cfg` can set for all tasks.
+# Each keyword here overrides a default that `ansible.cfg` can set for all tasks.
 _TASK_KEYWORDS = {"ignore_errors": True, "no_log": False, "timeout": 0}
 
 _user_play_ids: set[str] = set()
 _current_play_id: str | None = None
 
 _prepared_names: set[str] = set()
-# The hooks have yet to be told of these hosts.
-_newly_prepared: list[Any] = []
+# The prepared hosts that `moments.hosts_prepared` has yet to announce.
+_newly_prepared: list[views.Host] = []
 
 # An apply lists its hosts once it has their locks, so as not to take another's changes for its own.
-_plays_after_locks: list[Any] = []
+_plays_after_locks: list[views.Play] = []
 _listed_names: set[str] = set()
 
 # Ansible loads this action by itself, so no call leads `seam.needs` to it.
@@ -68,7 +69,7 @@ def install() -> None:
         moments.before_stats.add(_announce_prepared_hosts)
 
 
-def _insert_plays(playbook: Any, user_plays: list[moments.PlayWithHosts]) -> None:
+def _insert_plays(playbook: views.Playbook, user_plays: list[moments.PlayWithHosts]) -> None:
     reach.start_clock()
     plays = []
     for user_play in user_plays:
@@ -105,7 +106,7 @@ def _prepare_and_run_batch(
         return run()
 
 
-def _plays_that_prepare(hosts: list[Any], user_play: Any) -> list[Any]:
+def _plays_that_prepare(hosts: list[views.Host], user_play: views.Play) -> list[views.Play]:
     """Each host is prepared once, in the way that its first play would reach it."""
     hosts = [host for host in hosts if host.name not in _prepared_names]
     hosts = [host for host in hosts if not scope.is_bystander(host.name)]
@@ -134,8 +135,8 @@ def _announce_prepared_hosts() -> None:
     moments.hosts_prepared(hosts)
 
 
-def _is_selected_by_tags(original: wrapping.Call[bool], task: Any) -> bool:
-    """No tag would do, since even `always` can be skipped."""
+def _is_selected_by_tags(original: wrapping.Call[bool], task: object) -> bool:
+    """Selects the prologue's tasks whatever the tags, since even `always` can be skipped."""
     if getattr(task, "action", None) in (_REACH_ACTION, *_MODULES):
         return True
     return original()
@@ -147,14 +148,16 @@ def _fit_to_host(action: views.Action) -> None:
     if module in _MODULES and (
         internals.has_windows_shell(connection) or internals.runs_modules_on_controller(connection)
     ):
-        watch = this_run.listing()["watch"]
-        roots = watch["paths"] if watch and module == _WATCH_MODULE else this_run.listing()["track"]
-        action.run = lambda *_, **__: {"listings": {root: "not_posix" for root in roots}}
+        watch, kinds = this_run.listing()["watch"], this_run.listing()["track"]
+        listed = watch["paths"] if watch and module == _WATCH_MODULE else kinds
+        action.run = lambda *_, **__: {"listings": dict.fromkeys(listed, "not_posix")}
     elif module == _ATTRIBUTE_MODULE:
         action.run = functools.partial(_ask_own_questions, action.run, action._task)
 
 
-def _ask_own_questions(run: Any, task: Any, task_vars: dict[str, Any]) -> Any:
+def _ask_own_questions(
+    run: Callable[..., object], task: views.Task, task_vars: views.Variables
+) -> object:
     """No host learns of another's findings."""
     attribution = settings()["run"]
     assert attribution["kind"] == "attribution"
@@ -163,7 +166,7 @@ def _ask_own_questions(run: Any, task: Any, task_vars: dict[str, Any]) -> Any:
 
 
 def _reaching_tasks() -> list[dict[str, Any]]:
-    # The playbook may itself start the host, or make it reachable, so this never fails it.
+    # The playbook may itself start the host, or make it reachable, so the wait never fails it.
     task = {"name": "Wait for the host", _REACH_ACTION: {}, "ignore_unreachable": True}
     return [task] if this_run.is_apply() or this_run.lock() else []
 
@@ -181,12 +184,14 @@ def _listing_tasks(become: bool) -> list[dict[str, Any]]:
     return [{**task, **keywords, "ignore_unreachable": True} for task in tasks]
 
 
-def _as_hex(request: Any) -> str:
-    """In this form, no path can be taken for a template."""
+def _as_hex(request: object) -> str:
+    """Encodes a module's request so that Ansible cannot take a path in it for a template."""
     return json.dumps(request).encode().hex()
 
 
-def _play_like(user_play: Any, hosts: list[Any], tasks: list[dict[str, Any]]) -> Any:
+def _play_like(
+    user_play: views.Play, hosts: list[views.Host], tasks: list[dict[str, Any]]
+) -> views.Play:
     written = user_play.get_ds()
     keywords = {key: written[key] for key in _INHERITED_KEYWORDS if key in written}
     keywords.update(
@@ -197,7 +202,7 @@ def _play_like(user_play: Any, hosts: list[Any], tasks: list[dict[str, Any]]) ->
         any_errors_fatal=False,
         tasks=[{**task, **_TASK_KEYWORDS} for task in tasks],
     )
-    play = Play.load(
+    play: views.Play = Play.load(
         keywords, variable_manager=user_play.get_variable_manager(), loader=user_play.get_loader()
     )
     play.vars = dict(user_play.vars)

@@ -12,25 +12,19 @@ from typing import Any
 from ansible import context
 
 from terraform_ansible.report import dataflow, tasks
-from terraform_ansible.seam import fork, methods, views, wrapping
+from terraform_ansible.seam import views, wrapping
 
 
-def install() -> None:
-    methods.CREATE_ACTION.after(_extend_new_action)
-
-
-def _extend_new_action(action: views.Action) -> None:
+def cut_short(action: views.Action) -> None:
     task = action._task
-    if not (task.until or task.retries) or not fork.assignment() or dataflow.is_inside_an_action():
-        return
     wrapping.around_run(action, _run_once_if_made_up)
     if _reads_made_up_result(task, action._templar.available_variables):
         # With no retry at all, Ansible would not evaluate the condition.
         task.retries, task.delay = 1, 0
 
 
-def _reads_made_up_result(task: Any, variables: Mapping[str, Any]) -> bool:
-    """Whether its arguments or its condition use what a task that check mode skipped registered."""
+def _reads_made_up_result(task: views.Task, variables: Mapping[str, Any]) -> bool:
+    """Returns whether the task's arguments or `until` use the result of a task that was skipped."""
     names = {*dataflow.reads_so_far(), *re.findall(r"\w+", str(task.until))}
     values = [variables.get(name) for name in names - set(tasks.as_list(task.register))]
     is_check = bool(context.CLIARGS.get("check"))

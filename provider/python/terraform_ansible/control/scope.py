@@ -7,88 +7,85 @@ the characters that patterns are made of.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import settings
 from terraform_ansible.seam import internals, methods, moments, views, wrapping
 
-# A lookup can make an inventory of its own, to which no limit applies.
-_inventory: Any = None
 
-_only: frozenset[str] | None = None
-_excluded: frozenset[str] = frozenset()
+class _Hosts:
+    def __init__(self, only: list[str] | None = None, excluded: Iterable[str] = ()) -> None:
+        self.only = None if only is None else frozenset(only)
+        self.excluded = frozenset(excluded)
 
-# See `is_applied`. None stands for every host that is not withheld.
-_applied: frozenset[str] | None = None
-_withheld: frozenset[str] = frozenset()
+    def __contains__(self, host: str) -> bool:
+        return (self.only is None or host in self.only) and host not in self.excluded
 
-# It is None unless the hosts outside the scope are bystanders. Those that it names are not.
-_down: frozenset[str] | None = None
+
+_scope = _applied = _Hosts()
+
+# The hosts that may take part from outside the scope, in an apply that has bystanders.
+_may_stand_by: _Hosts | None = None
 
 # The hosts of other workers.
 _elsewhere: frozenset[str] = frozenset()
 
-_applies_scope = True
+# The playbook's own inventory. A lookup can make another, to which no limit applies.
+_inventory: views.Inventory | None = None
 
-# While `without_passed_over` is in force, no play has those bystanders.
-_hides_passed_over = False
+# The test for the hosts that Ansible is not given when it resolves a pattern, if there are any.
+_is_hidden: Callable[[str], bool] | None = None
 
-_hosts_by_alias: dict[str, list[Any]] = {}
+_hosts_by_alias: dict[str, list[views.Host]] = {}
 
 
 def install() -> None:
-    global _only, _excluded, _down, _elsewhere, _applied, _withheld
-    scope, applied = settings()["scope"], this_run.tasks()["applied"]
-    if applied["only"] is not None:
-        _applied = frozenset(applied["only"])
-    _withheld = frozenset(applied["excluded"])
-    if scope["only"] is not None:
-        _only = frozenset(scope["only"])
-    _excluded = frozenset(scope["excluded"])
+    global _scope, _applied, _may_stand_by, _elsewhere, _is_hidden
+    _scope, _applied = _Hosts(**settings()["scope"]), _Hosts(**this_run.tasks()["applied"])
     apply = this_run.as_apply()
     if apply and apply["left_out"]["take_part"]:
-        _down = frozenset(apply["left_out"]["down"])
+        _may_stand_by = _Hosts(excluded=apply["left_out"]["down"])
     if worker := settings()["worker"]:
         _elsewhere = frozenset(worker["elsewhere"])
+    if _scope.only is not None or _scope.excluded or _elsewhere:
+        _is_hidden = is_excluded
     methods.GET_HOSTS.around(_get_hosts)
     moments.playbook_loaded.add(_remember_inventory)
 
 
 def has_bystanders() -> bool:
-    return _down is not None
+    return _may_stand_by is not None
 
 
 def is_elsewhere(host: str) -> bool:
-    """Whether another worker runs the playbook on the host."""
+    """Returns whether another worker runs the playbook on the host."""
     return host in _elsewhere
 
 
 def is_bystander(host: str) -> bool:
-    """Whether the host is outside the scope, and takes part in check mode. See `bystanders`."""
-    if _down is None or host in _down or is_elsewhere(host):
-        return False
-    return not _is_in_scope(host)
+    """Returns whether the host is outside the scope, and takes part in check mode."""
+    may_stand_by = _may_stand_by is not None and host in _may_stand_by
+    return may_stand_by and host not in _scope and not is_elsewhere(host)
 
 
 def is_applied(host: str) -> bool:
-    """Whether the host has had this playbook with these arguments, and is not held."""
-    return host not in _withheld and (_applied is None or host in _applied)
+    """Returns whether the host has had this playbook with these arguments, and is not held."""
+    return host in _applied
 
 
 def is_withheld(host: str) -> bool:
-    """Whether the host is known to be held, or to have missed an apply."""
-    return host in _withheld
+    """Returns whether the host is known to be held, or to have missed an apply."""
+    return host in _applied.excluded
 
 
 def is_excluded(host: str) -> bool:
-    """Whether no play has the host, whatever its pattern."""
-    return is_elsewhere(host) or not (_is_in_scope(host) or is_bystander(host))
+    """Returns whether no play has the host, whatever its pattern."""
+    return is_elsewhere(host) or not (host in _scope or is_bystander(host))
 
 
 def is_passed_over(host: str) -> bool:
-    """Whether the host is a bystander that gives up its place among the hosts of a play.
+    """Returns whether the host is a bystander that gives up its place among the hosts of a play.
 
     `run_once` picks the first host of each batch. So a host that a repair merely has no need of
     keeps its place, or the task would move to a host on which no whole run has ever run it.
@@ -99,37 +96,31 @@ def is_passed_over(host: str) -> bool:
 
 
 @contextlib.contextmanager
-def without_passed_over() -> Iterator[None]:
-    global _hides_passed_over
-    _hides_passed_over = True
+def hiding(is_hidden: Callable[[str], bool] | None) -> Iterator[None]:
+    """Meanwhile, patterns select all hosts but those for which `is_hidden` is true."""
+    global _is_hidden
+    before, _is_hidden = _is_hidden, is_hidden
     try:
         yield
     finally:
-        _hides_passed_over = False
+        _is_hidden = before
 
 
-def hosts_before_scope(play: Any) -> list[str]:
-    """The hosts that `play` would have in a run that leaves none out."""
-    global _applies_scope
-    _applies_scope = False
-    try:
-        return [host.name for host in _inventory.get_hosts(play.hosts, ignore_restrictions=True)]
-    finally:
-        _applies_scope = True
+def hosts_before_scope(play: views.Play) -> list[str]:
+    """Returns the hosts that `play` would have in a run that leaves none out."""
+    with hiding(None):
+        hosts = internals.inventory_of(play).get_hosts(play.hosts, ignore_restrictions=True)
+    return [host.name for host in hosts]
 
 
-def alias_for(hosts: list[Any]) -> str:
-    """A value for the `hosts` of a play, which selects exactly these."""
+def alias_for(hosts: list[views.Host]) -> str:
+    """Returns a value for the `hosts` of a play, which selects exactly these hosts."""
     alias = f"terraform-prologue-{len(_hosts_by_alias)}"
     _hosts_by_alias[alias] = hosts
     return alias
 
 
-def _is_in_scope(host: str) -> bool:
-    return (_only is None or host in _only) and host not in _excluded
-
-
-def _remember_inventory(playbook: Any) -> None:
+def _remember_inventory(playbook: views.Playbook) -> None:
     global _inventory
     _inventory = internals.inventory_of(playbook.get_plays()[0])
 
@@ -137,7 +128,7 @@ def _remember_inventory(playbook: Any) -> None:
 def _get_hosts(
     original: wrapping.Call[list[views.Host]],
     inventory: views.Inventory,
-    pattern: Any,
+    pattern: object,
     ignore_limits: bool,
 ) -> list[views.Host]:
     first = pattern[0] if isinstance(pattern, list) and pattern else pattern
@@ -145,9 +136,6 @@ def _get_hosts(
         return list(_hosts_by_alias[first])
 
     hosts = original()
-    leaves_out_none = _only is None and not _excluded and not _elsewhere
-    if ignore_limits or inventory is not _inventory or leaves_out_none or not _applies_scope:
+    if ignore_limits or inventory is not _inventory or _is_hidden is None:
         return hosts
-    if _hides_passed_over:
-        hosts = [host for host in hosts if not is_passed_over(host.name)]
-    return [host for host in hosts if not is_excluded(host.name)]
+    return [host for host in hosts if not _is_hidden(host.name)]

@@ -2,7 +2,8 @@
 
 Ansible stops when all hosts of a batch have failed, and under `any_errors_fatal` when one has. An
 apply must not stop for a bystander. A check must not stop for a dead host, nor for one that fails
-for want of it. Such a host still takes no further part, and its results are still reported.
+for want of
+its values. Such a host still takes no further part, and its results are still reported.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.seam import internals, methods, task_results, views, wrapping
 
-# These hosts are taken out of Ansible's lists whenever it counts those.
+# The spared hosts that are hidden from Ansible's two lists between batches, when it counts them.
 _failed: set[str] = set()
 _unreachable: set[str] = set()
 
@@ -30,7 +31,7 @@ def install() -> None:
 def _is_spared(ending: task_results.Ending) -> bool:
     if this_run.is_apply():
         return scope.is_bystander(ending.host)
-    # It ran for all the hosts, so none of them has had the task.
+    # A `run_once` task runs for all the hosts, so its failure is that of all of them.
     if ending.task.run_once:
         return False
     return ending.is_unreachable or missing_values.has_lacked_a_value(ending.host)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from terraform_ansible import login_output
-from terraform_ansible.control import ssh
+from terraform_ansible.control import ssh, task_execution
 from terraform_ansible.host import fingerprint
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import BecomePrompt, Call, Module, ModuleAction, ShellAction
@@ -130,7 +130,7 @@ def _describe_call(
 
     what_ran: ModuleAction | ShellAction
     if module:
-        if real_calls.can_report_change(action._task):
+        if not task_execution.only_reads(action._task):
             module = real_calls.with_trial(module, result["stdout"])
         what_ran = _module_action(module, result)
     else:

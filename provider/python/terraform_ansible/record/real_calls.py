@@ -6,9 +6,9 @@ follows would find nothing. So its module is first tried in check mode, unless t
 
 from __future__ import annotations
 
+from terraform_ansible.control import task_execution
 from terraform_ansible.host import fingerprint
 from terraform_ansible.protocol.events import Module
-from terraform_ansible.report import tasks
 from terraform_ansible.report.hazards import NotReplayableError
 from terraform_ansible.seam import views
 
@@ -21,11 +21,6 @@ class ModuleOnTrial(Module):
     needs_trial: bool
 
 
-def can_report_change(task: views.Task) -> bool:
-    """Returns whether the task runs for real, and has no literal `changed_when: false`."""
-    return not task.check_mode and not tasks.never_changes(task)
-
-
 def with_trial(module: Module, output: str) -> ModuleOnTrial:
     """Marks a module for a trial. `output` is what the module printed in the recorded check."""
     if (fingerprint.parse_result(output) or {}).get("changed"):
@@ -35,5 +30,5 @@ def with_trial(module: Module, output: str) -> ModuleOnTrial:
 
 def examine_action(name: str | None, task: views.Task) -> None:
     """`raw` and `script` run the user's own command with no module, so there is nothing to try."""
-    if name in ("raw", "script") and can_report_change(task):
+    if name in ("raw", "script") and not task_execution.only_reads(task):
         raise NotReplayableError(_WHY)

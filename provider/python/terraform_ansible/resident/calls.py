@@ -11,9 +11,10 @@ from typing import Any
 
 from ansible.module_utils.common.text.converters import to_text
 
+from terraform_ansible.control import task_execution
 from terraform_ansible.host import fingerprint, frames
 from terraform_ansible.protocol.channel import RUN_FOLDER
-from terraform_ansible.report import other_hosts, tasks
+from terraform_ansible.report import other_hosts
 from terraform_ansible.resident import launch, payload, pool, quick_forks, shared_code
 from terraform_ansible.resident.pool import Runner
 from terraform_ansible.seam import fork, internals, methods, moments, views, wrapping
@@ -55,17 +56,13 @@ def _suits_a_runner(action: views.Action) -> bool:
     """Returns whether the action's modules only read, and would be piped to a POSIX host."""
     task, connection = action._task, action._connection
     return (
-        _only_reads(task)
+        task_execution.only_reads(task)
         and not task.async_val
         and fork.assignment() is not None
         and connection.transport in _CONNECTIONS
         and not internals.has_windows_shell(connection)
         and internals.pipes_modules_as_usual(action)
     )
-
-
-def _only_reads(task: views.Task) -> bool:
-    return bool(task.check_mode) or tasks.never_changes(task)
 
 
 def _execute_module(original: wrapping.Call[Any], action: views.Action, wrap_async: bool) -> Any:
@@ -123,7 +120,7 @@ def _execute_command(
     try:
         return execute(cmd, in_data)
     finally:
-        if fork.assignment() and not _only_reads(action._task):
+        if fork.assignment() and not task_execution.only_reads(action._task):
             pool.retire(_host_of(action))
 
 

@@ -1,4 +1,4 @@
-"""The order of all hooks, by the module that defines each. Installation has no say in it.
+"""The order of all hooks, by their module or their own name. Installation has no say in it.
 
 At a moment, the hook of an earlier module runs first. On a method, the hook of an earlier module is
 nearer to Ansible's own code: it is the last to see the arguments and the first to see the result.
@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 ORDER = (
-    # First, so that every other hook sees the mode that a task really runs in.
-    "control.held_back",
     # Before `prologue`, so that the batches of the prologue's plays also pass through its hook.
     "control.debts",
+    # Early, so that the other hooks see the mode that a task really runs in. After `debts`, so that
+    # a trial in check mode includes the announcement of the task's debts.
+    "control.task_execution",
     "control.ignored_drift",
     "control.ssh",
     "control.logins",
@@ -23,7 +24,6 @@ ORDER = (
     "control.module_diffs",
     "control.inventory_cache",
     "control.fact_cache",
-    "control.retries",
     "control.prompts",
     "report.callback",
     "report.dataflow",
@@ -45,7 +45,7 @@ ORDER = (
     "control.prologue",
     "control.locks",
     "control.bystanders",
-    "control.probes",
+    "control.task_execution._guard_held_delegate",
     "resident.shared_code",
     "resident.calls",
     "resident.pool",
@@ -70,6 +70,8 @@ RECORDING_FIRST = ("record.templates", *ORDER)
 
 
 def rank(hook: Callable[..., Any], order: Sequence[str] = ORDER) -> int:
-    """Returns the place of the hook's module, and raises an error if `order` lacks that module."""
+    """Returns the place of the hook, or else of its module. Raises an error if it has neither."""
     function = hook.func if isinstance(hook, functools.partial) else hook
-    return order.index(function.__module__.partition(".")[2])
+    module = function.__module__.partition(".")[2]
+    own_entry = f"{module}.{function.__name__}"
+    return order.index(own_entry if own_entry in order else module)
