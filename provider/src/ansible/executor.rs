@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::invocation::Invocation;
-use super::invocation::access::AccessPlan;
+use super::invocation::access::SshAccess;
 use super::monitor::Monitor;
 use super::toolchain::{ConfigDump, Launch, Release, Toolchain};
 use crate::model::config::RunArguments;
@@ -115,7 +115,7 @@ pub struct Installed {
 /// The parts of an invocation that a replay needs to reach the hosts.
 pub struct ReplayAccess {
     pub launch: Launch,
-    pub access: AccessPlan,
+    pub access: SshAccess,
     pub local_paths: Vec<PathBuf>,
     pub project: Project,
     pub resource: String,

@@ -55,7 +55,7 @@ pub enum Stream {
 }
 
 impl Monitor {
-    pub fn open(request: &RunRequest, narrator: Option<&Narrator>) -> Result<Monitor, Problem> {
+    pub fn open(request: &RunRequest) -> Result<Monitor, Problem> {
         let log_file = request.files.log_file.as_deref().map(open_log).transpose();
         let log_file = log_file.map_err(|error| {
             Problem::new("Cannot write the log file", format!("{error}.")).at("log_file")
@@ -74,7 +74,7 @@ impl Monitor {
             errors: VecDeque::new(),
             warnings: WarningReader::default(),
             in_private_key: [false; 2],
-            narrator: narrator.cloned(),
+            narrator: request.narrator.cloned(),
             last_narrated: None,
             has_started_a_play: false,
             ended_early: false,

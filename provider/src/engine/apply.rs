@@ -9,6 +9,7 @@ use super::driver::{Driver, PlaybookResult};
 use super::fast::{FastCheck, RecordedRun};
 use super::job::Job;
 use super::{Engine, Narrator};
+use crate::ansible::invocation::RunRequest;
 use crate::model::config::{Config, Reaction, StalePlan};
 use crate::model::drift::watch;
 use crate::model::graph::probes;
@@ -28,8 +29,7 @@ use crate::model::run::locks::{self, Claims};
 use crate::model::state::private::PrivateState;
 use crate::model::support::names::HostName;
 use crate::model::support::problem::Problem;
-use crate::model::verdict;
-use crate::model::verdict::Verdict;
+use crate::model::verdict::{self, Verdict};
 use crate::random;
 
 const KEY_BYTES: usize = 32;
@@ -37,7 +37,7 @@ const KEY_BYTES: usize = 32;
 /// How long the listing after a playbook may go on once the apply has been cancelled.
 const LISTING_AFTER_CANCEL: Duration = Duration::from_secs(30);
 
-/// The state after the last run of an apply, and what the user is told.
+/// The state after the last run of an apply, and the outcome that the user is told.
 type Ended = (Applying<AfterCheck>, ApplyOutcome);
 
 impl Engine {
@@ -79,13 +79,11 @@ impl Job<'_> {
         state: Applying<BeforePlaybook>,
         narrator: &Narrator,
     ) -> Ended {
-        let selection =
-            match Selection::for_apply(&self.config, self.locate(&state).await, &state, run) {
-                Ok(selection) => selection,
-                Err(problem) => {
-                    return (state.without_playbook(None), ApplyOutcome::failed(problem));
-                }
-            };
+        let located = self.locate(&state).await;
+        let selection = match Selection::for_apply(&self.config, located, &state, run) {
+            Ok(selection) => selection,
+            Err(problem) => return (state.without_playbook(None), ApplyOutcome::failed(problem)),
+        };
         let state = state.with_targets(&selection.targets);
         let driver = match self.driver(&selection.targets).await {
             Ok(driver) => driver,
@@ -138,7 +136,7 @@ impl Job<'_> {
             let fast = FastCheck::open(self, &selection.targets, private).await;
             (driver.listing_kind(private, fast.as_ref().map(FastCheck::origin)), fast)
         };
-        let run = driver.run(&kind, scope, private).await?;
+        let run = driver.run(driver.request(&kind, scope, private)).await?;
 
         if look.relearns && scope.only.is_none() {
             warnings.extend(probes::warn_if_idle(&self.config.policy.probes, &run.trace));
@@ -168,24 +166,21 @@ impl Driver<'_> {
             config.policy.on_drift != Reaction::Ignore && selection.absent.is_empty();
         let PlaybookResult { mut outcome, run, pins, claims } =
             self.apply(selection, &state, check_follows, narrator).await;
+        let repair = run.as_ref().filter(|_| planned.kind == ApplyKind::Repair);
+        let recap = repair.map(|run| stale::report_of_repair(run, &outcome, config, scope, &state));
 
-        let (mut state, check, recap) = match &run {
-            None => (state.without_playbook(pins), None, Vec::new()),
+        let (mut state, check) = match &run {
+            None => (state.without_playbook(pins), None),
             Some(run) => {
-                let recap = match planned.kind {
-                    ApplyKind::Repair => {
-                        stale::report_of_repair(run, &outcome, config, scope, &state)
-                    }
-                    ApplyKind::Deploy => Vec::new(),
-                };
                 let state = state.after_playbook(run, &outcome, &selection.targets, scope);
                 let (state, check) =
                     self.learn_baseline(run, selection, state, &mut outcome, narrator).await;
-                (self.accept_unlisted_changes(run, check.as_ref(), state).await, check, recap)
+                (self.accept_unlisted_changes(run, check.as_ref(), state).await, check)
             }
         };
         let lost_lock = self.end_locks(claims, check.as_ref(), selection, &state).await;
-        let outcome = outcome.with_lock_conflict(lost_lock).with_warnings(recap);
+        let outcome =
+            outcome.with_lock_conflict(lost_lock).with_warnings(recap.unwrap_or_default());
         if outcome.succeeded() {
             let runs: Vec<_> = run.iter().chain(&check).map(|run| &run.trace).collect();
             let earlier = state.applied.inputs.without_gone(&state.observed.edits);
@@ -205,7 +200,7 @@ impl Driver<'_> {
         let scope = selection.all_but_down(applied, private);
         let lock = self.lock_for_check_before(applied, private);
         let kind = self.check_kind(private, &self.job.applied.and(applied), None, lock);
-        let check = self.run(&kind, &scope, private).await?;
+        let check = self.run(self.request(&kind, &scope, private)).await?;
         let claims = check.trace.locks.claims;
         let problem = match self.unless_refused(check).await {
             Ok(check) => locks::conflict(&check.trace).or_else(|| {
@@ -242,8 +237,8 @@ impl Driver<'_> {
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
         let (kind, stop) = (self.listing_kind(private, None), CancellationToken::new());
-        let request = self.request(&kind, scope, private);
-        let mut run = std::pin::pin!(self.execute(&request, None, &stop));
+        let request = RunRequest { stop: &stop, ..self.request(&kind, scope, private) };
+        let mut run = std::pin::pin!(self.run(request));
         let grace = async {
             self.job.engine.stop.cancelled().await;
             tokio::time::sleep(LISTING_AFTER_CANCEL).await;
@@ -255,8 +250,8 @@ impl Driver<'_> {
         run.await
     }
 
-    /// Accepts what `apply` has changed on the hosts that no `check` has listed after it. Without this,
-    /// the work of a failed or cancelled apply would stand as someone else's doing.
+    /// Accepts what `apply` has changed on the hosts that no `check` has listed after it. Otherwise
+    /// the work of a failed or cancelled apply would be reported as someone else's.
     async fn accept_unlisted_changes(
         &self,
         apply: &FinishedRun,
@@ -306,6 +301,10 @@ impl Driver<'_> {
         let Some(applied) = selection.present.as_ref().filter(|_| is_due) else {
             return (private.without_check(), None);
         };
+        let note_unknown = |outcome: &mut ApplyOutcome, unknown, private: &PrivateState| {
+            outcome.warnings.extend(baseline::warn_if_missing(&apply.trace, &unknown, private));
+            outcome.unknown_hosts = unknown;
+        };
         let _ = narrator.send("checking what the playbook reports once applied".to_owned());
         let scope = &selection.for_baseline(applied, &apply.trace, &private);
         let fast = FastCheck::open(self.job, &selection.targets, &private).await;
@@ -313,16 +312,10 @@ impl Driver<'_> {
         let not_held = applied.and(&Scope { only: None, except: private.held(policy) });
         let lock = self.lock_for_check_after(&apply.trace);
         let kind = self.check_kind(&private, &not_held, origin, lock);
-        let check = match self.run(&kind, scope, &private).await {
+        let check = match self.run(self.request(&kind, scope, &private)).await {
             Ok(check) => check,
             Err(problem) => {
-                let unknown = baseline::all_unknown(&apply.trace, &problem);
-                outcome.warnings.extend(baseline::warn_if_missing(
-                    &apply.trace,
-                    &unknown,
-                    &private,
-                ));
-                outcome.unknown_hosts = unknown;
+                note_unknown(outcome, baseline::all_unknown(&apply.trace, &problem), &private);
                 return (private.without_check(), None);
             }
         };
@@ -337,9 +330,7 @@ impl Driver<'_> {
             let playbook = self.job.config.run.playbook_name();
             outcome.warnings.extend(untold.warning(&playbook, &self.job.mask));
         }
-        let unknown = verdict.unknown_hosts(applied);
-        outcome.warnings.extend(baseline::warn_if_missing(&apply.trace, &unknown, &private));
-        outcome.unknown_hosts = unknown;
+        note_unknown(outcome, verdict.unknown_hosts(applied), &private);
         // A check of chosen hosts need not reach every task.
         if scope.only.is_none() {
             outcome.warnings.extend(probes::warn_if_idle(&policy.probes, &check.trace));

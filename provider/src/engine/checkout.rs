@@ -19,7 +19,7 @@ pub(super) struct Checkout {
 }
 
 impl Checkout {
-    /// Takes what `check` has built out of the edits.
+    /// Removes from the edits the files that `check` itself has built.
     pub fn learn_builds(&mut self, job: &Job, check: &Trace) {
         let builds = Builds::of(None, Some(check));
         if builds.is_empty() {
@@ -29,7 +29,7 @@ impl Checkout {
         self.edits.retain(|name, _| !self.inputs.built.covers(name));
     }
 
-    /// A saved plan keeps private state, so its apply knows the built files on any machine.
+    /// Notes the built files in `private`, so that the apply of a saved plan knows them anywhere.
     pub fn with_builds_in(&self, private: PrivateState) -> PrivateState {
         let inputs =
             AppliedInputs { built: self.inputs.built.clone(), ..private.applied.inputs.clone() };
@@ -38,7 +38,7 @@ impl Checkout {
 }
 
 impl Engine {
-    /// Stored arguments, with each absolute path that has moved along with Terraform's folder.
+    /// Returns the stored arguments, with each absolute path that has moved along with Terraform's folder.
     pub(super) fn in_this_checkout(&self, stored: &Config, inputs: &AppliedInputs) -> Config {
         let mut config = stored.clone();
         let here = &self.terraform_folder;
@@ -59,7 +59,7 @@ impl Engine {
         config
     }
 
-    /// The inputs of the last apply, which had the arguments `stored`, at the paths of `new`.
+    /// Returns the inputs of the last apply, which had the arguments `stored`, at the paths of `new`.
     pub fn moved_inputs(
         &self,
         stored: &Config,
@@ -69,7 +69,7 @@ impl Engine {
         inputs.moved(&stored.run, &Job::new(self, new).files, Path::exists).inputs
     }
 
-    /// What differs from the last apply, by the arguments that it had.
+    /// Returns the inputs that differ from the last apply, at the paths of the arguments that it had.
     pub fn edits(&self, stored: &Config, inputs: &AppliedInputs) -> Edits {
         self.checkout(stored, inputs).edits
     }
@@ -80,8 +80,8 @@ impl Engine {
         Checkout { edits: Job::new(self, &config).edits(&inputs), inputs }
     }
 
-    /// The same, by the paths of `new`. A file at a new path that is not there, or was not before
-    /// `began`, may come to hold anything.
+    /// Returns the edits at the paths of `new`. A file at a new path counts as gone if it is missing
+    /// or was written after `began`, since Terraform may yet write anything to it.
     pub fn edits_at_new_paths(
         &self,
         stored: &Config,

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::SemaphorePermit;
-use tokio_util::sync::CancellationToken;
 
 use super::Narrator;
 use super::job::Job;
@@ -118,8 +117,9 @@ impl Driver<'_> {
             return without_run(ApplyOutcome::of(None, &selection.absent, policy));
         };
         let kind = self.apply_kind(private, selection, self.lock_for_playbook(check_follows));
-        let request = self.request(&kind, scope, private);
-        let run = match self.execute(&request, Some(narrator), &self.job.engine.stop).await {
+        let request =
+            RunRequest { narrator: Some(narrator), ..self.request(&kind, scope, private) };
+        let run = match self.run(request).await {
             Ok(run) => run,
             Err(problem) => return without_run(ApplyOutcome::failed(problem)),
         };
@@ -143,17 +143,7 @@ impl Driver<'_> {
         private: &PrivateState,
     ) -> Result<FinishedRun, Problem> {
         let kind = self.check_kind(private, &self.job.applied, None, None);
-        self.unless_refused(self.run(&kind, scope, private).await?).await
-    }
-
-    /// Carries out a run that the user is not told about, and that stops when Terraform does.
-    pub async fn run(
-        &self,
-        kind: &RunKind,
-        scope: &Scope,
-        private: &PrivateState,
-    ) -> Result<FinishedRun, Problem> {
-        self.execute(&self.request(kind, scope, private), None, &self.job.engine.stop).await
+        self.unless_refused(self.run(self.request(&kind, scope, private)).await?).await
     }
 
     /// Returns `run`, or the reason if it never got as far as the hosts.
@@ -171,30 +161,21 @@ impl Driver<'_> {
         }
     }
 
-    pub async fn execute(
-        &self,
-        request: &RunRequest<'_>,
-        narrator: Option<&Narrator>,
-        stop: &CancellationToken,
-    ) -> Result<FinishedRun, Problem> {
+    pub async fn run(&self, request: RunRequest<'_>) -> Result<FinishedRun, Problem> {
         match &self.workers {
-            Some(workers) => self.run_on_workers(workers, request, narrator, stop).await,
-            None => self.run_in_one_place(request, narrator, stop).await,
+            Some(workers) => self.run_on_workers(workers, &request).await,
+            None => self.run_in_one_place(&request).await,
         }
     }
 
-    pub(super) async fn run_in_one_place(
-        &self,
-        request: &RunRequest<'_>,
-        narrator: Option<&Narrator>,
-        stop: &CancellationToken,
-    ) -> Result<FinishedRun, Problem> {
+    pub async fn run_in_one_place(&self, request: &RunRequest<'_>) -> Result<FinishedRun, Problem> {
         let executor = self.job.engine.executor(request.worker);
-        let mut monitor = Monitor::open(request, narrator)?;
-        let exit = executor.run(&Invocation::new(request), &mut monitor, stop).await?;
+        let mut monitor = Monitor::open(request)?;
+        let exit = executor.run(&Invocation::new(request), &mut monitor, request.stop).await?;
         Ok(monitor.finish(exit))
     }
 
+    /// Returns the request for a run that is not narrated, and that stops when Terraform does.
     pub fn request<'r>(
         &'r self,
         kind: &'r RunKind,
@@ -216,6 +197,8 @@ impl Driver<'_> {
             open_sockets: self.open_sockets.as_deref(),
             worker: None,
             share: None,
+            narrator: None,
+            stop: &self.job.engine.stop,
         }
     }
 }

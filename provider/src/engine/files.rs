@@ -1,4 +1,4 @@
-//! Reads local inputs from the disk. All of this blocks.
+//! Reads local inputs from the disk. Every function here blocks.
 
 use std::fs;
 use std::io::Read;
@@ -14,7 +14,8 @@ use crate::model::inputs::{Entry, EntryState, FollowedLink, Input, InputKind, Re
 use crate::model::inputs::{is_litter, is_role_part};
 use crate::model::support::digest;
 
-/// Reads what `input` holds now. Litter in a folder counts only if a task takes the whole folder.
+/// Reads what `input` holds now. Files such as editor backups count only if a task takes the whole
+/// folder.
 pub fn read(input: &Input) -> Reading {
     read_except(input, |_| false)
 }
@@ -44,7 +45,7 @@ pub fn read_except(input: &Input, is_left_out: impl Fn(&Path) -> bool) -> Readin
     Reading { input: input.clone(), entries }
 }
 
-/// Those of `paths` that are symbolic links, and lead somewhere.
+/// Returns the symbolic links among `paths` that lead somewhere.
 pub fn links_among<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Vec<FollowedLink> {
     let follow = |path: &Path| {
         Some(FollowedLink { path: path.to_owned(), destination: path.canonicalize().ok()? })
@@ -61,8 +62,8 @@ pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|status| status.modified()).ok()
 }
 
-/// Whether `path` is the state that Terraform is working on, its backup or its lock. Every apply
-/// rewrites them. A state with a name of the user's choice is known by the lock file beside it.
+/// Returns whether `path` is Terraform's current state, its backup or its lock, which every apply
+/// rewrites. A state with a name of the user's choice is known by the lock file beside it.
 pub fn is_state_in_use(path: &Path, terraform_folder: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let state = name.strip_suffix(".backup").unwrap_or(&name);

@@ -29,7 +29,7 @@ impl Engine {
         let job = Job::new(self, config);
         let Playbook { path, source, .. } = job.paths.main_playbook(&config.run)?;
         if !matches!(source, PlaybookSource::File) {
-            // Terraform itself holds a saved plan to the arguments.
+            // Such a playbook is an argument, and Terraform itself keeps a saved plan's arguments.
             return Ok(PlaybookFile { name: String::new(), state: FileState::Listed });
         }
         let reading = block_in_place(|| files::read(&Input::new(InputKind::File, &path)));
@@ -39,7 +39,7 @@ impl Engine {
         })
     }
 
-    /// When the input of this name was last written or, if it is gone, when its folder was.
+    /// Returns when the named input was last written or, if it is gone, when its folder was.
     pub fn last_written(&self, name: &str) -> Option<SystemTime> {
         absolute(&self.terraform_folder, name).ancestors().find_map(files::modified)
     }
@@ -49,7 +49,7 @@ impl Job<'_> {
     pub fn edits(&self, applied: &AppliedInputs) -> Edits {
         let layout = self.layout();
         let mut edits = applied.edits(&read_all(&applied.dependencies, &layout), &layout);
-        // In a fresh checkout, Terraform may be about to make these again with the same content.
+        // In a fresh checkout, Terraform may be about to write these files again, unchanged.
         let generated = self.files.inventory_files.iter().chain(&self.files.vars_files);
         for path in generated.filter(|path| !path.exists()) {
             edits.remove(&layout.portable_name(path));
@@ -57,7 +57,7 @@ impl Job<'_> {
         edits
     }
 
-    /// Returns `applied` with what a `check` has built, which had `edits` before it.
+    /// Adds to `applied` the files that a `check` has built. The `edits` are from before that check.
     pub fn with_builds(
         &self,
         applied: AppliedInputs,
@@ -92,14 +92,14 @@ impl Driver<'_> {
         }
     }
 
-    /// From 2.19, Ansible does not say which file it could not decrypt.
+    /// Names the file that Ansible could not decrypt, which from 2.19 it does not do itself.
     pub fn with_vault_named(&self, mut problem: Problem, run: &Trace) -> Problem {
         if problem.kind != ProblemKind::LockedVault {
             return problem;
         }
         let used = self.used_inputs(&[run]);
         let last_read = run.files.iter().rfind(|file| file.how == FileAccess::Read);
-        // Ansible opens some before the plugins are loaded, and stops at the first that fails.
+        // Ansible opens some vaults before the plugins are loaded, and stops at the first that fails.
         let suspects = match last_read {
             Some(file) => vec![PathBuf::from(&file.path)],
             None => used.read_early().map(|input| input.path).collect(),
@@ -113,7 +113,7 @@ impl Driver<'_> {
         problem
     }
 
-    /// What the `runs` of an apply to `scope` depended on.
+    /// Returns the local inputs that the `runs` of an apply to `scope` depended on.
     pub fn applied_inputs(
         &self,
         runs: &[&Trace],

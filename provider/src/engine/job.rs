@@ -15,7 +15,7 @@ use crate::model::support::problem::Problem;
 
 pub struct Job<'a> {
     pub engine: &'a Engine,
-    /// Its credentials include those of the provider block.
+    /// The credentials here include those of the provider block.
     pub config: Config,
     pub paths: Paths,
     pub files: ProjectFiles,
@@ -50,7 +50,7 @@ impl<'a> Job<'a> {
         self.paths.verify(&self.config)
     }
 
-    /// It has to come before any other use of an executor.
+    /// Installs Ansible or pulls its image, and tells the executor which local paths it will need.
     pub async fn prepare(&self, executor: &dyn Executor) -> Result<(), Problem> {
         let files = &self.files;
         let mut paths = invocation::local_paths(files, &files.playbook, &files.inventory_files);
@@ -58,7 +58,7 @@ impl<'a> Job<'a> {
         executor.prepare(&paths, files.requirements_file.is_some()).await
     }
 
-    /// Finding one costs a start of Ansible, so jobs with the same launch share it.
+    /// Finds Ansible. That costs a start of it, so jobs with the same launch share the result.
     pub async fn toolchain(
         &self,
         worker: Option<&str>,
@@ -72,7 +72,7 @@ impl<'a> Job<'a> {
             all.entry((worker.map(Into::into), self.launch.clone())).or_default().clone()
         };
         let find = || async {
-            // A worker is asked while its driver holds forks already.
+            // A worker needs no fork here: its driver holds some already, and would wait for itself.
             let _fork = if worker.is_none() { engine.reserve_forks(1).await } else { None };
             executor.toolchain(&self.launch, known, &self.mask).await.map(Arc::new)
         };

@@ -80,7 +80,7 @@ impl Driver<'_> {
         let policy = &self.job.config.policy;
         let rules_in_force = policy.ignore_drift.iter().filter(|rule| !rule.has_ended);
         TaskSettings {
-            applied: applied.into(),
+            applied: applied.clone(),
             ignore_rules: rules_in_force.map(Into::into).collect(),
             probes: policy.probes.clone(),
             debts: (!private.is_of_query).then(|| self.debt_settings(private)),

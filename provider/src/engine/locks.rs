@@ -5,6 +5,7 @@ use std::path::Path;
 use tokio_util::sync::CancellationToken;
 
 use super::driver::Driver;
+use crate::ansible::invocation::RunRequest;
 use crate::model::hosts::scope::Scope;
 use crate::model::run::locks::Claims;
 use crate::model::run::settings::{LockSettings, RunKind};
@@ -16,7 +17,8 @@ use crate::random;
 const TOKEN_BYTES: usize = 8;
 
 /// Returns the settings for the last run of a new apply, which takes the locks over and releases
-/// them however it ends. The settings of the earlier runs are made from these, and so share the token.
+/// them however it ends. The settings of the earlier runs are made from these, and so share
+/// the token.
 pub fn for_last_run(playbook: &Path) -> LockSettings {
     let user =
         std::env::var("USER").unwrap_or(format!("uid {}", rustix::process::getuid().as_raw()));
@@ -70,7 +72,7 @@ impl Driver<'_> {
         let Some(lock) = self.lock.clone().filter(|_| claims == Claims::Kept) else { return };
         let kind = RunKind::Locks { lock };
         // An interrupted apply releases its locks too. If this fails, they run out by themselves.
-        let never_stopped = CancellationToken::new();
-        let _ = self.execute(&self.request(&kind, scope, private), None, &never_stopped).await;
+        let stop = &CancellationToken::new();
+        let _ = self.run(RunRequest { stop, ..self.request(&kind, scope, private) }).await;
     }
 }

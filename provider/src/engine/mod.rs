@@ -50,7 +50,7 @@ pub type Executors = BTreeMap<Option<String>, Arc<dyn Executor>>;
 
 type SharedToolchain = Arc<OnceCell<Arc<Toolchain>>>;
 
-/// What all the resources of one provider block share.
+/// The executors, caches and limits that all the resources of one provider block share.
 pub struct Engine {
     provider: ProviderConfig,
     /// The provider block's credentials, for whatever a resource leaves unset.
@@ -58,11 +58,11 @@ pub struct Engine {
     executors: Executors,
     terraform_folder: PathBuf,
     cache_dir: PathBuf,
-    /// It is cancelled when Terraform is interrupted.
+    /// The token that Terraform's interrupt cancels.
     stop: CancellationToken,
-    /// It has one permit for each of `max_forks`.
+    /// One permit for each of `max_forks`.
     forks: Option<Semaphore>,
-    /// By worker and launch.
+    /// The toolchains that have been found, by worker and launch.
     toolchains: Mutex<HashMap<(Option<String>, Launch), SharedToolchain>>,
     docker: OnceCell<Result<docker::DockerEngine, String>>,
     created: Mutex<Vec<Created>>,
@@ -90,7 +90,7 @@ impl Engine {
         }
     }
 
-    /// An engine that runs Ansible where `provider` says, for the Terraform in the current folder.
+    /// Returns an engine that runs Ansible where `provider` says, for the current folder's Terraform.
     pub fn configured(
         provider: ProviderConfig,
         default_credentials: Credentials,
@@ -102,19 +102,19 @@ impl Engine {
         Engine::new(provider, default_credentials, executors, folder, stop)
     }
 
-    /// Ends what would otherwise end only a moment after the provider.
+    /// Ends the executors' containers and processes, which would otherwise briefly outlive the provider.
     pub async fn shut_down(&self) {
         for executor in self.executors.values() {
             executor.shut_down().await;
         }
     }
 
-    /// `worker` is one of [`Engine::worker_names`], or `None` if there are none.
+    /// Takes one of [`Engine::worker_names`], or `None` if there are none.
     fn executor(&self, worker: Option<&str>) -> &dyn Executor {
         &*self.executors[&worker.map(String::from)]
     }
 
-    /// For what is the same on every worker.
+    /// Returns an executor for a question that every worker would answer alike.
     fn any_executor(&self) -> &dyn Executor {
         self.executor(self.worker_names().first().copied())
     }
@@ -123,7 +123,7 @@ impl Engine {
         self.executors.keys().flatten().map(String::as_str).collect()
     }
 
-    /// Waits until this much of `max_forks` is free.
+    /// Waits until this many of `max_forks` are free.
     async fn reserve_forks(&self, forks: u32) -> Option<SemaphorePermit<'_>> {
         self.forks.as_ref()?.acquire_many(forks).await.ok()
     }

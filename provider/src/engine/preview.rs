@@ -7,7 +7,6 @@ use crate::model::drift::observation::Observation;
 use crate::model::lifecycle::refresh::RefreshResult;
 use crate::model::lifecycle::selection::Selection;
 use crate::model::state::private::PrivateState;
-use crate::model::support::problem::Problem;
 use crate::model::verdict;
 
 impl Engine {
@@ -18,21 +17,13 @@ impl Engine {
         job.config.policy.track.clear();
         let selection = Selection::for_preview(config, job.locate(private).await, private);
         let private = private.clone().without_removed_hosts(&selection.targets);
-        let result = job.check_selection(&selection, &private).await;
-        let result = result.unwrap_or_else(|problem| RefreshResult::failed(&problem));
+        let check = async {
+            let Some(scope) = &selection.present else { return Ok(RefreshResult::default()) };
+            let run = job.driver(&selection.targets).await?.check(scope, &private).await?;
+            let verdict = verdict::judge(&run, scope, &private, &job.config.policy);
+            Ok(RefreshResult { verdict, ..RefreshResult::default() })
+        };
+        let result = check.await.unwrap_or_else(|problem| RefreshResult::failed(&problem));
         result.into_preview(&selection, &config.policy, &private)
-    }
-}
-
-impl Job<'_> {
-    async fn check_selection(
-        &self,
-        selection: &Selection,
-        private: &PrivateState,
-    ) -> Result<RefreshResult, Problem> {
-        let Some(scope) = &selection.present else { return Ok(RefreshResult::default()) };
-        let run = self.driver(&selection.targets).await?.check(scope, private).await?;
-        let verdict = verdict::judge(&run, scope, private, &self.config.policy);
-        Ok(RefreshResult { verdict, ..RefreshResult::default() })
     }
 }

@@ -62,7 +62,8 @@ impl Engine {
         let no_hosts = Targets::new();
         let driver = job.driver(&no_hosts).await?;
         let kind = RunKind::Vault { file: locations::private("vault"), text: text.to_owned() };
-        let mut run = driver.run(&kind, &Scope::default(), &PrivateState::default()).await?;
+        let (all_hosts, nothing) = (Scope::default(), PrivateState::default());
+        let mut run = driver.run(driver.request(&kind, &all_hosts, &nothing)).await?;
         match run.trace.vault.take() {
             Some(opened) => Ok(opened),
             None => {

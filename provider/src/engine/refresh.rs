@@ -1,5 +1,7 @@
 //! Refresh: finds out how the hosts stand, and changes nothing on them.
 
+use std::mem::take;
+
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
@@ -13,7 +15,6 @@ use crate::model::config::Config;
 use crate::model::drift::attribution;
 use crate::model::hosts::pins::Pins;
 use crate::model::hosts::scope::Scope;
-use crate::model::hosts::targets::Targets;
 use crate::model::lifecycle::decision;
 use crate::model::lifecycle::refresh::{RefreshResult, may_use_recording, without_check};
 use crate::model::lifecycle::selection::Selection;
@@ -31,7 +32,7 @@ pub struct Refreshed {
     pub warnings: Vec<Problem>,
 }
 
-/// A check by Ansible of the hosts that a replay left.
+/// Ansible's check of the hosts that a replay could not call unchanged.
 struct FullCheck {
     run: FinishedRun,
     verdict: Verdict,
@@ -40,7 +41,7 @@ struct FullCheck {
 }
 
 impl Engine {
-    /// `obstacle` is a reason not to look at the hosts at all.
+    /// Refreshes `private`. An `obstacle` is a reason not to look at the hosts at all.
     pub async fn refresh(
         &self,
         config: &Config,
@@ -48,40 +49,43 @@ impl Engine {
         obstacle: Option<&str>,
     ) -> Refreshed {
         let private = private.at_time(&config.policy, Timestamp::now());
-        let config = &mut config.clone();
-        config.policy.end_rules(&private.observed.expired);
-        let mut job = Job::new(self, &self.in_this_checkout(config, &private.applied.inputs));
+        let config = &without_expired_rules(config, &private);
         let mut checkout = self.checkout(config, &private.applied.inputs);
-        job.applied = decision::applied_hosts(&config.policy, &private, &checkout.edits);
+        let mut job = Job::new(self, &self.in_this_checkout(config, &private.applied.inputs));
+
         let mut result = match without_check(&config.policy, &private, obstacle) {
             Some(result) => result,
             None => job.observe(&private, &mut checkout).await,
         };
+        let (shown, playbook) = (&private.applied.shown_warnings, config.run.playbook_name());
+        let (inventory, mut warnings) = (result.inventory.take(), take(&mut result.warnings));
+        warnings.extend(result.ansible_warnings.besides(shown, &playbook));
+
         let private = checkout.with_builds_in(private);
-        let playbook = config.run.playbook_name();
-        result
-            .warnings
-            .extend(result.ansible_warnings.besides(&private.applied.shown_warnings, &playbook));
-        let (inventory, warnings) = (result.inventory.take(), std::mem::take(&mut result.warnings));
         let private = private.after_refresh(&config.policy, checkout.edits, result);
         Refreshed { inventory, warnings, private: job.attribute(private).await }
     }
 }
 
+fn without_expired_rules(config: &Config, private: &PrivateState) -> Config {
+    let mut config = config.clone();
+    config.policy.end_rules(&private.observed.expired);
+    config
+}
+
 impl Job<'_> {
-    /// Looks at the hosts. If all that seemed edited turns out to be built by the playbook itself, the
-    /// check has held tasks back for no reason, and is made again.
+    /// Looks at the hosts. If every file that seemed edited turns out to be built by the playbook
+    /// itself, the check has held tasks back for no reason, and is made again.
     async fn observe(&mut self, private: &PrivateState, checkout: &mut Checkout) -> RefreshResult {
         let seemed_edited = !checkout.edits.is_empty();
         let result = self.look_at_hosts(private, checkout).await;
         if !seemed_edited || !checkout.edits.is_empty() {
             return result;
         }
-        self.applied = decision::applied_hosts(&self.config.policy, private, &checkout.edits);
         self.look_at_hosts(&checkout.with_builds_in(private.clone()), checkout).await
     }
 
-    /// Asks the hosts with findings who made the changes. Whatever goes wrong costs only the answers.
+    /// Asks the hosts with findings who made the changes. A failure costs only the answers.
     async fn attribute(&self, private: PrivateState) -> PrivateState {
         let policy = &self.config.policy;
         let questions =
@@ -95,7 +99,8 @@ impl Job<'_> {
         let ask = async {
             let driver = self.driver(&selection.targets).await?;
             let become_hosts = driver.become_hosts(&private);
-            driver.run(&RunKind::Attribution { questions, become_hosts }, &scope, &private).await
+            let kind = RunKind::Attribution { questions, become_hosts };
+            driver.run(driver.request(&kind, &scope, &private)).await
         };
         match ask.await {
             Ok(run) => private.with_attributions(&run),
@@ -107,32 +112,30 @@ impl Job<'_> {
     }
 
     async fn look_at_hosts(
-        &self,
+        &mut self,
         private: &PrivateState,
         checkout: &mut Checkout,
     ) -> RefreshResult {
         if let Err(problem) = self.verify_files() {
             return RefreshResult::without_file(&problem);
         }
+        self.applied = decision::applied_hosts(&self.config.policy, private, &checkout.edits);
         let selection = Selection::for_check(&self.config, self.locate(private).await, private);
-        let result = match &selection.present {
-            Some(scope) => {
-                self.replay_then_check(&selection.targets, scope, private, checkout).await
-            }
-            None => Ok(RefreshResult::default()),
-        };
-        result
-            .unwrap_or_else(|problem| RefreshResult::failed(&problem))
-            .with_absent_hosts(&selection)
+        let result = self.replay_then_check(&selection, private, checkout).await;
+        let result = result.unwrap_or_else(|problem| RefreshResult::failed(&problem));
+        result.with_absent_hosts(&selection)
     }
 
+    /// Replays the hosts that can be replayed, and has Ansible check the others.
     async fn replay_then_check(
         &self,
-        targets: &Targets,
-        scope: &Scope,
+        selection: &Selection,
         private: &PrivateState,
         checkout: &mut Checkout,
     ) -> Result<RefreshResult, Problem> {
+        let Selection { targets, present: Some(scope), .. } = selection else {
+            return Ok(RefreshResult::default());
+        };
         let mut fast = None;
         if may_use_recording(private, &checkout.edits) {
             fast = FastCheck::open(self, targets, private).await;
@@ -181,8 +184,7 @@ impl Driver<'_> {
         let rest = replayed.rest_of(scope);
         let origin = fast.as_ref().map(FastCheck::origin);
         let kind = self.check_kind(private, &self.job.applied, origin, None);
-        let request = RunRequest { pins, ..self.request(&kind, &rest, private) };
-        let run = self.execute(&request, None, &self.job.engine.stop).await?;
+        let run = self.run(RunRequest { pins, ..self.request(&kind, &rest, private) }).await?;
         let run = self.unless_refused(run).await?;
         let verdict = verdict::judge(&run, &rest, private, &self.job.config.policy);
         let completeness = replayed.completeness();

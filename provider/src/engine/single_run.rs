@@ -29,7 +29,7 @@ impl Engine {
             return ApplyOutcome::default();
         };
         let mut job = Job::new(self, config);
-        // The tags select among the tasks of the other playbook.
+        // The tags are meant for the main playbook's tasks.
         job.config.run.tags.clear();
         job.config.run.skip_tags.clear();
         job.config.policy.on_unmanaged = OnUnmanaged::Accept;

@@ -9,7 +9,6 @@ use futures_util::future::{join_all, select_ok};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::Narrator;
 use super::driver::Driver;
 use super::job::Job;
 use crate::ansible::invocation::RunRequest;
@@ -58,22 +57,20 @@ impl Driver<'_> {
         &self,
         workers: &Workers,
         request: &RunRequest<'_>,
-        narrator: Option<&Narrator>,
-        stop: &CancellationToken,
     ) -> Result<FinishedRun, Problem> {
-        let shares = workers.shares.get_or_try_init(|| self.split(workers, request, stop)).await;
+        let shares = workers.shares.get_or_try_init(|| self.split(workers, request)).await;
         let shares = match shares {
             Ok(shares) => workers::within(shares, request.scope),
             Err(outcome) => return outcome.map(|survey| *survey),
         };
-        let team = Team { driver: self, workers, shares, narrator };
+        let team = Team { driver: self, workers, shares };
         let first_lock = request.kind.new_lock().filter(|_| team.shares.len() > 1);
         if let Some(lock) = first_lock
-            && let Err(refused) = team.claim(request, lock, stop).await
+            && let Err(refused) = team.claim(request, lock).await
         {
             return Ok(*refused);
         }
-        let mut parts = team.run_parts(request, stop).await;
+        let mut parts = team.run_parts(request).await;
         for part in parts.iter_mut().filter(|_| first_lock.is_some()) {
             part.run.trace.locks.inherit_claims();
         }
@@ -85,7 +82,6 @@ impl Driver<'_> {
         &self,
         workers: &Workers,
         request: &RunRequest<'_>,
-        stop: &CancellationToken,
     ) -> Result<Vec<Share>, Result<Box<FinishedRun>, Problem>> {
         let (run, names) = (&self.job.config.run, self.job.engine.worker_names());
         if let Some(worker) = workers::sole_worker(run, &names) {
@@ -95,9 +91,10 @@ impl Driver<'_> {
             kind: &RunKind::Survey,
             scope: &Scope::default(),
             worker: Some(&workers.first),
+            narrator: None,
             ..request.clone()
         };
-        let survey = self.run_in_one_place(&request, None, stop).await.map_err(Err)?;
+        let survey = self.run_in_one_place(&request).await.map_err(Err)?;
         if !survey.trace.is_complete() {
             return Err(Ok(Box::new(survey)));
         }
@@ -110,7 +107,6 @@ struct Team<'a> {
     driver: &'a Driver<'a>,
     workers: &'a Workers,
     shares: Vec<Share>,
-    narrator: Option<&'a Narrator>,
 }
 
 impl Team<'_> {
@@ -120,8 +116,8 @@ impl Team<'_> {
         &self,
         request: &RunRequest<'_>,
         lock: &LockSettings,
-        stop: &CancellationToken,
     ) -> Result<(), Box<FinishedRun>> {
+        let (stop, never_stopped) = (request.stop, CancellationToken::new());
         let patience = Duration::from_millis(lock.patience_milliseconds);
         let deadline = Instant::now() + patience;
         let at_once = |keeps: bool| LockSettings {
@@ -134,7 +130,7 @@ impl Team<'_> {
         let claim = RunKind::Locks { lock: at_once(true) };
         let release = RunKind::Locks { lock: at_once(false) };
         loop {
-            let parts = self.run_parts(&RunRequest { kind: &claim, ..request.clone() }, stop).await;
+            let parts = self.run_parts(&RunRequest { kind: &claim, ..request.clone() }).await;
             let keepers = parts.iter().zip(&self.shares);
             let keepers = keepers.filter(|(part, _)| part.run.trace.locks.claims == Claims::Kept);
             let keepers =
@@ -144,8 +140,8 @@ impl Team<'_> {
             if waiting.is_none() && !stop.is_cancelled() {
                 return Ok(());
             }
-            let release = RunRequest { kind: &release, ..request.clone() };
-            keepers.run_parts(&release, &CancellationToken::new()).await;
+            let release = RunRequest { kind: &release, stop: &never_stopped, ..request.clone() };
+            keepers.run_parts(&release).await;
             if stop.is_cancelled() {
                 let (mask, now) = (attempt.mask, SystemTime::now());
                 let nothing = FinishedRun::never_started(&cancelled(), mask, now);
@@ -156,7 +152,7 @@ impl Team<'_> {
                 attempt.trace.locks.give_up_after(patience);
                 return Err(Box::new(attempt));
             }
-            if let Some((narrator, line)) = self.narrator.zip(waiting) {
+            if let Some((narrator, line)) = request.narrator.zip(waiting) {
                 let _ = narrator.send(line);
             }
             // Random pauses break the deadlock of two applies that each got some of the workers.
@@ -166,22 +162,17 @@ impl Team<'_> {
     }
 
     /// Returns one part for each share, in the order of the shares.
-    async fn run_parts(&self, request: &RunRequest<'_>, stop: &CancellationToken) -> Vec<Part> {
+    async fn run_parts(&self, request: &RunRequest<'_>) -> Vec<Part> {
         let parts = self.shares.iter().map(|share| {
-            let run = self.run_share(share, request, stop);
+            let run = self.run_share(share, request);
             run.map(|run| Part { worker: share.worker.clone(), hosts: share.hosts.clone(), run })
                 .boxed()
         });
         join_all(parts.collect::<Vec<_>>()).await
     }
 
-    async fn run_share(
-        &self,
-        share: &Share,
-        request: &RunRequest<'_>,
-        stop: &CancellationToken,
-    ) -> FinishedRun {
-        let job = self.driver.job;
+    async fn run_share(&self, share: &Share, request: &RunRequest<'_>) -> FinishedRun {
+        let (job, stop) = (self.driver.job, request.stop);
         let lost = || self.workers.lost.lock().expect("no holder panics");
         let attempt = async {
             lost().get(&share.worker).cloned().map_or(Ok(()), Err)?;
@@ -193,7 +184,7 @@ impl Team<'_> {
                 share: share.settings.as_ref(),
                 ..request.clone()
             };
-            self.driver.run_in_one_place(&request, self.narrator, stop).await
+            self.driver.run_in_one_place(&request).await
         };
         let run = attempt.await.unwrap_or_else(|problem| {
             let run = FinishedRun::never_started(&problem, job.mask.clone(), SystemTime::now());

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from ansible.playbook.block import Block
 from ansible.playbook.handler import Handler
@@ -320,7 +320,7 @@ def _is_in(batch: _Batch, debt: Debt) -> bool:
 
 def _handlers(batch: _Batch) -> list[views.Handler]:
     assert batch.iterator
-    return list(structure.tasks_in(batch.iterator._play.handlers))
+    return cast("list[views.Handler]", list(structure.tasks_in(batch.iterator._play.handlers)))
 
 
 def _outermost(handler: views.Handler) -> views.Handler:

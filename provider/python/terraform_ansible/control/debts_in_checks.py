@@ -8,15 +8,14 @@ from __future__ import annotations
 
 from terraform_ansible.control import debt_account, debt_files
 from terraform_ansible.protocol.channel import RUN_FOLDER, emit
+from terraform_ansible.report import current
 from terraform_ansible.seam import fork, internals, methods, moments, views
 
 _has_handlers = False
-_play: views.Play | None = None
 
 
 def install() -> None:
     moments.plays_reported.add(_look_for_handlers)
-    moments.before_batch.add(_remember_play)
     methods.EXECUTE_COMMAND.before(_ask_before_first_command)
 
 
@@ -26,15 +25,10 @@ def _look_for_handlers(playbook: views.Playbook, user_plays: list[moments.PlayWi
     _has_handlers = any(play.handlers or play.compile_roles_handlers() for play in plays)
 
 
-def _remember_play(play: views.Play) -> None:
-    global _play
-    _play = play
-
-
 def _ask_before_first_command(action: views.Action, cmd: str, in_data: object) -> None:
     assignment = fork.assignment()
     # An `include_role` adds its handlers to the play as it runs.
-    may_owe = _play is not None and (_has_handlers or _play.handlers)
+    may_owe = hasattr(current, "play") and (_has_handlers or current.play.handlers)
     if assignment and may_owe and _is_first_use_of_login(action, assignment.host):
         owners = debt_account.required_settings()["owners"]
         script = debt_files.script_that_lists(assignment.host, owners)

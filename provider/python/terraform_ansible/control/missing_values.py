@@ -20,13 +20,11 @@ from terraform_ansible.control import scope
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import RUN_FOLDER, settings
 from terraform_ansible.protocol.events import Evaluated
-from terraform_ansible.report import dataflow, tasks
+from terraform_ansible.report import current, dataflow, tasks
 from terraform_ansible.seam import fork, methods, moments, views, wrapping
 
 # The hosts that were lost in this run, and the bystanders that failed.
 _stopped: set[str] = set()
-
-_play: views.Play | None = None
 
 # The next two variables describe the task of this fork.
 _refusal: str | None = None
@@ -36,7 +34,6 @@ _has_made_up_result = False
 def install() -> None:
     moments.value_read.add(_check_value)
     if this_run.is_apply():
-        moments.before_batch.add(_remember_play)
         moments.play_hosts_read.add(_check_play_hosts)
         moments.task_evaluated.add(_note_made_up_values)
     if this_run.is_apply() or settings()["worker"]:
@@ -66,11 +63,6 @@ def refuse(what: str, advice: str = "", raises: bool = True) -> None:
         raise AnsibleError(_refusal)
 
 
-def _remember_play(play: views.Play) -> None:
-    global _play
-    _play = play
-
-
 def _check_value(host: str, name: str, is_present: bool) -> None:
     is_excluded = scope.is_excluded(host)
     is_silent = is_excluded or host in _stopped
@@ -91,8 +83,7 @@ def _check_value(host: str, name: str, is_present: bool) -> None:
 
 
 def _check_play_hosts(omits_stopped_hosts: bool) -> None:
-    assert _play
-    for host in scope.hosts_before_scope(_play):
+    for host in scope.hosts_before_scope(current.play):
         if scope.is_excluded(host) or (omits_stopped_hosts and host in _stopped):
             refuse(f"the list of the play's hosts, from which {host} is missing")
 

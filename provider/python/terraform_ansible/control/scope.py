@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import settings
-from terraform_ansible.seam import internals, methods, moments, views, wrapping
+from terraform_ansible.report import current
+from terraform_ansible.seam import internals, methods, views, wrapping
 
 
 class _Hosts:
@@ -31,9 +32,6 @@ _may_stand_by: _Hosts | None = None
 # The hosts of other workers.
 _elsewhere: frozenset[str] = frozenset()
 
-# The playbook's own inventory. A lookup can make another, to which no limit applies.
-_inventory: views.Inventory | None = None
-
 # The test for the hosts that Ansible is not given when it resolves a pattern, if there are any.
 _is_hidden: Callable[[str], bool] | None = None
 
@@ -51,7 +49,6 @@ def install() -> None:
     if _scope.only is not None or _scope.excluded or _elsewhere:
         _is_hidden = is_excluded
     methods.GET_HOSTS.around(_get_hosts)
-    moments.playbook_loaded.add(_remember_inventory)
 
 
 def has_bystanders() -> bool:
@@ -120,11 +117,6 @@ def alias_for(hosts: list[views.Host]) -> str:
     return alias
 
 
-def _remember_inventory(playbook: views.Playbook) -> None:
-    global _inventory
-    _inventory = internals.inventory_of(playbook.get_plays()[0])
-
-
 def _get_hosts(
     original: wrapping.Call[list[views.Host]],
     inventory: views.Inventory,
@@ -136,6 +128,8 @@ def _get_hosts(
         return list(_hosts_by_alias[first])
 
     hosts = original()
-    if ignore_limits or inventory is not _inventory or _is_hidden is None:
+    # A lookup can make an inventory of its own, to which no limit applies.
+    is_the_playbooks = inventory is getattr(current, "inventory", None)
+    if ignore_limits or not is_the_playbooks or _is_hidden is None:
         return hosts
     return [host for host in hosts if not _is_hidden(host.name)]

@@ -1,4 +1,4 @@
-//! What `ssh` needs in a run or a replay: its options, and files for key, password and known hosts.
+//! The options and files that `ssh` needs in a run or a replay: keys, passwords and known hosts.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -14,28 +14,28 @@ use crate::model::hosts::targets::Targets;
 use crate::model::inputs::layout::ProjectFiles;
 use crate::model::run::locations::{ASKPASS, SOCKETS, local, private};
 
-/// These variables name the passwords' files, for the program that `ssh` asks.
+/// The variables that name the passwords' files, for the program that `ssh` asks.
 pub const PASSWORD_FILE_VARIABLE: &str = "TERRAFORM_ANSIBLE_ASKPASS";
 pub const PROXY_PASSWORD_FILE_VARIABLE: &str = "TERRAFORM_ANSIBLE_ASKPASS_PROXY";
 
-pub struct AccessPlan {
+pub struct SshAccess {
     pub options: Options,
     /// The files to write, by symbolic path.
     pub files: BTreeMap<String, Content>,
-    /// The one of them to read back at the end, since `ssh` adds new keys to it.
+    /// The file to read back at the end, since `ssh` adds new keys to it.
     pub known_hosts_file: String,
     pub key_file: Option<OsString>,
     /// The variables for each `ssh` that may have to give a password.
     pub environment: BTreeMap<String, String>,
 }
 
-impl AccessPlan {
+impl SshAccess {
     pub fn new(
         config: &Config,
         project: &ProjectFiles,
         targets: &Targets,
         pins: &Pins,
-    ) -> AccessPlan {
+    ) -> SshAccess {
         let login = &config.credentials.ssh;
         let mut files = BTreeMap::new();
 
@@ -75,11 +75,11 @@ impl AccessPlan {
         files.insert(jump_file, Content::SshConfig(jump_config));
         files.insert(known_hosts_file.clone(), Content::exact(known_hosts));
 
-        AccessPlan { options, files, known_hosts_file, key_file, environment }
+        SshAccess { options, files, known_hosts_file, key_file, environment }
     }
 }
 
-/// `ssh` rejects a key that lacks its last newline, or has those of Windows.
+/// `ssh` rejects a key that lacks its last newline, or has Windows line endings.
 fn key_content(key: &SecretString) -> Content {
     Content::exact(key.expose_secret().trim().lines().map(str::trim).join("\n") + "\n")
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::access::AccessPlan;
+use super::access::SshAccess;
 use super::{Content, INTERLOCK_TASK, RunRequest};
 use crate::ansible::paths::PlaybookSource;
 use crate::model::config::{Config, RunArguments};
@@ -18,7 +18,7 @@ pub struct CommandLine {
     pub files: BTreeMap<String, Content>,
 }
 
-pub fn command_line(request: &RunRequest, access: &AccessPlan) -> CommandLine {
+pub fn command_line(request: &RunRequest, access: &SshAccess) -> CommandLine {
     let mut line = CommandLine::default();
     if !request.kind.is_apply() {
         line.flag("--check");
@@ -93,7 +93,7 @@ impl CommandLine {
         self.option("--limit=", format!("@{},{}", private("limit"), users_files.join(",")));
     }
 
-    fn add_credentials(&mut self, request: &RunRequest, access: &AccessPlan) {
+    fn add_credentials(&mut self, request: &RunRequest, access: &SshAccess) {
         let credentials = &request.config.credentials;
         if let Some(user) = &credentials.ssh.user {
             self.option("--user=", user);

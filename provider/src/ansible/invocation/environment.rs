@@ -48,8 +48,8 @@ pub fn for_run(request: &RunRequest) -> BTreeMap<String, OsString> {
     variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// What Ansible reads as it starts. The plugins then take these back, so that a task which itself
-/// runs Ansible does not inherit them.
+/// Returns the variables that Ansible reads only as it starts. The plugins then take them back, so
+/// that a task which itself runs Ansible does not inherit them.
 pub fn for_startup(request: &RunRequest) -> BTreeMap<String, OsString> {
     let toolchain = request.toolchain;
     // Setting a plugin path replaces the user's own, so theirs are repeated.
@@ -64,7 +64,7 @@ pub fn for_startup(request: &RunRequest) -> BTreeMap<String, OsString> {
     ];
     let mut parsers = toolchain.list("INVENTORY_ENABLED");
     if !parsers.iter().any(|name| name.rsplit('.').next() == Some("yaml")) {
-        // This is the parser that reads the provider's own inventory.
+        // The provider's own inventory needs this parser.
         parsers.push("yaml".to_owned());
     }
     if inventory::undeclared_host_vars(&request.config.run).is_some() {

@@ -13,9 +13,11 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value as Json, json};
+use tokio_util::sync::CancellationToken;
 
-use self::access::AccessPlan;
+use self::access::SshAccess;
 use super::executor::Project;
+use super::monitor::Narrator;
 use super::paths::{Playbook, PlaybookSource};
 use super::plugins;
 use super::toolchain::{Launch, Toolchain};
@@ -40,7 +42,7 @@ const INTERLOCK_TASK: &str = "(none until the Terraform provider has loaded its 
 /// Locks run out by themselves, so their release is not worth a long wait.
 const RELEASE_TIME_LIMIT: Duration = Duration::from_secs(15);
 
-/// Everything that an invocation is made from.
+/// One run that the engine asks for. Its invocation is made from these values.
 #[derive(Clone)]
 pub struct RunRequest<'a> {
     pub kind: &'a RunKind,
@@ -61,6 +63,9 @@ pub struct RunRequest<'a> {
     /// The worker that carries the run out, and its share of the hosts if others have one too.
     pub worker: Option<&'a str>,
     pub share: Option<&'a WorkerSettings>,
+    /// The user is told of the run's progress only if it has a narrator.
+    pub narrator: Option<&'a Narrator>,
+    pub stop: &'a CancellationToken,
 }
 
 /// An invocation has no `Debug`, since it holds every secret.
@@ -73,13 +78,12 @@ pub struct Invocation {
     pub environment: BTreeMap<String, OsString>,
     /// The files to write before the start, by symbolic path. Those of `access` are among them.
     pub files: BTreeMap<String, Content>,
-    pub access: AccessPlan,
+    pub access: SshAccess,
     /// A folder with the SSH masters of the replay before this run, which trusted the same keys.
     pub open_sockets: Option<PathBuf>,
     /// The result of [`local_paths`], which only an executor on another machine needs.
     pub local_paths: Vec<PathBuf>,
     pub project: Project,
-    pub requirements_file: Option<PathBuf>,
     pub search_paths: Vec<OsString>,
     /// An identifier that all the runs of a resource share, and that tells nothing about it.
     pub resource: String,
@@ -101,7 +105,7 @@ pub enum Content {
 impl Invocation {
     pub fn new(request: &RunRequest) -> Invocation {
         let RunRequest { kind, toolchain, files: project, .. } = *request;
-        let access = AccessPlan::new(request.config, request.files, request.targets, request.pins);
+        let access = SshAccess::new(request.config, request.files, request.targets, request.pins);
         let command_line = arguments::command_line(request, &access);
         let startup_variables = environment::for_startup(request);
         let settings = settings(request, &access, startup_variables.keys());
@@ -143,7 +147,6 @@ impl Invocation {
                 arguments: request.config.run.clone(),
                 earlier_inputs: request.private.applied.inputs.dependencies.clone(),
             },
-            requirements_file: project.requirements_file.clone(),
             search_paths: search_paths.iter().map(|path| toolchain.symbolic(path)).collect(),
             resource: request.private.salt().into(),
             start_limit: waits_first.then_some(timeouts.connect + timeouts.lock + time_limit),
@@ -189,7 +192,7 @@ pub fn local_paths(
 
 fn settings<'a>(
     request: &RunRequest,
-    access: &AccessPlan,
+    access: &SshAccess,
     startup_variables: impl Iterator<Item = &'a String>,
 ) -> Settings {
     let value_before =
@@ -211,7 +214,7 @@ fn settings<'a>(
         tested_releases: RELEASES.map(Into::into).into(),
         start_at_task: request.config.run.start_at_task.clone(),
         inline_playbook: is_inline.then(|| local_text(&request.playbook.path)),
-        scope: request.scope.into(),
+        scope: request.scope.clone(),
         vars_directories: request.files.vars_directories.iter().map(local_text).collect(),
         worker: request.share.cloned(),
     }

@@ -14,7 +14,7 @@ use tokio::task::block_in_place;
 use super::cleanup;
 use super::guard::Guard;
 use crate::ansible::invocation::Content;
-use crate::ansible::invocation::access::AccessPlan;
+use crate::ansible::invocation::access::SshAccess;
 use crate::ansible::paths::{create_private, paths_in};
 use crate::ansible::process::Command;
 use crate::model::hosts::pins::Pins;
@@ -142,14 +142,14 @@ impl RunFolders {
     }
 
     /// Returns `command` with the variables that `ssh` needs when the provider starts it directly.
-    pub fn with_access(&self, mut command: Command, access: &AccessPlan) -> Command {
+    pub fn with_access(&self, mut command: Command, access: &SshAccess) -> Command {
         for (name, value) in &access.environment {
             command.set(name, self.locations.fill(value));
         }
         command
     }
 
-    pub fn read_pins(&self, access: &AccessPlan) -> Pins {
+    pub fn read_pins(&self, access: &SshAccess) -> Pins {
         let file = self.locations.fill(&access.known_hosts_file);
         let text = fs::read_to_string(file).unwrap_or_default();
         text.lines().filter(|line| !line.is_empty()).map(Into::into).collect()

@@ -210,7 +210,7 @@ impl<T: Transport> RemoteExecutor<T> {
         job.add_project(&invocation.project, &invocation.local_paths);
         job.add(&invocation.files, &invocation.environment);
         let mut requirements = None;
-        if let Some(file) = &invocation.requirements_file {
+        if let Some(file) = &invocation.project.files.requirements_file {
             let folder = &invocation.launch.folder;
             let unreadable = |error| cannot_install(format!("`{}`: {error}.", file.display()));
             let identity = requirements::identity(file, folder).map_err(unreadable)?;

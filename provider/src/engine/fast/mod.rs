@@ -17,7 +17,7 @@ use super::driver::Driver;
 use super::files;
 use super::job::Job;
 use crate::ansible::executor::{Batch, Connections, Project, ReplayAccess, Replayer};
-use crate::ansible::invocation::access::AccessPlan;
+use crate::ansible::invocation::access::SshAccess;
 use crate::model::graph::TaskGraph;
 use crate::model::hosts::scope::Scope;
 use crate::model::hosts::targets::Targets;
@@ -267,7 +267,7 @@ impl<'a> FastCheck<'a> {
         let job = self.job;
         ReplayAccess {
             launch: job.launch.clone(),
-            access: AccessPlan::new(&job.config, &job.files, self.targets, &private.pins),
+            access: SshAccess::new(&job.config, &job.files, self.targets, &private.pins),
             local_paths: self.recording.inputs.local_paths.clone(),
             project: Project {
                 files: job.files.clone(),

@@ -3,14 +3,18 @@
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
 
+use serde::Serialize;
+
 use crate::model::support::names::HostName;
 
 /// The hosts that a run may touch, within the user's `limit`. The default is all of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Scope {
     /// If a set is given, every other host is left out.
     pub only: Option<BTreeSet<HostName>>,
     /// The hosts that are left out, even if they are in `only`.
+    #[serde(rename = "excluded")]
     pub except: BTreeSet<HostName>,
 }
 

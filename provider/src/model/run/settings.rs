@@ -38,7 +38,7 @@ pub struct Settings {
     /// The path that Ansible takes an inline playbook to have.
     pub inline_playbook: Option<String>,
     /// The hosts that the run may touch, within the user's `limit`.
-    pub scope: ScopeSettings,
+    pub scope: Scope,
     pub vars_directories: Vec<String>,
     /// Only a run that is split among workers has these settings.
     pub worker: Option<WorkerSettings>,
@@ -113,7 +113,7 @@ impl RunKind {
 pub struct TaskSettings {
     /// The hosts that have had this playbook with these arguments, and are not held. A check writes
     /// on no other host, and an apply overwrites on all others what `ignore_rules` match.
-    pub applied: ScopeSettings,
+    pub applied: Scope,
     /// The rules of `ignore_drift` that are in force.
     pub ignore_rules: Vec<IgnoreRuleSettings>,
     /// Globs on the names of the tasks that really run in check mode.
@@ -165,21 +165,6 @@ pub struct SshSettings {
     pub sockets: String,
     /// The variables that make `ssh` ask the provider for `ssh.password`.
     pub password_environment: BTreeMap<String, String>,
-}
-
-/// A set of hosts, by their names and never by patterns.
-#[derive(Clone, Debug, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct ScopeSettings {
-    /// If this is set, every other host is left out.
-    pub only: Option<Hosts>,
-    pub excluded: Hosts,
-}
-
-impl From<&Scope> for ScopeSettings {
-    fn from(scope: &Scope) -> ScopeSettings {
-        ScopeSettings { only: scope.only.clone(), excluded: scope.except.clone() }
-    }
 }
 
 /// Each field is a glob. `None` matches everything.
