@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use include_dir::{Dir, DirEntry, include_dir};
 
-use crate::model::replay::script::{Code, Session, Work};
+use crate::model::replay::script::{Code, ReplaySession, SessionCalls};
 
 /// Lists each Python file's path under the run's folder with its source, sorted by path.
 pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -16,11 +16,11 @@ pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 /// Returns the input of a session's process, in parts. Sessions have most parts in common.
-pub fn input_of<'a>(session: &'a Session, code: &'a Code) -> Vec<Cow<'a, str>> {
+pub fn input_of<'a>(session: &'a ReplaySession, code: &'a Code) -> Vec<Cow<'a, str>> {
     static REPLAYER: LazyLock<String> = LazyLock::new(|| importing("host", "replay") + "main('");
     let calls = match &session.work {
-        Work::Shell(call) => return vec![call.input.as_str().into()],
-        Work::Modules(calls) => format!("', '{}')\n", BASE64_STANDARD.encode(code.calls(calls))),
+        SessionCalls::Shell(call) => return vec![call.input.as_str().into()],
+        SessionCalls::Modules(calls) => format!("', '{}')\n", BASE64_STANDARD.encode(code.calls(calls))),
     };
     let bundle = code.bundle_of(session);
     // A runner's command reads this many bytes. The `#` makes the number a comment to Python.

@@ -189,9 +189,8 @@ impl Driver<'_> {
         let verdict = verdict::judge(&run, &rest, private, &self.job.config.policy);
         let completeness = replayed.completeness();
         let recorded = RecordedRun { run: &run, verdict: &verdict, scope: &rest, completeness };
-        let reads_other_hosts = fast
-            .as_mut()
-            .is_some_and(|fast| fast.record(self, &recorded, private).needs_other_hosts);
+        let reads_other_hosts =
+            fast.as_mut().is_some_and(|fast| fast.record(self, &recorded, private));
         let needs_other_hosts = reads_other_hosts || verdict.lacks_other_hosts();
         Ok(FullCheck { run, verdict, needs_other_hosts })
     }

@@ -1,6 +1,7 @@
 //! The decisions in `model`, tested directly.
 
 mod decision;
+mod graph;
 mod hosts;
 mod moves;
 mod needs;

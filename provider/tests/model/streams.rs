@@ -18,7 +18,7 @@ use provider::model::state::private::PrivateState;
 use provider::model::support::mask::Mask;
 use provider::model::verdict::judge;
 
-const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
+pub const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];
 
 pub fn lines(release: &str, name: &str) -> Vec<String> {
     let path = format!("{}/tests/streams/{release}/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));

@@ -15,7 +15,7 @@ use crate::ansible::plugins;
 use crate::ansible::process::Command;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::routing::ReplayResult;
-use crate::model::replay::script::{Answer, Code, Script, Session};
+use crate::model::replay::script::{Code, ReplaySession, Script, SessionOutput};
 
 pub struct LocalConnections {
     /// Holds the environment for the recorded command lines.
@@ -64,7 +64,7 @@ impl LocalConnections {
                     return ReplayResult::NeedsAnsible(why);
                 }
             };
-            let answer = Answer {
+            let answer = SessionOutput {
                 code: output.status.code(),
                 stdout: &String::from_utf8_lossy(&output.stdout),
                 stderr: &String::from_utf8_lossy(&output.stderr),
@@ -76,7 +76,7 @@ impl LocalConnections {
         ReplayResult::Same
     }
 
-    fn command(&self, session: &Session) -> Command {
+    fn command(&self, session: &ReplaySession) -> Command {
         let line = session.route.line.iter().map(|word| self.folders.locations.fill(word));
         Command { folder: session.route.folder.clone().into(), ..self.ssh.with_line(line) }
     }

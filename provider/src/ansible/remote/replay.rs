@@ -18,7 +18,7 @@ use crate::ansible::plugins;
 use crate::ansible::toolchain::Launch;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::routing::ReplayResult;
-use crate::model::replay::script::{Answer, Script, Session};
+use crate::model::replay::script::{SessionOutput, Script, ReplaySession};
 use crate::model::support::problem::Problem;
 
 struct RemoteConnections<'a, T> {
@@ -28,7 +28,7 @@ struct RemoteConnections<'a, T> {
 
 /// How far one host's script has got.
 struct Progress<'a> {
-    sessions_left: &'a [Session],
+    sessions_left: &'a [ReplaySession],
     result: Option<ReplayResult>,
 }
 
@@ -84,7 +84,7 @@ impl<T: Transport> RemoteConnections<'_, T> {
                     };
                     *left -= 1;
                     let (stdout, stderr) = (&output.stdout, &output.stderr);
-                    let answer = Answer { code: output.code, stdout, stderr };
+                    let answer = SessionOutput { code: output.code, stdout, stderr };
                     let took = Duration::try_from_secs_f64(seconds).unwrap_or_default();
                     hosts[host].take(&answer, took);
                 }
@@ -122,7 +122,7 @@ impl<T: Transport> RemoteConnections<'_, T> {
         // The hosts have most of their input in common, so each part is sent once.
         let mut texts = Vec::new();
         let mut indexes = HashMap::new();
-        let mut describe = |session: &'s Session| {
+        let mut describe = |session: &'s ReplaySession| {
             let parts = plugins::input_of(session, batch.code).into_iter().map(|part| {
                 *indexes.entry(part).or_insert_with_key(|part| {
                     texts.push(part.to_string());
@@ -158,13 +158,13 @@ impl<'a> Progress<'a> {
     }
 
     /// Returns the sessions for the next round: all up to the next real call after the first.
-    fn next_sessions(&self) -> &'a [Session] {
+    fn next_sessions(&self) -> &'a [ReplaySession] {
         let left = if self.result.is_none() { self.sessions_left } else { &[] };
         let next_real = left.iter().skip(1).position(|session| session.has_real_call);
         &left[..next_real.map_or(left.len(), |index| index + 1)]
     }
 
-    fn take(&mut self, answer: &Answer, took: Duration) {
+    fn take(&mut self, answer: &SessionOutput, took: Duration) {
         if let (None, [session, rest @ ..]) = (&self.result, self.sessions_left) {
             self.result = ReplayResult::unless_same(session, answer, took);
             self.sessions_left = rest;

@@ -83,7 +83,7 @@ pub fn gather(
         mode: 0,
         text: text.clone().into(),
     });
-    let on_disk = readings.iter().filter(|it| used.inventories.contains(&it.input.path));
+    let on_disk = readings.iter().filter(|read| used.inventories.contains(&read.input.path));
     let inventory_files = inline.chain(files_read(on_disk).map(read_inventory));
     let parsers = driver.toolchain.list("INVENTORY_ENABLED");
 
@@ -91,7 +91,7 @@ pub fn gather(
         let config_text = &driver.toolchain.config_text;
         let mut inputs = inputs.with_variables(call_log, config_text, &replayer.variables(launch));
         let program = replayer.installed(launch).ok().and_then(|installed| installed.program);
-        inputs.wrapped_programs = program.and_then(|it| wrapped_programs(call_log, &it));
+        inputs.wrapped_programs = program.and_then(|path| wrapped_programs(call_log, &path));
         inputs.local_paths =
             invocation::local_paths(used.files, &used.files.playbook, &used.inventories);
         inputs.local_paths.extend(driver.toolchain.shared_paths.iter().cloned());
@@ -127,7 +127,7 @@ fn origin(job: &Job, program: Option<PathBuf>) -> Origin {
         (Place::PlaybookFolder, project.playbook.parent()),
         (Place::PrivateKeyFile, project.private_key_file.as_deref()),
         (Place::CacheDir, Some(&job.engine.cache_dir)),
-        (Place::Installation, program.as_ref().and_then(|it| it.ancestors().nth(2))),
+        (Place::Installation, program.as_ref().and_then(|path| path.ancestors().nth(2))),
         (Place::Home, home.as_deref()),
     ];
     let as_text = |(place, path): (Place, Option<&Path>)| Some((place, path?.to_str()?.to_owned()));
@@ -147,7 +147,8 @@ fn config_files(working_folder: &Path, variables: &BTreeMap<String, String>) -> 
 }
 
 fn files_read<'a>(readings: impl Iterator<Item = &'a Reading>) -> impl Iterator<Item = &'a Path> {
-    let whole = readings.filter(|it| matches!(it.input.kind, InputKind::File | InputKind::Tree));
+    let whole =
+        readings.filter(|read| matches!(read.input.kind, InputKind::File | InputKind::Tree));
     whole.flat_map(|reading| &reading.entries).map(|entry| entry.path.as_path())
 }
 

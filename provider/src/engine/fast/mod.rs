@@ -26,9 +26,9 @@ use crate::model::replay::fallback::Fallback;
 use crate::model::replay::groups::ReplayGroups;
 use crate::model::replay::hazards::RecordedCheck;
 use crate::model::replay::host_inputs::HostInputs;
-use crate::model::replay::origin::{Move, Origin};
+use crate::model::replay::origin::{Origin, Relocation};
 use crate::model::replay::recording::{Completeness, Recording};
-use crate::model::replay::routing::{ReplayResult, Replayed, Routing, note_for_all_hosts};
+use crate::model::replay::routing::{ReplayResult, Replayed, Routing};
 use crate::model::replay::validity::{self, Controller, Key};
 use crate::model::run::finished::FinishedRun;
 use crate::model::run::forks;
@@ -55,12 +55,6 @@ pub struct RecordedRun<'a> {
     pub completeness: Completeness,
 }
 
-/// What recording a check has shown of it.
-pub struct RecordingReport {
-    /// The playbook depends on hosts that the check left out.
-    pub needs_other_hosts: bool,
-}
-
 impl<'a> FastCheck<'a> {
     /// Starts with the stored recording if all its inputs are unchanged, and else with an empty
     /// one. Returns `None` if the fast check is off, or cannot work here.
@@ -82,7 +76,7 @@ impl<'a> FastCheck<'a> {
         let recording = match load(job, &cache, &key, &controller).await {
             Ok(recording) => recording,
             Err(why) => {
-                job.log(&note_for_all_hosts(&why));
+                log_full_check(job, why);
                 Recording::empty(key, controller.origin)
             }
         };
@@ -103,7 +97,7 @@ impl<'a> FastCheck<'a> {
             self.job.engine.unless_stopped(self.job.toolchain(None, known)).await??;
         }
         let mut driver = self.job.driver(self.targets).await?;
-        driver.open_sockets = self.connections.iter().find_map(|it| it.sockets());
+        driver.open_sockets = self.connections.iter().find_map(|open| open.sockets());
         Ok(driver)
     }
 
@@ -119,9 +113,7 @@ impl<'a> FastCheck<'a> {
             (results, self.connections) = self.replay_hosts(&routing, private).await?;
         }
         let replayed = routing.with_results(results, &self.job.mask);
-        for note in &replayed.notes {
-            self.job.log(note);
-        }
+        replayed.notes().for_each(|note| self.job.log(&note));
         Ok(replayed)
     }
 
@@ -131,19 +123,19 @@ impl<'a> FastCheck<'a> {
         driver: &Driver,
         recorded: &RecordedRun,
         private: &PrivateState,
-    ) -> RecordingReport {
+    ) -> bool {
         let job = self.job;
         let inputs = self.host_inputs(private);
         let mut needs_other_hosts = false;
         self.update(driver, recorded, |recording, check| {
             if let Some(why) = check.dependence_on_hosts_left_out() {
                 needs_other_hosts = true;
-                job.log(&note_for_all_hosts(&Fallback::DependsOnHost(why)));
+                log_full_check(job, Fallback::DependsOnHost(why));
                 return recording;
             }
             recording.with_check(check, &inputs, Timestamp::now())
         });
-        RecordingReport { needs_other_hosts }
+        needs_other_hosts
     }
 
     /// Adds a run that only listed the watched paths.
@@ -279,6 +271,10 @@ impl<'a> FastCheck<'a> {
     }
 }
 
+fn log_full_check(job: &Job, why: Fallback) {
+    job.log(&format!("full check of all hosts: {why}"));
+}
+
 /// Loads the stored recording, if nothing on the controller has changed since it was made.
 async fn load(
     job: &Job<'_>,
@@ -289,7 +285,7 @@ async fn load(
     let recording = block_in_place(|| cache.load())?;
     let recorded_at = recording.origin.clone();
     let mut recording = recording.moved_to(key, &controller.origin)?;
-    let way = Move { from: &recorded_at, to: &controller.origin };
+    let way = Relocation { from: &recorded_at, to: &controller.origin };
     let inputs = std::mem::take(&mut recording.inputs);
     recording.inputs =
         block_in_place(|| inputs.verified(&way, &controller.variables, files::read))?;

@@ -33,7 +33,8 @@ impl<'a> TaskGraph<'a> {
     pub fn coverage(&self) -> Coverage<'a> {
         let offers = Arc::new(Offers::of(self.trace));
         let empty = |name| (name, HostCoverage { offers: offers.clone(), ..Default::default() });
-        let mut hosts: Coverage = self.all_hosts().map(empty).collect();
+        let runs = [self.trace].into_iter().chain(self.apply);
+        let mut hosts: Coverage = runs.flat_map(|run| run.hosts.keys()).map(empty).collect();
         // The gates that real results have decided.
         let mut decided = HashSet::new();
         self.follow(|step, inherited: Option<&Arc<DoubtCause>>| {
@@ -56,24 +57,18 @@ impl<'a> TaskGraph<'a> {
         });
 
         // Lists what only the apply reached, unless real results tell why the check did not.
-        let endings: HashMap<_, _> =
-            self.trace.endings().map(|(name, _, end)| (name, end)).collect();
-        let in_apply: HashMap<_, _> = self
-            .steps
-            .iter()
-            .filter_map(|step| Some((step.sequence(), step.applied?.sequence)))
-            .collect();
+        let endings = self.trace.endings().map(|(name, _, ending)| (name, ending));
+        let endings: HashMap<_, _> = endings.collect();
+        let both = |step: &Step| Some((step.sequence(), step.applied?.sequence));
+        let in_apply: HashMap<_, _> = self.steps.iter().filter_map(both).collect();
         for step in self.only_applied.iter().filter(|step| !step.task.handler && matters(step)) {
             let host = hosts.get_mut(step.host).expect("each host has an entry");
             // Past the point at which the check ended, it has decided nothing.
             let (end, cause) = match endings.get(step.host) {
                 Some(HostEnding::Finished) => (Some(&usize::MAX), None),
                 Some(HostEnding::Stopped(stop)) => {
-                    let own = || DoubtCause { task: stop.label.clone(), kind: DoubtKind::Fails };
-                    (
-                        in_apply.get(&stop.sequence),
-                        Some(host.cause_of(stop).cloned().unwrap_or_else(own)),
-                    )
+                    let own = DoubtCause { task: stop.label.clone(), kind: DoubtKind::Fails };
+                    (in_apply.get(&stop.sequence), host.cause_of(stop).cloned().or(Some(own)))
                 }
                 _ => (None, None),
             };

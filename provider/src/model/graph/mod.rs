@@ -14,18 +14,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use self::step::{Gate, HostLink, Link, Step};
+use self::step::{Gate, HostLink, Step, TaskLink};
 use crate::model::run::event::Task;
 use crate::model::run::trace::{TaskOutcome, Trace};
-use crate::model::support::names::HostName;
-
-#[derive(Default)]
-struct Unreached<'a> {
-    /// By gate, the tasks that the playbook has behind it, whether or not a host reached them.
-    written: HashMap<Gate<'a>, Vec<&'a Task>>,
-    /// By link, the steps behind it that only the apply reached.
-    applied: HashMap<Link<'a>, Vec<Step<'a>>>,
-}
 
 pub struct TaskGraph<'a> {
     pub trace: &'a Trace,
@@ -34,9 +25,11 @@ pub struct TaskGraph<'a> {
     pub steps: Vec<Step<'a>>,
     /// The steps that the apply before this check reached, and the check did not.
     only_applied: Vec<Step<'a>>,
-    unreached: Unreached<'a>,
-    /// The handlers of each play.
-    handlers: HashMap<usize, Vec<&'a Task>>,
+    /// By gate, the steps of `only_applied` that are behind it.
+    applied_behind: HashMap<TaskLink<'a>, Vec<Step<'a>>>,
+    /// By gate, the handlers and the tasks of blocks, whether or not a host reached them.
+    written_behind: HashMap<Gate<'a>, Vec<&'a Task>>,
+    handlers: Vec<&'a Task>,
     /// The names of all variables that a task sets.
     variables: BTreeSet<&'a str>,
 }
@@ -53,62 +46,59 @@ pub enum Passes<T> {
 impl<'a> TaskGraph<'a> {
     /// If `trace` is of the check after an apply, `apply` tells of tasks that the check never saw.
     pub fn new(trace: &'a Trace, apply: Option<&'a Trace>) -> TaskGraph<'a> {
-        let applied = apply.iter().flat_map(|apply| &apply.hosts);
-        let mut applied: HashMap<_, _> = applied
-            .flat_map(|(host, run)| run.outcomes.iter().map(move |each| ((host, &each.key), each)))
-            .collect();
+        let mut applied = HashMap::new();
+        for (host, run) in apply.iter().flat_map(|apply| &apply.hosts) {
+            applied.extend(run.outcomes.iter().map(|outcome| ((host, &outcome.key), outcome)));
+        }
         let mut steps = Vec::new();
         for (host, run) in &trace.hosts {
             for outcome in &run.outcomes {
-                let applied = applied.remove(&(host, &outcome.key));
-                steps.push(Step {
-                    outcome: Some(outcome),
-                    applied,
-                    ..Step::new(host, &outcome.task)
-                });
+                let (step, key) = (Step::new(host, &outcome.task), (host, &outcome.key));
+                steps.push(Step { outcome: Some(outcome), applied: applied.remove(&key), ..step });
             }
-            let exits = run.exits.iter();
-            steps
-                .extend(exits.map(|exit| Step { exit: Some(exit), ..Step::new(host, &exit.task) }));
+            for exit in &run.exits {
+                steps.push(Step { exit: Some(exit), ..Step::new(host, &exit.task) });
+            }
         }
         steps.sort_by_cached_key(Step::sequence);
 
-        let mut unreached = Unreached::default();
-        let mut only_applied = Vec::new();
-        for ((host, _), outcome) in applied.into_iter().sorted_by_key(|(_, each)| each.sequence) {
+        let (mut only_applied, mut applied_behind) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        for ((host, _), outcome) in applied.into_iter().sorted_by_key(|(_, run)| run.sequence) {
             let step = Step { applied: Some(outcome), ..Step::new(host, &outcome.task) };
             for gate in step.gates().filter(|gate| !matches!(gate, Gate::Handler(_))) {
-                unreached.applied.entry(Link::Gate(host, gate)).or_default().push(step);
+                applied_behind.entry(TaskLink::Gate(host, gate)).or_default().push(step);
             }
             only_applied.push(step);
         }
 
         // A file that is included twice has its tasks described twice.
         let tasks = trace.tasks().sorted_by_cached_key(|task| (task.play, task.identity()));
-        let tasks = tasks.unique_by(|task| (task.play, task.identity(), &task.includes));
-        let (handlers, tasks): (Vec<_>, Vec<_>) = tasks.partition(|task| task.handler);
-        for task in tasks {
+        let (mut written_behind, mut handlers) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        for task in tasks.unique_by(|task| (task.play, task.identity(), &task.includes)) {
             let bodies = task.rescued_by.iter().map(|block| Gate::RestOfBlock(block));
-            for gate in bodies.chain(task.rescues.iter().map(|block| Gate::Rescue(block))) {
-                unreached.written.entry(gate).or_default().push(task);
+            let blocks = bodies.chain(task.rescues.iter().map(|block| Gate::Rescue(block)));
+            let handler = task.handler.then(|| Gate::Handler(task.identity()));
+            for gate in blocks.filter(|_| !task.handler).chain(handler) {
+                written_behind.entry(gate).or_default().push(task);
             }
+            handlers.extend(task.handler.then_some(task));
         }
-        for handler in &handlers {
-            unreached.written.entry(Gate::Handler(handler.identity())).or_default().push(handler);
-        }
-        let handlers = handlers.into_iter().into_group_map_by(|handler| handler.play);
 
         let runs = || [trace].into_iter().chain(apply);
         let facts = runs().flat_map(Trace::outcomes).flat_map(|outcome| &outcome.evaluation.facts);
         let declared = runs().flat_map(Trace::tasks).flat_map(Task::declared_variables);
         let mut variables = BTreeSet::from(step::INVENTORY_VARIABLES);
         variables.extend(facts.chain(declared).map(String::as_str));
-        TaskGraph { trace, apply, steps, only_applied, unreached, handlers, variables }
-    }
-
-    /// Returns the hosts of the run, and those that only the apply before it had.
-    fn all_hosts(&self) -> impl Iterator<Item = &'a HostName> {
-        self.trace.hosts.keys().chain(self.apply.into_iter().flat_map(|apply| apply.hosts.keys()))
+        TaskGraph {
+            trace,
+            apply,
+            steps,
+            only_applied,
+            applied_behind,
+            written_behind,
+            handlers,
+            variables,
+        }
     }
 
     /// Returns the steps that have a result, in order.
@@ -118,11 +108,10 @@ impl<'a> TaskGraph<'a> {
 
     /// Returns whether what runs on one host can depend on which other hosts are in the run.
     pub fn depends_on_its_hosts(&self) -> bool {
+        use HostLink::{HostList, Hostvars, Shared};
         let mut links = self.steps.iter().flat_map(Step::host_links);
         self.trace.changes_inventory
-            || links.any(|link| {
-                matches!(link, HostLink::Hostvars | HostLink::HostList { .. } | HostLink::Shared)
-            })
+            || links.any(|link| matches!(link, Hostvars | HostList | Shared))
     }
 
     /// Spreads marks from steps to those that depend on them. `visit` gets each step in order, with
@@ -138,9 +127,9 @@ impl<'a> TaskGraph<'a> {
 
     /// Returns the gates of the handlers that `step` may notify. Names are known as written, so where
     /// a template keeps the two sides from matching, it stands for any name.
-    fn notified_by(&self, step: &Step<'a>) -> Vec<Link<'a>> {
+    fn notified_by(&self, step: &Step<'a>) -> Vec<TaskLink<'a>> {
         let is_template = |name: &String| name.contains("{{");
-        let handlers = self.handlers.get(&step.task.play).into_iter().flatten();
+        let handlers = self.handlers.iter().filter(|handler| handler.play == step.task.play);
         let mut links = Vec::new();
         for name in step.notifications() {
             let is_known = handlers.clone().any(|handler| handler.answers_to.contains(name));
@@ -148,8 +137,8 @@ impl<'a> TaskGraph<'a> {
                 true => handler.answers_to.contains(name),
                 false => is_template(name) || handler.answers_to.iter().any(is_template),
             });
-            links
-                .extend(notified.map(|task| Link::Gate(step.host, Gate::Handler(task.identity()))));
+            let gates = notified.map(|handler| Gate::Handler(handler.identity()));
+            links.extend(gates.map(|gate| TaskLink::Gate(step.host, gate)));
         }
         links
     }
@@ -159,7 +148,7 @@ impl<'a> TaskGraph<'a> {
 struct Walk<'g, 'a, T, F> {
     graph: &'g TaskGraph<'a>,
     visit: F,
-    marks: HashMap<Link<'a>, T>,
+    marks: HashMap<TaskLink<'a>, T>,
     /// The sequence numbers of the visited steps that only the apply reached.
     seen: HashSet<usize>,
 }
@@ -167,21 +156,21 @@ struct Walk<'g, 'a, T, F> {
 impl<'a, T: Clone, F: FnMut(&Step<'a>, Option<&T>) -> Passes<T>> Walk<'_, 'a, T, F> {
     fn pass(&mut self, step: &Step<'a>, inherited: Option<&T>) {
         let passes = (self.visit)(step, inherited);
-        if !matches!(passes, Passes::ToDependents(_)) {
+        if step.outcome.is_some() && !matches!(passes, Passes::ToDependents(_)) {
             step.overwrites().for_each(|link| _ = self.marks.remove(&link));
         }
         let (links, mark) = match passes {
             Passes::Nothing => return,
             Passes::ToHandlers(mark) => (self.graph.notified_by(step), mark),
             Passes::ToDependents(mark) => {
-                let gates = step.decides().map(|gate| Link::Gate(step.host, gate));
+                let gates = step.decides().map(|gate| TaskLink::Gate(step.host, gate));
                 let outputs = step.values_set().into_iter().chain(self.graph.notified_by(step));
                 (outputs.chain(gates).collect(), mark)
             }
         };
         for link in links {
             // Many steps can lead to one rescue or handler, and the first mark stands.
-            let is_common = matches!(link, Link::Gate(_, Gate::Rescue(_) | Gate::Handler(_)));
+            let is_common = matches!(link, TaskLink::Gate(_, Gate::Rescue(_) | Gate::Handler(_)));
             if !(is_common && self.marks.contains_key(&link)) {
                 self.marks.insert(link.clone(), mark.clone());
                 self.pass_unreached(step, &link, &mark);
@@ -189,16 +178,16 @@ impl<'a, T: Clone, F: FnMut(&Step<'a>, Option<&T>) -> Passes<T>> Walk<'_, 'a, T,
         }
     }
 
-    fn pass_unreached(&mut self, from: &Step<'a>, link: &Link<'a>, mark: &T) {
-        let Link::Gate(host, gate) = link else { return };
-        let TaskGraph { trace, unreached, .. } = self.graph;
-        for step in unreached.applied.get(link).into_iter().flatten() {
+    fn pass_unreached(&mut self, from: &Step<'a>, link: &TaskLink<'a>, mark: &T) {
+        let TaskLink::Gate(host, gate) = link else { return };
+        let TaskGraph { trace, applied_behind, written_behind, .. } = self.graph;
+        for step in applied_behind.get(link).into_iter().flatten() {
             // An included handler is reached only by way of the notified handler that includes it.
             if (!step.task.handler || !from.was_reached()) && self.seen.insert(step.sequence()) {
                 self.pass(step, Some(mark));
             }
         }
-        for task in unreached.written.get(gate).into_iter().flatten() {
+        for task in written_behind.get(gate).into_iter().flatten() {
             let is_open = match task.handler {
                 true => task.play == from.task.play,
                 false => !trace.hosts[*host].has_reached(task),

@@ -76,10 +76,7 @@ pub fn warn_if_idle(entries: &[String], check: &Trace) -> Option<Problem> {
 
 /// A task in a role can be named with or without the role.
 fn is_named_by(glob: &Pattern, task: &Task) -> bool {
-    let label = task.label();
-    let without_role =
-        task.role.as_ref().and_then(|role| label.strip_prefix(&format!("{role} : ")));
-    glob.matches(&label) || without_role.is_some_and(|name| glob.matches(name))
+    glob.matches(&task.label()) || glob.matches(&task.label_without_role())
 }
 
 /// The words of a hint that offers probes.

@@ -32,7 +32,7 @@ pub struct Step<'a> {
 
 /// An output of one step that can be an input of later steps.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Link<'a> {
+pub enum TaskLink<'a> {
     /// A registered result or a fact of one host.
     Variable(&'a HostName, &'a str),
     /// A variable that other hosts get too, as under `run_once`, `delegate_facts` or `add_host`.
@@ -64,15 +64,13 @@ pub enum HostLink<'a> {
     Values(&'a BTreeMap<HostName, BTreeMap<String, bool>>),
     /// The step read `hostvars`, if only for its own host.
     Hostvars,
-    /// The step read a list of the run's hosts: all those of its play, or else a part such as a batch.
-    HostList {
-        is_whole_play: bool,
-    },
+    /// The step read a list of the run's hosts, if only of those in its batch.
+    HostList,
+    /// The list that the step read has every host of its play.
+    PlayHosts,
     /// The step read who is in these groups.
     Groups(&'a [String]),
     Delegation(&'a [HostName]),
-    /// `run_once` picked the step's host from those of the play.
-    RunOnce,
     ChangesInventory,
     /// Other hosts get the step's result.
     Shared,
@@ -85,9 +83,8 @@ impl<'a> Step<'a> {
     }
 
     pub fn label(&self) -> Cow<'a, str> {
-        self.outcome
-            .or(self.applied)
-            .map_or_else(|| self.task.label().into(), |run| (&run.label).into())
+        let known = self.outcome.or(self.applied).map(|outcome| Cow::from(&outcome.label));
+        known.unwrap_or_else(|| self.task.label().into())
     }
 
     pub fn was_reached(&self) -> bool {
@@ -108,20 +105,23 @@ impl<'a> Step<'a> {
         self.reads().iter().map(move |name| (own, name)).chain(others)
     }
 
+    /// Returns whether `run_once` picked the host. A handler runs on a host that has notified it.
+    pub fn is_run_once(&self) -> bool {
+        self.task.run_once && !self.task.handler
+    }
+
     pub fn host_links(&self) -> impl Iterator<Item = HostLink<'a>> + use<'a> {
         let (task, reads) = (self.task, self.reads());
         let of_outcome = self.outcome.into_iter().flat_map(move |outcome| {
             let used = &outcome.evaluation.other_hosts;
             let lists_hosts = |name: &String| HOST_LISTS.iter().any(|list| name.starts_with(list));
-            let list = HostLink::HostList { is_whole_play: used.play_hosts };
             [
                 (!used.values.is_empty()).then_some(HostLink::Values(&used.values)),
                 reads.iter().any(|name| name == "hostvars").then_some(HostLink::Hostvars),
-                (used.play_hosts || reads.iter().any(lists_hosts)).then_some(list),
+                reads.iter().any(lists_hosts).then_some(HostLink::HostList),
+                used.play_hosts.then_some(HostLink::PlayHosts),
                 (!used.groups.is_empty()).then_some(HostLink::Groups(&used.groups)),
                 (!used.delegates.is_empty()).then_some(HostLink::Delegation(&used.delegates)),
-                // A handler runs on a host that has notified it, whatever the scope.
-                (task.run_once && !task.handler).then_some(HostLink::RunOnce),
                 task.changes_inventory().then_some(HostLink::ChangesInventory),
                 outcome.evaluation.shared.then_some(HostLink::Shared),
             ]
@@ -136,7 +136,10 @@ impl<'a> Step<'a> {
     }
 
     /// Returns all that the step depends on. `variables` are those that any task sets.
-    pub(super) fn inputs(&self, variables: &BTreeSet<&'a str>) -> impl Iterator<Item = Link<'a>> {
+    pub(super) fn inputs(
+        &self,
+        variables: &BTreeSet<&'a str>,
+    ) -> impl Iterator<Item = TaskLink<'a>> {
         let has_read = |name: &str| self.reads().iter().any(|read| read == name);
         let names = match has_read("vars") {
             // That dictionary holds every variable, and what is taken from it cannot be seen.
@@ -144,12 +147,12 @@ impl<'a> Step<'a> {
             false => self.reads().iter().map(String::as_str).collect(),
         };
         let own = self.exit.map_or(self.host, |exit| &exit.evaluated_on);
-        let mut links: Vec<_> = names.iter().map(|name| Link::Variable(own, name)).collect();
-        links.extend(names.iter().copied().map(Link::SharedVariable));
+        let mut links: Vec<_> = names.iter().map(|name| TaskLink::Variable(own, name)).collect();
+        links.extend(names.iter().copied().map(TaskLink::SharedVariable));
         if has_read("hostvars") {
-            links.extend(names.into_iter().map(Link::VariableOfAnyHost));
+            links.extend(names.into_iter().map(TaskLink::VariableOfAnyHost));
         }
-        links.into_iter().chain(self.gates().map(|gate| Link::Gate(self.host, gate)))
+        links.into_iter().chain(self.gates().map(|gate| TaskLink::Gate(self.host, gate)))
     }
 
     /// Returns the gates that the step is behind.
@@ -170,30 +173,30 @@ impl<'a> Step<'a> {
     pub(super) fn decides(&self) -> impl Iterator<Item = Gate<'a>> + use<'a> {
         let task = self.task;
         let includes = task.is_include() && (self.was_reached() || task.handler);
-        let has_failed =
-            self.outcome.is_some_and(|run| run.status == TaskStatus::Failed && !run.ignored);
-        let blocks = if self.outcome.is_some() { task.rescued_by.as_slice() } else { &[] };
-        let include = includes.then(|| Gate::Include(task.place().into()));
-        let rest = blocks.first().filter(|_| has_failed).map(|block| Gate::RestOfBlock(block));
-        let exit = self.exit.map(|exit| match exit.scope {
+        let mut gates = Vec::from_iter(includes.then(|| Gate::Include(task.place().into())));
+        gates.extend(self.exit.map(|exit| match exit.scope {
             ExitScope::Role => Gate::RestOfRole(task.play, &task.role),
             ExitScope::Host | ExitScope::Batch => Gate::RestOfPlay(task.play),
-        });
-        [include, rest, exit]
-            .into_iter()
-            .flatten()
-            .chain(blocks.iter().map(|block| Gate::Rescue(block)))
+        }));
+        if let (Some(outcome), Some(block)) = (self.outcome, task.rescued_by.first()) {
+            let has_failed = outcome.status == TaskStatus::Failed && !outcome.ignored;
+            gates.extend(has_failed.then_some(Gate::RestOfBlock(block)));
+            gates.extend(task.rescued_by.iter().map(|block| Gate::Rescue(block)));
+        }
+        gates.into_iter()
     }
 
     /// Returns the variables that the step sets, or would set if it were reached.
-    pub(super) fn values_set(&self) -> Vec<Link<'a>> {
+    pub(super) fn values_set(&self) -> Vec<TaskLink<'a>> {
         let mut links = Vec::new();
         let mut set = |name: &'a str, is_shared: bool| {
-            let own = Link::Variable(self.host, name);
-            links.push(if is_shared { Link::SharedVariable(name) } else { own });
-            links.push(Link::VariableOfAnyHost(name));
+            let own = TaskLink::Variable(self.host, name);
+            links.push(if is_shared { TaskLink::SharedVariable(name) } else { own });
+            links.push(TaskLink::VariableOfAnyHost(name));
         };
-        for outcome in self.outcome.into_iter().chain(self.applied) {
+        // An unreached handler is known only by its text, whether or not another includes it.
+        let applied = self.applied.filter(|_| self.was_reached() || !self.task.handler);
+        for outcome in self.outcome.into_iter().chain(applied) {
             let is_shared = outcome.evaluation.shared || self.task.changes_inventory();
             outcome.names_set().for_each(|name| set(name, is_shared));
             if self.task.changes_inventory() {
@@ -207,16 +210,15 @@ impl<'a> Step<'a> {
     }
 
     /// Returns the outputs on which no earlier step has any bearing once this step has run.
-    pub(super) fn overwrites(&self) -> impl Iterator<Item = Link<'a>> + use<'a> {
+    pub(super) fn overwrites(&self) -> impl Iterator<Item = TaskLink<'a>> + use<'a> {
         let Step { host, task, .. } = *self;
-        self.outcome.into_iter().flat_map(move |outcome| {
-            // Facts from other modules rank below these variables, and would not replace them.
-            let facts = outcome.evaluation.facts.iter().filter(|_| task.module() == "set_fact");
-            let include = task.is_include().then(|| Gate::Include(task.place().into()));
-            let variables =
-                task.registers.iter().chain(facts).map(move |name| Link::Variable(host, name));
-            variables.chain(include.map(|gate| Link::Gate(host, gate)))
-        })
+        // Facts from other modules rank below a registered result, and would not replace it.
+        let set_fact = self.outcome.filter(|_| task.module() == "set_fact");
+        let facts = set_fact.into_iter().flat_map(|outcome| &outcome.evaluation.facts);
+        let names =
+            task.registers.iter().chain(facts).map(move |name| TaskLink::Variable(host, name));
+        let include = task.is_include().then(|| Gate::Include(task.place().into()));
+        names.chain(include.map(|gate| TaskLink::Gate(host, gate)))
     }
 
     /// Returns the names that the step notifies when it reports a change.

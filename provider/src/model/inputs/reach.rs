@@ -166,7 +166,7 @@ fn hosts_with_role<'a>(folder: &Path, check: &'a Trace) -> Option<Vec<&'a str>> 
     let name = folder.file_name()?.to_str()?;
     let is_named = |role: &String| role == name || role.rsplit(['.', '/']).next() == Some(name);
     let tasks = check.tasks().filter(|task| task.role.as_ref().is_some_and(is_named));
-    let hosts = tasks.unique_by(|task| task.play).flat_map(|task| check.hosts_of_play(task));
+    let hosts = tasks.unique_by(|task| task.play).flat_map(|task| check.hosts_in(task.play));
     Some(hosts.map(HostName::as_str).collect_vec()).filter(|hosts| !hosts.is_empty())
 }
 

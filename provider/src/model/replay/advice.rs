@@ -44,9 +44,8 @@ impl FalseAlarms {
 
 impl Advice {
     pub fn of<'a>(reasons: impl IntoIterator<Item = &'a Fallback>) -> Advice {
-        Advice(
-            reasons.into_iter().filter(|it| it.can_be_mended()).map(Fallback::to_string).collect(),
-        )
+        let mendable = reasons.into_iter().filter(|why| why.can_be_mended());
+        Advice(mendable.map(Fallback::to_string).collect())
     }
 
     pub fn except(mut self, told: &BTreeSet<Digest>) -> Advice {

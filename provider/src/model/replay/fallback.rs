@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::validity::KeyPart;
 use crate::model::config::RELEASES;
 use crate::model::run::locations::Place;
 
@@ -20,7 +19,7 @@ pub enum Fallback {
     #[error("`cache_dir` is not used, since {0}")]
     UnsafeCache(String),
     #[error("{0} changed since the recording")]
-    KeyChanged(KeyPart),
+    KeyChanged(String),
     #[error("`{}` changed since the recording", .0.display())]
     FileChanged(PathBuf),
     #[error("the environment variable `{0}` changed since the recording")]

@@ -104,7 +104,7 @@ fn effect_on_everyone(step: &Step, reads_groups: bool) -> Option<(&'static str, 
     let only_looks = matches!(task.module(), "assert" | "debug") && status == Some(TaskStatus::Ok);
     step.host_links().find_map(|link| match link {
         HostLink::EndsBatch => Some(("ends a play", true)),
-        HostLink::HostList { .. } => Some(("reads the list of its play's hosts", false)),
+        HostLink::HostList => Some(("reads the list of its play's hosts", false)),
         _ if status == Some(TaskStatus::Skipped) => None,
         HostLink::ChangesInventory if reads_groups || task.module() == "add_host" => {
             Some(("changes the inventory", true))

@@ -90,7 +90,8 @@ impl RecordedCheck<'_> {
         if call_log.recorder_of(name).is_none() {
             return Some(Fallback::CheckUnfinished);
         }
-        if let Some(hazard) = call_log.hazards.iter().find(|it| it.host.as_ref() == Some(name)) {
+        let mut hazards = call_log.hazards.iter();
+        if let Some(hazard) = hazards.find(|hazard| hazard.host.as_ref() == Some(name)) {
             let task = self.describe(hazard.task.as_ref());
             return Some(Fallback::TaskHazard { task, why: hazard.why.clone() });
         }

@@ -15,7 +15,7 @@ use crate::model::support::path::normalized;
 pub struct Origin(pub BTreeMap<Place, String>);
 
 /// The change from the origin of a recording to that of its replay.
-pub struct Move<'a> {
+pub struct Relocation<'a> {
     pub from: &'a Origin,
     pub to: &'a Origin,
 }
@@ -73,7 +73,7 @@ impl Origin {
     }
 }
 
-impl Move<'_> {
+impl Relocation<'_> {
     /// Returns the first of the `bound` places that has changed.
     pub fn first_changed(&self, bound: &BTreeSet<Place>) -> Option<Place> {
         let is_bound = |place: &Place| {

@@ -1,4 +1,4 @@
-//! What is kept of recorded checks: for each host a script to replay, or the reason that it has none.
+//! Keeps, for each host of the recorded checks, a script to replay or the reason that it has none.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use super::fallback::Fallback;
 use super::groups::ReplayGroups;
 use super::hazards::RecordedCheck;
 use super::host_inputs::HostInputs;
-use super::origin::{Move, Origin};
+use super::origin::{Origin, Relocation};
 use super::script::{Code, Script};
 use super::validity::{Key, RecordedInputs};
 use crate::model::drift::observation::HostObservation;
@@ -30,10 +30,10 @@ pub struct Recording {
     /// The parts of the origin that had a bearing on a check.
     pub bound: BTreeSet<Place>,
     pub inputs: RecordedInputs,
-    /// What Ansible said of its settings, as JSON. It holds while the key, the inputs and the whole
-    /// origin do, and spares a check one start of Ansible.
+    /// Ansible's settings, as JSON. They hold while the key, the inputs and the whole origin do,
+    /// and spare a check one start of Ansible.
     pub settings: Option<String>,
-    /// Whether `hosts` has every host that a play targets, apart from declared ones.
+    /// `hosts` has every host that a play targets, apart from declared ones.
     pub has_all_hosts: bool,
     pub groups: ReplayGroups,
     pub hosts: BTreeMap<HostName, Result<RecordedHost, Fallback>>,
@@ -50,20 +50,20 @@ pub struct Recording {
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct RecordedHost {
-    /// When it was recorded, in seconds since 1970.
+    /// In seconds since 1970.
     recorded_at: i64,
-    /// The hosts that it delegated to, or read of though they had no check of their own.
+    /// The hosts that this one delegated to, or read of though they had no check of their own.
     also_used: BTreeSet<HostName>,
-    /// What [`HostInputs`] gave then.
+    /// The digests that [`HostInputs`] gave at the time.
     arguments: Digest,
     baseline: Digest,
     watch: Digest,
     pub script: Script,
-    /// The evidence, and the findings that `ignore_drift` covers.
+    /// The proof that the host was clean, and the findings that `ignore_drift` covers.
     pub observation: HostObservation,
 }
 
-/// Whether a recording has every host once a check is added to it.
+/// The hosts that a recording has once a check is added to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Completeness {
     AllHosts,
@@ -71,7 +71,7 @@ pub enum Completeness {
 }
 
 impl Completeness {
-    /// For a check that no replay went before.
+    /// Judges a check that no replay went before.
     pub fn of(scope: &Scope) -> Completeness {
         if scope.is_everything() { Completeness::AllHosts } else { Completeness::SomeHosts }
     }
@@ -82,11 +82,11 @@ impl Recording {
         Recording { key, origin, ..Recording::default() }
     }
 
-    /// The same recording as if it had been made at `origin`, where the key is `key`. Its inputs
-    /// are still to be moved and verified.
+    /// Returns the same recording as if it had been made at `origin`, where the key is `key`. Its
+    /// inputs are still to be moved and verified.
     pub fn moved_to(mut self, key: &Key, origin: &Origin) -> Result<Recording, Fallback> {
         key.verify(&self.key)?;
-        let way = Move { from: &self.origin, to: origin };
+        let way = Relocation { from: &self.origin, to: origin };
         if let Some(place) = way.first_changed(&self.bound) {
             return Err(Fallback::Bound(place));
         }
@@ -97,7 +97,7 @@ impl Recording {
         Ok(Recording { key: key.clone(), origin: origin.clone(), ..self })
     }
 
-    /// Each host with its part of the recording, or with the reason that it must go to Ansible.
+    /// Returns each host with its part of the recording, or the reason that it must go to Ansible.
     pub fn usable_hosts<'a>(
         &'a self,
         inputs: &HostInputs<'a>,
@@ -126,7 +126,6 @@ impl Recording {
     ) -> Recording {
         let trace = check.trace;
         self.has_all_hosts |= check.completeness == Completeness::AllHosts;
-        self.add_common_parts(check);
         self.groups.extend(&check.groups);
         self.blind_spots.extend(check.verdict.blind_spots.iter().cloned());
         for (key, task) in &trace.call_log.used_keys {
@@ -176,7 +175,7 @@ impl Recording {
         drop(dependence);
         let in_scope = inputs.known_hosts().filter(|name| check.scope.includes(name));
         self.in_no_play.extend(in_scope.filter(|name| !self.hosts.contains_key(*name)).cloned());
-        self.with_code_in_use(check)
+        self.with_shared_parts(check)
     }
 
     /// `listing` is a run that only listed the watched paths, which `inputs` has as accepted. Its calls
@@ -185,14 +184,13 @@ impl Recording {
         if listing.hazard_of_all_hosts().is_some() {
             return self;
         }
-        self.add_common_parts(listing);
         let keys = self.code.add(&listing.trace.call_log);
         for (name, host) in &listing.trace.hosts {
             let listed = watch::listings(host, inputs.policy(), &Mask::new([]));
             let (Some(Ok(recorded)), Some(listed)) = (self.hosts.get_mut(name), &listed) else {
                 continue;
             };
-            let is_whole = listed.values().all(|it| matches!(it, Listing::Entries(_)));
+            let is_whole = listed.values().all(|each| matches!(each, Listing::Entries(_)));
             if is_whole
                 && inputs.has_accepted(name, listed)
                 && listing.hazard_of(name, host).is_none()
@@ -202,15 +200,16 @@ impl Recording {
                 recorded.observation.forget_unmanaged();
             }
         }
-        self.with_code_in_use(listing)
+        self.with_shared_parts(listing)
     }
 
-    /// Why hosts that were clean have no script.
+    /// Returns the reasons for which clean hosts have no script.
     pub fn hazards(&self) -> impl Iterator<Item = &Fallback> {
         self.hosts.values().filter_map(|host| host.as_ref().err())
     }
 
-    /// A replay knows only the task that gave a volatile value. This names the one that uses it.
+    /// Names the task that uses a changed volatile value. A replay knows only the task that gave
+    /// it.
     pub fn with_user_of_key(&self, why: Fallback) -> Fallback {
         let Fallback::VolatileAnswerDiffers { key, user } = why else { return why };
         let whole_table = key.split_once('.').map(|(table, _)| format!("{table}.*"));
@@ -220,11 +219,9 @@ impl Recording {
         Fallback::VolatileAnswerDiffers { user, key }
     }
 
-    fn add_common_parts(&mut self, check: &RecordedCheck) {
+    /// Adds what `check` bound the recording to, and keeps only the code that the scripts use.
+    fn with_shared_parts(mut self, check: &RecordedCheck) -> Recording {
         self.bound.extend(check.trace.call_log.bound.iter().chain(&check.bound));
-    }
-
-    fn with_code_in_use(mut self, check: &RecordedCheck) -> Recording {
         let scripts = self.hosts.values().flatten().map(|host| &host.script);
         self.code.keep_for(scripts, &check.trace.call_log);
         self

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::fallback::Fallback;
 use super::host_inputs::HostInputs;
 use super::recording::{Completeness, RecordedHost, Recording};
-use super::script::{Answer, Session};
+use super::script::{ReplaySession, SessionOutput};
 use crate::model::config::Policy;
 use crate::model::drift::observation::HostObservation;
 use crate::model::graph::blind_spots::BlindSpot;
@@ -33,7 +33,7 @@ const ALLOWS_PASSWORD: &str = "PasswordAuthentication=yes";
 pub struct Routing<'a> {
     pub to_replay: Vec<(&'a HostName, &'a RecordedHost)>,
     recording: &'a Recording,
-    to_ansible: BTreeMap<Fallback, Vec<&'a HostName>>,
+    to_ansible: BTreeMap<Fallback, Vec<HostName>>,
 }
 
 /// How the replay of one host ended.
@@ -59,14 +59,16 @@ pub struct Replayed {
     blind_spots: BTreeSet<BlindSpot>,
     covers_every_host: bool,
     /// The hosts that went to Ansible, by their reason.
-    sent_on: Vec<(Fallback, Vec<HostName>)>,
-    /// Lines for the log, which say where each host went and why.
-    pub notes: Vec<String>,
+    sent_on: BTreeMap<Fallback, Vec<HostName>>,
 }
 
 impl ReplayResult {
     /// Returns how a replay ends at a session that gave `answer`, unless that is the recorded one.
-    pub fn unless_same(session: &Session, answer: &Answer, took: Duration) -> Option<ReplayResult> {
+    pub fn unless_same(
+        session: &ReplaySession,
+        answer: &SessionOutput,
+        took: Duration,
+    ) -> Option<ReplayResult> {
         let difference = session.compare(answer).err()?;
         let sends_password = session.route.line.iter().any(|word| word == ALLOWS_PASSWORD);
         Some(match answer.code {
@@ -95,14 +97,18 @@ impl<'a> Routing<'a> {
             match host {
                 _ if !scope.includes(name) => left_out.push(name),
                 Ok(host) => routing.to_replay.push((name, host)),
-                Err(why) => routing.to_ansible.entry(why).or_default().push(name),
+                Err(why) => routing.to_ansible.entry(why).or_default().push(HostName::clone(name)),
             }
         }
         left_out.extend(routing.to_ansible.values().flatten());
         let dependence = recording.groups.dependence_on(left_out);
         routing.to_replay.retain(|(name, _)| {
             let Some(why) = dependence(name) else { return true };
-            routing.to_ansible.entry(Fallback::DependsOnHost(why)).or_default().push(name);
+            routing
+                .to_ansible
+                .entry(Fallback::DependsOnHost(why))
+                .or_default()
+                .push(HostName::clone(name));
             false
         });
         routing
@@ -118,7 +124,7 @@ impl<'a> Routing<'a> {
                 }
                 ReplayResult::NeedsAnsible(why) => {
                     let why = self.recording.with_user_of_key(why);
-                    self.to_ansible.entry(why).or_default().push(name)
+                    self.to_ansible.entry(why).or_default().push(HostName::clone(name))
                 }
                 ReplayResult::Lost(errors) => {
                     replayed.lose(name, causes::explain_lost_replay(&errors, mask));
@@ -134,31 +140,33 @@ impl<'a> Routing<'a> {
                 }
             }
         }
-        let changed = self.to_ansible.values().flatten().copied().chain(replayed.lost.keys());
+        let changed = self.to_ansible.values().flatten().chain(replayed.lost.keys());
         let dependence = self.recording.groups.dependence_on(changed.collect());
         for (name, _) in &self.to_replay {
             if let Some(why) = dependence(name)
                 && replayed.clean.remove(*name).is_some()
             {
-                self.to_ansible.entry(Fallback::DependsOnHost(why)).or_default().push(name);
+                self.to_ansible
+                    .entry(Fallback::DependsOnHost(why))
+                    .or_default()
+                    .push(HostName::clone(name));
             }
-        }
-        for (why, hosts) in &self.to_ansible {
-            replayed.notes.push(format!("full check of {}: {why}", list(hosts)));
-            replayed.sent_on.push((why.clone(), hosts.iter().copied().cloned().collect()));
         }
         replayed.covers_every_host = self.recording.has_all_hosts && self.to_ansible.is_empty();
         replayed.blind_spots = self.recording.blind_spots.clone();
-        if !replayed.clean.is_empty() {
-            replayed
-                .notes
-                .push(format!("fast check: no change on {}", list(replayed.clean.keys())));
-        }
+        replayed.sent_on = self.to_ansible;
         replayed
     }
 }
 
 impl Replayed {
+    /// Returns lines for the log, which say where each host went and why.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let full = |(why, hosts)| format!("full check of {}: {why}", list(hosts));
+        let fast = || format!("fast check: no change on {}", list(self.clean.keys()));
+        self.sent_on.iter().map(full).chain(self.has_clean_hosts().then(fast))
+    }
+
     pub fn covers_every_host(&self) -> bool {
         self.covers_every_host
     }
@@ -197,9 +205,7 @@ impl Replayed {
     /// Adds the replayed hosts to the verdict on the rest.
     pub fn join(self, mut verdict: Verdict, private: &PrivateState) -> Verdict {
         if self.has_clean_hosts() {
-            verdict
-                .blind_spots
-                .extend(self.blind_spots.difference(&private.applied.blind_spots).cloned());
+            verdict.blind_spots.extend(&self.blind_spots - &private.applied.blind_spots);
         }
         for (name, seen) in self.clean.into_iter().chain(self.lost) {
             verdict.observation.insert(&name, seen);
@@ -210,8 +216,4 @@ impl Replayed {
     fn lose(&mut self, name: &HostName, why: String) {
         self.lost.insert(name.clone(), HostObservation::unknown(why));
     }
-}
-
-pub fn note_for_all_hosts(why: &Fallback) -> String {
-    format!("full check of all hosts: {why}")
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fallback::Fallback;
 use super::hazards::RecordedCheck;
-use super::origin::Move;
+use super::origin::Relocation;
 use crate::model::run::call_log::{
     Call, CallKind, CallLog, Expected, ModuleCall, Recorded, Route, STABLE_PART, ShellCall,
 };
@@ -20,17 +20,17 @@ const OUTPUT_MARKER: &str = "terraform-output-follows";
 /// The replay of one host. Its sessions run one after another, until one differs.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Script {
-    pub sessions: Vec<Session>,
+    pub sessions: Vec<ReplaySession>,
     /// The keys in [`Code`] of the machines that it was recorded on, if not on the provider's.
     machines: BTreeSet<Digest>,
 }
 
 /// One process on the host.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Session {
+pub struct ReplaySession {
     /// The command line, with markers in place of the private folders.
     pub route: Route,
-    pub work: Work,
+    pub work: SessionCalls,
     /// A session with a real call may run only once all the sessions before it have matched.
     pub has_real_call: bool,
     /// The label of the task that made each call, or `None` if it was made for `watch`.
@@ -46,12 +46,12 @@ pub struct Code {
     bundles: BTreeMap<Digest, String>,
     /// Each module with its arguments, as JSON.
     modules: BTreeMap<Digest, String>,
-    machines: BTreeMap<Digest, Machine>,
+    machines: BTreeMap<Digest, RecordedMachine>,
 }
 
 /// A worker or a container, as it was when it made a recording.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Machine {
+pub struct RecordedMachine {
     pub worker: Option<String>,
     /// The machine's own inputs, in a form that only the provider's Python there reads.
     pub state: String,
@@ -65,12 +65,12 @@ pub struct CodeKeys {
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Work {
+pub enum SessionCalls {
     Modules(Vec<ModuleCall>),
     Shell(ShellCall),
 }
 
-pub struct Answer<'a> {
+pub struct SessionOutput<'a> {
     pub code: Option<i32>,
     pub stdout: &'a str,
     pub stderr: &'a str,
@@ -81,10 +81,10 @@ impl Script {
     pub fn of(check: &RecordedCheck, host: &str, keys: &[CodeKeys]) -> Script {
         let recorder = check.trace.call_log.recorder_of(host);
         let CodeKeys { bundle, machine } = &keys[recorder.expect("its absence is a hazard")];
-        let mut sessions: Vec<Session> = Vec::new();
+        let mut sessions: Vec<ReplaySession> = Vec::new();
         let mut after_last_real_call = 0;
         for calls in group(check.trace.call_log.calls_of(host)) {
-            let session = Session::of(check, &calls, bundle);
+            let session = ReplaySession::of(check, &calls, bundle);
             if session.has_real_call {
                 sessions.push(session);
                 after_last_real_call = sessions.len();
@@ -100,21 +100,21 @@ impl Script {
 
     /// Replaces the calls for `watch` with those of `listing`, which has no others.
     pub fn replace_watch(&mut self, mut listing: Script) {
-        for Session { work, tasks, .. } in &mut self.sessions {
-            if let Work::Modules(calls) = work {
+        for ReplaySession { work, tasks, .. } in &mut self.sessions {
+            if let SessionCalls::Modules(calls) = work {
                 let mut is_users = tasks.iter().map(Option::is_some);
                 calls.retain(|_| is_users.next() == Some(true));
                 tasks.retain(Option::is_some);
             }
         }
-        listing.sessions.extend(self.sessions.drain(..).filter(|it| !it.tasks.is_empty()));
+        listing.sessions.extend(self.sessions.drain(..).filter(|kept| !kept.tasks.is_empty()));
         listing.machines.append(&mut self.machines);
         *self = listing;
     }
 
     /// The last word of a route is the command for the host, whose paths are the host's own.
-    pub fn move_routes(&mut self, way: &Move) {
-        for Session { route, .. } in &mut self.sessions {
+    pub fn move_routes(&mut self, way: &Relocation) {
+        for ReplaySession { route, .. } in &mut self.sessions {
             route.folder = way.text(&route.folder);
             route.line.iter_mut().rev().skip(1).for_each(|word| *word = way.text(word));
         }
@@ -129,7 +129,7 @@ impl Code {
             if let Some(state) = recorded.machine_state.clone() {
                 let worker = recorded.worker.as_ref().map(|(name, _)| name.clone());
                 let key = keys.machine.insert(digest(worker.iter().chain([&state])));
-                self.machines.insert(key.clone(), Machine { worker, state });
+                self.machines.insert(key.clone(), RecordedMachine { worker, state });
             }
             keys
         };
@@ -143,7 +143,7 @@ impl Code {
         let machines: BTreeSet<_> = scripts.iter().flat_map(|script| &script.machines).collect();
         self.machines.retain(|key, _| machines.contains(key));
         for session in scripts.iter().flat_map(|script| &script.sessions) {
-            if let Work::Modules(calls) = &session.work {
+            if let SessionCalls::Modules(calls) = &session.work {
                 bundles.insert(&session.bundle);
                 modules.extend(calls.iter().map(|call| &call.module));
             }
@@ -154,11 +154,11 @@ impl Code {
         self.modules.extend(new.map(|(key, text)| (key.clone(), text.clone())));
     }
 
-    pub fn machines_of(&self, script: &Script) -> impl Iterator<Item = &Machine> {
+    pub fn machines_of(&self, script: &Script) -> impl Iterator<Item = &RecordedMachine> {
         script.machines.iter().map(|key| &self.machines[key])
     }
 
-    pub fn bundle_of(&self, session: &Session) -> &str {
+    pub fn bundle_of(&self, session: &ReplaySession) -> &str {
         &self.bundles[&session.bundle]
     }
 
@@ -172,17 +172,17 @@ impl Code {
     }
 }
 
-impl Session {
+impl ReplaySession {
     /// Fails if `answer` is not what was recorded.
-    pub fn compare(&self, answer: &Answer) -> Result<(), Fallback> {
+    pub fn compare(&self, answer: &SessionOutput) -> Result<(), Fallback> {
         match &self.work {
-            Work::Shell(call) if is_same_answer(call, answer) => Ok(()),
-            Work::Shell(_) => Err(Fallback::AnswerDiffers(self.task(0))),
-            Work::Modules(calls) => self.compare_modules(calls, answer.stdout),
+            SessionCalls::Shell(call) if is_same_answer(call, answer) => Ok(()),
+            SessionCalls::Shell(_) => Err(Fallback::AnswerDiffers(self.task(0))),
+            SessionCalls::Modules(calls) => self.compare_modules(calls, answer.stdout),
         }
     }
 
-    fn of(check: &RecordedCheck, calls: &[&Call], bundle: &Digest) -> Session {
+    fn of(check: &RecordedCheck, calls: &[&Call], bundle: &Digest) -> ReplaySession {
         let without_unused_keys = |call: &&Call| {
             let CallKind::Module(module) = &call.kind else { return None };
             let mut digests = module.expected.digests();
@@ -192,11 +192,11 @@ impl Session {
         let first = calls[0];
         let work = match &first.kind {
             CallKind::Module(_) => {
-                Work::Modules(calls.iter().filter_map(without_unused_keys).collect())
+                SessionCalls::Modules(calls.iter().filter_map(without_unused_keys).collect())
             }
-            CallKind::Shell(shell) => Work::Shell(shell.clone()),
+            CallKind::Shell(shell) => SessionCalls::Shell(shell.clone()),
         };
-        Session {
+        ReplaySession {
             route: first.route.marked(check.locations),
             work,
             has_real_call: has_real_call(calls),
@@ -210,8 +210,9 @@ impl Session {
     }
 
     /// Chains another plain command onto this one, if both went the same way and succeeded.
-    fn try_to_chain(&mut self, other: &Session) -> bool {
-        let (Work::Shell(own), Work::Shell(next)) = (&mut self.work, &other.work) else {
+    fn try_to_chain(&mut self, other: &ReplaySession) -> bool {
+        let (SessionCalls::Shell(own), SessionCalls::Shell(next)) = (&mut self.work, &other.work)
+        else {
             return false;
         };
         let Some((command, way)) = self.route.line.split_last_mut() else { return false };
@@ -243,7 +244,7 @@ impl Session {
             if found.is_some_and(BTreeMap::is_empty) {
                 return Err(Fallback::MightChange(task));
             }
-            let differs = |key: &&String| found.and_then(|it| it.get(*key)) != expected.get(*key);
+            let differs = |key: &&String| found.and_then(|all| all.get(*key)) != expected.get(*key);
             return Err(match expected.keys().find(differs) {
                 Some(key) if key != STABLE_PART => Fallback::VolatileAnswerDiffers {
                     user: format!("task \"{task}\""),
@@ -292,7 +293,7 @@ fn has_real_call(calls: &[&Call]) -> bool {
     calls.iter().any(|call| call.real)
 }
 
-fn is_same_answer(call: &ShellCall, answer: &Answer) -> bool {
+fn is_same_answer(call: &ShellCall, answer: &SessionOutput) -> bool {
     let same = |now: &str, recorded: &str| without_markers(now).eq(without_markers(recorded));
     answer.code == Some(call.code)
         && same(answer.stdout, &call.stdout)

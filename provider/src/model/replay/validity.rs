@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::fallback::Fallback;
-use super::origin::{Move, Origin};
+use super::origin::{Origin, Relocation};
 use crate::model::config::{Config, Credentials, IgnoreRule, RunArguments};
 use crate::model::inputs::{EntryState, Input, InputKind, Reading, UsedInputs};
 use crate::model::run::call_log::CallLog;
@@ -18,21 +18,10 @@ use crate::model::support::digest::{canonical, digest};
 use crate::model::support::names::Digest;
 
 /// Digests of the inputs that are known before any run, and that concern every host. Each part has
-/// two: of its text, and of that text without the paths of its origin. One match is enough.
+/// its name for the log and two digests: of its text, and of that text without the paths of its
+/// origin. The part is unchanged if either digest is.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Key(BTreeMap<KeyPart, [Digest; 2]>);
-
-/// The key has parts only so that the log can say which changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub enum KeyPart {
-    ConfigFile,
-    Requirements,
-    Credentials,
-    Environment,
-    Arguments,
-    Installation,
-    Provider,
-}
+pub struct Key(Vec<(String, [Digest; 2])>);
 
 /// The inputs on the controller that a [`Key`] is made from.
 pub struct Controller {
@@ -83,30 +72,29 @@ impl Key {
         });
         let judging = (policy.diff, rules.collect::<Vec<_>>(), &policy.probes, policy.verbosity);
         let settings = controller.variables.iter().filter(|(name, _)| configures_ansible(name));
+        let environment = json!(settings.collect::<Vec<_>>()).to_string();
+        // Arguments also reach other parts, through `environment`, so they are blamed first.
         let texts = [
-            (KeyPart::ConfigFile, digest_of_all(&controller.config_files).to_string()),
-            (KeyPart::Requirements, json!(controller.requirements).to_string()),
-            (KeyPart::Credentials, canonical(access)),
-            (KeyPart::Environment, json!(settings.collect::<Vec<_>>()).to_string()),
-            (KeyPart::Arguments, canonical(json!([common, hosts, judging]))),
-            (KeyPart::Installation, controller.installation.clone()),
-            (KeyPart::Provider, controller.provider.to_string()),
+            ("an argument", canonical(json!([common, hosts, judging]))),
+            ("`ansible.cfg`", digest_of_all(&controller.config_files).to_string()),
+            ("`requirements_file`", json!(controller.requirements).to_string()),
+            ("a credential or secret", canonical(access)),
+            ("an `ANSIBLE_` or `PYTHON` environment variable", environment),
+            ("the Ansible installation", controller.installation.clone()),
+            ("the provider's release", controller.provider.to_string()),
         ];
         let both = |text: &String| [digest([text]), digest([controller.origin.marked(text)])];
-        Key(texts.iter().map(|(part, text)| (*part, both(text))).collect())
+        Key(texts.iter().map(|(part, text)| (part.to_string(), both(text))).collect())
     }
 
     pub fn verify(&self, recorded: &Key) -> Result<(), Fallback> {
-        let is_same = |part: &KeyPart| match (self.0.get(part), recorded.0.get(part)) {
-            (Some(now), Some(then)) => now[0] == then[0] || now[1] == then[1],
-            _ => false,
-        };
-        // Arguments also reach other parts, through `environment`, so they are blamed first.
-        let mut parts = [KeyPart::Arguments].into_iter().chain(self.0.keys().copied());
-        match parts.find(|part| !is_same(part)) {
-            Some(part) => Err(Fallback::KeyChanged(part)),
-            None => Ok(()),
+        for (part, now) in &self.0 {
+            let then = recorded.0.iter().find(|(name, _)| name == part);
+            if !then.is_some_and(|(_, then)| now[0] == then[0] || now[1] == then[1]) {
+                return Err(Fallback::KeyChanged(part.clone()));
+            }
         }
+        Ok(())
     }
 }
 
@@ -118,9 +106,8 @@ impl RecordedInputs {
         check_started: SystemTime,
         now: SystemTime,
     ) -> Result<RecordedInputs, PathBuf> {
-        if let Some(changed) =
-            readings.iter().find(|reading| changed_since_use(reading, check_started, now))
-        {
+        let has_changed = |reading: &&Reading| changed_since_use(reading, check_started, now);
+        if let Some(changed) = readings.iter().find(has_changed) {
             return Err(changed.input.path.clone());
         }
         let files = readings.iter().map(|reading| (reading.input.clone(), digest_of(reading)));
@@ -158,7 +145,7 @@ impl RecordedInputs {
     /// that has changed. `read` says what an input holds now.
     pub fn verified(
         self,
-        way: &Move,
+        way: &Relocation,
         variables: &BTreeMap<String, String>,
         read: impl Fn(&Input) -> Reading,
     ) -> Result<RecordedInputs, Fallback> {
@@ -210,26 +197,9 @@ pub fn inputs(used: &UsedInputs, call_log: &CallLog) -> BTreeSet<Input> {
     let mut inputs: BTreeSet<_> = reported.filter(|input| input.kind != InputKind::Role).collect();
     inputs.extend(used.read_early());
     inputs.extend(used.search_paths.iter().map(|path| Input::new(InputKind::Listing, path)));
-    inputs.extend(ansible_files(call_log).map(|path| Input::new(InputKind::File, path)));
+    let of_ansible = call_log.recorded.iter().flat_map(|recorded| &recorded.files);
+    inputs.extend(of_ansible.map(|path| Input::new(InputKind::File, Path::new(path))));
     inputs
-}
-
-impl std::fmt::Display for KeyPart {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.write_str(match self {
-            KeyPart::ConfigFile => "`ansible.cfg`",
-            KeyPart::Requirements => "`requirements_file`",
-            KeyPart::Credentials => "a credential or secret",
-            KeyPart::Environment => "an `ANSIBLE_` or `PYTHON` environment variable",
-            KeyPart::Arguments => "an argument",
-            KeyPart::Installation => "the Ansible installation",
-            KeyPart::Provider => "the provider's release",
-        })
-    }
-}
-
-fn ansible_files(call_log: &CallLog) -> impl Iterator<Item = &Path> {
-    call_log.recorded.iter().flat_map(|recorded| &recorded.files).map(Path::new)
 }
 
 fn configures_ansible(variable: &str) -> bool {

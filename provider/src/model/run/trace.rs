@@ -279,12 +279,9 @@ impl Trace {
         self.hosts.values().flat_map(|host| &host.outcomes)
     }
 
-    pub fn hosts_of_play(&self, task: &Task) -> impl Iterator<Item = &HostName> {
-        self.plays.get(task.play).into_iter().flat_map(|play| &play.hosts)
-    }
-
-    pub fn is_in_play(&self, host: &HostName, task: &Task) -> bool {
-        self.plays.get(task.play).is_some_and(|play| play.hosts.contains(host))
+    pub fn hosts_in(&self, play: usize) -> &BTreeSet<HostName> {
+        const NONE: &BTreeSet<HostName> = &BTreeSet::new();
+        self.plays.get(play).map_or(NONE, |play| &play.hosts)
     }
 
     pub fn has_results(&self) -> bool {
@@ -480,11 +477,14 @@ impl TaskOutcome {
 impl Task {
     /// Returns the task's name as users see it, with its role.
     pub fn label(&self) -> String {
-        let name = match self.name.trim() {
+        self.with_role(self.label_without_role())
+    }
+
+    pub fn label_without_role(&self) -> String {
+        match self.name.trim() {
             "" => format!("{} at {}", self.module(), self.place()),
             name => printable(name),
-        };
-        self.with_role(name)
+        }
     }
 
     /// Returns a text that is the same in every run of an unedited playbook. State holds digests of

@@ -6,7 +6,7 @@ use super::sources::is_real_as_bystander;
 use super::{Need, NeedKind, Needs};
 use crate::model::graph::TaskGraph;
 use crate::model::graph::coverage::{Coverage, HostCoverage};
-use crate::model::graph::step::HostLink;
+use crate::model::graph::step::{HostLink, Step};
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::TaskStatus;
 use crate::model::run::trace::{TaskOutcome, Trace};
@@ -60,7 +60,7 @@ impl Needs {
             needs.entry(need).or_default().extend(hosts);
         }
         for (step, outcome) in graph.outcomes() {
-            self.has_run_once |= step.host_links().any(|link| matches!(link, HostLink::RunOnce));
+            self.has_run_once |= step.is_run_once();
             // `set_stats` adds up the values of all hosts.
             self.are_independent &= step.task.module() != "set_stats";
             for group in groups_read(run, outcome) {
@@ -77,7 +77,6 @@ impl Needs {
 
 /// Returns each need with the hosts that have it. Only a check has a `coverage`.
 fn needs_in(graph: &TaskGraph, coverage: Option<&Coverage>) -> BTreeMap<Need, Hosts> {
-    let run = graph.trace;
     // Needs are numbered, since one with many hosts is slow to compare.
     let mut numbers = BTreeMap::new();
     let mut needy = HashMap::<usize, BTreeSet<HostSet>>::new();
@@ -86,82 +85,70 @@ fn needs_in(graph: &TaskGraph, coverage: Option<&Coverage>) -> BTreeMap<Need, Ho
     let mut self_grouped = Vec::new();
 
     for (step, outcome) in graph.outcomes() {
-        let (host, play) = (step.host, HostSet::OfPlay(step.task.play));
-        let own = HostSet::These([host].into());
-        self_grouped.extend((step.task.module() == "group_by").then_some(host));
-        let mut number = |kind, on| {
+        let (own, play) = (HostSet::These([step.host].into()), HostSet::OfPlay(step.task.play));
+        self_grouped.extend((step.task.module() == "group_by").then_some(step.host));
+        let mut number = |(kind, on)| {
             let next = numbers.len();
             *numbers.entry((&outcome.label, kind, on)).or_insert(next)
         };
-        let inherited = step.values_read().filter_map(|read| made_from.get(&read));
-        let mut needs: BTreeSet<_> = inherited.flatten().copied().collect();
-        for link in step.host_links() {
-            let (kind, on) = match link {
-                HostLink::Values(values) => {
-                    let names = values.values().flat_map(BTreeMap::keys).cloned().collect();
-                    let has_peer = values.keys().any(|on| run.is_in_play(on, step.task));
-                    let on = values.keys().chain(has_peer.then_some(host));
-                    (NeedKind::Values(names), HostSet::These(on.collect()))
-                }
-                HostLink::HostList { is_whole_play: true } => (NeedKind::Presence, play.clone()),
-                HostLink::Groups(groups)
-                    if !self_grouped.is_empty()
-                        && !groups.iter().all(|name| is_listed(run, name)) =>
-                {
-                    (NeedKind::Presence, HostSet::SelfGrouped(self_grouped.len()))
-                }
-                HostLink::Delegation(delegates) if !step.task.is_local() => {
-                    // Every playbook can use the controller, which is not in the inventory.
-                    let is_known = |name: &&HostName| {
-                        run.inventory.iter().any(|all| all.hosts.contains_key(*name))
-                    };
-                    let on: BTreeSet<_> = delegates.iter().filter(is_known).collect();
-                    if on.is_empty() {
-                        continue;
-                    }
-                    (NeedKind::Delegation { changes: could_change(outcome) }, HostSet::These(on))
-                }
-                HostLink::RunOnce
-                    if coverage.is_some_and(|all| takes_a_real_run(outcome, &all[host])) =>
-                {
-                    needy
-                        .entry(number(NeedKind::RunOnce, own.clone()))
-                        .or_default()
-                        .insert(play.clone());
-                    continue;
-                }
-                _ => continue,
-            };
-            needs.insert(number(kind, on));
+        let coverage = coverage.filter(|_| step.is_run_once()).map(|all| &all[step.host]);
+        if coverage.is_some_and(|coverage| takes_a_real_run(outcome, coverage)) {
+            needy.entry(number((NeedKind::RunOnce, own.clone()))).or_default().insert(play.clone());
         }
+        let need_of = |link| need_of(graph.trace, step, link, self_grouped.len());
+        let mut needs: BTreeSet<_> = step.host_links().filter_map(need_of).map(number).collect();
+        needs.extend(step.values_read().filter_map(|read| made_from.get(&read)).flatten());
         // Any host of the play can be the one that `run_once` picks.
         let hosts = [Some(own), outcome.evaluation.shared.then_some(play)];
         for need in &needs {
             needy.entry(*need).or_default().extend(hosts.iter().flatten().cloned());
         }
         if !needs.is_empty() {
-            made_from.extend(outcome.names_set().map(|name| ((host, name), needs.clone())));
+            made_from.extend(outcome.names_set().map(|name| ((step.host, name), needs.clone())));
         }
     }
 
-    let members = |set: &HostSet| -> Hosts {
-        match set {
-            HostSet::These(hosts) => hosts.iter().copied().cloned().collect(),
-            HostSet::OfPlay(index) => {
-                run.plays.get(*index).map(|play| play.hosts.clone()).unwrap_or_default()
-            }
-            HostSet::SelfGrouped(count) => {
-                self_grouped[..*count].iter().copied().cloned().collect()
-            }
-        }
+    let members = |set: &HostSet| match set {
+        HostSet::These(hosts) => hosts.iter().copied().cloned().collect(),
+        HostSet::OfPlay(play) => graph.trace.hosts_in(*play).clone(),
+        HostSet::SelfGrouped(count) => self_grouped[..*count].iter().copied().cloned().collect(),
     };
-    let mut needs = BTreeMap::<_, Hosts>::new();
+    let (mut needs, seen_in_check) = (BTreeMap::<_, Hosts>::new(), coverage.is_some());
     for ((task, kind, on), number) in numbers {
-        let need =
-            Need { task: task.clone(), kind, on: members(&on), seen_in_check: coverage.is_some() };
+        let need = Need { task: task.clone(), kind, on: members(&on), seen_in_check };
         needs.entry(need).or_default().extend(needy[&number].iter().flat_map(members));
     }
     needs
+}
+
+/// Returns the need that `link` gives its step, after `self_grouped` runs of `group_by`.
+fn need_of<'a>(
+    run: &Trace,
+    step: &Step<'a>,
+    link: HostLink<'a>,
+    self_grouped: usize,
+) -> Option<(NeedKind, HostSet<'a>)> {
+    match link {
+        HostLink::Values(values) => {
+            let names = values.values().flat_map(BTreeMap::keys).cloned().collect();
+            let has_peer = values.keys().any(|on| run.hosts_in(step.task.play).contains(on));
+            let on = values.keys().chain(has_peer.then_some(step.host));
+            Some((NeedKind::Values(names), HostSet::These(on.collect())))
+        }
+        HostLink::PlayHosts => Some((NeedKind::Presence, HostSet::OfPlay(step.task.play))),
+        HostLink::Groups(groups) if self_grouped > 0 => {
+            let is_made = groups.iter().any(|name| !is_listed(run, name));
+            is_made.then_some((NeedKind::Presence, HostSet::SelfGrouped(self_grouped)))
+        }
+        HostLink::Delegation(delegates) if !step.task.is_local() => {
+            // Every playbook can use the controller, which is not in the inventory.
+            let listed = &run.inventory.as_ref()?.hosts;
+            let on: BTreeSet<_> = delegates.iter().filter(|on| listed.contains_key(*on)).collect();
+            let kind = NeedKind::Delegation { changes: could_change(step.outcome?) };
+            (!on.is_empty()).then_some((kind, HostSet::These(on)))
+        }
+        _ => None,
+    }
 }
 
 /// A repair of other hosts keeps a `run_once` task on its own host, which is then a bystander. That

@@ -7,7 +7,6 @@ mod learn;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -69,20 +68,11 @@ pub struct Unavailable {
 }
 
 /// Why a host cannot be run, or checked.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("it depends on {on}: {shortfall}")]
 pub struct UnmetNeed {
     pub on: HostName,
-    task: String,
-    shortfall: Shortfall,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Shortfall {
-    Value(String),
-    RealValue(String),
-    Presence,
-    Delegate,
-    HeldDelegate,
+    shortfall: String,
 }
 
 impl Needs {
@@ -96,7 +86,8 @@ impl Needs {
                 let shortfall = |on: &HostName| {
                     let is_left_out = unavailable.held.contains(on) || unmet.contains_key(on);
                     let shortfall = self.shortfall(need, on, unavailable, is_left_out)?;
-                    Some(UnmetNeed { on: on.clone(), task: need.task.clone(), shortfall })
+                    let shortfall = format!("\"{}\" {shortfall}", need.task);
+                    Some(UnmetNeed { on: on.clone(), shortfall })
                 };
                 // Two causes are kept, because one can be the needy host itself.
                 let causes = need.on.iter().filter_map(shortfall).take(2).collect_vec();
@@ -140,28 +131,35 @@ impl Needs {
         all.filter(|other| *other != host).cloned().collect()
     }
 
+    /// Says why the host `on` cannot meet `need`, if it cannot, in words that follow the task's name.
     fn shortfall(
         &self,
         need: &Need,
         on: &HostName,
         unavailable: &Unavailable,
         is_left_out: bool,
-    ) -> Option<Shortfall> {
+    ) -> Option<String> {
         let is_down = unavailable.down.contains(on);
         let takes_no_part = is_down || unavailable.excluded.contains(on);
         match &need.kind {
             NeedKind::Values(names) if takes_no_part => {
                 let comes_from_a_task =
                     |name: &&String| self.sources.of(on, name).is_some_and(Source::is_a_task);
-                names.iter().find(comes_from_a_task).cloned().map(Shortfall::Value)
+                let name = names.iter().find(comes_from_a_task)?;
+                Some(format!("reads `{name}` there, and {on} gave no values"))
             }
             NeedKind::Values(_) if is_left_out => {
-                self.real_value(need, on).cloned().map(Shortfall::RealValue)
+                let name = self.real_value(need, on)?;
+                Some(format!("reads `{name}` there, which takes a real run, and {on} is left out"))
             }
-            NeedKind::Presence if takes_no_part => Some(Shortfall::Presence),
-            NeedKind::Delegation { .. } if is_down => Some(Shortfall::Delegate),
+            NeedKind::Presence if takes_no_part => {
+                Some(format!("reads a list of hosts that {on} is missing from"))
+            }
+            NeedKind::Delegation { .. } if is_down => {
+                Some(format!("is delegated there, and {on} cannot be used"))
+            }
             NeedKind::Delegation { changes: true } if unavailable.held.contains(on) => {
-                Some(Shortfall::HeldDelegate)
+                Some(format!("delegates a change there, and {on} is held"))
             }
             _ => None,
         }
@@ -171,21 +169,5 @@ impl Needs {
     fn real_value<'a>(&self, need: &'a Need, on: &HostName) -> Option<&'a String> {
         let NeedKind::Values(names) = &need.kind else { return None };
         names.iter().find(|name| self.sources.of(on, name) == Some(Source::Apply))
-    }
-}
-
-impl fmt::Display for UnmetNeed {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let UnmetNeed { on, task, shortfall } = self;
-        write!(out, "it depends on {on}: \"{task}\" ")?;
-        match shortfall {
-            Shortfall::Value(name) => write!(out, "reads `{name}` there, and {on} gave no values"),
-            Shortfall::RealValue(name) => {
-                write!(out, "reads `{name}` there, which takes a real run, and {on} is left out")
-            }
-            Shortfall::Presence => write!(out, "reads a list of hosts that {on} is missing from"),
-            Shortfall::Delegate => write!(out, "is delegated there, and {on} cannot be used"),
-            Shortfall::HeldDelegate => write!(out, "delegates a change there, and {on} is held"),
-        }
     }
 }

@@ -36,7 +36,7 @@ impl Sources {
                     .iter()
                     .any(|name| given.get(&(step.host, name)) == Some(&Source::Apply));
             // Under `run_once`, another host of the play would run the task.
-            let has_stand_in = is_shared && check.trace.hosts_of_play(step.task).nth(1).is_some();
+            let has_stand_in = is_shared && check.trace.hosts_in(step.task.play).len() > 1;
             for name in outcome.names_set() {
                 let source = given.entry((step.host, name)).or_insert(Source::Check);
                 if is_made_up && !has_stand_in {
