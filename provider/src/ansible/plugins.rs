@@ -20,7 +20,9 @@ pub fn input_of<'a>(session: &'a ReplaySession, code: &'a Code) -> Vec<Cow<'a, s
     static REPLAYER: LazyLock<String> = LazyLock::new(|| importing("host", "replay") + "main('");
     let calls = match &session.work {
         SessionCalls::Shell(call) => return vec![call.input.as_str().into()],
-        SessionCalls::Modules(calls) => format!("', '{}')\n", BASE64_STANDARD.encode(code.calls(calls))),
+        SessionCalls::Modules(calls) => {
+            format!("', '{}')\n", BASE64_STANDARD.encode(code.calls(calls)))
+        }
     };
     let bundle = code.bundle_of(session);
     // A runner's command reads this many bytes. The `#` makes the number a comment to Python.

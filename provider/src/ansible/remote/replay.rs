@@ -18,7 +18,7 @@ use crate::ansible::plugins;
 use crate::ansible::toolchain::Launch;
 use crate::model::replay::fallback::Fallback;
 use crate::model::replay::routing::ReplayResult;
-use crate::model::replay::script::{SessionOutput, Script, ReplaySession};
+use crate::model::replay::script::{ReplaySession, Script, SessionOutput};
 use crate::model::support::problem::Problem;
 
 struct RemoteConnections<'a, T> {

@@ -11,6 +11,8 @@ use super::edits::Edits;
 use super::layout::Layout;
 use crate::model::drift::findings::FindingKind;
 use crate::model::drift::observation::Observation;
+use crate::model::graph::TaskGraph;
+use crate::model::graph::step::Step;
 use crate::model::run::event::{FileAccess, FileUse};
 use crate::model::run::trace::{TaskOutcome, Trace};
 use crate::model::support::inventory::Inventory;
@@ -129,11 +131,8 @@ impl<'a> EditReach<'a> {
 
     /// Returns the outcomes that are reached on each host, as values pass from task to task.
     fn follow(mut self, check: &'a Trace) -> BTreeMap<&'a HostName, Vec<&'a TaskOutcome>> {
-        let hosts = check.hosts.iter();
-        let outcomes =
-            hosts.flat_map(|(name, host)| host.outcomes.iter().map(move |each| (name, each)));
         let mut reached = BTreeMap::<_, Vec<_>>::new();
-        for (host, outcome) in outcomes.sorted_by_key(|(_, outcome)| outcome.sequence) {
+        for (&Step { host, .. }, outcome) in TaskGraph::new(check, None).outcomes() {
             let (task, evaluation) = (&outcome.task, &outcome.evaluation);
             let others = &evaluation.other_hosts;
             let mut sources = others.values.keys().chain(&others.delegates).chain([host]);
