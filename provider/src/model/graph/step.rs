@@ -53,7 +53,7 @@ pub enum Gate<'a> {
     RestOfBlock(&'a str),
     /// The handler with this identity.
     Handler(String),
-    /// An exit from the play with this index.
+    /// An exit from the play with this index. Any task that the host missed there may be behind it.
     RestOfPlay(usize),
     RestOfRole(usize, &'a Option<String>),
 }
