@@ -6,7 +6,6 @@ use std::sync::Arc;
 use crate::{Action, DataSource, Diagnostic, EphemeralResource, Resource, Schema, Value};
 
 pub trait Provider: Send + Sync + 'static {
-    /// Describes the `provider` block.
     fn schema(&self) -> Schema;
 
     /// Lists the provider's types. The call comes once, before [`Provider::configure`], so a type

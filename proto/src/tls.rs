@@ -89,7 +89,7 @@ mod tests {
 
     use super::*;
 
-    /// Whether a server that expects `expected` accepts a client with this certificate and key.
+    /// Tells if a server that expects `expected` accepts a client with this certificate and key.
     async fn accepts(
         expected: &CertifiedKey<KeyPair>,
         client: Option<(&CertifiedKey<KeyPair>, &CertifiedKey<KeyPair>)>,

@@ -50,14 +50,8 @@ impl Type {
     }
 
     pub fn from_json(json: &Json) -> Result<Type, CodecError> {
-        let (tag, inner) = match json {
-            Json::String(name) => (name.as_str(), None),
-            // An object may have a third element, which lists its optional attributes.
-            Json::Array(parts) => {
-                (parts.first().and_then(Json::as_str).unwrap_or(""), parts.get(1))
-            }
-            _ => ("", None),
-        };
+        // An object may have a third element, which lists its optional attributes.
+        let (tag, inner) = (json.get(0).unwrap_or(json).as_str().unwrap_or(""), json.get(1));
         Ok(match (tag, inner) {
             ("bool", None) => Type::Bool,
             ("number", None) => Type::Number,

@@ -84,7 +84,6 @@ pub struct Project {
     pub earlier_inputs: BTreeSet<Dependency>,
 }
 
-/// The results that come back at the end of a run.
 pub struct RunExit {
     pub end: ProcessEnd,
     /// The keys that the run started with, and those that `ssh` added on first contact.

@@ -87,7 +87,6 @@ impl Monitor {
         Ok(monitor)
     }
 
-    /// Takes one line of the event stream.
     pub fn event(&mut self, line: &[u8]) {
         let Some(mut event) = self.trace.parse(line).and_then(|event| event.within(&self.scope))
         else {

@@ -9,7 +9,8 @@ use itertools::Itertools;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::model::config::{
-    Config, Credentials, RunArguments, VaultPasswordFile, may_name_a_collections_playbook,
+    Config, Credentials, InlinePlaybook, RunArguments, VaultPasswordFile,
+    may_name_a_collections_playbook,
 };
 use crate::model::inputs::edits::VARIABLE_FOLDERS;
 use crate::model::inputs::layout::ProjectFiles;
@@ -108,15 +109,11 @@ impl Paths {
     }
 
     pub fn main_playbook(&self, run: &RunArguments) -> Result<Playbook, Problem> {
-        let Some(inline) = run.inline_playbook() else {
+        let Some(InlinePlaybook { file_name, argument, text }) = run.inline_playbook() else {
             return self.playbook(&run.playbook, "playbook");
         };
-        let path = self.working_folder.join(inline.file_name);
-        Ok(Playbook {
-            path,
-            argument: inline.argument,
-            source: PlaybookSource::Inline(inline.text),
-        })
+        let path = self.working_folder.join(file_name);
+        Ok(Playbook { path, argument, source: PlaybookSource::Inline(text) })
     }
 
     pub fn playbook(&self, name: &str, argument: &'static str) -> Result<Playbook, Problem> {

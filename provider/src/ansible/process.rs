@@ -24,7 +24,7 @@ const NOT_INHERITED: [&str; 3] =
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Command {
     pub program: PathBuf,
     pub arguments: Vec<OsString>,

@@ -45,11 +45,13 @@ impl Endpoint {
             }
             Some("tcp" | "https") => {
                 let folder = self.certificates.clone().unwrap_or_else(certificate_folder);
+                let [key, own, ca] =
+                    ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
                 Docker::connect_with_ssl(
                     host,
-                    &folder.join("key.pem"),
-                    &folder.join("cert.pem"),
-                    &folder.join("ca.pem"),
+                    &key,
+                    &own,
+                    &ca,
                     TIMEOUT_SECONDS,
                     API_DEFAULT_VERSION,
                 )
@@ -87,14 +89,9 @@ pub fn remote_name(host: &str) -> Option<String> {
 
 /// Returns the system's socket, or else that of Docker Desktop.
 fn usual_socket() -> String {
-    if !Path::new(SYSTEM_SOCKET).exists()
-        && let Some(desktop_socket) =
-            env::home_dir().map(|home| home.join(".docker/run/docker.sock"))
-        && desktop_socket.exists()
-    {
-        return format!("unix://{}", desktop_socket.display());
-    }
-    format!("unix://{SYSTEM_SOCKET}")
+    let desktop = env::home_dir().map(|home| home.join(".docker/run/docker.sock"));
+    let found = [SYSTEM_SOCKET.into()].into_iter().chain(desktop).find(|socket| socket.exists());
+    format!("unix://{}", found.unwrap_or(SYSTEM_SOCKET.into()).display())
 }
 
 /// Reads a JSON file. A missing or damaged file gives null.

@@ -20,7 +20,6 @@ use crate::model::hosts::targets::{Container, EnginePlace};
 
 const ROUTE_PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// A connection to a Docker engine.
 pub struct DockerEngine {
     client: Docker,
     /// The engine's address, in the form of `DOCKER_HOST`.

@@ -70,7 +70,7 @@ impl QueryResult {
 fn verify_outputs(check: &FinishedRun) -> Result<(), Problem> {
     let coverage = TaskGraph::new(&check.trace, None).coverage();
     for (name, host) in &check.trace.hosts {
-        for outcome in host.outcomes.iter().filter(|it| it.task.module() == "set_stats") {
+        for outcome in host.outcomes.iter().filter(|outcome| outcome.task.module() == "set_stats") {
             let task = format!("On {name}, task \"{}\" at {}", outcome.label, outcome.task.place());
             if let Some(cause) = coverage[name].cause_of(outcome) {
                 let detail = format!(

@@ -65,17 +65,14 @@ pub async fn toolchain(
         // A wrapper script stands apart from the programs that it runs.
         None => release(ansible, mask).await?.programs,
     };
+    let config = other_program(ansible, &programs, "ansible-config");
     let settings = match known {
-        Some(settings) => Ok(settings),
-        None => dump_settings(ansible, &programs, mask).await,
-    };
-    let settings = match settings {
-        Ok(settings) => settings,
-        Err(problem) => {
+        Some(settings) => settings,
+        None => match dump_settings(ansible, &config, mask).await {
+            Ok(settings) => settings,
             // A release that is too old is the likelier cause, so that error comes first.
-            release(ansible, mask).await?;
-            return Err(problem);
-        }
+            Err(problem) => return release(ansible, mask).await.and(Err(problem)),
+        },
     };
     let mut toolchain = Toolchain {
         launch: launch.clone(),
@@ -89,19 +86,16 @@ pub async fn toolchain(
         toolchain.config_text = String::from_utf8_lossy(&bytes).into_owned();
     }
     if toolchain.needs_ssh_settings() {
-        let mut command = other_program(ansible, &toolchain.programs, "ansible-config");
-        command.arguments = DUMP_SSH_SETTINGS.map(Into::into).into();
-        let dump = stdout(&command, mask).await?;
-        toolchain.add_ssh_settings(&dump).map_err(|why| cannot_run(&command, why))?;
+        let dump = stdout(&config, &DUMP_SSH_SETTINGS, mask).await?;
+        toolchain.add_ssh_settings(&dump).map_err(|why| cannot_run(&config, why))?;
     }
     Ok(toolchain)
 }
 
 /// Runs `--version`, and fails if the release is too old.
 pub async fn release(ansible: &Command, mask: &Mask) -> Result<Release, Problem> {
-    let command = Command { arguments: vec!["--version".into()], ..ansible.clone() };
-    let text = stdout(&command, mask).await?;
-    Release::parse(&text)?.ok_or_else(|| cannot_run(&command, "It is not `ansible-playbook`."))
+    let text = stdout(ansible, &["--version"], mask).await?;
+    Release::parse(&text)?.ok_or_else(|| cannot_run(ansible, "It is not `ansible-playbook`."))
 }
 
 /// Returns a command for Ansible's program `name`, set to print plain text.
@@ -123,19 +117,18 @@ fn programs_beside(program: &Path) -> Option<PathBuf> {
 
 async fn dump_settings(
     ansible: &Command,
-    programs: &Path,
+    config: &Command,
     mask: &Mask,
 ) -> Result<ConfigDump, Problem> {
-    let mut command = other_program(ansible, programs, "ansible-config");
-    command.arguments = ["dump", "--format", "json"].map(Into::into).into();
-    let dump = stdout(&command, mask).await?;
-    let mut settings = parse_settings(&dump)
+    let dump = stdout(config, &["dump", "--format", "json"], mask).await?;
+    let settings = parse_settings(&dump)
         .ok_or_else(|| cannot_run(ansible, "`ansible-config dump` gave no JSON"))?;
-    settings.retain(|name, _| is_used_setting(name));
-    Ok(settings)
+    Ok(settings.into_iter().filter(|(name, _)| is_used_setting(name)).collect())
 }
 
-async fn stdout(command: &Command, mask: &Mask) -> Result<String, Problem> {
+async fn stdout(program: &Command, arguments: &[&str], mask: &Mask) -> Result<String, Problem> {
+    let command =
+        Command { arguments: arguments.iter().map(Into::into).collect(), ..program.clone() };
     let stdout = command.stdout(TIME_LIMIT).await;
-    stdout.map_err(|why| cannot_run(command, &mask.message(&why).to_string()))
+    stdout.map_err(|why| cannot_run(program, &mask.message(&why).to_string()))
 }

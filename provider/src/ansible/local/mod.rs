@@ -61,12 +61,8 @@ impl LocalExecutor {
     }
 
     fn without_program(&self, launch: &Launch) -> Command {
-        Command {
-            program: PathBuf::new(),
-            arguments: Vec::new(),
-            environment: discovery::environment(launch, self.docker_host.as_deref()),
-            folder: launch.folder.clone(),
-        }
+        let environment = discovery::environment(launch, self.docker_host.as_deref());
+        Command { environment, folder: launch.folder.clone(), ..Command::default() }
     }
 }
 

@@ -1,13 +1,12 @@
 //! Replays each host's recorded calls from this machine, with the command lines that Ansible used.
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures_util::{FutureExt, StreamExt, stream};
-use itertools::Itertools;
+use futures_util::future::join_all;
+use tokio::sync::Semaphore;
 
 use super::workspace::RunFolders;
 use crate::ansible::executor::{Batch, Connections};
@@ -26,15 +25,12 @@ pub struct LocalConnections {
 #[async_trait]
 impl Connections for LocalConnections {
     async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult> {
-        let replays = batch.scripts.iter().enumerate().map(|(index, script)| {
-            let replay = async move {
-                let _fork = batch.reserve_forks(1).await;
-                (index, self.replay_host(script, batch.code, batch.limit).await)
-            };
-            replay.boxed()
+        let slots = Semaphore::new(batch.width as usize);
+        let replays = batch.scripts.iter().map(|script| async {
+            let _permits = (slots.acquire().await, batch.reserve_forks(1).await);
+            self.replay_host(script, batch.code, batch.limit).await
         });
-        let all = stream::iter(replays.collect_vec()).buffer_unordered(batch.width as usize);
-        all.collect::<BTreeMap<_, _>>().await.into_values().collect()
+        join_all(replays).await
     }
 
     fn sockets(&self) -> Option<PathBuf> {

@@ -224,7 +224,7 @@ mod tests {
         }
         let parents = |temporary: &Path, short_folders: &[&Path]| {
             let workspace = Workspace::create_in(temporary, short_folders).unwrap();
-            [&workspace.files, &workspace.sockets].map(|it| it.parent().unwrap().to_owned())
+            [&workspace.files, &workspace.sockets].map(|folder| folder.parent().unwrap().to_owned())
         };
 
         assert_eq!(parents(&own, &[&unusable, &spare]), [&*own, &*spare]);

@@ -23,6 +23,7 @@ use super::mounts::{UsedPaths, ssh_paths};
 use super::uses::Uses;
 use super::{Link, News, Transport};
 use crate::ansible::cache_folder::{distrust, verify_cache_folder};
+use crate::ansible::executor::Project;
 use crate::ansible::paths::{absolute, create_private};
 use crate::ansible::plugins;
 use crate::ansible::requirements::{CACHE_FOLDER, cannot_install};
@@ -185,11 +186,9 @@ impl Transport for ExecutionEnvironment {
     async fn start(&self, mut job: RemoteJob) -> Result<Link, Problem> {
         let (engine, _) = self.image().await?;
         let uses = block_in_place(|| Uses::of(&job));
-        let used = job
-            .project
-            .as_ref()
-            .map(|project| block_in_place(|| UsedPaths::of(&uses, &project.files)));
-        let UsedPaths { paths: used, kept_links, .. } = used.unwrap_or_default();
+        let used_by = |project: &Project| block_in_place(|| UsedPaths::of(&uses, &project.files));
+        let UsedPaths { paths: used, kept_links, .. } =
+            job.project.as_ref().map(used_by).unwrap_or_default();
         let named = job.paths.iter().chain(&job.config_files).chain([&job.folder]);
         let paths: Vec<_> = named.cloned().chain(used).collect();
         let mut state = self.state.lock().await;
@@ -210,17 +209,12 @@ impl Transport for ExecutionEnvironment {
             job.overrides.insert("SSH_AUTH_SOCK".to_owned(), AGENT.to_owned());
         }
         let (user, group) = user_in(engine);
-        let process = container.run(python(), format!("{user}:{group}")).await;
+        let process =
+            container.run(python(), format!("{user}:{group}")).await.map_err(cannot_start)?;
         let input = [program("run_job()"), job.encode(&[SCRATCH], &mounted)].concat();
         let (sender, news) = mpsc::channel(16);
         let stop = CancellationToken::new();
-        tokio::spawn(attend(
-            process.map_err(cannot_start)?,
-            input,
-            sender,
-            stop.clone(),
-            container,
-        ));
+        tokio::spawn(attend(process, input, sender, stop.clone(), container));
         Ok(Link { news, stop, start_limit: START_LIMIT })
     }
 

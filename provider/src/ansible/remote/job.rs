@@ -9,7 +9,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 
 use crate::ansible::executor::Project;
@@ -115,7 +115,8 @@ pub enum Heard {
     EndingEarly,
     Session {
         host: usize,
-        seconds: f64,
+        #[serde(rename = "seconds", deserialize_with = "duration")]
+        took: Duration,
         output: Output,
     },
     SessionTimedOut {
@@ -124,7 +125,7 @@ pub enum Heard {
 
     // Each of the messages below ends the job.
     Answer(Output),
-    Ended(End),
+    Ended(#[serde(with = "End")] ProcessEnd),
     /// The run was ended because it looked for these paths, which only the provider's machine has.
     Lacks(Vec<PathBuf>),
     Replayed,
@@ -155,11 +156,11 @@ pub struct Output {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum End {
+#[serde(remote = "ProcessEnd", rename_all = "snake_case")]
+enum End {
     Exited(i32),
     Killed(i32),
-    TimedOut(f64),
+    TimedOut(#[serde(deserialize_with = "duration")] Duration),
     Cancelled,
 }
 
@@ -274,17 +275,8 @@ impl RemoteMachine {
     }
 }
 
-impl From<End> for ProcessEnd {
-    fn from(end: End) -> ProcessEnd {
-        match end {
-            End::Exited(status) => ProcessEnd::Exited(status),
-            End::Killed(signal) => ProcessEnd::Killed(signal),
-            End::TimedOut(seconds) => {
-                ProcessEnd::TimedOut(Duration::try_from_secs_f64(seconds).unwrap_or_default())
-            }
-            End::Cancelled => ProcessEnd::Cancelled,
-        }
-    }
+fn duration<'de, D: Deserializer<'de>>(seconds: D) -> Result<Duration, D::Error> {
+    Ok(Duration::try_from_secs_f64(f64::deserialize(seconds)?).unwrap_or_default())
 }
 
 /// Returns a script that answers `ssh`'s prompts as `local/askpass.rs` does on this machine.

@@ -89,7 +89,6 @@ pub struct Link {
 }
 
 enum News {
-    /// A line that the launcher printed.
     Line(String),
     /// The output has ended. The text says what the transport knows of the cause.
     Closed(String),
@@ -111,8 +110,8 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
         _: Option<ConfigDump>,
         mask: &Mask,
     ) -> Result<Toolchain, Problem> {
-        let dump = self.ask(launch, &["ansible-config", "dump", "--format", "json"], mask).await;
-        let (machine, dump) = dump?;
+        let (machine, dump) =
+            self.ask(launch, &["ansible-config", "dump", "--format", "json"], mask).await?;
         let Some(settings) = toolchain::parse_settings(&dump) else {
             self.release(launch, mask).await?;
             return Err(self.cannot_run("`ansible-config dump` gave no JSON."));
@@ -166,7 +165,7 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
                 }
                 Heard::Pins(new) => pins.extend(new),
                 Heard::EndingEarly => monitor.ending_early(),
-                Heard::Ended(end) => break end.into(),
+                Heard::Ended(end) => break end,
                 Heard::Lacks(paths) => {
                     let explain =
                         || gaps::explain(&paths, &invocation.project, &machine, &self.0.name());

@@ -78,14 +78,13 @@ impl<T: Transport> RemoteConnections<'_, T> {
         let mut conversation = conversation.await.map_err(|_| failed())?;
         let end = loop {
             match conversation.next().await {
-                Heard::Session { host, seconds, output } => {
+                Heard::Session { host, took, output } => {
                     let Some(left) = unanswered.get_mut(host).filter(|left| **left > 0) else {
                         break Err(failed());
                     };
                     *left -= 1;
                     let (stdout, stderr) = (&output.stdout, &output.stderr);
                     let answer = SessionOutput { code: output.code, stdout, stderr };
-                    let took = Duration::try_from_secs_f64(seconds).unwrap_or_default();
                     hosts[host].take(&answer, took);
                 }
                 Heard::SessionTimedOut { host } if host < hosts.len() => {

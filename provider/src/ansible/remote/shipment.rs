@@ -27,9 +27,7 @@ pub struct Shipment {
     terraform_folder: PathBuf,
     /// The provider's own files, such as its log.
     never_sent: Vec<PathBuf>,
-    /// The folders of which something was left out.
-    partial_folders: BTreeSet<PathBuf>,
-    withheld: BTreeSet<PathBuf>,
+    pub presence: Presence,
     bytes: u64,
 }
 
@@ -57,16 +55,8 @@ impl Shipment {
         for (path, extent) in &uses.paths {
             shipment.add(path, *extent)?;
         }
-        Ok(shipment)
-    }
-
-    pub fn presence(&self) -> Presence {
-        let mut presence = Presence {
-            partial_folders: self.partial_folders.clone(),
-            withheld: self.withheld.clone(),
-            ..Presence::default()
-        };
-        for (path, entry) in &self.entries {
+        let Shipment { entries, presence, .. } = &mut shipment;
+        for (path, entry) in entries {
             match entry {
                 Shipped::KeptLink(_) => _ = presence.kept_links.insert(path.clone()),
                 Shipped::Link(target) => {
@@ -76,7 +66,7 @@ impl Shipment {
                 _ => {}
             }
         }
-        presence
+        Ok(shipment)
     }
 
     /// Returns a zip file with the shipment under `folder/root`, and `files` in `folder`.
@@ -134,7 +124,7 @@ impl Shipment {
                 self.entries.insert(next, Shipped::Link(target));
             }
             for folder in destination.ancestors().filter(|folder| folder.is_dir()) {
-                if !self.partial_folders.insert(folder.to_owned()) {
+                if !self.presence.partial_folders.insert(folder.to_owned()) {
                     break;
                 }
                 self.entries.insert(folder.to_owned(), Shipped::Folder);
@@ -157,8 +147,8 @@ impl Shipment {
                 || (has_terraforms_own && found.depth() > 0 && is_tools_own(path));
             let is_litter = extent == Extent::Usual && found.depth() > 0 && is_tools_own(path);
             if is_withheld || is_litter || self.never_sent.iter().any(|own| own == path) {
-                self.withheld.extend(is_withheld.then(|| path.to_owned()));
-                self.partial_folders.extend(path.parent().map(Path::to_owned));
+                self.presence.withheld.extend(is_withheld.then(|| path.to_owned()));
+                self.presence.partial_folders.extend(path.parent().map(Path::to_owned));
                 if kind.is_dir() {
                     walk.skip_current_dir();
                 }
@@ -190,7 +180,9 @@ impl Shipment {
                 self.add(link, Extent::Folder)?;
             }
             Ok(destination) if extent.follows(link, &destination, top) => self.add(link, extent)?,
-            Ok(_) if extent == Extent::Usual => _ = self.partial_folders.insert(folder.to_owned()),
+            Ok(_) if extent == Extent::Usual => {
+                _ = self.presence.partial_folders.insert(folder.to_owned())
+            }
             found => {
                 // Ansible will look for the destination, so the folders on the way there must
                 // exist.
@@ -227,9 +219,6 @@ fn is_tools_own(path: &Path) -> bool {
 
 /// Recognises Terraform's state and plans by their content, since they can have any name.
 pub fn is_state_or_plan(path: &Path) -> bool {
-    if is_saved_plan(path) {
-        return true;
-    }
     let mut start = Vec::new();
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
@@ -238,9 +227,8 @@ pub fn is_state_or_plan(path: &Path) -> bool {
     let is_json = start.trim_start_matches('\u{feff}').trim_start().starts_with('{');
     let has = |key: &str| start.contains(&format!("\"{key}\""));
     let is_encrypted_state = has("serial") && has("lineage");
-    is_json
-        && (is_encrypted_state
-            || (has("terraform_version") && (has("version") || has("format_version"))))
+    let is_plain = has("terraform_version") && (has("version") || has("format_version"));
+    (is_json && (is_plain || is_encrypted_state)) || is_saved_plan(path)
 }
 
 /// Converts a file's time for the zip. A template can print that time, so it must not vary by run.
@@ -312,7 +300,7 @@ mod tests {
 
         let whole = ship(Extent::Whole, root).unwrap();
         assert_eq!(whole.entries[&outward], Shipped::Link("../shared".into()));
-        assert_eq!(whole.presence().changed_links[&outward], root.join("shared"));
+        assert_eq!(whole.presence.changed_links[&outward], root.join("shared"));
         let kept = ship(Extent::KeepingLinks, root).unwrap();
         assert_eq!(kept.entries[&outward], Shipped::KeptLink(root.join("shared")));
         assert!(refuse_state(&[folder.join("disguised")]).is_err());

@@ -82,12 +82,9 @@ impl Transport for Worker {
         job.seed += &self.name;
         job.withheld.push(self.cache_dir.clone());
         let input = block_in_place(|| input(&mut job, &self.terraform_folder))?;
-        let command = Command {
-            program: PathBuf::new(),
-            arguments: Vec::new(),
-            environment: process::inherited_environment(),
-            folder: self.terraform_folder.clone(),
-        };
+        let (environment, folder) =
+            (process::inherited_environment(), self.terraform_folder.clone());
+        let command = Command { environment, folder, ..Command::default() };
         let child = command.with_line(&self.command).spawn(Stdio::piped()).map_err(|error| {
             let summary = format!("Cannot run Ansible on {}", self.name());
             let place = ArgumentPath::from("workers").key(&self.name).field("command");
@@ -106,7 +103,7 @@ fn input(job: &mut RemoteJob, terraform_folder: &Path) -> Result<Vec<u8>, Proble
     refuse_state(&job.paths)?;
     let uses = Uses::of(job);
     let shipment = Shipment::of(&uses, &job.withheld, terraform_folder)?;
-    gaps::add_index(job, &uses, &shipment.presence());
+    gaps::add_index(job, &uses, &shipment.presence);
     let folder = format!("terraform-ansible-job-{}", random::hex(8));
     let launcher = plugins::launcher("on_worker", "main()");
     let files = [("launcher.py", launcher.as_bytes()), ("job", &job.encode(&SLOT_PARENTS, &[]))];

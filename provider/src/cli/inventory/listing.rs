@@ -27,7 +27,8 @@ pub fn from_state(state: &Json, only: Option<&str>) -> Result<Json, ListingError
             return Err(ListingError::NoSuchResource(only.to_owned()));
         }
     }
-    let mut listing = MergedInventory::new();
+    let mut listing =
+        MergedInventory { json: json!({"_meta": {"hostvars": {}}}), ..Default::default() };
     for run in &runs {
         let inventory = run.inventory();
         listing.add_hosts(run, &inventory)?;
@@ -36,6 +37,7 @@ pub fn from_state(state: &Json, only: Option<&str>) -> Result<Json, ListingError
     Ok(listing.finish())
 }
 
+#[derive(Default)]
 struct MergedInventory {
     /// The listing's variables. `finish` adds the members of the groups.
     json: Json,
@@ -52,11 +54,6 @@ struct FirstClaim {
 }
 
 impl MergedInventory {
-    fn new() -> MergedInventory {
-        let json = json!({"_meta": {"hostvars": {}}});
-        MergedInventory { json, members: BTreeMap::new(), machines: BTreeMap::new() }
-    }
-
     fn add_hosts(&mut self, run: &StoredRun, inventory: &Json) -> Result<(), ListingError> {
         for (host, resolved) in entries(&inventory["all"]["hosts"]) {
             self.claim_name(host, resolved, &run.address)?;

@@ -11,19 +11,13 @@ pub struct StoredRun<'a> {
 }
 
 pub fn stored_runs(state: &Json) -> Vec<StoredRun<'_>> {
-    let mut runs = Vec::new();
-    for resource in items(&state["resources"]) {
-        if resource["type"] != "ansible_run" {
-            continue;
-        }
-        for instance in items(&resource["instances"]) {
-            // A deposed instance has been replaced, and only waits to be destroyed.
-            if instance["deposed"].is_null() {
-                runs.push(StoredRun { address: address(resource, instance), instance });
-            }
-        }
-    }
-    runs
+    let resources = items(&state["resources"]).filter(|resource| resource["type"] == "ansible_run");
+    let runs = resources.flat_map(|resource| {
+        // A deposed instance has been replaced, and only waits to be destroyed.
+        let live = items(&resource["instances"]).filter(|instance| instance["deposed"].is_null());
+        live.map(|instance| StoredRun { address: address(resource, instance), instance })
+    });
+    runs.collect()
 }
 
 impl StoredRun<'_> {
@@ -68,12 +62,7 @@ impl StoredRun<'_> {
 
 fn address(resource: &Json, instance: &Json) -> String {
     let name = resource["name"].as_str().unwrap_or_default();
-    let mut address = match resource["module"].as_str() {
-        Some(module) => format!("{module}.ansible_run.{name}"),
-        None => format!("ansible_run.{name}"),
-    };
-    if let Some(key) = instance.get("index_key") {
-        address += &format!("[{key}]");
-    }
-    address
+    let module = resource["module"].as_str().map(|module| format!("{module}.")).unwrap_or_default();
+    let key = instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
+    format!("{module}ansible_run.{name}{key}")
 }

@@ -9,6 +9,7 @@ use serde_json::Number;
 
 use super::Variables;
 use crate::model::support::json::leaves;
+use itertools::Itertools;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -99,10 +100,7 @@ impl From<String> for VaultPasswordFile {
 impl VaultPasswordFile {
     /// Returns the whole entry. If a file has that name, the `@` is part of its path.
     pub fn as_written(&self) -> String {
-        match &self.vault_id {
-            Some(id) => format!("{id}@{}", self.path),
-            None => self.path.clone(),
-        }
+        self.vault_id.iter().chain([&self.path]).join("@")
     }
 
     /// Returns the vault id of an entry whose file was found at `found`.
@@ -112,7 +110,6 @@ impl VaultPasswordFile {
 }
 
 impl Ssh {
-    /// Tells whether a private key is given, as text or as a file.
     pub fn has_private_key(&self) -> bool {
         self.private_key.is_some() || self.private_key_file.is_some()
     }

@@ -17,16 +17,13 @@ pub struct InlinePlaybook {
 impl RunArguments {
     pub fn inline_playbook(&self) -> Option<InlinePlaybook> {
         let file_name = self.inline_file_name()?;
-        if let Some(text) = self.playbook_content.clone() {
-            return Some(InlinePlaybook { file_name, argument: "playbook_content", text });
-        }
         // A JSON string is also a YAML string.
         let roles = self.roles.iter().map(|role| format!("    - {}\n", json!(role))).join("");
-        Some(InlinePlaybook {
-            file_name,
-            argument: "roles",
-            text: format!("- hosts: all\n  roles:\n{roles}"),
-        })
+        let (argument, text) = match &self.playbook_content {
+            Some(text) => ("playbook_content", text.clone()),
+            None => ("roles", format!("- hosts: all\n  roles:\n{roles}")),
+        };
+        Some(InlinePlaybook { file_name, argument, text })
     }
 
     /// Returns the argument `playbook`, or else the name that stands for an inline playbook.

@@ -250,10 +250,7 @@ fn without_occurrence(label: &str) -> &str {
 }
 
 fn field_matches(glob: &Option<String>, text: Option<&str>) -> bool {
-    match glob {
-        Some(glob) => text.is_some_and(|text| wildcards(glob).matches(text)),
-        None => true,
-    }
+    glob.as_ref().is_none_or(|glob| text.is_some_and(|text| wildcards(glob).matches(text)))
 }
 
 #[cfg(test)]

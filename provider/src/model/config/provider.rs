@@ -28,7 +28,6 @@ pub struct ExecutionEnvironmentConfig {
     pub mounts: Vec<String>,
 }
 
-/// The rule for when an image is pulled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pull {

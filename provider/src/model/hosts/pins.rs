@@ -7,7 +7,7 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use crate::model::config::RunArguments;
 use crate::model::hosts::targets::{Target, Targets};
@@ -34,16 +34,12 @@ pub fn known_hosts(run: &RunArguments, targets: &Targets, pins: &Pins) -> Pins {
 
 /// Forgets the pins of declared machines that were removed or replaced.
 pub fn prune(pins: &mut Pins, targets: &Targets) {
-    let mut current_aliases = BTreeSet::new();
     // The identity of an absent container is not known, so all the pins of its name stay.
-    let mut absent_stems = BTreeSet::new();
-    for (name, target) in targets {
-        if target.absence.is_some() {
-            absent_stems.insert(alias_stem(name));
-        } else {
-            current_aliases.insert(alias(name, target));
-        }
-    }
+    let (absent_stems, current_aliases): (BTreeSet<_>, BTreeSet<_>) =
+        targets.iter().partition_map(|(name, target)| match target.absence {
+            Some(_) => Either::Left(alias_stem(name)),
+            None => Either::Right(alias(name, target)),
+        });
     pins.retain(|pin| {
         let name = pinned_name(pin);
         let is_absent = name.rsplit_once('-').is_some_and(|(stem, _)| absent_stems.contains(stem));

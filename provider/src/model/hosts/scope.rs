@@ -56,11 +56,7 @@ fn split_patterns(entry: &str) -> Vec<String> {
     // The colon in `web[0:2]` belongs to a range.
     let mut in_brackets = false;
     let is_separator = |character: char| {
-        match character {
-            '[' => in_brackets = true,
-            ']' => in_brackets = false,
-            _ => {}
-        }
+        in_brackets = character == '[' || (in_brackets && character != ']');
         character == ',' || (character == ':' && splits_on_colons && !in_brackets)
     };
     let patterns = entry.split(is_separator).map(str::trim);

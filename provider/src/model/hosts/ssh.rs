@@ -128,7 +128,6 @@ fn name_of_jump_host(hop: &str) -> &str {
     parts.next().unwrap_or(address)
 }
 
-/// Decides how the key of each host is checked.
 struct KeyChecks<'a> {
     mode: HostKeyChecking,
     pinned: BTreeSet<&'a str>,
@@ -187,7 +186,6 @@ fn overriding_arguments(ssh: &Ssh) -> Vec<String> {
     all
 }
 
-/// Puts `-o` before each option.
 fn arguments(options: &[&str]) -> Vec<String> {
     options.iter().flat_map(|option| ["-o", option]).map(String::from).collect()
 }

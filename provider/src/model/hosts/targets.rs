@@ -14,7 +14,6 @@ use crate::model::support::text::list;
 /// Docker shortens a container's id to this length. Anything shorter is taken for a name.
 pub const SHORT_ID_LENGTH: usize = 12;
 
-/// The target of every declared host.
 pub type Targets = BTreeMap<HostName, Target>;
 
 /// A declared host, once its container, if it has one, has been looked up.
@@ -59,7 +58,6 @@ pub enum EnginePlace {
 pub struct Container {
     pub id: String,
     pub state: String,
-    /// The key is the name of the network.
     pub networks: BTreeMap<String, Network>,
     /// The address and port on the engine's machine at which each TCP port is published.
     pub published: BTreeMap<u16, (String, u16)>,
@@ -154,22 +152,17 @@ impl Container {
 
     /// Returns the container's address on the network that `host` names, or else on its only one.
     fn address(&self, host_name: &str, host: &DeclaredHost) -> Result<String, Problem> {
-        let candidates = self
-            .networks
-            .iter()
-            .filter(|(name, network)| match &host.network {
-                Some(wanted) => wanted == *name || *wanted == network.id,
-                None => true,
-            })
-            .map(|(_, network)| network)
-            .collect_vec();
+        let is_wanted = |(name, network): &(&String, &Network)| {
+            host.network.as_ref().is_none_or(|wanted| wanted == *name || *wanted == network.id)
+        };
+        let candidates = self.networks.iter().filter(is_wanted).collect_vec();
         let problem = |what: &str, detail: &str| {
             let summary = format!("The container of {host_name} {what}");
             Err(Problem::new(summary, detail).at(ArgumentPath::from("hosts").key(host_name)))
         };
         let all = list(self.networks.keys().map(|name| format!("`{name}`")));
         match candidates.as_slice() {
-            [Network { address: Some(address), .. }] => Ok(address.clone()),
+            [(_, Network { address: Some(address), .. })] => Ok(address.clone()),
             [_, _, ..] => {
                 problem("is on several networks", &format!("Set `network` to one of {all}."))
             }

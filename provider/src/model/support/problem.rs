@@ -31,9 +31,7 @@ pub struct ArgumentPath(pub Vec<ArgumentStep>);
 pub enum ArgumentStep {
     /// An attribute of a block or of an object.
     Field(&'static str),
-    /// An entry of a map.
     Key(String),
-    /// An item of a list.
     Index(usize),
 }
 
@@ -47,7 +45,6 @@ impl Problem {
         Problem { kind, ..self }
     }
 
-    /// Points the problem at an argument.
     pub fn at(self, place: impl Into<ArgumentPath>) -> Problem {
         Problem { place: place.into(), ..self }
     }

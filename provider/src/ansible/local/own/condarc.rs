@@ -23,29 +23,24 @@ const CHANNEL: &str = "conda-forge";
 /// A download is given up after this long without a byte.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
-/// Conda's folders of settings, each as a variable and the rest of its path, in conda's order.
-const FOLDERS: [(&str, &str); 6] = [
-    ("", "/etc/conda"),
-    ("", "/var/lib/conda"),
-    ("CONDA_ROOT", ""),
-    ("XDG_CONFIG_HOME", "/conda"),
-    ("HOME", "/.config/conda"),
-    ("HOME", "/.conda"),
+/// The places that hold settings, in conda's order. A later setting overrides an earlier one. A
+/// place that ends in `/` is a folder, which can hold each of [`NAMES_IN_FOLDER`].
+const PLACES: [&str; 11] = [
+    "/etc/conda/",
+    "/var/lib/conda/",
+    "$CONDA_ROOT/",
+    "$XDG_CONFIG_HOME/conda/",
+    "$HOME/.config/conda/",
+    "$HOME/.conda/",
+    "$HOME/.condarc",
+    "$HOME/.mambarc",
+    "$CONDA_PREFIX/",
+    "$CONDARC",
+    "$MAMBARC",
 ];
 
-/// The names that a folder of settings can hold. The last is a folder of YAML files.
-const NAMES_IN_FOLDER: [&str; 3] = ["/.condarc", "/condarc", "/condarc.d"];
-
-/// The files that are read after the folders. A later file's setting overrides an earlier one's.
-const LAST_FILES: [(&str, &str); 7] = [
-    ("HOME", "/.condarc"),
-    ("HOME", "/.mambarc"),
-    ("CONDA_PREFIX", "/.condarc"),
-    ("CONDA_PREFIX", "/condarc"),
-    ("CONDA_PREFIX", "/condarc.d"),
-    ("CONDARC", ""),
-    ("MAMBARC", ""),
-];
+/// The last name is that of a folder of YAML files.
+const NAMES_IN_FOLDER: [&str; 3] = [".condarc", "condarc", "condarc.d"];
 
 /// Conda accepts the first name of each pair as another spelling of the second.
 const ALIASES: [(&str, &str); 2] = [("verify_ssl", "ssl_verify"), ("channel", "channels")];
@@ -146,13 +141,15 @@ pub fn with_causes(error: &(dyn Error + 'static)) -> String {
 
 /// Lists the places where settings can be, in the order in which they are read.
 fn files(variable: &impl Fn(&str) -> Option<String>) -> Vec<PathBuf> {
-    let path = |(base, rest): (&str, &str)| match base {
-        "" => Some(rest.to_owned()),
-        _ => Some(variable(base)? + rest),
-    };
-    let folders = FOLDERS.into_iter().filter_map(path);
-    let in_folders = folders.flat_map(|folder| NAMES_IN_FOLDER.map(|name| folder.clone() + name));
-    let places = in_folders.chain(LAST_FILES.into_iter().filter_map(path)).map(PathBuf::from);
+    let places = PLACES.into_iter().flat_map(|place| match place.ends_with('/') {
+        true => NAMES_IN_FOLDER.map(|name| format!("{place}{name}")).to_vec(),
+        false => vec![place.to_owned()],
+    });
+    let places = places.filter_map(|place| {
+        let (first, rest) = place.split_at(place.find('/').unwrap_or(place.len()));
+        let base = first.strip_prefix('$').map_or(Some(String::new()), variable)?;
+        Some(PathBuf::from(base + rest))
+    });
     let is_yaml =
         |file: &PathBuf| file.extension().is_some_and(|end| end == "yml" || end == "yaml");
     let files = places.flat_map(|place| match files_in(&place) {

@@ -6,7 +6,7 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::platform::{self, Python};
+use super::platform::{NO_GLIBC, Python};
 use crate::model::support::text::list;
 
 static LOCK_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/locks");
@@ -49,7 +49,11 @@ pub fn packages(release: &str, python: &Python) -> Result<Packages, String> {
             let start = format!("{platform} musl ");
             let Some(wheels) = wheels.remove(&format!("{start}{version}")) else {
                 let suitable = list(wheels.keys().filter_map(|key| key.strip_prefix(&start)));
-                return Err(platform::unsuitable(program, version, &suitable));
+                return Err(format!(
+                    "{NO_GLIBC}. `{}` is Python {version}, and this release runs on {suitable}. \
+                     Choose another `ansible_version`, or put another `python3` on `PATH`.",
+                    program.display()
+                ));
             };
             Ok(Packages { python: version.clone(), conda: Vec::new(), wheels })
         }

@@ -10,7 +10,7 @@ use crate::ansible::process::Command;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-const NO_GLIBC: &str = "This machine has no glibc, which conda-forge's Python needs";
+pub const NO_GLIBC: &str = "This machine has no glibc, which conda-forge's Python needs";
 
 #[derive(Debug)]
 pub enum Python {
@@ -35,21 +35,12 @@ pub async fn python(shell: &Command) -> Result<Python, String> {
     let program = which::which_in("python3", search_path, &shell.folder).map_err(|_| {
         format!("{NO_GLIBC}, and no `python3` on `PATH`. Install one, or use another image.")
     })?;
-    let mut ask = shell.with_line([&program]);
-    ask.arguments =
-        ["-Ic", "import sys; print(*sys.version_info[:2], sep='.')"].map(Into::into).into();
+    let code = "import sys; print(*sys.version_info[:2], sep='.')";
+    let ask = shell.with_line([program.as_os_str(), "-Ic".as_ref(), code.as_ref()]);
     let answer = ask.output(b"", TIME_LIMIT).await;
     let answer = answer.map_err(|error| format!("`{}`: {error}.", program.display()))?;
     let version = String::from_utf8_lossy(&answer.stdout).trim().to_owned();
     Ok(Python::FromPath { platform, program, version })
-}
-
-pub fn unsuitable(program: &Path, version: &str, suitable: &str) -> String {
-    let program = program.display();
-    format!(
-        "{NO_GLIBC}. `{program}` is Python {version}, and this release runs on {suitable}. Choose \
-         another `ansible_version`, or put another `python3` on `PATH`."
-    )
 }
 
 /// Alpine's `gcompat` adds a loader with glibc's name, so `/bin/sh` is checked for musl as well.

@@ -91,12 +91,8 @@ pub struct References {
 impl References {
     pub fn add(&mut self, template: &Json, kind: Kind, subfolder: &'static str, site: &Site) {
         if !template.is_null() {
-            self.all.push(Reference {
-                template: template.clone(),
-                kind,
-                subfolder,
-                site: site.clone(),
-            });
+            let (template, site) = (template.clone(), site.clone());
+            self.all.push(Reference { template, kind, subfolder, site });
         }
     }
 

@@ -51,7 +51,7 @@ impl<'a> Argument<'a> {
     }
 
     /// Reports a problem. `rule` is the rest of a sentence that starts with the argument's path.
-    /// It does not repeat the value, which may be sensitive.
+    /// The detail never repeats the value, which may be sensitive.
     pub fn reject(&self, summary: &str, rule: impl Display) {
         let detail = format!("`{}` {rule}.", self.place);
         self.problems.borrow_mut().push(Problem::new(summary, detail).at(self.place.clone()));

@@ -44,11 +44,10 @@ fn group_mentions<'a>(block: &Argument<'a>) -> Vec<(&'a str, Argument<'a>)> {
 /// Removes, one by one, the groups whose children have no children left. Any group that remains
 /// leads to a cycle. `all` contains every group, so having it as a child is a cycle too.
 fn group_leading_to_a_cycle<'a>(group_children: &Argument<'a>) -> Option<&'a str> {
-    let mut remaining: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for (group, children) in group_children.entries() {
-        let names = children.items().filter_map(|child| child.value.as_str());
-        remaining.insert(group, names.collect());
-    }
+    let names_in =
+        |list: Argument<'a>| list.items().filter_map(|child| child.value.as_str()).collect();
+    let mut remaining: BTreeMap<&str, Vec<&str>> =
+        group_children.entries().map(|(group, list)| (group, names_in(list))).collect();
     loop {
         let is_leaf = |child: &&str| *child != "all" && !remaining.contains_key(child);
         let removable = remaining.iter().find(|(_, children)| children.iter().all(is_leaf));

@@ -38,13 +38,9 @@ pub fn check_become(block: &Argument) {
 }
 
 pub fn check_paths(block: &Argument) {
-    for name in SINGLE_PATHS {
-        block.field(name).require_not_blank();
-    }
-    for name in LISTS_OF_PATHS {
-        for path in block.field(name).items() {
-            path.require_not_blank();
-        }
+    let in_lists = LISTS_OF_PATHS.into_iter().flat_map(|name| block.field(name).items());
+    for path in SINGLE_PATHS.map(|name| block.field(name)).into_iter().chain(in_lists) {
+        path.require_not_blank();
     }
 }
 

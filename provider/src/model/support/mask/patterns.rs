@@ -56,11 +56,7 @@ static TEMPORARY_PATH: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Hides whatever looks like a password, a token or a key in one line.
 pub fn hide_credentials(line: &str) -> String {
-    let mut line = line.to_owned();
-    for pattern in CREDENTIALS.iter() {
-        line = hide_matches(pattern, &line);
-    }
-    line
+    CREDENTIALS.iter().fold(line.to_owned(), |line, pattern| hide_matches(pattern, &line))
 }
 
 /// Replaces the paths that have a random part, which would make two identical checks differ.

@@ -38,17 +38,12 @@ impl Secrets {
         let secret = secret.trim();
         self.add_spellings(secret);
         if secret.contains('\n') {
-            self.add_lines(secret);
+            // Diffs and logs go line by line, so each line of a secret is a secret too. A line such
+            // as `}` or `-----END` gives nothing away.
+            let lines = secret.lines().map(str::trim).filter(|line| !line.starts_with("-----"));
+            lines.for_each(|line| self.add_spellings(line));
         } else if secret.len() >= DISTINCTIVE_LENGTH && secret.contains(' ') {
             self.parts.extend(secret.split(' ').map(unquoted).filter(|part| !part.is_empty()));
-        }
-    }
-
-    /// Adds each line of a secret, since diffs and logs go line by line. A line such as `}` or
-    /// `-----END` gives nothing away, and is skipped.
-    pub fn add_lines(&mut self, text: &str) {
-        for line in text.lines().map(str::trim).filter(|line| !line.starts_with("-----")) {
-            self.add_spellings(line);
         }
     }
 

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-/// Bytes that were read from a text.
 #[derive(Default)]
 pub struct View {
     pub bytes: Vec<u8>,
@@ -30,13 +29,9 @@ impl View {
 
     /// Drops quotes, line breaks and whatever else separates words.
     pub fn without_separators(&self) -> View {
-        let mut view = View::default();
-        for (byte, source) in self.bytes.iter().zip(&self.sources) {
-            if !is_separator(*byte) {
-                view.push(*byte, source.clone());
-            }
-        }
-        view
+        let spelled = self.bytes.iter().copied().zip(self.sources.iter().cloned());
+        let (bytes, sources) = spelled.filter(|(byte, _)| !is_separator(*byte)).unzip();
+        View { bytes, sources }
     }
 
     /// Leaves one space for each run of separators, so that words can still be told apart.
