@@ -128,7 +128,8 @@ def test_each_private_name_in_the_seam_and_on_hosts_is_declared():
     declared |= private_names((PACKAGE / "seam/names.py").read_text())
     # These belong to the journal, and to named tuples.
     declared.update(["_BOOT_ID", "_PID", "_UID", "_replace"])
-    for file in {*SEAM, *ON_HOSTS} - {PACKAGE / "seam/methods.py"}:
+    # The order names the provider's own functions.
+    for file in {*SEAM, *ON_HOSTS} - {PACKAGE / "seam/methods.py", PACKAGE / "seam/order.py"}:
         assert private_names(file.read_text()) - declared == set(), file
 
 
@@ -261,7 +262,10 @@ def test_the_order_has_just_the_modules_that_define_hooks():
     files = [file for file in set(ON_CONTROLLER) - set(SEAM) if adds_hooks.search(file.read_text())]
     modules = [f"{file.parent.name}.{file.stem}" for file in files]
     # `resident.calls` adds a function of the pool.
-    assert sorted(order.ORDER) == sorted([*modules, "resident.pool"])
+    single_hooks = [entry for entry in order.ORDER if entry.count(".") == 2]
+    assert sorted(order.ORDER) == sorted([*modules, "resident.pool", *single_hooks])
+    for module, _, hook in (entry.rpartition(".") for entry in single_hooks):
+        assert hasattr(importlib.import_module(f"terraform_ansible.{module}"), hook)
 
 
 def hook_of(module, function):

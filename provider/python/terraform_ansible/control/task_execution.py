@@ -140,14 +140,8 @@ def _run_unless_ignored(
 
 def _try_in_check_mode(run: Callable[[], Any], task: views.Task, **keywords: object) -> Any:
     """Runs the action in check mode and with other `keywords`, and gives the task its own back."""
-    keywords["check_mode"] = True
-    before = {name: getattr(task, name) for name in keywords}
-    for name, value in keywords.items():
-        setattr(task, name, value)
     try:
-        return run()
+        with internals.changed_keywords(task, check_mode=True, **keywords):
+            return run()
     except AnsibleActionSkip:
         return {"skipped": True}
-    finally:
-        for name, value in before.items():
-            setattr(task, name, value)

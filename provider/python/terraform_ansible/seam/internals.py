@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,19 @@ def serves_plugins(file: str) -> bool:
 def free_form_argument(task: views.Task) -> Any:
     """Returns the argument that has no name, as `end_play` in `meta: end_play`."""
     return task.args.get(FREE_FORM_KEY)
+
+
+@contextlib.contextmanager
+def changed_keywords(task: views.Task, **keywords: object) -> Iterator[None]:
+    """Gives a task other keywords for a while. A keyword that Ansible lacks raises an error."""
+    before = {name: getattr(task, name) for name in keywords}
+    for name, value in keywords.items():
+        setattr(task, name, value)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(task, name, value)
 
 
 def inventory_of(play: views.Play) -> views.Inventory:
