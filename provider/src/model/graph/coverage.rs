@@ -91,11 +91,8 @@ impl HostCoverage {
 
     /// Adds the tasks in doubt to `listed`, which has those with a fault of their own.
     pub fn complete(&self, mut listed: BTreeSet<BlindSpot>) -> BTreeSet<BlindSpot> {
-        let mut rest = self.doubted.clone();
-        for blind_spot in &listed {
-            rest.remove(&blind_spot.task);
-        }
-        listed.extend(rest.into_values());
+        let known: HashSet<_> = listed.iter().map(|spot| spot.task.clone()).collect();
+        listed.extend(self.doubted.values().filter(|spot| !known.contains(&spot.task)).cloned());
         listed
     }
 

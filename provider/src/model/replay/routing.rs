@@ -97,65 +97,58 @@ impl<'a> Routing<'a> {
             match host {
                 _ if !scope.includes(name) => left_out.push(name),
                 Ok(host) => routing.to_replay.push((name, host)),
-                Err(why) => routing.to_ansible.entry(why).or_default().push(HostName::clone(name)),
+                Err(why) => routing.send_to_ansible(name, why),
             }
         }
-        left_out.extend(routing.to_ansible.values().flatten());
-        let dependence = recording.groups.dependence_on(left_out);
-        routing.to_replay.retain(|(name, _)| {
-            let Some(why) = dependence(name) else { return true };
-            routing
-                .to_ansible
-                .entry(Fallback::DependsOnHost(why))
-                .or_default()
-                .push(HostName::clone(name));
-            false
-        });
+        routing.send_dependents_to_ansible(left_out);
         routing
     }
 
     /// `results` has one for each host of [`Routing::to_replay`], in that order.
     pub fn with_results(mut self, results: Vec<ReplayResult>, mask: &Mask) -> Replayed {
-        let mut replayed = Replayed::default();
-        for ((name, host), result) in self.to_replay.iter().copied().zip(results) {
+        let mut lost = BTreeMap::new();
+        for ((name, host), result) in std::mem::take(&mut self.to_replay).into_iter().zip(results) {
+            let mut lose = |why| _ = lost.insert(name.clone(), HostObservation::unknown(why));
             match result {
-                ReplayResult::Same => {
-                    replayed.clean.insert(name.clone(), host.observation.clone());
-                }
+                ReplayResult::Same => self.to_replay.push((name, host)),
                 ReplayResult::NeedsAnsible(why) => {
-                    let why = self.recording.with_user_of_key(why);
-                    self.to_ansible.entry(why).or_default().push(HostName::clone(name))
+                    self.send_to_ansible(name, self.recording.with_user_of_key(why));
                 }
-                ReplayResult::Lost(errors) => {
-                    replayed.lose(name, causes::explain_lost_replay(&errors, mask));
-                }
+                ReplayResult::Lost(errors) => lose(causes::explain_lost_replay(&errors, mask)),
                 ReplayResult::PasswordRefused(errors) => {
-                    replayed.lose(name, causes::explain_refused_password(&errors, mask));
+                    lose(causes::explain_refused_password(&errors, mask));
                 }
                 ReplayResult::TimedOut(limit) => {
                     let limit = duration(limit);
-                    let why =
-                        format!("The check did not finish within {limit} (`timeouts.check`).");
-                    replayed.lose(name, why);
+                    lose(format!("The check did not finish within {limit} (`timeouts.check`)."));
                 }
             }
         }
-        let changed = self.to_ansible.values().flatten().chain(replayed.lost.keys());
-        let dependence = self.recording.groups.dependence_on(changed.collect());
-        for (name, _) in &self.to_replay {
-            if let Some(why) = dependence(name)
-                && replayed.clean.remove(*name).is_some()
-            {
-                self.to_ansible
-                    .entry(Fallback::DependsOnHost(why))
-                    .or_default()
-                    .push(HostName::clone(name));
+        self.send_dependents_to_ansible(lost.keys().collect());
+        let clean = self.to_replay.into_iter();
+        Replayed {
+            clean: clean.map(|(name, host)| (name.clone(), host.observation.clone())).collect(),
+            lost,
+            blind_spots: self.recording.blind_spots.clone(),
+            covers_every_host: self.recording.has_all_hosts && self.to_ansible.is_empty(),
+            sent_on: self.to_ansible,
+        }
+    }
+
+    fn send_to_ansible(&mut self, name: &HostName, why: Fallback) {
+        self.to_ansible.entry(why).or_default().push(name.clone());
+    }
+
+    /// Sends on each host that depends on one of `others`, or on one that goes to Ansible.
+    fn send_dependents_to_ansible(&mut self, others: Vec<&HostName>) {
+        let others = self.to_ansible.values().flatten().chain(others);
+        let dependence = self.recording.groups.dependence_on(others.collect());
+        for (name, host) in std::mem::take(&mut self.to_replay) {
+            match dependence(name) {
+                Some(why) => self.send_to_ansible(name, Fallback::DependsOnHost(why)),
+                None => self.to_replay.push((name, host)),
             }
         }
-        replayed.covers_every_host = self.recording.has_all_hosts && self.to_ansible.is_empty();
-        replayed.blind_spots = self.recording.blind_spots.clone();
-        replayed.sent_on = self.to_ansible;
-        replayed
     }
 }
 
@@ -211,9 +204,5 @@ impl Replayed {
             verdict.observation.insert(&name, seen);
         }
         verdict
-    }
-
-    fn lose(&mut self, name: &HostName, why: String) {
-        self.lost.insert(name.clone(), HostObservation::unknown(why));
     }
 }

@@ -39,7 +39,7 @@ pub struct ReplaySession {
     bundle: Digest,
 }
 
-/// What the scripts of all hosts share, each part under its digest.
+/// The parts that the scripts of all hosts share, each under its digest.
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Code {
     /// Zips of the modules' code, in base 64.
