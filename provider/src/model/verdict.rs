@@ -119,8 +119,8 @@ pub fn judge(
 }
 
 impl Verdict {
-    /// Tells whether a check with more hosts might have judged a host that this one could not. Ansible
-    /// ends a playbook when all hosts of a play have failed.
+    /// Tells whether a check with more hosts might have judged a host that this one could not.
+    /// Ansible ends a playbook when all hosts of a play have failed.
     pub fn lacks_other_hosts(&self) -> bool {
         let mut unknown = self.observation.unknown();
         unknown.any(|(_, host)| host.cause != UnknownCause::TheHostsOwn && !host.since_apply)

@@ -76,7 +76,7 @@ pub struct RunAttributes {
     pub details: Json,
 }
 
-/// What the plan does to one object. A resource has several while deposed ones await deletion.
+/// The plan's change of one object. A resource has several while deposed ones await deletion.
 #[derive(Deserialize)]
 #[serde(from = "WholeChange")]
 pub struct ResourceChange {

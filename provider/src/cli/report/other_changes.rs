@@ -50,7 +50,7 @@ fn of_resource(change: &ResourceChange) -> Option<OtherChange> {
             }
         }
         (_, ["delete", "create"] | ["create", "delete"]) => actions.push("replace"),
-        // This includes any verb that a later Terraform adds.
+        // Any verb that a later Terraform adds also counts as more than a repair.
         (_, verbs) => actions.extend(verbs),
     }
     if actions.is_empty() {

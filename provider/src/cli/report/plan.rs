@@ -85,8 +85,8 @@ fn check_is_usable(plan: &SavedPlan) -> Result<(), PlanError> {
     Ok(())
 }
 
-/// Recognises a plan made with `-refresh-only` and no `-target`. A plan's JSON names neither option,
-/// but `-refresh-only` plans no resource, and `-target` leaves out the outputs.
+/// Recognises a plan made with `-refresh-only` and no `-target`. A plan's JSON names neither
+/// option, but `-refresh-only` plans no resource, and `-target` leaves out the outputs.
 fn is_whole_refresh_only_plan(plan: &SavedPlan) -> bool {
     let mut changes = plan.resource_changes.iter();
     let plans_no_resource = changes.all(|change| matches!(change.kind, ChangeKind::DataSource));

@@ -81,8 +81,8 @@ impl Signal<'_> {
     /// Returns the marks, any one of which puts the signal in a baseline. `salt` keeps a guessable
     /// line of a file from being found out from state.
     ///
-    /// The marks of a change cover what is on the host, and not what the task wants, so a file with a
-    /// timestamp keeps its marks until someone edits it. The second mark covers only the lines
+    /// The marks of a change cover what is on the host, and not what the task wants, so a file with
+    /// a timestamp keeps its marks until someone edits it. The second mark covers only the lines
     /// that the task would replace, since another playbook may keep another part of the same file.
     pub fn marks(&self, salt: &str) -> Vec<Digest> {
         let path = self.item.path.as_deref().unwrap_or_default();

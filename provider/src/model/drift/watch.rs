@@ -159,8 +159,8 @@ pub fn accept(accepted: &mut Listings, watched: &str, changes: Changes) {
     accepted.insert(watched.to_owned(), Listing::from_stored(new));
 }
 
-/// Adds to `accepted` the listings of `now` for which it has no entries yet. The others stay as they
-/// are, and so do their findings.
+/// Adds to `accepted` the listings of `now` for which it has no entries yet. The others stay as
+/// they are, and so do their findings.
 pub fn with_new_listings(mut accepted: Listings, now: &Listings) -> Listings {
     let mut new = Listings::new();
     for (watched, listing) in now {

@@ -71,8 +71,8 @@ impl<'a> PathState<'a> {
 
 /// Returns the entries to accept for a `watched` path that is listed for the first time.
 ///
-/// They are the entries of `now`, except where a listing in `accepted` covers the same path. So a
-/// finding stands when its watched path is respelt, widened or narrowed.
+/// The result has the entries of `now`, except where a listing in `accepted` covers the same path.
+/// So a finding stands when its watched path is respelt, widened or narrowed.
 pub fn inherited(watched: &str, now: &Entries, accepted: &Listings) -> Entries {
     let mut result = now.clone();
     for (other_watched, listing) in accepted {

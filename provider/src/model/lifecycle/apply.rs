@@ -166,7 +166,7 @@ impl<Stage> Deref for Applying<Stage> {
 impl PrivateState {
     /// Stores what the `run` of `look` has listed, and what it has learned with new probes.
     pub fn after_look(self, look: &Look, run: &FinishedRun, policy: &Policy) -> PrivateState {
-        let state = self.after_listing_new_roots(run, policy);
+        let state = self.after_first_listings(run, policy);
         if look.relearns { state.after_trying_probes(run, policy) } else { state }
     }
 

@@ -78,9 +78,9 @@ pub fn learn(
     learned
 }
 
-/// Learns again after a change of `probes`, with no apply to vouch for the hosts. So a signal enters
-/// the baseline only if it was there before, if a probe that is gone explains it, or if its task would
-/// also run on a host which has just been applied to with these probes.
+/// Learns again after a change of `probes`, with no apply to vouch for the hosts. So a signal
+/// enters the baseline only if it was there before, if a probe that is gone explains it, or if its
+/// task would also run on a host which has just been applied to with these probes.
 pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> LearnedBaselines {
     let mut learned = LearnedBaselines::default();
     let trace = &check.trace;

@@ -138,7 +138,7 @@ impl PrivateState {
     }
 
     /// Accepts what is newly watched or tracked, and judges the listings of `run` as a refresh would.
-    pub(in crate::model) fn after_listing_new_roots(
+    pub(in crate::model) fn after_first_listings(
         self,
         run: &FinishedRun,
         policy: &Policy,

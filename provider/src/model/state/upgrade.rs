@@ -20,7 +20,6 @@ use crate::model::drift::observation::{
     HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
 };
 use crate::model::drift::proof::Proof;
-use crate::model::drift::watch::Entries;
 use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause};
 use crate::model::graph::needs::Needs;
 use crate::model::graph::probes::Offer;
@@ -198,7 +197,7 @@ struct OldUnknown {
 impl<Seen> OldState<Seen> {
     fn upgrade(self, upgrade_host: impl Fn(Seen) -> HostObservation) -> PrivateState {
         let mut hosts = BTreeMap::new();
-        let mut listings: Vec<(_, _, Entries)> = Vec::new();
+        let mut listings = Vec::new();
         for (name, host) in self.hosts {
             let watched = host.watched.into_iter();
             listings.extend(watched.map(|(path, all)| (path, name.clone(), all.to_stored())));

@@ -60,6 +60,7 @@ pub enum FindingKind {
 /// that an earlier release stored has no key and no place until the next refresh.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct FindingTask {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<TaskKey>,
     /// See [`TaskOutcome::label`].
     pub label: String,
@@ -67,6 +68,7 @@ pub struct FindingTask {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     /// The task's file, relative to the playbook's folder, and its line there.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<(String, u32)>,
 }
 
