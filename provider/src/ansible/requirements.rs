@@ -84,7 +84,7 @@ fn named_paths(file: &Path, working_folder: &Path) -> io::Result<Vec<PathBuf>> {
     let text = fs::read_to_string(file)?;
     // Parsing into JSON accepts a repeated key, as Ansible does. YAML's own type would refuse it.
     let document: Json =
-        serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(io::Error::other)?;
+        yaml_serde::from_str(text.trim_start_matches('\u{feff}')).map_err(io::Error::other)?;
     // A version and a name can follow a source, as in `role.tar.gz,1.0,web`.
     let strings = leaves(&document).into_iter().filter_map(Json::as_str);
     let names = strings.flat_map(|text| text.split(',').chain([text]));

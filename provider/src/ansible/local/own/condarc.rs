@@ -13,7 +13,7 @@ use rattler_conda_types::ChannelConfig;
 use regex::{Captures, Regex};
 use reqwest::{Certificate, Client, NoProxy, Proxy};
 use serde::Deserialize;
-use serde_yaml::{Mapping, Value as Yaml};
+use yaml_serde::{Mapping, Value as Yaml};
 
 use crate::ansible::paths::paths_in;
 use crate::ansible::process::Environment;
@@ -69,7 +69,7 @@ impl Condarc {
         for path in files(&variable) {
             let Ok(bytes) = fs::read(&path) else { continue };
             let text = String::from_utf8_lossy(&bytes);
-            let file: Option<Mapping> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
+            let file: Option<Mapping> = yaml_serde::from_str(text.trim_start_matches('\u{feff}'))
                 .map_err(|error| {
                 format!("`{}` is not conda's settings in YAML: {error}.", path.display())
             })?;

@@ -315,15 +315,15 @@ fn short(name: &str) -> &str {
 /// Parses YAML. Other text, such as a vault, gives null.
 pub fn parse_yaml(text: &str) -> Json {
     // Ansible allows both tags and repeated keys. The first parse takes tags, the second repeats.
-    let Ok(mut document) = serde_yaml::from_str::<serde_yaml::Value>(text) else {
-        return serde_yaml::from_str(text).unwrap_or_default();
+    let Ok(mut document) = yaml_serde::from_str::<yaml_serde::Value>(text) else {
+        return yaml_serde::from_str(text).unwrap_or_default();
     };
     let _ = document.apply_merge();
     as_json(document)
 }
 
-fn as_json(value: serde_yaml::Value) -> Json {
-    use serde_yaml::Value as Yaml;
+fn as_json(value: yaml_serde::Value) -> Json {
+    use yaml_serde::Value as Yaml;
     match value {
         Yaml::Tagged(tagged) => as_json(tagged.value),
         Yaml::Sequence(items) => items.into_iter().map(as_json).collect(),
