@@ -1,9 +1,11 @@
-//! A `data` block reads something in each plan, and Terraform stores what was read.
+//! A `data` block reads something in each plan, and Terraform stores what was read. An `ephemeral`
+//! block does the same in each plan and each apply, and Terraform never stores the value.
 
 use async_trait::async_trait;
 
 use crate::{Diagnostic, Schema, Value};
 
+/// Serves either kind of block. An ephemeral one holds nothing open, so it has nothing to close.
 #[async_trait]
 pub trait DataSource: Send + Sync + 'static {
     fn schema(&self) -> Schema;

@@ -7,7 +7,6 @@
 mod action;
 mod data_source;
 mod diagnostic;
-mod ephemeral;
 mod provider;
 mod resource;
 mod schema;
@@ -19,7 +18,6 @@ mod value;
 pub use action::{Action, ProgressSender};
 pub use data_source::{DataSource, ValueResponse};
 pub use diagnostic::{AttributePath, Diagnostic, PathStep, Severity};
-pub use ephemeral::EphemeralResource;
 pub use provider::{Catalog, Provider};
 pub use resource::{Change, Instance, InstanceResponse, MovedResource, Resource};
 pub use schema::{Attribute, Nesting, Presence, Schema, Shape};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Action, DataSource, Diagnostic, EphemeralResource, Resource, Schema, Value};
+use crate::{Action, DataSource, Diagnostic, Resource, Schema, Value};
 
 pub trait Provider: Send + Sync + 'static {
     fn schema(&self) -> Schema;
@@ -27,7 +27,7 @@ pub trait Provider: Send + Sync + 'static {
 pub struct Catalog {
     pub(crate) resources: BTreeMap<&'static str, Arc<dyn Resource>>,
     pub(crate) data_sources: BTreeMap<&'static str, Arc<dyn DataSource>>,
-    pub(crate) ephemeral_resources: BTreeMap<&'static str, Arc<dyn EphemeralResource>>,
+    pub(crate) ephemeral_resources: BTreeMap<&'static str, Arc<dyn DataSource>>,
     pub(crate) actions: BTreeMap<&'static str, Arc<dyn Action>>,
 }
 
@@ -42,12 +42,8 @@ impl Catalog {
         self
     }
 
-    pub fn ephemeral_resource(
-        mut self,
-        name: &'static str,
-        ephemeral_resource: impl EphemeralResource,
-    ) -> Catalog {
-        self.ephemeral_resources.insert(name, Arc::new(ephemeral_resource));
+    pub fn ephemeral_resource(mut self, name: &'static str, source: impl DataSource) -> Catalog {
+        self.ephemeral_resources.insert(name, Arc::new(source));
         self
     }
 

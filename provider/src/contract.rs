@@ -5,8 +5,8 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::json;
 
-use crate::model::run::event::{Event, VERSION};
-use crate::model::run::settings::Settings;
+use crate::model::run::event::VERSION;
+use crate::model::run::{Event, Settings};
 
 #[test]
 fn the_written_contract_matches_the_rust_types() {

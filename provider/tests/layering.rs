@@ -1,5 +1,6 @@
 //! Dependencies run one way, `model` does no I/O, and all the Python is embedded.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
@@ -12,6 +13,10 @@ fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
         paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect();
     assert!(!all.is_empty(), "{folder} has no sources");
     all
+}
+
+fn without_tests(source: &str) -> &str {
+    source.split("#[cfg(test)]\nmod tests {").next().unwrap()
 }
 
 #[test]
@@ -37,6 +42,46 @@ fn dependencies_run_one_way() {
             }
         }
     }
+}
+
+/// The parts of `model`. Each may use only those before it.
+const MODEL_ORDER: &str =
+    "support config hosts run graph drift inputs state verdict replay lifecycle query facts";
+
+#[test]
+fn the_parts_of_model_depend_on_each_other_one_way() {
+    let rank = |part: &str| MODEL_ORDER.split(' ').position(|known| known == part);
+    let mention = Regex::new(r"crate::model::(\w*)").unwrap();
+    let steps_up = Regex::new(r"(?m)^(?:pub )?use ((?:super::)+)").unwrap();
+    for (path, text) in sources("src/model", "rs") {
+        let path = path.strip_prefix(concat!(env!("CARGO_MANIFEST_DIR"), "/src/model")).unwrap();
+        let module = path.with_extension("");
+        let folders: Vec<_> = module.iter().filter(|name| *name != "mod").collect();
+        let Some(part) = folders.first() else { continue };
+        let own = rank(part.to_str().unwrap()).unwrap_or_else(|| panic!("{part:?} has no rank"));
+        for found in mention.captures_iter(without_tests(&text)) {
+            let fits = rank(&found[1]).is_some_and(|used| used <= own);
+            assert!(fits, "{} uses `{}`", path.display(), &found[0]);
+        }
+        // A path through `super` to another part would escape the check above.
+        for found in steps_up.captures_iter(&text) {
+            let leaves_part = found[1].matches("super").count() >= folders.len();
+            assert!(!leaves_part, "{} uses `{}`", path.display(), &found[0]);
+        }
+    }
+}
+
+#[test]
+fn no_two_types_have_the_same_name() {
+    let definition = Regex::new(r"(?m)^(?:pub\S* )?(?:struct|enum|trait|type) (\w+)").unwrap();
+    let mut files = BTreeMap::<String, Vec<PathBuf>>::new();
+    for (path, text) in sources("src", "rs") {
+        for found in definition.captures_iter(without_tests(&text)) {
+            files.entry(found[1].to_owned()).or_default().push(path.clone());
+        }
+    }
+    files.retain(|_, paths| paths.len() > 1);
+    assert_eq!(files, BTreeMap::new());
 }
 
 #[test]

@@ -17,16 +17,14 @@ use tonic::{Request, Response, Status};
 
 use self::convert::{decode, diagnostics, encode};
 use self::registry::Registry;
-use crate::{
-    Action, DataSource, Diagnostic, EphemeralResource, Provider, Resource, Schema, Value, wire,
-};
+use crate::{Action, DataSource, Diagnostic, Provider, Resource, Schema, Value, wire};
 
 pub(crate) struct Service {
     provider: Arc<dyn Provider>,
     provider_schema: Schema,
     resources: Registry<dyn Resource>,
     data_sources: Registry<dyn DataSource>,
-    ephemerals: Registry<dyn EphemeralResource>,
+    ephemerals: Registry<dyn DataSource>,
     actions: Registry<dyn Action>,
 }
 
@@ -43,7 +41,7 @@ impl Service {
             ephemerals: Registry::new(
                 "ephemeral resource",
                 catalog.ephemeral_resources,
-                EphemeralResource::schema,
+                DataSource::schema,
             ),
             actions: Registry::new("action", catalog.actions, Action::schema),
         }
@@ -177,10 +175,7 @@ impl wire::provider_server::Provider for Service {
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::ReadDataResponse> {
         let wire::StateResponse { state, diagnostics, .. } =
-            match self.data_sources.with_config(request.into_inner()) {
-                Ok((found, config)) => encode(found.handler.read(config).await, &found.ty),
-                Err(error) => error.into(),
-            };
+            self.data_sources.read(request.into_inner()).await;
         Ok(Response::new(wire::ReadDataResponse { state, diagnostics }))
     }
 
@@ -188,9 +183,7 @@ impl wire::provider_server::Provider for Service {
         &self,
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::DiagnosticsResponse> {
-        Ok(Response::new(
-            self.ephemerals.validate(request.into_inner(), EphemeralResource::validate),
-        ))
+        Ok(Response::new(self.ephemerals.validate(request.into_inner(), DataSource::validate)))
     }
 
     async fn open_ephemeral_resource(
@@ -198,10 +191,7 @@ impl wire::provider_server::Provider for Service {
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<wire::OpenResponse> {
         let wire::StateResponse { state, diagnostics, .. } =
-            match self.ephemerals.with_config(request.into_inner()) {
-                Ok((found, config)) => encode(found.handler.open(config).await, &found.ty),
-                Err(error) => error.into(),
-            };
+            self.ephemerals.read(request.into_inner()).await;
         Ok(Response::new(wire::OpenResponse { result: state, diagnostics }))
     }
 
@@ -238,5 +228,14 @@ impl wire::provider_server::Provider for Service {
         request: Request<wire::TypedConfigRequest>,
     ) -> Answer<Self::InvokeActionStream> {
         Ok(Response::new(self.actions.invoke(request.into_inner())))
+    }
+}
+
+impl Registry<dyn DataSource> {
+    async fn read(&self, request: wire::TypedConfigRequest) -> wire::StateResponse {
+        match self.with_config(request) {
+            Ok((found, config)) => encode(found.handler.read(config).await, &found.ty),
+            Err(error) => error.into(),
+        }
     }
 }

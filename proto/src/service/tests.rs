@@ -48,7 +48,7 @@ async fn data_source_calls_reach_the_type_that_they_name() {
 #[tokio::test]
 async fn ephemeral_calls_reach_the_type_that_they_name() {
     for (name, label) in [("toy_a", "ephemeral_a"), ("toy_b", "ephemeral_b")] {
-        let expected = [format!("{label} validate x"), format!("{label} open x"), String::new()];
+        let expected = [format!("{label} validate x"), format!("{label} read x"), String::new()];
         assert_eq!(Block::new(name, label).as_ephemeral().await, expected);
     }
 }

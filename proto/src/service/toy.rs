@@ -4,9 +4,8 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use crate::{
-    Action, Attribute, Catalog, Change, DataSource, Diagnostic, EphemeralResource, Instance,
-    InstanceResponse, MovedResource, ProgressSender, Provider, Resource, Schema, Type, Value,
-    ValueResponse,
+    Action, Attribute, Catalog, Change, DataSource, Diagnostic, Instance, InstanceResponse,
+    MovedResource, ProgressSender, Provider, Resource, Schema, Type, Value, ValueResponse,
 };
 
 pub struct ToyProvider;
@@ -128,21 +127,6 @@ impl DataSource for Toy {
 
     async fn read(&self, config: Value) -> ValueResponse {
         self.answered("read", config)
-    }
-}
-
-#[async_trait]
-impl EphemeralResource for Toy {
-    fn schema(&self) -> Schema {
-        self.block()
-    }
-
-    fn validate(&self, config: &Value) -> Vec<Diagnostic> {
-        self.warning("validate", config)
-    }
-
-    async fn open(&self, config: Value) -> ValueResponse {
-        self.answered("open", config)
     }
 }
 

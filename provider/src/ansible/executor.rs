@@ -18,15 +18,11 @@ use super::invocation::access::SshAccess;
 use super::monitor::Monitor;
 use super::toolchain::{ConfigDump, Launch, Release, Toolchain};
 use crate::model::config::RunArguments;
-use crate::model::hosts::pins::Pins;
-use crate::model::inputs::edits::Dependency;
-use crate::model::inputs::layout::ProjectFiles;
-use crate::model::replay::routing::ReplayResult;
-use crate::model::replay::script::{Code, Script};
-use crate::model::run::finished::ProcessEnd;
-use crate::model::run::locations::Locations;
-use crate::model::support::mask::Mask;
-use crate::model::support::problem::Problem;
+use crate::model::hosts::Pins;
+use crate::model::inputs::{Dependency, ProjectFiles};
+use crate::model::replay::{Code, ReplayResult, Script};
+use crate::model::run::{Locations, ProcessEnd};
+use crate::model::support::{Mask, Problem};
 
 #[async_trait]
 pub trait Executor: Send + Sync {

@@ -12,13 +12,9 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::executor::RunExit;
 use super::invocation::RunRequest;
-use crate::model::hosts::scope::Scope;
-use crate::model::run::event::Event;
-use crate::model::run::finished::{ErrorLine, FinishedRun};
-use crate::model::run::trace::Trace;
-use crate::model::run::warnings::WarningReader;
-use crate::model::support::mask::Mask;
-use crate::model::support::problem::Problem;
+use crate::model::hosts::Scope;
+use crate::model::run::{ErrorLine, Event, FinishedRun, Trace, WarningReader};
+use crate::model::support::{Mask, Problem};
 
 /// Receives a line of progress for the user whenever a run moves on.
 pub type Narrator = UnboundedSender<String>;

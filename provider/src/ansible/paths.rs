@@ -12,9 +12,9 @@ use crate::model::config::{
     Config, Credentials, InlinePlaybook, RunArguments, VaultPasswordFile,
     may_name_a_collections_playbook,
 };
+use crate::model::inputs::ProjectFiles;
 use crate::model::inputs::edits::VARIABLE_FOLDERS;
-use crate::model::inputs::layout::ProjectFiles;
-use crate::model::support::problem::{ArgumentPath, Problem};
+use crate::model::support::{ArgumentPath, Problem};
 
 #[derive(Clone, Debug)]
 pub struct Paths {

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use include_dir::{Dir, DirEntry, include_dir};
 
-use crate::model::replay::script::{Code, ReplaySession, SessionCalls};
+use crate::model::replay::{Code, ReplaySession, SessionCalls};
 
 /// Lists each Python file's path under the run's folder with its source, sorted by path.
 pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {

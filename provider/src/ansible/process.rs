@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use crate::model::run::call_log::Prompt;
+use crate::model::run::Prompt;
 use crate::model::run::finished::complaint;
 
 /// How long pipes are read after a child's exit. An SSH master that it started can hold them open.

@@ -12,10 +12,8 @@ use walkdir::DirEntry;
 
 use super::paths::{absolute, files_under, paths_in};
 use crate::model::inputs::is_litter;
-use crate::model::support::digest::{self, digest};
 use crate::model::support::json::leaves;
-use crate::model::support::names::Digest;
-use crate::model::support::problem::Problem;
+use crate::model::support::{Digest, Problem, digest};
 
 /// Installed requirements are in this folder of a cache, each under its identity.
 pub const CACHE_FOLDER: &str = "requirements-v1";

@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::model::config::RunArguments;
-use crate::model::inputs::layout::ProjectFiles;
+use crate::model::inputs::ProjectFiles;
 use crate::model::run::finished::too_old;
 use crate::model::run::locations::local;
-use crate::model::support::json;
-use crate::model::support::problem::Problem;
+use crate::model::support::{Problem, json};
 
 /// The variable that decides the order of Python's sets.
 pub const HASH_SEED: &str = "PYTHONHASHSEED";

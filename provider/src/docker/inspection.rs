@@ -2,7 +2,8 @@
 
 use bollard::models::{ContainerInspectResponse, EndpointSettings, PortBinding};
 
-use crate::model::hosts::targets::{Container, Network, SHORT_ID_LENGTH};
+use crate::model::hosts::targets::SHORT_ID_LENGTH;
+use crate::model::hosts::{Container, Network};
 
 /// Tells whether `found` is the container that the user meant by `name`. Docker also accepts any
 /// prefix of an id, so the name of a vanished container `db` could find another container.

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 
 use self::connection::Endpoint;
 pub use self::own_container::{ContainerSpec, Mount, OwnContainer, Printed, Process};
-use crate::model::hosts::targets::{Container, EnginePlace};
+use crate::model::hosts::{Container, EnginePlace};
 
 const ROUTE_PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 

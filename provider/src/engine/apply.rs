@@ -13,22 +13,16 @@ use crate::ansible::invocation::RunRequest;
 use crate::model::config::{Config, Reaction, StalePlan};
 use crate::model::drift::watch;
 use crate::model::graph::probes;
-use crate::model::hosts::scope::Scope;
-use crate::model::lifecycle::apply::{
-    AfterCheck, Applying, BeforeCheck, BeforePlaybook, after_apply,
+use crate::model::hosts::Scope;
+use crate::model::lifecycle::apply::after_apply;
+use crate::model::lifecycle::{
+    AfterCheck, ApplyKind, ApplyOutcome, Applying, BeforeCheck, BeforePlaybook, Created, Look,
+    Plan, PlannedRun, Selection, baseline, decision, stale,
 };
-use crate::model::lifecycle::baseline;
-use crate::model::lifecycle::decision::{self, ApplyKind, Look, Plan, PlannedRun};
-use crate::model::lifecycle::outcome::ApplyOutcome;
-use crate::model::lifecycle::replacements::Created;
-use crate::model::lifecycle::selection::Selection;
-use crate::model::lifecycle::stale;
-use crate::model::replay::recording::Completeness;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::locks::{self, Claims};
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
+use crate::model::replay::Completeness;
+use crate::model::run::{Claims, FinishedRun, locks};
+use crate::model::state::PrivateState;
+use crate::model::support::{HostName, Problem};
 use crate::model::verdict::{self, Verdict};
 use crate::random;
 
@@ -277,7 +271,7 @@ impl Driver<'_> {
         let reachable: BTreeSet<_> =
             unlisted.iter().copied().filter(|name| !lost.contains(name)).cloned().collect();
         if !reachable.is_empty() {
-            let scope = Scope { only: Some(reachable), ..Scope::default() };
+            let scope = Scope::only(reachable);
             if let Ok(after) = self.list_after_apply(&scope, &private).await {
                 private = private.after_listing(apply, &after, &scope, policy);
                 unlisted.retain(|name| !is_listed(Some(&after), name));
@@ -309,7 +303,7 @@ impl Driver<'_> {
         let scope = &selection.for_baseline(applied, &apply.trace, &private);
         let fast = FastCheck::open(self.job, &selection.targets, &private).await;
         let origin = fast.as_ref().map(FastCheck::origin);
-        let not_held = applied.and(&Scope { only: None, except: private.held(policy) });
+        let not_held = applied.and(&Scope::except(private.held(policy)));
         let lock = self.lock_for_check_after(&apply.trace);
         let kind = self.check_kind(&private, &not_held, origin, lock);
         let check = match self.run(self.request(&kind, scope, &private)).await {

@@ -7,10 +7,9 @@ use super::Engine;
 use super::job::Job;
 use crate::ansible::paths::absolute;
 use crate::model::config::Config;
-use crate::model::inputs::builds::Builds;
-use crate::model::inputs::edits::{AppliedInputs, Edits, FileState};
-use crate::model::run::trace::Trace;
-use crate::model::state::private::PrivateState;
+use crate::model::inputs::{AppliedInputs, Builds, Edits, FileState};
+use crate::model::run::Trace;
+use crate::model::state::PrivateState;
 
 /// The inputs of the last apply under the names that they have here, and how they differ now.
 pub(super) struct Checkout {

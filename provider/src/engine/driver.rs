@@ -13,17 +13,13 @@ use crate::ansible::invocation::{Invocation, RunRequest};
 use crate::ansible::monitor::Monitor;
 use crate::ansible::paths::Playbook;
 use crate::ansible::toolchain::Toolchain;
-use crate::model::hosts::pins::Pins;
-use crate::model::hosts::scope::Scope;
-use crate::model::hosts::targets::Targets;
-use crate::model::lifecycle::outcome::ApplyOutcome;
-use crate::model::lifecycle::selection::Selection;
-use crate::model::run::finished::{FinishedRun, ProcessEnd};
-use crate::model::run::locks::{self, Claims};
-use crate::model::run::settings::{LockSettings, RunKind};
-use crate::model::run::{forks, workers};
-use crate::model::state::private::PrivateState;
-use crate::model::support::problem::Problem;
+use crate::model::hosts::{Pins, Scope, Targets};
+use crate::model::lifecycle::{ApplyOutcome, Selection};
+use crate::model::run::{
+    Claims, FinishedRun, LockSettings, ProcessEnd, RunKind, forks, locks, workers,
+};
+use crate::model::state::PrivateState;
+use crate::model::support::Problem;
 
 pub struct Driver<'a> {
     pub job: &'a Job<'a>,

@@ -10,8 +10,9 @@ use itertools::Itertools;
 use walkdir::WalkDir;
 
 use crate::ansible::paths::python_glob;
-use crate::model::inputs::{Entry, EntryState, FollowedLink, Input, InputKind, Reading};
-use crate::model::inputs::{is_litter, is_role_part};
+use crate::model::inputs::{
+    Entry, EntryState, FollowedLink, Input, InputKind, Reading, is_litter, is_role_part,
+};
 use crate::model::support::digest;
 
 /// Reads what `input` holds now. Files such as editor backups count only if a task takes the whole

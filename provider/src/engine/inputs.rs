@@ -14,15 +14,14 @@ use super::{Engine, files};
 use crate::ansible::paths::{Playbook, PlaybookSource, absolute, is_saved_plan};
 use crate::ansible::requirements;
 use crate::model::config::Config;
-use crate::model::hosts::scope::Scope;
-use crate::model::inputs::builds::Builds;
-use crate::model::inputs::edits::{self, AppliedInputs, Dependency, Edits, FileState};
-use crate::model::inputs::layout::Layout;
-use crate::model::inputs::{Input, InputKind, Reading, UsedInputs};
-use crate::model::lifecycle::plan::PlaybookFile;
-use crate::model::run::event::FileAccess;
-use crate::model::run::trace::Trace;
-use crate::model::support::problem::{Problem, ProblemKind};
+use crate::model::hosts::Scope;
+use crate::model::inputs::{
+    AppliedInputs, Builds, Dependency, Edits, FileState, Input, InputKind, Layout, Reading,
+    UsedInputs, edits,
+};
+use crate::model::lifecycle::PlaybookFile;
+use crate::model::run::{FileAccess, Trace};
+use crate::model::support::{Problem, ProblemKind};
 
 impl Engine {
     pub fn playbook_file(&self, config: &Config) -> Result<PlaybookFile, Problem> {

@@ -8,10 +8,9 @@ use crate::ansible::invocation;
 use crate::ansible::paths::Paths;
 use crate::ansible::toolchain::{ConfigDump, Launch, Toolchain};
 use crate::model::config::Config;
-use crate::model::hosts::scope::Scope;
-use crate::model::inputs::layout::{Layout, ProjectFiles};
-use crate::model::support::mask::Mask;
-use crate::model::support::problem::Problem;
+use crate::model::hosts::Scope;
+use crate::model::inputs::{Layout, ProjectFiles};
+use crate::model::support::{Mask, Problem};
 
 pub struct Job<'a> {
     pub engine: &'a Engine,

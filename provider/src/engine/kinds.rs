@@ -6,16 +6,15 @@ use serde_json::json;
 
 use super::driver::Driver;
 use crate::ansible::invocation::local_text;
-use crate::model::hosts::scope::Scope;
-use crate::model::lifecycle::selection::{self, Selection};
-use crate::model::replay::origin::Origin;
-use crate::model::run::settings::{
+use crate::model::hosts::Scope;
+use crate::model::lifecycle::{Selection, selection};
+use crate::model::replay::Origin;
+use crate::model::run::{
     DebtSettings, FastSettings, LeftOutSettings, ListingSettings, LockSettings, ReachSettings,
     RunKind, TaskSettings, WatchSettings,
 };
-use crate::model::state::private::PrivateState;
-use crate::model::support::digest::{canonical, digest};
-use crate::model::support::names::Hosts;
+use crate::model::state::PrivateState;
+use crate::model::support::{Hosts, canonical, digest};
 
 /// A host that was there before is either up or down. Only a new one is worth a long wait.
 const KNOWN_HOST_WAIT: Duration = Duration::from_secs(15);

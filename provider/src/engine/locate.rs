@@ -6,11 +6,10 @@ use itertools::Itertools;
 use super::job::Job;
 use crate::docker;
 use crate::model::config::DeclaredHost;
-use crate::model::hosts::targets::{Absence, EnginePlace, Target};
-use crate::model::lifecycle::selection::Located;
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
-use crate::model::support::problem::{ArgumentPath, Problem};
+use crate::model::hosts::{Absence, EnginePlace, Target};
+use crate::model::lifecycle::Located;
+use crate::model::state::PrivateState;
+use crate::model::support::{ArgumentPath, HostName, Problem};
 
 const CONCURRENT_LOOKUPS: usize = 16;
 

@@ -6,12 +6,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::driver::Driver;
 use crate::ansible::invocation::RunRequest;
-use crate::model::hosts::scope::Scope;
-use crate::model::run::locks::Claims;
-use crate::model::run::settings::{LockSettings, RunKind};
-use crate::model::run::trace::Trace;
-use crate::model::state::private::PrivateState;
-use crate::model::support::text::printable;
+use crate::model::hosts::Scope;
+use crate::model::run::{Claims, LockSettings, RunKind, Trace};
+use crate::model::state::PrivateState;
+use crate::model::support::printable;
 use crate::random;
 
 const TOKEN_BYTES: usize = 8;

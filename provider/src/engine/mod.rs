@@ -35,9 +35,9 @@ use crate::ansible::remote::{ExecutionEnvironment, RemoteExecutor, Worker};
 use crate::ansible::toolchain::{Launch, Toolchain};
 use crate::docker;
 use crate::model::config::{Credentials, ProviderConfig};
-use crate::model::lifecycle::replacements::Created;
+use crate::model::lifecycle::Created;
 use crate::model::run::finished::cancelled;
-use crate::model::support::problem::Problem;
+use crate::model::support::Problem;
 
 /// The entry points for when `ssh`, or the provider itself, starts this program.
 pub mod helpers {

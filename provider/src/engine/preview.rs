@@ -3,10 +3,9 @@
 use super::Engine;
 use super::job::Job;
 use crate::model::config::Config;
-use crate::model::drift::observation::Observation;
-use crate::model::lifecycle::refresh::RefreshResult;
-use crate::model::lifecycle::selection::Selection;
-use crate::model::state::private::PrivateState;
+use crate::model::drift::Observation;
+use crate::model::lifecycle::{RefreshResult, Selection};
+use crate::model::state::PrivateState;
 use crate::model::verdict;
 
 impl Engine {

@@ -4,15 +4,12 @@ use super::Engine;
 use super::job::Job;
 use crate::ansible::paths::Paths;
 use crate::model::config::Config;
-use crate::model::hosts::scope::Scope;
-use crate::model::hosts::targets::Targets;
-use crate::model::lifecycle::selection::Selection;
+use crate::model::hosts::{Scope, Targets};
+use crate::model::lifecycle::Selection;
 use crate::model::query::{self, QueryResult};
-use crate::model::run::event::OpenedVault;
-use crate::model::run::locations;
-use crate::model::run::settings::RunKind;
-use crate::model::state::private::PrivateState;
-use crate::model::support::problem::Problem;
+use crate::model::run::{OpenedVault, RunKind, locations};
+use crate::model::state::PrivateState;
+use crate::model::support::Problem;
 
 /// A larger file cannot be a file of variables.
 const MOST_VAULT_BYTES: u64 = 64 << 20;

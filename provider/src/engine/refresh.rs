@@ -13,16 +13,13 @@ use super::job::Job;
 use crate::ansible::invocation::RunRequest;
 use crate::model::config::Config;
 use crate::model::drift::attribution;
-use crate::model::hosts::pins::Pins;
-use crate::model::hosts::scope::Scope;
-use crate::model::lifecycle::decision;
-use crate::model::lifecycle::refresh::{RefreshResult, may_use_recording, without_check};
-use crate::model::lifecycle::selection::Selection;
-use crate::model::replay::routing::Replayed;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::settings::RunKind;
-use crate::model::state::private::PrivateState;
-use crate::model::support::problem::Problem;
+use crate::model::hosts::{Pins, Scope};
+use crate::model::lifecycle::refresh::{may_use_recording, without_check};
+use crate::model::lifecycle::{RefreshResult, Selection, decision};
+use crate::model::replay::Replayed;
+use crate::model::run::{FinishedRun, RunKind};
+use crate::model::state::PrivateState;
+use crate::model::support::Problem;
 use crate::model::verdict::{self, Verdict};
 
 pub struct Refreshed {

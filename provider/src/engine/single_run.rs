@@ -4,12 +4,9 @@ use super::job::Job;
 use super::{Engine, Narrator};
 use crate::ansible::paths::{Paths, Playbook};
 use crate::model::config::{Config, OnUnmanaged, RunArguments};
-use crate::model::lifecycle::outcome::ApplyOutcome;
-use crate::model::lifecycle::replacements;
-use crate::model::lifecycle::selection::Selection;
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::Hosts;
-use crate::model::support::problem::Problem;
+use crate::model::lifecycle::{ApplyOutcome, Selection, replacements};
+use crate::model::state::PrivateState;
+use crate::model::support::{Hosts, Problem};
 
 impl Engine {
     pub async fn destroy(

@@ -13,13 +13,13 @@ use super::driver::Driver;
 use super::job::Job;
 use crate::ansible::invocation::RunRequest;
 use crate::ansible::toolchain::Toolchain;
-use crate::model::hosts::scope::Scope;
-use crate::model::run::finished::{FinishedRun, ProcessEnd, cancelled};
-use crate::model::run::locks::Claims;
-use crate::model::run::merge::{Part, merge};
-use crate::model::run::settings::{LockSettings, RunKind};
-use crate::model::run::workers::{self, Share};
-use crate::model::support::problem::Problem;
+use crate::model::hosts::Scope;
+use crate::model::run::finished::cancelled;
+use crate::model::run::merge::merge;
+use crate::model::run::{
+    Claims, FinishedRun, LockSettings, Part, ProcessEnd, RunKind, Share, workers,
+};
+use crate::model::support::Problem;
 
 /// The facts that a driver has learned about its workers.
 pub struct Workers {

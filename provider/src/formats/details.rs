@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::model::drift::attribution::Attribution;
-use crate::model::drift::findings::DiffTexts;
+use crate::model::drift::{Attribution, DiffTexts};
 
 pub const VERSION: u32 = 1;
 

@@ -20,11 +20,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::drift::findings::DiffTexts;
-use crate::model::drift::observation::HostTexts;
-use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::{first_lines, indent, list, printable};
+use crate::model::drift::{DiffTexts, HostTexts};
+use crate::model::support::{HostName, Problem, first_lines, indent, list, printable};
 
 const VERSION: u32 = 1;
 const SUMMARY_START: &str = "Preview of ";

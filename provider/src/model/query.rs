@@ -10,11 +10,9 @@ use super::run::progress;
 use super::state::private::PrivateState;
 use super::support::mask::Mask;
 use super::support::problem::Problem;
-use crate::model::graph::TaskGraph;
-use crate::model::graph::probes;
-use crate::model::inputs::edits::Edits;
-use crate::model::lifecycle::refresh::RefreshResult;
-use crate::model::lifecycle::selection::Selection;
+use crate::model::graph::{TaskGraph, probes};
+use crate::model::inputs::Edits;
+use crate::model::lifecycle::{RefreshResult, Selection};
 use crate::model::verdict::judge;
 
 #[derive(Default)]

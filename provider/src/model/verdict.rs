@@ -3,30 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::model::config::Policy;
-use crate::model::drift::baseline::Baseline;
-use crate::model::drift::findings::{
-    ChangedItem, FailureSequel, Finding, FindingChange, FindingKind,
+use crate::model::drift::signals::signals;
+use crate::model::drift::{
+    Baseline, ChangedItem, Changes, FailureSequel, Finding, FindingChange, FindingKind, FirstSight,
+    HostObservation, HostResult, Listings, Observation, Obstacle, Proof, Signal, SignalKind,
+    Unknown, UnknownCause, watch,
 };
-use crate::model::drift::first_sight::FirstSight;
-use crate::model::drift::fleet::Changes;
-use crate::model::drift::observation::{
-    HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
+use crate::model::graph::{
+    BlindSpot, BlindSpotReason, DoubtCause, DoubtKind, HostCoverage, Needs, TaskGraph, Unavailable,
 };
-use crate::model::drift::proof::Proof;
-use crate::model::drift::signals::{Signal, SignalKind, signals};
-use crate::model::drift::watch::{self, Listings};
-use crate::model::graph::TaskGraph;
-use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause, DoubtKind};
-use crate::model::graph::coverage::HostCoverage;
-use crate::model::graph::needs::{Needs, Unavailable};
-use crate::model::hosts::scope::Scope;
-use crate::model::run::causes::StopCause;
-use crate::model::run::debts::{self, Debt};
-use crate::model::run::endings::HostEnding;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
+use crate::model::hosts::Scope;
+use crate::model::run::{
+    Debt, FinishedRun, HostEnding, HostTrace, StopCause, TaskOutcome, Trace, debts,
+};
+use crate::model::state::PrivateState;
+use crate::model::support::HostName;
 
 const NOT_REACHED: &str = "the check ended before it was through with this host";
 

@@ -1,9 +1,9 @@
 //! Turns the problems that `model` and `engine` find into Terraform's diagnostics.
 
-use proto::{AttributePath, Diagnostic, PathStep, Severity, ValueResponse};
+use proto::{AttributePath, Diagnostic, PathStep, Severity};
 
-use crate::model::lifecycle::outcome::ApplyOutcome;
-use crate::model::support::problem::{ArgumentPath, ArgumentStep, Problem};
+use crate::model::lifecycle::ApplyOutcome;
+use crate::model::support::{ArgumentPath, ArgumentStep, Problem};
 
 pub fn error(problem: Problem) -> Diagnostic {
     Diagnostic::error(problem.summary, problem.detail).at(attribute_path(problem.place))
@@ -18,18 +18,6 @@ pub fn of_run(outcome: ApplyOutcome) -> Vec<Diagnostic> {
     let mut diagnostics: Vec<_> = outcome.warnings.into_iter().map(warning).collect();
     diagnostics.extend(outcome.error.map(error));
     diagnostics
-}
-
-/// Runs `read` unless there are `errors`. Terraform validates a block while parts of it may still
-/// be unknown, so the caller validates it again first.
-pub async fn unless_invalid(
-    errors: Vec<Diagnostic>,
-    read: impl Future<Output = Result<ValueResponse, Problem>>,
-) -> ValueResponse {
-    if !errors.is_empty() {
-        return ValueResponse { diagnostics: errors, ..ValueResponse::default() };
-    }
-    read.await.unwrap_or_else(|problem| error(problem).into())
 }
 
 /// OpenTofu and older Terraform find the line only for an argument and one key or index, and take

@@ -9,18 +9,18 @@ pub mod playbook;
 pub mod provider;
 pub mod query;
 pub mod run;
+mod value_type;
 pub mod vault;
 
 use std::sync::Arc;
 
 use proto::Catalog;
 
-use self::facts::Facts;
+use self::arguments::{validate_run, validate_vault, validate_without_playbook};
 use self::playbook::PlaybookAction;
 use self::provider::{AnsibleProvider, ProviderContext};
-use self::query::Query;
 use self::run::RunResource;
-use self::vault::Vault;
+use self::value_type::ValueType;
 use crate::engine::Workspace;
 
 pub use proto::launched_by_terraform;
@@ -45,14 +45,27 @@ pub fn serve() -> Result<(), Box<dyn std::error::Error>> {
 }
 
 fn catalog(provider: &Arc<ProviderContext>) -> Catalog {
+    let value_type =
+        |schema, validate, read| ValueType { provider: provider.clone(), schema, validate, read };
+    let query = value_type(query::schema::data_source(), validate_run, |engine, config, block| {
+        Box::pin(query::read(engine, config, block, false))
+    });
+    let ephemeral =
+        value_type(query::schema::ephemeral(), validate_run, |engine, config, block| {
+            Box::pin(query::read(engine, config, block, true))
+        });
+    let facts =
+        value_type(facts::schema::schema(), validate_without_playbook, |engine, config, block| {
+            Box::pin(facts::read(engine, config, block))
+        });
+    let vault = value_type(vault::schema::schema(), validate_vault, |engine, config, block| {
+        Box::pin(vault::read(engine, config, block))
+    });
     Catalog::default()
         .resource("ansible_run", RunResource::new(provider.clone()))
-        .data_source("ansible_query", Query::new(provider.clone(), query::schema::data_source()))
-        .data_source("ansible_facts", Facts::new(provider.clone()))
-        .ephemeral_resource(
-            "ansible_query",
-            Query::new(provider.clone(), query::schema::ephemeral()),
-        )
-        .ephemeral_resource("ansible_vault", Vault::new(provider.clone()))
+        .data_source("ansible_query", query)
+        .data_source("ansible_facts", facts)
+        .ephemeral_resource("ansible_query", ephemeral)
+        .ephemeral_resource("ansible_vault", vault)
         .action("ansible_playbook", PlaybookAction::new(provider.clone()))
 }

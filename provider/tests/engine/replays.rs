@@ -47,7 +47,7 @@ fn kind_of(event: &Json) -> &str {
 }
 
 fn tie() -> Json {
-    json!({"tied": {"variable": "hostvars"}})
+    json!({"other_hosts_read": {"variable": "hostvars"}})
 }
 
 fn differs() -> ReplayResult {

@@ -10,7 +10,7 @@ use provider::model::lifecycle::assessment::{Assessment, ResourceStatus, assess}
 use provider::model::lifecycle::decision::{Plan, decide};
 use provider::model::lifecycle::outcome::ApplyOutcome;
 use provider::model::state::private::PrivateState;
-use provider::model::support::problem::Problem;
+use provider::model::support::Problem;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;

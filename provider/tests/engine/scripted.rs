@@ -16,8 +16,7 @@ use provider::model::replay::routing::ReplayResult;
 use provider::model::replay::script::Script;
 use provider::model::run::finished::ProcessEnd;
 use provider::model::run::locations::{Locations, local};
-use provider::model::support::mask::Mask;
-use provider::model::support::problem::Problem;
+use provider::model::support::{Mask, Problem};
 use serde_json::{Value as Json, json};
 use tokio_util::sync::CancellationToken;
 

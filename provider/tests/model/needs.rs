@@ -11,7 +11,7 @@ use provider::model::lifecycle::decision::decide;
 use provider::model::lifecycle::membership;
 use provider::model::run::trace::Trace;
 use provider::model::state::private::PrivateState;
-use provider::model::support::names::Hosts;
+use provider::model::support::Hosts;
 use serde_json::{Value as Json, json};
 
 const HOSTS: [&str; 3] = ["app", "db", "lb"];

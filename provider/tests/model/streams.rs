@@ -15,7 +15,7 @@ use provider::model::run::finished::{FinishedRun, ProcessEnd};
 use provider::model::run::progress::progress;
 use provider::model::run::trace::Trace;
 use provider::model::state::private::PrivateState;
-use provider::model::support::mask::Mask;
+use provider::model::support::Mask;
 use provider::model::verdict::judge;
 
 pub const RELEASES: [&str; 3] = ["2.17", "2.19", "2.22"];

@@ -10,7 +10,7 @@ use provider::model::run::finished::ProcessEnd;
 use provider::model::run::merge::{Part, merge};
 use provider::model::run::trace::Trace;
 use provider::model::run::workers::{assign, sole_worker, split, within};
-use provider::model::support::names::HostName;
+use provider::model::support::HostName;
 use provider::model::verdict::judge;
 use serde_json::{Value as Json, json};
 

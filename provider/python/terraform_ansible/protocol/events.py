@@ -60,7 +60,7 @@ class Event(TypedDict, total=False):
     variables: EnvironmentVariables
     used_keys: UsedKeys
     bound: Bound
-    tied: Tied
+    other_hosts_read: OtherHostsRead
     recorded: Recorded
 
 
@@ -134,7 +134,7 @@ class OnHost(TypedDict):
     host: str
 
 
-UnlockedReason = Literal["silent", "no_route", "unwritable", "private_tmp", "not_posix"]
+UnlockedReason = Literal["silent", "unwritable", "private_tmp", "not_posix"]
 
 
 class LocksClaiming(TypedDict):
@@ -590,7 +590,7 @@ class Bound(TypedDict):
     to: Place
 
 
-class Tied(TypedDict):
+class OtherHostsRead(TypedDict):
     """The main process read a variable that tells of other hosts."""
 
     variable: str

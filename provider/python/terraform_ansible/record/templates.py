@@ -75,7 +75,7 @@ def _note_name(name: str) -> None:
     # The main process evaluates the condition of a `meta` task, so no fork reports that it makes
     # the hosts depend on each other.
     if name.startswith(_VARIABLES_OF_OTHER_HOSTS) and fork.assignment() is None:
-        emit({"tied": {"variable": name}})
+        emit({"other_hosts_read": {"variable": name}})
 
 
 def _resolve(resolve: wrapping.Call[Any], context: Any, key: str) -> Any:

@@ -8,10 +8,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::Content;
 use crate::model::config::Config;
-use crate::model::hosts::pins::{self, Pins};
-use crate::model::hosts::ssh::{self, Options};
-use crate::model::hosts::targets::Targets;
-use crate::model::inputs::layout::ProjectFiles;
+use crate::model::hosts::{Options, Pins, Targets, pins, ssh};
+use crate::model::inputs::ProjectFiles;
 use crate::model::run::locations::{ASKPASS, SOCKETS, local, private};
 
 /// The variables that name the passwords' files, for the program that `ssh` asks.

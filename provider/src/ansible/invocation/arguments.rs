@@ -9,8 +9,8 @@ use super::{Content, INTERLOCK_TASK, RunRequest};
 use crate::ansible::paths::PlaybookSource;
 use crate::model::config::{Config, RunArguments};
 use crate::model::hosts::{inventory, scope};
+use crate::model::run::RunKind;
 use crate::model::run::locations::{local, private};
-use crate::model::run::settings::RunKind;
 
 #[derive(Default)]
 pub struct CommandLine {

@@ -22,15 +22,13 @@ use super::paths::{Playbook, PlaybookSource};
 use super::plugins;
 use super::toolchain::{Launch, Toolchain};
 use crate::model::config::{Config, RELEASES};
-use crate::model::hosts::pins::Pins;
-use crate::model::hosts::scope::Scope;
 use crate::model::hosts::ssh::escape_config_path;
-use crate::model::hosts::targets::Targets;
+use crate::model::hosts::{Pins, Scope, Targets};
+use crate::model::inputs::ProjectFiles;
 use crate::model::inputs::edits::VARIABLE_FOLDERS;
-use crate::model::inputs::layout::ProjectFiles;
-use crate::model::run::locations::{self, Locations, private};
-use crate::model::run::settings::{RunKind, Settings, SshSettings, WorkerSettings};
-use crate::model::state::private::PrivateState;
+use crate::model::run::locations::private;
+use crate::model::run::{Locations, RunKind, Settings, SshSettings, WorkerSettings, locations};
+use crate::model::state::PrivateState;
 
 /// The file in the private folder that events are appended to.
 pub const EVENTS: &str = "events";

@@ -17,9 +17,8 @@ use super::cleanup;
 use super::guard::Guard;
 use crate::ansible::paths::{create_private, paths_in};
 use crate::ansible::process::Command;
-use crate::model::support::digest::digest;
-use crate::model::support::names::Digest;
 use crate::model::support::path::file_name;
+use crate::model::support::{Digest, digest};
 
 /// An attempt's folder is named `NAME-attempt-MACHINE-PROCESS-RANDOM`.
 const MARK: &str = "-attempt-";

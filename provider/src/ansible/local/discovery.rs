@@ -11,8 +11,7 @@ use crate::ansible::toolchain::{
     is_used_setting, parse_settings,
 };
 use crate::model::config::RELEASES;
-use crate::model::support::mask::Mask;
-use crate::model::support::problem::Problem;
+use crate::model::support::{Mask, Problem};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 

@@ -12,8 +12,7 @@ use crate::ansible::cache_folder::{distrust, lock, verify_cache_folder};
 use crate::ansible::paths::create_private;
 use crate::ansible::process::Command;
 use crate::ansible::requirements::{self, CACHE_FOLDER, cannot_install};
-use crate::model::support::mask::Mask;
-use crate::model::support::problem::Problem;
+use crate::model::support::{Mask, Problem};
 
 const ATTEMPTS: u32 = 3;
 const TIME_LIMIT: Duration = Duration::from_secs(600);

@@ -29,8 +29,7 @@ use super::invocation::Invocation;
 use super::monitor::Monitor;
 use super::process::{self, Command};
 use super::toolchain::{ConfigDump, Launch, Release, Toolchain};
-use crate::model::support::mask::Mask;
-use crate::model::support::problem::Problem;
+use crate::model::support::{Mask, Problem};
 
 pub enum Installation {
     /// The name or path of `ansible-playbook`. A relative path starts from Terraform's folder.

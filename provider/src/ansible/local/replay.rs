@@ -12,9 +12,7 @@ use super::workspace::RunFolders;
 use crate::ansible::executor::{Batch, Connections};
 use crate::ansible::plugins;
 use crate::ansible::process::Command;
-use crate::model::replay::fallback::Fallback;
-use crate::model::replay::routing::ReplayResult;
-use crate::model::replay::script::{Code, ReplaySession, Script, SessionOutput};
+use crate::model::replay::{Code, Fallback, ReplayResult, ReplaySession, Script, SessionOutput};
 
 pub struct LocalConnections {
     /// Holds the environment for the recorded command lines.

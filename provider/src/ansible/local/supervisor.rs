@@ -18,10 +18,9 @@ use super::workspace::{RunFolders, cannot_prepare};
 use crate::ansible::invocation::{EVENTS, Invocation};
 use crate::ansible::monitor::{Monitor, Stream};
 use crate::ansible::process::{Child, Command, PIPE_GRACE};
-use crate::model::run::finished::ProcessEnd;
 use crate::model::run::locations::private;
-use crate::model::run::locks::Claims;
-use crate::model::support::problem::Problem;
+use crate::model::run::{Claims, ProcessEnd};
+use crate::model::support::Problem;
 
 /// How often the event file is read.
 const POLL: Duration = Duration::from_millis(20);

@@ -17,10 +17,10 @@ use crate::ansible::invocation::Content;
 use crate::ansible::invocation::access::SshAccess;
 use crate::ansible::paths::{create_private, paths_in};
 use crate::ansible::process::Command;
-use crate::model::hosts::pins::Pins;
-use crate::model::run::locations::Locations;
+use crate::model::hosts::Pins;
+use crate::model::run::Locations;
+use crate::model::support::Problem;
 use crate::model::support::path::file_name;
-use crate::model::support::problem::Problem;
 
 const PREFIX: &str = "tf-ansible-";
 

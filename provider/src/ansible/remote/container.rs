@@ -29,8 +29,8 @@ use crate::ansible::plugins;
 use crate::ansible::requirements::{CACHE_FOLDER, cannot_install};
 use crate::docker::{ContainerSpec, DockerEngine, Mount, OwnContainer, Printed, Process};
 use crate::model::config::ExecutionEnvironmentConfig;
-use crate::model::hosts::targets::EnginePlace;
-use crate::model::support::problem::{ArgumentPath, Problem};
+use crate::model::hosts::EnginePlace;
+use crate::model::support::{ArgumentPath, Problem};
 
 /// The folder in memory that holds each job's private folder.
 const SCRATCH: &str = "/run/ansible";

@@ -17,8 +17,7 @@ use super::job::{Heard, RemoteJob};
 use super::{Link, News, Transport};
 use crate::ansible::monitor::Stream;
 use crate::model::run::finished::cancelled;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::duration;
+use crate::model::support::{Problem, duration};
 
 const FRAME_PREFIX: &str = "terraform-ansible:";
 

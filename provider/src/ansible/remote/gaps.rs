@@ -16,9 +16,9 @@ use super::shipment::is_state_or_plan;
 use super::uses::Uses;
 use crate::ansible::executor::Project;
 use crate::ansible::paths::{absolute, paths_in};
-use crate::model::inputs::layout::{Layout, ProjectFiles};
+use crate::model::inputs::{Layout, ProjectFiles};
 use crate::model::support::path::file_name;
-use crate::model::support::text::{list, printable};
+use crate::model::support::{list, printable};
 
 /// The index's name in the run's private folder.
 const INDEX: &str = "gaps.json";

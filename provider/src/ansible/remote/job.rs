@@ -18,9 +18,8 @@ use crate::ansible::invocation::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_
 use crate::ansible::monitor::Stream;
 use crate::ansible::paths::absolute;
 use crate::ansible::toolchain::Launch;
-use crate::model::run::call_log::Prompt;
-use crate::model::run::finished::ProcessEnd;
-use crate::model::run::locations::{Locations, local, private};
+use crate::model::run::locations::{local, private};
+use crate::model::run::{Locations, ProcessEnd, Prompt};
 use crate::random;
 
 /// One request to the launcher. The type has no `Debug`, since a job holds every secret.

@@ -35,13 +35,11 @@ use super::invocation::{EVENTS, Invocation};
 use super::monitor::{Monitor, Stream};
 use super::requirements::{self, cannot_install};
 use super::toolchain::{self, ConfigDump, Launch, Release, Toolchain};
-use crate::model::hosts::pins::Pins;
-use crate::model::run::event::FileAccess;
-use crate::model::run::finished::{ProcessEnd, complaint};
+use crate::model::hosts::Pins;
+use crate::model::run::finished::complaint;
 use crate::model::run::locations::{local, private};
-use crate::model::support::mask::Mask;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::run::{FileAccess, ProcessEnd};
+use crate::model::support::{Mask, Problem, list};
 
 /// A run finds its requirements through this link in its private folder.
 const REQUIREMENTS: &str = "requirements";

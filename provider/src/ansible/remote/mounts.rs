@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::gaps::Boundary;
 use super::uses::{Extent, Uses, holds};
 use crate::ansible::paths::absolute;
-use crate::model::inputs::layout::ProjectFiles;
+use crate::model::inputs::ProjectFiles;
 
 /// `ssh` refuses to include files that are nested deeper than this.
 const MOST_INCLUDE_DEPTH: usize = 16;

@@ -16,10 +16,8 @@ use super::{RemoteExecutor, Transport};
 use crate::ansible::executor::{Batch, Connections, Installed, ReplayAccess, Replayer};
 use crate::ansible::plugins;
 use crate::ansible::toolchain::Launch;
-use crate::model::replay::fallback::Fallback;
-use crate::model::replay::routing::ReplayResult;
-use crate::model::replay::script::{ReplaySession, Script, SessionOutput};
-use crate::model::support::problem::Problem;
+use crate::model::replay::{Fallback, ReplayResult, ReplaySession, Script, SessionOutput};
+use crate::model::support::Problem;
 
 struct RemoteConnections<'a, T> {
     transport: &'a T,

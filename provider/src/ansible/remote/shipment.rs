@@ -14,7 +14,7 @@ use zip::{DateTime, ZipWriter};
 use super::gaps::Presence;
 use super::uses::{Extent, Uses};
 use crate::ansible::paths::is_saved_plan;
-use crate::model::support::problem::Problem;
+use crate::model::support::Problem;
 
 const MOST_BYTES: u64 = 256 << 20;
 const MOST_FILES: usize = 60_000;

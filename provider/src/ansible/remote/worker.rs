@@ -27,7 +27,7 @@ use super::{Link, News, Transport, gaps};
 use crate::ansible::plugins;
 use crate::ansible::process::{self, Child, Command, PIPE_GRACE};
 use crate::ansible::requirements::CACHE_FOLDER;
-use crate::model::support::problem::{ArgumentPath, Problem};
+use crate::model::support::{ArgumentPath, Problem};
 use crate::random;
 
 /// A command such as `receptorctl` may have to start a pod first.

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::state::{StoredRun, stored_runs};
 use crate::model::hosts::inventory::as_text;
-use crate::model::support::json::entries;
+use crate::model::support::entries;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ListingError {

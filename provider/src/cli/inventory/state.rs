@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::model::support::json::items;
+use crate::model::support::items;
 
 /// One instance of an `ansible_run` in a state file.
 pub struct StoredRun<'a> {

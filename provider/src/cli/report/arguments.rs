@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
 
-use crate::model::support::json::entries;
+use crate::model::support::entries;
 
 /// A plan's JSON has no schema. Whatever is not named here is an argument, so an argument of another
 /// release never passes for unchanged. `tests/report` holds this list to the schema.

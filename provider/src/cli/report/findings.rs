@@ -7,9 +7,9 @@ use super::summary::{HostStatus, ResourceSummary, UncheckedEntry};
 use crate::formats::details::{
     BlindSpotDetails, CheckResult, Details, FindingDetails, HostDetails,
 };
-use crate::model::drift::findings::DiffTexts;
+use crate::model::drift::DiffTexts;
 use crate::model::drift::observation::{ALL_HOSTS, NOT_SHOWN};
-use crate::model::support::text::count;
+use crate::model::support::count;
 
 /// `resource.drift` must already have an empty entry for each drifted host.
 pub fn add(resource: &mut ResourceSummary, details: Details) {

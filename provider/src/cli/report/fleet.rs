@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::summary::{Differences, FleetFinding, ResourceSummary};
 use crate::formats::details::FindingDetails;
-use crate::model::drift::findings::DiffTexts;
+use crate::model::drift::DiffTexts;
 
 /// Replaces each host's own name in a finding that several hosts have.
 const ANY_HOST: &str = "<host>";

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::fleet;
 use super::outline::{DRIFT, Outline, ResourceOutline, Section};
 use super::summary::{FleetFinding, HostStatus, ResourceSummary, Summary};
-use crate::model::support::text::printable;
+use crate::model::support::printable;
 
 /// The grid has a column for this many tasks, and one for all the rest.
 const MOST_COLUMNS: usize = 30;

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
 use super::arguments::ArgumentChanges;
-use crate::model::hosts::rebuilds::Machines;
+use crate::model::hosts::Machines;
 
 const RUN: &str = "ansible_run";
 

@@ -8,8 +8,8 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::summary::{FleetFinding, HostStatus, ResourceSummary, Summary};
-use crate::model::drift::attribution::Attribution;
-use crate::model::support::text::{indent, list, printable};
+use crate::model::drift::Attribution;
+use crate::model::support::{indent, list, printable};
 
 type Xml = Writer<Vec<u8>>;
 

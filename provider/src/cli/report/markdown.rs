@@ -5,7 +5,7 @@
 use itertools::Itertools;
 
 use super::outline::{Outline, Section, SectionEntry};
-use crate::model::support::text::{count, indent, printable};
+use crate::model::support::{count, indent, printable};
 
 /// GitHub takes 65,536 characters in a comment. The rest is left for what a pipeline adds.
 const MOST_BYTES: usize = 60_000;

@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::input::{ChangeKind, ResourceChange, RunChange, SavedPlan};
 use super::summary::OtherChange;
-use crate::model::support::json::{items, text};
-use crate::model::support::text::list;
+use crate::model::support::json::text;
+use crate::model::support::{items, list};
 
 pub fn of(plan: &SavedPlan) -> Vec<OtherChange> {
     let mut changes = plan.resource_changes.iter().filter_map(of_resource).collect_vec();

@@ -9,7 +9,7 @@ use super::fleet;
 use super::summary::{FleetFinding, HostStatus, NoPreview, OtherChange, ResourceSummary, Summary};
 use crate::formats::preview::{Preview, PreviewPart};
 use crate::model::support::json::text;
-use crate::model::support::text::{count, indent, list};
+use crate::model::support::{count, indent, list};
 
 pub const DRIFT: &str = "Drift";
 

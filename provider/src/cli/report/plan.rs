@@ -9,9 +9,10 @@ use super::plan_log::Previews;
 use super::summary::{NoPreview, ResourceSummary, Summary};
 use super::{findings, other_changes};
 use crate::formats::details::{Details, DetailsError};
-use crate::model::hosts::rebuilds::{Machines, rebuilt};
-use crate::model::support::json::{entries, items, text};
-use crate::model::support::names::HostName;
+use crate::model::hosts::Machines;
+use crate::model::hosts::rebuilds::rebuilt;
+use crate::model::support::json::text;
+use crate::model::support::{Hosts, entries, items};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PlanError {
@@ -160,7 +161,7 @@ fn rebuilt_hosts(
     refreshed: &RunAttributes,
     change: Option<&RunChange>,
     deleted: &Machines,
-) -> BTreeSet<HostName> {
+) -> Hosts {
     let mut hosts = BTreeSet::new();
     if let Some(RunChange { after: Some(planned), unknown_hosts: unknown, .. }) = change {
         let is_unknown = |host: &str, field: &str| {
@@ -236,7 +237,7 @@ mod tests {
         for (before, expected) in cases {
             let changes = [change("vm.a", "delete", before), deposed.clone()];
             let summary = summary(json!({"resource_changes": changes})).unwrap();
-            let rebuilt = summary.resources[0].rebuilt_hosts.iter().map(HostName::as_str);
+            let rebuilt = summary.resources[0].rebuilt_hosts.iter().map(|name| name.as_str());
             assert_eq!(rebuilt.collect::<Vec<_>>(), expected);
         }
     }

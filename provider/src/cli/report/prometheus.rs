@@ -4,8 +4,8 @@ use itertools::Itertools;
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
 
 use super::summary::{HostStatus, Summary};
-use crate::model::lifecycle::assessment::ResourceStatus;
-use crate::model::support::text::printable;
+use crate::model::lifecycle::ResourceStatus;
+use crate::model::support::printable;
 
 pub fn render(summary: &Summary) -> prometheus::Result<String> {
     let registry = Registry::new();

@@ -9,9 +9,9 @@ use serde_json::Value as Json;
 
 use crate::formats::details::FindingDetails;
 use crate::formats::preview::Preview;
-use crate::model::drift::attribution::Attribution;
+use crate::model::drift::Attribution;
 use crate::model::drift::observation::ALL_HOSTS;
-use crate::model::support::names::HostName;
+use crate::model::support::Hosts;
 
 /// Diffs by host and task. A line starts with `-` if it was found, and with `+` if it is wanted.
 pub type Differences = BTreeMap<String, BTreeMap<String, String>>;
@@ -56,7 +56,7 @@ pub struct ResourceSummary {
     #[serde(rename = "unchecked")]
     pub blind_spots: Vec<UncheckedEntry>,
     /// The plan would destroy or recreate these hosts, which Ansible has configured.
-    pub rebuilt_hosts: BTreeSet<HostName>,
+    pub rebuilt_hosts: Hosts,
     /// The changes that a run of the edited files would make, and any drift that they could explain.
     pub edit_effects: Differences,
     /// By host, the handlers that the changes in `drift` and `edit_effects` would notify.

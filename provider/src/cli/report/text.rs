@@ -1,7 +1,7 @@
 //! Lays a report out for a terminal. No control character from the plan is passed on.
 
 use super::outline::{Outline, Section};
-use crate::model::support::text::{indent, printable};
+use crate::model::support::{indent, printable};
 
 const HOSTS_PER_LINE: usize = 6;
 

@@ -15,8 +15,7 @@ use aws_lc_rs::hmac;
 use crate::ansible::cache_folder::verify_cache_folder;
 use crate::ansible::paths::create_private;
 use crate::engine::files;
-use crate::model::replay::fallback::Fallback;
-use crate::model::replay::recording::Recording;
+use crate::model::replay::{Fallback, Recording};
 
 const HEADER: &[u8] = b"terraform-provider-ansible recording 6\n";
 

@@ -16,15 +16,11 @@ use crate::engine::driver::Driver;
 use crate::engine::files;
 use crate::engine::job::Job;
 use crate::model::inputs::{Input, InputKind, Reading};
-use crate::model::replay::fallback::Fallback;
-use crate::model::replay::inventories::{self, InventoryFile};
-use crate::model::replay::origin::Origin;
-use crate::model::replay::validity::{self, Controller, RecordedInputs};
-use crate::model::run::call_log::CallLog;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::locations::Place;
-use crate::model::support::digest::{canonical, digest};
-use crate::model::support::problem::Problem;
+use crate::model::replay::{
+    Controller, Fallback, InventoryFile, Origin, RecordedInputs, inventories, validity,
+};
+use crate::model::run::{CallLog, FinishedRun, Place};
+use crate::model::support::{Problem, canonical, digest};
 
 /// A file that is copied to a host can be of any size, so it is searched in pieces of this length.
 const PIECE_BYTES: usize = 1 << 20;

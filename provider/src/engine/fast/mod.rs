@@ -19,22 +19,14 @@ use super::job::Job;
 use crate::ansible::executor::{Batch, Connections, Project, ReplayAccess, Replayer};
 use crate::ansible::invocation::access::SshAccess;
 use crate::model::graph::TaskGraph;
-use crate::model::hosts::scope::Scope;
-use crate::model::hosts::targets::Targets;
-use crate::model::replay::advice::Advice;
-use crate::model::replay::fallback::Fallback;
-use crate::model::replay::groups::ReplayGroups;
-use crate::model::replay::hazards::RecordedCheck;
-use crate::model::replay::host_inputs::HostInputs;
-use crate::model::replay::origin::{Origin, Relocation};
-use crate::model::replay::recording::{Completeness, Recording};
-use crate::model::replay::routing::{ReplayResult, Replayed, Routing};
-use crate::model::replay::validity::{self, Controller, Key};
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::forks;
-use crate::model::run::workers;
-use crate::model::state::private::PrivateState;
-use crate::model::support::problem::Problem;
+use crate::model::hosts::{Scope, Targets};
+use crate::model::replay::{
+    Advice, Completeness, Controller, Fallback, HostInputs, Key, Origin, RecordedCheck, Recording,
+    Relocation, ReplayGroups, ReplayResult, Replayed, Routing, validity,
+};
+use crate::model::run::{FinishedRun, forks, workers};
+use crate::model::state::PrivateState;
+use crate::model::support::Problem;
 use crate::model::verdict::Verdict;
 
 pub struct FastCheck<'a> {

@@ -6,9 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::may_name_a_collections_playbook;
-use crate::model::support::names::HostName;
-use crate::model::support::path;
-use crate::model::support::text::printable;
+use crate::model::support::{HostName, path, printable};
 
 /// Ansible variables, by name.
 pub type Variables = Map<String, Json>;

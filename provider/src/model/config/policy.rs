@@ -9,8 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
 use crate::model::support::mask::HIDDEN;
-use crate::model::support::names::HostName;
-use crate::model::support::text::wildcards;
+use crate::model::support::{HostName, wildcards};
 
 /// A timeout must be shorter than this, so that no deadline overflows.
 const ONE_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);

@@ -9,11 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::findings::Finding;
 use super::observation::Observation;
 use crate::model::config::Policy;
-use crate::model::run::attribution::{Answer, Evidence, EvidenceKind};
-use crate::model::run::finished::FinishedRun;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::HostName;
-use crate::model::support::text::first_lines;
+use crate::model::run::{Answer, Evidence, EvidenceKind, FinishedRun};
+use crate::model::support::{HostName, Mask, first_lines};
 
 const MOST_LINES_OF_EVIDENCE: usize = 4;
 

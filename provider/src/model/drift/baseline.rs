@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::signals::{Signal, SignalKind};
 use crate::model::config::Policy;
-use crate::model::support::digest::digest;
-use crate::model::support::names::Digest;
+use crate::model::support::{Digest, digest};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]

@@ -13,8 +13,8 @@ use super::fleet::{self, Changes};
 use super::ports;
 use super::watch::{self, Entries, Listings, PORTS, is_tracked};
 use super::watched_paths::PathEntry;
-use crate::model::run::event::Listing;
-use crate::model::support::mask::Mask;
+use crate::model::run::Listing;
+use crate::model::support::Mask;
 
 const MOST_NAMES: usize = 10;
 

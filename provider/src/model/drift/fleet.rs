@@ -7,8 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::support::names::HostName;
-use crate::model::support::shared::Shared;
+use crate::model::support::{HostName, Shared};
 
 /// By name, each value that differs. `None` stands for an entry that is gone.
 pub type Changes<T = String> = BTreeMap<String, Option<T>>;

@@ -11,3 +11,18 @@ pub mod proof;
 pub mod signals;
 pub mod watch;
 mod watched_paths;
+
+pub use self::attribution::Attribution;
+pub use self::baseline::{Baseline, MarkForm};
+pub use self::findings::{
+    ChangedItem, DiffTexts, FailureSequel, Finding, FindingChange, FindingKind, FindingObject,
+    FindingTask, Subject,
+};
+pub use self::first_sight::FirstSight;
+pub use self::fleet::{Changes, Fleet};
+pub use self::observation::{
+    HostObservation, HostResult, HostTexts, Observation, Obstacle, Unknown, UnknownCause,
+};
+pub use self::proof::Proof;
+pub use self::signals::{Signal, SignalKind};
+pub use self::watch::Listings;

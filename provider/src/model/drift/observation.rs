@@ -1,7 +1,7 @@
 //! An observation is the stored result of a check. It is kept apart from the policy that says what
 //! to do about it, because a plan may bring a new policy and has no check of its own.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,7 @@ use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use crate::model::drift::first_sight::FirstSight;
 use crate::model::drift::fleet::Changes;
 use crate::model::drift::proof::Proof;
-use crate::model::support::names::HostName;
-use crate::model::support::text::count;
+use crate::model::support::{HostName, Hosts, count};
 
 /// The texts that a plan shows, by host and then by the label of a task.
 pub type HostTexts = BTreeMap<HostName, BTreeMap<String, DiffTexts>>;
@@ -139,13 +138,13 @@ impl Observation {
         hosts.filter(|(_, host)| host.result == HostResult::NoLongerTargeted).map(|(name, _)| name)
     }
 
-    pub fn drifted(&self, policy: &Policy) -> BTreeSet<HostName> {
+    pub fn drifted(&self, policy: &Policy) -> Hosts {
         let drifted = self.hosts.iter().filter(|(name, host)| host.is_drifted(name, policy));
         drifted.map(|(name, _)| name.clone()).collect()
     }
 
     /// Returns the drifted hosts on which a run is the remedy.
-    pub fn in_need_of_repair(&self, policy: &Policy) -> BTreeSet<HostName> {
+    pub fn in_need_of_repair(&self, policy: &Policy) -> Hosts {
         let needy = self.hosts.iter().filter(|(name, host)| host.needs_repair(name, policy));
         needy.map(|(name, _)| name.clone()).collect()
     }
@@ -172,7 +171,7 @@ impl Observation {
     }
 
     /// Returns the hosts that can supply nothing to a run: the unusable ones, and new machines.
-    pub fn down(&self) -> BTreeSet<HostName> {
+    pub fn down(&self) -> Hosts {
         let is_down = |host: &HostObservation| match &host.result {
             HostResult::Unknown(unknown) => {
                 !unknown.since_apply && unknown.cause == UnknownCause::TheHostsOwn

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::run::event::{Tally, TaskStatus};
-use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
+use crate::model::run::{HostTrace, Tally, TaskOutcome, TaskStatus, Trace};
 
 /// A proof does not say where it came from. A refresh that finds what the apply left must store the
 /// same private state, or `plan -refresh-only -detailed-exitcode` would report a change.

@@ -7,14 +7,12 @@ use std::collections::HashMap;
 
 use super::findings::changed_attributes;
 use crate::model::config::Policy;
-use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason};
-use crate::model::graph::coverage::HostCoverage;
-use crate::model::run::endings::HostEnding;
-use crate::model::run::event::{Diff, ItemResult, Task, TaskStatus};
+use crate::model::graph::{BlindSpot, BlindSpotReason, HostCoverage};
 use crate::model::run::modules::lookup_has_effects;
-use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
-use crate::model::support::digest::digest;
-use crate::model::support::names::Digest;
+use crate::model::run::{
+    Diff, HostEnding, HostTrace, ItemResult, Task, TaskOutcome, TaskStatus, Trace,
+};
+use crate::model::support::{Digest, digest};
 
 pub struct Signal<'a> {
     pub kind: SignalKind,

@@ -11,13 +11,9 @@ use super::fleet::{self, Changes};
 use super::ports;
 use super::watched_paths::{self, PathEntry, PathState};
 use crate::model::config::{IgnoreRule, Policy};
-use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason};
-use crate::model::run::event::{Listing, TaskStatus};
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::trace::{HostTrace, Listed};
-use crate::model::support::digest::digest;
-use crate::model::support::mask::Mask;
-use crate::model::support::text::printable;
+use crate::model::graph::{BlindSpot, BlindSpotReason};
+use crate::model::run::{FinishedRun, HostTrace, Listed, Listing, TaskStatus};
+use crate::model::support::{Mask, digest, printable};
 
 /// The listings of one host, by watched path or tracked kind.
 pub type Listings = BTreeMap<String, Listing>;

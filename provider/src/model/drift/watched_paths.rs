@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 
 use super::watch::{Entries, Listings, is_tracked};
-use crate::model::graph::blind_spots::BlindSpotReason::{self, LinksToFolder, WatchedInPart};
-use crate::model::run::event::Listing;
+use crate::model::graph::BlindSpotReason;
+use crate::model::graph::BlindSpotReason::{LinksToFolder, WatchedInPart};
+use crate::model::run::Listing;
 
 /// The host gives this in place of the digest of something that it did not look into.
 const UNREAD: &str = " unread";

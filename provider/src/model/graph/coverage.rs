@@ -10,10 +10,8 @@ use super::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause, DoubtKind};
 use super::probes::Offers;
 use super::step::Step;
 use super::{Passes, TaskGraph};
-use crate::model::run::endings::HostEnding;
-use crate::model::run::event::TaskStatus;
-use crate::model::run::trace::TaskOutcome;
-use crate::model::support::names::HostName;
+use crate::model::run::{HostEnding, TaskOutcome, TaskStatus};
+use crate::model::support::HostName;
 
 /// Has an entry for each host of the check, and of the apply before it.
 pub type Coverage<'a> = BTreeMap<&'a HostName, HostCoverage>;

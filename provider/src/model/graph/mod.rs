@@ -10,13 +10,18 @@ pub mod needs;
 pub mod probes;
 pub mod step;
 
+pub use self::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause, DoubtKind};
+pub use self::coverage::HostCoverage;
+pub use self::needs::{Needs, Unavailable, UnmetNeed};
+pub use self::probes::{Hint, Offer};
+pub use self::step::{HostLink, Step};
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use self::step::{Gate, HostLink, Step, TaskLink};
-use crate::model::run::event::Task;
-use crate::model::run::trace::{TaskOutcome, Trace};
+use self::step::{Gate, TaskLink};
+use crate::model::run::{Task, TaskOutcome, Trace};
 
 pub struct TaskGraph<'a> {
     pub trace: &'a Trace,

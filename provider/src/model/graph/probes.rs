@@ -9,11 +9,8 @@ use glob::Pattern;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::run::event::Task;
-use crate::model::run::trace::Trace;
-use crate::model::support::names::TaskId;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::{printable, wildcards};
+use crate::model::run::{Task, Trace};
+use crate::model::support::{Problem, TaskId, printable, wildcards};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Offer {

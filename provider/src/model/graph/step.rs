@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::run::event::{ExitScope, Task, TaskStatus};
-use crate::model::run::trace::{TakenExit, TaskOutcome};
-use crate::model::support::names::HostName;
+use crate::model::run::{ExitScope, TakenExit, Task, TaskOutcome, TaskStatus};
+use crate::model::support::HostName;
 
 /// `add_host` and `group_by` change these variables for every host.
 pub(super) const INVENTORY_VARIABLES: [&str; 2] = ["groups", "group_names"];

@@ -5,8 +5,7 @@ use serde_json::{Value as Json, json};
 
 use crate::model::config::{Credentials, DeclaredHost, RunArguments, Variables};
 use crate::model::hosts::targets::{Target, Targets};
-use crate::model::support::inventory::{Group, Inventory};
-use crate::model::support::names::HostName;
+use crate::model::support::{Group, HostName, Inventory};
 
 const INTERPRETER: &str = "ansible_python_interpreter";
 

@@ -11,7 +11,7 @@ use itertools::{Either, Itertools};
 
 use crate::model::config::RunArguments;
 use crate::model::hosts::targets::{Target, Targets};
-use crate::model::support::digest::digest;
+use crate::model::support::digest;
 
 /// Each pin is one line of a `known_hosts` file.
 pub type Pins = BTreeSet<String>;

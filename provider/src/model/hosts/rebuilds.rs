@@ -7,8 +7,7 @@ use itertools::Itertools;
 use serde_json::Value as Json;
 
 use crate::model::hosts::targets::SHORT_ID_LENGTH;
-use crate::model::support::json::entries;
-use crate::model::support::names::HostName;
+use crate::model::support::{HostName, Hosts, entries};
 
 /// The fields of a declared host that say which machine it is.
 const IDENTITY_FIELDS: [&str; 2] = ["instance_id", "container"];
@@ -19,11 +18,7 @@ const ADDRESS_WORDS: [&str; 8] =
 
 /// Compares `before` and `after`, two values of `hosts`. `is_unknown` takes the name of a host and
 /// of a field, and tells whether that part of `after` is not known yet.
-pub fn rebuilt(
-    before: &Json,
-    after: &Json,
-    is_unknown: impl Fn(&str, &str) -> bool,
-) -> BTreeSet<HostName> {
+pub fn rebuilt(before: &Json, after: &Json, is_unknown: impl Fn(&str, &str) -> bool) -> Hosts {
     entries(before)
         .filter(|(name, old)| is_rebuilt(old, &after[name], |field| is_unknown(name, field)))
         .map(|(name, _)| HostName::from(name.as_str()))

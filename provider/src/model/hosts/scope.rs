@@ -1,26 +1,33 @@
 //! The hosts that a run may touch.
 
-use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
 
 use serde::Serialize;
 
-use crate::model::support::names::HostName;
+use crate::model::support::Hosts;
 
 /// The hosts that a run may touch, within the user's `limit`. The default is all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Scope {
     /// If a set is given, every other host is left out.
-    pub only: Option<BTreeSet<HostName>>,
+    pub only: Option<Hosts>,
     /// The hosts that are left out, even if they are in `only`.
     #[serde(rename = "excluded")]
-    pub except: BTreeSet<HostName>,
+    pub except: Hosts,
 }
 
 impl Scope {
+    pub fn only(hosts: Hosts) -> Scope {
+        Scope { only: Some(hosts), except: Hosts::new() }
+    }
+
+    pub fn except(except: Hosts) -> Scope {
+        Scope { only: None, except }
+    }
+
     pub fn no_host() -> Scope {
-        Scope { only: Some(BTreeSet::new()), except: BTreeSet::new() }
+        Scope::only(Hosts::new())
     }
 
     /// Returns the hosts that are in both scopes.

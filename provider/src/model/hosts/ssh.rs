@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::model::config::{DeclaredHost, HostKeyChecking, RunArguments, Ssh};
 use crate::model::hosts::pins::{Pins, alias, pinned_names};
 use crate::model::hosts::targets::{Target, Targets};
-use crate::model::support::names::HostName;
+use crate::model::support::HostName;
 
 /// Paths in the run's private folder, with no character that `ssh` would expand.
 pub struct Files<'a> {

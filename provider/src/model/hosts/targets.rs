@@ -7,9 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::model::config::DeclaredHost;
-use crate::model::support::names::HostName;
-use crate::model::support::problem::{ArgumentPath, Problem};
-use crate::model::support::text::list;
+use crate::model::support::{ArgumentPath, HostName, Problem, list};
 
 /// Docker shortens a container's id to this length. Anything shorter is taken for a name.
 pub const SHORT_ID_LENGTH: usize = 12;

@@ -12,11 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Entry;
 use super::edits::MOST_FILES_BY_NAME;
-use crate::model::drift::findings::{Finding, FindingKind};
-use crate::model::run::event::{ControllerStep, FileAccess, Task, TaskStatus};
-use crate::model::run::trace::{HostTrace, Trace};
-use crate::model::support::digest::digest;
-use crate::model::support::names::Digest;
+use crate::model::drift::{Finding, FindingKind};
+use crate::model::run::{ControllerStep, FileAccess, HostTrace, Task, TaskStatus, Trace};
+use crate::model::support::{Digest, digest};
 
 /// The digest of the label of the task that builds each file, by the file's name. A name that ends
 /// with a slash stands for all that is in a folder.

@@ -11,11 +11,9 @@ use super::layout::{Layout, ProjectFiles};
 use super::timeline::{LateWrite, Timeline};
 use super::{Entry, EntryState, FollowedLink, Input, InputKind, Reading, UsedInputs};
 use super::{is_litter_in, is_role_part};
-use crate::model::hosts::scope::Scope;
-use crate::model::run::event::{FileAccess, FilterRule};
-use crate::model::run::trace::Trace;
-use crate::model::support::digest::digest;
-use crate::model::support::names::Digest;
+use crate::model::hosts::Scope;
+use crate::model::run::{FileAccess, FilterRule, Trace};
+use crate::model::support::{Digest, digest};
 
 /// A larger folder gets one digest for all its files, which keeps state small.
 pub(super) const MOST_FILES_BY_NAME: usize = 2000;

@@ -12,15 +12,18 @@ pub mod moves;
 pub mod reach;
 mod timeline;
 
+pub use self::builds::{Builds, BuiltFiles};
+pub use self::edits::{AppliedInputs, Dependency, Edits, FileState};
+pub use self::layout::{Layout, ProjectFiles};
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use self::layout::ProjectFiles;
-use crate::model::run::event::{FileAccess, FileUse};
-use crate::model::support::names::Digest;
+use crate::model::run::{FileAccess, FileUse};
+use crate::model::support::Digest;
 
 /// A path, and what about it matters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]

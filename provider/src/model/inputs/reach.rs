@@ -9,14 +9,10 @@ use itertools::Itertools;
 use super::builds::BuiltFiles;
 use super::edits::Edits;
 use super::layout::Layout;
-use crate::model::drift::findings::FindingKind;
-use crate::model::drift::observation::Observation;
-use crate::model::graph::TaskGraph;
-use crate::model::graph::step::Step;
-use crate::model::run::event::{FileAccess, FileUse};
-use crate::model::run::trace::{TaskOutcome, Trace};
-use crate::model::support::inventory::Inventory;
-use crate::model::support::names::{HostName, TaskId};
+use crate::model::drift::{FindingKind, Observation};
+use crate::model::graph::{Step, TaskGraph};
+use crate::model::run::{FileAccess, FileUse, TaskOutcome, Trace};
+use crate::model::support::{HostName, Inventory, TaskId};
 
 /// The hosts and tasks that have read the edited files, or a value that comes from them.
 #[derive(Default)]

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::{Entry, Input, InputKind};
-use crate::model::run::event::FileAccess;
-use crate::model::run::trace::Trace;
+use crate::model::run::{FileAccess, Trace};
 
 /// The moments at which an apply first used each path.
 pub struct Timeline<'a> {

@@ -10,22 +10,14 @@ use super::baseline::{self, LearnedBaselines};
 use super::decision::{Look, Plan};
 use super::outcome::ApplyOutcome;
 use crate::model::config::{Config, HostKeyChecking, Policy};
-use crate::model::drift::findings::Finding;
-use crate::model::drift::observation::{ALL_HOSTS, HostResult, Observation, Unknown};
-use crate::model::drift::proof::Proof;
-use crate::model::graph::TaskGraph;
-use crate::model::graph::needs::Needs;
-use crate::model::hosts::pins::{self, Pins};
-use crate::model::hosts::scope::Scope;
-use crate::model::hosts::targets::Targets;
-use crate::model::inputs::edits::AppliedInputs;
-use crate::model::run::endings::HostEnding;
-use crate::model::run::failure;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::trace::{HostTrace, Trace};
-use crate::model::state::private::{AppliedHost, PrivateState};
-use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
+use crate::model::drift::observation::ALL_HOSTS;
+use crate::model::drift::{Finding, HostResult, Observation, Proof, Unknown};
+use crate::model::graph::{Needs, TaskGraph};
+use crate::model::hosts::{Pins, Scope, Targets, pins};
+use crate::model::inputs::AppliedInputs;
+use crate::model::run::{FinishedRun, HostEnding, HostTrace, Trace, failure};
+use crate::model::state::{AppliedHost, PrivateState};
+use crate::model::support::{HostName, Problem};
 
 const NEVER_APPLIED: &str = "it is held, and the playbook has never run there";
 
@@ -207,8 +199,7 @@ impl PrivateState {
         let is_whole = self.applied.hosts.keys().all(|name| learned.baselines.contains_key(name));
         let state = if is_whole { self.without_blind_spots() } else { self };
         // A new probe can let a bystander give a value that used to take a real run.
-        let checked =
-            Scope { only: Some(check.trace.hosts.keys().cloned().collect()), ..Scope::default() };
+        let checked = Scope::only(check.trace.hosts.keys().cloned().collect());
         state.with_learned(learned).with_needs_of(check, &checked)
     }
 

@@ -1,14 +1,11 @@
 //! Applies a policy to what the last refresh saw. `status`, `drifted_hosts` and `host_state` come
 //! from the result.
 
-use std::collections::BTreeSet;
-
 use super::decision::deploy_scope;
 use crate::model::config::{Policy, Reaction};
-use crate::model::drift::findings::DiffTexts;
-use crate::model::drift::observation::{HostTexts, Observation};
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
+use crate::model::drift::{DiffTexts, HostTexts, Observation};
+use crate::model::state::PrivateState;
+use crate::model::support::Hosts;
 
 /// The key in `host_state`, in place of a task's name, that tells how far a failed apply got on a
 /// host.
@@ -17,7 +14,7 @@ pub const LAST_APPLY: &str = "(last apply)";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assessment {
     pub status: ResourceStatus,
-    pub drifted: BTreeSet<HostName>,
+    pub drifted: Hosts,
     pub texts: HostTexts,
 }
 

@@ -4,22 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::outcome::ApplyOutcome;
 use crate::model::config::{Policy, Reaction};
-use crate::model::drift::baseline::{Baseline, probes_digest};
-use crate::model::drift::observation::Unknown;
-use crate::model::drift::signals::{Signal, SignalKind, signals};
-use crate::model::drift::watch;
-use crate::model::graph::TaskGraph;
-use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason};
-use crate::model::graph::coverage::HostCoverage;
-use crate::model::hosts::scope::Scope;
-use crate::model::run::endings::HostEnding;
-use crate::model::run::event::TaskStatus;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::trace::{HostTrace, Trace};
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::drift::baseline::probes_digest;
+use crate::model::drift::signals::signals;
+use crate::model::drift::{Baseline, Signal, SignalKind, Unknown, watch};
+use crate::model::graph::{BlindSpot, BlindSpotReason, HostCoverage, TaskGraph};
+use crate::model::hosts::Scope;
+use crate::model::run::{FinishedRun, HostEnding, HostTrace, TaskStatus, Trace};
+use crate::model::state::PrivateState;
+use crate::model::support::{HostName, Problem, list};
 
 #[derive(Debug, Default)]
 pub struct LearnedBaselines {

@@ -1,15 +1,14 @@
 //! Decides what an apply will do, from the new arguments and from what the refresh saw.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::model::config::{Config, Policy, Reaction, Remediate};
-use crate::model::drift::observation::{HostResult, Obstacle, Unknown, UnknownCause};
-use crate::model::graph::needs::{Unavailable, UnmetNeed};
-use crate::model::hosts::scope::Scope;
-use crate::model::inputs::edits::Edits;
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
-use crate::model::support::names::Hosts;
+use crate::model::drift::{HostResult, Obstacle, Unknown, UnknownCause};
+use crate::model::graph::{Unavailable, UnmetNeed};
+use crate::model::hosts::Scope;
+use crate::model::inputs::Edits;
+use crate::model::state::PrivateState;
+use crate::model::support::{HostName, Hosts};
 
 /// The work of an apply, besides storing the arguments. The default value does nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -94,7 +93,7 @@ pub fn only_repaired(plan: &Plan, policy: &Policy, private: &PrivateState) -> Sc
 pub fn deploy_scope(policy: &Policy, private: &PrivateState) -> Scope {
     let mut except = private.held(policy);
     except.extend(unmet_needs(&except, policy, private).into_keys());
-    Scope { only: None, except }
+    Scope::except(except)
 }
 
 /// Returns the hosts that would have had a run, and that `plan` leaves out because they need a host
@@ -168,14 +167,11 @@ impl Plan {
         unlisted.retain(is_left_out);
         if lacks_probes {
             // A check of only some hosts may report other things than a refresh will.
-            Some(Look { hosts: Scope { only: None, except: down }, relearns: true })
+            Some(Look { hosts: Scope::except(down), relearns: true })
         } else if unlisted.is_empty() {
             None
         } else {
-            Some(Look {
-                hosts: Scope { only: Some(unlisted), ..Scope::default() },
-                relearns: false,
-            })
+            Some(Look { hosts: Scope::only(unlisted), relearns: false })
         }
     }
 }
@@ -189,14 +185,14 @@ fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
 
     let could_not_check = seen.failure.is_some() && seen.obstacle != Some(Obstacle::MissingFile);
     if retries_unknown(policy) && could_not_check {
-        Some(Scope { only: None, except })
+        Some(Scope::except(except))
     } else if needed.is_empty() {
         None
     } else if policy.remediate == Remediate::Drifted || policy.on_drift != Reaction::Update {
         let hosts = &private.applied.needs.with_suppliers(needed) - &except;
-        Some(Scope { only: Some(hosts), except: BTreeSet::new() })
+        Some(Scope::only(hosts))
     } else {
-        Some(Scope { only: None, except })
+        Some(Scope::except(except))
     }
 }
 

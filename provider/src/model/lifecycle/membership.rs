@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::config::RunArguments;
-use crate::model::graph::needs::Needs;
-use crate::model::support::names::HostName;
-use crate::model::support::names::Hosts;
+use crate::model::graph::Needs;
+use crate::model::support::{HostName, Hosts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Membership {

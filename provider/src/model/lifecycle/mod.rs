@@ -11,3 +11,13 @@ pub mod refresh;
 pub mod replacements;
 pub mod selection;
 pub mod stale;
+
+pub use self::apply::{AfterCheck, Applying, BeforeCheck, BeforePlaybook};
+pub use self::assessment::{Assessment, ResourceStatus};
+pub use self::decision::{ApplyKind, Look, Plan, PlannedRun};
+pub use self::membership::Membership;
+pub use self::outcome::{ApplyOutcome, LastRun};
+pub use self::plan::{CommandTimes, PlannedDigest, PlannedHostState, PlaybookFile};
+pub use self::refresh::RefreshResult;
+pub use self::replacements::Created;
+pub use self::selection::{Located, Selection};

@@ -6,17 +6,14 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use crate::model::config::{Policy, Reaction, RunArguments};
-use crate::model::drift::observation::{Observation, Unknown};
-use crate::model::hosts::targets::Absence;
-use crate::model::replay::advice::Advice;
-use crate::model::run::causes::StopCause;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::progress::{self, HostProgress};
-use crate::model::run::warnings::AnsibleWarnings;
-use crate::model::run::{compatibility, debts, failure, locks};
-use crate::model::support::names::HostName;
-use crate::model::support::problem::{Problem, ProblemKind};
-use crate::model::support::text::list;
+use crate::model::drift::{Observation, Unknown};
+use crate::model::hosts::Absence;
+use crate::model::replay::Advice;
+use crate::model::run::{
+    AnsibleWarnings, FinishedRun, HostProgress, StopCause, compatibility, debts, failure, locks,
+    progress,
+};
+use crate::model::support::{HostName, Problem, ProblemKind, list};
 
 #[derive(Debug, Default)]
 pub struct ApplyOutcome {

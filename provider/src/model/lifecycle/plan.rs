@@ -9,13 +9,10 @@ use std::time::SystemTime;
 use super::assessment::{Assessment, assess};
 use super::decision::Plan;
 use crate::model::config::{Config, Policy, Reaction};
-use crate::model::drift::observation::{HostObservation, Obstacle};
-use crate::model::inputs::edits::{Edits, FileState};
-use crate::model::state::private::PrivateState;
-use crate::model::support::digest::digest;
-use crate::model::support::names::{Digest, HostName};
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::drift::{HostObservation, Obstacle};
+use crate::model::inputs::{Edits, FileState};
+use crate::model::state::PrivateState;
+use crate::model::support::{Digest, HostName, Problem, digest, list};
 
 /// The state of the resource once its plan has been applied.
 pub struct Forecast {

@@ -5,21 +5,15 @@ use serde_json::Value as Json;
 use super::decision::deploy_scope;
 use super::selection::Selection;
 use crate::model::config::{Policy, Reaction};
-use crate::model::drift::findings::FindingKind;
-use crate::model::drift::observation::{HostObservation, Observation, Obstacle};
-use crate::model::hosts::pins::Pins;
-use crate::model::hosts::targets::Absence;
-use crate::model::inputs::builds::BuiltFiles;
-use crate::model::inputs::edits::Edits;
-use crate::model::inputs::layout::Layout;
+use crate::model::drift::{FindingKind, HostObservation, Observation, Obstacle};
+use crate::model::hosts::{Absence, Pins};
 use crate::model::inputs::reach::blame_edits;
-use crate::model::replay::routing::Replayed;
+use crate::model::inputs::{BuiltFiles, Edits, Layout};
+use crate::model::replay::Replayed;
 use crate::model::run::causes::VAULT_HINT;
-use crate::model::run::compatibility;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::warnings::AnsibleWarnings;
-use crate::model::state::private::PrivateState;
-use crate::model::support::problem::{Problem, ProblemKind};
+use crate::model::run::{AnsibleWarnings, FinishedRun, compatibility};
+use crate::model::state::PrivateState;
+use crate::model::support::{Problem, ProblemKind};
 use crate::model::verdict::Verdict;
 
 /// The result of checking or replaying the hosts.

@@ -9,11 +9,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::model::config::{Config, RunArguments};
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
-use crate::model::support::names::Hosts;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::state::PrivateState;
+use crate::model::support::{HostName, Hosts, Problem, list};
 
 /// A resource that this process has created.
 pub struct Created {

@@ -5,12 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::decision::{ApplyKind, PlannedRun};
 use crate::model::config::{Config, Reaction};
 use crate::model::graph::TaskGraph;
-use crate::model::hosts::scope::Scope;
-use crate::model::hosts::targets::{Absence, Target, Targets};
-use crate::model::run::trace::Trace;
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
+use crate::model::hosts::{Absence, Scope, Target, Targets};
+use crate::model::run::Trace;
+use crate::model::state::PrivateState;
+use crate::model::support::{HostName, Hosts, Problem};
 
 /// The addresses and identities of the hosts in `hosts`, as they were looked up.
 #[derive(Debug, Default)]
@@ -28,7 +26,7 @@ pub struct Selection {
     /// The hosts that the playbook would run on, and that nothing may connect to.
     pub absent: BTreeMap<HostName, Absence>,
     /// The machines that a preview leaves alone, since they are new to the resource.
-    pub new: BTreeSet<HostName>,
+    pub new: Hosts,
     /// The hosts that an apply leaves out still take part in it, in check mode.
     pub has_bystanders: bool,
 }
@@ -65,7 +63,7 @@ impl Selection {
         config: &Config,
         located: Located,
         private: &PrivateState,
-        spared: &BTreeSet<HostName>,
+        spared: &Hosts,
     ) -> Result<Selection, Problem> {
         if let Some(problem) = located.failures.into_values().next()
             && config.policy.on_unreachable != Reaction::Warn
@@ -73,7 +71,7 @@ impl Selection {
             return Err(problem);
         }
         let targets = with_recreated_absent(config, located.targets, private);
-        let scope = Scope { only: None, except: &private.held(&config.policy) | spared };
+        let scope = Scope::except(&private.held(&config.policy) | spared);
         let mut selection = Selection::within(&scope, config, targets, private);
         // A machine that is gone has nothing left to undo.
         selection.absent.retain(|name, absence| {
@@ -120,7 +118,7 @@ impl Selection {
     pub fn all_but_down(&self, applied: &Scope, private: &PrivateState) -> Scope {
         let mut except = down(&self.targets, private);
         except.retain(|name| !applied.includes(name));
-        Scope { only: None, except }
+        Scope::except(except)
     }
 
     fn within(
@@ -141,7 +139,7 @@ impl Selection {
 
 /// Returns the hosts that are absent or did not answer the refresh. A run contacts them only if
 /// they are in its scope.
-pub fn down(targets: &Targets, private: &PrivateState) -> BTreeSet<HostName> {
+pub fn down(targets: &Targets, private: &PrivateState) -> Hosts {
     let absent = targets.iter().filter(|(_, target)| target.absence.is_some());
     absent.map(|(name, _)| name.clone()).chain(private.observed.check.down()).collect()
 }

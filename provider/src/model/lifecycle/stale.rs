@@ -4,15 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::outcome::ApplyOutcome;
 use crate::model::config::{Config, Policy};
-use crate::model::drift::findings::{Finding, FindingKind};
-use crate::model::drift::observation::{HostObservation, HostResult, Observation};
-use crate::model::hosts::scope::Scope;
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::recap::{self, AppliedChange, describe_by_host};
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::drift::{Finding, FindingKind, HostObservation, HostResult, Observation};
+use crate::model::hosts::Scope;
+use crate::model::run::recap::describe_by_host;
+use crate::model::run::{AppliedChange, FinishedRun, recap};
+use crate::model::state::PrivateState;
+use crate::model::support::{HostName, Problem, list};
 
 /// Returns an error if `now`, a check just before the repair, has drift in `scope` that the plan
 /// lacks.

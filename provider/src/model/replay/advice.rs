@@ -6,11 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::fallback::Fallback;
-use crate::model::support::digest::digest;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::Digest;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::first_lines;
+use crate::model::support::{Digest, Mask, Problem, digest, first_lines};
 
 const MOST_LINES: usize = 5;
 

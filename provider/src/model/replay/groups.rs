@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::graph::TaskGraph;
-use crate::model::graph::step::{HostLink, Step};
-use crate::model::run::event::TaskStatus;
-use crate::model::support::names::HostName;
+use crate::model::graph::{HostLink, Step, TaskGraph};
+use crate::model::run::TaskStatus;
+use crate::model::support::HostName;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct ReplayGroups {

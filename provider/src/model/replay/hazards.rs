@@ -6,12 +6,9 @@ use super::fallback::Fallback;
 use super::groups::ReplayGroups;
 use super::recording::Completeness;
 use crate::model::config::RELEASES;
-use crate::model::hosts::scope::Scope;
-use crate::model::run::event::TaskStatus;
-use crate::model::run::locations::Locations;
-use crate::model::run::locations::Place;
-use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
-use crate::model::support::names::{HostName, TaskId};
+use crate::model::hosts::Scope;
+use crate::model::run::{HostTrace, Locations, Place, TaskOutcome, TaskStatus, Trace};
+use crate::model::support::{HostName, Hosts, TaskId};
 use crate::model::verdict::Verdict;
 
 /// A full check whose calls were reported.
@@ -58,7 +55,7 @@ impl RecordedCheck<'_> {
     }
 
     /// Returns the hosts that a host's check used, beyond those in its replay group.
-    pub(super) fn also_used_by(&self, host: &HostTrace) -> BTreeSet<HostName> {
+    pub(super) fn also_used_by(&self, host: &HostTrace) -> Hosts {
         let used = host.outcomes.iter().map(|outcome| &outcome.evaluation.other_hosts);
         let read = used.clone().flat_map(|used| used.values.keys());
         let unchecked = read.filter(|name| !self.trace.hosts.contains_key(*name));

@@ -1,16 +1,13 @@
 //! Digests what one host's check depends on, so that a change there spares the other hosts.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
 use serde_json::json;
 
 use crate::model::config::{Config, Policy};
-use crate::model::drift::watch::Listings;
-use crate::model::hosts::targets::Targets;
-use crate::model::state::private::PrivateState;
-use crate::model::support::digest::{canonical, digest};
-use crate::model::support::names::{Digest, HostName};
+use crate::model::drift::Listings;
+use crate::model::hosts::Targets;
+use crate::model::state::PrivateState;
+use crate::model::support::{Digest, HostName, Hosts, canonical, digest};
 
 pub struct HostInputs<'a> {
     pub config: &'a Config,
@@ -29,7 +26,7 @@ impl<'a> HostInputs<'a> {
     }
 
     /// Digests the arguments and the targets of `host` and of `others`.
-    pub fn arguments(&self, host: &HostName, others: &BTreeSet<HostName>) -> Digest {
+    pub fn arguments(&self, host: &HostName, others: &Hosts) -> Digest {
         let run = &self.config.run;
         digest([host].into_iter().chain(others).map(|name| {
             let declared = run.hosts.as_ref().and_then(|hosts| hosts.get(name));

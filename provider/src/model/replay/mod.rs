@@ -15,3 +15,15 @@ pub mod recording;
 pub mod routing;
 pub mod script;
 pub mod validity;
+
+pub use self::advice::Advice;
+pub use self::fallback::Fallback;
+pub use self::groups::ReplayGroups;
+pub use self::hazards::RecordedCheck;
+pub use self::host_inputs::HostInputs;
+pub use self::inventories::InventoryFile;
+pub use self::origin::{Origin, Relocation};
+pub use self::recording::{Completeness, Recording};
+pub use self::routing::{ReplayResult, Replayed, Routing};
+pub use self::script::{Code, ReplaySession, Script, SessionCalls, SessionOutput};
+pub use self::validity::{Controller, Key, RecordedInputs};

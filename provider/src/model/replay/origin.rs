@@ -8,7 +8,7 @@ use itertools::Itertools;
 use regex::bytes::RegexSet;
 use serde::{Deserialize, Serialize};
 
-use crate::model::run::locations::Place;
+use crate::model::run::Place;
 use crate::model::support::path::normalized;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -14,14 +14,11 @@ use super::host_inputs::HostInputs;
 use super::origin::{Origin, Relocation};
 use super::script::{Code, Script};
 use super::validity::{Key, RecordedInputs};
-use crate::model::drift::observation::HostObservation;
-use crate::model::drift::watch;
-use crate::model::graph::blind_spots::BlindSpot;
-use crate::model::hosts::scope::Scope;
-use crate::model::run::event::Listing;
-use crate::model::run::locations::Place;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::{Digest, HostName};
+use crate::model::drift::{HostObservation, watch};
+use crate::model::graph::BlindSpot;
+use crate::model::hosts::Scope;
+use crate::model::run::{Listing, Place};
+use crate::model::support::{Digest, HostName, Hosts, Mask};
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Recording {
@@ -38,7 +35,7 @@ pub struct Recording {
     pub groups: ReplayGroups,
     pub hosts: BTreeMap<HostName, Result<RecordedHost, Fallback>>,
     /// The known hosts that a check had in its scope, and had nothing to do on.
-    in_no_play: BTreeSet<HostName>,
+    in_no_play: Hosts,
     pub code: Code,
     pub blind_spots: BTreeSet<BlindSpot>,
     /// For each volatile key that is compared, a task that uses it, in words for the user.
@@ -53,7 +50,7 @@ pub struct RecordedHost {
     /// In seconds since 1970.
     recorded_at: i64,
     /// The hosts that this one delegated to, or read of though they had no check of their own.
-    also_used: BTreeSet<HostName>,
+    also_used: Hosts,
     /// The digests that [`HostInputs`] gave at the time.
     arguments: Digest,
     baseline: Digest,

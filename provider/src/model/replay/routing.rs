@@ -10,14 +10,12 @@ use super::host_inputs::HostInputs;
 use super::recording::{Completeness, RecordedHost, Recording};
 use super::script::{ReplaySession, SessionOutput};
 use crate::model::config::Policy;
-use crate::model::drift::observation::HostObservation;
-use crate::model::graph::blind_spots::BlindSpot;
-use crate::model::hosts::scope::Scope;
+use crate::model::drift::HostObservation;
+use crate::model::graph::BlindSpot;
+use crate::model::hosts::Scope;
 use crate::model::run::causes;
-use crate::model::state::private::PrivateState;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::HostName;
-use crate::model::support::text::{duration, list};
+use crate::model::state::PrivateState;
+use crate::model::support::{HostName, Mask, duration, list};
 use crate::model::verdict::Verdict;
 
 /// A connection that took this long to fail would only make Ansible wait as long again.

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::fallback::Fallback;
 use super::hazards::RecordedCheck;
 use super::origin::Relocation;
-use crate::model::run::call_log::{
-    Call, CallKind, CallLog, Expected, ModuleCall, Recorded, Route, STABLE_PART, ShellCall,
+use crate::model::run::call_log::STABLE_PART;
+use crate::model::run::{
+    Call, CallKind, CallLog, Expected, ModuleCall, Recorded, Route, ShellCall,
 };
-use crate::model::support::digest::digest;
-use crate::model::support::names::Digest;
+use crate::model::support::{Digest, digest};
 
 /// Ansible's own commands print this line first, to set their output apart from the login's.
 const OUTPUT_MARKER: &str = "terraform-output-follows";

@@ -13,9 +13,8 @@ use super::fallback::Fallback;
 use super::origin::{Origin, Relocation};
 use crate::model::config::{Config, Credentials, IgnoreRule, RunArguments};
 use crate::model::inputs::{EntryState, Input, InputKind, Reading, UsedInputs};
-use crate::model::run::call_log::CallLog;
-use crate::model::support::digest::{canonical, digest};
-use crate::model::support::names::Digest;
+use crate::model::run::CallLog;
+use crate::model::support::{Digest, canonical, digest};
 
 /// Digests of the inputs that are known before any run, and that concern every host. Each part has
 /// its name for the log and two digests: of its text, and of that text without the paths of its

@@ -9,8 +9,7 @@ use serde_json::Value as Json;
 
 use super::locations::Place;
 use crate::model::run::locations::Locations;
-use crate::model::support::digest::digest;
-use crate::model::support::names::{Digest, HostName, TaskId};
+use crate::model::support::{Digest, HostName, Hosts, TaskId, digest};
 
 /// The key in [`Expected`] of the digest of all that is not volatile. A volatile value, such as the
 /// time, differs in each run.
@@ -143,7 +142,7 @@ pub struct Recorded {
     pub machine_state: Option<String>,
     /// The worker that ran the check, with that worker's hosts.
     #[serde(skip)]
-    pub worker: Option<(String, BTreeSet<HostName>)>,
+    pub worker: Option<(String, Hosts)>,
 }
 
 impl CallLog {
@@ -168,7 +167,7 @@ impl CallLog {
     }
 
     /// Marks this log as that of `worker`, where the private folders were at `locations`.
-    pub fn attribute_to(&mut self, worker: &str, hosts: BTreeSet<HostName>, locations: &Locations) {
+    pub fn attribute_to(&mut self, worker: &str, hosts: Hosts, locations: &Locations) {
         if let Some(recorded) = self.recorded.first_mut() {
             recorded.worker = Some((worker.to_owned(), hosts));
         }

@@ -5,8 +5,7 @@ use itertools::Itertools;
 
 use crate::model::run::event::TaskStatus;
 use crate::model::run::trace::TaskOutcome;
-use crate::model::support::mask::Mask;
-use crate::model::support::text::{contains_any, strip_prefixes};
+use crate::model::support::{Mask, contains_any, strip_prefixes};
 
 /// An error that has several causes lists them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,8 +2,7 @@
 
 use super::event::MissingNames;
 use super::trace::Trace;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::support::{Problem, list};
 
 const ADVICE: &str = "Upgrade the provider, or use another release of ansible-core.";
 

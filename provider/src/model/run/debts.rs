@@ -10,10 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::finished::FinishedRun;
 use super::recap::describe_by_host;
 use super::trace::HostTrace;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::{Digest, HostName};
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::support::{Digest, HostName, Mask, Problem, list};
 
 pub type DebtsByHost = BTreeMap<HostName, Vec<Debt>>;
 

@@ -3,7 +3,7 @@
 use super::causes::StopCause;
 use super::event::{Tally, TaskStatus};
 use super::trace::{HostTrace, Play, TaskOutcome, Trace};
-use crate::model::support::names::HostName;
+use crate::model::support::HostName;
 
 #[derive(Clone, Copy, Debug)]
 pub enum HostEnding<'a> {

@@ -12,9 +12,8 @@ use super::call_log::{CallEvent, Hazard, Recorded};
 use super::debts::Debt;
 use super::locations::Place;
 use super::locks::LockStep;
-use crate::model::hosts::scope::Scope;
-use crate::model::support::inventory::Inventory;
-use crate::model::support::names::{Digest, HostName, TaskId};
+use crate::model::hosts::Scope;
+use crate::model::support::{Digest, HostName, Inventory, TaskId};
 
 /// The version of the contract. Python names its own in [`Event::Hello`].
 pub const VERSION: u32 = 1;
@@ -148,7 +147,7 @@ pub enum Event {
         to: Place,
     },
     /// The main process read a variable that tells of other hosts.
-    Tied {
+    OtherHostsRead {
         variable: String,
     },
     Recorded(Recorded),

@@ -6,9 +6,7 @@ use itertools::Itertools;
 
 use crate::model::run::causes::StopCause;
 use crate::model::run::progress::{HostProgress, HostStop};
-use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::{count, first_lines, list};
+use crate::model::support::{HostName, Problem, count, first_lines, list};
 
 const MOST_FAULTS: usize = 5;
 const MOST_STOP_LINES: usize = 20;

@@ -8,8 +8,8 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use crate::model::config::RunArguments;
+use crate::model::hosts::Pins;
 use crate::model::hosts::inventory::published;
-use crate::model::hosts::pins::Pins;
 use crate::model::run::causes::StopCause;
 use crate::model::run::compatibility;
 use crate::model::run::locations::Locations;
@@ -17,9 +17,9 @@ use crate::model::run::locks::{self, Claims};
 use crate::model::run::rejection::{Spellings, rejection};
 use crate::model::run::trace::Trace;
 use crate::model::run::warnings::AnsibleWarnings;
-use crate::model::support::mask::{Mask, Masked};
-use crate::model::support::problem::Problem;
-use crate::model::support::text::{contains_any, duration, list, printable, strip_prefixes};
+use crate::model::support::{
+    Mask, Masked, Problem, contains_any, duration, list, printable, strip_prefixes,
+};
 
 /// The oldest release of ansible-core that is supported, as its major and minor number.
 const OLDEST_RELEASE: (u32, u32) = (2, 17);

@@ -9,9 +9,9 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::trace::{HostTrace, Trace};
-use crate::model::support::names::HostName;
-use crate::model::support::problem::{ArgumentPath, Problem, ProblemKind};
-use crate::model::support::text::{duration, list, printable};
+use crate::model::support::{
+    ArgumentPath, HostName, Problem, ProblemKind, duration, list, printable,
+};
 
 /// Each host that another apply holds, and how that apply describes itself.
 pub type Holders = BTreeMap<HostName, String>;
@@ -50,7 +50,6 @@ pub enum LockStep {
 #[serde(rename_all = "snake_case")]
 pub enum UnlockedReason {
     Silent,
-    NoRoute,
     Unwritable,
     PrivateTmp,
     NotPosix,
@@ -159,7 +158,6 @@ impl UnlockedReason {
     fn explanation(self) -> &'static str {
         match self {
             UnlockedReason::Silent => "it did not answer",
-            UnlockedReason::NoRoute => "its connection plugin cannot be reused",
             UnlockedReason::Unwritable => "`/tmp` is not writable there",
             UnlockedReason::NotPosix => "there is no POSIX shell, which a lock needs",
             UnlockedReason::PrivateTmp => {

@@ -11,9 +11,7 @@ use super::endings::Abandonment;
 use super::event::Stats;
 use super::finished::{FinishedRun, ProcessEnd, too_old};
 use super::trace::Trace;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::Hosts;
-use crate::model::support::problem::Problem;
+use crate::model::support::{Hosts, Mask, Problem};
 
 pub struct Part {
     pub worker: String,

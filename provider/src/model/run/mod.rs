@@ -22,3 +22,29 @@ pub mod sources;
 pub mod trace;
 pub mod warnings;
 pub mod workers;
+
+pub use self::attribution::{Answer, Evidence, EvidenceKind};
+pub use self::call_log::{
+    Call, CallKind, CallLog, Expected, ModuleCall, Prompt, Recorded, Route, ShellCall,
+};
+pub use self::causes::StopCause;
+pub use self::debts::{Debt, DebtsByHost};
+pub use self::endings::HostEnding;
+pub use self::event::{
+    ControllerStep, Diff, Difference, Event, ExitScope, FileAccess, FileUse, FilterRule,
+    ItemResult, Listing, OpenedVault, Tally, Task, TaskStatus,
+};
+pub use self::finished::{ErrorLine, FinishedRun, ProcessEnd};
+pub use self::locations::{Locations, Place};
+pub use self::locks::Claims;
+pub use self::merge::Part;
+pub use self::progress::HostProgress;
+pub use self::recap::AppliedChange;
+pub use self::settings::{
+    DebtSettings, FastSettings, LeftOutSettings, ListingSettings, LockSettings, ReachSettings,
+    RunKind, Settings, SshSettings, TaskSettings, WatchSettings, WorkerSettings,
+};
+pub use self::sources::{Source, Sources};
+pub use self::trace::{HostTrace, Listed, TakenExit, TaskOutcome, Trace};
+pub use self::warnings::{AnsibleWarnings, WarningReader};
+pub use self::workers::Share;

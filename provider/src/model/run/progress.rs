@@ -5,15 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
-use crate::model::hosts::targets::Absence;
+use crate::model::hosts::Absence;
 use crate::model::run::causes::{StopCause, stop_message};
 use crate::model::run::debts;
 use crate::model::run::endings::HostEnding;
 use crate::model::run::event::TaskStatus;
 use crate::model::run::trace::{HostTrace, TaskOutcome, Trace};
-use crate::model::support::mask::Mask;
-use crate::model::support::names::HostName;
-use crate::model::support::text::{count, list};
+use crate::model::support::{HostName, Mask, count, list};
 
 const SLOWEST_TASKS: usize = 3;
 

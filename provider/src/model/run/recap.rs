@@ -8,11 +8,8 @@ use itertools::Itertools;
 use super::event::{ItemResult, TaskStatus};
 use super::finished::FinishedRun;
 use super::trace::TaskOutcome;
-use crate::model::hosts::scope::Scope;
-use crate::model::support::mask::{Mask, Masked};
-use crate::model::support::names::HostName;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::{first_lines, indent, list};
+use crate::model::hosts::Scope;
+use crate::model::support::{HostName, Mask, Masked, Problem, first_lines, indent, list};
 
 const MOST_LINES_PER_HOST: usize = 20;
 const MOST_LINES: usize = 60;

@@ -6,8 +6,7 @@ use regex::Regex;
 use super::causes::VAULT_LOCKED;
 use crate::model::config::RunArguments;
 use crate::model::hosts::inventory::inline_inventory_name;
-use crate::model::support::problem::{ArgumentPath, Problem, ProblemKind};
-use crate::model::support::text::list;
+use crate::model::support::{ArgumentPath, Problem, ProblemKind, list};
 
 /// A function from a path in an argument to the absolute paths that Ansible may print for it.
 pub type Spellings<'a> = &'a dyn Fn(&str) -> Vec<String>;

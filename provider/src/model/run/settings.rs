@@ -10,9 +10,8 @@ use super::debts::DebtsByHost;
 use super::locations::Place;
 use super::sources::Sources;
 use crate::model::config::IgnoreRule;
-use crate::model::hosts::scope::Scope;
-use crate::model::hosts::ssh::Options;
-use crate::model::support::names::{Digest, HostName, Hosts};
+use crate::model::hosts::{Options, Scope};
+use crate::model::support::{Digest, HostName, Hosts};
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::support::names::HostName;
+use crate::model::support::HostName;
 
 /// The source of each variable, by the host that has it and by its name.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -13,12 +13,9 @@ use super::event::{
     MissingNames, OpenedVault, Stats, Survey, Task, TaskResult, TaskStatus,
 };
 use super::locks::LockTrace;
-use crate::model::support::digest::digest;
-use crate::model::support::inventory::Inventory;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::{HostName, TaskId, TaskKey};
-use crate::model::support::shared::Shared;
-use crate::model::support::text::printable;
+use crate::model::support::{
+    HostName, Hosts, Inventory, Mask, Shared, TaskId, TaskKey, digest, printable,
+};
 
 #[derive(Debug, Default)]
 pub struct Trace {
@@ -43,7 +40,7 @@ pub struct Trace {
     /// Ansible's own counts, which only a run that got to its end has.
     pub stats: Option<Stats>,
     /// The hosts of a batch that Ansible stopped as a whole.
-    pub(super) aborted: BTreeSet<HostName>,
+    pub(super) aborted: Hosts,
     /// A task adds hosts or groups, so a later play's hosts are not known in advance.
     pub changes_inventory: bool,
     /// A task is identified by its place relative to this folder.
@@ -75,9 +72,9 @@ pub type Listed = Result<BTreeMap<String, Listing>, ItemResult>;
 #[derive(Debug, Default)]
 pub struct Play {
     pub pattern: String,
-    pub hosts: BTreeSet<HostName>,
+    pub hosts: Hosts,
     /// The hosts of the batches that have started, or `None` until the play starts.
-    pub(super) started_on: Option<BTreeSet<HostName>>,
+    pub(super) started_on: Option<Hosts>,
 }
 
 #[derive(Debug, Default)]
@@ -256,7 +253,9 @@ impl Trace {
                 }
             }
             Event::Bound { to } => _ = self.call_log.bound.insert(to),
-            Event::Tied { variable } => self.call_log.read_of_other_hosts = Some(variable),
+            Event::OtherHostsRead { variable } => {
+                self.call_log.read_of_other_hosts = Some(variable)
+            }
             Event::Recorded(recorded) => self.call_log.recorded.push(recorded),
             Event::Decrypted { .. } | Event::Waiting { .. } | Event::Lookup { task: None, .. } => {}
         }
@@ -279,8 +278,8 @@ impl Trace {
         self.hosts.values().flat_map(|host| &host.outcomes)
     }
 
-    pub fn hosts_in(&self, play: usize) -> &BTreeSet<HostName> {
-        const NONE: &BTreeSet<HostName> = &BTreeSet::new();
+    pub fn hosts_in(&self, play: usize) -> &Hosts {
+        const NONE: &Hosts = &BTreeSet::new();
         self.plays.get(play).map_or(NONE, |play| &play.hosts)
     }
 

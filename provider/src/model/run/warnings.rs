@@ -7,11 +7,8 @@ use itertools::Itertools;
 use regex::{Captures, Regex};
 
 use super::finished::ErrorLine;
-use crate::model::support::digest::digest;
 use crate::model::support::mask::hide_temporary_paths;
-use crate::model::support::names::Digest;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::{count, printable, strip_prefixes};
+use crate::model::support::{Digest, Problem, count, digest, printable, strip_prefixes};
 
 const PREFIXES: [&str; 2] = ["[WARNING]: ", "[DEPRECATION WARNING]: "];
 

@@ -7,15 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::model::config::RunArguments;
-use crate::model::hosts::scope::Scope;
+use crate::model::hosts::Scope;
 use crate::model::run::event::{Survey, WholePlayKeyword};
 use crate::model::run::settings::WorkerSettings;
 use crate::model::run::trace::{Play, Trace};
-use crate::model::support::digest::digest;
-use crate::model::support::names::HostName;
-use crate::model::support::names::Hosts;
-use crate::model::support::problem::{ArgumentPath, Problem};
-use crate::model::support::text::list;
+use crate::model::support::{ArgumentPath, HostName, Hosts, Problem, digest, list};
 
 /// Ansible takes these for the machine that it runs on, unless the inventory has them.
 const IMPLICIT_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];

@@ -5,3 +5,5 @@ pub mod private;
 pub mod transitions;
 mod unmanaged;
 mod upgrade;
+
+pub use self::private::{AppliedHost, DecodeError, PrivateState};

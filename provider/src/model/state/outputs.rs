@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::model::hosts::scope::Scope;
+use crate::model::hosts::Scope;
 
 const PER_HOST: &str = "per_host";
 
@@ -71,7 +71,7 @@ mod tests {
         let earlier =
             json!({"url": "a", "old": 1, "per_host": {"held": {"n": 1}, "run": {"n": 1}}});
         let published = json!({"url": "b", "per_host": {"run": {"n": 2}}});
-        let scope = Scope { only: None, except: ["held".into()].into() };
+        let scope = Scope::except(["held".into()].into());
 
         let per_host = json!({"held": {"n": 1}, "run": {"n": 2}});
         assert_eq!(

@@ -8,18 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::unmanaged::AcceptedListings;
 use super::upgrade;
 use crate::model::config::{Hold, Policy};
-use crate::model::drift::baseline::Baseline;
-use crate::model::drift::fleet::Fleet;
-use crate::model::drift::observation::{ALL_HOSTS, Observation};
-use crate::model::graph::blind_spots::BlindSpot;
-use crate::model::graph::needs::Needs;
-use crate::model::hosts::pins::Pins;
-use crate::model::hosts::targets::Targets;
-use crate::model::inputs::edits::{AppliedInputs, Edits};
-use crate::model::run::debts::DebtsByHost;
+use crate::model::drift::observation::ALL_HOSTS;
+use crate::model::drift::{Baseline, Fleet, Observation};
+use crate::model::graph::{BlindSpot, Needs};
+use crate::model::hosts::{Pins, Targets};
+use crate::model::inputs::{AppliedInputs, Edits};
+use crate::model::run::DebtsByHost;
 use crate::model::state::outputs::OutputHistory;
-use crate::model::support::digest::digest;
-use crate::model::support::names::{Digest, HostName};
+use crate::model::support::{Digest, HostName, Hosts, digest};
 
 const VERSION: u32 = 3;
 
@@ -49,7 +45,7 @@ pub struct Applied {
     /// The address at which each container was last seen.
     pub addresses: BTreeMap<HostName, String>,
     /// The hosts that were held while the playbook or its arguments changed.
-    pub behind: BTreeSet<HostName>,
+    pub behind: Hosts,
     /// If the last apply failed, how far it got on each host that did not finish.
     pub failure: Option<BTreeMap<HostName, String>>,
     /// The handlers that an apply has notified and not completed.
@@ -163,7 +159,7 @@ impl PrivateState {
     }
 
     /// Returns the hosts that an apply has finished on, and that have not been replaced since.
-    pub fn known_hosts(&self, targets: &Targets) -> BTreeSet<HostName> {
+    pub fn known_hosts(&self, targets: &Targets) -> Hosts {
         let is_same_machine = |(name, host): &(&HostName, &AppliedHost)| {
             host.identity.as_ref() == targets.get(*name).map(|target| &target.identity)
         };
@@ -172,14 +168,14 @@ impl PrivateState {
 
     /// Returns the hosts under `hold`. A plan has no clock, so a hold is in force until a refresh has
     /// seen it expire.
-    pub fn held(&self, policy: &Policy) -> BTreeSet<HostName> {
+    pub fn held(&self, policy: &Policy) -> Hosts {
         let expired = &self.observed.expired;
         let has_expired = |hold: &Hold| hold.until.as_ref().is_some_and(|at| expired.contains(at));
         let in_force = policy.hold.iter().filter(|(_, hold)| !has_expired(hold));
         in_force.map(|(name, _)| name.clone()).collect()
     }
 
-    pub fn escalating_hosts(&self) -> BTreeSet<HostName> {
+    pub fn escalating_hosts(&self) -> Hosts {
         let escalating = self.applied.hosts.iter().filter(|(_, host)| host.escalates);
         escalating.map(|(name, _)| name.clone()).collect()
     }

@@ -7,13 +7,10 @@ use serde_json::Value as Json;
 
 use super::private::{Applied, AppliedHost, PrivateState};
 use crate::model::config::Policy;
-use crate::model::drift::attribution;
-use crate::model::drift::observation::{Observation, Obstacle};
-use crate::model::hosts::pins::Pins;
-use crate::model::hosts::targets::Targets;
-use crate::model::inputs::edits::{AppliedInputs, Edits};
-use crate::model::run::finished::FinishedRun;
-use crate::model::run::trace::Trace;
+use crate::model::drift::{Observation, Obstacle, attribution};
+use crate::model::hosts::{Pins, Targets};
+use crate::model::inputs::{AppliedInputs, Edits};
+use crate::model::run::{FinishedRun, Trace};
 
 impl PrivateState {
     /// Adds what `run` has learned from the hosts' logs about each finding.

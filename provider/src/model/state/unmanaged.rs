@@ -7,14 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::private::PrivateState;
 use crate::model::config::{OnUnmanaged, Policy};
-use crate::model::drift::findings::{Finding, FindingKind};
-use crate::model::drift::first_sight::FirstSight;
-use crate::model::drift::fleet::{self, Fleet};
-use crate::model::drift::watch::{self, Listings};
-use crate::model::hosts::scope::Scope;
-use crate::model::run::event::{Listing, TaskStatus};
-use crate::model::run::finished::FinishedRun;
-use crate::model::support::names::HostName;
+use crate::model::drift::{Finding, FindingKind, FirstSight, Fleet, Listings, fleet, watch};
+use crate::model::hosts::Scope;
+use crate::model::run::{FinishedRun, Listing, TaskStatus};
+use crate::model::support::{HostName, Hosts};
 
 /// State keeps at most this many of the paths that an unfinished apply has changed on one host.
 const MOST_WRITTEN_PATHS: usize = 1000;
@@ -25,7 +21,7 @@ pub struct AcceptedListings {
     /// By watched path or tracked kind, each host's listing as [`Listing::to_stored`] gives it.
     fleets: BTreeMap<String, Fleet<String>>,
     /// The hosts that were listed by a release which saw less. See [`FirstSight`].
-    incomplete: BTreeSet<HostName>,
+    incomplete: Hosts,
     /// The paths that tasks changed in an apply after which their host could not be listed.
     written: BTreeMap<HostName, BTreeSet<String>>,
 }
@@ -58,7 +54,7 @@ impl PrivateState {
     }
 
     /// Returns the hosts on which something that `policy` watches or tracks has never been listed.
-    pub fn unlisted_hosts(&self, policy: &Policy) -> BTreeSet<HostName> {
+    pub fn unlisted_hosts(&self, policy: &Policy) -> Hosts {
         let fleets = &self.applied.listings.fleets;
         let wanted: Vec<_> =
             policy.watched_and_tracked().iter().map(|watched| fleets.get(*watched)).collect();
@@ -231,10 +227,7 @@ impl PrivateState {
     }
 
     /// Drops the listings of these hosts, which are other machines now.
-    pub(in crate::model) fn without_listings_of(
-        mut self,
-        hosts: &BTreeSet<HostName>,
-    ) -> PrivateState {
+    pub(in crate::model) fn without_listings_of(mut self, hosts: &Hosts) -> PrivateState {
         for fleet in self.applied.listings.fleets.values_mut().filter(|_| !hosts.is_empty()) {
             let others = self.applied.hosts.keys().filter(|name| !hosts.contains(*name));
             *fleet = Fleet::of(others.filter_map(|name| Some((name.clone(), fleet.get(name)?))));

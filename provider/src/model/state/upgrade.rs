@@ -10,25 +10,17 @@ use serde::Deserialize;
 
 use super::private::{Applied, AppliedHost, Observed, PrivateState};
 use super::unmanaged::AcceptedListings;
-use crate::model::drift::attribution::Attribution;
-use crate::model::drift::baseline::{Baseline, MarkForm};
-use crate::model::drift::findings::{
-    DiffTexts, Finding, FindingChange, FindingKind, FindingObject, FindingTask, Subject,
+use crate::model::drift::{
+    Attribution, Baseline, Changes, DiffTexts, Finding, FindingChange, FindingKind, FindingObject,
+    FindingTask, Fleet, HostObservation, HostResult, MarkForm, Observation, Obstacle, Proof,
+    Subject, Unknown, UnknownCause, fleet,
 };
-use crate::model::drift::fleet::{self, Changes, Fleet};
-use crate::model::drift::observation::{
-    HostObservation, HostResult, Observation, Obstacle, Unknown, UnknownCause,
-};
-use crate::model::drift::proof::Proof;
-use crate::model::graph::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause};
-use crate::model::graph::needs::Needs;
-use crate::model::graph::probes::Offer;
-use crate::model::hosts::pins::Pins;
-use crate::model::inputs::InputKind;
-use crate::model::inputs::edits::{AppliedInputs, Dependency, Edits, FileState};
-use crate::model::run::event::Listing;
+use crate::model::graph::{BlindSpot, BlindSpotReason, DoubtCause, Needs, Offer};
+use crate::model::hosts::Pins;
+use crate::model::inputs::{AppliedInputs, Dependency, Edits, FileState, InputKind};
+use crate::model::run::Listing;
 use crate::model::state::outputs::OutputHistory;
-use crate::model::support::names::{Digest, HostName};
+use crate::model::support::{Digest, HostName, Hosts};
 
 /// Version 1 stored no result for a host, and no entry at all for a clean one.
 pub fn from_version_1(mut old: OldState<ObservedHostV1>) -> PrivateState {
@@ -59,7 +51,7 @@ pub struct OldState<Seen> {
     #[serde(default)]
     tracked: BTreeMap<String, OldTrackedKind>,
     addresses: BTreeMap<HostName, String>,
-    behind: BTreeSet<HostName>,
+    behind: Hosts,
     failure: Option<BTreeMap<HostName, String>>,
     sources: OldSources,
     blind_spots: Vec<OldBlindSpot>,

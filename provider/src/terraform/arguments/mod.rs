@@ -12,9 +12,8 @@ use serde_json::Value as Json;
 
 use self::reader::{Reader, Unknowns};
 use super::diagnostics::error;
-use crate::model::config::validate;
-use crate::model::config::{Config, Credentials, ProviderConfig};
-use crate::model::support::problem::Problem;
+use crate::model::config::{Config, Credentials, ProviderConfig, validate};
+use crate::model::support::Problem;
 
 const PLAYBOOK_ARGUMENTS: [&str; 3] = ["playbook", "playbook_content", "roles"];
 

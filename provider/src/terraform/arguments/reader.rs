@@ -3,7 +3,7 @@
 use proto::{Attribute, Nesting, Presence, Schema, Shape, Type, Value};
 use serde_json::{Map, Value as Json};
 
-use crate::model::support::problem::{ArgumentPath, Problem};
+use crate::model::support::{ArgumentPath, Problem};
 
 pub struct Reader {
     unknowns: Unknowns,

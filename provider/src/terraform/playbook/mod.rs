@@ -10,7 +10,7 @@ use proto::{Action, Diagnostic, ProgressSender, Schema, Value};
 use super::arguments;
 use super::diagnostics::{self, error};
 use super::provider::ProviderContext;
-use crate::model::support::problem::Problem;
+use crate::model::support::Problem;
 
 pub(super) struct PlaybookAction {
     provider: Arc<ProviderContext>,

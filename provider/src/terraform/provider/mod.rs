@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::arguments;
 use super::diagnostics::error;
 use crate::engine::{Engine, Workspace};
-use crate::model::support::problem::Problem;
+use crate::model::support::Problem;
 
 pub(super) struct AnsibleProvider {
     schema: Schema,

@@ -2,83 +2,36 @@
 
 pub mod schema;
 
-use std::sync::Arc;
+use proto::{Value, ValueResponse};
+use serde_json::json;
 
-use async_trait::async_trait;
-use proto::{DataSource, Diagnostic, EphemeralResource, Schema, Value, ValueResponse};
-use serde_json::{Value as Json, json};
-
-use super::arguments;
-use super::diagnostics::{unless_invalid, warning};
-use super::provider::ProviderContext;
+use super::diagnostics::warning;
 use super::run::{attributes, notices};
-use crate::model::lifecycle::assessment::{Assessment, assess};
-use crate::model::query::QueryResult;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::difference;
+use super::value_type::ReadResult;
+use crate::engine::Engine;
+use crate::model::config::Config;
+use crate::model::lifecycle::Assessment;
+use crate::model::lifecycle::assessment::assess;
+use crate::model::support::difference;
 
-pub(super) struct Query {
-    provider: Arc<ProviderContext>,
-    schema: Schema,
-}
-
-#[async_trait]
-impl DataSource for Query {
-    fn schema(&self) -> Schema {
-        self.schema.clone()
-    }
-
-    fn validate(&self, block: &Value) -> Vec<Diagnostic> {
-        arguments::validate_run(block, &self.schema)
-    }
-
-    async fn read(&self, block: Value) -> ValueResponse {
-        unless_invalid(
-            DataSource::validate(self, &block),
-            self.check(block, |result| &result.outputs),
-        )
-        .await
-    }
-}
-
-#[async_trait]
-impl EphemeralResource for Query {
-    fn schema(&self) -> Schema {
-        self.schema.clone()
-    }
-
-    fn validate(&self, block: &Value) -> Vec<Diagnostic> {
-        arguments::validate_run(block, &self.schema)
-    }
-
-    async fn open(&self, block: Value) -> ValueResponse {
-        let errors = EphemeralResource::validate(self, &block);
-        unless_invalid(errors, self.check(block, |result| &result.unmasked_outputs)).await
-    }
-}
-
-impl Query {
-    pub fn new(provider: Arc<ProviderContext>, schema: Schema) -> Query {
-        Query { provider, schema }
-    }
-
-    async fn check(
-        &self,
-        mut block: Value,
-        outputs: fn(&QueryResult) -> &Json,
-    ) -> Result<ValueResponse, Problem> {
-        let config = arguments::config(&block, &self.schema)?;
-        let result = self.provider.wholly_known_engine()?.query(&config).await?;
-        let assessment = assess(&config.policy, &result.private);
-        block.set("status", assessment.status.name().into());
-        block.set("drifted_hosts", Value::from_plain(&json!(assessment.drifted)));
-        block.set("host_state", host_state(&assessment));
-        block.set("unchecked", attributes::blind_spots(&result.private));
-        block.set("outputs", Value::dynamic(outputs(&result)));
-        let warnings = notices::not_checked(&config, &result.private.observed.check);
-        let diagnostics = warnings.into_iter().chain(result.warnings).map(warning).collect();
-        Ok(ValueResponse { value: block, diagnostics })
-    }
+/// Only an ephemeral resource, whose value is never stored, gets outputs that are not masked.
+pub(super) async fn read(
+    engine: &Engine,
+    config: Config,
+    mut block: Value,
+    is_ephemeral: bool,
+) -> ReadResult {
+    let result = engine.query(&config).await?;
+    let assessment = assess(&config.policy, &result.private);
+    block.set("status", assessment.status.name().into());
+    block.set("drifted_hosts", Value::from_plain(&json!(assessment.drifted)));
+    block.set("host_state", host_state(&assessment));
+    block.set("unchecked", attributes::blind_spots(&result.private));
+    let outputs = if is_ephemeral { &result.unmasked_outputs } else { &result.outputs };
+    block.set("outputs", Value::dynamic(outputs));
+    let warnings = notices::not_checked(&config, &result.private.observed.check);
+    let diagnostics = warnings.into_iter().chain(result.warnings).map(warning).collect();
+    Ok(ValueResponse { value: block, diagnostics })
 }
 
 /// Returns a query's `host_state`, which holds each difference as text. A query has no planned

@@ -6,11 +6,10 @@ use serde_json::{Value as Json, json};
 use super::{RunResource, attributes, details, notices, terminal, unmanaged};
 use crate::model::config::Policy;
 use crate::model::lifecycle::assessment::assess;
-use crate::model::lifecycle::decision::{Plan, decide};
-use crate::model::lifecycle::outcome::ApplyOutcome;
-use crate::model::state::outputs;
-use crate::model::state::private::PrivateState;
-use crate::model::support::problem::Problem;
+use crate::model::lifecycle::decision::decide;
+use crate::model::lifecycle::{ApplyOutcome, Plan};
+use crate::model::state::{PrivateState, outputs};
+use crate::model::support::Problem;
 use crate::random;
 use crate::terraform::diagnostics;
 

@@ -7,10 +7,9 @@ use serde_json::{Value as Json, json};
 
 use crate::formats::details::Details;
 use crate::model::config::Policy;
-use crate::model::lifecycle::assessment::Assessment;
-use crate::model::lifecycle::outcome::LastRun;
-use crate::model::state::private::PrivateState;
-use crate::model::support::text::duration;
+use crate::model::lifecycle::{Assessment, LastRun};
+use crate::model::state::PrivateState;
+use crate::model::support::duration;
 
 /// Sets `status`, `drifted_hosts` and `edited_files`.
 pub fn set_assessment(state: &mut Value, assessment: &Assessment, private: &PrivateState) {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use sysinfo::Process;
 
 use crate::engine::is_saved_plan;
-use crate::model::lifecycle::plan::CommandTimes;
+use crate::model::lifecycle::CommandTimes;
 use crate::parent;
 
 /// Process start times are coarse, and Terraform writes no file this early.

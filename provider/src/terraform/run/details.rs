@@ -6,11 +6,10 @@ use crate::formats::details::{
     BlindSpotDetails, CheckResult, Details, FindingDetails, HostDetails, VERSION,
 };
 use crate::model::config::{Policy, Reaction};
-use crate::model::drift::findings::{Finding, FindingKind};
-use crate::model::drift::observation::{HostObservation, HostResult};
-use crate::model::graph::blind_spots::BlindSpot;
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
+use crate::model::drift::{Finding, FindingKind, HostObservation, HostResult};
+use crate::model::graph::BlindSpot;
+use crate::model::state::PrivateState;
+use crate::model::support::HostName;
 
 /// Returns the value of `details`. `last_run` is the attribute of that name.
 pub fn details(policy: &Policy, private: &PrivateState, last_run: &Value) -> Value {

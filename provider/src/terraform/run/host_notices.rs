@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::model::config::Config;
-use crate::model::lifecycle::decision::{self, Plan};
-use crate::model::lifecycle::membership::{self, Membership};
-use crate::model::state::private::PrivateState;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::{first_lines, list};
+use crate::model::lifecycle::{Membership, Plan, decision, membership};
+use crate::model::state::PrivateState;
+use crate::model::support::{Problem, first_lines, list};
 
 const MOST_LINES: usize = 20;
 

@@ -26,8 +26,8 @@ use super::arguments;
 use super::diagnostics::{error, warning};
 use super::provider::ProviderContext;
 use crate::model::config::Config;
-use crate::model::state::private::{DecodeError, PrivateState};
-use crate::model::support::problem::Problem;
+use crate::model::state::{DecodeError, PrivateState};
+use crate::model::support::Problem;
 
 pub(super) struct RunResource {
     provider: Arc<ProviderContext>,

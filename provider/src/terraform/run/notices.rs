@@ -5,16 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::unmanaged;
 use crate::formats::preview::differences;
 use crate::model::config::{Config, IgnoreRule, Reaction};
-use crate::model::drift::findings::DiffTexts;
-use crate::model::drift::observation::Observation;
-use crate::model::graph::probes::Hint;
-use crate::model::inputs::edits::Edits;
-use crate::model::lifecycle::assessment::{Assessment, assess};
-use crate::model::lifecycle::decision::{self, Plan};
-use crate::model::state::private::PrivateState;
-use crate::model::support::names::HostName;
-use crate::model::support::problem::{ArgumentPath, Problem};
-use crate::model::support::text::{count, first_lines, indent, list, printable};
+use crate::model::drift::{DiffTexts, Observation};
+use crate::model::graph::Hint;
+use crate::model::inputs::Edits;
+use crate::model::lifecycle::assessment::assess;
+use crate::model::lifecycle::{Assessment, Plan, decision};
+use crate::model::state::PrivateState;
+use crate::model::support::{
+    ArgumentPath, Hosts, Problem, count, first_lines, indent, list, printable,
+};
 
 const MOST_REASONS: usize = 20;
 const MOST_TASKS_PER_REASON: usize = 10;
@@ -156,7 +155,7 @@ pub fn unplanned_outputs(config: &Config) -> Problem {
     )
 }
 
-pub fn rebuild(hosts: &BTreeSet<HostName>) -> Option<Problem> {
+pub fn rebuild(hosts: &Hosts) -> Option<Problem> {
     if hosts.is_empty() {
         return None;
     }

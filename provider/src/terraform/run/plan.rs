@@ -7,11 +7,11 @@ use super::{RunResource, attributes, command, host_notices, notices, schema, unm
 use crate::formats::preview::Preview;
 use crate::model::config::Config;
 use crate::model::hosts::rebuilds::rebuilt;
-use crate::model::inputs::edits::Edits;
-use crate::model::lifecycle::decision::{Plan, decide, deploy_scope};
-use crate::model::lifecycle::plan::{self, PlannedDigest, PlannedHostState};
-use crate::model::state::private::PrivateState;
-use crate::model::support::problem::Problem;
+use crate::model::inputs::Edits;
+use crate::model::lifecycle::decision::{decide, deploy_scope};
+use crate::model::lifecycle::{Plan, PlannedDigest, PlannedHostState, plan};
+use crate::model::state::PrivateState;
+use crate::model::support::Problem;
 use crate::terraform::arguments::{all_known, locates_playbook};
 use crate::terraform::diagnostics::warning;
 

@@ -4,8 +4,7 @@ use proto::{Instance, InstanceResponse};
 
 use super::{RunResource, attributes, command, details, notices, unmanaged};
 use crate::model::lifecycle::assessment::assess;
-use crate::model::support::problem::Problem;
-use crate::model::support::text::list;
+use crate::model::support::{Problem, list};
 use crate::terraform::diagnostics::warning;
 
 impl RunResource {

@@ -7,12 +7,9 @@ use proto::Value;
 use crate::formats::details::Details;
 use crate::formats::preview::differences;
 use crate::model::config::{Config, OnUnmanaged, Policy};
-use crate::model::drift::observation::Observation;
-use crate::model::drift::watch;
-use crate::model::state::private::PrivateState;
-use crate::model::support::json::{entries, items};
-use crate::model::support::problem::Problem;
-use crate::model::support::text::{count, first_lines, indent, list, printable};
+use crate::model::drift::{Observation, watch};
+use crate::model::state::PrivateState;
+use crate::model::support::{Problem, count, entries, first_lines, indent, items, list, printable};
 
 const MOST_LINES: usize = 20;
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::platform::{NO_GLIBC, Python};
-use crate::model::support::text::list;
+use crate::model::support::list;
 
 static LOCK_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/locks");
 

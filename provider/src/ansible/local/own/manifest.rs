@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use crate::model::support::Digest;
 use crate::model::support::digest::of_stream;
-use crate::model::support::names::Digest;
 
 const MANIFEST: &str = "manifest.json";
 

@@ -23,10 +23,7 @@ use super::attempt::{self, Attempt};
 use crate::ansible::cache_folder::{self, verify_cache_folder};
 use crate::ansible::paths::create_private;
 use crate::ansible::process::{Command, Environment};
-use crate::model::support::digest::digest;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::Digest;
-use crate::model::support::problem::Problem;
+use crate::model::support::{Digest, Mask, Problem, digest};
 
 /// The folder in the cache that holds the installations. Its name has the version of their layout.
 const PARENT: &str = "ansible-v1";

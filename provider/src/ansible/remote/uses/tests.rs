@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::model::config::RunArguments;
-use crate::model::inputs::layout::ProjectFiles;
+use crate::model::inputs::ProjectFiles;
 
 const PLAYBOOK: &str = r#"
 - import_playbook: plays/more.yml

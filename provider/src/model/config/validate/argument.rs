@@ -6,8 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value as Json;
 
-use crate::model::support::json;
-use crate::model::support::problem::{ArgumentPath, Problem};
+use crate::model::support::{ArgumentPath, Problem, json};
 
 /// An argument or a part of one, with the path that an error about it points at.
 #[derive(Clone)]

@@ -17,7 +17,7 @@ use serde_json::Value as Json;
 use self::argument::{Argument, problems_in};
 pub use self::hosts::MOST_HOSTS;
 pub use self::variables::{DEEPEST_NESTING, MOST_VARIABLE_BYTES};
-use crate::model::support::problem::Problem;
+use crate::model::support::Problem;
 
 const MOST_FORKS: u64 = 10_000;
 

@@ -3,7 +3,8 @@
 use serde_json::Value as Json;
 
 use super::argument::Argument;
-use crate::model::support::json::{children, entries};
+use crate::model::support::entries;
+use crate::model::support::json::children;
 
 /// The limit is on all the variables together, written as JSON.
 pub const MOST_VARIABLE_BYTES: usize = 16 << 20;

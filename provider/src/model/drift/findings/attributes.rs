@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::wording::{AS_WANTED, DiffTexts};
-use crate::model::support::mask::Mask;
-use crate::model::support::text::printable;
+use crate::model::support::{Mask, printable};
 
 /// The values on one side of a diff, by name.
 type AttributeValues = BTreeMap<String, String>;

@@ -7,9 +7,8 @@ use super::content::ContentChange;
 use super::wording::{AS_WANTED, DiffTexts};
 use super::{Finding, FindingChange, FindingKind, FindingObject, Subject, packages};
 use crate::model::config::Policy;
-use crate::model::run::event::{Diff, Difference, ItemResult, Task};
-use crate::model::run::trace::TaskOutcome;
-use crate::model::support::mask::Mask;
+use crate::model::run::{Diff, Difference, ItemResult, Task, TaskOutcome};
+use crate::model::support::Mask;
 
 /// The result of a task, or of one item of its loop, that would change something.
 pub struct ChangedItem<'a> {

@@ -7,8 +7,8 @@ use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::FindingChange;
 use super::wording::{DiffTexts, MOST_LINES};
-use crate::model::support::mask::{HIDDEN, Mask};
-use crate::model::support::text::{first_lines, printable};
+use crate::model::support::mask::HIDDEN;
+use crate::model::support::{Mask, first_lines, printable};
 
 const CONTEXT_LINES: usize = 2;
 

@@ -15,9 +15,8 @@ pub use self::subject::Subject;
 pub use self::wording::DiffTexts;
 use super::attribution::Attribution;
 use crate::model::config::{IgnoreRule, OnUnmanaged, Policy};
-use crate::model::run::trace::TaskOutcome;
-use crate::model::support::mask::Mask;
-use crate::model::support::names::{Digest, TaskKey};
+use crate::model::run::TaskOutcome;
+use crate::model::support::{Digest, Mask, TaskKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Finding {

@@ -1,8 +1,7 @@
 //! Reads which packages would change from the output of apt's simulation.
 
 use super::DiffTexts;
-use crate::model::support::mask::Mask;
-use crate::model::support::text::printable;
+use crate::model::support::{Mask, printable};
 
 /// Each heading in apt's output, with the observed and the wanted state of the packages under it.
 const SECTIONS: [(&str, &str, &str); 4] = [

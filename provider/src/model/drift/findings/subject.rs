@@ -7,10 +7,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::model::config::IgnoreRule;
-use crate::model::support::digest::digest;
-use crate::model::support::mask::{HIDDEN, Mask};
-use crate::model::support::names::Digest;
-use crate::model::support::text::wildcards;
+use crate::model::support::mask::HIDDEN;
+use crate::model::support::{Digest, Mask, digest, wildcards};
 
 /// Stands for a secret while a glob is matched. No path has a NUL, so only `*` matches it.
 const ANY_SECRET: &str = "\0\0\0\0\0\0\0\0";

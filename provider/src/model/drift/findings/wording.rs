@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{FailureSequel, Finding, FindingChange, FindingKind};
 use crate::model::config::Policy;
 use crate::model::drift::watch;
-use crate::model::support::text::{count, difference, first_lines};
+use crate::model::support::{count, difference, first_lines};
 
 /// Each side of a diff is cut after this many lines.
 pub const MOST_LINES: usize = 40;

@@ -7,10 +7,8 @@ use super::{Need, NeedKind, Needs};
 use crate::model::graph::TaskGraph;
 use crate::model::graph::coverage::{Coverage, HostCoverage};
 use crate::model::graph::step::{HostLink, Step};
-use crate::model::run::endings::HostEnding;
-use crate::model::run::event::TaskStatus;
-use crate::model::run::trace::{TaskOutcome, Trace};
-use crate::model::support::names::{HostName, Hosts};
+use crate::model::run::{HostEnding, TaskOutcome, TaskStatus, Trace};
+use crate::model::support::{HostName, Hosts};
 
 /// The group that every host is in.
 const ALL: &str = "all";

@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::run::sources::{Source, Sources};
-use crate::model::support::names::{HostName, Hosts};
+use crate::model::run::{Source, Sources};
+use crate::model::support::{HostName, Hosts};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]

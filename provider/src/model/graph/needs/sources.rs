@@ -4,9 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::model::graph::TaskGraph;
 use crate::model::graph::coverage::{Coverage, HostCoverage};
-use crate::model::run::endings::HostEnding;
-use crate::model::run::sources::{Source, Sources};
-use crate::model::run::trace::{TaskOutcome, Trace};
+use crate::model::run::{HostEnding, Source, Sources, TaskOutcome, Trace};
 
 impl Sources {
     /// A variable that an apply sets takes an apply, until a check shows that it gives the same.
