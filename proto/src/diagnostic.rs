@@ -1,6 +1,7 @@
 //! Errors and warnings for the user.
 
 use crate::wire;
+use crate::wire::step::Selector;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -53,7 +54,12 @@ impl From<Diagnostic> for wire::Diagnostic {
             Severity::Error => wire::diagnostic::Severity::Error,
             Severity::Warning => wire::diagnostic::Severity::Warning,
         };
-        let steps: Vec<_> = diagnostic.path.0.into_iter().map(wire::Step::from).collect();
+        let selectors = diagnostic.path.0.into_iter().map(|step| match step {
+            PathStep::Attribute(name) => Selector::AttributeName(name),
+            PathStep::Key(key) => Selector::ElementKeyString(key),
+            PathStep::Index(index) => Selector::ElementKeyInt(index as i64),
+        });
+        let steps: Vec<_> = selectors.map(|one| wire::Step { selector: Some(one) }).collect();
         let attribute = if steps.is_empty() { None } else { Some(wire::AttributePath { steps }) };
         wire::Diagnostic {
             severity: severity.into(),
@@ -61,18 +67,5 @@ impl From<Diagnostic> for wire::Diagnostic {
             detail: diagnostic.detail,
             attribute,
         }
-    }
-}
-
-impl From<PathStep> for wire::Step {
-    fn from(step: PathStep) -> wire::Step {
-        use wire::step::Selector;
-
-        let selector = match step {
-            PathStep::Attribute(name) => Selector::AttributeName(name),
-            PathStep::Key(key) => Selector::ElementKeyString(key),
-            PathStep::Index(index) => Selector::ElementKeyInt(index as i64),
-        };
-        wire::Step { selector: Some(selector) }
     }
 }

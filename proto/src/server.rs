@@ -73,7 +73,7 @@ pub async fn serve(provider: impl Provider, folder: &Path) -> Result<(), ServeEr
         .max_encoding_message_size(usize::MAX);
     let server = tonic::transport::Server::builder()
         .add_service(service)
-        .add_service(GrpcControllerServer::new(Controller(shutdown.clone())))
+        .add_service(GrpcControllerServer::new(shutdown.clone()))
         .serve_with_incoming(connections(listener, acceptor));
 
     let certificate = BASE64_STANDARD_NO_PAD.encode(certificate);
@@ -117,16 +117,14 @@ async fn orphaned(parent: u32) {
     }
 }
 
-/// Cancels its token when the CLI asks for shutdown.
-struct Controller(CancellationToken);
-
+/// The token is cancelled when the CLI asks for shutdown.
 #[tonic::async_trait]
-impl GrpcController for Controller {
+impl GrpcController for CancellationToken {
     async fn shutdown(
         &self,
         _: Request<controller::Empty>,
     ) -> Result<Response<controller::Empty>, Status> {
-        self.0.cancel();
+        self.cancel();
         Ok(Response::new(controller::Empty {}))
     }
 }

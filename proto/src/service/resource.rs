@@ -4,11 +4,11 @@ use super::convert::{decode, encode};
 use super::registry::Registry;
 use crate::{Change, Diagnostic, Instance, MovedResource, Resource, json, wire};
 
+/// An error means that the call gave no instance to encode.
+type StateResult = Result<wire::StateResponse, Diagnostic>;
+
 impl Registry<dyn Resource> {
-    pub fn upgrade(
-        &self,
-        request: wire::UpgradeRequest,
-    ) -> Result<wire::StateResponse, Diagnostic> {
+    pub fn upgrade(&self, request: wire::UpgradeRequest) -> StateResult {
         let resource = self.find(&request.type_name)?;
         let stored = json::parse(&request.raw_state.unwrap_or_default().json)?;
         let upgraded = resource.handler.upgrade(request.version, stored)?;
@@ -16,20 +16,14 @@ impl Registry<dyn Resource> {
         Ok(encode(Instance { state, private: Vec::new() }, &resource.ty))
     }
 
-    pub async fn read(
-        &self,
-        request: wire::ReadRequest,
-    ) -> Result<wire::StateResponse, Diagnostic> {
+    pub async fn read(&self, request: wire::ReadRequest) -> StateResult {
         let resource = self.find(&request.type_name)?;
         let state = decode(request.current_state, &resource.ty)?;
         let current = Instance { state, private: request.private };
         Ok(encode(resource.handler.read(current).await, &resource.ty))
     }
 
-    pub async fn plan(
-        &self,
-        request: wire::PlanRequest,
-    ) -> Result<wire::StateResponse, Diagnostic> {
+    pub async fn plan(&self, request: wire::PlanRequest) -> StateResult {
         let resource = self.find(&request.type_name)?;
         let state = decode(request.prior_state, &resource.ty)?;
         let change = Change {
@@ -39,10 +33,7 @@ impl Registry<dyn Resource> {
         Ok(encode(resource.handler.plan(change).await, &resource.ty))
     }
 
-    pub async fn apply(
-        &self,
-        request: wire::ApplyRequest,
-    ) -> Result<wire::StateResponse, Diagnostic> {
+    pub async fn apply(&self, request: wire::ApplyRequest) -> StateResult {
         let resource = self.find(&request.type_name)?;
         let state = decode(request.prior_state, &resource.ty)?;
         let change = Change {
@@ -52,16 +43,13 @@ impl Registry<dyn Resource> {
         Ok(encode(resource.handler.apply(change).await, &resource.ty))
     }
 
-    pub fn import(&self, request: &wire::ImportRequest) -> Result<wire::StateResponse, Diagnostic> {
+    pub fn import(&self, request: &wire::ImportRequest) -> StateResult {
         let resource = self.find(&request.type_name)?;
         let instance = resource.handler.import(&request.id)?;
         Ok(encode(instance, &resource.ty))
     }
 
-    pub fn move_state(
-        &self,
-        request: wire::MoveRequest,
-    ) -> Result<wire::StateResponse, Diagnostic> {
+    pub fn move_state(&self, request: wire::MoveRequest) -> StateResult {
         let resource = self.find(&request.target_type_name)?;
         let instance = resource.handler.move_from(MovedResource {
             provider_address: request.source_provider_address,
