@@ -132,10 +132,8 @@ class _Pool:
     def __init__(self, listener: socket.socket, lifeline: int) -> None:
         self._listener = listener
         self._lifeline = lifeline
-        # The runners of each host, with the one that was used last at the end.
-        self._runners: dict[str, list[Runner]] = {}
-        self._hosts_by_key: dict[str, str] = {}
-        self._count = 0
+        # The runners that wait for a call, with the one that was used last at the end.
+        self._runners: list[Runner] = []
         self._refused_keys: set[str] = set()
         self._capacity = min(_MOST_IN_ALL, (_raise_limit_on_files() - 64) // 2)
 
@@ -156,48 +154,43 @@ class _Pool:
             self._lend(connection, request["borrow"])
             return
         if "keep" in request:
-            self._keep(_runner_from(request["keep"], descriptors))
+            self._runners.append(runner := _runner_from(request["keep"], descriptors))
+            self._trim(runner.host, _MOST_FOR_A_HOST)
         elif "refuse" in request:
             self._refused_keys.add(request["refuse"])
         elif "retire" in request:
-            for runner in self._runners.pop(request["retire"], []):
-                self._drop(runner)
+            self._trim(request["retire"], 0)
         else:
             self._end_all()
         _send(connection, {}, [])
 
     def _lend(self, connection: socket.socket, key: str) -> None:
-        of_host = self._runners.get(self._hosts_by_key.get(key, ""), [])
-        runner = next((each for each in of_host if each.key == key), None)
+        runner = next((each for each in self._runners if each.key == key), None)
         if runner is None:
-            is_full = self._count >= self._capacity
+            is_full = len(self._runners) >= self._capacity
             _send(connection, {"refused": is_full or key in self._refused_keys}, [])
             return
-        of_host.remove(runner)
         try:
             fields = [runner.host, runner.key, runner.zips]
             _send(connection, {"runner": fields}, [runner.requests, runner.answers])
         finally:
             self._drop(runner)
 
-    def _keep(self, runner: Runner) -> None:
-        self._count += 1
-        self._hosts_by_key[runner.key] = runner.host
-        of_host = self._runners.setdefault(runner.host, [])
-        of_host.append(runner)
-        if len(of_host) > _MOST_FOR_A_HOST:
-            self._drop(of_host.pop(0))
+    def _trim(self, host: str, most: int) -> None:
+        """Ends all but the `most` runners of `host` that were used last."""
+        newest_first = [each for each in reversed(self._runners) if each.host == host]
+        for runner in newest_first[most:]:
+            self._drop(runner)
 
     def _drop(self, runner: Runner) -> None:
-        self._count -= 1
+        self._runners.remove(runner)
         runner.close()
 
     def _end_all(self) -> None:
         selector = selectors.DefaultSelector()
-        for of_host in self._runners.values():
-            for runner in of_host:
-                os.close(runner.requests)
-                selector.register(runner.answers, selectors.EVENT_READ)
+        for runner in self._runners:
+            os.close(runner.requests)
+            selector.register(runner.answers, selectors.EVENT_READ)
         self._runners.clear()
         deadline = time.monotonic() + _ENDING_SECONDS
         while selector.get_map() and (left := deadline - time.monotonic()) > 0:
