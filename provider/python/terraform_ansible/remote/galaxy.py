@@ -9,7 +9,6 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Callable
 
 from terraform_ansible.remote.job import Requirements
 from terraform_ansible.remote.link import STDOUT, Link
@@ -40,7 +39,7 @@ def install(requirements: Requirements, ansible: Command, link: Link) -> None:
         while not os.path.isdir(folder):
             link.send(STDOUT, f"installing the requirements, attempt {attempt}".encode())
             try:
-                _download(requirements["file"], folder, ansible, link.is_given_up)
+                _download(requirements["file"], folder, ansible, link)
             except (InstallError, OSError):
                 if attempt == _ATTEMPTS or link.is_given_up():
                     raise
@@ -61,7 +60,7 @@ def _is_open(folder: os.stat_result, cache: os.stat_result) -> bool:
     return bool(folder.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
 
 
-def _download(file: str, folder: str, ansible: Command, is_given_up: Callable[[], bool]) -> None:
+def _download(file: str, folder: str, ansible: Command, link: Link) -> None:
     # The folder appears whole or not at all.
     parent, name = os.path.split(folder)
     partial = tempfile.mkdtemp(prefix=f"{name}-attempt-", dir=parent)
@@ -75,10 +74,7 @@ def _download(file: str, folder: str, ansible: Command, is_given_up: Callable[[]
     line = ["ansible-galaxy", "install", "--force", "-r", file]
     deadline = time.monotonic() + _TIME_LIMIT_SECONDS
     try:
-        galaxy = run_to_end(
-            Command(line, ansible.folder, environment),
-            lambda: is_given_up() or time.monotonic() > deadline,
-        )
+        galaxy = run_to_end(Command(line, ansible.folder, environment), deadline, link)
         if galaxy.status() != 0:
             raise InstallError(galaxy.stderr.decode(errors="replace"))
         try:

@@ -96,8 +96,7 @@ def _carry_out(job: Job, folder: str, environment: dict[str, str], link: Link) -
         replay.run(work["replay"], command.environment, link)
         return "replayed"
     command.line = work["ask"]
-    deadline = time.monotonic() + _ASK_SECONDS
-    child = run_to_end(command, lambda: time.monotonic() > deadline or link.is_given_up())
+    child = run_to_end(command, time.monotonic() + _ASK_SECONDS, link)
     return {"answer": replay.output_of(child)}
 
 

@@ -8,11 +8,11 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from terraform_ansible.remote.job import Prompt
+from terraform_ansible.remote.link import Link
 
 # An SSH master that a child started can hold its pipes open, so they get this long after its exit.
 _PIPE_GRACE_SECONDS = 0.3
@@ -106,7 +106,7 @@ class Child:
 
 
 def run_to_end(
-    command: Command, is_late: Callable[[], bool], data: bytes = b"", prompt: Prompt | None = None
+    command: Command, deadline: float, link: Link, data: bytes = b"", prompt: Prompt | None = None
 ) -> Child:
     """Runs a command with `data` as its input, which is held back until `prompt` is dealt with."""
     has_answered = False
@@ -114,7 +114,7 @@ def run_to_end(
         if prompt is None:
             child.send(data, is_last=True)
         while not child.is_through():
-            if is_late():
+            if time.monotonic() > deadline or link.is_given_up():
                 raise TimeoutError("it did not end in time")
             child.exchange()
             if prompt is None:

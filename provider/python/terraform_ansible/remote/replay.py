@@ -21,12 +21,7 @@ def run(replay: Replay, environment: dict[str, str], link: Link) -> None:
             command = Command(session["line"], session["folder"], environment)
             data = "".join(replay["texts"][index] for index in session["input"]).encode()
             try:
-                child = run_to_end(
-                    command,
-                    lambda: time.monotonic() > deadline or link.is_given_up(),
-                    data,
-                    session["prompt"],
-                )
+                child = run_to_end(command, deadline, link, data, session["prompt"])
             except TimeoutError:
                 link.tell({"session_timed_out": {"host": host}})
                 break

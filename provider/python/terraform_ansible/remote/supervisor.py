@@ -115,9 +115,7 @@ class Supervisor:
         """Sends new pins at once, since a trusted key has to be kept even if the link is lost."""
         file = Path(self._run["known_hosts"])
         if file.stat().st_size > self._pins_sent:
-            with file.open("rb") as pins:
-                pins.seek(self._pins_sent)
-                lines = _take_lines(bytearray(pins.read()))
+            lines = _take_lines(bytearray(file.read_bytes()[self._pins_sent :]))
             self._pins_sent += sum(len(line) + 1 for line in lines)
             self._link.tell({"pins": [line.decode(errors="replace") for line in lines if line]})
 
