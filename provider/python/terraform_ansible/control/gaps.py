@@ -70,7 +70,7 @@ class Gaps:
 
     def inside(self, path: str) -> list[str]:
         folder, rest = _split_at_gap(path)
-        return list(self._missing(folder, [*rest, ""], _all))
+        return list(self._missing(folder, [*rest, ""], _by_name))
 
     def anywhere_under(self, path: str) -> list[str]:
         folder, rest = _split_at_gap(path)
@@ -133,13 +133,9 @@ def is_there(path: str) -> bool:
     return os.access(path, os.F_OK, follow_symlinks=False)
 
 
-def _by_name(names: dict[str, bool], name: str) -> list[str]:
-    return [name] if name in names else []
-
-
-def _all(names: dict[str, bool], name: str) -> Iterable[str]:
+def _by_name(names: dict[str, bool], name: str) -> Iterable[str]:
     """Matches every name if `name` is empty."""
-    return _by_name(names, name) if name else names
+    return names.keys() & {name} if name else names
 
 
 def _by_pattern(names: dict[str, bool], pattern: str) -> list[str]:

@@ -39,10 +39,8 @@ _CONCURRENT_HOSTS = 64
 
 _HELD_PREFIX = "held "
 
-_REASON_OF_ANSWER: dict[str, UnlockedReason] = {
-    "unwritable": "unwritable",
-    "private_tmp": "private_tmp",
-}
+# The script's answers that are themselves the reason why a host has no lock.
+_REASONS: tuple[UnlockedReason, ...] = ("unwritable", "private_tmp")
 
 
 class Order(TypedDict, total=False):
@@ -111,7 +109,7 @@ class Keeper:
             if answer == "done":
                 locked.append(host)
             else:
-                unlocked[host] = _REASON_OF_ANSWER.get(answer, "silent")
+                unlocked[host] = next((why for why in _REASONS if why == answer), "silent")
         emit({"lock": {"step": "claimed", "locked": locked, "unlocked": unlocked}})
 
     def _claim_all_or_none(self, routes: dict[str, list[str]]) -> dict[str, str]:

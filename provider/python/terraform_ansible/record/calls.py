@@ -132,7 +132,11 @@ def _describe_call(
     if module:
         if not task_execution.only_reads(action._task):
             module = real_calls.with_trial(module, result["stdout"])
-        what_ran = _module_action(module, result)
+        expected = fingerprint.digests(module["name"], result["stdout"])
+        if expected is None:
+            raise NotReplayableError("its module gave no result")
+        templates.examine_module_parameters(module["parameters"])
+        what_ran = {"module": {"module": module, "expected": expected}}
     else:
         what_ran = _shell_action(line, stdin, result, is_real)
     return {
@@ -145,14 +149,6 @@ def _describe_call(
         "real": is_real,
         "action": what_ran,
     }
-
-
-def _module_action(module: Module, result: views.CommandResult) -> ModuleAction:
-    expected = fingerprint.digests(module["name"], result["stdout"])
-    if expected is None:
-        raise NotReplayableError("its module gave no result")
-    templates.examine_module_parameters(module["parameters"])
-    return {"module": {"module": module, "expected": expected}}
 
 
 def _shell_action(

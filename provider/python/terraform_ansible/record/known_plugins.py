@@ -143,7 +143,11 @@ def _run_lookup(
         noting = _NotingVariables(variables or {})
         with plugin_calls.watching(f"the lookup `{name}`"):
             found = run(terms, variables=noting, **options)
-        _note_arguments_of_lookup([terms, *options.values()], found)
+        arguments = [terms, *options.values()]
+        # A lookup that only arranges its terms, as for a loop, gives their volatile keys back.
+        if not volatile.holds_any(found):
+            volatile.note_all_in(arguments)
+        places.note_all_in(arguments)
     if builtin == "dict":
         for term in terms if isinstance(terms, list) else [terms]:
             volatile.note_values_of(term)
@@ -170,17 +174,13 @@ class _NotingVariables(dict[str, Any]):
         return self[name] if name in self else default  # noqa: SIM401
 
 
-def _note_arguments_of_lookup(arguments: list[Any], found: Any) -> None:
-    """A lookup that only arranges its terms, as for a loop, gives their volatile keys back."""
-    if not volatile.holds_any(found):
-        volatile.note_all_in(arguments)
-    places.note_all_in(arguments)
-
-
 def _examine_new_action(action: views.Action) -> None:
     with hazards.instead_of_errors():
         _examine_action(action)
-        _examine_connection(action._connection)
+        connection = action._connection
+        name = internals.builtin_name(connection) or connection.transport
+        if name not in _SAFE_CONNECTIONS or internals.has_windows_shell(connection):
+            hazards.report(f"the connection `{name}` is not one of ssh, local and docker")
 
 
 def _examine_action(action: views.Action) -> None:
@@ -193,12 +193,6 @@ def _examine_action(action: views.Action) -> None:
     if name in _SAFE_ACTIONS or (name in _ACTIONS_SAFE_IN_CHECK_MODE and task.check_mode):
         return
     hazards.report(f"the action plugin of `{task.action}` could do anything")
-
-
-def _examine_connection(connection: views.Connection) -> None:
-    name = internals.builtin_name(connection) or connection.transport
-    if name not in _SAFE_CONNECTIONS or internals.has_windows_shell(connection):
-        hazards.report(f"the connection `{name}` is not one of ssh, local and docker")
 
 
 def _examine_play(play: views.Play) -> None:

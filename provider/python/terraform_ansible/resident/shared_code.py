@@ -7,8 +7,6 @@ longer than the rest of a task. Here it finds them empty, and so follows only ot
 from __future__ import annotations
 
 import contextlib
-import functools
-import io
 import os
 import zipfile
 from collections.abc import Iterator
@@ -63,23 +61,14 @@ def zipped() -> bytes:
     saved = channel.RUN_FOLDER / "shared.zip"
     if not saved.exists():
         unfinished = saved.with_suffix(f".{os.getpid()}")
-        unfinished.write_bytes(_make_zip())
+        files = {"ansible/__init__.py": _PACKAGE.encode()}
+        for file in sorted(_SHARED_FOLDER.rglob("*.py")):
+            files[str(file.relative_to(_INSTALLATION))] = file.read_bytes()
+        with zipfile.ZipFile(unfinished, "w") as archive:
+            for name, code in files.items():
+                archive.writestr(zipfile.ZipInfo(name), code, zipfile.ZIP_DEFLATED, compresslevel=1)
         unfinished.replace(saved)
     return saved.read_bytes()
-
-
-@functools.cache
-def _make_zip() -> bytes:
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-
-        def add(name: str, source: bytes) -> None:
-            archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED, compresslevel=1)
-
-        add("ansible/__init__.py", _PACKAGE.encode())
-        for file in sorted(_SHARED_FOLDER.rglob("*.py")):
-            add(str(file.relative_to(_INSTALLATION)), file.read_bytes())
-    return content.getvalue()
 
 
 def _find_and_empty(locator: views.ModuleUtilLocator) -> None:
