@@ -37,24 +37,17 @@ impl Endpoint {
         let host = &self.host;
         let uses_tls =
             self.certificates.is_some() || non_empty_variable("DOCKER_TLS_VERIFY").is_some();
+        let (limit, version) = (TIMEOUT_SECONDS, API_DEFAULT_VERSION);
         match host.split_once("://").map(|(scheme, _)| scheme) {
-            Some("unix") => Docker::connect_with_unix(host, TIMEOUT_SECONDS, API_DEFAULT_VERSION),
-            Some("ssh") => Docker::connect_with_ssh(host, TIMEOUT_SECONDS, API_DEFAULT_VERSION),
-            Some("tcp" | "http") if !uses_tls => {
-                Docker::connect_with_http(host, TIMEOUT_SECONDS, API_DEFAULT_VERSION)
-            }
+            Some("unix") => Docker::connect_with_unix(host, limit, version),
+            Some("ssh") => Docker::connect_with_ssh(host, limit, version),
+            Some("tcp" | "http") if !uses_tls => Docker::connect_with_http(host, limit, version),
             Some("tcp" | "https") => {
-                let folder = self.certificates.clone().unwrap_or_else(certificate_folder);
+                let named = env::var_os("DOCKER_CERT_PATH").map(PathBuf::from);
+                let folder = self.certificates.clone().or(named).unwrap_or_else(config_folder);
                 let [key, own, ca] =
                     ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
-                Docker::connect_with_ssl(
-                    host,
-                    &key,
-                    &own,
-                    &ca,
-                    TIMEOUT_SECONDS,
-                    API_DEFAULT_VERSION,
-                )
+                Docker::connect_with_ssl(host, &key, &own, &ca, limit, version)
             }
             _ => Err(Error::UnsupportedURISchemeError { uri: host.to_owned() }),
         }
@@ -97,10 +90,6 @@ fn usual_socket() -> String {
 /// Reads a JSON file. A missing or damaged file gives null.
 fn read_json(path: &Path) -> Json {
     serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
-}
-
-fn certificate_folder() -> PathBuf {
-    env::var_os("DOCKER_CERT_PATH").map_or_else(config_folder, PathBuf::from)
 }
 
 fn config_folder() -> PathBuf {

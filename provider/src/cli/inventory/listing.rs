@@ -43,14 +43,8 @@ struct MergedInventory {
     json: Json,
     /// The key is a group and one of its two lists, `hosts` or `children`.
     members: BTreeMap<(String, &'static str), BTreeSet<String>>,
-    machines: BTreeMap<String, FirstClaim>,
-}
-
-/// The machine that a host's name stands for, according to the first resource that has the name.
-struct FirstClaim {
-    address: Json,
-    port: u64,
-    resource: String,
+    /// For each host's name, its address and port, and the first resource that gave them.
+    machines: BTreeMap<String, ((Json, u64), String)>,
 }
 
 impl MergedInventory {
@@ -77,15 +71,12 @@ impl MergedInventory {
         resource: &str,
     ) -> Result<(), ListingError> {
         let address = resolved.get("ansible_host").cloned().unwrap_or(json!(host));
-        let port = resolved["ansible_port"].as_u64().unwrap_or(22);
-        let claim = || FirstClaim { address: address.clone(), port, resource: resource.to_owned() };
-        let first = self.machines.entry(host.to_owned()).or_insert_with(claim);
-        if first.address != address || first.port != port {
-            return Err(ListingError::Ambiguous {
-                host: host.to_owned(),
-                first: first.resource.clone(),
-                second: resource.to_owned(),
-            });
+        let machine = (address, resolved["ansible_port"].as_u64().unwrap_or(22));
+        let (host, second) = (host.to_owned(), resource.to_owned());
+        let claim = (machine.clone(), second.clone());
+        let (claimed, first) = self.machines.entry(host.clone()).or_insert(claim);
+        if *claimed != machine {
+            return Err(ListingError::Ambiguous { host, first: first.clone(), second });
         }
         Ok(())
     }
