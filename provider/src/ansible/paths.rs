@@ -138,28 +138,19 @@ impl Paths {
             let problem = Problem::new("Cannot find the working directory", detail);
             return Err(problem.at("working_directory"));
         }
-        if let Some(path) = &credentials.ssh.private_key_file {
-            self.existing(
-                path,
-                "private key",
-                ArgumentPath::from("ssh").field("private_key_file"),
-            )?;
+        let keys = [
+            ("private_key_file", &credentials.ssh.private_key_file),
+            ("proxy_private_key_file", &credentials.ssh.proxy_private_key_file),
+        ];
+        for (argument, path) in keys {
+            let Some(path) = path else { continue };
+            self.existing(path, "private key", ArgumentPath::from("ssh").field(argument))?;
         }
-        if let Some(path) = &credentials.ssh.proxy_private_key_file {
-            self.existing(
-                path,
-                "private key",
-                ArgumentPath::from("ssh").field("proxy_private_key_file"),
-            )?;
-        }
+        let vault_passwords = self.vault_password_paths(credentials);
         let lists = [
             ("inventory_files", "inventory", run.inventory_files()),
             ("vars_files", "variable file", &run.vars_files),
-            (
-                "vault_password_files",
-                "vault password file",
-                &self.vault_password_paths(credentials),
-            ),
+            ("vault_password_files", "vault password file", &vault_passwords),
             ("vars_directories", "folder of variables", &run.vars_directories),
             ("source_paths", "source path", &run.source_paths),
         ];

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use include_dir::{Dir, DirEntry, include_dir};
+use include_dir::{Dir, include_dir};
 
 use crate::model::replay::{Code, ReplaySession, SessionCalls};
 
@@ -64,14 +64,11 @@ static SOURCES: LazyLock<BTreeMap<String, &'static str>> = LazyLock::new(|| {
 
 /// Only `.py` files count, since a checkout can also hold bytecode and editors' backups.
 fn add_sources(sources: &mut BTreeMap<String, &'static str>, root: &str, folder: &'static Dir) {
-    for entry in folder.entries() {
-        let path = format!("{root}/{}", entry.path().display());
-        match entry {
-            DirEntry::Dir(subfolder) => add_sources(sources, root, subfolder),
-            DirEntry::File(file) if path.ends_with(".py") => {
-                sources.insert(path, file.contents_utf8().expect("Python source is UTF-8"));
-            }
-            DirEntry::File(_) => {}
+    for file in folder.files() {
+        let path = format!("{root}/{}", file.path().display());
+        if path.ends_with(".py") {
+            sources.insert(path, file.contents_utf8().expect("Python source is UTF-8"));
         }
     }
+    folder.dirs().for_each(|subfolder| add_sources(sources, root, subfolder));
 }

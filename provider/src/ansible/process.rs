@@ -68,14 +68,14 @@ impl Command {
         Ok(Child { process, has_exited: false })
     }
 
-    /// Runs to the end, with `input` on standard input.
-    pub async fn output(&self, input: &[u8], limit: Duration) -> io::Result<Output> {
-        self.output_after_prompt(None, input, limit).await
+    /// Runs to the end, with no input.
+    pub async fn output(&self, limit: Duration) -> io::Result<Output> {
+        self.output_after_prompt(None, b"", limit).await
     }
 
     /// Runs to the end, and returns standard output. A failure gives Ansible's complaint, unmasked.
     pub async fn stdout(&self, limit: Duration) -> Result<String, String> {
-        let output = self.output(b"", limit).await.map_err(|error| error.to_string())?;
+        let output = self.output(limit).await.map_err(|error| error.to_string())?;
         if !output.status.success() {
             return Err(complaint(String::from_utf8_lossy(&output.stderr).lines()));
         }

@@ -112,8 +112,7 @@ fn parts_of_collection(collection: &Path, working_folder: &Path) -> Vec<PathBuf>
         !is_unused && !is_litter(folder) && !working_folder.starts_with(folder)
     };
     let usual = MANIFESTS.iter().chain(&USUAL_FOLDERS).map(|name| collection.join(name));
-    let parts: BTreeSet<_> = subfolders(collection).filter(is_used).chain(usual).collect();
-    parts.into_iter().collect()
+    subfolders(collection).filter(is_used).chain(usual).sorted().dedup().collect()
 }
 
 /// Returns what follows `ansible_collections/NAMESPACE/NAME` in the path of an installed file.

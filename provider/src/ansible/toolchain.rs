@@ -123,8 +123,7 @@ impl Toolchain {
     }
 
     pub fn list(&self, name: &str) -> Vec<String> {
-        let items = self.setting(name).as_array().into_iter().flatten();
-        items.filter_map(Json::as_str).map(Into::into).collect()
+        json::items(self.setting(name)).filter_map(Json::as_str).map(Into::into).collect()
     }
 
     /// Returns a path from the settings in the form that an invocation needs.

@@ -14,15 +14,12 @@ pub fn answer(prompt: Option<&str>) -> Option<io::Result<String>> {
         return None;
     }
     let asks_for_password = prompt.is_some_and(|text| text.to_lowercase().contains("password"));
-    let file = if is_asked_for_a_jump_host() { for_proxy } else { for_host };
+    // `ssh` reaches a jump host through a second `ssh`, which has the option `-W`. The prompt's
+    // text cannot tell the two apart safely, since the server can write that text.
+    let is_for_a_jump_host = parent::command_line().iter().any(|word| word == "-W");
+    let file = if is_for_a_jump_host { for_proxy } else { for_host };
     Some(match file {
         Some(file) if asks_for_password => fs::read_to_string(file),
         _ => Err(io::Error::other("nobody can answer this prompt under Terraform")),
     })
-}
-
-/// `ssh` reaches a jump host through a second `ssh`, which has the option `-W`. The prompt's text
-/// cannot tell the two apart safely, since the server can write that text.
-fn is_asked_for_a_jump_host() -> bool {
-    parent::command_line().iter().any(|word| word == "-W")
 }

@@ -65,9 +65,15 @@ pub async fn toolchain(
         None => release(ansible, mask).await?.programs,
     };
     let config = other_program(ansible, &programs, "ansible-config");
+    let dump_settings = async {
+        let dump = stdout(&config, &["dump", "--format", "json"], mask).await?;
+        let settings = parse_settings(&dump)
+            .ok_or_else(|| cannot_run(ansible, "`ansible-config dump` gave no JSON"))?;
+        Ok(settings.into_iter().filter(|(name, _)| is_used_setting(name)).collect())
+    };
     let settings = match known {
         Some(settings) => settings,
-        None => match dump_settings(ansible, &config, mask).await {
+        None => match dump_settings.await {
             Ok(settings) => settings,
             // A release that is too old is the likelier cause, so that error comes first.
             Err(problem) => return release(ansible, mask).await.and(Err(problem)),
@@ -112,17 +118,6 @@ fn programs_beside(program: &Path) -> Option<PathBuf> {
     let spellings = [program.to_owned()].into_iter().chain(program.canonicalize());
     let mut folders = spellings.filter_map(|program| Some(program.parent()?.to_owned()));
     folders.find(|folder| folder.join("ansible-config").exists())
-}
-
-async fn dump_settings(
-    ansible: &Command,
-    config: &Command,
-    mask: &Mask,
-) -> Result<ConfigDump, Problem> {
-    let dump = stdout(config, &["dump", "--format", "json"], mask).await?;
-    let settings = parse_settings(&dump)
-        .ok_or_else(|| cannot_run(ansible, "`ansible-config dump` gave no JSON"))?;
-    Ok(settings.into_iter().filter(|(name, _)| is_used_setting(name)).collect())
 }
 
 async fn stdout(program: &Command, arguments: &[&str], mask: &Mask) -> Result<String, Problem> {

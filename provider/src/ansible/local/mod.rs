@@ -137,7 +137,10 @@ impl Replayer for LocalExecutor {
     fn connections(&self, access: ReplayAccess) -> Result<Box<dyn Connections + '_>, Problem> {
         let ReplayAccess { launch, access, .. } = &access;
         let folders = block_in_place(|| self.workspace.prepare_run(&access.files))?;
-        let ssh = folders.with_access(self.ansible(launch)?, access);
+        let mut ssh = self.ansible(launch)?;
+        for (name, value) in &access.environment {
+            ssh.set(name, folders.locations.fill(value));
+        }
         Ok(Box::new(LocalConnections { ssh, folders }))
     }
 }

@@ -12,7 +12,7 @@ use super::workspace::RunFolders;
 use crate::ansible::executor::{Batch, Connections};
 use crate::ansible::plugins;
 use crate::ansible::process::Command;
-use crate::model::replay::{Code, Fallback, ReplayResult, ReplaySession, Script, SessionOutput};
+use crate::model::replay::{Code, Fallback, ReplayResult, Script, SessionOutput};
 
 pub struct LocalConnections {
     /// Holds the environment for the recorded command lines.
@@ -41,7 +41,9 @@ impl LocalConnections {
         let deadline = Instant::now() + limit;
         for session in &script.sessions {
             let started = Instant::now();
-            let command = self.command(session);
+            let line = session.route.line.iter().map(|word| self.folders.locations.fill(word));
+            let folder = session.route.folder.clone().into();
+            let command = Command { folder, ..self.ssh.with_line(line) };
             let input = plugins::input_of(session, code).concat();
             let prompt = session.route.prompt.as_ref();
             let output = command.output_after_prompt(prompt, input.as_bytes(), deadline - started);
@@ -60,18 +62,13 @@ impl LocalConnections {
             };
             let answer = SessionOutput {
                 code: output.status.code(),
-                stdout: &String::from_utf8_lossy(&output.stdout),
-                stderr: &String::from_utf8_lossy(&output.stderr),
+                stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+                stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
             };
-            if let Some(result) = ReplayResult::unless_same(session, &answer, started.elapsed()) {
+            if let Some(result) = ReplayResult::unless_same(session, answer, started.elapsed()) {
                 return result;
             }
         }
         ReplayResult::Same
-    }
-
-    fn command(&self, session: &ReplaySession) -> Command {
-        let line = session.route.line.iter().map(|word| self.folders.locations.fill(word));
-        Command { folder: session.route.folder.clone().into(), ..self.ssh.with_line(line) }
     }
 }

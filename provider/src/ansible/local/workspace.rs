@@ -16,7 +16,6 @@ use super::guard::Guard;
 use crate::ansible::invocation::Content;
 use crate::ansible::invocation::access::SshAccess;
 use crate::ansible::paths::{create_private, paths_in};
-use crate::ansible::process::Command;
 use crate::model::hosts::Pins;
 use crate::model::run::Locations;
 use crate::model::support::Problem;
@@ -139,14 +138,6 @@ impl RunFolders {
                 let _ = fs::hard_link(entry.path(), link);
             }
         }
-    }
-
-    /// Returns `command` with the variables that `ssh` needs when the provider starts it directly.
-    pub fn with_access(&self, mut command: Command, access: &SshAccess) -> Command {
-        for (name, value) in &access.environment {
-            command.set(name, self.locations.fill(value));
-        }
-        command
     }
 
     pub fn read_pins(&self, access: &SshAccess) -> Pins {

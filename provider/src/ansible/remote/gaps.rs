@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde_json::json;
 
 use super::job::{JobKind, RemoteJob, RemoteMachine};
 use super::shipment::is_state_or_plan;
@@ -43,17 +43,6 @@ pub struct Presence {
     pub changed_links: BTreeMap<PathBuf, PathBuf>,
 }
 
-/// `control/gaps.py` describes the fields.
-#[derive(Serialize)]
-struct Index {
-    root: String,
-    mounts: Vec<String>,
-    listings: BTreeMap<String, BTreeMap<String, bool>>,
-    withheld: Vec<String>,
-    kept_links: Vec<String>,
-    changed_links: BTreeMap<String, String>,
-}
-
 /// Adds the index to a job that runs Ansible. Other jobs need none.
 pub fn add_index(job: &mut RemoteJob, uses: &Uses, presence: &Presence) {
     let (JobKind::Run(_), Some(project)) = (&job.work, &job.project) else { return };
@@ -78,15 +67,17 @@ pub fn add_index(job: &mut RemoteJob, uses: &Uses, presence: &Presence) {
         listings.entry(text(folder)).or_default().insert(file_name(path), is_folder);
     }
     let changed_links = presence.changed_links.iter();
-    let index = Index {
-        mounts: presence.mounts.iter().map(there).collect(),
-        listings,
-        withheld: presence.withheld.iter().map(there).collect(),
-        kept_links: presence.kept_links.iter().map(there).collect(),
-        changed_links: changed_links.map(|(link, target)| (there(link), text(target))).collect(),
-        root: root.to_owned(),
-    };
-    job.add_file(INDEX, serde_json::to_string(&index).expect("the keys are strings"));
+    let changed_links = changed_links.map(|(link, target)| (there(link), text(target)));
+    // `control/gaps.py` describes the fields.
+    let index = json!({
+        "root": root,
+        "mounts": presence.mounts.iter().map(there).collect_vec(),
+        "listings": listings,
+        "withheld": presence.withheld.iter().map(there).collect_vec(),
+        "kept_links": presence.kept_links.iter().map(there).collect_vec(),
+        "changed_links": BTreeMap::from_iter(changed_links),
+    });
+    job.add_file(INDEX, index.to_string());
 }
 
 /// Separates the project's surroundings from the files that belong to each machine.

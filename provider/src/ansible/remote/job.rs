@@ -5,7 +5,7 @@
 //! placeholder for that path, which the launcher replaces.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -18,8 +18,9 @@ use crate::ansible::invocation::access::{PASSWORD_FILE_VARIABLE, PROXY_PASSWORD_
 use crate::ansible::monitor::Stream;
 use crate::ansible::paths::absolute;
 use crate::ansible::toolchain::Launch;
+use crate::model::replay::SessionOutput;
 use crate::model::run::locations::{local, private};
-use crate::model::run::{Locations, ProcessEnd, Prompt};
+use crate::model::run::{Locations, ProcessEnd, Route};
 use crate::random;
 
 /// One request to the launcher. The type has no `Debug`, since a job holds every secret.
@@ -90,9 +91,8 @@ pub struct Replay {
 
 #[derive(Serialize)]
 pub struct RemoteSession {
-    pub line: Vec<String>,
-    pub folder: String,
-    pub prompt: Option<Prompt>,
+    #[serde(flatten)]
+    pub route: Route,
     /// The indexes of the entries of [`Replay::texts`] that, joined, make the process's input.
     pub input: Vec<usize>,
 }
@@ -116,14 +116,14 @@ pub enum Heard {
         host: usize,
         #[serde(rename = "seconds", deserialize_with = "duration")]
         took: Duration,
-        output: Output,
+        output: SessionOutput,
     },
     SessionTimedOut {
         host: usize,
     },
 
     // Each of the messages below ends the job.
-    Answer(Output),
+    Answer(SessionOutput),
     Ended(#[serde(with = "End")] ProcessEnd),
     /// The run was ended because it looked for these paths, which only the provider's machine has.
     Lacks(Vec<PathBuf>),
@@ -145,13 +145,6 @@ pub struct RemoteMachine {
     pub home: PathBuf,
     pub variables: BTreeMap<String, String>,
     pub config_text: String,
-}
-
-#[derive(Deserialize)]
-pub struct Output {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
 }
 
 #[derive(Deserialize)]
@@ -193,14 +186,13 @@ impl RemoteJob {
         job
     }
 
-    pub fn add(
-        &mut self,
-        files: &BTreeMap<String, Content>,
-        overrides: &BTreeMap<String, OsString>,
-    ) {
+    pub fn add_files(&mut self, files: &BTreeMap<String, Content>) {
         for (path, content) in files {
             self.files.insert(self.fill(path), content.render(&self.locations));
         }
+    }
+
+    pub fn set_all(&mut self, overrides: &BTreeMap<String, impl AsRef<OsStr>>) {
         for (name, value) in overrides {
             self.overrides.insert(name.clone(), self.fill(value));
         }

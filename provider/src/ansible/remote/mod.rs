@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::container::ExecutionEnvironment;
 use self::conversation::Conversation;
-use self::job::{Heard, JobKind, Output, RemoteJob, RemoteMachine};
+use self::job::{Heard, JobKind, RemoteJob, RemoteMachine};
 pub use self::worker::Worker;
 use super::executor::{Executor, Replayer, RunExit};
 use super::invocation::{EVENTS, Invocation};
@@ -182,7 +182,10 @@ impl<T: Transport> Executor for RemoteExecutor<T> {
                 Heard::Nothing(_) if stop.is_cancelled() => {
                     break self.cancel(invocation, id, machine.id).await;
                 }
-                Heard::Failed(why) | Heard::Nothing(why) => break self.lost(&why, monitor.mask()),
+                Heard::Failed(why) | Heard::Nothing(why) => {
+                    let (name, why) = (self.0.name(), monitor.mask().message(&why));
+                    break ProcessEnd::Lost(format!("The provider lost {name}.\n{why}"));
+                }
                 _ => {}
             }
         };
@@ -205,7 +208,8 @@ impl<T: Transport> RemoteExecutor<T> {
         let mut job =
             RemoteJob::new(&invocation.launch, self.0.sends_copies(), &invocation.resource);
         job.add_project(&invocation.project, &invocation.local_paths);
-        job.add(&invocation.files, &invocation.environment);
+        job.add_files(&invocation.files);
+        job.set_all(&invocation.environment);
         let mut requirements = None;
         if let Some(file) = &invocation.project.files.requirements_file {
             let folder = &invocation.launch.folder;
@@ -240,12 +244,11 @@ impl<T: Transport> RemoteExecutor<T> {
         mask: &Mask,
     ) -> Result<(RemoteMachine, String), Problem> {
         let mut job = RemoteJob::new(launch, self.0.sends_copies(), &crate::random::hex(8));
-        let overrides = toolchain::PLAIN_OUTPUT.map(|(name, value)| (name.into(), value.into()));
-        job.add(&Default::default(), &overrides.into());
+        job.set_all(&toolchain::PLAIN_OUTPUT.map(|(name, value)| (name.into(), value)).into());
         job.work = JobKind::Ask(line.iter().map(|word| word.to_string()).collect());
         let (machine, last) = self.exchange(job, ASK_TIME_LIMIT).await?;
         let why = match last {
-            Heard::Answer(Output { code: Some(0), stdout, .. }) => return Ok((machine, stdout)),
+            Heard::Answer(output) if output.code == Some(0) => return Ok((machine, output.stdout)),
             Heard::Answer(output) => complaint(output.stderr.lines()),
             Heard::Failed(why) | Heard::Nothing(why) => why,
             _ => "It answered another question.".to_owned(),
@@ -308,9 +311,5 @@ impl<T: Transport> RemoteExecutor<T> {
 
     fn cannot_run(&self, why: &(impl Display + ?Sized)) -> Problem {
         Problem::new(format!("Cannot run Ansible on {}", self.0.name()), why.to_string())
-    }
-
-    fn lost(&self, why: &str, mask: &Mask) -> ProcessEnd {
-        ProcessEnd::Lost(format!("The provider lost {}.\n{}", self.0.name(), mask.message(why)))
     }
 }

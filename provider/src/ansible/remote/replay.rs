@@ -4,7 +4,6 @@
 //! running job cannot be told to go on. So a replay goes in rounds of one job each. Most need one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::OsString;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,7 +15,7 @@ use super::{RemoteExecutor, Transport};
 use crate::ansible::executor::{Batch, Connections, Installed, ReplayAccess, Replayer};
 use crate::ansible::plugins;
 use crate::ansible::toolchain::Launch;
-use crate::model::replay::{Fallback, ReplayResult, ReplaySession, Script, SessionOutput};
+use crate::model::replay::{Fallback, ReplayResult, ReplaySession, SessionOutput};
 use crate::model::support::Problem;
 
 struct RemoteConnections<'a, T> {
@@ -50,7 +49,9 @@ impl<T: Transport> Connections for RemoteConnections<'_, T> {
     async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult> {
         let _forks = batch.reserve_forks(batch.width).await;
 
-        let mut hosts: Vec<_> = batch.scripts.iter().copied().map(Progress::of).collect();
+        let sessions = batch.scripts.iter().map(|script| &script.sessions[..]);
+        let mut hosts: Vec<_> =
+            sessions.map(|sessions_left| Progress { sessions_left, result: None }).collect();
         while hosts.iter().any(|host| host.result.is_none()) {
             if let Err(why) = self.round(&mut hosts, batch).await {
                 for host in &mut hosts {
@@ -81,9 +82,7 @@ impl<T: Transport> RemoteConnections<'_, T> {
                         break Err(failed());
                     };
                     *left -= 1;
-                    let (stdout, stderr) = (&output.stdout, &output.stderr);
-                    let answer = SessionOutput { code: output.code, stdout, stderr };
-                    hosts[host].take(&answer, took);
+                    hosts[host].take(output, took);
                 }
                 Heard::SessionTimedOut { host } if host < hosts.len() => {
                     hosts[host].result.get_or_insert(ReplayResult::TimedOut(batch.limit));
@@ -112,9 +111,8 @@ impl<T: Transport> RemoteConnections<'_, T> {
         let ReplayAccess { launch, access, local_paths, project, resource } = &self.access;
         let mut job = RemoteJob::new(launch, self.transport.sends_copies(), resource);
         job.add_project(project, local_paths);
-        let variables = access.environment.iter();
-        let variables = variables.map(|(name, value)| (name.clone(), OsString::from(value)));
-        job.add(&access.files, &variables.collect());
+        job.add_files(&access.files);
+        job.set_all(&access.environment);
 
         // The hosts have most of their input in common, so each part is sent once.
         let mut texts = Vec::new();
@@ -126,12 +124,9 @@ impl<T: Transport> RemoteConnections<'_, T> {
                     texts.len() - 1
                 })
             });
-            job::RemoteSession {
-                input: parts.collect(),
-                line: session.route.line.iter().map(|word| job.fill(word)).collect(),
-                folder: session.route.folder.clone(),
-                prompt: session.route.prompt.clone(),
-            }
+            let mut route = session.route.clone();
+            route.line.iter_mut().for_each(|word| *word = job.fill(&word));
+            job::RemoteSession { input: parts.collect(), route }
         };
         let sessions =
             hosts.iter().map(|host| host.next_sessions().iter().map(&mut describe).collect());
@@ -150,10 +145,6 @@ impl<T: Transport> RemoteConnections<'_, T> {
 }
 
 impl<'a> Progress<'a> {
-    fn of(script: &'a Script) -> Progress<'a> {
-        Progress { sessions_left: &script.sessions, result: None }
-    }
-
     /// Returns the sessions for the next round: all up to the next real call after the first.
     fn next_sessions(&self) -> &'a [ReplaySession] {
         let left = if self.result.is_none() { self.sessions_left } else { &[] };
@@ -161,7 +152,7 @@ impl<'a> Progress<'a> {
         &left[..next_real.map_or(left.len(), |index| index + 1)]
     }
 
-    fn take(&mut self, answer: &SessionOutput, took: Duration) {
+    fn take(&mut self, answer: SessionOutput, took: Duration) {
         if let (None, [session, rest @ ..]) = (&self.result, self.sessions_left) {
             self.result = ReplayResult::unless_same(session, answer, took);
             self.sessions_left = rest;

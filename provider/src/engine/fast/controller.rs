@@ -9,17 +9,20 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
+use super::RecordedRun;
 use crate::ansible::executor::Replayer;
 use crate::ansible::paths::absolute;
 use crate::ansible::{invocation, plugins, requirements};
 use crate::engine::driver::Driver;
 use crate::engine::files;
 use crate::engine::job::Job;
+use crate::model::graph::TaskGraph;
 use crate::model::inputs::{Input, InputKind, Reading};
 use crate::model::replay::{
-    Controller, Fallback, InventoryFile, Origin, RecordedInputs, inventories, validity,
+    Controller, InventoryFile, Origin, RecordedCheck, RecordedInputs, ReplayGroups, inventories,
+    validity,
 };
-use crate::model::run::{CallLog, FinishedRun, Place};
+use crate::model::run::{CallLog, Place};
 use crate::model::support::{Problem, canonical, digest};
 
 /// A file that is copied to a host can be of any size, so it is searched in pieces of this length.
@@ -27,17 +30,6 @@ const PIECE_BYTES: usize = 1 << 20;
 
 /// Each piece repeats this much of the one before, so that every path is whole in some piece.
 const OVERLAP_BYTES: usize = 4 << 10;
-
-/// The inputs of a finished check, as read from the disk.
-pub struct Gathered {
-    /// The error is a path that changed while the check was under way.
-    pub inputs: Result<RecordedInputs, PathBuf>,
-    pub inventory_hazard: Option<Fallback>,
-    /// The folders whose paths stand in a file that the check read.
-    pub bound: BTreeSet<Place>,
-    /// The toolchain's settings as JSON, unless `ansible.cfg` has changed since they were read.
-    pub settings: Option<String>,
-}
 
 /// Reads the inputs that are known before any run.
 pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
@@ -62,13 +54,14 @@ pub fn read(job: &Job, replayer: &dyn Replayer) -> Result<Controller, Problem> {
     })
 }
 
-/// Reads the inputs that a check used.
-pub fn gather(
+/// Reads the inputs that a check used. The error is a path that changed while it was under way.
+pub fn gather<'a>(
     driver: &Driver,
     replayer: &dyn Replayer,
     origin: &Origin,
-    check: &FinishedRun,
-) -> Gathered {
+    recorded: &RecordedRun<'a>,
+) -> (RecordedCheck<'a>, Result<RecordedInputs, PathBuf>) {
+    let RecordedRun { run: check, verdict, scope, completeness } = *recorded;
     let launch = &driver.job.launch;
     let call_log = &check.trace.call_log;
     let used = driver.used_inputs(&[&check.trace]);
@@ -100,12 +93,22 @@ pub fn gather(
         // A file that cannot be read here gave Ansible no path either.
         let _ = File::open(path).and_then(|file| for_each_piece(file, search));
     }
-    let inventory_hazard = inventories::hazard(inventory_files, parsers);
-    Gathered { inputs, inventory_hazard, bound, settings: current_settings(driver, replayer) }
+    let check = RecordedCheck {
+        trace: &check.trace,
+        verdict,
+        scope,
+        completeness,
+        locations: &check.locations,
+        groups: ReplayGroups::of(&TaskGraph::new(&check.trace, None)),
+        inventory_hazard: inventories::hazard(inventory_files, parsers),
+        bound,
+    };
+    (check, inputs)
 }
 
-/// Resources share a toolchain, and Terraform may have written `ansible.cfg` between two of them.
-fn current_settings(driver: &Driver, replayer: &dyn Replayer) -> Option<String> {
+/// Returns the toolchain's settings as JSON, unless `ansible.cfg` has changed since they were read.
+/// Resources share a toolchain, and Terraform may have written that file between two of them.
+pub fn current_settings(driver: &Driver, replayer: &dyn Replayer) -> Option<String> {
     let Driver { job, toolchain, .. } = driver;
     let places = config_files(&job.files.working_folder, &replayer.variables(&job.launch));
     let config = places.iter().find_map(|path| fs::read(path).ok()).unwrap_or_default();

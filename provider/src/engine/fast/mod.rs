@@ -12,17 +12,15 @@ use jiff::Timestamp;
 use tokio::task::block_in_place;
 
 use self::cache::Cache;
-use self::controller::Gathered;
 use super::driver::Driver;
 use super::files;
 use super::job::Job;
 use crate::ansible::executor::{Batch, Connections, Project, ReplayAccess, Replayer};
 use crate::ansible::invocation::access::SshAccess;
-use crate::model::graph::TaskGraph;
 use crate::model::hosts::{Scope, Targets};
 use crate::model::replay::{
     Advice, Completeness, Controller, Fallback, HostInputs, Key, Origin, RecordedCheck, Recording,
-    Relocation, ReplayGroups, ReplayResult, Replayed, Routing, validity,
+    Relocation, ReplayResult, Replayed, Routing, validity,
 };
 use crate::model::run::{FinishedRun, forks, workers};
 use crate::model::state::PrivateState;
@@ -143,7 +141,7 @@ impl<'a> FastCheck<'a> {
 
     /// Returns the advice on why recorded hosts cannot be replayed.
     pub fn advice(&self) -> Advice {
-        Advice::of(self.recording.hazards())
+        Advice::of(self.recording.hosts.values().filter_map(|host| host.as_ref().err()))
     }
 
     /// Returns the advice on a full check that had `needless` reasons, less any that was given
@@ -160,10 +158,7 @@ impl<'a> FastCheck<'a> {
         advice
     }
 
-    fn host_inputs<'b>(&self, private: &'b PrivateState) -> HostInputs<'b>
-    where
-        'a: 'b,
-    {
+    fn host_inputs(&self, private: &'a PrivateState) -> HostInputs<'a> {
         HostInputs { config: &self.job.config, targets: self.targets, private }
     }
 
@@ -173,22 +168,12 @@ impl<'a> FastCheck<'a> {
         recorded: &RecordedRun,
         change: impl FnOnce(Recording, &RecordedCheck) -> Recording,
     ) {
-        let RecordedRun { run, verdict, scope, completeness } = *recorded;
-        let Gathered { inputs, inventory_hazard, bound, settings } =
-            block_in_place(|| controller::gather(driver, self.replayer, self.origin(), run));
-        let check = RecordedCheck {
-            trace: &run.trace,
-            verdict,
-            scope,
-            completeness,
-            locations: &run.locations,
-            groups: ReplayGroups::of(&TaskGraph::new(&run.trace, None)),
-            inventory_hazard,
-            bound,
-        };
+        let (check, inputs) =
+            block_in_place(|| controller::gather(driver, self.replayer, self.origin(), recorded));
+        let settings = block_in_place(|| controller::current_settings(driver, self.replayer));
         self.recording = change(std::mem::take(&mut self.recording), &check);
         match inputs {
-            Ok(inputs) if run.trace.is_complete() => {
+            Ok(inputs) if check.trace.is_complete() => {
                 self.recording.inputs.extend(inputs);
                 self.recording.settings = settings;
                 return block_in_place(|| self.store());

@@ -39,11 +39,6 @@ impl RecordedCheck<'_> {
         self.trace.hosts.keys().find_map(|name| dependence(name))
     }
 
-    /// Returns the label of the task that made a call, or `None` for the provider's own play.
-    pub fn label(&self, task: &TaskId) -> Option<String> {
-        self.trace.task(task).map(|task| task.label())
-    }
-
     /// Says where to find a task.
     pub fn describe(&self, task: Option<&TaskId>) -> String {
         match task.map(|id| self.trace.task(id)) {

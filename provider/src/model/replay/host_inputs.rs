@@ -4,7 +4,6 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::model::config::{Config, Policy};
-use crate::model::drift::Listings;
 use crate::model::hosts::Targets;
 use crate::model::state::PrivateState;
 use crate::model::support::{Digest, HostName, Hosts, canonical, digest};
@@ -47,9 +46,5 @@ impl<'a> HostInputs<'a> {
             self.policy().watched_and_tracked(),
             self.private.accepted(host)
         ]))])
-    }
-
-    pub fn has_accepted(&self, host: &str, listings: &Listings) -> bool {
-        self.private.accepted(host) == *listings
     }
 }

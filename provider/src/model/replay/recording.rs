@@ -189,7 +189,7 @@ impl Recording {
             };
             let is_whole = listed.values().all(|each| matches!(each, Listing::Entries(_)));
             if is_whole
-                && inputs.has_accepted(name, listed)
+                && inputs.private.accepted(name) == *listed
                 && listing.hazard_of(name, host).is_none()
             {
                 recorded.script.replace_watch(Script::of(listing, name, &keys));
@@ -198,11 +198,6 @@ impl Recording {
             }
         }
         self.with_shared_parts(listing)
-    }
-
-    /// Returns the reasons for which clean hosts have no script.
-    pub fn hazards(&self) -> impl Iterator<Item = &Fallback> {
-        self.hosts.values().filter_map(|host| host.as_ref().err())
     }
 
     /// Names the task that uses a changed volatile value. A replay knows only the task that gave

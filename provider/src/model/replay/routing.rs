@@ -64,18 +64,18 @@ impl ReplayResult {
     /// Returns how a replay ends at a session that gave `answer`, unless that is the recorded one.
     pub fn unless_same(
         session: &ReplaySession,
-        answer: &SessionOutput,
+        answer: SessionOutput,
         took: Duration,
     ) -> Option<ReplayResult> {
-        let difference = session.compare(answer).err()?;
+        let difference = session.compare(&answer).err()?;
         let sends_password = session.route.line.iter().any(|word| word == ALLOWS_PASSWORD);
         Some(match answer.code {
             Some(SSH_ERROR)
-                if sends_password && causes::is_refusal_by_password_host(answer.stderr) =>
+                if sends_password && causes::is_refusal_by_password_host(&answer.stderr) =>
             {
-                ReplayResult::PasswordRefused(answer.stderr.to_owned())
+                ReplayResult::PasswordRefused(answer.stderr)
             }
-            Some(SSH_ERROR) if took >= SLOW_FAILURE => ReplayResult::Lost(answer.stderr.to_owned()),
+            Some(SSH_ERROR) if took >= SLOW_FAILURE => ReplayResult::Lost(answer.stderr),
             Some(SSH_ERROR) => ReplayResult::NeedsAnsible(Fallback::ConnectionFailed),
             _ => ReplayResult::NeedsAnsible(difference),
         })

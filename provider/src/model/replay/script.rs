@@ -70,10 +70,11 @@ pub enum SessionCalls {
     Shell(ShellCall),
 }
 
-pub struct SessionOutput<'a> {
+#[derive(Deserialize)]
+pub struct SessionOutput {
     pub code: Option<i32>,
-    pub stdout: &'a str,
-    pub stderr: &'a str,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 impl Script {
@@ -178,7 +179,7 @@ impl ReplaySession {
         match &self.work {
             SessionCalls::Shell(call) if is_same_answer(call, answer) => Ok(()),
             SessionCalls::Shell(_) => Err(Fallback::AnswerDiffers(self.task(0))),
-            SessionCalls::Modules(calls) => self.compare_modules(calls, answer.stdout),
+            SessionCalls::Modules(calls) => self.compare_modules(calls, &answer.stdout),
         }
     }
 
@@ -200,7 +201,7 @@ impl ReplaySession {
             route: first.route.marked(check.locations),
             work,
             has_real_call: has_real_call(calls),
-            tasks: calls.iter().map(|call| check.label(&call.task)).collect(),
+            tasks: calls.iter().map(|call| Some(check.trace.task(&call.task)?.label())).collect(),
             bundle: bundle.clone(),
         }
     }
@@ -296,8 +297,8 @@ fn has_real_call(calls: &[&Call]) -> bool {
 fn is_same_answer(call: &ShellCall, answer: &SessionOutput) -> bool {
     let same = |now: &str, recorded: &str| without_markers(now).eq(without_markers(recorded));
     answer.code == Some(call.code)
-        && same(answer.stdout, &call.stdout)
-        && call.stderr.as_ref().is_none_or(|recorded| same(answer.stderr, recorded))
+        && same(&answer.stdout, &call.stdout)
+        && call.stderr.as_ref().is_none_or(|recorded| same(&answer.stderr, recorded))
 }
 
 fn without_markers(output: &str) -> impl Iterator<Item = &str> {

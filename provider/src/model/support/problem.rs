@@ -64,9 +64,7 @@ impl ArgumentPath {
     }
 
     fn followed_by(&self, step: ArgumentStep) -> ArgumentPath {
-        let mut steps = self.0.clone();
-        steps.push(step);
-        ArgumentPath(steps)
+        ArgumentPath([&self.0[..], &[step]].concat())
     }
 }
 

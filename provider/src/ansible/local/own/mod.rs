@@ -232,7 +232,7 @@ async fn module(
     command.arguments.extend(more.into_iter().map(Into::into));
     command.set("PIP_DISABLE_PIP_VERSION_CHECK", "1");
     let failed = |why: &str| format!("`{}` failed:\n{why}", words[0]);
-    let output = command.output(b"", STEP_TIME_LIMIT).await;
+    let output = command.output(STEP_TIME_LIMIT).await;
     let output = output.map_err(|error| failed(&format!("`{}`: {error}", python.display())))?;
     if output.status.success() {
         return Ok(());

@@ -37,7 +37,7 @@ pub async fn python(shell: &Command) -> Result<Python, String> {
     })?;
     let code = "import sys; print(*sys.version_info[:2], sep='.')";
     let ask = shell.with_line([program.as_os_str(), "-Ic".as_ref(), code.as_ref()]);
-    let answer = ask.output(b"", TIME_LIMIT).await;
+    let answer = ask.output(TIME_LIMIT).await;
     let answer = answer.map_err(|error| format!("`{}`: {error}.", program.display()))?;
     let version = String::from_utf8_lossy(&answer.stdout).trim().to_owned();
     Ok(Python::FromPath { platform, program, version })

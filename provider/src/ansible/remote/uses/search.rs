@@ -33,13 +33,6 @@ pub struct Search<'a> {
     uses: Uses,
 }
 
-/// One name that a reference can have.
-struct Name {
-    text: String,
-    kind: Kind,
-    subfolder: &'static str,
-}
-
 impl<'a> Search<'a> {
     pub fn uses_of(project: &'a Project, config_files: &[PathBuf], paths: &'a [PathBuf]) -> Uses {
         let (references, already_read, marked_folders, uses) = Default::default();
@@ -47,19 +40,21 @@ impl<'a> Search<'a> {
             Search { project, search_paths: paths, references, already_read, marked_folders, uses };
         search.read_arguments(config_files);
         // A name with an unknown part waits, since a file that is still unread may define that part.
-        search.follow_all(|name| !name.text.contains(UNKNOWN));
+        search.follow_all(|name| !name.contains(UNKNOWN));
         search.follow_all(|_| true);
         search.uses
     }
 
     /// Follows the references until no new file is read, since a file can define more variables.
-    fn follow_all(&mut self, is_due: fn(&Name) -> bool) {
+    fn follow_all(&mut self, is_due: fn(&String) -> bool) {
         let mut files_read = None;
         while files_read.replace(self.already_read.len()) != Some(self.already_read.len()) {
             let references = std::mem::take(&mut self.references.all);
-            for reference @ Reference { site, .. } in &references {
+            for reference @ Reference { kind, site, .. } in &references {
                 for name in self.names_of(reference).into_iter().filter(is_due) {
-                    self.find(&name, site).iter().for_each(|path| self.take(path, name.kind, site));
+                    self.find(&name, reference)
+                        .iter()
+                        .for_each(|path| self.take(path, *kind, site));
                 }
             }
             self.references.all.extend(references);
@@ -219,7 +214,7 @@ impl<'a> Search<'a> {
         self.already_read.insert(real).then(|| text_of(file))?
     }
 
-    fn names_of(&self, Reference { template, kind, subfolder, site }: &Reference) -> Vec<Name> {
+    fn names_of(&self, Reference { template, kind, site, .. }: &Reference) -> Vec<String> {
         let evaluator = Evaluator::new(&site.variables, &self.references.variables);
         let texts = match kind {
             Kind::Candidates => candidates(&evaluator, template),
@@ -232,26 +227,27 @@ impl<'a> Search<'a> {
                 Kind::FileOption => evaluator.texts(&Json::from(arguments_in(text))["file"]),
                 Kind::Argument => all.filter(|word| word.starts_with(FOLDER_MARK)).collect(),
                 // A program with no folder is one on `PATH`.
-                Kind::Command => all.skip(usize::from(!starts_with_path(text))).collect(),
-                Kind::Setting => all.collect(),
+                Kind::Command if words(text).next().is_some_and(|first| !first.contains('/')) => {
+                    all.skip(1).collect()
+                }
+                Kind::Command | Kind::Setting => all.collect(),
                 _ => vec![text.trim().to_owned()],
             }
         };
-        let names = texts.iter().flat_map(names_in).unique().filter(|text| says_where(text));
-        names.map(|text| Name { text, kind: *kind, subfolder }).collect()
+        texts.iter().flat_map(names_in).unique().filter(|text| says_where(text)).collect()
     }
 
     /// Finds the files for `name`: the first match, as in Ansible, or all if a part is unknown.
-    fn find(&mut self, name: &Name, site: &Site) -> Vec<PathBuf> {
-        let is_pattern = matches!(name.kind, Kind::Pattern | Kind::Command | Kind::Argument);
-        let (folders, text) = match self.unmark(&name.text) {
+    fn find(&mut self, name: &str, reference: &Reference) -> Vec<PathBuf> {
+        let is_pattern = matches!(reference.kind, Kind::Pattern | Kind::Command | Kind::Argument);
+        let (folders, text) = match self.unmark(name) {
             Some((folder, rest)) => (vec![folder], rest),
-            None => (self.folders_to_search(name, site), name.text.as_str()),
+            None => (self.folders_to_search(reference), name),
         };
         let pattern = if is_pattern { text.to_owned() } else { glob::Pattern::escape(text) };
         let pattern = pattern.replace(UNKNOWN, "*");
-        if name.text.starts_with(['/', '~']) {
-            if !matches!(name.kind, Kind::Command | Kind::Setting) {
+        if name.starts_with(['/', '~']) {
+            if !matches!(reference.kind, Kind::Command | Kind::Setting) {
                 self.uses.add_full_paths(&pattern);
             }
             return Vec::new();
@@ -269,10 +265,10 @@ impl<'a> Search<'a> {
         found
     }
 
-    fn folders_to_search(&self, name: &Name, site: &Site) -> Vec<PathBuf> {
-        let Site { folder, playbook_folder, role, .. } = site;
+    fn folders_to_search(&self, reference: &Reference) -> Vec<PathBuf> {
+        let Site { folder, playbook_folder, role, .. } = &reference.site;
         let working_folder = &self.project.files.working_folder;
-        match (name.kind, name.subfolder) {
+        match (reference.kind, reference.subfolder) {
             (Kind::Setting, _) => vec![working_folder.clone()],
             (Kind::Role, _) => {
                 let beside = role.iter().map(|role| parent(role).to_owned());
@@ -347,10 +343,6 @@ fn says_where(name: &str) -> bool {
     let Some((known, _)) = name.split_once(UNKNOWN) else { return !name.is_empty() };
     let own_part = known.rsplit(FOLDER_MARK).next().unwrap_or(known);
     own_part.contains(|character| !"./~".contains(character))
-}
-
-fn starts_with_path(command: &str) -> bool {
-    words(command).next().is_some_and(|program| program.contains('/'))
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {
