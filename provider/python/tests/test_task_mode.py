@@ -9,7 +9,8 @@ CHECK = {"is_apply": False, "check_mode": True}
 REAL_IN_CHECK = {"is_apply": False, "check_mode": False}
 BYSTANDER = APPLY | {"host_is_bystander": True}
 APPLIED = {"host_is_applied": True}
-PROBE = {"is_probe": True, "never_changes": True}
+VOUCHED = {"is_vouched_for": True, "never_changes": True}
+PROBE = VOUCHED | {"is_probe": True}
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,8 @@ PROBE = {"is_probe": True, "never_changes": True}
         (CHECK | {"never_changes": True}, Mode.AS_WRITTEN),
         (APPLY | PROBE | {"check_mode": True}, Mode.AS_WRITTEN),
         (BYSTANDER, Mode.CHECK_MODE),
-        (BYSTANDER | {"never_changes": True}, Mode.FOR_REAL),
+        (BYSTANDER | VOUCHED, Mode.FOR_REAL),
+        (BYSTANDER | {"never_changes": True}, Mode.CHECK_MODE),
         (BYSTANDER | {"never_changes": True, "check_mode": "{{ dry }}"}, Mode.CHECK_MODE),
         (BYSTANDER | PROBE | {"check_mode": True}, Mode.FOR_REAL),
         (BYSTANDER | {"is_include": True}, Mode.AS_WRITTEN),
@@ -45,7 +47,8 @@ def test_the_mode_that_is_imposed_before_a_task_is_evaluated(task, mode):
         (APPLY, {"delegate_is_withheld": True}, Mode.AS_WRITTEN),
         (APPLY, {"delegate_is_held": True}, Mode.FAILS_IF_IT_CHANGES),
         (APPLY, {"delegate_is_held": True, "is_nested": True}, Mode.FAILS_IF_IT_CHANGES),
-        (APPLY | {"never_changes": True}, {"delegate_is_held": True}, Mode.AS_WRITTEN),
+        (APPLY | VOUCHED, {"delegate_is_held": True}, Mode.AS_WRITTEN),
+        (APPLY | {"never_changes": True}, {"delegate_is_held": True}, Mode.FAILS_IF_IT_CHANGES),
         (APPLY | {"check_mode": True}, {"delegate_is_held": True}, Mode.AS_WRITTEN),
     ],
 )

@@ -17,10 +17,10 @@ use crate::model::hosts::Scope;
 use crate::model::lifecycle::apply::after_apply;
 use crate::model::lifecycle::{
     AfterCheck, ApplyKind, ApplyOutcome, Applying, BeforeCheck, BeforePlaybook, Created, Look,
-    Plan, PlannedRun, Selection, baseline, decision, stale,
+    Plan, PlannedRun, Selection, WillRun, baseline, decision, stale, unplanned,
 };
 use crate::model::replay::Completeness;
-use crate::model::run::{Claims, FinishedRun, locks};
+use crate::model::run::{Claims, FinishedRun, locks, recap};
 use crate::model::state::PrivateState;
 use crate::model::support::{HostName, Problem};
 use crate::model::verdict::{self, Verdict};
@@ -41,10 +41,11 @@ impl Engine {
         config: &Config,
         private: PrivateState,
         plan: &Plan,
+        will_run: WillRun,
         narrator: &Narrator,
     ) -> (PrivateState, ApplyOutcome) {
         let policy = &config.policy;
-        let mut job = Job::new(self, config);
+        let mut job = Job { will_run, ..Job::new(self, config) };
         job.applied = match plan.run {
             Some(_) => decision::only_repaired(plan, policy, &private),
             None => decision::applied_hosts(policy, &private, &private.observed.edits),
@@ -160,8 +161,7 @@ impl Driver<'_> {
             config.policy.on_drift != Reaction::Ignore && selection.absent.is_empty();
         let PlaybookResult { mut outcome, run, pins, claims } =
             self.apply(selection, &state, check_follows, narrator).await;
-        let repair = run.as_ref().filter(|_| planned.kind == ApplyKind::Repair);
-        let recap = repair.map(|run| stale::report_of_repair(run, &outcome, config, scope, &state));
+        let report = run.as_ref().map(|run| self.report(run, planned, &outcome, &state));
 
         let (mut state, check) = match &run {
             None => (state.without_playbook(pins), None),
@@ -174,13 +174,28 @@ impl Driver<'_> {
         };
         let lost_lock = self.end_locks(claims, check.as_ref(), selection, &state).await;
         let outcome =
-            outcome.with_lock_conflict(lost_lock).with_warnings(recap.unwrap_or_default());
+            outcome.with_lock_conflict(lost_lock).with_warnings(report.unwrap_or_default());
         if outcome.succeeded() {
             let runs: Vec<_> = run.iter().chain(&check).map(|run| &run.trace).collect();
             let earlier = state.applied.inputs.without_gone(&state.observed.edits);
             state = state.with_inputs(self.applied_inputs(&runs, &earlier, scope));
         }
         (state, outcome)
+    }
+
+    /// Returns the warnings that tell what `run` did beyond its plan, and what it has repaired.
+    fn report(
+        &self,
+        run: &FinishedRun,
+        planned: &PlannedRun,
+        outcome: &ApplyOutcome,
+        private: &PrivateState,
+    ) -> Vec<Problem> {
+        let Job { config, will_run, .. } = self.job;
+        let has_repaired = planned.kind == ApplyKind::Repair && outcome.succeeded();
+        let recap = || recap::recap(run, &config.run.playbook_name(), &planned.hosts);
+        let unplanned = unplanned::warning(run, will_run, private, &config.policy);
+        unplanned.into_iter().chain(has_repaired.then(recap)).collect()
     }
 
     /// Fails if the hosts have drift that the plan did not show. Otherwise they stay locked.

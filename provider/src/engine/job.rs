@@ -10,6 +10,7 @@ use crate::ansible::toolchain::{ConfigDump, Launch, Toolchain};
 use crate::model::config::Config;
 use crate::model::hosts::Scope;
 use crate::model::inputs::{Layout, ProjectFiles};
+use crate::model::lifecycle::WillRun;
 use crate::model::support::{Mask, Problem};
 
 pub struct Job<'a> {
@@ -23,6 +24,8 @@ pub struct Job<'a> {
     /// The hosts that have had this very playbook and these arguments. A new job assumes that none
     /// has, so that its checks write nothing.
     pub applied: Scope,
+    /// What the plan of an apply has named. The apply reports whatever else it does.
+    pub will_run: WillRun,
 }
 
 impl<'a> Job<'a> {
@@ -36,7 +39,16 @@ impl<'a> Job<'a> {
             variables: config.run.environment.clone(),
         };
         let mask = Mask::new(config.credentials.secrets());
-        Job { engine, config, paths, files, launch, mask, applied: Scope::no_host() }
+        Job {
+            engine,
+            config,
+            paths,
+            files,
+            launch,
+            mask,
+            applied: Scope::no_host(),
+            will_run: WillRun::default(),
+        }
     }
 
     pub fn layout(&self) -> Layout {

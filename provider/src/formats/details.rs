@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::will_run::WillRunByHost;
 use crate::model::drift::{Attribution, DiffTexts};
 
 pub const VERSION: u32 = 1;
@@ -21,6 +22,9 @@ pub struct Details {
     /// Where the last apply stopped, for each host that it did not finish on.
     pub failed_hosts: BTreeMap<String, String>,
     pub blind_spots: Vec<BlindSpotDetails>,
+    /// What an apply of the stored arguments would run. A plan with new ones has `will_run_json`.
+    #[serde(skip_serializing_if = "WillRunByHost::is_empty")]
+    pub will_run: WillRunByHost,
     /// A copy of the attribute `last_run`, which `brief` leaves null.
     pub last_run: Json,
 }

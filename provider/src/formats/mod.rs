@@ -4,3 +4,4 @@
 
 pub mod details;
 pub mod preview;
+pub mod will_run;

@@ -20,7 +20,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::model::config::Policy;
+use crate::model::drift::Observation;
 use crate::model::drift::{DiffTexts, HostTexts};
+use crate::model::lifecycle::{HostRun, Plan};
+use crate::model::state::PrivateState;
 use crate::model::support::{HostName, Problem, first_lines, indent, list, printable};
 
 const VERSION: u32 = 1;
@@ -29,6 +33,9 @@ const SUMMARY_MIDDLE: &str = " with the new arguments";
 const OPENING: &str = "A check with the new arguments finds:";
 const NO_CHANGE: &str =
     "A check with the new arguments finds nothing to change. The playbook runs all the same.";
+const NO_HOST: &str = "Every host is held, or needs one that is, so no task runs.";
+/// The task under which a host's effects are listed.
+const WILL_RUN: &str = "(will run)";
 const INDENT: &str = "  ";
 const MOST_LINES: usize = 80;
 
@@ -49,10 +56,26 @@ pub enum PreviewPart<'a> {
 pub struct OtherVersion(pub u32);
 
 impl Preview {
-    pub fn of(found: &HostTexts) -> Preview {
-        if found.is_empty() {
-            return Preview(NO_CHANGE.to_owned());
+    /// Lists what the check has `seen` with the arguments of `plan`, and what it says will run.
+    pub fn of(seen: &Observation, policy: &Policy, private: &PrivateState, plan: &Plan) -> Preview {
+        let mut found = seen.texts(policy);
+        for (name, host) in &seen.hosts {
+            let tasks = HostRun::of_check(host, private).text();
+            if !tasks.is_empty() {
+                let texts = found.entry(name.clone()).or_default();
+                texts.insert(WILL_RUN.to_owned(), DiffTexts::note(&tasks));
+            }
         }
+        let leaves_out_all =
+            seen.hosts.is_empty() && plan.scope().is_some_and(|scope| !scope.except.is_empty());
+        match found.is_empty() {
+            true if leaves_out_all => Preview(NO_HOST.to_owned()),
+            true => Preview(NO_CHANGE.to_owned()),
+            false => Preview::of_texts(&found),
+        }
+    }
+
+    pub fn of_texts(found: &HostTexts) -> Preview {
         Preview(format!("{OPENING}\n\n{}", differences(found)))
     }
 

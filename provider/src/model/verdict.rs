@@ -1,6 +1,6 @@
 //! Judges a check against the baseline. Each host that was expected gets a result of its own.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::model::config::Policy;
 use crate::model::drift::signals::signals;
@@ -10,7 +10,8 @@ use crate::model::drift::{
     Unknown, UnknownCause, watch,
 };
 use crate::model::graph::{
-    BlindSpot, BlindSpotReason, DoubtCause, DoubtKind, HostCoverage, Needs, TaskGraph, Unavailable,
+    BlindSpot, BlindSpotReason, ChangeReason, DoubtCause, DoubtKind, Effect, HostCoverage,
+    Likelihood, Needs, TaskGraph, Unavailable,
 };
 use crate::model::hosts::Scope;
 use crate::model::run::{
@@ -47,6 +48,7 @@ pub fn judge(
     let unmet = needs.unmet(&unavailable(trace, scope));
 
     let held = private.held(policy);
+    let applied_effects = private.applied.effects.by_host();
 
     let mut verdict = Verdict { needs: Some(needs), ..Verdict::default() };
     for (name, host, ending) in trace.endings() {
@@ -68,6 +70,8 @@ pub fn judge(
         let judge = HostJudge {
             check,
             policy,
+            private,
+            applied_effects: applied_effects.get(name).copied().unwrap_or_default(),
             salt: &salt,
             accepted: private.applied.hosts.contains_key(name).then(|| private.accepted(name)),
             changes: BTreeMap::new(),
@@ -93,6 +97,8 @@ pub fn judge(
         verdict.observation.insert(name, seen);
     }
 
+    add_effects(&mut verdict.observation, &graph, policy);
+
     // After an orderly run, a host that no play targets has left the inventory.
     let was_orderly = trace.is_complete() && !trace.has_stopped_hosts();
     let unseen = private.applied.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
@@ -107,6 +113,36 @@ pub fn judge(
         verdict.observation.failure = Some(check.interruption("check").1);
     }
     verdict
+}
+
+/// Gives each host its effects. A handler that runs anyway is then no consequence of the findings.
+fn add_effects(observation: &mut Observation, graph: &TaskGraph, policy: &Policy) {
+    let mut reasons = HashMap::new();
+    for (name, seen) in &observation.hosts {
+        for finding in &seen.findings {
+            let Some(key) = finding.task.as_ref().and_then(|task| task.key.as_ref()) else {
+                continue;
+            };
+            let is_ignored =
+                policy.ignore_drift.iter().any(|rule| finding.is_matched_by(rule, name));
+            let reason = if is_ignored { ChangeReason::Uncertain } else { ChangeReason::Drift };
+            let strongest = reasons.entry((name, key)).or_insert(reason);
+            *strongest = reason.min(*strongest);
+        }
+    }
+    let effects = graph.effects(|host, outcome| {
+        reasons.get(&(host, &outcome.key)).copied().unwrap_or(ChangeReason::Always)
+    });
+    for (name, effects) in effects {
+        let Some(seen) = observation.hosts.get_mut(name) else { continue };
+        let anyway = effects.iter().filter(|effect| effect.is_notified_in_every_run());
+        let anyway: HashSet<_> = anyway.map(|effect| effect.task.as_str()).collect();
+        seen.findings.retain(|finding| {
+            finding.kind != FindingKind::Consequence
+                || !finding.task_label().is_some_and(|handler| anyway.contains(handler))
+        });
+        seen.effects = Some(effects);
+    }
 }
 
 impl Verdict {
@@ -127,6 +163,8 @@ impl Verdict {
 struct HostJudge<'a> {
     check: &'a FinishedRun,
     policy: &'a Policy,
+    private: &'a PrivateState,
+    applied_effects: &'a [Effect],
     salt: &'a str,
     /// The host's accepted listings, or `None` if no apply has finished on it.
     accepted: Option<Listings>,
@@ -213,8 +251,12 @@ impl HostJudge<'_> {
             }
             _ if is_in_baseline => {}
             SignalKind::Skipped | SignalKind::WouldRun => match self.baseline {
+                Some(_) if self.has_only_moved(outcome) => {}
                 Some(baseline) if baseline.records(signal.kind) => {
-                    self.find(FindingKind::Change, signal, FindingChange::WouldRun)
+                    let is_new = self.private.is_new_task(&outcome.task.fingerprint());
+                    let change =
+                        if is_new { FindingChange::NewTask } else { FindingChange::WouldRun };
+                    self.find(FindingKind::Change, signal, change)
                 }
                 _ => self.list(BlindSpotReason::Skipped, signal),
             },
@@ -227,6 +269,16 @@ impl HostJudge<'_> {
             }
             SignalKind::BlindSpot(reason) => self.list(reason, signal),
         }
+    }
+
+    /// Tells whether the task also ran after the last apply, and an edit has put it on another line.
+    fn has_only_moved(&self, outcome: &TaskOutcome) -> bool {
+        self.applied_effects.iter().any(|effect| {
+            effect.likelihood != Likelihood::Dormant
+                && effect.task == outcome.label
+                && effect.fingerprint == outcome.task.fingerprint()
+                && effect.key.as_ref().is_some_and(|key| *key != outcome.key)
+        })
     }
 
     /// Deals with a signal that is new only because this check went another way than the baseline's.

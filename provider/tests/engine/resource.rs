@@ -9,6 +9,7 @@ use provider::model::drift::observation::Observation;
 use provider::model::lifecycle::assessment::{Assessment, ResourceStatus, assess};
 use provider::model::lifecycle::decision::{Plan, decide};
 use provider::model::lifecycle::outcome::ApplyOutcome;
+use provider::model::lifecycle::will_run::will_run;
 use provider::model::state::private::PrivateState;
 use provider::model::support::Problem;
 use serde_json::{Value as Json, json};
@@ -145,9 +146,15 @@ impl Resource {
 
     pub fn apply(&mut self) -> ApplyOutcome {
         let plan = self.plan();
+        let will_run = will_run(&self.stored, &self.wanted, &plan, &self.private);
         let private = std::mem::take(&mut self.private);
-        let (private, outcome) =
-            self.runtime.block_on(self.engine.apply(&self.wanted, private, &plan, &narrator()));
+        let (private, outcome) = self.runtime.block_on(self.engine.apply(
+            &self.wanted,
+            private,
+            &plan,
+            will_run,
+            &narrator(),
+        ));
         self.stored = self.wanted.clone();
         self.store(private);
         outcome

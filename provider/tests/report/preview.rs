@@ -12,7 +12,7 @@ fn written_and_read(findings: &[[&str; 4]]) -> Preview {
         found.entry((*host).into()).or_default().insert(task.to_string(), texts);
     }
     // The playbook's name and the id are the user's text, and cannot pass for a version.
-    let warning = Preview::of(&found).into_warning("a [version 2]", "b [version 3]");
+    let warning = Preview::of_texts(&found).into_warning("a [version 2]", "b [version 3]");
     Preview::from_warning(&warning.summary, &warning.detail).unwrap().unwrap()
 }
 

@@ -80,6 +80,7 @@ def _situation(task: views.Task, action: ActionFacts | None) -> Situation:
         host_is_applied=scope.is_applied(host),
         never_changes=tasks.never_changes(task),
         is_probe=labels.is_probe(task),
+        is_vouched_for=labels.is_probe(task) or tasks.is_vouched_for(task),
         is_include=isinstance(task, TaskInclude),
         is_handler=isinstance(task, Handler),
         action=action,

@@ -59,6 +59,8 @@ class Situation:
     # The task has a literal `changed_when: false`.
     never_changes: bool = False
     is_probe: bool = False
+    # The user says that the task only reads. Neither keyword alone does, as both are put on writes.
+    is_vouched_for: bool = False
     is_include: bool = False
     is_handler: bool = False
     action: ActionFacts | None = None
@@ -80,7 +82,7 @@ def decide(task: Situation) -> Decision:
 def _imposed_mode(task: Situation) -> Mode:
     # The tasks that an include loads are shared by all hosts, and would inherit its check mode.
     if task.host_is_bystander and not task.is_include:
-        return Mode.FOR_REAL if _is_vouched_for(task) else Mode.CHECK_MODE
+        return Mode.FOR_REAL if task.is_vouched_for else Mode.CHECK_MODE
     return Mode.FOR_REAL if task.is_probe and not task.is_apply else Mode.AS_WRITTEN
 
 
@@ -88,18 +90,13 @@ def _mode_of_action(task: Situation, action: ActionFacts) -> Mode:
     if task.check_mode:
         return Mode.AS_WRITTEN
     if task.is_apply:
-        may_change_held = action.delegate_is_held and not _is_vouched_for(task)
+        may_change_held = action.delegate_is_held and not task.is_vouched_for
         return Mode.FAILS_IF_IT_CHANGES if may_change_held else Mode.AS_WRITTEN
     # On an applied host, `check_mode: false` only repeats what an apply did. On any other it would
     # write what nobody has approved.
     only_repeats = task.host_is_applied and not action.delegate_is_withheld
     is_harmless = task.never_changes or not action.needs_connection or action.only_stages_files
     return Mode.AS_WRITTEN if only_repeats or is_harmless or action.is_nested else Mode.HELD_BACK
-
-
-def _is_vouched_for(task: Situation) -> bool:
-    """The user says that the task only reads. `check_mode: false` alone is also put on writes."""
-    return task.is_probe or (task.check_mode is False and task.never_changes)
 
 
 def _may_be_ignored_drift(task: Situation, action: ActionFacts) -> bool:

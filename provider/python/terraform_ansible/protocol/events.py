@@ -29,6 +29,7 @@ class Event(TypedDict, total=False):
     inventory: Inventory
     play: Play
     survey: Survey
+    outline: Outline
     waiting: OnHost
     reached: OnHost
     watched: Watched
@@ -249,6 +250,13 @@ class Position(TypedDict):
     rescues: list[str]
 
 
+class Outline(TypedDict):
+    """The tasks and handlers that a play has before any include is loaded."""
+
+    play: int
+    tasks: list[Task]
+
+
 class Task(Position):
     """A task as it was written, with no template evaluated."""
 
@@ -271,6 +279,10 @@ class Task(Position):
     run_once: bool
     # True if the task really runs in this check, because of `probes`.
     probe: bool
+    # True if the user says that the task only reads. See `tasks.is_vouched_for`.
+    vouched: bool
+    # The keyword as written, or empty.
+    delegate_to: str
     notifies: list[str]
     # The command that the task runs on its own host, as written, or empty if none can be shown.
     command: str
@@ -374,6 +386,8 @@ class ItemResult(_RequiredOfItemResult, total=False):
     # True if `when` or an empty loop skipped the task.
     by_condition: bool
     message: str
+    # The path or the name of what the task manages or reads, even if nothing changed.
+    object: str | None
     path: str | None
     # Arguments such as `name` and `state`.
     wanted: dict[str, str]

@@ -13,6 +13,7 @@ from typing import ParamSpec
 from ansible.playbook.handler import Handler
 from ansible.plugins.callback import CallbackBase
 
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import ItemResult, Status, Tally, TaskResult
 from terraform_ansible.report import (
@@ -54,6 +55,7 @@ def reports_failure(method: Callable[Parameters, None]) -> Callable[Parameters, 
 class EventCallback(CallbackBase):
     def __init__(self) -> None:
         super().__init__()
+        self._user_plays: list[views.Play] = []
         self._user_play_ids: list[str] = []
         self._in_prologue = False
         self._started_play_ids: set[str] = set()
@@ -73,6 +75,7 @@ class EventCallback(CallbackBase):
 
         methods.COUNT_RESULT.after(self._note_prologue_count)
         emit({"inventory": inventory.describe(current.inventory)})
+        self._user_plays = list(plays)
         self._user_play_ids = [play._uuid for play in plays]
         user_plays = [moments.PlayWithHosts(play, inventory.hosts_of(play)) for play in plays]
         for each in user_plays:
@@ -149,6 +152,10 @@ class EventCallback(CallbackBase):
     def v2_playbook_on_stats(self, stats: views.Stats) -> None:
         moments.before_stats()
         tallies = {host: self._tally(host, stats.summarize(host)) for host in stats.processed}
+        has_stopped = any(tally["failures"] or tally["unreachable"] for tally in tallies.values())
+        if has_stopped and not this_run.is_apply():
+            # The plan has to name the commands that the check did not get to.
+            report_outline(self._user_plays)
         # JSON has no infinity and no NaN, so those become text.
         published = json.dumps(stats.custom, default=str, skipkeys=True)
         emit({"stats": {"hosts": tallies, "published": json.loads(published, parse_constant=str)}})
@@ -221,6 +228,16 @@ class EventCallback(CallbackBase):
         }
         emit({"result": described})
         moments.task_ended(task, described)
+
+
+def report_outline(plays: Iterable[views.Play]) -> None:
+    for index, play in enumerate(plays):
+        current.play = play
+        written = structure.tasks_in(play.compile())
+        selected = [task for task in written if structure.is_selected(task, play)]
+        selected += structure.tasks_in([*play.compile_roles_handlers(), *play.handlers])
+        described = [tasks.describe(task, labels.is_probe(task)) for task in selected]
+        emit({"outline": {"play": index, "tasks": described}})
 
 
 def _unpack(status: Status, given: object) -> tuple[task_results.Result, ItemResult]:

@@ -40,6 +40,8 @@ def describe(status: Status, task: views.Task, result: Mapping[str, Any]) -> Ite
         "for_real": task.check_mode is False,
         "become": task.become is True,
     }
+    if status in ("ok", "changed") and "censored" not in result:
+        described["object"] = diffs.path_of(task, result) or name_of_object(task) or None
     if status == "ok":
         return described
 

@@ -16,7 +16,7 @@ def position_of(task: views.Task) -> Position:
     position: Position = {"includes": [], "rescued_by": [], "rescues": []}
     # A block knows the tasks that were written in it, and not those that an include loaded.
     written = task._uuid
-    for ancestor in _ancestors(task):
+    for ancestor in ancestors(task):
         if isinstance(ancestor, TaskInclude) and not ancestor.statically_loaded:
             position["includes"].append(place_of(ancestor))
             written = ancestor._uuid
@@ -35,12 +35,12 @@ def place_of(task: views.PlaybookEntry) -> str:
 
 
 def blocks_with_rescue(task: views.Task) -> list[views.Block]:
-    return [each for each in _ancestors(task) if isinstance(each, Block) and each.rescue]
+    return [each for each in ancestors(task) if isinstance(each, Block) and each.rescue]
 
 
 def dynamic_includes_of(task: views.Task) -> list[views.Task]:
     """Returns the includes that loaded the task while its play ran, from the innermost on."""
-    includes = (each for each in _ancestors(task) if isinstance(each, TaskInclude))
+    includes = (each for each in ancestors(task) if isinstance(each, TaskInclude))
     return [include for include in includes if not include.statically_loaded]
 
 
@@ -59,7 +59,7 @@ def tasks_in(entries: Iterable[Any] | None) -> Iterator[views.Task]:
             yield entry
 
 
-def _ancestors(task: views.Task) -> Iterator[Any]:
+def ancestors(task: views.Task) -> Iterator[Any]:
     ancestor = task._parent
     while ancestor is not None:
         yield ancestor

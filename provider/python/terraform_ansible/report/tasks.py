@@ -7,8 +7,9 @@ from typing import Any
 
 from ansible.playbook.handler import Handler
 
+from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.events import Task
-from terraform_ansible.report import structure
+from terraform_ansible.report import current, structure
 from terraform_ansible.seam import internals, views
 
 _COMMAND_MODULES = ("command", "shell", "raw", "script", "win_command", "win_shell")
@@ -32,6 +33,8 @@ def describe(task: views.Task, is_probe: bool) -> Task:
         "never_changes": never_changes(task),
         "run_once": bool(task.run_once),
         "probe": is_probe,
+        "vouched": is_probe or is_vouched_for(task),
+        "delegate_to": str(task.delegate_to or ""),
         "notifies": as_list(task.notify),
         "command": _written_command(task),
         **structure.position_of(task),
@@ -48,6 +51,20 @@ def never_changes(task: views.Task) -> bool:
     """Looks for a literal `changed_when: false`. One is enough, since all conditions must hold."""
     conditions = task.changed_when if isinstance(task.changed_when, list) else [task.changed_when]
     return any(str(condition).strip() in ("False", "false") for condition in conditions)
+
+
+def is_vouched_for(task: views.Task) -> bool:
+    """Looks for a literal `changed_when: false` with `check_mode: false`, the mark of a read.
+
+    In an apply `check_mode` is false by default, so there the playbook's text has to show it.
+    """
+    if task.check_mode is not False or not never_changes(task):
+        return False
+    # The prologue's tasks run before any of the user's plays has started.
+    entries = filter(None, (task, *structure.ancestors(task), getattr(current, "play", None)))
+    texts = (entry.get_ds() for entry in entries)
+    is_written = (isinstance(text, Mapping) and "check_mode" in text for text in texts)
+    return not this_run.is_apply() or any(is_written)
 
 
 def short_action(task: views.Task) -> str:

@@ -8,7 +8,7 @@ use crate::model::support::entries;
 
 /// A plan's JSON has no schema. Whatever is not named here is an argument, so an argument of another
 /// release never passes for unchanged. `tests/report` holds this list to the schema.
-const COMPUTED_ATTRIBUTES: [&str; 12] = [
+const COMPUTED_ATTRIBUTES: [&str; 14] = [
     "details",
     "drifted_hosts",
     "edited_files",
@@ -21,6 +21,8 @@ const COMPUTED_ATTRIBUTES: [&str; 12] = [
     "source_digest",
     "status",
     "unchecked",
+    "will_run",
+    "will_run_json",
 ];
 
 #[derive(Default)]

@@ -88,8 +88,8 @@ pub enum StalePlan {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Remediate {
-    #[default]
     All,
+    #[default]
     Drifted,
 }
 

@@ -11,6 +11,7 @@ use crate::model::drift::findings::{DiffTexts, Finding, FindingKind};
 use crate::model::drift::first_sight::FirstSight;
 use crate::model::drift::fleet::Changes;
 use crate::model::drift::proof::Proof;
+use crate::model::graph::Effect;
 use crate::model::support::{HostName, Hosts, count};
 
 /// The texts that a plan shows, by host and then by the label of a task.
@@ -72,6 +73,9 @@ pub struct HostObservation {
     /// The entries that the release which made the host's listings could not see.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_sight: Option<FirstSight>,
+    /// The effects that the check has found. State stores them in `Observed::effects`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effects: Option<Vec<Effect>>,
     pub result: HostResult,
 }
 
@@ -374,6 +378,7 @@ impl From<HostResult> for HostObservation {
             omitted: 0,
             omitted_unmanaged: 0,
             changes: BTreeMap::new(),
+            effects: None,
             first_sight: None,
             is_outdated: false,
             result,

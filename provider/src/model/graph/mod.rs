@@ -2,16 +2,18 @@
 //!
 //! Its nodes are [`Step`]s. A step depends on the earlier steps that have one of its inputs among
 //! their outputs. The edges are not stored, since there can be one for each pair of hosts.
-//! `coverage`, `needs` and the groups of a replay are queries of the graph.
+//! `coverage`, `effects`, `needs` and the groups of a replay are queries of the graph.
 
 pub mod blind_spots;
 pub mod coverage;
+pub mod effects;
 pub mod needs;
 pub mod probes;
 pub mod step;
 
 pub use self::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause, DoubtKind};
 pub use self::coverage::HostCoverage;
+pub use self::effects::{ChangeReason, Effect, EffectKind, EffectsByHost, Likelihood};
 pub use self::needs::{Needs, Unavailable, UnmetNeed};
 pub use self::probes::{Hint, Offer};
 pub use self::step::{HostLink, Step};

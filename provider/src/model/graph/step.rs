@@ -86,6 +86,12 @@ impl<'a> Step<'a> {
         known.unwrap_or_else(|| self.task.label().into())
     }
 
+    /// Returns the host that the step acts on, which is another if the task is delegated.
+    pub fn target(&self) -> &'a HostName {
+        let delegate = self.outcome.and_then(|run| run.evaluation.other_hosts.delegates.first());
+        delegate.unwrap_or(self.host)
+    }
+
     pub fn was_reached(&self) -> bool {
         self.outcome.is_some() || self.exit.is_some()
     }

@@ -12,10 +12,10 @@ use super::outcome::ApplyOutcome;
 use crate::model::config::{Config, HostKeyChecking, Policy};
 use crate::model::drift::observation::ALL_HOSTS;
 use crate::model::drift::{Finding, HostResult, Observation, Proof, Unknown};
-use crate::model::graph::{Needs, TaskGraph};
+use crate::model::graph::{ChangeReason, Needs, TaskGraph};
 use crate::model::hosts::{Pins, Scope, Targets, pins};
 use crate::model::inputs::AppliedInputs;
-use crate::model::run::{FinishedRun, HostEnding, HostTrace, Trace, failure};
+use crate::model::run::{FinishedRun, HostEnding, HostTrace, Task, Trace, failure};
 use crate::model::state::{AppliedHost, PrivateState};
 use crate::model::support::{HostName, Problem};
 
@@ -35,6 +35,7 @@ pub fn after_apply(
     outcome: &ApplyOutcome,
     policy: &Policy,
 ) -> PrivateState {
+    state.applied.count += u64::from(plan.run.is_some() && !outcome.is_refusal);
     if outcome.last_run.is_some() {
         state.applied.shown_warnings = outcome.ansible_warnings.digests();
         state.applied.shown_warnings.extend(outcome.advice.digests());
@@ -121,6 +122,7 @@ impl Applying<BeforeCheck> {
             state = state.without_blind_spots();
         }
         let state = state.with_learned(learned).with_needs_of(check, scope);
+        let state = state.with_effects_of(&apply.trace, &check.trace, scope);
         Applying(state.after_listing_changes(apply, check, scope, policy), AfterCheck)
     }
 }
@@ -210,6 +212,24 @@ impl PrivateState {
         self
     }
 
+    /// Learns the tasks and the effects of the hosts in `scope` from an `apply` and its `check`.
+    fn with_effects_of(mut self, apply: &Trace, check: &Trace, scope: &Scope) -> PrivateState {
+        let learned = TaskGraph::new(check, Some(apply)).effects(|_, _| ChangeReason::Always);
+        let mut effects = self.applied.effects.by_host();
+        let in_scope = learned.iter().filter(|(name, _)| scope.includes(name));
+        effects.extend(in_scope.map(|(name, own)| (*name, &own[..])));
+        effects.retain(|name, _| self.applied.hosts.contains_key(*name));
+        self.applied.effects = effects.into_iter().collect();
+
+        let tasks = [apply, check].into_iter().flat_map(|run| run.tasks().chain(&run.outline));
+        if scope.is_everything() {
+            self.applied.tasks = tasks.map(Task::fingerprint).collect();
+        } else if !self.applied.tasks.is_empty() {
+            self.applied.tasks.extend(tasks.map(Task::fingerprint));
+        }
+        self
+    }
+
     fn without_blind_spots(mut self) -> PrivateState {
         self.applied.blind_spots.clear();
         self.observed.blind_spots.clear();
@@ -246,7 +266,7 @@ impl PrivateState {
             Finding::keep_attributions(&mut seen.findings, &before.findings);
             *before = seen;
         }
-        self.with_changes_shared()
+        self.with_changes_shared().with_effects_shared()
     }
 
     fn with_unknown_hosts(mut self, hosts: &BTreeMap<HostName, Unknown>) -> PrivateState {

@@ -11,6 +11,8 @@ pub mod refresh;
 pub mod replacements;
 pub mod selection;
 pub mod stale;
+pub mod unplanned;
+pub mod will_run;
 
 pub use self::apply::{AfterCheck, Applying, BeforeCheck, BeforePlaybook};
 pub use self::assessment::{Assessment, ResourceStatus};
@@ -21,3 +23,4 @@ pub use self::plan::{CommandTimes, PlannedDigest, PlannedHostState, PlaybookFile
 pub use self::refresh::RefreshResult;
 pub use self::replacements::Created;
 pub use self::selection::{Located, Selection};
+pub use self::will_run::{HostRun, PlannedTask, WillRun};

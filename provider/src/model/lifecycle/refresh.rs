@@ -156,6 +156,7 @@ impl PrivateState {
         if state.observed.edits.is_empty() && state.applied.failure.is_none() {
             state.observed.blind_spots = result.verdict.blind_spots;
         }
-        state.with_first_sights_accepted(policy).with_changes_shared()
+        state.observed.effects = Default::default();
+        state.with_first_sights_accepted(policy).with_changes_shared().with_effects_shared()
     }
 }

@@ -43,6 +43,12 @@ pub enum Event {
         hosts: Vec<HostName>,
     },
     Survey(Survey),
+    /// The tasks and handlers that a play has before any include is loaded. A check reports them if
+    /// it has stopped on a host.
+    Outline {
+        play: usize,
+        tasks: Vec<Task>,
+    },
     /// The host does not answer yet, and will be tried again.
     Waiting {
         host: HostName,
@@ -259,6 +265,13 @@ pub struct Task {
     pub run_once: bool,
     /// The task really runs in this check, because of `probes`.
     pub probe: bool,
+    /// The user says that the task only reads: it is a probe, or it has both `check_mode: false` and a
+    /// literal `changed_when: false`.
+    #[serde(default)]
+    pub vouched: bool,
+    /// The keyword as written, or empty.
+    #[serde(default)]
+    pub delegate_to: String,
     pub notifies: Vec<String>,
     /// The command that the task runs on its own host, as written. It is empty if there is none to
     /// show.
@@ -380,6 +393,8 @@ pub struct ItemResult {
     /// The item was skipped by `when` or by an empty loop.
     pub by_condition: bool,
     pub message: String,
+    /// The path or the name of what the task manages or reads, even if nothing changed.
+    pub object: Option<String>,
     pub path: Option<String>,
     /// Arguments such as `name` and `state`, which say what the task wants.
     pub wanted: BTreeMap<String, String>,

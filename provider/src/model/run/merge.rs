@@ -125,6 +125,7 @@ impl Trace {
         self.inventory = self.inventory.take().or(part.inventory);
         self.missing_names.extend(part.missing_names);
         self.lookups.extend(part.lookups);
+        self.outline.extend(part.outline);
         self.files.extend(part.files);
         self.aborted.extend(part.aborted);
         self.tasks.extend(part.tasks);

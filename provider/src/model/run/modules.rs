@@ -19,6 +19,9 @@ const CONTROLLER_MODULES: [&str; 14] = [
     "validate_argument_spec",
 ];
 
+const READING_MODULES: [&str; 8] =
+    ["find", "getent", "ping", "setup", "slurp", "stat", "wait_for", "wait_for_connection"];
+
 const PACKAGE_MANAGERS: [&str; 12] = [
     "apk", "apt", "dnf", "dnf5", "homebrew", "opkg", "package", "pacman", "pip", "pkgng", "yum",
     "zypper",
@@ -33,6 +36,12 @@ impl Task {
     /// Tells whether the task runs on the controller, and so proves nothing about a host.
     pub fn is_local(&self) -> bool {
         CONTROLLER_MODULES.contains(&self.module())
+    }
+
+    /// Tells whether the module only reads. Ansible's convention gives most of these their ending.
+    pub fn only_reads(&self) -> bool {
+        let module = self.module().trim_start_matches("win_");
+        READING_MODULES.contains(&module) || module.ends_with("_facts") || module.ends_with("_info")
     }
 
     pub fn manages_packages(&self) -> bool {

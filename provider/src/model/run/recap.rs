@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::event::{ItemResult, TaskStatus};
+use super::event::{ItemResult, Task, TaskStatus};
 use super::finished::FinishedRun;
 use super::trace::TaskOutcome;
 use crate::model::hosts::Scope;
@@ -16,11 +17,12 @@ const MOST_LINES: usize = 60;
 
 /// One thing that a task changed.
 pub struct AppliedChange {
-    /// The task's label.
-    pub task: String,
+    pub task: Arc<Task>,
+    pub label: String,
     /// The unmasked path, which is for decisions and is never shown.
     pub path: Option<String>,
-    pub is_handler: bool,
+    /// A command has run, and its `changed_when` reports no change.
+    is_hidden: bool,
     title: String,
     /// The path of the changed thing, or else its name.
     object: Option<Masked>,
@@ -31,12 +33,14 @@ pub fn changes(apply: &FinishedRun) -> BTreeMap<&HostName, Vec<AppliedChange>> {
     let mut by_host = BTreeMap::<_, Vec<_>>::new();
     for (name, host) in &apply.trace.hosts {
         for outcome in host.outcomes.iter().filter(|outcome| !outcome.task.is_housekeeping()) {
-            for item in outcome.items.iter().filter(|item| item.status == TaskStatus::Changed) {
-                by_host.entry(name).or_default().push(AppliedChange::new(
-                    outcome,
-                    item,
-                    &apply.mask,
-                ));
+            let task = &outcome.task;
+            let hides = task.runs_a_command() && !task.vouched && outcome.evaluation.module_changed;
+            let has_acted = |item: &&ItemResult| {
+                item.status == TaskStatus::Changed || (hides && outcome.status == TaskStatus::Ok)
+            };
+            for item in outcome.items.iter().filter(has_acted) {
+                let change = AppliedChange::new(outcome, item, &apply.mask);
+                by_host.entry(name).or_default().push(change);
             }
         }
     }
@@ -45,11 +49,10 @@ pub fn changes(apply: &FinishedRun) -> BTreeMap<&HostName, Vec<AppliedChange>> {
 
 /// Returns the summary of a repair. It is a warning, since a provider has no other way to say
 /// something at the end of an apply.
-pub fn recap(
-    changes: &BTreeMap<&HostName, Vec<AppliedChange>>,
-    playbook: &str,
-    scope: &Scope,
-) -> Problem {
+pub fn recap(repair: &FinishedRun, playbook: &str, scope: &Scope) -> Problem {
+    let mut changes = changes(repair);
+    changes.values_mut().for_each(|changes| changes.retain(|change| !change.is_hidden));
+    changes.retain(|_, changes| !changes.is_empty());
     let mut recap = if changes.is_empty() {
         Problem::new(format!("{playbook} changed nothing"), "It ran to its end.")
     } else {
@@ -79,8 +82,9 @@ impl AppliedChange {
     fn new(outcome: &TaskOutcome, item: &ItemResult, mask: &Mask) -> AppliedChange {
         let object = item.path.as_ref().or(item.wanted.get("name"));
         AppliedChange {
-            task: outcome.label.clone(),
-            is_handler: outcome.task.handler,
+            task: outcome.task.clone(),
+            label: outcome.label.clone(),
+            is_hidden: item.status != TaskStatus::Changed,
             title: outcome.title_of(item, mask).unwrap_or(outcome.label.clone()),
             object: object.map(|object| mask.text(object)),
             path: item.path.clone(),
@@ -90,7 +94,7 @@ impl AppliedChange {
 
 impl fmt::Display for AppliedChange {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let prefix = if self.is_handler { "Handler: " } else { "" };
+        let prefix = if self.task.handler { "Handler: " } else { "" };
         write!(out, "{prefix}{}", self.title)?;
         match &self.object {
             Some(object) => write!(out, " ({})", object.printable()),

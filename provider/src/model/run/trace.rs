@@ -14,7 +14,7 @@ use super::event::{
 };
 use super::locks::LockTrace;
 use crate::model::support::{
-    HostName, Hosts, Inventory, Mask, Shared, TaskId, TaskKey, digest, printable,
+    Digest, HostName, Hosts, Inventory, Mask, Shared, TaskId, TaskKey, digest, printable,
 };
 
 #[derive(Debug, Default)]
@@ -29,6 +29,8 @@ pub struct Trace {
     pub inventory: Option<Inventory>,
     pub plays: Vec<Play>,
     pub survey: Option<Survey>,
+    /// See [`Event::Outline`].
+    pub outline: Vec<Task>,
     pub vault: Option<OpenedVault>,
     /// Every host that a play targets.
     pub hosts: BTreeMap<HostName, HostTrace>,
@@ -198,19 +200,14 @@ impl Trace {
                 self.host(host).tracked = Some(self.shared.tracked.share(listings.ok_or(result)));
             }
             Event::Attributed { host, answers } => self.host(host).answers = answers,
-            Event::Task(mut task) => {
-                task.file = self.relative(&task.file);
-                for include in &mut task.includes {
-                    *include = self.relative(include);
-                }
-                task.play = self.current_play;
-                if let Some((name, first_name)) = &self.renamed
-                    && task.file == *name
-                {
-                    task.first_file = Some(first_name.clone());
-                }
+            Event::Task(task) => {
+                let task = self.placed(task, self.current_play);
                 self.changes_inventory |= task.changes_inventory();
                 self.tasks.insert(task.id.clone(), Arc::new(task));
+            }
+            Event::Outline { play, tasks } => {
+                let tasks: Vec<_> = tasks.into_iter().map(|task| self.placed(task, play)).collect();
+                self.outline.extend(tasks);
             }
             Event::Start { host, task, at } => {
                 self.host(host).running = self.tasks.get(&task).map(|task| (task.clone(), at));
@@ -317,6 +314,14 @@ impl Trace {
             };
             self.host(name).exits.push(taken);
         }
+    }
+
+    /// Returns `task` with its play, and with places that hold in any checkout.
+    fn placed(&self, mut task: Task, play: usize) -> Task {
+        task.file = self.relative(&task.file);
+        task.includes = task.includes.iter().map(|include| self.relative(include)).collect();
+        let renamed = self.renamed.as_ref().filter(|(name, _)| task.file == *name);
+        Task { play, first_file: renamed.map(|(_, first_name)| first_name.clone()), ..task }
     }
 
     fn known_task(&mut self, id: &TaskId) -> Option<Arc<Task>> {
@@ -491,6 +496,12 @@ impl Task {
     pub fn identity(&self) -> String {
         let file = self.first_file.as_ref().unwrap_or(&self.file);
         format!("{file}:{} {} {}", self.line, self.action, self.name)
+    }
+
+    /// Returns a digest that stays the same when the task moves, and changes with its command.
+    pub fn fingerprint(&self) -> Digest {
+        let role = self.role.as_deref().unwrap_or_default();
+        digest([role, &self.name, self.module(), &self.command, &self.delegate_to])
     }
 
     pub fn place(&self) -> String {

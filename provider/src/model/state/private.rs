@@ -10,7 +10,7 @@ use super::upgrade;
 use crate::model::config::{Hold, Policy};
 use crate::model::drift::observation::ALL_HOSTS;
 use crate::model::drift::{Baseline, Fleet, Observation};
-use crate::model::graph::{BlindSpot, Needs};
+use crate::model::graph::{BlindSpot, EffectsByHost, Needs};
 use crate::model::hosts::{Pins, Targets};
 use crate::model::inputs::{AppliedInputs, Edits};
 use crate::model::run::DebtsByHost;
@@ -54,6 +54,15 @@ pub struct Applied {
     pub inputs: AppliedInputs,
     /// The blind spots that the check after the last apply found.
     pub blind_spots: BTreeSet<BlindSpot>,
+    /// The effects that the check after each host's last apply found, with those of the tasks that only
+    /// the apply loaded. They stand in for a host that a later check cannot get through.
+    #[serde(skip_serializing_if = "EffectsByHost::is_empty")]
+    pub effects: EffectsByHost,
+    /// The fingerprints of the playbook's tasks. The set is empty until an apply has run on all hosts.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub tasks: BTreeSet<Digest>,
+    /// The number of applies that have run the playbook, or tried to.
+    pub count: u64,
     pub needs: Needs,
     pub outputs: OutputHistory,
     /// The digests of the warnings and the advice that the last apply showed. A refresh does not
@@ -72,6 +81,8 @@ pub struct Observed {
     pub(in crate::model) unaccepted: BTreeMap<String, Fleet<Option<String>>>,
     /// The blind spots beyond those of the last apply.
     pub blind_spots: BTreeSet<BlindSpot>,
+    #[serde(skip_serializing_if = "EffectsByHost::is_empty")]
+    pub effects: EffectsByHost,
     pub edits: Edits,
     /// The `until` values of `hold` and `ignore_drift` that had passed.
     pub expired: BTreeSet<String>,
@@ -178,6 +189,11 @@ impl PrivateState {
     pub fn escalating_hosts(&self) -> Hosts {
         let escalating = self.applied.hosts.iter().filter(|(_, host)| host.escalates);
         escalating.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Tells whether the last apply is known not to have had the task with this fingerprint.
+    pub fn is_new_task(&self, fingerprint: &Digest) -> bool {
+        !self.applied.tasks.is_empty() && !self.applied.tasks.contains(fingerprint)
     }
 
     pub fn baseline(&self, host: &str) -> Option<&Baseline> {

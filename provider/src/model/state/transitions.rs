@@ -25,6 +25,19 @@ impl PrivateState {
         self
     }
 
+    /// Moves the effects out of the observation, to where like hosts share them. A host that has none
+    /// there keeps its earlier ones.
+    pub(in crate::model) fn with_effects_shared(mut self) -> PrivateState {
+        let hosts = self.observed.check.hosts.iter_mut();
+        let found = hosts.filter_map(|(name, seen)| Some((name.clone(), seen.effects.take()?)));
+        let found: Vec<_> = found.collect();
+        let mut effects = self.observed.effects.by_host();
+        effects.extend(found.iter().map(|(name, own)| (name, &own[..])));
+        effects.retain(|name, _| self.observed.check.hosts.contains_key(*name));
+        self.observed.effects = effects.into_iter().collect();
+        self
+    }
+
     pub fn with_edits(mut self, edits: Edits) -> PrivateState {
         self.observed.edits = edits;
         self

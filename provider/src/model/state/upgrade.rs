@@ -221,6 +221,7 @@ impl<Seen> OldState<Seen> {
             needs: self.needs,
             outputs: self.outputs,
             shown_warnings: self.shown_warnings,
+            ..Applied::default()
         };
         let observed = Observed {
             check,
@@ -228,6 +229,7 @@ impl<Seen> OldState<Seen> {
             blind_spots: self.new_blind_spots.into_iter().map(OldBlindSpot::upgrade).collect(),
             edits: self.edits,
             expired: self.expired,
+            ..Observed::default()
         };
         PrivateState { key: self.key, pins: self.pins, applied, observed, is_of_query: false }
     }

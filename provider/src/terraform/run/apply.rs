@@ -4,9 +4,10 @@ use proto::{Change, Instance, InstanceResponse, Value};
 use serde_json::{Value as Json, json};
 
 use super::{RunResource, attributes, details, notices, terminal, unmanaged};
-use crate::model::config::Policy;
+use crate::model::config::Config;
 use crate::model::lifecycle::assessment::assess;
 use crate::model::lifecycle::decision::decide;
+use crate::model::lifecycle::will_run::will_run;
 use crate::model::lifecycle::{ApplyOutcome, Plan};
 use crate::model::state::{PrivateState, outputs};
 use crate::model::support::Problem;
@@ -28,15 +29,16 @@ impl RunResource {
         let plan = decide(&old, &new, &private);
         let engine = self.provider.engine()?;
         let listed_before = attributes::blind_spots(&private);
+        let named = will_run(&old, &new, &plan, &private);
         let (mut private, mut outcome) =
-            engine.apply(&new, private, &plan, &terminal::narrator(&new)).await;
+            engine.apply(&new, private, &plan, named, &terminal::narrator(&new)).await;
         if prior.is_null() && !outcome.succeeded() {
             // Any state at all would be tainted, and so destroyed before the retry.
             let diagnostics = diagnostics::of_run(outcome);
             return Ok(InstanceResponse { instance: Instance::default(), diagnostics });
         }
 
-        let mut actual = actual_attributes(prior, &new.policy, &private, &outcome);
+        let mut actual = actual_attributes(prior, &new, &private, &outcome);
         if outcome.succeeded() {
             let outputs = outputs_after(prior, &plan, &private, &outcome);
             actual.set("outputs", Value::dynamic(&outputs));
@@ -50,6 +52,9 @@ impl RunResource {
         }
         let mut state = self.within_plan(change, &actual, &outcome);
         attributes::shorten(&mut state, &new.policy);
+        if !outcome.succeeded() {
+            super::will_run::clear(&mut state);
+        }
 
         // If the plan fixed the attribute, the next refresh stores the new list and shows it.
         let listed = actual.get("unchecked");
@@ -99,11 +104,11 @@ impl RunResource {
 /// Returns the computed attributes that the apply has learned. The others are null.
 fn actual_attributes(
     prior: &Value,
-    policy: &Policy,
+    config: &Config,
     private: &PrivateState,
     outcome: &ApplyOutcome,
 ) -> Value {
-    let assessment = assess(policy, private);
+    let assessment = assess(&config.policy, private);
     let mut actual = Value::Null;
     attributes::set_assessment(&mut actual, &assessment, private);
     actual.set("host_state", attributes::host_state(&assessment, None));
@@ -115,7 +120,7 @@ fn actual_attributes(
         .last_run
         .as_ref()
         .map_or_else(|| attributes::stored_last_run(prior), attributes::last_run);
-    actual.set("details", details::details(policy, private, &last_run));
+    actual.set("details", details::details(config, private, &last_run));
     actual.set("last_run", last_run);
 
     if let Some(inventory) = outcome.last_run.as_ref().and_then(|run| run.inventory.as_ref()) {

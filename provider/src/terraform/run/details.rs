@@ -5,14 +5,18 @@ use proto::Value;
 use crate::formats::details::{
     BlindSpotDetails, CheckResult, Details, FindingDetails, HostDetails, VERSION,
 };
-use crate::model::config::{Policy, Reaction};
+use crate::model::config::{Config, Policy, Reaction};
 use crate::model::drift::{Finding, FindingKind, HostObservation, HostResult};
 use crate::model::graph::BlindSpot;
+use crate::model::lifecycle::decision::decide;
+use crate::model::lifecycle::will_run::will_run;
 use crate::model::state::PrivateState;
 use crate::model::support::HostName;
 
 /// Returns the value of `details`. `last_run` is the attribute of that name.
-pub fn details(policy: &Policy, private: &PrivateState, last_run: &Value) -> Value {
+pub fn details(config: &Config, private: &PrivateState, last_run: &Value) -> Value {
+    let policy = &config.policy;
+    let plan = decide(config, config, private);
     let observation = &private.observed.check;
     let names = private.applied.hosts.keys().chain(observation.hosts.keys());
     let is_checked = policy.on_drift != Reaction::Ignore;
@@ -34,6 +38,7 @@ pub fn details(policy: &Policy, private: &PrivateState, last_run: &Value) -> Val
         check_failure: observation.failure.clone().filter(|_| is_checked),
         failed_hosts: failed_hosts.map(|(name, place)| (name.to_string(), place.clone())).collect(),
         blind_spots: private.all_blind_spots().into_iter().map(blind_spot_details).collect(),
+        will_run: (&will_run(config, config, &plan, private)).into(),
         last_run: last_run.to_plain(),
     };
     Value::String(details.encode())

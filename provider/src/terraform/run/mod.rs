@@ -12,6 +12,7 @@ mod read;
 pub mod schema;
 mod terminal;
 mod unmanaged;
+mod will_run;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};

@@ -3,13 +3,13 @@
 
 use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
-use super::{RunResource, attributes, command, host_notices, notices, schema, unmanaged};
+use super::{RunResource, attributes, command, host_notices, notices, schema, unmanaged, will_run};
 use crate::formats::preview::Preview;
-use crate::model::config::Config;
+use crate::model::config::{Config, RunArguments};
 use crate::model::hosts::rebuilds::rebuilt;
 use crate::model::inputs::Edits;
 use crate::model::lifecycle::decision::{decide, deploy_scope};
-use crate::model::lifecycle::{Plan, PlannedDigest, PlannedHostState, plan};
+use crate::model::lifecycle::{self, Plan, PlannedDigest, PlannedHostState, WillRun, plan};
 use crate::model::state::PrivateState;
 use crate::model::support::Problem;
 use crate::terraform::arguments::{all_known, locates_playbook};
@@ -100,6 +100,7 @@ impl Planner<'_> {
         }
         if prior.state.is_null() {
             state = self.with_unknown(state, |name| matches!(name, "id" | "status"));
+            will_run::clear(&mut state);
         }
         if wanted.get("brief").is_known() {
             attributes::shorten(&mut state, &self.new.policy);
@@ -118,7 +119,9 @@ impl Planner<'_> {
         let may_be_found =
             !self.private.observed.edits.is_empty() && !locates_playbook(&self.change.wanted);
         let is_open = |name: &str| {
-            (may_be_found && name != "id") || if_changed.get(name) != if_same.get(name)
+            will_run::ATTRIBUTES.contains(&name)
+                || (may_be_found && name != "id")
+                || if_changed.get(name) != if_same.get(name)
         };
         Ok(self.with_unknown(if_changed.clone(), is_open))
     }
@@ -141,10 +144,18 @@ impl Planner<'_> {
         if let Some(outputs) = &self.private.applied.outputs.unplanned {
             state.set("outputs", Value::dynamic(outputs));
         }
+        // A first plan has no state to go by, and says this in its preview.
+        if plan.run.is_some() && !self.change.prior.state.is_null() {
+            will_run::set(&mut state, &self.will_run(plan, config), &self.private);
+        }
         if plan.is_deploy() {
             state.set("source_digest", self.source_digest(config)?);
         }
         Ok(self.with_unknown(state, |name| forecast.unknown_attributes.contains(&name)))
+    }
+
+    fn will_run(&self, plan: &Plan, config: &Config) -> WillRun {
+        lifecycle::will_run::will_run(&self.old, config, plan, &self.private)
     }
 
     fn source_digest(&self, config: &Config) -> Result<Value, Problem> {
@@ -188,6 +199,14 @@ impl Planner<'_> {
         if !matches!(hosts, Value::Unknown) {
             warnings.extend(host_notices::dependents(&self.old, &self.new, &self.private));
         }
+        if !all_known(wanted, &schema::run()) || !all_known(wanted, &schema::policy()) {
+            let deploy = Plan::deploy(deploy_scope(&self.new.policy, &self.private));
+            // An unknown argument reads as unset, which must not pass for a host that is removed.
+            let hosts = self.new.run.hosts.clone().or(self.old.run.hosts.clone());
+            let new =
+                Config { run: RunArguments { hosts, ..self.new.run.clone() }, ..self.new.clone() };
+            warnings.push(will_run::warning(&new, &self.will_run(&deploy, &new).in_doubt()));
+        }
         if plan.lacks_check {
             warnings.push(notices::nothing_checked(&self.new));
         }
@@ -195,7 +214,7 @@ impl Planner<'_> {
         if all_is_known && plan::wants_preview(&self.old, &self.new, &plan, &self.private) {
             let seen = configured.engine.preview(&self.new, &self.private).await;
             let id = prior.state.get("id").as_str().unwrap_or_default();
-            let preview = Preview::of(&seen.texts(&self.new.policy));
+            let preview = Preview::of(&seen, &self.new.policy, &self.private, &plan);
             warnings.push(preview.into_warning(&self.new.run.playbook_name(), id));
         }
         Ok(warnings)

@@ -2,8 +2,9 @@
 
 use proto::{Instance, InstanceResponse};
 
-use super::{RunResource, attributes, command, details, notices, unmanaged};
+use super::{RunResource, attributes, command, details, notices, unmanaged, will_run};
 use crate::model::lifecycle::assessment::assess;
+use crate::model::lifecycle::decision::decide;
 use crate::model::support::{Problem, list};
 use crate::terraform::diagnostics::warning;
 
@@ -45,10 +46,14 @@ impl RunResource {
         {
             state.set("host_state", host_state);
         }
+        if decide(&config, &config, &private).run.is_some() {
+            // The plan then shows all that will run, and nothing of the last apply.
+            will_run::clear(&mut state);
+        }
         state.set("unchecked", attributes::blind_spots(&private));
         state.set("pinned_keys", attributes::pinned_keys(&private));
         let last_run = attributes::stored_last_run(&state);
-        state.set("details", details::details(&config.policy, &private, &last_run));
+        state.set("details", details::details(&config, &private, &last_run));
         if let Some(inventory) = &refreshed.inventory {
             state.set("inventory", attributes::inventory(inventory));
         }

@@ -113,7 +113,7 @@ pub fn policy() -> Vec<Attribute> {
         ),
         string(
             "remediate",
-            "Where a run for drift alone goes: `all` hosts (the default), or the `drifted` ones.",
+            "Where a repair runs: on the `drifted` hosts (the default), or on `all`.",
         ),
         boolean(
             "fast_check",
@@ -169,6 +169,20 @@ fn computed() -> Vec<Attribute> {
             "Text by host and task. A refresh stores what it found and a plan sets what is wanted, \
              so Terraform draws the difference. The wanted text stays after a repair: go by `status`.",
         ),
+        Attribute::computed(
+            "will_run",
+            Type::String,
+            "In a plan, each host that the apply will touch, and the tasks there whose effect no \
+             finding shows: commands, tasks that always change, handlers and delegated tasks. The \
+             text stays after the apply.",
+        ),
+        Attribute::computed(
+            "will_run_json",
+            Type::String,
+            "The same with nothing cut, for `report` and scripts. It is marked sensitive only to keep \
+             plans short.",
+        )
+        .sensitive(),
         Attribute::computed(
             "unchecked",
             Type::list(blind_spot),

@@ -98,6 +98,8 @@ pub enum FindingChange {
     Failure { message: String, sequel: FailureSequel },
     /// Check mode cannot run the task, and its condition no longer skips it.
     WouldRun,
+    /// Check mode cannot run the task, and the last apply did not have it.
+    NewTask,
     /// Only an apply may run the task, though it has `check_mode: false`.
     HeldBack,
     /// The handler would run after the other changes.

@@ -100,6 +100,7 @@ impl FindingChange {
             Self::WouldRun => {
                 ("this task would now run, though it was skipped after the last apply", HAS_RUN)
             }
+            Self::NewTask => ("this task is new, and will run", HAS_RUN),
             Self::HeldBack => {
                 ("not run by this plan, since it could deploy what has not been applied", HAS_RUN)
             }
