@@ -45,6 +45,7 @@ mod secrets;
 mod shipping;
 mod streams;
 mod unmanaged;
+mod untouched_hosts;
 mod values;
 mod watching;
 mod web_stack;

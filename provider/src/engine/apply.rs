@@ -17,7 +17,7 @@ use crate::model::hosts::Scope;
 use crate::model::lifecycle::apply::after_apply;
 use crate::model::lifecycle::{
     AfterCheck, ApplyKind, ApplyOutcome, Applying, BeforeCheck, BeforePlaybook, Created, Look,
-    Plan, PlannedRun, Selection, WillRun, baseline, decision, stale, unplanned,
+    Plan, PlannedRun, Selection, WillRun, baseline, decision, recheck, stale, unplanned,
 };
 use crate::model::replay::Completeness;
 use crate::model::run::{Claims, FinishedRun, locks, recap};
@@ -32,7 +32,7 @@ const KEY_BYTES: usize = 32;
 const LISTING_AFTER_CANCEL: Duration = Duration::from_secs(30);
 
 /// The state after the last run of an apply, and the outcome that the user is told.
-type Ended = (Applying<AfterCheck>, ApplyOutcome);
+pub(super) type Ended = (Applying<AfterCheck>, ApplyOutcome);
 
 impl Engine {
     /// Returns the private state to store, whatever the outcome.
@@ -55,10 +55,12 @@ impl Engine {
         let state = Applying::start(private, &job.config, random::hex(KEY_BYTES));
         let (state, mut outcome) = match &plan.run {
             Some(run) => job.converge(run, state, narrator).await,
+            None if plan.adopts => job.adopt(state, narrator).await,
             None => (state.without_playbook(None), job.outcome_without_run(plan)),
         };
         let private = after_apply(state, plan, &outcome, policy);
-        let private = job.look_if_planned(plan, private, &mut outcome).await;
+        let private =
+            job.look_if_planned(&plan.without(&outcome.found_clean), private, &mut outcome).await;
         if is_new && outcome.succeeded() {
             self.created.lock().expect("no holder panics").push(Created::new(config, &private));
         }
@@ -67,7 +69,7 @@ impl Engine {
 }
 
 impl Job<'_> {
-    /// Finds the hosts and Ansible, and runs the playbook unless the plan has gone stale.
+    /// Finds the hosts and Ansible, and runs the playbook on the hosts that still need it.
     async fn converge(
         &self,
         run: &PlannedRun,
@@ -84,13 +86,10 @@ impl Job<'_> {
             Ok(driver) => driver,
             Err(problem) => return (state.without_playbook(None), ApplyOutcome::failed(problem)),
         };
-        if run.kind == ApplyKind::Repair && self.config.policy.on_stale_plan == StalePlan::Fail {
-            let _ = narrator.send("checking for drift that arose after the plan".to_owned());
-            if let Err(problem) = driver.verify_plan(&selection, &state).await {
-                return (state.without_playbook(None), ApplyOutcome::refused(problem));
-            }
+        match recheck::scope(run, &selection, &state, &self.config.policy) {
+            Some(scope) => driver.recheck_and_apply(&scope, run, &selection, state, narrator).await,
+            None => driver.apply_unless_stale(run, &selection, state, narrator).await,
         }
-        driver.apply_and_learn(run, &selection, state, narrator).await
     }
 
     /// If a missing file kept the plan from checking the hosts, the apply requires that file.
@@ -126,7 +125,9 @@ impl Job<'_> {
         let scope = &look.hosts.and(present);
         let driver = self.driver(&selection.targets).await?;
         let (kind, fast) = if look.relearns {
-            (driver.check_kind(private, &self.applied, None, None), None)
+            // A repair also counts the adopted hosts that it has left out as applied.
+            let repeats = self.applied.and(&Scope::except(private.adopted_hosts()));
+            (driver.check_kind(private, &repeats, None, None), None)
         } else {
             let fast = FastCheck::open(self, &selection.targets, private).await;
             (driver.listing_kind(private, fast.as_ref().map(FastCheck::origin)), fast)
@@ -147,6 +148,54 @@ impl Job<'_> {
 }
 
 impl Driver<'_> {
+    /// Checks `scope` for the hosts that the plan could not check, and leaves out the clean ones.
+    async fn recheck_and_apply(
+        &self,
+        scope: &Scope,
+        run: &PlannedRun,
+        selection: &Selection,
+        state: Applying<BeforePlaybook>,
+        narrator: &Narrator,
+    ) -> Ended {
+        let (config, policy) = (&self.job.config, &self.job.config.policy);
+        let _ = narrator.send("checking the hosts that the plan could not check".to_owned());
+        let applied = decision::applied_hosts(policy, &state, &state.observed.edits);
+        let kind = self.check_kind(&state, &applied, None, None);
+        // The run itself tells of whatever keeps this check from starting.
+        let Ok(check) = self.run(self.request(&kind, scope, &state)).await else {
+            return self.apply_unless_stale(run, selection, state, narrator).await;
+        };
+        let now = verdict::judge(&check, scope, &state, policy).observation;
+        let narrowed = recheck::narrow(run, selection, now, &state, policy);
+        let warning = narrowed.warning(config);
+        let state = state.after_recheck(&check, narrowed.clean, policy);
+        let (state, outcome) = match &narrowed.run {
+            Some(run) => {
+                let selection = selection.narrowed(config, &state, run);
+                self.apply_unless_stale(run, &selection, state, narrator).await
+            }
+            None => (state.without_playbook(None), ApplyOutcome::default()),
+        };
+        (state, ApplyOutcome { found_clean: narrowed.left_out, ..outcome }.with_warnings(warning))
+    }
+
+    async fn apply_unless_stale(
+        &self,
+        run: &PlannedRun,
+        selection: &Selection,
+        state: Applying<BeforePlaybook>,
+        narrator: &Narrator,
+    ) -> Ended {
+        if run.kind == ApplyKind::Repair && self.job.config.policy.on_stale_plan == StalePlan::Fail
+        {
+            let _ = narrator.send("checking for drift that arose after the plan".to_owned());
+            if let Err(problem) = self.verify_plan(selection, &state).await {
+                return (state.without_playbook(None), ApplyOutcome::refused(problem));
+            }
+        }
+        self.apply_and_learn(run, selection, state, narrator).await
+    }
+
     /// Runs the playbook and the check after it under the same locks, and digests what they read.
     async fn apply_and_learn(
         &self,
@@ -208,7 +257,10 @@ impl Driver<'_> {
         let policy = &self.job.config.policy;
         let scope = selection.all_but_down(applied, private);
         let lock = self.lock_for_check_before(applied, private);
-        let kind = self.check_kind(private, &self.job.applied.and(applied), None, lock);
+        // The repair may yet be refused, so this check writes no more than a refresh does.
+        let as_in_refresh = decision::applied_hosts(policy, private, &private.observed.edits);
+        let repeats = self.job.applied.and(applied).and(&as_in_refresh);
+        let kind = self.check_kind(private, &repeats, None, lock);
         let check = self.run(self.request(&kind, &scope, private)).await?;
         let claims = check.trace.locks.claims;
         let problem = match self.unless_refused(check).await {

@@ -1,5 +1,6 @@
 //! The operations on a resource. Each is a short sequence: look, ask `model`, act.
 
+mod adoption;
 mod apply;
 mod checkout;
 mod driver;

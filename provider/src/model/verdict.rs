@@ -80,6 +80,7 @@ pub fn judge(
             coverage: &coverage[name],
             debts: private.applied.debts.get(name).map_or(&[], Vec::as_slice),
             is_held: held.contains(name),
+            is_adopted: private.applied.hosts.get(name).is_some_and(|host| host.is_adopted),
             is_past_baseline: false,
             findings: Vec::new(),
             unknown: None,
@@ -176,6 +177,7 @@ struct HostJudge<'a> {
     /// The debts that state has. The host itself tells of others.
     debts: &'a [Debt],
     is_held: bool,
+    is_adopted: bool,
     /// The check has got past the task at which the baseline's check stopped.
     is_past_baseline: bool,
     findings: Vec<Finding>,
@@ -305,7 +307,7 @@ impl HostJudge<'_> {
 
     /// Deals with a task that has `check_mode: false`, and did not run because it could have deployed.
     fn excuse_held_back(&mut self, signal: &Signal) -> bool {
-        match self.is_held {
+        match self.is_held || self.is_adopted {
             true => self.list(BlindSpotReason::HeldBack, signal),
             false => self.find(FindingKind::Edit, signal, FindingChange::HeldBack),
         }

@@ -22,6 +22,7 @@ pub const TRACKABLE: [&str; 5] = ["packages", "package_versions", "users", "serv
 pub struct Policy {
     pub diff: bool,
     pub brief: bool,
+    pub on_create: OnCreate,
     pub on_drift: Reaction,
     pub on_unreachable: Reaction,
     pub on_stale_plan: StalePlan,
@@ -51,6 +52,16 @@ pub struct OnByDefault(pub bool);
 /// How long a recording may stand in for a full check.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct MaxAge(#[serde(deserialize_with = "deserialize_duration")] pub Duration);
+
+/// The work of a create, and of the first apply after an import or a move.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnCreate {
+    #[default]
+    Run,
+    /// The hosts are only checked.
+    Adopt,
+}
 
 /// The plan's reaction to a host that has drifted or cannot be reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -119,7 +119,9 @@ impl DoubtKind {
         use BlindSpotReason::{AvoidsCheckMode, HeldBack, InDoubt, NotReached};
         match self {
             DoubtKind::Skipped { .. } => ("a task that check mode skips", InDoubt.wording().1),
-            DoubtKind::HeldBack => ("which no check runs on a held host", HeldBack.wording().1),
+            DoubtKind::HeldBack => {
+                ("which no check runs on a held host or a newly adopted one", HeldBack.wording().1)
+            }
             DoubtKind::ReadsCheckMode => {
                 ("which reads `ansible_check_mode`", AvoidsCheckMode.wording().1)
             }
@@ -166,7 +168,7 @@ impl BlindSpotReason {
                  or set `check_mode: false` if it only reads.",
             ),
             BlindSpotReason::HeldBack => (
-                "has `check_mode: false` and could write, so no check runs it on a held host",
+                "has `check_mode: false` and could write, so no check runs it on a held host or a newly adopted one",
                 "Give the task `changed_when: false` if it only reads.",
             ),
             BlindSpotReason::AvoidsCheckMode => (

@@ -9,12 +9,13 @@ use std::ops::Deref;
 use super::baseline::{self, LearnedBaselines};
 use super::decision::{Look, Plan};
 use super::outcome::ApplyOutcome;
-use crate::model::config::{Config, HostKeyChecking, Policy};
+use super::refresh::RefreshResult;
+use crate::model::config::{Config, HostKeyChecking, Policy, Reaction};
 use crate::model::drift::observation::ALL_HOSTS;
 use crate::model::drift::{Finding, HostResult, Observation, Proof, Unknown};
-use crate::model::graph::{ChangeReason, Needs, TaskGraph};
+use crate::model::graph::{BlindSpot, BlindSpotReason, ChangeReason, DoubtKind, Needs, TaskGraph};
 use crate::model::hosts::{Pins, Scope, Targets, pins};
-use crate::model::inputs::AppliedInputs;
+use crate::model::inputs::{AppliedInputs, Edits};
 use crate::model::run::{FinishedRun, HostEnding, HostTrace, Task, Trace, failure};
 use crate::model::state::{AppliedHost, PrivateState};
 use crate::model::support::{HostName, Problem};
@@ -26,6 +27,8 @@ pub struct Applying<Stage>(PrivateState, Stage);
 
 pub struct BeforePlaybook;
 pub struct BeforeCheck;
+/// The stage of an adoption that takes the place of [`BeforeCheck`], since it runs no playbook.
+pub struct Adopted;
 pub struct AfterCheck;
 
 /// Returns the state to store, whether or not the apply of `plan` has succeeded.
@@ -36,7 +39,7 @@ pub fn after_apply(
     policy: &Policy,
 ) -> PrivateState {
     state.applied.count += u64::from(plan.run.is_some() && !outcome.is_refusal);
-    if outcome.last_run.is_some() {
+    if outcome.last_run.is_some() || plan.adopts {
         state.applied.shown_warnings = outcome.ansible_warnings.digests();
         state.applied.shown_warnings.extend(outcome.advice.digests());
     }
@@ -79,6 +82,38 @@ impl Applying<BeforePlaybook> {
         Applying(self.0.with_pins(pins), AfterCheck)
     }
 
+    /// Stores the keys of a check just before the playbook, and the hosts that it found `clean`.
+    /// Those no longer count as down, so the run can read their values.
+    pub fn after_recheck(self, check: &FinishedRun, clean: Observation, policy: &Policy) -> Self {
+        let mut state = self.0.with_pins(Some(check.pins.clone())).with_changes_in_observation();
+        state.observed.check.hosts.extend(clean.hosts);
+        state.observed.check.trim(policy);
+        Applying(state.with_changes_shared().with_effects_shared(), BeforePlaybook)
+    }
+
+    /// Takes over the hosts that the `check` of an adoption has reached, and the `inputs` that it read.
+    pub fn after_adoption(
+        self,
+        check: &FinishedRun,
+        targets: &Targets,
+        inputs: AppliedInputs,
+        policy: &Policy,
+    ) -> Applying<Adopted> {
+        let trace = &check.trace;
+        let reached = trace.endings().filter(|(.., ending)| !ending.is_a_loss());
+        let adopted = reached.map(|(name, host, _)| {
+            (name, AppliedHost { is_adopted: true, ..newly_applied(name, host, targets) })
+        });
+        let learned = baseline::adopt(check, policy, &self.salt());
+        let mut state = self.0.with_pins(Some(check.pins.clone())).with_inputs(inputs);
+        // A check that stopped has not loaded every task, and the others would pass for new.
+        if learned.baselines.len() == trace.hosts.len() {
+            let tasks = trace.tasks().chain(&trace.outline);
+            state.applied.tasks = tasks.map(Task::fingerprint).collect();
+        }
+        Applying(state.with_applied(adopted.collect()).with_learned(learned), Adopted)
+    }
+
     /// Notes the hosts that the playbook finished on, and the handlers that they are owed.
     pub fn after_playbook(
         self,
@@ -93,6 +128,18 @@ impl Applying<BeforePlaybook> {
             false => state.after_partial_run(&apply.trace, targets),
         };
         Applying(state, BeforeCheck)
+    }
+}
+
+impl Applying<Adopted> {
+    /// Stores the `result` of the adoption's check just as a refresh would.
+    pub fn after_verdict(self, result: RefreshResult, policy: &Policy) -> Applying<AfterCheck> {
+        let mut state = self.0.after_refresh(policy, Edits::new(), result);
+        state.applied.effects = state.observed.effects.clone();
+        if policy.on_drift == Reaction::Ignore {
+            state = state.after_refresh(policy, Edits::new(), RefreshResult::default());
+        }
+        Applying(state, AfterCheck)
     }
 }
 
@@ -332,6 +379,7 @@ impl PrivateState {
 
     /// Records `applied`. A replaced machine loses the listings that were accepted on the old one.
     fn with_applied(mut self, applied: Vec<(&HostName, AppliedHost)>) -> PrivateState {
+        let had_adopted_hosts = !self.adopted_hosts().is_empty();
         let mut replaced = BTreeSet::new();
         for (name, host) in applied {
             if !self.is_same_machine(name, &host) {
@@ -339,12 +387,21 @@ impl PrivateState {
             }
             self.applied.hosts.insert(name.clone(), host);
         }
+        // Once every adopted host has had a run, checks no longer hold tasks back for their sake.
+        if had_adopted_hosts && self.adopted_hosts().is_empty() {
+            self.applied.blind_spots.retain(|spot| !comes_from_holding_back(spot));
+        }
         self.without_listings_of(&replaced)
     }
 
     fn is_same_machine(&self, name: &HostName, host: &AppliedHost) -> bool {
         self.applied.hosts.get(name).is_some_and(|known| known.identity == host.identity)
     }
+}
+
+fn comes_from_holding_back(spot: &BlindSpot) -> bool {
+    spot.reason == BlindSpotReason::HeldBack
+        || spot.cause.as_ref().is_some_and(|cause| cause.kind == DoubtKind::HeldBack)
 }
 
 fn newly_applied(name: &str, host: &HostTrace, targets: &Targets) -> AppliedHost {

@@ -70,6 +70,34 @@ pub fn learn(
     learned
 }
 
+/// Learns from the check of an adoption, with no apply to vouch for the hosts. So a baseline gets
+/// only what check mode could not run and the failures that the playbook ignores, and every change
+/// stays drift. A host that the check did not get through has no baseline.
+pub fn adopt(check: &FinishedRun, policy: &Policy, salt: &str) -> LearnedBaselines {
+    let mut learned = LearnedBaselines::default();
+    let trace = &check.trace;
+    let coverage = TaskGraph::new(trace, None).coverage();
+    let finished = trace.endings().filter(|(.., ending)| matches!(ending, HostEnding::Finished));
+    for (name, checked, ending) in finished {
+        let mut baseline = Baseline { probes: probes_digest(policy), ..Baseline::default() };
+        let mut listed = BTreeSet::new();
+        let all = signals(trace, checked, ending).into_iter();
+        for signal in all.filter(|signal| !is_drift_until_a_run(signal)) {
+            let spot = match signal.kind {
+                SignalKind::Skipped | SignalKind::WouldRun if signal.outcome.was_held_back => {
+                    Some(signal.blind_spot(BlindSpotReason::HeldBack, &coverage[name]))
+                }
+                _ => blind_spot_of(&signal, false, &coverage[name]),
+            };
+            listed.extend(spot);
+            baseline.add(&signal, salt);
+        }
+        learned.blind_spots.extend(coverage[name].complete(listed));
+        learned.baselines.insert(name.clone(), baseline);
+    }
+    learned
+}
+
 /// Learns again after a change of `probes`, with no apply to vouch for the hosts. So a signal
 /// enters the baseline only if it was there before, if a probe that is gone explains it, or if its
 /// task would also run on a host which has just been applied to with these probes.
@@ -79,6 +107,7 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
     let salt = private.salt();
     let coverage = TaskGraph::new(trace, None).coverage();
     let listed = &private.applied.blind_spots;
+    let adopted = private.adopted_hosts();
     let failing = listed.iter().filter(|spot| spot.reason == BlindSpotReason::FailsInCheck);
     let failed_only_in_check: HashSet<_> = failing.map(|spot| &spot.task).collect();
 
@@ -94,6 +123,9 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
             Baseline { marks: BTreeSet::new(), probes: probes_digest(policy), ..earlier.clone() };
         let mut listed = watch::blind_spots(checked, policy, &check.mask);
         for signal in signals(trace, checked, ending) {
+            if adopted.contains(name) && is_drift_until_a_run(&signal) {
+                continue;
+            }
             let outcome = signal.outcome;
             let is_in_doubt = coverage[name].cause_of(outcome).is_some();
             let could_be_a_probe = signal.kind == SignalKind::Skipped && outcome.task.never_changes;
@@ -155,6 +187,16 @@ impl LearnedBaselines {
             !listed.contains(&spot.task) && !reached.contains(&spot.task) && !has_lost_its_cause
         };
         self.blind_spots.extend(earlier.iter().filter(still_holds).cloned());
+    }
+}
+
+/// Tells whether only an apply can put the signal into a baseline. That holds for a rescued failure
+/// too, since the check did not see the rest of its block.
+fn is_drift_until_a_run(signal: &Signal) -> bool {
+    match signal.kind {
+        SignalKind::Changed | SignalKind::Fatal => true,
+        SignalKind::Failed => !signal.outcome.ignored,
+        _ => false,
     }
 }
 

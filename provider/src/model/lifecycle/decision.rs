@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::config::{Config, Policy, Reaction, Remediate};
+use crate::model::config::{Config, OnCreate, Policy, Reaction, Remediate};
 use crate::model::drift::{HostResult, Obstacle, Unknown, UnknownCause};
 use crate::model::graph::{Unavailable, UnmetNeed};
 use crate::model::hosts::Scope;
@@ -14,6 +14,8 @@ use crate::model::support::{HostName, Hosts};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     pub run: Option<PlannedRun>,
+    /// One check takes the hosts over as they are. A plan that adopts has no run.
+    pub adopts: bool,
     /// A plan with a run has no look, since the run itself lists and learns. See
     /// [`Plan::look_after_run`].
     pub look: Option<Look>,
@@ -50,6 +52,9 @@ pub struct Look {
 /// which used the policy of `old`. The edits in `private` are those of the files that `new` names.
 pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     let policy = &new.policy;
+    if !old.run.has_playbook() && policy.on_create == OnCreate::Adopt {
+        return Plan::adoption(policy);
+    }
     let is_same_run = old.run.is_same_but_for_paths(&new.run) && private.observed.edits.is_empty();
     if !is_same_run || private.applied.failure.is_some() {
         return Plan::deploy(deploy_scope(policy, private));
@@ -66,12 +71,20 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     let look = (relearns || needs_listing).then(|| Look { hosts: Scope::default(), relearns });
     let lacks_check =
         look.is_none() && private.observed.check.obstacle == Some(Obstacle::MissingFile);
-    Plan { run: None, look, lacks_check }
+    Plan { look, lacks_check, ..Plan::default() }
 }
 
 /// Returns the hosts that have had the stored playbook and arguments, and that are not held. On
 /// these hosts a run only repeats what was applied. `edits` are the edits of the playbook's files.
 pub fn applied_hosts(policy: &Policy, private: &PrivateState, edits: &Edits) -> Scope {
+    let mut scope = up_to_date_hosts(policy, private, edits);
+    // An adopted host is not put in `except`, which would also hold back what is delegated to it.
+    scope.only = scope.only.map(|hosts| &hosts - &private.adopted_hosts());
+    scope
+}
+
+/// Returns the [`applied_hosts`], and those that were adopted with the same playbook and arguments.
+fn up_to_date_hosts(policy: &Policy, private: &PrivateState, edits: &Edits) -> Scope {
     let is_applied = edits.is_empty() && private.applied.failure.is_none();
     let known = private.applied.hosts.keys().filter(|_| is_applied).cloned();
     Scope { only: Some(known.collect()), except: &private.held(policy) | &private.applied.behind }
@@ -82,7 +95,7 @@ pub fn only_repaired(plan: &Plan, policy: &Policy, private: &PrivateState) -> Sc
     if !plan.is_repair() {
         return Scope::no_host();
     }
-    let mut scope = applied_hosts(policy, private, &private.observed.edits);
+    let mut scope = up_to_date_hosts(policy, private, &private.observed.edits);
     let hosts = private.observed.check.hosts.iter();
     let new_machines = hosts.filter(|(_, seen)| seen.result == HostResult::NewMachine);
     scope.except.extend(new_machines.map(|(name, _)| name.clone()));
@@ -134,6 +147,27 @@ impl Plan {
 
     pub fn deploy(hosts: Scope) -> Plan {
         Plan { run: Some(PlannedRun { kind: ApplyKind::Deploy, hosts }), ..Plan::default() }
+    }
+
+    /// The listing is a run of its own, since only the check tells where it has to be made as root.
+    fn adoption(policy: &Policy) -> Plan {
+        let lists = policy.on_drift != Reaction::Ignore && !policy.watched_and_tracked().is_empty();
+        Plan { adopts: true, look: lists.then(Look::default), ..Plan::default() }
+    }
+
+    /// Returns the same plan, with `hosts` left out of its run.
+    pub fn without(&self, hosts: &Hosts) -> Plan {
+        let mut plan = self.clone();
+        if let Some(run) = &mut plan.run {
+            run.hosts.except.extend(hosts.iter().cloned());
+        }
+        plan
+    }
+
+    /// Tells whether the playbook runs for the first time on a host that was adopted.
+    pub fn runs_on_adopted_host(&self, private: &PrivateState) -> bool {
+        let adopted = private.adopted_hosts();
+        self.scope().is_some_and(|scope| adopted.iter().any(|name| scope.includes(name)))
     }
 
     /// Returns the hosts that the playbook runs on, if it runs.
@@ -196,7 +230,7 @@ fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
     }
 }
 
-fn in_need_of_repair(policy: &Policy, private: &PrivateState) -> Hosts {
+pub(super) fn in_need_of_repair(policy: &Policy, private: &PrivateState) -> Hosts {
     let mut needed = private.applied.behind.clone();
     if policy.on_drift == Reaction::Update {
         needed.extend(private.observed.check.in_need_of_repair(policy));
@@ -237,6 +271,6 @@ fn retries_unknown(policy: &Policy) -> bool {
     policy.on_drift != Reaction::Ignore && policy.on_unreachable == Reaction::Update
 }
 
-fn newly_unknown(private: &PrivateState) -> impl Iterator<Item = (&HostName, &Unknown)> {
+pub(super) fn newly_unknown(private: &PrivateState) -> impl Iterator<Item = (&HostName, &Unknown)> {
     private.observed.check.unknown().filter(|(_, unknown)| !unknown.since_apply)
 }

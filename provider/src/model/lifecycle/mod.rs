@@ -1,5 +1,6 @@
 //! The decisions of a refresh, a plan and an apply, and what each of them stores and tells.
 
+pub mod adoption;
 pub mod apply;
 pub mod assessment;
 pub mod baseline;
@@ -7,6 +8,7 @@ pub mod decision;
 pub mod membership;
 pub mod outcome;
 pub mod plan;
+pub mod recheck;
 pub mod refresh;
 pub mod replacements;
 pub mod selection;
@@ -14,7 +16,7 @@ pub mod stale;
 pub mod unplanned;
 pub mod will_run;
 
-pub use self::apply::{AfterCheck, Applying, BeforeCheck, BeforePlaybook};
+pub use self::apply::{Adopted, AfterCheck, Applying, BeforeCheck, BeforePlaybook};
 pub use self::assessment::{Assessment, ResourceStatus};
 pub use self::decision::{ApplyKind, Look, Plan, PlannedRun};
 pub use self::membership::Membership;

@@ -13,7 +13,7 @@ use crate::model::run::{
     AnsibleWarnings, FinishedRun, HostProgress, StopCause, compatibility, debts, failure, locks,
     progress,
 };
-use crate::model::support::{HostName, Problem, ProblemKind, list};
+use crate::model::support::{HostName, Hosts, Problem, ProblemKind, list};
 
 #[derive(Debug, Default)]
 pub struct ApplyOutcome {
@@ -24,6 +24,10 @@ pub struct ApplyOutcome {
     pub unknown_hosts: BTreeMap<HostName, Unknown>,
     /// The results of that check for the other hosts.
     pub checked: Observation,
+    /// The hosts of the plan that a check just before the run found clean, and that it left out.
+    pub found_clean: Hosts,
+    /// The inventory that the check of an adoption resolved.
+    pub adopted_inventory: Option<Json>,
     pub warnings: Vec<Problem>,
     pub ansible_warnings: AnsibleWarnings,
     /// The reasons that the resource's plans are slow, even those that an earlier apply has shown.

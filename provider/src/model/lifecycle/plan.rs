@@ -82,6 +82,9 @@ fn unknown_attributes(
     plan: &Plan,
     private: &PrivateState,
 ) -> Vec<&'static str> {
+    if plan.adopts {
+        return super::adoption::UNKNOWN_ATTRIBUTES.to_vec();
+    }
     let seen = &private.observed.check;
     // Plain drift is mended on the same machines by the same tasks. Keeping the other attributes
     // known keeps the plan down to the drift.
@@ -128,6 +131,9 @@ fn unknown_attributes(
         if plan.scope().is_none() {
             names.push("host_state");
         }
+    }
+    if plan.runs_on_adopted_host(private) {
+        names.extend(["outputs", "unchecked"]);
     }
     if old.brief && !new.brief {
         names.extend(["last_run", "unchecked"]);

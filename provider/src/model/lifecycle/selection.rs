@@ -51,11 +51,26 @@ impl Selection {
         {
             return Err(problem);
         }
-        let mut selection = Selection::within(scope, config, located.targets, private);
-        // A deploy always has bystanders, since no run has shown what its new tasks need.
-        let is_repair = run.kind == ApplyKind::Repair;
-        selection.has_bystanders &= !(is_repair && private.applied.needs.are_independent);
-        Ok(selection)
+        Ok(Selection::for_run(config, located.targets, private, run))
+    }
+
+    /// Returns the same selection for a `run` on fewer hosts.
+    pub fn narrowed(&self, config: &Config, private: &PrivateState, run: &PlannedRun) -> Selection {
+        Selection::for_run(config, self.targets.clone(), private, run)
+    }
+
+    /// An adoption checks held hosts too. Like a create, it can do without them, and fails if
+    /// another host could not be looked up.
+    pub fn for_adoption(
+        config: &Config,
+        located: Located,
+        private: &PrivateState,
+    ) -> Result<Selection, Problem> {
+        let held = private.held(&config.policy);
+        match located.failures.into_iter().find(|(name, _)| !held.contains(name)) {
+            Some((_, problem)) => Err(problem),
+            None => Ok(Selection::within(&Scope::default(), config, located.targets, private)),
+        }
     }
 
     /// Selects the hosts of a destroy or an action, apart from the `spared` ones.
@@ -119,6 +134,19 @@ impl Selection {
         let mut except = down(&self.targets, private);
         except.retain(|name| !applied.includes(name));
         Scope::except(except)
+    }
+
+    fn for_run(
+        config: &Config,
+        targets: Targets,
+        private: &PrivateState,
+        run: &PlannedRun,
+    ) -> Selection {
+        let mut selection = Selection::within(&run.hosts, config, targets, private);
+        // A deploy always has bystanders, since no run has shown what its new tasks need.
+        let is_repair = run.kind == ApplyKind::Repair;
+        selection.has_bystanders &= !(is_repair && private.applied.needs.are_independent);
+        selection
     }
 
     fn within(

@@ -37,7 +37,7 @@ pub struct PrivateState {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Applied {
-    /// The hosts that an apply has finished on.
+    /// The hosts that an apply has finished on, or that were adopted.
     pub hosts: BTreeMap<HostName, AppliedHost>,
     /// The listings of `watch` and `track` that were accepted.
     #[serde(skip_serializing_if = "AcceptedListings::is_empty")]
@@ -96,6 +96,9 @@ pub struct AppliedHost {
     /// The playbook uses `become` on this host, so `watch` does too.
     pub escalates: bool,
     pub baseline: Option<Baseline>,
+    /// The host was adopted, and no apply has finished on it since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_adopted: bool,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -184,6 +187,12 @@ impl PrivateState {
         let has_expired = |hold: &Hold| hold.until.as_ref().is_some_and(|at| expired.contains(at));
         let in_force = policy.hold.iter().filter(|(_, hold)| !has_expired(hold));
         in_force.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Returns the hosts that were adopted, and that have had no run since.
+    pub fn adopted_hosts(&self) -> Hosts {
+        let adopted = self.applied.hosts.iter().filter(|(_, host)| host.is_adopted);
+        adopted.map(|(name, _)| name.clone()).collect()
     }
 
     pub fn escalating_hosts(&self) -> Hosts {

@@ -195,7 +195,7 @@ impl<Seen> OldState<Seen> {
             listings.extend(watched.map(|(path, all)| (path, name.clone(), all.to_stored())));
             let baseline = host.baseline.map(OldBaseline::upgrade);
             let OldHost { identity, escalates, .. } = host;
-            hosts.insert(name, AppliedHost { identity, escalates, baseline });
+            hosts.insert(name, AppliedHost { identity, escalates, baseline, is_adopted: false });
         }
         for (kind, OldTrackedKind { listed, errors }) in self.tracked {
             let listed = listed.hosts().filter_map(|name| Some((name.clone(), listed.get(name)?)));

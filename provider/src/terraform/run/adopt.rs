@@ -1,5 +1,6 @@
 //! Answers `import` and `moved`. Each gives an instance with no arguments, so its first plan is an
-//! update. Only a move from another `ansible_run` keeps the whole state.
+//! update, which runs the playbook or adopts as a create does. Only a move from another
+//! `ansible_run` keeps the whole state.
 
 use proto::{Diagnostic, Instance, MovedResource, Schema, Value};
 

@@ -38,9 +38,16 @@ impl RunResource {
             return Ok(InstanceResponse { instance: Instance::default(), diagnostics });
         }
 
+        if plan.adopts && !outcome.succeeded() {
+            // With the new arguments in state, the retry would no longer be an adoption.
+            let diagnostics = diagnostics::of_run(outcome);
+            return Ok(InstanceResponse { instance: change.prior.clone(), diagnostics });
+        }
+
         let mut actual = actual_attributes(prior, &new, &private, &outcome);
         if outcome.succeeded() {
-            let outputs = outputs_after(prior, &plan, &private, &outcome);
+            let outputs =
+                outputs_after(prior, &plan.without(&outcome.found_clean), &private, &outcome);
             actual.set("outputs", Value::dynamic(&outputs));
             let planned = change.wanted.get("outputs");
             let is_unplanned =
@@ -123,7 +130,8 @@ fn actual_attributes(
     actual.set("details", details::details(config, private, &last_run));
     actual.set("last_run", last_run);
 
-    if let Some(inventory) = outcome.last_run.as_ref().and_then(|run| run.inventory.as_ref()) {
+    let of_run = outcome.last_run.as_ref().and_then(|run| run.inventory.as_ref());
+    if let Some(inventory) = of_run.or(outcome.adopted_inventory.as_ref()) {
         actual.set("inventory", attributes::inventory(inventory));
     }
     actual

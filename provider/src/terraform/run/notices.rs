@@ -146,6 +146,14 @@ pub fn nothing_checked(config: &Config) -> Problem {
     Problem::new(format!("No host was checked against {}", config.run.playbook_name()), detail)
 }
 
+/// Returns the warning for the plan of an import or a move that adopts, whose diff looks like that of a run.
+pub fn adoption(config: &Config) -> Problem {
+    let detail = "`on_create` is \"adopt\", so this apply pins the hosts' keys and checks them, and changes \
+                  nothing there. Whatever the playbook would change is drift from then on.";
+    let summary = format!("Nothing runs: the hosts of {} are adopted", config.run.playbook_name());
+    Problem::new(summary, detail).at("on_create")
+}
+
 pub fn unplanned_outputs(config: &Config) -> Problem {
     let detail = "The plan promised that `outputs` would stay as it is, so the next plan carries the \
                   new values. From now on, the plan of a repair shows `outputs` as unknown.";

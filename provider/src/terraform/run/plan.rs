@@ -90,8 +90,9 @@ impl RunResource {
 impl Planner<'_> {
     fn state(&self) -> Result<Value, Problem> {
         let Change { prior, wanted } = self.change;
-        let mut state = if all_known(wanted, &schema::run()) {
-            self.state_after(&decide(&self.old, &self.new, &self.private), &self.new)?
+        let plan = decide(&self.old, &self.new, &self.private);
+        let mut state = if plan.adopts || all_known(wanted, &schema::run()) {
+            self.state_after(&plan, &self.new)?
         } else {
             self.state_with_unknown_arguments()?
         };
@@ -148,7 +149,7 @@ impl Planner<'_> {
         if plan.run.is_some() && !self.change.prior.state.is_null() {
             will_run::set(&mut state, &self.will_run(plan, config), &self.private);
         }
-        if plan.is_deploy() {
+        if plan.is_deploy() || plan.adopts {
             state.set("source_digest", self.source_digest(config)?);
         }
         Ok(self.with_unknown(state, |name| forecast.unknown_attributes.contains(&name)))
@@ -199,7 +200,9 @@ impl Planner<'_> {
         if !matches!(hosts, Value::Unknown) {
             warnings.extend(host_notices::dependents(&self.old, &self.new, &self.private));
         }
-        if !all_known(wanted, &schema::run()) || !all_known(wanted, &schema::policy()) {
+        if plan.adopts {
+            warnings.push(notices::adoption(&self.new));
+        } else if !all_known(wanted, &schema::run()) || !all_known(wanted, &schema::policy()) {
             let deploy = Plan::deploy(deploy_scope(&self.new.policy, &self.private));
             // An unknown argument reads as unset, which must not pass for a host that is removed.
             let hosts = self.new.run.hosts.clone().or(self.old.run.hosts.clone());

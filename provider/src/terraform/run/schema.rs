@@ -53,6 +53,12 @@ pub fn policy() -> Vec<Attribute> {
              drift. Both are still in `details`, warnings and `report`.",
         ),
         string(
+            "on_create",
+            "For a create, an import or a move: `run` (the default) runs the playbook. `adopt` only \
+             pins and checks the hosts, and what differs is drift in the next plan. It has no effect \
+             later.",
+        ),
+        string(
             "on_drift",
             "`update` (the default) plans a run. `warn` reports and plans nothing. `ignore` runs no \
              check, so `status` is `unknown`.",

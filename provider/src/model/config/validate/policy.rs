@@ -7,6 +7,7 @@ use super::argument::Argument;
 use crate::model::config::{TRACKABLE, parse_duration};
 
 pub fn check(block: &Argument) {
+    block.field("on_create").require_one_of(&["run", "adopt"]);
     block.field("on_drift").require_one_of(&["update", "warn", "ignore"]);
     block.field("on_unreachable").require_one_of(&["update", "warn"]);
     block.field("on_stale_plan").require_one_of(&["warn", "fail"]);
