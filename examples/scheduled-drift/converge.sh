@@ -1,12 +1,13 @@
 #!/bin/sh
-# Plans, reports, and applies that plan only if there is drift and the plan does nothing but repair it.
-# Run it in an initialised root module. It writes the report to standard output, as Markdown.
+# Plans, reports, and applies that plan only if there is drift, the plan does nothing but repair it, and
+# it shows every effect of the repair. Run it in an initialised root module. It writes the report to
+# standard output, as Markdown.
 #
 # If REPORTS names a folder, the report also goes there as `drift.html` and as JUnit in `drift.xml`.
 #
 # Exits 0 if there was no drift or the plan was applied, 3 if a host would be rebuilt, 4 if the plan
-# does more than repair drift, and 1 on an error. A finding of `watch` or `track`, which no apply undoes,
-# is in each report until someone deals with it.
+# does more than repair drift or the repair would run a command, and 1 on an error. A finding of `watch`
+# or `track`, which no apply undoes, is in each report until someone deals with it.
 set -eu
 
 cli=${TERRAFORM:-terraform}
@@ -19,14 +20,21 @@ trap 'rm -rf "$work"' EXIT
 "$cli" plan -input=false -out="$work/plan" >&2
 "$cli" show -json "$work/plan" >"$work/plan.json"
 
+# Writes the report in the format $1, and sets `status` to its verdict, which is the same in each format.
+report() {
+  status=0
+  "$provider" report --format "$1" --forbid-rebuild --repairs-only --forbid-commands "$work/plan.json" ||
+    status=$?
+  [ "$status" != 1 ] || exit 1
+}
+
 if [ -n "${REPORTS:-}" ]; then
   mkdir -p "$REPORTS"
-  "$provider" report --format html "$work/plan.json" >"$REPORTS/drift.html" || [ $? = 2 ]
-  "$provider" report --format junit "$work/plan.json" >"$REPORTS/drift.xml" || [ $? = 2 ]
+  report html >"$REPORTS/drift.html"
+  report junit >"$REPORTS/drift.xml"
 fi
 
-status=0
-"$provider" report --format markdown --forbid-rebuild --repairs-only "$work/plan.json" || status=$?
+report markdown
 case $status in
   0) ;;
   2)
@@ -38,7 +46,7 @@ case $status in
     exit 3
     ;;
   4)
-    printf '\nNot applied: the plan does more than repair drift. Review and apply it yourself.\n'
+    printf '\nNot applied: the plan needs a review, for the reasons at the top. Plan and apply it yourself.\n'
     exit 4
     ;;
   *) exit 1 ;;

@@ -34,7 +34,8 @@ jobs:
           key: ansible-${{ github.run_id }}
           restore-keys: ansible-
       - run: terraform init -input=false
-      # The job fails and applies nothing if the plan does more than repair drift. The summary says why.
+      # The job fails and applies nothing if the plan does more than repair drift, or if the repair would
+      # run a task whose effect the plan cannot show. The summary says why, and a person takes over.
       - name: Repair drift
         run: ./converge.sh >>"$GITHUB_STEP_SUMMARY"
         env:

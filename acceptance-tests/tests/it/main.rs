@@ -38,6 +38,7 @@ mod reading;
 mod released_schema;
 mod released_state;
 mod repairs;
+mod reported_runs;
 mod requirements;
 mod runners;
 mod same_everywhere;

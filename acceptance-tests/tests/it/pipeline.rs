@@ -132,7 +132,8 @@ fn report_counts_only_what_the_plan_refreshed_and_reads_its_log_on_either_cli() 
 fn the_scheduled_drift_script_converges_only_if_the_plan_does_nothing_but_repair() {
     let hosts =
         "hosts = { node1 = { connection = \"local\", instance_id = terraform_data.machine.id } }";
-    let project = Project::local(&[CONFIG, COUNT].concat(), hosts);
+    let once = "  args: {creates: \"{{ root }}/runs\"}\n";
+    let project = Project::local(&[CONFIG, COUNT, once].concat(), hosts);
     let machine = |image: u32| {
         project.write(
             "machine.tf",
@@ -167,10 +168,22 @@ fn the_scheduled_drift_script_converges_only_if_the_plan_does_nothing_but_repair
         .has("**Beyond repairs** - `terraform_data.other: delete` ###")
         .has("**Drift** - `node1: Install app.conf`")
         .has("Not applied");
-    assert_eq!(project.read("../host/runs"), "node1\n");
+    assert_eq!(project.read("../host/app.conf"), "by hand\n");
     project.run("state list").exits(0).has("terraform_data.other");
 
+    // A repair that would also run a command goes to a person.
     project.write("other.tf", other);
+    std::fs::remove_file(project.outside("host/runs")).unwrap();
+    converge()
+        .exits(4)
+        .has("**Effects that the plan cannot show** - `ansible_run.app: node1`")
+        .has("runs \"Count the run\": command")
+        .has("Not applied")
+        .lacks("Beyond repairs");
+    assert!(!project.exists("../host/runs"));
+    assert!(project.read("../reports/drift.xml").contains("Effects that the plan cannot show"));
+
+    project.write("../host/runs", "");
     converge().exits(0).has("The plan was applied.");
     for report in ["../reports/drift.html", "../reports/drift.xml"] {
         assert!(project.read(report).contains("Install app.conf"), "{report}");

@@ -51,7 +51,8 @@ enum ExitStatus {
     Error = 1,
     NotInSync = 2,
     ForbiddenRebuild = 3,
-    MoreThanRepairs = 4,
+    /// `--repairs-only` or `--forbid-commands` leaves the plan to a person.
+    NeedsReview = 4,
 }
 
 pub fn run(arguments: Vec<OsString>) -> ExitCode {

@@ -15,7 +15,7 @@ fn every_argument_of_the_schema_is_named_and_no_computed_attribute() {
     let mut expected: Vec<_> = arguments.map(|argument| argument.name).collect();
     expected.sort();
 
-    let report = Plan::update(json!({}), all_changed).report_json();
+    let report = Plan::update(json!({}), all_changed).running(json!({})).report_json();
     assert_eq!(report["resources"][0]["changed_arguments"], json!(expected));
 }
 
@@ -42,11 +42,18 @@ fn a_missing_preview_has_its_reason_unless_nothing_runs() {
     unknown.report("").has("Not checked, since some are not known until the apply.");
 
     let checks_off = Plan::update(json!({"on_drift": "ignore"}), json!({"tags": ["a"]}))
-        .with_unknown(json!({"pinned_keys": true}));
+        .with_unknown(json!({"pinned_keys": true}))
+        .running(json!({"web": {}}));
     checks_off.report("").has("Not checked, since `on_drift` is \"ignore\".");
 
     let only_saved = Plan::update(json!({}), json!({"forks": 2}));
     only_saved.report("").has("forks").lacks("With the new arguments");
+
+    let only_pins = only_saved.with_unknown(json!({"pinned_keys": true}));
+    only_pins.report("").has("forks").lacks("With the new arguments");
+
+    let repairs = Plan::update(json!({}), json!({"forks": 2})).running(json!({"web": {}}));
+    repairs.report("").has("Will run").lacks("With the new arguments");
 }
 
 #[test]

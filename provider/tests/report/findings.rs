@@ -61,7 +61,7 @@ fn drift_and_the_effects_of_edits_are_told_apart_on_one_host() {
         motd.j2
       With the edited files:
         A run would make these changes. Some may undo a change on the host.
-        New tasks that check mode skips are not shown, here or as blind spots.
+        Tasks that check mode skips are not among these changes.
         web: Motd
           - old
           + new

@@ -7,7 +7,8 @@ use serde_json::{Value as Json, json};
 use crate::findings::{finding, with_details};
 use crate::plan::{ADDRESS, Plan, Report, merged};
 
-const HOSTILE: &str = "</pre><script>document.title='taken'</script>]]>&\"\\{{7*7}}\u{1b}\u{ffff}";
+pub const HOSTILE: &str =
+    "</pre><script>document.title='taken'</script>]]>&\"\\{{7*7}}\u{1b}\u{ffff}";
 
 fn config(host: &str, line: &str) -> Json {
     let side = |line| format!("@@ /etc/app/{host}.conf:1 @@\n{line}");

@@ -8,3 +8,4 @@ mod plan;
 mod plan_log;
 mod preview;
 mod repairs_only;
+mod will_run;

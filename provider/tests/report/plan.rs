@@ -23,6 +23,7 @@ impl Plan {
             "playbook": "site.yml",
             "status": "in_sync",
             "source_digest": "1",
+            "will_run_json": null,
             "details": r#"{"version": 1}"#,
         });
         let before = merged(&in_sync, &refreshed);
@@ -48,6 +49,7 @@ impl Plan {
         let drifted = json!({"status": "drifted", "drifted_hosts": ["web"]});
         Plan::update(drifted, json!({"status": "in_sync", "drifted_hosts": []}))
             .with_unknown(json!({"details": true, "last_run": true}))
+            .running(json!({"web": {}}))
     }
 
     /// The hosts are in sync, and a changed variable runs the playbook.
@@ -55,6 +57,14 @@ impl Plan {
         let variable = |value: &str| json!({"extra_vars": {"token": value}});
         Plan::update(variable("old-canary"), variable("new-canary"))
             .with_unknown(json!({"details": true, "pinned_keys": true}))
+            .running(json!({"web1": {"reason": "the arguments have changed"}}))
+    }
+
+    /// The plan runs the playbook. `hosts` is in the form of `details.will_run`.
+    pub fn running(mut self, hosts: Json) -> Plan {
+        let planned = json!({"apply": 2, "hosts": hosts}).to_string();
+        self.0["resource_changes"][0]["change"]["after"]["will_run_json"] = planned.into();
+        self
     }
 
     pub fn with_actions(mut self, actions: &[&str]) -> Plan {

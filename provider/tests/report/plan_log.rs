@@ -61,6 +61,10 @@ fn the_preview_is_shown_by_host_and_task() {
       unreachable:
       ```
     - `... and 3 more lines`
+
+    **Will run**
+
+    - `web1 (the arguments have changed)`
     ");
     report(log("00", ADDRESS, "A check finds nothing.")).has("A check finds nothing.");
 }

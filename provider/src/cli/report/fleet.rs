@@ -94,6 +94,7 @@ pub fn with_instances_joined(resources: &[ResourceSummary]) -> Vec<ResourceSumma
             whole.absorb(instance.clone());
         }
         whole.address = format!("{base}[*] ({} instances)", instances.len());
+        whole.instances = instances.iter().map(|(_, instance)| instance.title()).collect();
         whole.findings = group(&whole.host_findings);
         whole.blind_spots = whole.blind_spots.into_iter().unique().collect();
         joined.push((index, whole));

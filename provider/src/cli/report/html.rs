@@ -19,9 +19,10 @@ const MOST_COLUMNS: usize = 30;
 struct Page<'a> {
     headline: String,
     totals: Vec<(&'static str, usize)>,
-    other_changes: &'a Option<Section>,
+    refusals: &'a [Section],
     resources: Vec<ResourceGrid<'a>>,
-    new_resources: &'a [String],
+    /// The new resources, and all else that has no hosts to draw a grid of.
+    others: &'a [ResourceOutline],
 }
 
 #[derive(Serialize)]
@@ -52,9 +53,9 @@ pub fn render(summary: &Summary, outline: &Outline) -> Result<String, minijinja:
     let page = Page {
         headline: outline.headline.replace('`', ""),
         totals: HostStatus::ALL.map(total).into(),
-        other_changes: &outline.other_changes,
+        refusals: &outline.refusals,
         resources: resources.map(|(summary, outline)| resource(summary, outline)).collect(),
-        new_resources: &summary.new_resources,
+        others: &outline.resources[joined.len()..],
     };
     let mut templates = Environment::new();
     templates.add_filter("printable", |text: &str| printable(text));

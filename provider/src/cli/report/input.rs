@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
 use super::arguments::ArgumentChanges;
+use super::runs::RunEvidence;
 use crate::model::hosts::Machines;
 
 const RUN: &str = "ansible_run";
@@ -91,6 +92,8 @@ pub struct ResourceChange {
 
 pub enum ChangeKind {
     Run(Box<RunChange>),
+    /// An `ansible_run` that has been replaced is deleted, which runs its `destroy_playbook`.
+    DeposedRun(RunEvidence),
     /// A resource of another type is deleted or replaced.
     Deletion(Machines),
     OtherManaged,
@@ -105,6 +108,7 @@ pub struct RunChange {
     /// A value in the form of `hosts`, with `true` for each part that is not known yet.
     pub unknown_hosts: Json,
     pub arguments: ArgumentChanges,
+    pub evidence: RunEvidence,
     /// `false` if the apply only stores the arguments, or only repairs plain drift.
     pub may_deploy: bool,
     pub has_new_source_digest: bool,
@@ -162,7 +166,9 @@ impl From<WholeChange> for ResourceChange {
             ChangeKind::DataSource
         } else if is_run && whole.deposed.is_none() {
             ChangeKind::Run(Box::new(RunChange::of(&change)))
-        } else if !is_run && change.actions.iter().any(|action| action == "delete") {
+        } else if is_run {
+            ChangeKind::DeposedRun(change.run_evidence())
+        } else if change.actions.iter().any(|action| action == "delete") {
             ChangeKind::Deletion(Machines::of(&change.before))
         } else {
             ChangeKind::OtherManaged
@@ -178,16 +184,26 @@ impl From<WholeChange> for ResourceChange {
     }
 }
 
+impl ChangeValues {
+    fn run_evidence(&self) -> RunEvidence {
+        RunEvidence::of(&self.actions, &self.before, &self.after, &self.after_unknown)
+    }
+}
+
 impl RunChange {
     fn of(change: &ChangeValues) -> RunChange {
         let ChangeValues { before, after, after_unknown, .. } = change;
+        let evidence = change.run_evidence();
+        let may_run = !matches!(evidence, RunEvidence::NoRun);
         RunChange {
             before: RunAttributes::deserialize(before).ok(),
             after: RunAttributes::deserialize(after).ok(),
             unknown_hosts: after_unknown["hosts"].clone(),
             arguments: ArgumentChanges::between(before, after, after_unknown),
             // A deploy can meet new machines, so its plan always leaves `pinned_keys` unknown.
-            may_deploy: after_unknown["pinned_keys"] == true,
+            // `will_run_json` tells whether anything runs, but not whether that is a repair.
+            may_deploy: may_run && after_unknown["pinned_keys"] == true,
+            evidence,
             has_new_source_digest: before["source_digest"] != after["source_digest"],
         }
     }

@@ -1,4 +1,5 @@
-//! Lays a report out as JUnit XML: a suite for each resource, and a case for each of its hosts.
+//! Lays a report out as JUnit XML: a suite for each resource, with a case for each of its hosts and
+//! one for what will run.
 
 use std::collections::HashMap;
 use std::io;
@@ -7,7 +8,9 @@ use itertools::Itertools;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
+use super::run_sections::{ResourceRuns, RunsByTitle};
 use super::summary::{FleetFinding, HostStatus, ResourceSummary, Summary};
+use super::text::section_text;
 use crate::model::drift::Attribution;
 use crate::model::support::{indent, list, printable};
 
@@ -17,6 +20,8 @@ struct Case {
     name: String,
     /// A case with no fault passes.
     fault: Option<CaseFault>,
+    /// The text of the element `system-out`, which is left out if this is empty.
+    output: String,
 }
 
 struct CaseFault {
@@ -26,9 +31,17 @@ struct CaseFault {
     text: String,
 }
 
-pub fn render(summary: &Summary) -> io::Result<String> {
-    let suites =
-        summary.resources.iter().map(|resource| (resource.title(), cases(resource))).collect_vec();
+pub fn render(summary: &Summary, forbid_commands: bool) -> io::Result<String> {
+    let mut runs = RunsByTitle::of(summary);
+    let mut suites = Vec::new();
+    for resource in &summary.resources {
+        let mut cases = cases(resource);
+        cases.extend(run_case(&runs.take([resource.title()]), forbid_commands));
+        suites.push((resource.title(), cases));
+    }
+    for (title, own) in runs.rest() {
+        suites.push((title, Vec::from_iter(run_case(&own, forbid_commands))));
+    }
     let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     let all = suites.iter().flat_map(|(_, cases)| cases).collect_vec();
@@ -78,7 +91,7 @@ fn cases(resource: &ResourceSummary) -> Vec<Case> {
             HostStatus::Unknown if !resource.is_clean() => fault("error", "not checked", why),
             HostStatus::Unknown | HostStatus::Untargeted => fault("skipped", "not checked", why),
         };
-        Case { name: host.clone(), fault }
+        Case { name: host.clone(), fault, output: String::new() }
     };
     let mut cases = resource.hosts.iter().map(of_host).collect_vec();
     let has_failure =
@@ -89,9 +102,20 @@ fn cases(resource: &ResourceSummary) -> Vec<Case> {
     {
         let text = resource.edited_files.iter().map(|file| format!("edited: {file}")).join("\n");
         let fault = fault("failure", &resource.status, text).filter(|_| !resource.is_clean());
-        cases.push(Case { name: "(resource)".to_owned(), fault });
+        cases.push(Case { name: "(resource)".to_owned(), fault, output: String::new() });
     }
     cases
+}
+
+/// Returns the case that tells what will run, if anything does. Only `--forbid-commands` fails it.
+fn run_case(runs: &ResourceRuns, forbid_commands: bool) -> Option<Case> {
+    let output = runs.sections().iter().map(section_text).join("\n");
+    let fault = runs.hidden_effects().filter(|_| forbid_commands).map(|section| CaseFault {
+        element: "failure",
+        message: "the apply may have effects that the plan cannot show".to_owned(),
+        text: section_text(&section),
+    });
+    (!output.is_empty()).then(|| Case { name: "(will run)".to_owned(), fault, output })
 }
 
 /// Writes an element whose attributes count `cases` by their outcome.
@@ -120,13 +144,20 @@ fn write_case(xml: &mut Xml, suite: &str, case: &Case) -> io::Result<()> {
     let (suite, name) = (printable(suite), printable(&case.name));
     let element =
         xml.create_element("testcase").with_attributes([("classname", &*suite), ("name", &*name)]);
-    let Some(fault) = &case.fault else { return element.write_empty().map(drop) };
+    if case.fault.is_none() && case.output.is_empty() {
+        return element.write_empty().map(drop);
+    }
+    let text = |text: &str| BytesText::new(&text.lines().map(printable).join("\n")).into_owned();
     let content = |xml: &mut Xml| {
-        let text = fault.text.lines().map(printable).join("\n");
-        let element = xml
-            .create_element(fault.element)
-            .with_attribute(("message", &*printable(&fault.message)));
-        element.write_text_content(BytesText::new(&text)).map(drop)
+        if let Some(fault) = &case.fault {
+            xml.create_element(fault.element)
+                .with_attribute(("message", &*printable(&fault.message)))
+                .write_text_content(text(&fault.text))?;
+        }
+        if !case.output.is_empty() {
+            xml.create_element("system-out").write_text_content(text(&case.output))?;
+        }
+        Ok(())
     };
     element.write_inner_content(content).map(drop)
 }

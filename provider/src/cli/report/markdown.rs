@@ -32,9 +32,7 @@ pub fn render(outline: &Outline) -> String {
 impl Writer {
     fn write(mut self, outline: &Outline) -> String {
         let mut paragraphs = vec!["## Ansible drift".to_owned(), outline.headline.clone()];
-        if let Some(section) = &outline.other_changes {
-            paragraphs.extend(self.section(section));
-        }
+        paragraphs.extend(outline.refusals.iter().flat_map(|section| self.section(section)));
         let mut resources = outline.resources.iter().collect_vec();
         if resources.len() > self.limit {
             resources.sort_by_key(|resource| resource.is_clean);

@@ -1,8 +1,9 @@
 //! `report` shows the drift in saved plans, for people, pull requests and scripts.
 //!
 //! `input` reads Terraform's JSON, and `plan` makes a `Summary` of it, which is also the output of
-//! `--format json`. `findings`, `fleet`, `arguments`, `other_changes` and `plan_log` each supply a
-//! part. `outline` words the summary, and each other format has a module that lays it out.
+//! `--format json`. `findings`, `fleet`, `arguments`, `runs`, `other_changes` and `plan_log` each
+//! supply a part. `outline` and `run_sections` word the summary, and each other format has a module
+//! that lays it out.
 
 mod arguments;
 mod findings;
@@ -16,6 +17,8 @@ mod outline;
 mod plan;
 mod plan_log;
 mod prometheus;
+mod run_sections;
+mod runs;
 mod summary;
 mod text;
 
@@ -48,6 +51,10 @@ pub struct ReportCommand {
     /// Exit 4 if the plan does more than repair drift, and list the rest
     #[arg(long)]
     repairs_only: bool,
+    /// Exit 4 if the apply would or may run a task whose effect the plan cannot show, such as a
+    /// command, or if the plan cannot tell what runs
+    #[arg(long)]
+    forbid_commands: bool,
     /// The output of `terraform plan -json -out=PLANFILE`, which previews changed arguments. Give it
     /// once for each plan, in their order
     #[arg(long, value_name = "FILE")]
@@ -67,19 +74,21 @@ enum Format {
 impl ReportCommand {
     pub fn run(self) -> CommandResult {
         let summary = self.summary()?;
-        let outline = || Outline::of(&summary, self.repairs_only);
+        let outline = || Outline::of(&summary, self.repairs_only, self.forbid_commands);
         let text = match self.format {
             Format::Text => text::render(&outline()),
             Format::Markdown => markdown::render(&outline()),
             Format::Json => serde_json::to_string_pretty(&summary)? + "\n",
-            Format::Junit => junit::render(&summary)?,
+            Format::Junit => junit::render(&summary, self.forbid_commands)?,
             Format::Prometheus => prometheus::render(&summary)?,
             Format::Html => html::render(&summary, &outline())? + "\n",
         };
         let status = if self.forbid_rebuild && summary.rebuilds_a_host() {
             ExitStatus::ForbiddenRebuild
-        } else if self.repairs_only && !summary.other_changes.is_empty() {
-            ExitStatus::MoreThanRepairs
+        } else if (self.repairs_only && !summary.other_changes.is_empty())
+            || (self.forbid_commands && summary.has_hidden_effect())
+        {
+            ExitStatus::NeedsReview
         } else if summary.clean {
             ExitStatus::Success
         } else {

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::fleet;
+use super::run_sections::{self, MOST_NAMED_HOSTS, ResourceRuns, RunsByTitle};
 use super::summary::{FleetFinding, HostStatus, NoPreview, OtherChange, ResourceSummary, Summary};
 use crate::formats::preview::{Preview, PreviewPart};
 use crate::model::support::json::text;
@@ -13,13 +14,12 @@ use crate::model::support::{count, indent, list};
 
 pub const DRIFT: &str = "Drift";
 
-/// A title names at most this many hosts.
-const MOST_NAMED_HOSTS: usize = 10;
-
 pub struct Outline {
     /// The headline holds no text from the plan, so a renderer need not escape it.
     pub headline: String,
-    pub other_changes: Option<Section>,
+    /// What `--repairs-only` and `--forbid-commands` refuse.
+    pub refusals: Vec<Section>,
+    /// The applied resources come first. All else that runs a playbook follows them.
     pub resources: Vec<ResourceOutline>,
 }
 
@@ -50,28 +50,42 @@ pub struct SectionEntry {
 }
 
 impl Outline {
-    pub fn of(summary: &Summary, repairs_only: bool) -> Outline {
+    pub fn of(summary: &Summary, repairs_only: bool, forbid_commands: bool) -> Outline {
         let mut headline = headline(summary);
-        let mut other_changes = None;
+        let mut refusals = Vec::new();
         if repairs_only && !summary.other_changes.is_empty() {
             headline += " The plan does more than repair drift.";
             let entries = summary.other_changes.iter().map(other_change).collect();
-            other_changes = Some(Section::new("Beyond repairs", entries));
+            refusals.push(Section::new("Beyond repairs", entries));
         }
-        let resources = fleet::with_instances_joined(&summary.resources);
-        let applied = resources.iter().map(|resource| ResourceOutline {
-            address: resource.title(),
-            is_clean: resource.is_clean(),
-            status: status(resource),
-            sections: sections(resource),
-        });
-        let new = summary.new_resources.iter().map(|address| ResourceOutline {
-            address: address.clone(),
-            status: "new (not checked before its first apply)".to_owned(),
+        if forbid_commands && summary.has_hidden_effect() {
+            headline += " The apply may have effects that the plan cannot show.";
+            refusals.extend(run_sections::hidden_effects(&summary.will_run));
+        }
+
+        let mut runs = RunsByTitle::of(summary);
+        let mut resources = Vec::new();
+        for resource in fleet::with_instances_joined(&summary.resources) {
+            let own = runs.take(resource.instances.iter().cloned().chain([resource.title()]));
+            resources.push(ResourceOutline {
+                address: resource.title(),
+                is_clean: resource.is_clean(),
+                status: status(&resource),
+                sections: sections(&resource, &own),
+            });
+        }
+        let unchecked = |address, status: &str, runs: ResourceRuns| ResourceOutline {
+            address,
+            status: status.to_owned(),
             is_clean: true,
-            sections: Vec::new(),
-        });
-        Outline { headline, other_changes, resources: applied.chain(new).collect() }
+            sections: runs.sections(),
+        };
+        for address in &summary.new_resources {
+            let status = "new (not checked before its first apply)";
+            resources.push(unchecked(address.clone(), status, runs.take([address.clone()])));
+        }
+        resources.extend(runs.rest().map(|(address, own)| unchecked(address, "not checked", own)));
+        Outline { headline, refusals, resources }
     }
 }
 
@@ -124,7 +138,7 @@ fn status(resource: &ResourceSummary) -> String {
 }
 
 /// Returns the sections that have something to say, with the gravest first.
-fn sections(resource: &ResourceSummary) -> Vec<Section> {
+fn sections(resource: &ResourceSummary, runs: &ResourceRuns) -> Vec<Section> {
     let rebuilt = (!resource.rebuilt_hosts.is_empty()).then(|| list(&resource.rebuilt_hosts));
     let blind_spots = resource.blind_spots.iter();
     let blind_spots = blind_spots.map(|spot| format!("{}: {}", spot.task, spot.reason));
@@ -137,11 +151,14 @@ fn sections(resource: &ResourceSummary) -> Vec<Section> {
         Section::new("Handlers that would run", handlers(resource)),
         Section::new("Changed arguments", changed_arguments(resource)),
         argument_effects(resource),
+    ];
+    sections.extend(runs.sections());
+    sections.extend([
         Section::new("Could not be checked", by_host(&resource.unknown_hosts, resource)),
         Section::new("Not checked, since no play targets them", titles(&resource.untargeted_hosts)),
         Section::new("Held", holds(resource)),
         Section::new("Blind spots", titles(blind_spots)),
-    ];
+    ]);
     sections.retain(|section| !section.entries.is_empty() || !section.notes.is_empty());
     sections
 }
@@ -166,7 +183,7 @@ fn edit_effects(resource: &ResourceSummary) -> Section {
     } else if resource.drift.is_empty() {
         section.notes.push("A check finds nothing to change.");
     }
-    section.notes.push("New tasks that check mode skips are not shown, here or as blind spots.");
+    section.notes.push("Tasks that check mode skips are not among these changes.");
     section
 }
 

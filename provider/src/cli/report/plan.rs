@@ -6,7 +6,8 @@ use serde_json::{Value as Json, json};
 
 use super::input::{ChangeKind, RunAttributes, RunChange, SavedPlan, StoredResource};
 use super::plan_log::Previews;
-use super::summary::{NoPreview, ResourceSummary, Summary};
+use super::runs::{self, DamagedRun};
+use super::summary::{NoPreview, ResourceSummary, RunSummary, Summary};
 use super::{findings, other_changes};
 use crate::formats::details::{Details, DetailsError};
 use crate::model::hosts::Machines;
@@ -29,6 +30,8 @@ pub enum PlanError {
     NoDetails(String),
     #[error("in `{0}`, {1}")]
     UnreadableDetails(String, DetailsError),
+    #[error(transparent)]
+    UnreadableRun(#[from] DamagedRun),
 }
 
 /// `previews` is `None` if the user gave no log of the plan.
@@ -41,7 +44,7 @@ pub fn summarize(plan: &SavedPlan, previews: Option<&Previews>) -> Result<Summar
         match &change.kind {
             ChangeKind::Run(run) => _ = run_changes.insert(&change.address, &**run),
             ChangeKind::Deletion(machines) => deleted.add(machines),
-            ChangeKind::OtherManaged | ChangeKind::DataSource => {}
+            ChangeKind::DeposedRun(_) | ChangeKind::OtherManaged | ChangeKind::DataSource => {}
         }
     }
     let refreshes_everything = is_whole_refresh_only_plan(plan);
@@ -49,9 +52,15 @@ pub fn summarize(plan: &SavedPlan, previews: Option<&Previews>) -> Result<Summar
         plan.resource_drift.iter().map(|resource| &resource.address).collect();
 
     let mut resources = Vec::new();
+    let mut would_run = Vec::new();
     for stored in plan.prior_state.values.runs() {
         let change = run_changes.remove(&stored.address);
-        let mut resource = summarize_resource(stored, change, &deleted)?;
+        let details = details(stored)?;
+        // A change can bring other arguments, and then only its `will_run_json` holds.
+        if change.is_none() && !details.will_run.is_empty() {
+            would_run.push(RunSummary::known(&stored.address, &details.will_run));
+        }
+        let mut resource = summarize_resource(stored, details, change, &deleted);
         resource.planned_at = plan.timestamp.clone();
         if let Some(change) = change {
             add_argument_changes(&mut resource, change, previews);
@@ -68,7 +77,8 @@ pub fn summarize(plan: &SavedPlan, previews: Option<&Previews>) -> Result<Summar
     // The changes that are left have no resource in the state.
     let created = run_changes.into_iter().filter(|(_, change)| change.after.is_some());
     let new_resources = created.map(|(address, _)| address.clone()).collect();
-    Ok(Summary::new(resources, new_resources, other_changes::of(plan)))
+    let summary = Summary::new(resources, new_resources, other_changes::of(plan));
+    Ok(Summary { will_run: runs::of(plan)?, would_run, ..summary })
 }
 
 fn check_is_usable(plan: &SavedPlan) -> Result<(), PlanError> {
@@ -98,9 +108,10 @@ fn is_whole_refresh_only_plan(plan: &SavedPlan) -> bool {
 
 fn summarize_resource(
     stored: &StoredResource,
+    details: Details,
     change: Option<&RunChange>,
     deleted: &Machines,
-) -> Result<ResourceSummary, PlanError> {
+) -> ResourceSummary {
     let refreshed = &stored.values;
     let planned = change.and_then(|change| change.after.as_ref());
     let holds = &planned.unwrap_or(refreshed).hold;
@@ -115,8 +126,8 @@ fn summarize_resource(
         rebuilt_hosts: rebuilt_hosts(refreshed, change, deleted),
         ..ResourceSummary::default()
     };
-    findings::add(&mut resource, details(stored)?);
-    Ok(resource)
+    findings::add(&mut resource, details);
+    resource
 }
 
 fn details(stored: &StoredResource) -> Result<Details, PlanError> {

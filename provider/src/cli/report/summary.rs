@@ -11,6 +11,7 @@ use crate::formats::details::FindingDetails;
 use crate::formats::preview::Preview;
 use crate::model::drift::Attribution;
 use crate::model::drift::observation::ALL_HOSTS;
+use crate::model::lifecycle::HostRun;
 use crate::model::support::Hosts;
 
 /// Diffs by host and task. A line starts with `-` if it was found, and with `+` if it is wanted.
@@ -25,6 +26,45 @@ pub struct Summary {
     /// The addresses at which the plan creates an `ansible_run`. Nothing has checked their hosts.
     pub new_resources: Vec<String>,
     pub other_changes: Vec<OtherChange>,
+    /// Each run of a playbook that the apply of the plan will or may make.
+    pub will_run: Vec<RunSummary>,
+    /// For the resources that the plan has no change for, what an apply of their stored arguments
+    /// would run. The plan itself runs none of this.
+    pub would_run: Vec<RunSummary>,
+}
+
+/// One run of a playbook, by a resource or by an action.
+#[derive(Debug, Serialize)]
+pub struct RunSummary {
+    pub address: String,
+    pub workspace: Option<String>,
+    /// Set if the plan cannot tell what runs. `groups` is empty then.
+    pub why_unknown: Option<UnknownRun>,
+    /// The run can do something that the plan cannot show.
+    pub has_hidden_effect: bool,
+    pub groups: Vec<HostGroup>,
+}
+
+/// The hosts on which the same will run.
+#[derive(Debug, Serialize)]
+pub struct HostGroup {
+    pub hosts: Hosts,
+    #[serde(flatten)]
+    pub run: HostRun,
+}
+
+/// The reason that a plan cannot tell what a run does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UnknownRun {
+    Create,
+    Replace,
+    /// The resource is destroyed, and has a `destroy_playbook`.
+    Destroy,
+    UnknownArguments,
+    /// The release that made the plan had no `will_run_json`.
+    EarlierRelease,
+    Action,
 }
 
 /// Something that the plan does, and that is no repair of drift.
@@ -83,6 +123,9 @@ pub struct ResourceSummary {
     /// How many findings each host has, with those that were cut and those that edits explain.
     #[serde(skip)]
     pub finding_counts: BTreeMap<String, usize>,
+    /// The titles of the instances that were joined into this summary, if any were.
+    #[serde(skip)]
+    pub instances: Vec<String>,
 }
 
 /// The statuses are in order of gravity, which is how the HTML grid sorts its rows.
@@ -135,7 +178,16 @@ impl Summary {
     ) -> Summary {
         resources.sort_by(|left, right| left.address.cmp(&right.address));
         let clean = resources.iter().all(ResourceSummary::is_clean);
-        Summary { format_version: 1, clean, resources, new_resources, other_changes }
+        let (will_run, would_run) = Default::default();
+        Summary {
+            format_version: 1,
+            clean,
+            resources,
+            new_resources,
+            other_changes,
+            will_run,
+            would_run,
+        }
     }
 
     /// Joins the summaries of several plans, each with the name of its workspace.
@@ -149,16 +201,31 @@ impl Summary {
             for resource in &mut summary.resources {
                 resource.workspace = Some(workspace.clone());
             }
+            for run in summary.will_run.iter_mut().chain(&mut summary.would_run) {
+                run.workspace = Some(workspace.clone());
+            }
             whole.clean &= summary.clean;
             whole.resources.append(&mut summary.resources);
             whole.new_resources.append(&mut summary.new_resources);
             whole.other_changes.append(&mut summary.other_changes);
+            whole.will_run.append(&mut summary.will_run);
+            whole.would_run.append(&mut summary.would_run);
         }
         whole
     }
 
     pub fn rebuilds_a_host(&self) -> bool {
         self.resources.iter().any(|resource| !resource.rebuilt_hosts.is_empty())
+    }
+
+    pub fn has_hidden_effect(&self) -> bool {
+        self.will_run.iter().any(|run| run.has_hidden_effect)
+    }
+}
+
+impl RunSummary {
+    pub fn title(&self) -> String {
+        title(&self.workspace, &self.address)
     }
 }
 
@@ -185,12 +252,8 @@ impl HostStatus {
 }
 
 impl ResourceSummary {
-    /// Returns the resource's address, after its workspace if it has one.
     pub fn title(&self) -> String {
-        match &self.workspace {
-            Some(workspace) => format!("{workspace}: {}", self.address),
-            None => self.address.clone(),
-        }
+        title(&self.workspace, &self.address)
     }
 
     pub fn why_not_checked(&self, host: &str) -> &str {
@@ -214,5 +277,13 @@ impl ResourceSummary {
     pub fn is_clean(&self) -> bool {
         let checks_are_off = !self.checked && !self.left_out;
         self.status == "in_sync" || (self.status == "unknown" && checks_are_off)
+    }
+}
+
+/// Returns `address`, after its workspace if it has one.
+pub fn title(workspace: &Option<String>, address: &str) -> String {
+    match workspace {
+        Some(workspace) => format!("{workspace}: {address}"),
+        None => address.to_owned(),
     }
 }

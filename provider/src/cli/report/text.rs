@@ -7,7 +7,7 @@ const HOSTS_PER_LINE: usize = 6;
 
 pub fn render(outline: &Outline) -> String {
     let mut lines = vec![outline.headline.clone()];
-    if let Some(section) = &outline.other_changes {
+    for section in &outline.refusals {
         lines.push(String::new());
         lines.push(section_text(section));
     }
@@ -19,7 +19,7 @@ pub fn render(outline: &Outline) -> String {
     lines.join("\n") + "\n"
 }
 
-fn section_text(section: &Section) -> String {
+pub fn section_text(section: &Section) -> String {
     let mut lines = vec![format!("{}:", section.heading)];
     lines.extend(section.notes.iter().map(|note| format!("  {note}")));
     for entry in &section.entries {
