@@ -215,8 +215,11 @@ fn a_repair_of_one_host_learns_what_a_check_of_all_reports() {
     project.write("site.yml", playbook);
     project.set_up();
     project.write("../host/node1", "by hand");
-    project.set_up();
-    assert_eq!(project.state()["last_run"]["hosts"]["node2"], Json::Null);
+    let of_node2 = || project.state()["last_run"]["hosts"]["node2"].clone();
+    let before = of_node2();
+    project.set_up().has("site.yml repaired node1");
+    // A run on node2 would have counted one change fewer.
+    assert!(before != Json::Null && of_node2() == before, "{before}");
     project.no_changes();
 }
 

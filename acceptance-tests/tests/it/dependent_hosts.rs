@@ -67,13 +67,14 @@ fn a_held_or_clean_host_stays_in_the_balancer_and_new_hosts_are_announced() {
     edit(&project, "app2");
     project.changes().has("app1 is held").lacks("leaves out");
     std::fs::remove_dir(project.outside("host/app1.mark")).unwrap();
+    let of_app1 = project.state()["last_run"]["hosts"]["app1"].clone();
     let applied = project.run("apply ../saved.plan").exits(0);
     applied.has("site.yml repaired app2").has("It left out app1.");
     assert!(!project.exists("../host/app1.mark"));
     std::fs::create_dir(project.outside("host/app1.mark")).unwrap();
     assert_eq!(project.read("../host/members"), MEMBERS);
     assert_eq!(project.read("../host/app1.conf"), "by hand\n");
-    assert_eq!(project.state()["last_run"]["hosts"]["app1"], json!(null));
+    assert_eq!(project.state()["last_run"]["hosts"]["app1"], of_app1);
 
     // Now it is the balancer that is repaired, and the clean app2 that is left out.
     configure(&project, "[1, 2]", &format!("{HOLD}\nremediate = \"drifted\""));

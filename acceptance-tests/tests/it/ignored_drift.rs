@@ -102,8 +102,9 @@ fn run_once_stays_on_the_host_that_a_whole_run_picks() {
         let migrated =
             ["a", "b", "c"].map(|host| project.exists(&format!("../host/migrated-{host}")));
         assert_eq!(migrated, [true, false, true], "{}", output.text);
-        let hosts = project.state()["last_run"]["hosts"].clone();
-        json!(hosts.as_object().unwrap().keys().collect::<Vec<_>>())
+        let planned = project.state()["will_run_json"].as_str().unwrap().to_owned();
+        let planned: serde_json::Value = serde_json::from_str(&planned).unwrap();
+        json!(planned["hosts"].as_object().unwrap().keys().collect::<Vec<_>>())
     };
     project.write("site.yml", playbook(""));
     project.set_up();

@@ -44,6 +44,7 @@ mod runners;
 mod same_everywhere;
 mod secrets;
 mod shipping;
+mod short_plans;
 mod streams;
 mod unmanaged;
 mod untouched_hosts;

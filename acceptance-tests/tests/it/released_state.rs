@@ -281,7 +281,7 @@ impl Upgraded {
         let (before, unknown) = (&change["before"], &change["after_unknown"]);
         // The action is no guide. Without a refresh, Terraform also calls it an update when the
         // schema marks an attribute as sensitive and the state does not yet.
-        let actual = if unknown["last_run"] == true {
+        let actual = if unknown["last_run"] == true || unknown["last_run"]["duration"] == true {
             Planned::Run
         } else if *before != change["after"] || unknown.to_string().contains("true") {
             Planned::Update

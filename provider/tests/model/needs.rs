@@ -23,10 +23,11 @@ struct Step {
     sets: &'static [&'static str],
     reads: &'static [&'static str],
     other_hosts: Json,
+    run_once: bool,
 }
 
 fn sets(host: &'static str, action: &'static str, names: &'static [&'static str]) -> Step {
-    Step { host, action, sets: names, reads: &[], other_hosts: json!({}) }
+    Step { host, action, sets: names, reads: &[], other_hosts: json!({}), run_once: false }
 }
 
 fn uses(host: &'static str, action: &'static str, other_hosts: Json) -> Step {
@@ -61,15 +62,15 @@ fn run(steps: &[Step], is_check: bool) -> Trace {
                 "id": id, "name": step.action, "action": step.action, "role": null, "file": "site.yml",
                 "line": line, "handler": false, "answers_to": [], "arguments": [], "registers": step.sets,
                 "when": "", "never_changes": false, "probe": false, "notifies": [], "includes": [],
-                "rescued_by": [], "rescues": [],
+                "rescued_by": [], "rescues": [], "run_once": step.run_once,
             }}),
             json!({"evaluated": {
-                "host": host, "task": id, "reads": step.reads, "facts": [], "shared": false,
+                "host": host, "task": id, "reads": step.reads, "facts": [], "shared": step.run_once,
                 "module_changed": false, "module_did_not_start": false, "other_hosts": other_hosts,
             }}),
             json!({"result": {
                 "host": host, "task": id, "at": 0, "status": status, "steps": [{"status": status}],
-                "ignored": false, "notify": [], "delegated": false,
+                "ignored": false, "notify": [], "delegated": step.other_hosts.get("delegates").is_some(),
             }}),
         ]);
     }
@@ -192,6 +193,45 @@ fn a_repair_of_the_drifted_hosts_takes_along_those_whose_real_run_they_need() {
 
     assert_eq!(repaired(json!({"remediate": "drifted"})), Some(hosts(&["db", "lb"])));
     assert_eq!(repaired(json!({"remediate": "drifted", "hold": {"db": {"reason": "x"}}})), None);
+}
+
+#[test]
+fn the_host_of_run_once_runs_only_for_those_that_need_its_real_run() {
+    let migrate = |host| Step { run_once: true, ..sets(host, "command", &["out"]) };
+    let delegated =
+        |to: &str| Step { other_hosts: json!({"delegates": [to]}), sets: &[], ..migrate("app") };
+    let reader = |names| Step { reads: names, ..sets("lb", "template", &[]) };
+    let cases: [(&str, Vec<Step>, &[&str]); 9] = [
+        ("a result that nobody reads", vec![migrate("app"), reader(&["other"])], &[]),
+        ("a result that it reads", vec![migrate("app"), reader(&["out"])], &["app"]),
+        (
+            "a result that a third host reads",
+            vec![migrate("app"), Step { host: "db", ..reader(&["out"]) }, reader(&[])],
+            &[],
+        ),
+        (
+            "the result of its own batch",
+            vec![migrate("app"), migrate("db"), reader(&["out"])],
+            &["db"],
+        ),
+        (
+            "a task in doubt, which could read the result",
+            vec![migrate("app"), sets("lb", "command", &["own"]), reader(&["own"])],
+            &["app"],
+        ),
+        ("work on a third host", vec![delegated("db"), reader(&[])], &[]),
+        ("work on the host itself", vec![delegated("lb"), reader(&[])], &["app"]),
+        ("work on the controller", vec![delegated("localhost"), reader(&[])], &["app"]),
+        (
+            "work for the hosts of the batch",
+            vec![Step { reads: &["ansible_play_batch"], ..delegated("db") }, reader(&[])],
+            &["app"],
+        ),
+    ];
+    for (name, steps, expected) in cases {
+        let suppliers = &learned(&steps).with_suppliers(hosts(&["lb"])) - &hosts(&["lb"]);
+        assert_eq!(suppliers, hosts(expected), "{name}");
+    }
 }
 
 #[test]

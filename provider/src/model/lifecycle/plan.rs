@@ -19,7 +19,8 @@ pub struct Forecast {
     pub private: PrivateState,
     pub assessment: Assessment,
     pub host_state: PlannedHostState,
-    /// The attributes that only the apply can tell.
+    /// The attributes that only the apply can tell. `last_run` and `inventory` can also be unknown
+    /// for what is stored in them, which the caller decides.
     pub unknown_attributes: Vec<&'static str>,
 }
 
@@ -96,15 +97,15 @@ fn unknown_attributes(
             || has_finding_to_plan_for(new, private)
     };
     let mut names = match (&plan.run, &plan.look) {
-        (Some(_), _) if is_plain_repair => vec!["details", "last_run"],
-        (Some(_), _) => vec!["details", "last_run", "unchecked", "pinned_keys"],
+        (Some(_), _) if is_plain_repair => vec!["details"],
+        (Some(_), _) => vec!["details", "unchecked", "pinned_keys"],
         (None, Some(look)) if look.relearns => vec!["details", "unchecked"],
         (None, None) if !has_news() => vec![],
         (None, _) => vec!["details"],
     };
     if let Some(scope) = plan.scope() {
         let is_new = plan.is_deploy() || seen.has_new_machine();
-        if is_new {
+        if seen.has_new_machine() {
             names.push("inventory");
         }
         let catches_up = private.applied.behind.iter().any(|name| scope.includes(name));

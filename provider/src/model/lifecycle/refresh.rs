@@ -58,11 +58,9 @@ impl RefreshResult {
         built: &BuiltFiles,
         layout: &Layout,
     ) -> RefreshResult {
-        let mut inventory = check.inventory();
+        let inventory = check.inventory();
         if !edits.is_empty() {
             blame_edits(&mut verdict.observation, &check.trace, edits, built, layout);
-            // An edited inventory is published once it has been applied.
-            inventory = None;
         }
         let warnings = compatibility::warnings(&check.trace);
         RefreshResult {

@@ -1,5 +1,6 @@
 //! What a resource stores, how each operation changes that, and what a plan makes of it.
 
+pub mod inventory;
 pub mod outputs;
 pub mod private;
 pub mod transitions;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use super::inventory::InventoryHistory;
 use super::unmanaged::AcceptedListings;
 use super::upgrade;
 use crate::model::config::{Hold, Policy};
@@ -27,6 +28,8 @@ pub struct PrivateState {
     pub pins: Pins,
     pub applied: Applied,
     pub observed: Observed,
+    #[serde(skip_serializing_if = "InventoryHistory::is_empty")]
+    pub inventory: InventoryHistory,
     /// Marks the state of a query, whose one check has no apply before or after it. Such a state is
     /// never stored.
     #[serde(skip)]

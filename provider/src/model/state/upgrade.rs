@@ -231,7 +231,7 @@ impl<Seen> OldState<Seen> {
             expired: self.expired,
             ..Observed::default()
         };
-        PrivateState { key: self.key, pins: self.pins, applied, observed, is_of_query: false }
+        PrivateState { key: self.key, pins: self.pins, applied, observed, ..Default::default() }
     }
 }
 

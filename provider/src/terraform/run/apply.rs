@@ -3,7 +3,7 @@
 use proto::{Change, Instance, InstanceResponse, Value};
 use serde_json::{Value as Json, json};
 
-use super::{RunResource, attributes, details, notices, terminal, unmanaged};
+use super::{RunResource, attributes, details, last_run, notices, terminal, unmanaged};
 use crate::model::config::Config;
 use crate::model::lifecycle::assessment::assess;
 use crate::model::lifecycle::decision::decide;
@@ -30,6 +30,7 @@ impl RunResource {
         let engine = self.provider.engine()?;
         let listed_before = attributes::blind_spots(&private);
         let named = will_run(&old, &new, &plan, &private);
+        let planned_run = last_run::planned(prior, &plan, &private);
         let (mut private, mut outcome) =
             engine.apply(&new, private, &plan, named, &terminal::narrator(&new)).await;
         if prior.is_null() && !outcome.succeeded() {
@@ -44,7 +45,7 @@ impl RunResource {
             return Ok(InstanceResponse { instance: change.prior.clone(), diagnostics });
         }
 
-        let mut actual = actual_attributes(prior, &new, &private, &outcome);
+        let mut actual = actual_attributes(prior, planned_run, &new, &private, &outcome);
         if outcome.succeeded() {
             let outputs =
                 outputs_after(prior, &plan.without(&outcome.found_clean), &private, &outcome);
@@ -61,6 +62,10 @@ impl RunResource {
         attributes::shorten(&mut state, &new.policy);
         if !outcome.succeeded() {
             super::will_run::clear(&mut state);
+        }
+        if let Some(run) = &outcome.last_run {
+            let stored = state.get("inventory").as_str();
+            private = private.with_applied_inventory(run.inventory.as_ref(), stored);
         }
 
         // If the plan fixed the attribute, the next refresh stores the new list and shows it.
@@ -111,6 +116,7 @@ impl RunResource {
 /// Returns the computed attributes that the apply has learned. The others are null.
 fn actual_attributes(
     prior: &Value,
+    planned_run: Value,
     config: &Config,
     private: &PrivateState,
     outcome: &ApplyOutcome,
@@ -123,10 +129,7 @@ fn actual_attributes(
     actual.set("pinned_keys", attributes::pinned_keys(private));
     actual.set("id", prior.get("id").as_str().unwrap_or(&random::hex(8)).into());
 
-    let last_run = outcome
-        .last_run
-        .as_ref()
-        .map_or_else(|| attributes::stored_last_run(prior), attributes::last_run);
+    let last_run = last_run::after(prior, planned_run, outcome.last_run.as_ref());
     actual.set("details", details::details(config, private, &last_run));
     actual.set("last_run", last_run);
 

@@ -1,15 +1,11 @@
 //! The values of the computed attributes.
 
-use std::time::Duration;
-
 use proto::Value;
 use serde_json::{Value as Json, json};
 
-use crate::formats::details::Details;
 use crate::model::config::Policy;
-use crate::model::lifecycle::{Assessment, LastRun};
+use crate::model::lifecycle::Assessment;
 use crate::model::state::PrivateState;
-use crate::model::support::duration;
 
 /// Sets `status`, `drifted_hosts` and `edited_files`.
 pub fn set_assessment(state: &mut Value, assessment: &Assessment, private: &PrivateState) {
@@ -67,43 +63,8 @@ pub fn shorten(state: &mut Value, policy: &Policy) {
     }
 }
 
-/// Returns the last run from `state`. Under `brief`, only `details` has it.
-pub fn stored_last_run(state: &Value) -> Value {
-    let attribute = state.get("last_run");
-    let details = state.get("details").as_str().filter(|_| attribute.is_null());
-    match details.and_then(|text| Details::decode(text).ok()) {
-        Some(details) => Value::from_plain(&details.last_run),
-        None => attribute.clone(),
-    }
-}
-
 pub fn pinned_keys(private: &PrivateState) -> Value {
     Value::String(private.pins.iter().map(|line| format!("{line}\n")).collect())
-}
-
-pub fn last_run(run: &LastRun) -> Value {
-    let hosts = run.hosts.iter().map(|(name, host)| {
-        let stop = host.stop.as_ref();
-        let result = json!({
-            "ok": host.ok,
-            "changed": host.changed,
-            "skipped": host.skipped,
-            "failed": host.failed,
-            "cause": stop.map(|stop| stop.cause.name()),
-            "stopped_at": stop.map(|stop| &stop.task),
-            "handlers_not_run": stop.map(|stop| &stop.handlers_not_run),
-        });
-        (name, result)
-    });
-    let slowest_tasks = run.slowest_tasks.iter().map(|(task, seconds)| {
-        let elapsed = Duration::from_secs_f64(seconds.max(0.0));
-        (task, duration(elapsed))
-    });
-    Value::from_plain(&json!({
-        "duration": duration(run.duration),
-        "hosts": hosts.collect::<Json>(),
-        "slowest_tasks": slowest_tasks.collect::<Json>(),
-    }))
 }
 
 pub fn inventory(inventory: &Json) -> Value {

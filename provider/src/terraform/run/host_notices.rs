@@ -28,8 +28,8 @@ pub fn suppliers(config: &Config, plan: &Plan, private: &PrivateState) -> Option
         return None;
     }
     let summary = format!("{} also runs on {}", config.run.playbook_name(), list(hosts));
-    let detail = "The hosts that are repaired need a result there that only a real run gives, or a \
-                  task that `run_once` runs there. If such tasks only read, put them in `probes`.";
+    let detail = "The hosts that are repaired need a result there that only a real run gives, or \
+                  depend on a task that `run_once` runs there. If such tasks only read, put them in `probes`.";
     Some(Problem::new(summary, detail))
 }
 

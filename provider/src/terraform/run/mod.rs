@@ -6,6 +6,7 @@ pub(super) mod attributes;
 mod command;
 mod details;
 mod host_notices;
+mod last_run;
 pub(super) mod notices;
 mod plan;
 mod read;

@@ -3,7 +3,9 @@
 
 use proto::{Change, Instance, InstanceResponse, Presence, Value};
 
-use super::{RunResource, attributes, command, host_notices, notices, schema, unmanaged, will_run};
+use super::{
+    RunResource, attributes, command, host_notices, last_run, notices, schema, unmanaged, will_run,
+};
 use crate::formats::preview::Preview;
 use crate::model::config::{Config, RunArguments};
 use crate::model::hosts::rebuilds::rebuilt;
@@ -14,6 +16,10 @@ use crate::model::state::PrivateState;
 use crate::model::support::Problem;
 use crate::terraform::arguments::{all_known, locates_playbook};
 use crate::terraform::diagnostics::warning;
+
+/// The arguments that can be unknown in a plan that keeps `inventory` known. None is a path.
+const APART_FROM_INVENTORY: [&str; 7] =
+    ["triggers", "extra_vars", "secret_vars", "playbook_content", "tags", "skip_tags", "limit"];
 
 struct Planner<'a> {
     resource: &'a RunResource,
@@ -119,9 +125,16 @@ impl Planner<'_> {
         // A new path may also lead to the files that were applied, which the refresh did not find.
         let may_be_found =
             !self.private.observed.edits.is_empty() && !locates_playbook(&self.change.wanted);
+        // Other arguments can turn out to change the inventory, or which files count as edited.
+        let Change { prior, wanted } = self.change;
+        let may_change_inventory = schema::run().iter().any(|argument| {
+            let name = argument.name;
+            !APART_FROM_INVENTORY.contains(&name) && wanted.get(name) != prior.state.get(name)
+        });
         let is_open = |name: &str| {
             will_run::ATTRIBUTES.contains(&name)
                 || (may_be_found && name != "id")
+                || (may_change_inventory && name == "inventory")
                 || if_changed.get(name) != if_same.get(name)
         };
         Ok(self.with_unknown(if_changed.clone(), is_open))
@@ -149,8 +162,16 @@ impl Planner<'_> {
         if plan.run.is_some() && !self.change.prior.state.is_null() {
             will_run::set(&mut state, &self.will_run(plan, config), &self.private);
         }
+        let prior = &self.change.prior.state;
+        if plan.run.is_some() {
+            state.set("last_run", last_run::planned(prior, plan, &self.private));
+        }
         if plan.is_deploy() || plan.adopts {
             state.set("source_digest", self.source_digest(config)?);
+            let is_kept = |stored| self.private.keeps_inventory(&self.old.run, &config.run, stored);
+            if !prior.get("inventory").as_str().is_some_and(is_kept) {
+                state.set("inventory", Value::Unknown);
+            }
         }
         Ok(self.with_unknown(state, |name| forecast.unknown_attributes.contains(&name)))
     }

@@ -2,7 +2,7 @@
 
 use proto::{Instance, InstanceResponse};
 
-use super::{RunResource, attributes, command, details, notices, unmanaged, will_run};
+use super::{RunResource, attributes, command, details, last_run, notices, unmanaged, will_run};
 use crate::model::lifecycle::assessment::assess;
 use crate::model::lifecycle::decision::decide;
 use crate::model::support::{Problem, list};
@@ -25,7 +25,7 @@ impl RunResource {
             listed = attributes::blind_spots(&private);
         }
         let refreshed = configured.engine.refresh(&config, private, obstacle.as_deref()).await;
-        let private = refreshed.private;
+        let (private, inventory) = refreshed.private.with_refreshed_inventory(refreshed.inventory);
         config.policy.end_rules(&private.observed.expired);
         let now = assess(&config.policy, &private);
 
@@ -52,9 +52,9 @@ impl RunResource {
         }
         state.set("unchecked", attributes::blind_spots(&private));
         state.set("pinned_keys", attributes::pinned_keys(&private));
-        let last_run = attributes::stored_last_run(&state);
+        let last_run = last_run::stored(&state);
         state.set("details", details::details(&config, &private, &last_run));
-        if let Some(inventory) = &refreshed.inventory {
+        if let Some(inventory) = &inventory {
             state.set("inventory", attributes::inventory(inventory));
         }
 

@@ -204,14 +204,17 @@ fn computed() -> Vec<Attribute> {
             "inventory",
             Type::String,
             "The resolved inventory as JSON that `ansible -i` reads: hosts, groups, and each host's \
-             address, port, user and connection. Other variables could be secrets, and are left out.",
+             address, port, user and connection. Other variables could be secrets, and are left out. \
+             It stays known in a plan unless what it is made from has changed. If the apply finds \
+             another, the next refresh stores that.",
         ),
         Attribute::computed(
             "last_run",
             last_run,
             "Of the last apply: `duration`, `slowest_tasks`, and under `hosts` the counts `ok`, \
              `changed`, `skipped` and `failed`. A host that did not finish also has `cause`, \
-             `stopped_at` and `handlers_not_run`.",
+             `stopped_at` and `handlers_not_run`. A repair of the drifted hosts keeps \
+             `slowest_tasks` and the entries of the other hosts.",
         ),
         Attribute::computed(
             "pinned_keys",

@@ -16,9 +16,23 @@ pub const ATTRIBUTES: [&str; 2] = ["will_run", "will_run_json"];
 pub fn set(state: &mut Value, will_run: &WillRun, private: &PrivateState) {
     let apply = private.applied.count + 1;
     let json = serde_json::to_string(&PlannedApply { apply, hosts: will_run.into() });
-    let hosts = if will_run.0.is_empty() { "no host".to_owned() } else { will_run.text() };
-    state.set("will_run", Value::String(format!("Apply {apply} runs on:\n{hosts}\n")));
+    state.set("will_run", Value::String(text(will_run, apply)));
     state.set("will_run_json", Value::String(json.expect("keys are strings")));
+}
+
+/// Terraform takes two more lines to frame a text of several lines, so the plainest repair gets one.
+fn text(will_run: &WillRun, apply: u64) -> String {
+    let (start, hosts) = (format!("Apply {apply} runs on"), will_run.text());
+    match will_run.0.as_slice() {
+        [] => format!("{start} no host"),
+        [_] if !hosts.contains('\n') => format!("{start} {}", hosts.replace('"', "'")),
+        [(_, run)] if !run.incomplete && run.tasks.len() == 1 && run.tasks[0].handler => {
+            // Terraform would escape the double quotes in a text of one line.
+            format!("{start} {}", hosts.replacen(":\n  ", ", and ", 1).replace('"', "'"))
+        }
+        [_] => format!("{start} {hosts}\n"),
+        _ => format!("{start}:\n{hosts}\n"),
+    }
 }
 
 pub fn clear(state: &mut Value) {

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::sources::is_real_as_bystander;
-use super::{Need, NeedKind, Needs};
+use super::{Need, NeedKind, Needs, run_once};
 use crate::model::graph::TaskGraph;
-use crate::model::graph::coverage::{Coverage, HostCoverage};
+use crate::model::graph::coverage::Coverage;
 use crate::model::graph::step::{HostLink, Step};
 use crate::model::run::{HostEnding, TaskOutcome, TaskStatus, Trace};
 use crate::model::support::{HostName, Hosts};
@@ -31,13 +30,14 @@ impl Needs {
     pub fn with_apply(mut self, apply: &Trace) -> Needs {
         let apply = TaskGraph::new(apply, None);
         self.sources.learn_from_apply(apply.trace);
-        self.with_run(&apply, needs_in(&apply, None))
+        self.with_run(&apply, needs_in(&apply, false))
     }
 
     /// `is_whole` tells that the check was meant to have every host.
     pub fn with_check(mut self, check: &TaskGraph, coverage: &Coverage, is_whole: bool) -> Needs {
         self.sources.learn_from_check(check, coverage);
-        let seen = needs_in(check, Some(coverage));
+        let mut seen = needs_in(check, true);
+        seen.extend(run_once::needs_in(check, coverage));
         if is_whole && check.trace.endings().all(|(.., end)| matches!(end, HostEnding::Finished)) {
             self.needs.retain(|(need, _)| !need.seen_in_check);
         }
@@ -73,8 +73,8 @@ impl Needs {
     }
 }
 
-/// Returns each need with the hosts that have it. Only a check has a `coverage`.
-fn needs_in(graph: &TaskGraph, coverage: Option<&Coverage>) -> BTreeMap<Need, Hosts> {
+/// Returns each need with the hosts that have it.
+fn needs_in(graph: &TaskGraph, seen_in_check: bool) -> BTreeMap<Need, Hosts> {
     // Needs are numbered, since one with many hosts is slow to compare.
     let mut numbers = BTreeMap::new();
     let mut needy = HashMap::<usize, BTreeSet<HostSet>>::new();
@@ -85,14 +85,10 @@ fn needs_in(graph: &TaskGraph, coverage: Option<&Coverage>) -> BTreeMap<Need, Ho
     for (step, outcome) in graph.outcomes() {
         let (own, play) = (HostSet::These([step.host].into()), HostSet::OfPlay(step.task.play));
         self_grouped.extend((step.task.module() == "group_by").then_some(step.host));
-        let mut number = |(kind, on)| {
+        let number = |(kind, on)| {
             let next = numbers.len();
             *numbers.entry((&outcome.label, kind, on)).or_insert(next)
         };
-        let coverage = coverage.filter(|_| step.is_run_once()).map(|all| &all[step.host]);
-        if coverage.is_some_and(|coverage| takes_a_real_run(outcome, coverage)) {
-            needy.entry(number((NeedKind::RunOnce, own.clone()))).or_default().insert(play.clone());
-        }
         let need_of = |link| need_of(graph.trace, step, link, self_grouped.len());
         let mut needs: BTreeSet<_> = step.host_links().filter_map(need_of).map(number).collect();
         needs.extend(step.values_read().filter_map(|read| made_from.get(&read)).flatten());
@@ -111,7 +107,7 @@ fn needs_in(graph: &TaskGraph, coverage: Option<&Coverage>) -> BTreeMap<Need, Ho
         HostSet::OfPlay(play) => graph.trace.hosts_in(*play).clone(),
         HostSet::SelfGrouped(count) => self_grouped[..*count].iter().copied().cloned().collect(),
     };
-    let (mut needs, seen_in_check) = (BTreeMap::<_, Hosts>::new(), coverage.is_some());
+    let mut needs = BTreeMap::<_, Hosts>::new();
     for ((task, kind, on), number) in numbers {
         let need = Need { task: task.clone(), kind, on: members(&on), seen_in_check };
         needs.entry(need).or_default().extend(needy[&number].iter().flat_map(members));
@@ -149,16 +145,8 @@ fn need_of<'a>(
     }
 }
 
-/// A repair of other hosts keeps a `run_once` task on its own host, which is then a bystander. That
-/// will not do if the task gives them a result, works on a third machine, or stops them by failing.
-fn takes_a_real_run(outcome: &TaskOutcome, coverage: &HostCoverage) -> bool {
-    (!is_real_as_bystander(outcome, coverage) && outcome.names_set().next().is_some())
-        || (outcome.delegated && could_change(outcome))
-        || outcome.status == TaskStatus::Failed
-}
-
 /// Returns whether the task would be refused if it were delegated to a held host.
-fn could_change(outcome: &TaskOutcome) -> bool {
+pub(super) fn could_change(outcome: &TaskOutcome) -> bool {
     let only_reads = outcome.task.never_changes && outcome.ran_for_real();
     let changed = outcome.status == TaskStatus::Changed || outcome.evaluation.module_changed;
     !only_reads && (changed || outcome.has_made_up_result())

@@ -4,6 +4,7 @@
 //! stands in the way only if its host is down, or if it takes a real run there.
 
 mod learn;
+mod run_once;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
