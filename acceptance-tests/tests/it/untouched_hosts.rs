@@ -57,7 +57,7 @@ fn a_create_adopts_and_the_next_apply_repairs_only_the_edited_host() {
     assert_eq!([&state["last_run"], &state["outputs"]["value"]], [&json!(null), &json!({})]);
     assert!(state["inventory"].as_str().unwrap().contains("node2"));
 
-    project.changes().has("Apply 1 runs on: node2:").has("runs \"Count the run\": command");
+    project.changes().has("Apply 1 runs on node2:").has("runs \"Count the run\": command");
     assert!(!project.exists("../host/runs") && !project.exists("../host/node2.cache"));
     assert_eq!(project.read("../host/node2.conf"), "maintenance\n");
 
