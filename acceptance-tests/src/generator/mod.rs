@@ -1,10 +1,12 @@
 //! Small playbooks composed from a seed, and a trial of them against plain Ansible.
 //!
 //! A [`Case`] is one play on a host of its own, with what the generator knows of it. [`try_cases`]
-//! runs many cases in one project and returns what happened. It judges nothing.
+//! runs many cases in one project and returns what happened. It judges nothing. A [`FleetCase`] is a
+//! play on several hosts, for testing what a plan says will run.
 
 mod composer;
 mod edit;
+mod fleet;
 mod managed;
 mod structure;
 mod task;
@@ -15,6 +17,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 pub use edit::{Edit, EditKind};
+pub use fleet::FleetCase;
 pub use trial::{Refresh, Trial, try_cases};
 
 /// A host that is in every play and leaves it at once. Ansible ends the whole playbook when all

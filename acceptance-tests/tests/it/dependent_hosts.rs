@@ -92,7 +92,7 @@ fn a_held_or_clean_host_stays_in_the_balancer_and_new_hosts_are_announced() {
 
 #[test]
 fn a_dead_host_makes_the_balancer_unknown_and_leaves_it_alone() {
-    let project = stack(STACK, "on_unreachable = \"warn\"");
+    let project = stack(STACK, "on_unreachable = \"warn\"\nremediate = \"all\"");
     project.write("../host/app1.dead", "");
     edit(&project, "app2");
     let mut plan = project.changes();

@@ -52,6 +52,7 @@ mod values;
 mod watching;
 mod web_stack;
 mod what_runs;
+mod will_run;
 mod workers;
 
 /// A task for [`acceptance_tests::Project::local`] that manages `../host/app.conf`.

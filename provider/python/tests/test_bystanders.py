@@ -47,6 +47,7 @@ def test_a_bystander_gives_its_values_and_nothing_runs_on_it(tmp_path):
         {"command": "echo read", "register": "probe", "check_mode": False, "changed_when": False},
         NOTE_RUN | {"run_once": True},
         NOTE_RUN | {"check_mode": False, "when": "inventory_hostname == 'a'"},
+        NOTE_RUN | {"changed_when": False, "when": "inventory_hostname == 'a'"},
         {"include_tasks": "more.yml", "when": "inventory_hostname != 'b'"},
         publish(seen="{{ hostvars.a.app_port }}, {{ hostvars.a.probe.stdout }}"),
         publish(hosts="{{ ansible_play_hosts }}"),

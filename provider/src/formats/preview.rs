@@ -68,14 +68,16 @@ impl Preview {
         }
         let leaves_out_all =
             seen.hosts.is_empty() && plan.scope().is_some_and(|scope| !scope.except.is_empty());
-        match found.is_empty() {
-            true if leaves_out_all => Preview(NO_HOST.to_owned()),
-            true => Preview(NO_CHANGE.to_owned()),
-            false => Preview::of_texts(&found),
+        if found.is_empty() && leaves_out_all {
+            return Preview(NO_HOST.to_owned());
         }
+        Preview::of_texts(&found)
     }
 
     pub fn of_texts(found: &HostTexts) -> Preview {
+        if found.is_empty() {
+            return Preview(NO_CHANGE.to_owned());
+        }
         Preview(format!("{OPENING}\n\n{}", differences(found)))
     }
 

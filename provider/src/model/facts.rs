@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value as Json};
 
-use super::config::RunArguments;
-use super::support::json::entries;
-use super::support::mask::Mask;
+use crate::model::config::RunArguments;
+use crate::model::support::json::entries;
+use crate::model::support::mask::Mask;
 
 const PLAYBOOK: &str = r#"
 - hosts: all

@@ -2,17 +2,17 @@
 
 use serde_json::{Map, Value as Json};
 
-use super::config::{Credentials, HostKeyChecking, Policy};
-use super::hosts::scope::Scope;
-use super::run::event::TaskStatus;
-use super::run::finished::FinishedRun;
-use super::run::progress;
-use super::state::private::PrivateState;
-use super::support::mask::Mask;
-use super::support::problem::Problem;
+use crate::model::config::{Credentials, HostKeyChecking, Policy};
 use crate::model::graph::{TaskGraph, probes};
+use crate::model::hosts::scope::Scope;
 use crate::model::inputs::Edits;
 use crate::model::lifecycle::{RefreshResult, Selection};
+use crate::model::run::event::TaskStatus;
+use crate::model::run::finished::FinishedRun;
+use crate::model::run::progress;
+use crate::model::state::private::PrivateState;
+use crate::model::support::mask::Mask;
+use crate::model::support::problem::Problem;
 use crate::model::verdict::judge;
 
 #[derive(Default)]

@@ -46,7 +46,7 @@ fn a_held_host_is_checked_but_gets_a_deploy_only_when_the_hold_ends() {
     resource.configure(json!({"triggers": 1, "hold": held_until("2001-01-01T00:00:00Z")}));
     resource.apply();
     assert_eq!(resource.refresh_with("baseline").status, ResourceStatus::Outdated);
-    assert_eq!(resource.apply_cleanly()[0], "apply on node1 node2");
+    assert_eq!(resource.apply_cleanly()[0], "apply on node1");
 }
 
 #[test]
@@ -79,8 +79,5 @@ fn a_stale_plan_is_found_under_the_locks_and_leaves_the_resource_as_it_was() {
 
     resource.expect(&["drifted"]);
     let history = resource.apply_cleanly();
-    assert_eq!(
-        history,
-        ["check on node1 node2", "apply on node1 node2", "check on node1 node2", "release"]
-    );
+    assert_eq!(history, ["check on node1 node2", "apply on node1", "check on node1", "release"]);
 }

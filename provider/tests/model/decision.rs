@@ -46,13 +46,18 @@ fn config(arguments: Json) -> Config {
 fn the_policy_picks_the_hosts_to_repair() {
     let hold = json!({"drifted": {"reason": "incident"}});
     let cases = [
-        (json!({}), Plan::repair(scope(None, &[]))),
-        (json!({"remediate": "drifted"}), Plan::repair(scope(Some(&["dead", "drifted"]), &[]))),
-        (json!({"on_unreachable": "warn"}), Plan::repair(scope(None, &["dead"]))),
+        (json!({"remediate": "all"}), Plan::repair(scope(None, &[]))),
+        (json!({}), Plan::repair(scope(Some(&["dead", "drifted"]), &[]))),
+        (json!({"on_unreachable": "warn"}), Plan::repair(scope(Some(&["drifted"]), &["dead"]))),
+        (
+            json!({"on_unreachable": "warn", "remediate": "all"}),
+            Plan::repair(scope(None, &["dead"])),
+        ),
         (json!({"on_drift": "warn"}), Plan::repair(scope(Some(&["dead"]), &[]))),
         (json!({"on_drift": "warn", "on_unreachable": "warn"}), Plan::default()),
         (json!({"on_drift": "ignore"}), Plan::default()),
-        (json!({"hold": hold}), Plan::repair(scope(None, &["drifted"]))),
+        (json!({"hold": hold}), Plan::repair(scope(Some(&["dead"]), &["drifted"]))),
+        (json!({"hold": hold, "remediate": "all"}), Plan::repair(scope(None, &["drifted"]))),
         (json!({"hold": hold, "on_unreachable": "warn"}), Plan::default()),
         (json!({"ignore_drift": [{"path": "/etc/*"}], "on_unreachable": "warn"}), Plan::default()),
         (

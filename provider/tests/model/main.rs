@@ -10,4 +10,5 @@ mod replay;
 mod streams;
 mod upgrade;
 mod validate;
+mod will_run;
 mod workers;

@@ -224,7 +224,7 @@ fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
         None
     } else if policy.remediate == Remediate::Drifted || policy.on_drift != Reaction::Update {
         let hosts = &private.applied.needs.with_suppliers(needed) - &except;
-        Some(Scope::only(hosts))
+        Some(Scope { only: Some(hosts), except })
     } else {
         Some(Scope::except(except))
     }
