@@ -21,7 +21,7 @@ def sha256(content):
 @pytest.mark.parametrize(
     ("status", "result", "expected"),
     [
-        ("ok", {"msg": "secret", "diff": {"before": "a"}}, {"status": "ok"}),
+        ("ok", {"msg": "secret", "diff": {"before": "a"}}, {"status": "ok", "object": None}),
         (
             "changed",
             {"changed": True, "censored": "", "dest": "/a"},
@@ -62,6 +62,7 @@ def test_a_change_names_its_path_and_no_secret_argument(settings):
         "status": "changed",
         "for_real": True,
         "become": True,
+        "object": "/a",
         "path": "/a",
         "wanted": {"groups": "x, y", "enabled": "true"},
     }

@@ -250,6 +250,8 @@ fn effect_of(step: &Step, reason: Option<ChangeReason>, is_in_doubt: bool) -> Op
     let is_conditional = !task.when.is_empty() || step.gates().any(|gate| is_decision(&gate));
     let likelihood = match (ran.is_some_and(acts), is_in_doubt) {
         (true, true) if is_conditional => Likelihood::May,
+        // A check of some hosts can pick another host for `run_once` than the apply does.
+        (true, false) if is_conditional && task.run_once => Likelihood::May,
         (true, _) => Likelihood::Will,
         (false, true) => Likelihood::May,
         (false, false) => Likelihood::Dormant,
