@@ -68,7 +68,7 @@ fn a_dead_host_keeps_only_the_balancer_from_repairs(stack: &Stack) {
     let (plan, refreshed) = stack.plan();
     plan.has("app1: its container is stopped")
         .has("lb: it depends on app1")
-        .has("site.yml leaves out lb");
+        .has("lb (only the tasks that are delegated to it)");
     assert_eq!(refreshed["drifted_hosts"], json!(["app2"]));
     assert_eq!(details(&refreshed)["hosts"]["lb"]["result"], "not_checked");
 
