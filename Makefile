@@ -93,7 +93,7 @@ test-matrix: build
 test-generated: SEEDS ?= 0..300
 test-generated: build
 	$(INSTALL) terraform ansible-2.19
-	SEEDS=$(SEEDS) $(CARGO_TEST) --test it -- --include-ignored --nocapture generated::
+	SEEDS=$(SEEDS) $(CARGO_TEST) --test it -- --include-ignored --nocapture generated
 
 lint:
 	$(INSTALL) $(LINT_TOOLS)

@@ -21,9 +21,13 @@ resource "ansible_run" "stack" {
   ssh                  = { user = "ansible", private_key = tls_private_key.ansible.private_key_openssh }
   vault_password_files = [var.vault_password_file]
 
-  brief = true
-  diff  = true
-  hold  = var.hold
+  brief     = true
+  diff      = true
+  hold      = var.hold
+  on_create = var.on_create
+
+  # A repair runs the drifted tasks, their handlers and the drain, and no other command.
+  remediate = "tasks"
 
   # One dead app host must not block the repair of another.
   on_unreachable = "warn"

@@ -22,3 +22,9 @@ variable "hold" {
 variable "vault_password_file" {
   default = ".vault-password"
 }
+
+variable "on_create" {
+  description = "With `adopt`, a new `ansible_run` takes over the machines as they are."
+  type        = string
+  default     = "run"
+}

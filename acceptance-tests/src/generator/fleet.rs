@@ -67,9 +67,10 @@ impl FleetComposer {
 
     fn managed_file(&mut self) -> Json {
         let file = format!("file{}", self.files.len());
-        let copy = json!({"dest": path_of(&file), "content": "managed\n"});
+        let line =
+            json!({"path": path_of(&file), "line": "managed", "regexp": ".", "create": true});
         self.files.push(file);
-        let task = json!({"name": self.name(), "copy": copy});
+        let task = json!({"name": self.name(), "lineinfile": line});
         let task = self.registered(task, "{} is changed");
         self.maybe_notifying(task)
     }
@@ -90,12 +91,13 @@ impl FleetComposer {
 
     fn command(&mut self) -> Json {
         let mut task = self.logging_task();
-        match self.random.u8(..6) {
+        match self.random.u8(..7) {
             0 => task["run_once"] = true.into(),
             1 => task["delegate_to"] = self.hosts[self.random.usize(..HOSTS)].clone().into(),
             2 => task["changed_when"] = false.into(),
             3 => task["when"] = self.condition().into(),
-            4 => task = self.registered(task, "{}.stdout | default('') == 'done'"),
+            4 => task = self.registered(task, "'done' in {}.stdout | default('')"),
+            5 => task["tags"] = "always".into(),
             _ => {}
         }
         self.maybe_notifying(task)
@@ -104,7 +106,9 @@ impl FleetComposer {
     fn logging_task(&mut self) -> Json {
         let name = self.name();
         let log = format!("echo '{{{{ inventory_hostname }}}}|{name}' >>{{{{ root }}}}/log");
-        json!({"name": name, "shell": format!("{log}; echo done")})
+        // `raw` starts no Python, and so costs a tenth of what `shell` does.
+        let module = if self.random.u8(..3) == 0 { "shell" } else { "raw" };
+        json!({"name": name, module: format!("{log}; echo done")})
     }
 
     fn maybe_notifying(&mut self, mut task: Json) -> Json {

@@ -10,6 +10,7 @@ mod fleet;
 mod managed;
 mod structure;
 mod task;
+mod task_repair;
 mod trial;
 mod values;
 
@@ -18,6 +19,7 @@ use std::fmt;
 
 pub use edit::{Edit, EditKind};
 pub use fleet::FleetCase;
+pub use task_repair::{RepairTrial, try_task_repairs};
 pub use trial::{Refresh, Trial, try_cases};
 
 /// A host that is in every play and leaves it at once. Ansible ends the whole playbook when all

@@ -35,9 +35,9 @@ pub struct Refresh {
     pub replayed_hosts: usize,
 }
 
-struct EditedFile {
-    host: String,
-    edit: Edit,
+pub(super) struct EditedFile {
+    pub host: String,
+    pub edit: Edit,
     path: PathBuf,
     content: Option<String>,
 }
@@ -55,7 +55,7 @@ impl Refresh {
 }
 
 pub fn try_cases(cases: &[Case]) -> Trial {
-    let project = create_project(cases);
+    let project = create_project(cases, "");
     use_cache(&project, "of-the-apply");
     let apply = project.run("apply -auto-approve");
     let playbooks: String = cases.iter().map(Case::to_string).collect();
@@ -98,7 +98,7 @@ impl EditedFile {
     }
 }
 
-fn create_project(cases: &[Case]) -> Project {
+pub(super) fn create_project(cases: &[Case], arguments: &str) -> Project {
     let project = Project::default();
     let mut playbook = String::new();
     for case in cases {
@@ -124,7 +124,7 @@ fn create_project(cases: &[Case]) -> Project {
     );
     let hosts: String =
         hosts(cases).map(|host| format!("{host} = {{ connection = \"local\" }}\n")).collect();
-    project.local_resource(&format!("hosts = {{\n{hosts}}}"));
+    project.local_resource(&format!("hosts = {{\n{hosts}}}\n{arguments}"));
     project
 }
 
@@ -162,7 +162,7 @@ fn count_replayed_hosts(log: &str) -> usize {
     named + rest.map_or(0, |rest| rest[1].parse().unwrap())
 }
 
-fn choose_edit(project: &Project, case: &Case) -> Option<EditedFile> {
+pub(super) fn choose_edit(project: &Project, case: &Case) -> Option<EditedFile> {
     for edit in &case.possible_edits {
         let path = project.outside("host").join(&edit.file.name);
         let content = fs::read_to_string(&path).unwrap_or_default();
@@ -174,7 +174,7 @@ fn choose_edit(project: &Project, case: &Case) -> Option<EditedFile> {
     None
 }
 
-fn make_edits(files: &[EditedFile]) {
+pub(super) fn make_edits(files: &[EditedFile]) {
     for file in files.iter().filter(|file| !file.is_as_edited()) {
         match &file.content {
             Some(content) => fs::write(&file.path, content).unwrap(),
@@ -183,7 +183,7 @@ fn make_edits(files: &[EditedFile]) {
     }
 }
 
-fn plain_ansible(project: &Project, cases: &[Case]) -> Command {
+pub(super) fn plain_ansible(project: &Project, cases: &[Case]) -> Command {
     let inventory: String = hosts(cases).map(|host| format!("{host},")).collect();
     let mut command = project.program("ansible-playbook");
     command.args(["--connection=local", "--inventory", &inventory, "site.yml"]);

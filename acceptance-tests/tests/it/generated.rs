@@ -2,15 +2,14 @@
 
 use std::ops::Range;
 
-use acceptance_tests::Project;
-use acceptance_tests::generator::{Case, Edit, EditKind, FleetCase, Refresh, Trial, try_cases};
+use acceptance_tests::generator::{Case, Edit, EditKind, Refresh, Trial, try_cases};
 use serde_json::{Value as Json, json};
 
 /// A seed costs about 25 seconds of CPU, so `make test-generated` has the rest.
 const DEFAULT_SEEDS: Range<u64> = 1..3;
 
 /// More cases in one project would bring a command near its time limit on a busy machine.
-const BATCH_SIZE: usize = 10;
+pub const BATCH_SIZE: usize = 10;
 
 #[derive(Debug, Default)]
 struct Counts {
@@ -73,74 +72,7 @@ fn an_edit_that_a_real_run_undoes_is_drift_or_its_task_is_listed() {
     }
 }
 
-#[test]
-#[ignore = "slow"]
-fn every_task_that_ran_with_an_effect_was_named() {
-    let cases: Vec<_> = seeds().map(FleetCase::from_seed).collect();
-    let mut counts = NamingCounts::default();
-    for batch in cases.chunks(BATCH_SIZE) {
-        let project = Project::default();
-        project.write(
-            "site.yml",
-            Json::from_iter(batch.iter().map(|case| case.play.clone())).to_string(),
-        );
-        let hosts = batch.iter().flat_map(|case| &case.hosts);
-        let hosts = Json::from_iter(hosts.map(|name| (name, json!({"connection": "local"}))));
-        project.local_resource(&format!("hosts = {hosts}"));
-        project.set_up();
-
-        for case in batch {
-            project.write(&format!("../host/{}", case.edited_file), "edited by hand\n");
-        }
-        counts.add_apply(&project, batch);
-        project.local_resource(&format!("hosts = {hosts}\ntriggers = 1"));
-        counts.add_apply(&project, batch);
-    }
-    println!("{} seeds, each with a repair and a deploy: {counts:#?}", cases.len());
-    assert_eq!(counts.ran_unnamed, [""; 0]);
-    assert_eq!(counts.promised_and_did_not_run, [""; 0]);
-    assert_ne!(counts.ran_as_promised, 0);
-}
-
-/// The commands of some applies, counted by what their plans said.
-#[derive(Debug, Default)]
-struct NamingCounts {
-    ran_as_promised: usize,
-    might_and_ran: usize,
-    might_and_did_not_run: usize,
-    promised_and_did_not_run: Vec<String>,
-    ran_unnamed: Vec<String>,
-}
-
-impl NamingCounts {
-    /// Plans and applies, and compares the plan with the log that the commands keep.
-    fn add_apply(&mut self, project: &Project, batch: &[FleetCase]) {
-        let plan = project.changes().json();
-        let planned = plan["resource_changes"][0]["change"]["after"]["will_run_json"].as_str();
-        let planned: Json = serde_json::from_str(planned.unwrap()).unwrap();
-        project.write("../host/log", "");
-        project.run("apply ../saved.plan").exits(0).lacks("more than its plan");
-
-        let log = project.read("../host/log");
-        let mut unnamed: Vec<_> = log.lines().collect();
-        for host in batch.iter().flat_map(|case| &case.hosts) {
-            let tasks = planned["hosts"][host]["tasks"].as_array().into_iter().flatten();
-            for task in tasks.filter(|task| task["kind"] == "command") {
-                let line = format!("{host}|{}", task["task"].as_str().unwrap());
-                match (task["may"] == true, unnamed.contains(&&*line)) {
-                    (false, true) => self.ran_as_promised += 1,
-                    (true, true) => self.might_and_ran += 1,
-                    (true, false) => self.might_and_did_not_run += 1,
-                    (false, false) => self.promised_and_did_not_run.push(line.clone()),
-                }
-                unnamed.retain(|other| *other != line);
-            }
-        }
-        self.ran_unnamed.extend(unnamed.into_iter().map(String::from));
-    }
-}
-
-fn seeds() -> Range<u64> {
+pub fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("SEEDS") else { return DEFAULT_SEEDS };
     let range =
         text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));

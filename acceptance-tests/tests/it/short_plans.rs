@@ -3,6 +3,8 @@
 use acceptance_tests::Project;
 use serde_json::{Value as Json, json};
 
+use crate::CONFIG;
+
 const NOTIFYING: &str = r#"
 - hosts: all
   gather_facts: false
@@ -149,4 +151,17 @@ fn a_clean_host_is_neither_drained_nor_migrated_for_the_repair_of_another() {
     assert_eq!(log_of_repair("app2"), "drain app2\n");
     assert_eq!(project.read("../host/app2"), "w1");
     assert_eq!(project.no_changes().refreshed()["drifted_hosts"], json!([]));
+}
+
+#[test]
+fn a_warning_is_given_again_only_when_its_content_changes() {
+    let tasks = format!("{CONFIG}- {{name: Greet, debug: {{}}, delay: 1, delay: 2}}");
+    let project = Project::local(&tasks, "probes = [\"No such task\"]");
+    project.set_up().has("has no effect").has("Ansible warns");
+    project.write("../host/app.conf", "by hand\n");
+    project.set_up().has("repaired node1").lacks("Ansible warns");
+    project.local_resource("probes = [\"No such task\"]\ntriggers = 1");
+    project.set_up().lacks("has no effect").lacks("Ansible warns");
+    project.local_resource("probes = [\"Nor this one\"]\ntriggers = 2");
+    project.set_up().has("\"Nor this one\" matches no task");
 }

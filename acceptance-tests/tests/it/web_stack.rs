@@ -37,6 +37,7 @@ fn the_second_day() {
     a_new_password_rolls_through_the_hosts(&stack);
     a_rogue_account_has_outlasted_that_deploy(&stack);
     a_second_checkout_runs_nothing(&mut stack);
+    an_adoption_runs_nothing(&stack);
 }
 
 fn hand_edits_show(stack: &Stack) {
@@ -44,6 +45,9 @@ fn hand_edits_show(stack: &Stack) {
     stack.host("app2").sh(HAND_EDIT);
     let (plan, refreshed) = stack.plan();
     plan.has("- GREETING=Howdy + GREETING=Hello").has("0 to add, 1 to change, 0 to destroy");
+    plan.has(r#"runs "Take the host out of the balancer": command, delegated to lb"#)
+        .has(r#"leaves out "app : Log the deploy": command"#);
+    println!("{}", plan.text);
     assert_eq!(refreshed["drifted_hosts"], json!(["app1", "app2"]));
     stack.serves(&["Howdy from app1", "Howdy from app2"]);
 }
@@ -52,7 +56,9 @@ fn a_held_host_stays_as_it_is_and_in_the_balancer(stack: &Stack) {
     let before = (stack.balancer(), stack.app("app1"));
     let rolled = stack.rolled().len();
     stack.project.write("terraform.tfvars", "hold = { app1 = { reason = \"Debugging\" } }");
-    stack.apply().has("site.yml repaired app2").lacks("leaves out");
+    stack.apply().has("site.yml repaired app2").lacks("site.yml leaves out");
+    let deploys = stack.host("app2").sh("journalctl --sync; journalctl -t deploy -o cat");
+    assert_eq!(deploys, "The app is deployed");
 
     assert_eq!((stack.balancer(), stack.app("app1")), before);
     assert_eq!(stack.rolled()[rolled..], ["app2 out", "app2 in"]);
@@ -140,6 +146,17 @@ fn a_second_checkout_runs_nothing(stack: &mut Stack) {
     assert!(!stack.log().contains(APPLIED), "{}", stack.log());
     assert_eq!(details(&stack.project.state())["last_run"], last_run);
     stack.serves(&["Hello from app1", "Hello from app2", "Hello from app3"]);
+}
+
+fn an_adoption_runs_nothing(stack: &Stack) {
+    stack.project.run("state rm ansible_run.stack").exits(0);
+    stack.host("app3").sh(HAND_EDIT);
+    let adoption = stack.terraform("apply -auto-approve -var on_create=adopt").exits(0);
+    println!("{}", adoption.text);
+    adoption.has("Adopted with drift from site.yml: app3");
+    assert!(!stack.log().contains(APPLIED), "{}", stack.log());
+    assert_eq!(stack.project.state()["pinned_keys"].as_str().unwrap().lines().count(), 5);
+    stack.serves(&["Hello from app1", "Hello from app2", "Howdy from app3"]);
 }
 
 /// The fields drop in this order: an image can go only after its containers.

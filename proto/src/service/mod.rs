@@ -66,6 +66,7 @@ impl wire::provider_server::Provider for Service {
             ephemeral_resource_schemas: self.ephemerals.schemas().collect(),
             action_schemas: action_schemas.collect(),
             server_capabilities: Some(wire::ServerCapabilities {
+                plan_destroy: true,
                 get_provider_schema_optional: true,
                 move_resource_state: true,
             }),

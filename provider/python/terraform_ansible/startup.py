@@ -58,12 +58,16 @@ def start() -> None:
 
 
 def features() -> list[Feature]:
-    is_apply, kind = this_run.is_apply(), settings()["run"]["kind"]
+    run, apply = settings()["run"], this_run.as_apply()
+    is_apply, kind = this_run.is_apply(), run["kind"]
+    only_trusted_hosts = run["kind"] == "check" and run["only_trusted_hosts"]
     tasks, listing, fast = this_run.tasks(), this_run.listing(), this_run.fast()
     has_debts, has_lock = tasks["debts"], this_run.lock()
     has_prologue = kind != "check" or has_lock or listing["watch"] or listing["track"]
     return [
         Feature("control.task_execution", "the choice of check mode for each task"),
+        Feature("control.task_repair", '`remediate = "tasks"`', apply and apply["task_repairs"]),
+        Feature("control.trusted_hosts", "the preview of a first plan", only_trusted_hosts),
         Feature("control.debts", "the owing of handlers", has_debts and is_apply),
         Feature("control.ignored_drift", "`ignore_drift`", tasks["ignore_rules"]),
         Feature("control.ssh", "the checking of host keys"),
@@ -92,7 +96,7 @@ def features() -> list[Feature]:
             "control.gap_guard", "the guard on files that were not sent", gap_guard.is_wanted()
         ),
         Feature("report.opened_vault", "`ansible_vault`", kind == "vault"),
-        Feature("report.survey", "the survey for workers", kind == "survey"),
+        Feature("report.survey", "the survey of a playbook", kind == "survey"),
         Feature("control.workers", "the guard on other workers' hosts", settings()["worker"]),
         Feature("control.prologue", "the locking and watching of hosts", has_prologue),
         Feature("control.locks", "the holding of locks", has_lock),

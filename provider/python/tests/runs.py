@@ -51,7 +51,7 @@ def default_settings(folder):
 def check_kind(lock=None, **changes):
     """The `run` setting of a check. `changes` are fields of its `tasks`, `listing` or `fast`."""
     parts = _shared_parts() | {"fast": {"runners": False, "recording": None}}
-    return {"kind": "check", "lock": lock} | _changed(parts, changes)
+    return {"kind": "check", "lock": lock, "only_trusted_hosts": False} | _changed(parts, changes)
 
 
 def apply_kind(**changes):
@@ -59,7 +59,8 @@ def apply_kind(**changes):
     left_out = {"take_part": False, "down": [], "held": [], "values": {}, "has_run_once": False}
     reach = {"known_hosts": [], "known_seconds": 0, "new_seconds": 0}
     parts = _shared_parts() | {"left_out": left_out, "reach": reach}
-    return {"kind": "apply", "lock": changes.pop("lock", None)} | _changed(parts, changes)
+    own = {"lock": changes.pop("lock", None), "task_repairs": changes.pop("task_repairs", {})}
+    return {"kind": "apply"} | own | _changed(parts, changes)
 
 
 def _shared_parts():

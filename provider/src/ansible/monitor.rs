@@ -88,7 +88,12 @@ impl Monitor {
         else {
             return;
         };
-        if let Event::Task(task) = &mut event {
+        let tasks = match &mut event {
+            Event::Task(task) => std::slice::from_mut(task),
+            Event::Outline { tasks, .. } => tasks,
+            _ => &mut [],
+        };
+        for task in tasks {
             task.command = self.mask.message(&task.command).to_string();
         }
         match &event {

@@ -17,7 +17,8 @@ use crate::model::hosts::Scope;
 use crate::model::lifecycle::apply::after_apply;
 use crate::model::lifecycle::{
     AfterCheck, ApplyKind, ApplyOutcome, Applying, BeforeCheck, BeforePlaybook, Created, Look,
-    Plan, PlannedRun, Selection, WillRun, baseline, decision, recheck, stale, unplanned,
+    Plan, PlannedRun, Selection, WillRun, baseline, decision, recheck, stale, task_repair,
+    unplanned,
 };
 use crate::model::replay::Completeness;
 use crate::model::run::{Claims, FinishedRun, locks, recap};
@@ -51,6 +52,7 @@ impl Engine {
             None => decision::applied_hosts(policy, &private, &private.observed.edits),
         };
         let is_new = private.key().is_none();
+        let shown = private.applied.shown_warnings.clone();
 
         let state = Applying::start(private, &job.config, random::hex(KEY_BYTES));
         let (state, mut outcome) = match &plan.run {
@@ -64,7 +66,7 @@ impl Engine {
         if is_new && outcome.succeeded() {
             self.created.lock().expect("no holder panics").push(Created::new(config, &private));
         }
-        (private, outcome.with_ansible_warnings_shown(&config.run))
+        (private, outcome.with_new_warnings(&shown, &config.run))
     }
 }
 
@@ -215,7 +217,7 @@ impl Driver<'_> {
         let (mut state, check) = match &run {
             None => (state.without_playbook(pins), None),
             Some(run) => {
-                let state = state.after_playbook(run, &outcome, &selection.targets, scope);
+                let state = state.after_playbook(run, &outcome, &selection.targets, planned);
                 let (state, check) =
                     self.learn_baseline(run, selection, state, &mut outcome, narrator).await;
                 (self.accept_unlisted_changes(run, check.as_ref(), state).await, check)
@@ -370,7 +372,9 @@ impl Driver<'_> {
         let scope = &selection.for_baseline(applied, &apply.trace, &private);
         let fast = FastCheck::open(self.job, &selection.targets, &private).await;
         let origin = fast.as_ref().map(FastCheck::origin);
-        let not_held = applied.and(&Scope::except(private.held(policy)));
+        let mut not_held = applied.and(&Scope::except(private.held(policy)));
+        // A repair of tasks leaves an adopted host adopted.
+        not_held.only = not_held.only.map(|hosts| &hosts - &private.adopted_hosts());
         let lock = self.lock_for_check_after(&apply.trace);
         let kind = self.check_kind(&private, &not_held, origin, lock);
         let check = match self.run(self.request(&kind, scope, &private)).await {
@@ -400,6 +404,8 @@ impl Driver<'_> {
         outcome.checked = verdict.observation;
         let hosts = &mut outcome.checked.hosts;
         hosts.retain(|name, seen| applied.includes(name) && seen.why_unknown().is_none());
+        let repaired = &selection.task_repairs;
+        outcome.warnings.extend(task_repair::leftover_warning(&outcome.checked, repaired, policy));
         (private, Some(check))
     }
 }

@@ -142,6 +142,18 @@ impl Driver<'_> {
         self.unless_refused(self.run(self.request(&kind, scope, private)).await?).await
     }
 
+    /// Reads the playbook's plays and tasks, and contacts no host.
+    pub async fn survey(
+        &self,
+        scope: &Scope,
+        private: &PrivateState,
+    ) -> Result<FinishedRun, Problem> {
+        let worker = self.workers.as_ref().map(|workers| &*workers.first);
+        let request = RunRequest { worker, ..self.request(&RunKind::Survey, scope, private) };
+        let run = self.run_in_one_place(&request).await?;
+        if run.trace.is_complete() { Ok(run) } else { self.unless_refused(run).await }
+    }
+
     /// Returns `run`, or the reason if it never got as far as the hosts.
     pub async fn unless_refused(&self, run: FinishedRun) -> Result<FinishedRun, Problem> {
         let job = self.job;

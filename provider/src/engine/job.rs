@@ -26,6 +26,8 @@ pub struct Job<'a> {
     pub applied: Scope,
     /// What the plan of an apply has named. The apply reports whatever else it does.
     pub will_run: WillRun,
+    /// No host has a pin yet, and the job's checks must not make one.
+    pub is_first_plan: bool,
 }
 
 impl<'a> Job<'a> {
@@ -48,6 +50,7 @@ impl<'a> Job<'a> {
             mask,
             applied: Scope::no_host(),
             will_run: WillRun::default(),
+            is_first_plan: false,
         }
     }
 

@@ -41,6 +41,7 @@ impl Driver<'_> {
                 values: needs.sources.clone(),
                 has_run_once: needs.has_run_once,
             },
+            task_repairs: selection.task_repairs.clone(),
             reach: ReachSettings {
                 known_hosts: private.known_hosts(self.targets),
                 known_seconds: policy.timeouts.connect.min(KNOWN_HOST_WAIT).as_secs(),
@@ -60,7 +61,9 @@ impl Driver<'_> {
         lock: Option<LockSettings>,
     ) -> RunKind {
         let (listing, fast) = (self.listing_settings(private), self.fast_settings(recorded_at));
-        RunKind::Check { tasks: self.task_settings(private, applied), listing, fast, lock }
+        let (tasks, only_trusted_hosts) =
+            (self.task_settings(private, applied), self.job.is_first_plan);
+        RunKind::Check { only_trusted_hosts, tasks, listing, fast, lock }
     }
 
     pub fn listing_kind(&self, private: &PrivateState, recorded_at: Option<&Origin>) -> RunKind {

@@ -56,10 +56,14 @@ impl Engine {
         };
         let (shown, playbook) = (&private.applied.shown_warnings, config.run.playbook_name());
         let (inventory, mut warnings) = (result.inventory.take(), take(&mut result.warnings));
+        warnings.retain(|warning| !warning.is_among(shown));
         warnings.extend(result.ansible_warnings.besides(shown, &playbook));
+        let mut shown = result.ansible_warnings.digests();
+        shown.extend(warnings.iter().filter_map(Problem::memo));
 
         let private = checkout.with_builds_in(private);
         let private = private.after_refresh(&config.policy, checkout.edits, result);
+        let private = private.with_shown_warnings(shown, config);
         Refreshed { inventory, warnings, private: job.attribute(private).await }
     }
 }

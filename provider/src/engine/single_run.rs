@@ -22,18 +22,27 @@ impl Engine {
             let created = self.created.lock().expect("no holder panics");
             created.iter().flat_map(|new| new.replaces(config, private, locate)).collect()
         };
-        let Some(playbook) = &config.policy.destroy_playbook else {
+        let Some((job, playbook)) = self.destroy_job(config) else {
             return ApplyOutcome::default();
         };
+        let outcome = job.run_once(playbook, private, &replaced, narrator).await;
+        let outcome = outcome.unwrap_or_else(ApplyOutcome::failed).for_destroy(&config.policy);
+        outcome.with_warnings(replacements::warning(&replaced))
+    }
+
+    /// Returns the job that runs `destroy_playbook`, and that playbook, if `config` has one.
+    pub(super) fn destroy_job(
+        &self,
+        config: &Config,
+    ) -> Option<(Job<'_>, Result<Playbook, Problem>)> {
+        let path = config.policy.destroy_playbook.as_ref()?;
         let mut job = Job::new(self, config);
         // The tags are meant for the main playbook's tasks.
         job.config.run.tags.clear();
         job.config.run.skip_tags.clear();
         job.config.policy.on_unmanaged = OnUnmanaged::Accept;
-        let playbook = job.paths.playbook(playbook, "destroy_playbook");
-        let outcome = job.run_once(playbook, private, &replaced, narrator).await;
-        let outcome = outcome.unwrap_or_else(ApplyOutcome::failed).for_destroy(&config.policy);
-        outcome.with_warnings(replacements::warning(&replaced))
+        let playbook = job.paths.playbook(path, "destroy_playbook");
+        Some((job, playbook))
     }
 
     pub async fn run_action(&self, config: &Config, narrator: &Narrator) -> ApplyOutcome {
@@ -60,6 +69,6 @@ impl Job<'_> {
         }
         let driver = self.driver_for(playbook?, &selection.targets).await?;
         let applied = driver.apply(&selection, private, false, narrator).await;
-        Ok(applied.outcome.with_ansible_warnings_shown(&self.config.run))
+        Ok(applied.outcome.with_new_warnings(&private.applied.shown_warnings, &self.config.run))
     }
 }

@@ -43,7 +43,7 @@ impl From<&WillRun> for WillRunByHost {
         for (hosts, run) in &will_run.0 {
             let Some(first) = hosts.first() else { continue };
             for name in hosts {
-                repeated += run.tasks.len();
+                repeated += run.tasks.len() + run.left_out.len();
                 let entry = match name == first || repeated <= MOST_TASKS_REPEATED {
                     true => HostEntry::Own(run.clone()),
                     false => HostEntry::Reference { same_as: first.clone() },

@@ -50,6 +50,12 @@ pub fn judge(
     let held = private.held(policy);
     let applied_effects = private.applied.effects.by_host();
 
+    let first_failure = trace.endings().filter_map(|(.., ending)| match ending {
+        HostEnding::Stopped(stop) if !ending.is_a_loss() => Some(stop.sequence),
+        _ => None,
+    });
+    let first_failure = first_failure.min();
+
     let mut verdict = Verdict { needs: Some(needs), ..Verdict::default() };
     for (name, host, ending) in trace.endings() {
         if let HostEnding::Stopped(stop) = ending
@@ -82,6 +88,8 @@ pub fn judge(
             is_held: held.contains(name),
             is_adopted: private.applied.hosts.get(name).is_some_and(|host| host.is_adopted),
             is_past_baseline: false,
+            end_of_baseline: first_failure
+                .filter(|_| baseline.is_some_and(|baseline| baseline.check_is_cut_short)),
             findings: Vec::new(),
             unknown: None,
             blind_spots: BTreeSet::new(),
@@ -98,6 +106,7 @@ pub fn judge(
         verdict.observation.insert(name, seen);
     }
 
+    doubt_readers_of_stopped_hosts(&mut verdict.observation, trace);
     add_effects(&mut verdict.observation, &graph, policy);
 
     // After an orderly run, a host that no play targets has left the inventory.
@@ -116,14 +125,40 @@ pub fn judge(
     verdict
 }
 
+/// A host whose check has stopped sets no more values. What another host then finds for want of
+/// those values is no drift of its own.
+fn doubt_readers_of_stopped_hosts(observation: &mut Observation, check: &Trace) {
+    let has_stopped = |seen: &HostObservation| seen.findings.iter().any(Finding::ends_the_check);
+    let stopped = observation.hosts.iter().filter(|(_, seen)| has_stopped(seen));
+    let stopped: HashSet<_> = stopped.map(|(name, _)| name.clone()).collect();
+    for (name, seen) in observation.hosts.iter_mut().filter(|_| !stopped.is_empty()) {
+        let outcomes = check.hosts.get(name).map_or(&[][..], |host| &host.outcomes);
+        let lack = outcomes.iter().enumerate().find_map(|(position, outcome)| {
+            let mut read = outcome.evaluation.other_hosts.values.iter();
+            let (on, _) = read.find(|(on, values)| {
+                stopped.contains(*on) && values.values().any(|is_set| !is_set)
+            })?;
+            Some((position, on))
+        });
+        let Some((position, on)) = lack else { continue };
+        let later: HashSet<_> = outcomes[position..].iter().map(|outcome| &outcome.key).collect();
+        let known = seen.findings.len();
+        seen.findings.retain(|finding| finding.task_key().is_none_or(|key| !later.contains(key)));
+        if seen.findings.len() < known && seen.why_unknown().is_none() {
+            let task = &outcomes[position].label;
+            let why = format!("\"{task}\" reads a value of {on}, whose check stopped before that");
+            let unknown = Unknown { cause: UnknownCause::NotReached, ..Unknown::new(why) };
+            seen.result = HostResult::Unknown(unknown);
+        }
+    }
+}
+
 /// Gives each host its effects. A handler that runs anyway is then no consequence of the findings.
 fn add_effects(observation: &mut Observation, graph: &TaskGraph, policy: &Policy) {
     let mut reasons = HashMap::new();
     for (name, seen) in &observation.hosts {
         for finding in &seen.findings {
-            let Some(key) = finding.task.as_ref().and_then(|task| task.key.as_ref()) else {
-                continue;
-            };
+            let Some(key) = finding.task_key() else { continue };
             let is_ignored =
                 policy.ignore_drift.iter().any(|rule| finding.is_matched_by(rule, name));
             let reason = if is_ignored { ChangeReason::Uncertain } else { ChangeReason::Drift };
@@ -148,7 +183,6 @@ fn add_effects(observation: &mut Observation, graph: &TaskGraph, policy: &Policy
 
 impl Verdict {
     /// Tells whether a check with more hosts might have judged a host that this one could not.
-    /// Ansible ends a playbook when all hosts of a play have failed.
     pub fn lacks_other_hosts(&self) -> bool {
         let mut unknown = self.observation.unknown();
         unknown.any(|(_, host)| host.cause != UnknownCause::TheHostsOwn && !host.since_apply)
@@ -180,6 +214,9 @@ struct HostJudge<'a> {
     is_adopted: bool,
     /// The check has got past the task at which the baseline's check stopped.
     is_past_baseline: bool,
+    /// The sequence number of the failure that ended the baseline's check for this host too. Later
+    /// signals cannot be told from drift.
+    end_of_baseline: Option<usize>,
     findings: Vec<Finding>,
     unknown: Option<Unknown>,
     blind_spots: BTreeSet<BlindSpot>,
@@ -195,6 +232,10 @@ impl HostJudge<'_> {
         let trace = &self.check.trace;
         self.judge_ending(host, ending);
         for signal in &signals(trace, host, ending) {
+            if self.end_of_baseline.is_some_and(|end| signal.outcome.sequence > end) {
+                self.unknown.get_or_insert(not_reached(self.baseline));
+                break;
+            }
             self.judge_signal(signal);
         }
         self.findings
@@ -357,7 +398,11 @@ impl HostJudge<'_> {
         }
         if signal.kind == SignalKind::Fatal {
             if self.unknown.is_none() {
-                self.findings.push(Finding::failure(outcome, FailureSequel::Stops, mask));
+                let sequel = match self.accepted {
+                    Some(_) => FailureSequel::Stops,
+                    None => FailureSequel::StopsOnBlankHost,
+                };
+                self.findings.push(Finding::failure(outcome, sequel, mask));
             }
         } else if self.baseline.is_none() || outcome.task.handler {
             self.list(BlindSpotReason::FailsInCheck, signal);

@@ -7,18 +7,15 @@ is *made up* if a bystander got it from check mode, and a real run would have gi
 
 from __future__ import annotations
 
-import functools
-import hashlib
-import json
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 
 from terraform_ansible.control import scope
+from terraform_ansible.control.names_by_host import NamesByHost
 from terraform_ansible.protocol import this_run
-from terraform_ansible.protocol.channel import RUN_FOLDER, settings
+from terraform_ansible.protocol.channel import settings
 from terraform_ansible.protocol.events import Evaluated
 from terraform_ansible.report import current, dataflow, tasks
 from terraform_ansible.seam import fork, methods, moments, views, wrapping
@@ -26,14 +23,16 @@ from terraform_ansible.seam import fork, methods, moments, views, wrapping
 # The hosts that were lost in this run, and the bystanders that failed.
 _stopped: set[str] = set()
 
+_made_up = NamesByHost("made-up")
+
 # The next two variables describe the task of this fork.
 _refusal: str | None = None
 _has_made_up_result = False
 
 
 def install() -> None:
-    moments.value_read.add(_check_value)
     if this_run.is_apply():
+        moments.value_read.add(_check_value)
         moments.play_hosts_read.add(_check_play_hosts)
         moments.task_evaluated.add(_note_made_up_values)
     if this_run.is_apply() or settings()["worker"]:
@@ -45,11 +44,6 @@ def note_whether_stopped(host: str, has_stopped: bool) -> None:
         _stopped.add(host)
     else:
         _stopped.discard(host)
-
-
-def has_lacked_a_value(host: str) -> bool:
-    """Returns whether a task on `host` has missed a value of a dead or left-out host."""
-    return _file_of(host, "lacked").exists()
 
 
 def refuse(what: str, advice: str = "", raises: bool = True) -> None:
@@ -64,21 +58,17 @@ def refuse(what: str, advice: str = "", raises: bool = True) -> None:
 
 
 def _check_value(host: str, name: str, is_present: bool) -> None:
+    apply = this_run.as_apply()
+    assert apply
     is_excluded = scope.is_excluded(host)
     is_silent = is_excluded or host in _stopped
-    apply = this_run.as_apply()
-    if not apply:
-        if is_silent and not is_present:
-            _file_of(fork.required_assignment().host, "lacked").touch()
-        return
-
     source = apply["left_out"]["values"].get(host, {}).get(name)
     # The inventory can hold a default for what a task sets.
     lacks_it = not is_present or (is_excluded and source is not None)
     if is_silent and lacks_it and source != "inventory":
         why = "is left out of this run" if is_excluded else "has dropped out of this run"
         refuse(f"`{name}` of {host}, which {why}")
-    elif scope.is_bystander(host) and (source == "apply" or name in _made_up_names(host)):
+    elif scope.is_bystander(host) and (source == "apply" or name in _made_up[host]):
         refuse(f"`{name}` of {host}, which is left out of this run, and a check cannot give that")
 
 
@@ -116,7 +106,7 @@ def _run_action(run: Callable[[], Any], action: views.Action) -> Any:
 
 
 def _is_made_up(host: str, reads: list[str]) -> bool:
-    unreliable = {"ansible_check_mode", *_made_up_names(host)}
+    unreliable = {"ansible_check_mode", *_made_up[host]}
     return _has_made_up_result or not unreliable.isdisjoint(reads)
 
 
@@ -125,28 +115,11 @@ def _note_made_up_values(task: views.Task, evaluated: Evaluated) -> None:
     if not scope.is_bystander(host):
         return
     names = {*tasks.as_list(task.register), *evaluated["facts"]}
-    known = _made_up_names(host)
+    known = _made_up[host]
     if _is_made_up(host, evaluated["reads"]):
         if tasks.short_action(task) == "set_fact":
             names.update(map(str, task.args))
         made_up = known | names
     else:
         made_up = known - names
-    if made_up != known:
-        # Other forks may be reading the file.
-        unfinished = _file_of(host, "unfinished")
-        unfinished.write_text(json.dumps(sorted(made_up)))
-        unfinished.replace(_file_of(host, "made-up"))
-
-
-@functools.cache
-def _made_up_names(host: str) -> frozenset[str]:
-    """Only forks call this function, so the cache lasts for one task."""
-    try:
-        return frozenset(json.loads(_file_of(host, "made-up").read_text()))
-    except FileNotFoundError:
-        return frozenset()
-
-
-def _file_of(host: str, kind: str) -> Path:
-    return RUN_FOLDER / f"{kind}-{hashlib.sha256(host.encode()).hexdigest()}"
+    _made_up[host] = made_up

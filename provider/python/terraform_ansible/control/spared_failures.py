@@ -1,9 +1,8 @@
 """Keeps some hosts' failures from ending the playbook for the others.
 
 Ansible stops when all hosts of a batch have failed, and under `any_errors_fatal` when one has. An
-apply must not stop for a bystander. A check must not stop for a dead host, nor for one that fails
-for want of
-its values. Such a host still takes no further part, and its results are still reported.
+apply must not stop for a bystander. A check must not stop for any host, or one that is dead or
+blank would hide the others. Such a host still takes no further part, and its results are reported.
 """
 
 from __future__ import annotations
@@ -13,6 +12,7 @@ from typing import Any
 from terraform_ansible.control import missing_values, scope
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import emit
+from terraform_ansible.report import structure
 from terraform_ansible.seam import internals, methods, task_results, views, wrapping
 
 # The spared hosts that are hidden from Ansible's two lists between batches, when it counts them.
@@ -34,7 +34,8 @@ def _is_spared(ending: task_results.Ending) -> bool:
     # A `run_once` task runs for all the hosts, so its failure is that of all of them.
     if ending.task.run_once:
         return False
-    return ending.is_unreachable or missing_values.has_lacked_a_value(ending.host)
+    # Under `any_errors_fatal`, a failure that is rescued takes all hosts into the `rescue`.
+    return ending.is_unreachable or not structure.position_of(ending.task)["rescued_by"]
 
 
 def _process_results(
@@ -66,23 +67,26 @@ def _process_results(
 
 def _run_batch(run: wrapping.Call[int], queue_manager: views.QueueManager, play: views.Play) -> int:
     failed, unreachable = internals.stopped_hosts(queue_manager)
-    stopped_before = {*failed, *unreachable}
     failed.update(dict.fromkeys(_failed, True))
     unreachable.update(dict.fromkeys(_unreachable, True))
+    stopped_before = {*failed, *unreachable}
     batch = [host.name for host in internals.inventory_of(play).get_hosts(play.hosts)]
     try:
         status = run()
     finally:
         # Ansible has replaced its list of failed hosts.
         failed, unreachable = internals.stopped_hosts(queue_manager)
+        all_stopped = {*failed, *unreachable}
         _hide_spared(failed, _failed)
         _hide_spared(unreachable, _unreachable)
 
     stopped = {*failed, *unreachable}
     real = {name for name in batch if not scope.is_bystander(name)}
-    if (real & stopped) - stopped_before - _with_own_failure:
+    if (real & all_stopped) - stopped_before - _with_own_failure:
         # No callback tells that `any_errors_fatal` or `run_once` has stopped the other hosts.
         emit({"aborted": {}})
+    if not this_run.is_apply():
+        return status & ~queue_manager.RUN_FAILED_BREAK_PLAY
     if real and len(real) < len(batch) and real <= stopped - stopped_before:
         return status | queue_manager.RUN_FAILED_BREAK_PLAY
     if _spared and not stopped:
@@ -92,6 +96,6 @@ def _run_batch(run: wrapping.Call[int], queue_manager: views.QueueManager, play:
 
 def _hide_spared(listed: dict[str, bool], hidden: set[str]) -> None:
     hidden.clear()
-    hidden.update(host for host in listed if host in _spared or scope.is_bystander(host))
+    hidden.update(host for host in listed if not this_run.is_apply() or scope.is_bystander(host))
     for host in hidden:
         del listed[host]

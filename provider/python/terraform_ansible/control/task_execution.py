@@ -11,7 +11,7 @@ from ansible.errors import AnsibleActionSkip, AnsibleError
 from ansible.playbook.handler import Handler
 from ansible.playbook.task_include import TaskInclude
 
-from terraform_ansible.control import ignored_drift, retries, scope
+from terraform_ansible.control import ignored_drift, retries, scope, task_repair
 from terraform_ansible.control.task_mode import ActionFacts, Decision, Mode, Situation, decide
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import emit
@@ -40,7 +40,9 @@ def only_reads(task: views.Task) -> bool:
 def _impose_mode(executor: views.TaskExecutor) -> None:
     task = executor._task
     mode = decide(_situation(task, None)).mode
-    if mode is not Mode.AS_WRITTEN:
+    if mode is Mode.SKIPPED:
+        task_repair.skip(task)
+    elif mode is not Mode.AS_WRITTEN:
         task.check_mode = mode is Mode.CHECK_MODE
         # The rest of this fork behaves as it would in a check.
         internals.set_option("check", True)
@@ -56,6 +58,8 @@ def _fit_action(action: views.Action) -> None:
     if decision.spares_ignored_drift:
         rules = ignored_drift.rules_for(action._task)
         wrapping.around_run(action, functools.partial(_run_unless_ignored, rules))
+    if decision.spares_any_change:
+        wrapping.around_run(action, _run_unless_judged)
     if decision.cuts_retries:
         retries.cut_short(action)
 
@@ -83,6 +87,8 @@ def _situation(task: views.Task, action: ActionFacts | None) -> Situation:
         is_vouched_for=labels.is_probe(task) or tasks.is_vouched_for(task),
         is_include=isinstance(task, TaskInclude),
         is_handler=isinstance(task, Handler),
+        is_left_out=task_repair.is_left_out(),
+        precedes_repair=task_repair.precedes_repair(),
         action=action,
     )
 
@@ -99,6 +105,7 @@ def _facts_of(action: views.Action) -> ActionFacts:
         is_slow_and_without_effect=tasks.short_action(task) in ("gather_facts", "pause", "setup"),
         may_match_ignore_rule=bool(ignored_drift.rules_for(task)),
         has_retries=bool(task.until or task.retries),
+        is_async=bool(task.async_val),
         delegate_is_held=delegate_is_held,
         delegate_is_withheld=delegate is not None and scope.is_withheld(delegate),
     )
@@ -126,12 +133,23 @@ def _fail_if_it_changes(run: Callable[[], Any], action: views.Action) -> Any:
 def _run_unless_ignored(
     rules: list[IgnoreRuleSettings], run: Callable[[], Any], action: views.Action
 ) -> Any:
-    """An ignored change counts as no change, and notifies no handler."""
     task = action._task
     # The diff names each file that would change. An action can take arguments out of its task.
     trial = _try_in_check_mode(run, task, diff=True, async_val=0, args=dict(task.args))
-    if not ignored_drift.match_change(rules, task, trial):
+    return _leave_alone(task, trial) if ignored_drift.match_change(rules, task, trial) else run()
+
+
+def _run_unless_judged(run: Callable[[], Any], action: views.Action) -> Any:
+    """A result that check mode skips or fails could be read by a later task, so it must be real."""
+    task = action._task
+    trial = _try_in_check_mode(run, task, args=dict(task.args))
+    if not isinstance(trial, Mapping) or trial.get("skipped") or trial.get("failed"):
         return run()
+    return _leave_alone(task, trial) if trial.get("changed") else trial
+
+
+def _leave_alone(task: views.Task, trial: Mapping[str, Any]) -> dict[str, Any]:
+    """The change that `trial` has found counts as no change, and notifies no handler."""
     assignment = fork.required_assignment()
     emit({"left_alone": {"host": assignment.host, "task": assignment.task}})
     task.notify = None

@@ -20,6 +20,8 @@ class Mode(Enum):
     HELD_BACK = auto()
     # The action runs in check mode only, and fails unless that shows that nothing would change.
     FAILS_IF_IT_CHANGES = auto()
+    # A repair of tasks leaves the task out.
+    SKIPPED = auto()
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Decision:
     mode: Mode = Mode.AS_WRITTEN
     # The action is first tried in check mode, and stops there if `ignore_drift` matches its change.
     spares_ignored_drift: bool = False
+    # The action is first tried in check mode, and really runs only if that cannot judge it.
+    spares_any_change: bool = False
     # The action is not retried for a result that check mode has made up.
     cuts_retries: bool = False
 
@@ -42,6 +46,7 @@ class ActionFacts:
     is_slow_and_without_effect: bool = False
     may_match_ignore_rule: bool = False
     has_retries: bool = False
+    is_async: bool = False
     # The task is delegated to a host that this apply must not change.
     delegate_is_held: bool = False
     # The task is delegated to a host that is held, or that has missed an apply.
@@ -63,6 +68,9 @@ class Situation:
     is_vouched_for: bool = False
     is_include: bool = False
     is_handler: bool = False
+    # The next two facts hold only in a repair of tasks. See `task_repair`.
+    is_left_out: bool = False
+    precedes_repair: bool = False
     action: ActionFacts | None = None
 
 
@@ -73,13 +81,19 @@ def decide(task: Situation) -> Decision:
     mode = _mode_of_action(task, action)
     if action.is_nested:
         return Decision(mode)
+    # Check mode gives an `async` task no job to wait for.
+    if task.precedes_repair and _can_be_drift(task, action) and not action.is_async:
+        return Decision(mode, spares_any_change=True, cuts_retries=action.has_retries)
     # An apply spares even a task in check mode, since such a task still notifies its handlers.
     has_effect = task.is_apply or not (task.check_mode or mode is Mode.HELD_BACK)
-    spares = has_effect and task.host_is_applied and _may_be_ignored_drift(task, action)
+    may_be_ignored = action.may_match_ignore_rule and _can_be_drift(task, action)
+    spares = has_effect and task.host_is_applied and may_be_ignored
     return Decision(mode, spares_ignored_drift=spares, cuts_retries=action.has_retries)
 
 
 def _imposed_mode(task: Situation) -> Mode:
+    if task.is_left_out:
+        return Mode.SKIPPED
     # The tasks that an include loads are shared by all hosts, and would inherit its check mode.
     if task.host_is_bystander and not task.is_include:
         return Mode.FOR_REAL if task.is_vouched_for else Mode.CHECK_MODE
@@ -99,7 +113,6 @@ def _mode_of_action(task: Situation, action: ActionFacts) -> Mode:
     return Mode.AS_WRITTEN if only_repeats or is_harmless or action.is_nested else Mode.HELD_BACK
 
 
-def _may_be_ignored_drift(task: Situation, action: ActionFacts) -> bool:
+def _can_be_drift(task: Situation, action: ActionFacts) -> bool:
     is_never_drift = task.is_handler or task.never_changes or not action.needs_connection
-    is_worth_a_trial = not (is_never_drift or action.is_slow_and_without_effect)
-    return is_worth_a_trial and action.may_match_ignore_rule
+    return not (is_never_drift or action.is_slow_and_without_effect)

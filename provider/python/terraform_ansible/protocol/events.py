@@ -32,6 +32,7 @@ class Event(TypedDict, total=False):
     outline: Outline
     waiting: OnHost
     reached: OnHost
+    not_contacted: OnHost
     watched: Watched
     tracked: Watched
     attributed: Attributed
@@ -254,6 +255,7 @@ class Outline(TypedDict):
     """The tasks and handlers that a play has before any include is loaded."""
 
     play: int
+    name: str
     tasks: list[Task]
 
 
@@ -286,6 +288,9 @@ class Task(Position):
     notifies: list[str]
     # The command that the task runs on its own host, as written, or empty if none can be shown.
     command: str
+    # A digest by which the settings of a later run can name the task.
+    signature: str
+    is_tagged_always: bool
 
 
 class TaskOnHost(OnHost):

@@ -31,6 +31,7 @@ class Apply(TypedDict):
     kind: Literal["apply"]
     tasks: TaskSettings
     left_out: LeftOutSettings
+    task_repairs: dict[str, TaskRepair]
     reach: ReachSettings
     listing: ListingSettings
     lock: LockSettings | None
@@ -38,6 +39,7 @@ class Apply(TypedDict):
 
 class Check(TypedDict):
     kind: Literal["check"]
+    only_trusted_hosts: bool
     tasks: TaskSettings
     listing: ListingSettings
     fast: FastSettings
@@ -133,6 +135,14 @@ class LeftOutSettings(TypedDict):
     held: list[str]
     values: dict[str, dict[str, Literal["inventory", "unseen", "check", "apply"]]]
     has_run_once: bool
+
+
+class TaskRepair(TypedDict):
+    drifted: list[str]
+    starts_at_once: bool
+    runs_tagged: bool
+    kept: list[str]
+    left_out: list[str]
 
 
 class LockSettings(TypedDict):

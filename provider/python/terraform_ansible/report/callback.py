@@ -21,6 +21,7 @@ from terraform_ansible.report import (
     inventory,
     labels,
     local_inputs,
+    outline,
     results,
     structure,
     tasks,
@@ -155,7 +156,7 @@ class EventCallback(CallbackBase):
         has_stopped = any(tally["failures"] or tally["unreachable"] for tally in tallies.values())
         if has_stopped and not this_run.is_apply():
             # The plan has to name the commands that the check did not get to.
-            report_outline(self._user_plays)
+            outline.report(self._user_plays)
         # JSON has no infinity and no NaN, so those become text.
         published = json.dumps(stats.custom, default=str, skipkeys=True)
         emit({"stats": {"hosts": tallies, "published": json.loads(published, parse_constant=str)}})
@@ -228,16 +229,6 @@ class EventCallback(CallbackBase):
         }
         emit({"result": described})
         moments.task_ended(task, described)
-
-
-def report_outline(plays: Iterable[views.Play]) -> None:
-    for index, play in enumerate(plays):
-        current.play = play
-        written = structure.tasks_in(play.compile())
-        selected = [task for task in written if structure.is_selected(task, play)]
-        selected += structure.tasks_in([*play.compile_roles_handlers(), *play.handlers])
-        described = [tasks.describe(task, labels.is_probe(task)) for task in selected]
-        emit({"outline": {"play": index, "tasks": described}})
 
 
 def _unpack(status: Status, given: object) -> tuple[task_results.Result, ItemResult]:

@@ -1,4 +1,4 @@
-"""Reads a playbook before it is split among workers, to find what needs all hosts on one.
+"""Reads a playbook without running it: for its outline, and for what needs all hosts on one worker.
 
 A file that a task includes is found by its name, in which a template stands for any text.
 """
@@ -16,7 +16,7 @@ from ansible.playbook.role.include import RoleInclude
 
 from terraform_ansible.protocol.channel import emit
 from terraform_ansible.protocol.events import Survey
-from terraform_ansible.report import structure, tasks
+from terraform_ansible.report import outline, structure, tasks
 from terraform_ansible.seam import internals, moments, views
 
 # With one of these keywords, what happens on a host depends on the play's other hosts.
@@ -45,6 +45,7 @@ def _report(playbook: views.Playbook, plays: list[moments.PlayWithHosts]) -> Non
         _PlayReader(each.play, index, survey).read()
     survey["set_by_tasks"] = sorted(set(survey["set_by_tasks"]))
     emit({"survey": survey})
+    outline.report(each.play for each in plays)
 
 
 class _PlayReader:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,8 +39,22 @@ def describe(task: views.Task, is_probe: bool) -> Task:
         "delegate_to": str(task.delegate_to or ""),
         "notifies": as_list(task.notify),
         "command": _written_command(task),
+        "signature": signature(task),
+        "is_tagged_always": is_tagged_always(task),
         **structure.position_of(task),
     }
+
+
+def signature(task: views.Task) -> str:
+    """Returns a digest that is the same in each run of an unedited playbook, in any checkout."""
+    role = task._role.get_name() if task._role else None
+    line = structure.place_of(task).rpartition(":")[2]
+    parts = [role, line, str(task.action), written_name(task), sorted(map(str, task.args))]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
+
+
+def is_tagged_always(task: views.Task) -> bool:
+    return "always" in (task.tags or [])
 
 
 def written_name(task: views.Task) -> str:

@@ -16,6 +16,8 @@ ORDER = (
     # Early, so that the other hooks see the mode that a task really runs in. After `debts`, so that
     # a trial in check mode includes the announcement of the task's debts.
     "control.task_execution",
+    # After `task_execution`, which skips a task when this module runs it for the second time.
+    "control.task_repair",
     "control.ignored_drift",
     "control.ssh",
     "control.logins",
@@ -58,6 +60,8 @@ ORDER = (
     "record.recording",
     # After the recording, which then takes the question about debts for a call of its own.
     "control.debts_in_checks",
+    # Outside all that could connect to a host.
+    "control.trusted_hosts",
     # Last, so that tasks may start only once the hooks of all guards have run without an error.
     "control.interlock",
 )

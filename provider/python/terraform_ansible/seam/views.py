@@ -51,6 +51,8 @@ class Task(PlaybookEntry, Protocol):
     delegate_facts: bool
     delegate_to: str | None
     implicit: bool
+    loop: Any
+    loop_with: str | None
     notify: Any
     register: Any
     retries: int | None

@@ -35,6 +35,10 @@ impl RunEvidence {
     pub fn of(actions: &[String], before: &Json, after: &Json, unknown: &Json) -> RunEvidence {
         let does = |verb: &str| actions.iter().any(|action| action == verb);
         let why = if does("create") {
+            let runs_destroy_playbook = does("delete") && !before["destroy_playbook"].is_null();
+            if after["on_create"] == "adopt" && !runs_destroy_playbook {
+                return RunEvidence::NoRun;
+            }
             if actions.len() == 1 { UnknownRun::Create } else { UnknownRun::Replace }
         } else if does("delete") && !before["destroy_playbook"].is_null() {
             UnknownRun::Destroy

@@ -95,13 +95,15 @@ pub enum StalePlan {
     Fail,
 }
 
-/// The hosts that a repair runs on.
+/// The extent of a repair.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Remediate {
     All,
     #[default]
     Drifted,
+    /// On the drifted hosts, only the drifted tasks and what follows from them.
+    Tasks,
 }
 
 /// An entry of `ignore_drift`. Each field is a glob, and an unset field matches everything.

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::step::{Gate, Step, TaskLink};
-use super::{Passes, TaskGraph};
+use super::{Passes, Relevance, TaskGraph};
 use crate::model::run::{HostEnding, ItemResult, Task, TaskOutcome, TaskStatus};
 use crate::model::support::{Digest, HostName, Hosts, TaskKey, printable};
 
@@ -20,6 +20,8 @@ pub struct Effect {
     pub task: String,
     /// See [`Task::fingerprint`].
     pub fingerprint: Digest,
+    /// See [`Task::signature`].
+    pub signature: Digest,
     /// A task that the check did not reach has no key.
     pub key: Option<TaskKey>,
     pub kind: EffectKind,
@@ -30,6 +32,7 @@ pub struct Effect {
     pub delegates: Vec<String>,
     /// The label of the task whose result or change decides whether this one acts.
     pub depends_on: Option<String>,
+    pub relevance: Relevance,
 }
 
 /// The reason that no finding shows what a task does.
@@ -161,7 +164,43 @@ impl<'a> TaskGraph<'a> {
             }
             (name, walk.into_effects())
         });
-        hosts.collect()
+        let mut effects = hosts.collect();
+        self.add_relevance(&mut effects, reason);
+        effects
+    }
+
+    /// The apply before a check knows what the tasks read that the check has skipped.
+    fn add_relevance(
+        &self,
+        effects: &mut HashMap<&'a HostName, Vec<Effect>>,
+        reason: impl Fn(&HostName, &TaskOutcome) -> ChangeReason,
+    ) {
+        let all = effects.iter().flat_map(|(name, own)| own.iter().map(move |one| (*name, one)));
+        let routine = all.filter(|(_, effect)| effect.is_routine());
+        let routine: HashMap<_, _> = routine.map(|(name, one)| ((name, &*one.task), one)).collect();
+        if routine.is_empty() {
+            return;
+        }
+        let effect_of = |step: &Step| routine.get(&(step.host, &*step.label())).copied();
+        let is_drifted = |step: &Step| {
+            let has_finding = |outcome| reason(step.host, outcome) == ChangeReason::Drift;
+            !step.task.handler && step.outcome.is_some_and(has_finding)
+        };
+        let of_apply = self.apply.map(|apply| TaskGraph::new(apply, None));
+        let graphs = [self].into_iter().chain(&of_apply);
+        let relevances = graphs.map(|graph| graph.relevances(effect_of, is_drifted)).collect_vec();
+        for (name, own) in effects {
+            for effect in own.iter_mut().filter(|effect| effect.is_routine() || effect.is_handler) {
+                let known =
+                    relevances.iter().filter_map(|all| all.get(&(*name, &effect.signature)));
+                // Nothing is known to need a task that neither run has reached.
+                let unreached = match effect.is_handler {
+                    true => Relevance::Needed,
+                    false => Relevance::AfterAStop,
+                };
+                effect.relevance = known.max().copied().unwrap_or(unreached);
+            }
+        }
     }
 
     /// Returns each task that would have an effect if it ran, from the playbook's text and from all
@@ -176,6 +215,13 @@ impl<'a> TaskGraph<'a> {
 }
 
 impl Effect {
+    /// Tells whether the task acts, or may act, whether or not anything differs.
+    pub fn is_routine(&self) -> bool {
+        use EffectKind::{AlwaysChanges, Command, NoCheckMode};
+        let acts = matches!(self.kind, Command | NoCheckMode | AlwaysChanges);
+        acts && !self.is_handler && self.likelihood != Likelihood::Dormant
+    }
+
     /// Tells whether this is a handler that a task which always changes notifies.
     pub fn is_notified_in_every_run(&self) -> bool {
         self.is_handler && self.likelihood == Likelihood::Will && self.depends_on.is_some()
@@ -201,6 +247,7 @@ impl Effect {
         Effect {
             task: task.label(),
             fingerprint: task.fingerprint(),
+            signature: task.signature.clone(),
             key: None,
             kind,
             likelihood,
@@ -208,6 +255,7 @@ impl Effect {
             run_once: task.run_once,
             delegates: Vec::from_iter(delegate),
             depends_on: None,
+            relevance: Relevance::Needed,
         }
     }
 }
@@ -273,7 +321,7 @@ fn effect_of(step: &Step, reason: Option<ChangeReason>, is_in_doubt: bool) -> Op
 }
 
 /// Tells whether the task changes no host, or the user has vouched that it only reads.
-fn is_harmless(task: &Task) -> bool {
+pub(super) fn is_harmless(task: &Task) -> bool {
     task.is_local() || task.only_reads() || task.is_housekeeping() || task.vouched
 }
 

@@ -2,13 +2,14 @@
 //!
 //! Its nodes are [`Step`]s. A step depends on the earlier steps that have one of its inputs among
 //! their outputs. The edges are not stored, since there can be one for each pair of hosts.
-//! `coverage`, `effects`, `needs` and the groups of a replay are queries of the graph.
+//! `coverage`, `effects`, `needs`, `relevance` and the groups of a replay are queries of the graph.
 
 pub mod blind_spots;
 pub mod coverage;
 pub mod effects;
 pub mod needs;
 pub mod probes;
+pub mod relevance;
 pub mod step;
 
 pub use self::blind_spots::{BlindSpot, BlindSpotReason, DoubtCause, DoubtKind};
@@ -16,6 +17,7 @@ pub use self::coverage::HostCoverage;
 pub use self::effects::{ChangeReason, Effect, EffectKind, EffectsByHost, Likelihood};
 pub use self::needs::{Needs, Unavailable, UnmetNeed};
 pub use self::probes::{Hint, Offer};
+pub use self::relevance::Relevance;
 pub use self::step::{HostLink, Step};
 
 use std::collections::{BTreeSet, HashMap, HashSet};

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::run::{Task, Trace};
-use crate::model::support::{Problem, TaskId, printable, wildcards};
+use crate::model::support::{Problem, ProblemKind, TaskId, printable, wildcards};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Offer {
@@ -68,7 +68,7 @@ pub fn warn_if_idle(entries: &[String], check: &Trace) -> Option<Problem> {
     };
     let lines = entries.iter().filter_map(explain).join("\n");
     let warning = Problem::new("An entry of `probes` has no effect", &lines).at("probes");
-    (check.is_complete() && !lines.is_empty()).then_some(warning)
+    (check.is_complete() && !lines.is_empty()).then(|| warning.of_kind(ProblemKind::SaidOnce))
 }
 
 /// A task in a role can be named with or without the role.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
 use super::baseline::{self, LearnedBaselines};
-use super::decision::{Look, Plan};
+use super::decision::{Look, Plan, PlannedRun};
 use super::outcome::ApplyOutcome;
 use super::refresh::RefreshResult;
 use crate::model::config::{Config, HostKeyChecking, Policy, Reaction};
@@ -18,7 +18,7 @@ use crate::model::hosts::{Pins, Scope, Targets, pins};
 use crate::model::inputs::{AppliedInputs, Edits};
 use crate::model::run::{FinishedRun, HostEnding, HostTrace, Task, Trace, failure};
 use crate::model::state::{AppliedHost, PrivateState};
-use crate::model::support::{HostName, Problem};
+use crate::model::support::{HostName, Hosts, Problem};
 
 const NEVER_APPLIED: &str = "it is held, and the playbook has never run there";
 
@@ -26,7 +26,8 @@ const NEVER_APPLIED: &str = "it is held, and the playbook has never run there";
 pub struct Applying<Stage>(PrivateState, Stage);
 
 pub struct BeforePlaybook;
-pub struct BeforeCheck;
+/// The stage holds the hosts on which only a part of the playbook has run.
+pub struct BeforeCheck(Hosts);
 /// The stage of an adoption that takes the place of [`BeforeCheck`], since it runs no playbook.
 pub struct Adopted;
 pub struct AfterCheck;
@@ -40,8 +41,14 @@ pub fn after_apply(
 ) -> PrivateState {
     state.applied.count += u64::from(plan.run.is_some() && !outcome.is_refusal);
     if outcome.last_run.is_some() || plan.adopts {
-        state.applied.shown_warnings = outcome.ansible_warnings.digests();
-        state.applied.shown_warnings.extend(outcome.advice.digests());
+        // Only a run on all hosts can show that the cause of a warning is gone.
+        if outcome.succeeded() && plan.scope().is_none_or(Scope::is_everything) {
+            state.applied.shown_warnings.clear();
+        }
+        let shown = &mut state.applied.shown_warnings;
+        shown.extend(outcome.ansible_warnings.digests());
+        shown.extend(outcome.advice.digests());
+        shown.extend(outcome.warnings.iter().filter_map(Problem::memo));
     }
     match &outcome.error {
         Some(_) if outcome.is_refusal => state,
@@ -120,14 +127,14 @@ impl Applying<BeforePlaybook> {
         apply: &FinishedRun,
         outcome: &ApplyOutcome,
         targets: &Targets,
-        scope: &Scope,
+        run: &PlannedRun,
     ) -> Applying<BeforeCheck> {
         let state = self.0.with_pins(Some(apply.pins.clone())).with_debts_after(&apply.trace);
         let state = match outcome.succeeded() {
-            true => state.after_whole_run(&apply.trace, targets, scope),
-            false => state.after_partial_run(&apply.trace, targets),
+            true => state.after_finished_run(&apply.trace, targets, run),
+            false => state.after_failed_run(&apply.trace, targets),
         };
-        Applying(state, BeforeCheck)
+        Applying(state, BeforeCheck(run.task_repairs.keys().cloned().collect()))
     }
 }
 
@@ -157,19 +164,23 @@ impl Applying<BeforeCheck> {
         scope: &Scope,
         policy: &Policy,
     ) -> Applying<AfterCheck> {
-        let mut state = self.0.with_pins(Some(check.pins.clone()));
-        let learned = baseline::learn(&apply.trace, check, scope, policy, &state.salt());
-        state.applied.needs = if scope.is_everything() {
-            Needs::of_whole_apply(&apply.trace)
-        } else {
-            state.applied.needs.with_apply(&apply.trace)
-        };
+        let Applying(state, BeforeCheck(partial)) = self;
+        let mut state = state.with_pins(Some(check.pins.clone()));
+        let earlier =
+            partial.iter().filter_map(|name| Some((name, state.baseline(name)?))).collect();
+        let learned = baseline::learn(&apply.trace, check, scope, &earlier, policy, &state.salt());
+        if scope.is_everything() {
+            state.applied.needs = Needs::of_whole_apply(&apply.trace);
+        } else if partial.is_empty() {
+            state.applied.needs = state.applied.needs.with_apply(&apply.trace);
+        }
         // Only a check of all hosts can show that a blind spot is gone.
         if scope.is_everything() && !learned.baselines.is_empty() {
             state = state.without_blind_spots();
         }
         let state = state.with_learned(learned).with_needs_of(check, scope);
-        let state = state.with_effects_of(&apply.trace, &check.trace, scope);
+        let whole = scope.and(&Scope::except(partial));
+        let state = state.with_effects_of(&apply.trace, &check.trace, &whole);
         Applying(state.after_listing_changes(apply, check, scope, policy), AfterCheck)
     }
 }
@@ -350,9 +361,10 @@ impl PrivateState {
         self
     }
 
-    /// Records the hosts of an apply that succeeded. A host in `scope` that no play targets any
-    /// longer is forgotten.
-    fn after_whole_run(mut self, apply: &Trace, targets: &Targets, scope: &Scope) -> PrivateState {
+    /// Records the hosts of an apply that succeeded. A host of `run` that no play targets any
+    /// longer is forgotten, and one that had a repair of tasks keeps its record.
+    fn after_finished_run(mut self, apply: &Trace, targets: &Targets, run: &PlannedRun) -> Self {
+        let scope = &run.hosts;
         if let Some(inventory) = &apply.inventory {
             self.applied.hosts.retain(|name, _| {
                 let exists = *name == "localhost" || inventory.hosts.contains_key(name);
@@ -362,14 +374,14 @@ impl PrivateState {
         self.applied
             .debts
             .retain(|name, _| apply.hosts.contains_key(name) || !scope.includes(name));
-        let applied =
-            apply.hosts.iter().map(|(name, host)| (name, newly_applied(name, host, targets)));
+        let whole = apply.hosts.iter().filter(|(name, _)| !run.task_repairs.contains_key(*name));
+        let applied = whole.map(|(name, host)| (name, newly_applied(name, host, targets)));
         self.with_applied(applied.collect())
     }
 
     /// Records the new machines that a failed apply finished on. No check follows a failure, so a
     /// known machine keeps its old baseline as the best guess.
-    fn after_partial_run(self, apply: &Trace, targets: &Targets) -> PrivateState {
+    fn after_failed_run(self, apply: &Trace, targets: &Targets) -> PrivateState {
         let finished =
             apply.endings().filter(|(.., ending)| matches!(ending, HostEnding::Finished));
         let applied = finished.map(|(name, host, _)| (name, newly_applied(name, host, targets)));

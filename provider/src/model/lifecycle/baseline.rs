@@ -25,11 +25,13 @@ pub fn is_needed(apply: &ApplyOutcome, policy: &Policy) -> bool {
     apply.succeeded() && policy.on_drift != Reaction::Ignore
 }
 
-/// Learns for the hosts in `scope`. The check may have had more.
+/// Learns for the hosts in `scope`. The check may have had more. `earlier` has the baselines of the
+/// hosts that had a repair of tasks, which vouches for no task that it did not run.
 pub fn learn(
     apply: &Trace,
     check: &FinishedRun,
     scope: &Scope,
+    earlier: &BTreeMap<&HostName, &Baseline>,
     policy: &Policy,
     salt: &str,
 ) -> LearnedBaselines {
@@ -57,7 +59,12 @@ pub fn learn(
         let mut listed = watch::blind_spots(checked, policy, &check.mask);
         for signal in signals(trace, checked, ending) {
             // In the baseline, the edit would stay hidden after its rule has ended.
-            if left_alone.contains(&signal.outcome.key) && signal.is_ignored(name, policy) {
+            let is_new = earlier
+                .get(name)
+                .is_some_and(|known| known.records(signal.kind) && !known.has(&signal, salt));
+            let is_never_drift = matches!(signal.kind, SignalKind::BlindSpot(_));
+            let is_drift = signal.is_ignored(name, policy) || (is_new && !is_never_drift);
+            if left_alone.contains(&signal.outcome.key) && is_drift {
                 continue;
             }
             let fails_anyway = failed_in_apply.contains(&signal.outcome.key);

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::task_repair;
 use crate::model::config::{Config, OnCreate, Policy, Reaction, Remediate};
 use crate::model::drift::{HostResult, Obstacle, Unknown, UnknownCause};
 use crate::model::graph::{Unavailable, UnmetNeed};
 use crate::model::hosts::Scope;
 use crate::model::inputs::Edits;
+use crate::model::run::TaskRepair;
 use crate::model::state::PrivateState;
 use crate::model::support::{HostName, Hosts};
 
@@ -29,6 +31,8 @@ pub struct Plan {
 pub struct PlannedRun {
     pub kind: ApplyKind,
     pub hosts: Scope,
+    /// The hosts on which only a part of the playbook runs, each with its part.
+    pub task_repairs: BTreeMap<HostName, TaskRepair>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,8 +63,12 @@ pub fn decide(old: &Config, new: &Config, private: &PrivateState) -> Plan {
     if !is_same_run || private.applied.failure.is_some() {
         return Plan::deploy(deploy_scope(policy, private));
     }
-    if let Some(scope) = repair_scope(policy, private) {
-        return Plan::repair(scope);
+    if let Some(hosts) = repair_scope(policy, private) {
+        let narrow = hosts.only.as_ref().filter(|_| policy.remediate == Remediate::Tasks);
+        let task_repairs = narrow.map(|hosts| task_repair::select(hosts, policy, private));
+        let task_repairs = task_repairs.unwrap_or_default();
+        let run = Some(PlannedRun { kind: ApplyKind::Repair, hosts, task_repairs });
+        return Plan { run, ..Plan::default() };
     }
     if policy.on_drift == Reaction::Ignore {
         return Plan::default();
@@ -142,11 +150,16 @@ pub fn suppliers(plan: &Plan, policy: &Policy, private: &PrivateState) -> Hosts 
 
 impl Plan {
     pub fn repair(hosts: Scope) -> Plan {
-        Plan { run: Some(PlannedRun { kind: ApplyKind::Repair, hosts }), ..Plan::default() }
+        Plan::whole_run(ApplyKind::Repair, hosts)
     }
 
     pub fn deploy(hosts: Scope) -> Plan {
-        Plan { run: Some(PlannedRun { kind: ApplyKind::Deploy, hosts }), ..Plan::default() }
+        Plan::whole_run(ApplyKind::Deploy, hosts)
+    }
+
+    fn whole_run(kind: ApplyKind, hosts: Scope) -> Plan {
+        let run = PlannedRun { kind, hosts, task_repairs: BTreeMap::new() };
+        Plan { run: Some(run), ..Plan::default() }
     }
 
     /// The listing is a run of its own, since only the check tells where it has to be made as root.
@@ -173,6 +186,14 @@ impl Plan {
     /// Returns the hosts that the playbook runs on, if it runs.
     pub fn scope(&self) -> Option<&Scope> {
         self.run.as_ref().map(|run| &run.hosts)
+    }
+
+    /// Returns the hosts that get the whole playbook, unless there are none.
+    pub fn scope_of_whole_run(&self) -> Option<Scope> {
+        let PlannedRun { hosts, task_repairs, .. } = self.run.as_ref()?;
+        let scope = hosts.and(&Scope::except(task_repairs.keys().cloned().collect()));
+        let is_empty = scope.only.as_ref().is_some_and(|only| only.is_subset(&scope.except));
+        (!is_empty).then_some(scope)
     }
 
     pub fn is_repair(&self) -> bool {
@@ -222,7 +243,7 @@ fn repair_scope(policy: &Policy, private: &PrivateState) -> Option<Scope> {
         Some(Scope::except(except))
     } else if needed.is_empty() {
         None
-    } else if policy.remediate == Remediate::Drifted || policy.on_drift != Reaction::Update {
+    } else if policy.remediate != Remediate::All || policy.on_drift != Reaction::Update {
         let hosts = &private.applied.needs.with_suppliers(needed) - &except;
         Some(Scope { only: Some(hosts), except })
     } else {

@@ -13,7 +13,7 @@ use crate::model::run::{
     AnsibleWarnings, FinishedRun, HostProgress, StopCause, compatibility, debts, failure, locks,
     progress,
 };
-use crate::model::support::{HostName, Hosts, Problem, ProblemKind, list};
+use crate::model::support::{Digest, HostName, Hosts, Problem, ProblemKind, list};
 
 #[derive(Debug, Default)]
 pub struct ApplyOutcome {
@@ -80,9 +80,11 @@ impl ApplyOutcome {
         ApplyOutcome { is_refusal: true, ..ApplyOutcome::failed(problem) }
     }
 
-    /// Turns Ansible's own warnings, of all the operation's runs, into one of the provider's.
-    pub fn with_ansible_warnings_shown(mut self, run: &RunArguments) -> ApplyOutcome {
-        let warning = self.ansible_warnings.besides(&BTreeSet::new(), &run.playbook_name());
+    /// Turns Ansible's own warnings, of all the operation's runs, into one of the provider's, and
+    /// drops the warnings that were `shown` before.
+    pub fn with_new_warnings(mut self, shown: &BTreeSet<Digest>, run: &RunArguments) -> Self {
+        let warning = self.ansible_warnings.besides(shown, &run.playbook_name());
+        self.warnings.retain(|warning| !warning.is_among(shown));
         self.warnings.splice(..0, warning);
         self
     }

@@ -109,7 +109,8 @@ fn unknown_attributes(
             names.push("inventory");
         }
         let catches_up = private.applied.behind.iter().any(|name| scope.includes(name));
-        if is_new || catches_up || private.applied.outputs.vary {
+        let may_vary = private.applied.outputs.vary && plan.scope_of_whole_run().is_some();
+        if is_new || catches_up || may_vary {
             names.push("outputs");
         }
         if seen.obstacle == Some(Obstacle::LockedVault) {

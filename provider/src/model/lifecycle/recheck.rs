@@ -25,7 +25,7 @@ pub fn scope(
     private: &PrivateState,
     policy: &Policy,
 ) -> Option<Scope> {
-    if run.kind != ApplyKind::Repair || policy.remediate != Remediate::Drifted {
+    if run.kind != ApplyKind::Repair || policy.remediate == Remediate::All {
         return None;
     }
     let unchecked = unchecked(selection, private);

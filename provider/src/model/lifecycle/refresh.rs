@@ -1,10 +1,12 @@
 //! Decides whether a refresh or a preview contacts the hosts, and puts together its result.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 
-use super::decision::deploy_scope;
+use super::decision::{decide, deploy_scope};
 use super::selection::Selection;
-use crate::model::config::{Policy, Reaction};
+use crate::model::config::{Config, Policy, Reaction};
 use crate::model::drift::{FindingKind, HostObservation, Observation, Obstacle};
 use crate::model::hosts::{Absence, Pins};
 use crate::model::inputs::reach::blame_edits;
@@ -13,7 +15,7 @@ use crate::model::replay::Replayed;
 use crate::model::run::causes::VAULT_HINT;
 use crate::model::run::{AnsibleWarnings, FinishedRun, compatibility};
 use crate::model::state::PrivateState;
-use crate::model::support::{Problem, ProblemKind};
+use crate::model::support::{Digest, Problem, ProblemKind};
 use crate::model::verdict::Verdict;
 
 /// The result of checking or replaying the hosts.
@@ -138,6 +140,16 @@ impl RefreshResult {
 }
 
 impl PrivateState {
+    /// Remembers the warnings that a refresh has `shown`, so that the apply of its plan does not repeat
+    /// them. A refresh that plans no run has to leave state as it is, or Terraform would report a change.
+    pub fn with_shown_warnings(mut self, shown: BTreeSet<Digest>, config: &Config) -> PrivateState {
+        let is_news = !shown.is_subset(&self.applied.shown_warnings);
+        if is_news && decide(config, config, &self).run.is_some() {
+            self.applied.shown_warnings.extend(shown);
+        }
+        self
+    }
+
     pub fn after_refresh(
         self,
         policy: &Policy,

@@ -6,7 +6,7 @@ use super::decision::{ApplyKind, PlannedRun};
 use crate::model::config::{Config, Reaction};
 use crate::model::graph::TaskGraph;
 use crate::model::hosts::{Absence, Scope, Target, Targets};
-use crate::model::run::Trace;
+use crate::model::run::{TaskRepair, Trace};
 use crate::model::state::PrivateState;
 use crate::model::support::{HostName, Hosts, Problem};
 
@@ -29,6 +29,8 @@ pub struct Selection {
     pub new: Hosts,
     /// The hosts that an apply leaves out still take part in it, in check mode.
     pub has_bystanders: bool,
+    /// See [`PlannedRun::task_repairs`].
+    pub task_repairs: BTreeMap<HostName, TaskRepair>,
 }
 
 impl Selection {
@@ -116,7 +118,16 @@ impl Selection {
             targets: located.targets,
             new,
             has_bystanders: false,
+            task_repairs: BTreeMap::new(),
         }
+    }
+
+    /// The check of a first plan decides for itself which hosts it can contact. A container that is
+    /// absent may be about to be created, so its plays are listed too.
+    pub fn for_first_preview(config: &Config, located: Located) -> Selection {
+        let selection =
+            Selection::within(&Scope::default(), config, located.targets, &PrivateState::default());
+        Selection { present: Some(Scope::default()), absent: BTreeMap::new(), ..selection }
     }
 
     /// Returns the hosts for the check that follows an apply to `applied`. If hosts depend on each
@@ -146,7 +157,7 @@ impl Selection {
         // A deploy always has bystanders, since no run has shown what its new tasks need.
         let is_repair = run.kind == ApplyKind::Repair;
         selection.has_bystanders &= !(is_repair && private.applied.needs.are_independent);
-        selection
+        Selection { task_repairs: run.task_repairs.clone(), ..selection }
     }
 
     fn within(
@@ -161,6 +172,7 @@ impl Selection {
             targets,
             new: BTreeSet::new(),
             has_bystanders: !scope.is_everything(),
+            task_repairs: BTreeMap::new(),
         }
     }
 }

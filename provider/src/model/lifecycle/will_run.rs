@@ -8,16 +8,15 @@ use std::collections::{BTreeMap, HashSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::decision::{self, Plan};
-use crate::model::config::{Config, Reaction, RunArguments};
+use super::decision::{self, Plan, PlannedRun};
+use super::task_repair;
+use crate::model::config::{Config, Reaction, Remediate, RunArguments};
 use crate::model::drift::observation::ALL_HOSTS;
 use crate::model::drift::{FindingKind, HostObservation, HostResult};
 use crate::model::graph::{Effect, EffectKind, Likelihood};
+use crate::model::run::TaskRepair;
 use crate::model::state::PrivateState;
-use crate::model::support::{Digest, HostName, Hosts, count, indent, list};
-
-const MOST_GROUPS_SHOWN: usize = 10;
-const MOST_TASKS_SHOWN: usize = 20;
+use crate::model::support::{Digest, HostName, Hosts};
 
 /// Each group of hosts on which the same will run. It is empty if the playbook does not run.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +31,9 @@ pub struct HostRun {
     /// No check has read the playbook as it will run, so `tasks` can lack some.
     pub incomplete: bool,
     pub tasks: Vec<PlannedTask>,
+    /// The tasks that a whole run would have here, and that a repair of tasks does not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<PlannedTask>,
     /// A check has run what will run here, so the host's findings show its other changes.
     #[serde(skip)]
     pub is_checked: bool,
@@ -67,7 +69,9 @@ enum Foresight {
 
 /// Returns what `plan`, which takes the resource from `old` to `new`, will run.
 pub fn will_run(old: &Config, new: &Config, plan: &Plan, private: &PrivateState) -> WillRun {
-    let Some(scope) = plan.scope() else { return WillRun::default() };
+    let Some(PlannedRun { hosts: scope, task_repairs, .. }) = &plan.run else {
+        return WillRun::default();
+    };
     let foresight = foresight(&old.run, &new.run);
     let (applied, observed) =
         (private.applied.effects.by_host(), private.observed.effects.by_host());
@@ -99,10 +103,18 @@ pub fn will_run(old: &Config, new: &Config, plan: &Plan, private: &PrivateState)
         let is_unlearned =
             private.applied.tasks.is_empty() || new.policy.on_drift == Reaction::Ignore;
         let lacks_check = present.is_none() && (is_unlearned || !private.observed.edits.is_empty());
+        let (effects, left_out) = match task_repairs.get(&name) {
+            Some(repair) => split(effects, repair, seen),
+            None => (effects, Vec::new()),
+        };
+        let planned = |effects: Vec<Effect>| {
+            effects.iter().map(|effect| PlannedTask::of(effect, private)).collect()
+        };
         let run = HostRun {
             reason: reasons.of(&name, seen),
             incomplete: foresight == Foresight::Nothing || lacks_check,
-            tasks: effects.iter().map(|effect| PlannedTask::of(effect, private)).collect(),
+            tasks: planned(effects),
+            left_out: planned(left_out),
             is_checked: present.is_some() && foresight == Foresight::Checked,
         };
         hosts.insert(name, run);
@@ -180,9 +192,7 @@ fn foreseen(
     seen: Option<&HostObservation>,
     may_move_run_once: bool,
 ) -> Vec<Effect> {
-    let findings = seen.into_iter().flat_map(|seen| &seen.findings);
-    let owed = findings.filter(|finding| finding.kind == FindingKind::Owed);
-    let owed: HashSet<_> = owed.filter_map(|finding| finding.task_label()).collect();
+    let owed = owed_handlers(seen);
     let is_cut_short = present
         .iter()
         .any(|effect| effect.kind == EffectKind::Unread && effect.likelihood == Likelihood::May);
@@ -209,6 +219,36 @@ fn foreseen(
     effects.collect()
 }
 
+fn owed_handlers(seen: Option<&HostObservation>) -> HashSet<&str> {
+    let findings = seen.into_iter().flat_map(|seen| &seen.findings);
+    let owed = findings.filter(|finding| finding.kind == FindingKind::Owed);
+    owed.filter_map(|finding| finding.task_label()).collect()
+}
+
+/// Splits the effects of a whole run into those that `repair` has, and those that it leaves out.
+fn split(
+    effects: Vec<Effect>,
+    repair: &TaskRepair,
+    seen: Option<&HostObservation>,
+) -> (Vec<Effect>, Vec<Effect>) {
+    let owed = owed_handlers(seen);
+    let (left_out, mut kept): (Vec<_>, Vec<_>) =
+        effects.into_iter().partition(|effect| match effect.is_handler {
+            true => {
+                repair.idle_handlers.contains(&effect.signature) && !owed.contains(&*effect.task)
+            }
+            false => repair.left_out.contains(&effect.signature),
+        });
+    // Such a handler has another task that can notify it, or it would be left out too.
+    let labels: HashSet<_> = left_out.iter().map(|effect| &effect.task).collect();
+    for effect in kept.iter_mut().filter(|effect| !owed.contains(&*effect.task)) {
+        if effect.depends_on.take_if(|task| labels.contains(task)).is_some() {
+            effect.likelihood = Likelihood::May;
+        }
+    }
+    (kept, left_out)
+}
+
 /// Returns `effects` for a host that no check has seen as it will be run, where any of them may run.
 fn possible<'a>(effects: impl IntoIterator<Item = &'a Effect>) -> Vec<Effect> {
     let distinct = effects.into_iter().unique_by(|effect| &effect.task);
@@ -227,10 +267,11 @@ struct HostReasons<'a> {
     /// The reason for a deploy, which holds for all its hosts.
     of_deploy: Option<&'static str>,
     suppliers: Hosts,
+    plan: &'a Plan,
 }
 
 impl<'a> HostReasons<'a> {
-    fn new(old: &Config, new: &'a Config, plan: &Plan, private: &'a PrivateState) -> Self {
+    fn new(old: &Config, new: &'a Config, plan: &'a Plan, private: &'a PrivateState) -> Self {
         let of_deploy = plan.is_deploy().then(|| match () {
             () if !old.run.has_playbook() => "the playbook has not run there yet",
             () if !old.run.is_same_but_for_paths(&new.run) => "the arguments have changed",
@@ -238,11 +279,19 @@ impl<'a> HostReasons<'a> {
             () => "the last apply failed",
         });
         let suppliers = decision::suppliers(plan, &new.policy, private);
-        HostReasons { config: new, private, of_deploy, suppliers }
+        HostReasons { config: new, private, of_deploy, suppliers, plan }
     }
 
     fn of(&self, name: &HostName, seen: Option<&HostObservation>) -> Option<String> {
-        let is_drifted = seen.is_some_and(|seen| seen.needs_repair(name, &self.config.policy));
+        let policy = &self.config.policy;
+        let is_drifted = seen.is_some_and(|seen| seen.needs_repair(name, policy));
+        let is_whole =
+            self.plan.run.as_ref().is_some_and(|run| !run.task_repairs.contains_key(name));
+        if policy.remediate == Remediate::Tasks && self.of_deploy.is_none() && is_whole {
+            let why = task_repair::why_whole(name, policy, self.private);
+            let why = why.unwrap_or("a host that gets it needs this one's real results");
+            return Some(format!("the whole playbook, since {why}"));
+        }
         let reason = match self.of_deploy {
             Some(reason) => reason,
             None if is_drifted => return None,
@@ -278,22 +327,6 @@ impl WillRun {
     pub fn by_host(&self) -> BTreeMap<&HostName, &HostRun> {
         self.0.iter().flat_map(|(hosts, run)| hosts.iter().map(move |name| (name, run))).collect()
     }
-
-    /// Lists each group of hosts with its tasks. Long lists are cut with a count.
-    pub fn text(&self) -> String {
-        let group = |(hosts, run): &(Hosts, HostRun)| {
-            let reason = run.reason.as_ref().map(|reason| format!(" ({reason})"));
-            let heading = format!("{}{}", list(hosts), reason.unwrap_or_default());
-            match run.text() {
-                lines if lines.is_empty() => heading,
-                lines => format!("{heading}:\n{}", indent(&lines, "  ")),
-            }
-        };
-        let mut groups = self.0.iter().take(MOST_GROUPS_SHOWN).map(group).collect_vec();
-        let rest: usize = self.0.iter().skip(MOST_GROUPS_SHOWN).map(|(hosts, _)| hosts.len()).sum();
-        groups.extend((rest > 0).then(|| format!("... and {}", count(rest, "more host"))));
-        groups.join("\n")
-    }
 }
 
 impl HostRun {
@@ -308,19 +341,6 @@ impl HostRun {
     /// but a handler or a delegated task that a check can judge.
     pub fn has_hidden_effect(&self) -> bool {
         self.incomplete || self.tasks.iter().any(PlannedTask::has_hidden_effect)
-    }
-
-    /// Lists the tasks, one on each line. If the list is cut, the new tasks and the commands stay.
-    pub fn text(&self) -> String {
-        let urgency =
-            |(_, task): &(usize, &PlannedTask)| (!task.new, task.kind != EffectKind::Command);
-        let kept = self.tasks.iter().enumerate().sorted_by_key(urgency).take(MOST_TASKS_SHOWN);
-        let mut lines =
-            kept.sorted_by_key(|(index, _)| *index).map(|(_, task)| task.text()).collect_vec();
-        let rest = self.tasks.len() - lines.len();
-        lines.extend((rest > 0).then(|| format!("... and {}", count(rest, "more task"))));
-        lines.extend(self.incomplete.then(|| "may run tasks that no check has read".to_owned()));
-        lines.join("\n")
     }
 }
 
@@ -340,35 +360,5 @@ impl PlannedTask {
 
     pub fn has_hidden_effect(&self) -> bool {
         self.kind != EffectKind::Checked
-    }
-
-    /// Returns a line such as `may run "Drain": command, delegated to lb1`.
-    pub fn text(&self) -> String {
-        let verb = if self.may { "may run" } else { "runs" };
-        let kind = match self.kind {
-            EffectKind::Command => Some("command"),
-            EffectKind::NoCheckMode => Some("no check mode"),
-            EffectKind::AlwaysChanges => Some("always changes"),
-            EffectKind::Unread if self.depends_on.as_ref() == Some(&self.task) => {
-                return format!(
-                    "may run any task from \"{}\" on, where the check stopped",
-                    self.task
-                );
-            }
-            EffectKind::Unread => Some("leads to tasks that no check has read"),
-            EffectKind::InDoubt | EffectKind::Checked => None,
-        };
-        let cause = self.depends_on.as_ref().map(|task| match self.handler && !self.may {
-            true => format!("notified in every run by \"{task}\""),
-            false => format!("depends on \"{task}\""),
-        });
-        let delegates = Some(list(&self.delegated_to)).filter(|names| !names.is_empty());
-        let notes = [self.new.then_some("new"), self.handler.then_some("handler"), kind];
-        let notes = notes.into_iter().flatten().map(String::from);
-        let notes =
-            notes.chain(delegates.map(|names| format!("delegated to {names}"))).chain(cause);
-        let notes = Some(notes.collect_vec().join(", ")).filter(|notes| !notes.is_empty());
-        let notes = notes.unwrap_or_else(|| "depends on check mode".to_owned());
-        format!("{verb} \"{}\": {notes}", self.task)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::event::MissingNames;
 use super::trace::Trace;
-use crate::model::support::{Problem, list};
+use crate::model::support::{Problem, ProblemKind, list};
 
 const ADVICE: &str = "Upgrade the provider, or use another release of ansible-core.";
 
@@ -18,6 +18,7 @@ pub fn warnings(trace: &Trace) -> Vec<Problem> {
     let warning = |missing: &MissingNames| {
         let summary = format!("Running without {}", missing.feature);
         Problem::new(summary, format!("{} {ADVICE}", explain(trace, missing)))
+            .of_kind(ProblemKind::SaidOnce)
     };
     trace.missing_names.iter().filter(|missing| !missing.guard).map(warning).collect()
 }

@@ -44,9 +44,11 @@ pub enum Event {
     },
     Survey(Survey),
     /// The tasks and handlers that a play has before any include is loaded. A check reports them if
-    /// it has stopped on a host.
+    /// it has stopped on a host, and a survey always does.
     Outline {
         play: usize,
+        #[serde(default)]
+        name: String,
         tasks: Vec<Task>,
     },
     /// The host does not answer yet, and will be tried again.
@@ -55,6 +57,10 @@ pub enum Event {
     },
     /// The host has answered, before any play started on it.
     Reached {
+        host: HostName,
+    },
+    /// The check of a first plan has no trusted key for the host, and so has left it alone.
+    NotContacted {
         host: HostName,
     },
     /// The watched paths were listed. If that failed, `result` tells why.
@@ -110,7 +116,8 @@ pub enum Event {
         host: HostName,
         task: TaskId,
     },
-    /// The task under way would have changed something that `ignore_drift` matches.
+    /// The task under way would have changed something that `ignore_drift` matches, or a repair of
+    /// tasks has left it out.
     LeftAlone {
         host: HostName,
         task: TaskId,
@@ -277,6 +284,12 @@ pub struct Task {
     /// show.
     #[serde(default)]
     pub command: String,
+    /// A digest by which the settings of a later run can name the task. Like tasks on the same line
+    /// of two files share one.
+    #[serde(default)]
+    pub signature: Digest,
+    #[serde(default)]
+    pub is_tagged_always: bool,
     /// The places of the includes that loaded the task, from the innermost on.
     pub includes: Vec<String>,
     /// The blocks whose `rescue` runs if the task fails, from the innermost on. Each is named by

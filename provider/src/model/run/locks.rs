@@ -216,7 +216,7 @@ pub fn warning(trace: &Trace) -> Option<Problem> {
         true => format!("The lock is off on {names}"),
         false => format!("Running without a lock on {names}"),
     };
-    Some(Problem::new(summary, detail))
+    Some(Problem::new(summary, detail).of_kind(ProblemKind::SaidOnce))
 }
 
 fn describe(holders: &Holders) -> String {

@@ -42,7 +42,7 @@ pub use self::progress::HostProgress;
 pub use self::recap::AppliedChange;
 pub use self::settings::{
     DebtSettings, FastSettings, LeftOutSettings, ListingSettings, LockSettings, ReachSettings,
-    RunKind, Settings, SshSettings, TaskSettings, WatchSettings, WorkerSettings,
+    RunKind, Settings, SshSettings, TaskRepair, TaskSettings, WatchSettings, WorkerSettings,
 };
 pub use self::sources::{Source, Sources};
 pub use self::trace::{HostTrace, Listed, TakenExit, TaskOutcome, Trace};

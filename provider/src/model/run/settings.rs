@@ -53,12 +53,16 @@ pub enum RunKind {
     Apply {
         tasks: TaskSettings,
         left_out: LeftOutSettings,
+        /// A host in the run's scope that has no entry gets the whole playbook.
+        task_repairs: BTreeMap<HostName, TaskRepair>,
         reach: ReachSettings,
         listing: ListingSettings,
         lock: Option<LockSettings>,
     },
     /// Only the checks before and after an apply have a `lock`.
     Check {
+        /// No host is contacted unless it is local or its key is already trusted.
+        only_trusted_hosts: bool,
         tasks: TaskSettings,
         listing: ListingSettings,
         fast: FastSettings,
@@ -71,7 +75,7 @@ pub enum RunKind {
     /// Releases the locks that an earlier run has kept, if `lock.resumes`. Otherwise it claims
     /// them, so that all workers have theirs before any starts.
     Locks { lock: LockSettings },
-    /// Reads the playbook for what cannot be split among workers.
+    /// Reads the playbook for its outline, and for what cannot be split among workers.
     Survey,
     /// Opens the vault of `ansible_vault`, and contacts no host. The `text` is written to `file`.
     Vault {
@@ -210,6 +214,25 @@ pub struct LeftOutSettings {
     pub values: Sources,
     /// An earlier run has met a task with `run_once`.
     pub has_run_once: bool,
+}
+
+/// The part of the playbook that a repair of tasks runs on one host. Each digest is the signature of
+/// a task.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TaskRepair {
+    /// The tasks with findings. Before the first of these, tasks are only checked.
+    pub drifted: BTreeSet<Digest>,
+    /// Findings were cut, so the first drifted task is not known.
+    pub starts_at_once: bool,
+    /// The tasks that are tagged `always` run. They do not on a host that only supplies results.
+    pub runs_tagged: bool,
+    /// The routine tasks that run, even before the first drifted one.
+    pub kept: BTreeSet<Digest>,
+    pub left_out: BTreeSet<Digest>,
+    /// The handlers that only the tasks in `left_out` would notify.
+    #[serde(skip)]
+    pub idle_handlers: BTreeSet<Digest>,
 }
 
 /// The run locks each host before a play starts on it.

@@ -73,6 +73,8 @@ pub type Listed = Result<BTreeMap<String, Listing>, ItemResult>;
 
 #[derive(Debug, Default)]
 pub struct Play {
+    /// The name as written. Only an outline tells it.
+    pub name: String,
     pub pattern: String,
     pub hosts: Hosts,
     /// The hosts of the batches that have started, or `None` until the play starts.
@@ -92,6 +94,8 @@ pub struct HostTrace {
     pub answers: BTreeMap<String, Answer>,
     /// The host answered before any play started on it.
     pub reached: bool,
+    /// See [`Event::NotContacted`].
+    pub was_not_contacted: bool,
     /// A fork gave a result, and did not say which variables it read.
     pub lacks_an_evaluation: bool,
     /// The host's debts at the end of the run, or `None` if the run said nothing of them.
@@ -125,7 +129,7 @@ pub struct TaskOutcome {
     pub condition_held: bool,
     /// A check kept the task in check mode against its `check_mode: false`.
     pub was_held_back: bool,
-    /// The task left something as it was, because of `ignore_drift`.
+    /// The task left something as it was, because of `ignore_drift` or in a repair of tasks.
     pub left_drift_alone: bool,
     pub notify: Vec<String>,
     pub seconds: f64,
@@ -192,6 +196,7 @@ impl Trace {
             Event::OpenedVault(opened) => self.vault = Some(opened),
             Event::Aborted {} => self.aborted.extend(self.current_batch.iter().cloned()),
             Event::Reached { host } => self.host(host).reached = true,
+            Event::NotContacted { host } => self.host(host).was_not_contacted = true,
             Event::Lock(step) => self.locks.record(step, &self.hosts),
             Event::Watched { host, result, listings } => {
                 self.host(host).watched = Some(listings.ok_or(result));
@@ -205,7 +210,10 @@ impl Trace {
                 self.changes_inventory |= task.changes_inventory();
                 self.tasks.insert(task.id.clone(), Arc::new(task));
             }
-            Event::Outline { play, tasks } => {
+            Event::Outline { play, name, tasks } => {
+                if let Some(play) = self.plays.get_mut(play) {
+                    play.name = name;
+                }
                 let tasks: Vec<_> = tasks.into_iter().map(|task| self.placed(task, play)).collect();
                 self.outline.extend(tasks);
             }

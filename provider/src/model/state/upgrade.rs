@@ -282,7 +282,7 @@ impl OldFinding {
             FindingKind::Consequence => Some(task.replacen("Handler: ", "", 1)),
             _ => Some(task),
         };
-        let task = label.map(|label| FindingTask { label, title, key: None, place: None });
+        let task = label.map(|label| FindingTask { label, title, ..FindingTask::default() });
         let names = self.names.into_iter().map(Subject::Plain).collect();
         let object = FindingObject { path: self.path.map(Subject::Plain), names, title: None };
         let change = FindingChange::Values(self.brief);

@@ -1,6 +1,10 @@
 //! Something that the user has to mend, and the argument that it concerns.
 
+use std::collections::BTreeSet;
 use std::fmt;
+
+use super::Digest;
+use super::digest::digest;
 
 /// Terraform shows a problem as an error or as a warning.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +24,8 @@ pub enum ProblemKind {
     LockedVault,
     /// A run could not get the locks on its hosts, or lost them.
     LockConflict,
+    /// A warning that says nothing of how the hosts stand, and so is not given twice.
+    SaidOnce,
     Other,
 }
 
@@ -43,6 +49,15 @@ impl Problem {
 
     pub fn of_kind(self, kind: ProblemKind) -> Problem {
         Problem { kind, ..self }
+    }
+
+    /// Returns the digest by which a warning that is said once is remembered.
+    pub fn memo(&self) -> Option<Digest> {
+        (self.kind == ProblemKind::SaidOnce).then(|| digest([&self.summary, &self.detail]))
+    }
+
+    pub fn is_among(&self, shown: &BTreeSet<Digest>) -> bool {
+        self.memo().is_some_and(|memo| shown.contains(&memo))
     }
 
     pub fn at(self, place: impl Into<ArgumentPath>) -> Problem {

@@ -153,8 +153,8 @@ fn outputs_after(
         (None, stored) => stored.to_plain(),
     };
     let published = outcome.last_run.as_ref().and_then(|run| run.outputs.as_ref());
-    match (published, plan.scope()) {
-        (Some(published), Some(scope)) => outputs::merged(&earlier, published, scope),
+    match (published, plan.scope_of_whole_run()) {
+        (Some(published), Some(scope)) => outputs::merged(&earlier, published, &scope),
         _ => earlier,
     }
 }

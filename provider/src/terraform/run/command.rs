@@ -30,6 +30,27 @@ pub fn plans_nothing() -> bool {
     parent::command_line().iter().any(|word| word == "-refresh-only" || word == "refresh")
 }
 
+/// The part that a person has in the plan of this command.
+pub enum Review {
+    /// The command applies without asking, or applies a plan that was reviewed before.
+    None,
+    /// The command only plans.
+    Later,
+    /// The command plans, asks, and then plans again as it applies. The text identifies it.
+    AtPrompt(String),
+}
+
+pub fn review() -> Review {
+    let words = parent::command_line();
+    let is_approved = words.iter().any(|word| word == "-auto-approve" || word == "--auto-approve");
+    if is_approved || when_plan_was_saved(&words).is_some() {
+        return Review::None;
+    }
+    let identity = |process: &Process| format!("{} {}", process.pid(), process.start_time());
+    let asks = words.iter().any(|word| word == "apply");
+    parent::inspect(identity).filter(|_| asks).map_or(Review::Later, Review::AtPrompt)
+}
+
 fn when_plan_was_saved(command_line: &[OsString]) -> Option<SystemTime> {
     let last = Path::new(command_line.last()?);
     if !command_line.iter().any(|word| word == "apply") || !is_saved_plan(last) {

@@ -23,7 +23,9 @@ pub fn left_out(config: &Config, plan: &Plan, private: &PrivateState) -> Option<
 
 /// Says why a repair of the drifted hosts runs on others too.
 pub fn suppliers(config: &Config, plan: &Plan, private: &PrivateState) -> Option<Problem> {
-    let hosts = decision::suppliers(plan, &config.policy, private);
+    let mut hosts = decision::suppliers(plan, &config.policy, private);
+    // On such a host a repair of tasks runs only what `will_run` names.
+    hosts.retain(|name| plan.run.as_ref().is_some_and(|run| !run.task_repairs.contains_key(name)));
     if hosts.is_empty() {
         return None;
     }

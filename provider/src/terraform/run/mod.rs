@@ -9,6 +9,7 @@ mod host_notices;
 mod last_run;
 pub(super) mod notices;
 mod plan;
+mod previews;
 mod read;
 pub mod schema;
 mod terminal;
@@ -71,7 +72,9 @@ impl Resource for RunResource {
 
     async fn plan(&self, change: Change) -> InstanceResponse {
         let mut diagnostics = Vec::new();
-        if !change.wanted.is_null() {
+        if change.wanted.is_null() {
+            diagnostics.extend(self.preview_destroy(&change.prior).await.map(warning));
+        } else {
             diagnostics = self.validate(&change.wanted);
             if diagnostics.is_empty() {
                 match self.plan_change(&change).await {

@@ -71,6 +71,8 @@ impl RunResource {
         // The plan that Terraform repeats during an apply has nothing new to say.
         if was_refreshed {
             warnings.extend(planner.warnings().await?);
+        } else if change.prior.state.is_null() {
+            warnings.extend(self.preview_create(change, &planner.new).await);
         }
         let instance = Instance { state, private: planner.private.encode() };
         Ok(InstanceResponse { instance, diagnostics: warnings.into_iter().map(warning).collect() })
@@ -107,7 +109,6 @@ impl Planner<'_> {
         }
         if prior.state.is_null() {
             state = self.with_unknown(state, |name| matches!(name, "id" | "status"));
-            will_run::clear(&mut state);
         }
         if wanted.get("brief").is_known() {
             attributes::shorten(&mut state, &self.new.policy);
@@ -158,12 +159,9 @@ impl Planner<'_> {
         if let Some(outputs) = &self.private.applied.outputs.unplanned {
             state.set("outputs", Value::dynamic(outputs));
         }
-        // A first plan has no state to go by, and says this in its preview.
-        if plan.run.is_some() && !self.change.prior.state.is_null() {
-            will_run::set(&mut state, &self.will_run(plan, config), &self.private);
-        }
         let prior = &self.change.prior.state;
         if plan.run.is_some() {
+            will_run::set(&mut state, &self.will_run(plan, config), &self.private);
             state.set("last_run", last_run::planned(prior, plan, &self.private));
         }
         if plan.is_deploy() || plan.adopts {

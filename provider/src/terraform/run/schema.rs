@@ -119,7 +119,9 @@ pub fn policy() -> Vec<Attribute> {
         ),
         string(
             "remediate",
-            "Where a repair runs: on the `drifted` hosts (the default), or on `all`.",
+            "A repair runs the playbook on the `drifted` hosts (the default), or on `all`. With `tasks` it \
+             runs only the drifted tasks and what follows from them, and the plan lists the commands that \
+             it leaves out.",
         ),
         boolean(
             "fast_check",

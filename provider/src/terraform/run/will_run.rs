@@ -22,16 +22,13 @@ pub fn set(state: &mut Value, will_run: &WillRun, private: &PrivateState) {
 
 /// Terraform takes two more lines to frame a text of several lines, so the plainest repair gets one.
 fn text(will_run: &WillRun, apply: u64) -> String {
-    let (start, hosts) = (format!("Apply {apply} runs on"), will_run.text());
-    match will_run.0.as_slice() {
-        [] => format!("{start} no host"),
-        [_] if !hosts.contains('\n') => format!("{start} {}", hosts.replace('"', "'")),
-        [(_, run)] if !run.incomplete && run.tasks.len() == 1 && run.tasks[0].handler => {
-            // Terraform would escape the double quotes in a text of one line.
-            format!("{start} {}", hosts.replacen(":\n  ", ", and ", 1).replace('"', "'"))
-        }
-        [_] => format!("{start} {hosts}\n"),
-        _ => format!("{start}:\n{hosts}\n"),
+    let start = format!("Apply {apply} runs on");
+    match (will_run.one_line(), will_run.0.len()) {
+        // Terraform would escape the double quotes in a text of one line.
+        (Some(line), _) => format!("{start} {}", line.replace('"', "'")),
+        (None, 0) => format!("{start} no host"),
+        (None, 1) => format!("{start} {}\n", will_run.text()),
+        (None, _) => format!("{start}:\n{}\n", will_run.text()),
     }
 }
 

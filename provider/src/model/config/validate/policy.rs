@@ -13,7 +13,7 @@ pub fn check(block: &Argument) {
     block.field("on_stale_plan").require_one_of(&["warn", "fail"]);
     block.field("on_unmanaged").require_one_of(&["keep", "warn", "accept"]);
     block.field("track").items().for_each(|kind| kind.require_one_of(&TRACKABLE));
-    block.field("remediate").require_one_of(&["all", "drifted"]);
+    block.field("remediate").require_one_of(&["all", "drifted", "tasks"]);
     block.field("forks").require_integer(1..=MOST_FORKS);
     block.field("verbosity").require_integer(0..=6);
     check_timeouts(&block.field("timeouts"));

@@ -69,6 +69,9 @@ pub struct FindingTask {
     /// The task's file, relative to the playbook's folder, and its line there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<(String, u32)>,
+    /// See [`crate::model::run::Task::signature`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signature: Option<Digest>,
 }
 
 /// The thing on the host that differs. All fields are empty if the task does not name one.
@@ -115,6 +118,8 @@ pub enum FindingChange {
 #[serde(rename_all = "snake_case")]
 pub enum FailureSequel {
     Stops,
+    /// The check stops, on a host that lacks whatever the earlier tasks would have made.
+    StopsOnBlankHost,
     Ignored,
     Rescued,
 }
@@ -128,14 +133,15 @@ impl Finding {
     pub fn of_task(kind: FindingKind, outcome: &TaskOutcome, change: FindingChange) -> Finding {
         let key = Some(outcome.key.clone());
         let place = Some((outcome.task.file.clone(), outcome.task.line));
-        let task = FindingTask { key, label: outcome.label.clone(), title: None, place };
+        let signature = Some(outcome.task.signature.clone());
+        let task = FindingTask { key, label: outcome.label.clone(), title: None, place, signature };
         Finding::new(kind, Some(task), change)
     }
 
     pub fn failure(outcome: &TaskOutcome, sequel: FailureSequel, mask: &Mask) -> Finding {
         let kind = match sequel {
             FailureSequel::Ignored => FindingKind::Change,
-            FailureSequel::Stops | FailureSequel::Rescued => FindingKind::Stop,
+            _ => FindingKind::Stop,
         };
         let message = mask.message(outcome.message()).to_string();
         Finding::of_task(kind, outcome, FindingChange::Failure { message, sequel })
@@ -153,6 +159,16 @@ impl Finding {
     /// Returns the label of the finding's task or handler.
     pub fn task_label(&self) -> Option<&str> {
         self.task.as_ref().map(|task| &*task.label)
+    }
+
+    pub fn task_key(&self) -> Option<&TaskKey> {
+        self.task.as_ref()?.key.as_ref()
+    }
+
+    /// Tells whether the check went no further on this host.
+    pub fn ends_the_check(&self) -> bool {
+        use FailureSequel::{Stops, StopsOnBlankHost};
+        matches!(self.change, FindingChange::Failure { sequel: Stops | StopsOnBlankHost, .. })
     }
 
     /// Tells whether a later check has found the same. The message of a failure can differ each time.

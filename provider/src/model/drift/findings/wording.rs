@@ -90,6 +90,13 @@ impl FindingChange {
                 &format!("{message}\nThe check stopped here, so later tasks were not checked."),
                 "the playbook runs to its end",
             ),
+            Self::Failure { message, sequel: FailureSequel::StopsOnBlankHost } => (
+                &format!(
+                    "The check ends here, as expected before a first run: it does not make what \
+                     earlier tasks would.\n{message}"
+                ),
+                "",
+            ),
             Self::Failure { message, sequel: FailureSequel::Ignored } => {
                 (&format!("{message}\nThe playbook ignores this failure."), PASSES)
             }

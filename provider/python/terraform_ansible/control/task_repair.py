@@ -1,0 +1,156 @@
+"""Knows where each host stands in a repair of tasks, and which of its values are not real.
+
+The provider names the drifted tasks and those to leave out. A task that is left out registers no
+real result, so each task that reads that result is left out too, and so on.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.playbook.handler import Handler
+
+from terraform_ansible.control import missing_values, scope
+from terraform_ansible.control.names_by_host import NamesByHost
+from terraform_ansible.protocol import this_run
+from terraform_ansible.protocol.channel import emit
+from terraform_ansible.protocol.settings import TaskRepair
+from terraform_ansible.report import current, tasks
+from terraform_ansible.seam import fork, methods, moments, views, wrapping
+
+
+class _UnrealValue(BaseException):
+    """Ends the evaluation of a task. Ansible would turn an `Exception` into a failure."""
+
+
+_unreal = NamesByHost("unreal")
+
+# The hosts that have come to their first drifted task.
+_started: set[str] = set()
+
+# The remaining variables describe the task of the next fork, and in a fork its own.
+_is_left_out = False
+_precedes_repair = False
+_is_required = False
+_has_run_an_action = False
+_has_changed_something = False
+_own_results: list[str] = []
+
+
+def install() -> None:
+    methods.QUEUE_TASK.before(_place_task)
+    methods.RUN_TASK.around(_run_unless_unreal)
+    methods.CREATE_ACTION.after(_watch_new_action)
+    moments.variable_read.add(_check_own_value)
+    moments.value_read.add(_check_value)
+
+
+def is_left_out() -> bool:
+    return _is_left_out
+
+
+def precedes_repair() -> bool:
+    """Returns whether no drifted task has come before this one, and nothing calls for its run."""
+    return _precedes_repair
+
+
+def skip(task: views.Task) -> None:
+    """Makes Ansible skip the task without evaluating any of it, and notes what it does not set."""
+    assignment = fork.required_assignment()
+    emit({"left_alone": {"host": assignment.host, "task": assignment.task}})
+    names = set(tasks.as_list(task.register))
+    if tasks.short_action(task) == "set_fact":
+        names.update(map(str, task.args))
+    for host in _hosts_that_get_result(task):
+        _unreal[host] |= names
+    task.when = [False]
+    task.loop = task.loop_with = task.delegate_to = None
+
+
+def _repair_of(host: str) -> TaskRepair | None:
+    apply = this_run.as_apply()
+    return apply["task_repairs"].get(host) if apply else None
+
+
+def _place_task(
+    strategy: views.Strategy, host: views.Host, task: views.Task, variables: views.Variables
+) -> None:
+    global _is_left_out, _precedes_repair, _is_required
+    repair = _repair_of(host.name)
+    _is_left_out = _precedes_repair = False
+    _is_required = not scope.is_bystander(host.name)
+    if repair is not None and not isinstance(task, Handler):
+        signature = tasks.signature(task)
+        is_drifted = signature in repair["drifted"]
+        if is_drifted or repair["starts_at_once"]:
+            _started.add(host.name)
+        is_tagged = repair["runs_tagged"] and tasks.is_tagged_always(task)
+        _is_left_out = signature in repair["left_out"]
+        _is_required = is_drifted or is_tagged
+        _precedes_repair = not (host.name in _started or is_tagged or signature in repair["kept"])
+    _is_required &= tasks.short_action(task) != "debug"
+
+
+def _run_unless_unreal(run: wrapping.Call[object], executor: views.TaskExecutor) -> object:
+    global _is_left_out
+    task, host = executor._task, fork.required_assignment().host
+    if not _unreal[host].isdisjoint(re.findall(r"\w+", str(task.name))):
+        # A name has no effect, and so must not count as a use of the values in it.
+        task.name = re.sub(r"[{}]", "", str(task.name))
+    try:
+        result = run()
+    except _UnrealValue:
+        # `task_execution` sees this flag, and skips the task in the second run.
+        _is_left_out = True
+        return run()
+    if not _is_left_out:
+        _note_real_values(task)
+    return result
+
+
+def _watch_new_action(action: views.Action) -> None:
+    if fork.assignment():
+        wrapping.around_run(action, _run_action)
+
+
+def _run_action(run: Callable[[], Any], action: views.Action) -> Any:
+    global _has_run_an_action, _has_changed_something, _own_results
+    result = run()
+    _has_run_an_action = True
+    _has_changed_something |= isinstance(result, Mapping) and bool(result.get("changed"))
+    _own_results = tasks.as_list(action._task.register)
+    return result
+
+
+def _check_own_value(name: str) -> None:
+    assignment = fork.assignment()
+    if assignment and name not in _own_results:
+        _check_value(assignment.host, name, True)
+
+
+def _check_value(host: str, name: str, is_present: bool) -> None:
+    if _is_left_out or name not in _unreal[host]:
+        return
+    if not (_is_required or _has_changed_something):
+        raise _UnrealValue
+    missing_values.refuse(
+        f"`{name}`, which comes from a task that this repair leaves out",
+        "The next apply runs the whole playbook.",
+    )
+
+
+def _note_real_values(task: views.Task) -> None:
+    """A name is real again once a task has set it anew. A skipped `set_fact` sets nothing."""
+    names = set(tasks.as_list(task.register))
+    if _has_run_an_action and tasks.short_action(task) == "set_fact":
+        names.update(map(str, task.args))
+    for host in _hosts_that_get_result(task) if names else []:
+        _unreal[host] -= names
+
+
+def _hosts_that_get_result(task: views.Task) -> list[str]:
+    if not task.run_once:
+        return [fork.required_assignment().host]
+    return [host.name for host in current.inventory.get_hosts(current.play.hosts)]
