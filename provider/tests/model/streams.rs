@@ -6,6 +6,7 @@ use provider::model::config::{Config, IgnoreRule, Policy};
 use provider::model::graph::blind_spots::BlindSpotReason;
 use provider::model::hosts::scope::Scope;
 use provider::model::hosts::targets::Targets;
+use provider::model::lifecycle::Plan;
 use provider::model::lifecycle::apply::{Applying, BeforeCheck};
 use provider::model::lifecycle::assessment::{ResourceStatus, assess};
 use provider::model::lifecycle::outcome::ApplyOutcome;
@@ -63,7 +64,8 @@ fn after_playbook(
     outcome: &ApplyOutcome,
 ) -> Applying<BeforeCheck> {
     let state = Applying::start(private, &Config::default(), String::new());
-    state.after_playbook(apply, outcome, &Targets::new(), &Scope::default())
+    let run = Plan::deploy(Scope::default()).run.unwrap();
+    state.after_playbook(apply, outcome, &Targets::new(), &run)
 }
 
 fn refreshed(mut private: PrivateState, lines: &[String]) -> PrivateState {

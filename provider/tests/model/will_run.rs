@@ -1,12 +1,14 @@
 //! What a plan says will run, from the effects that state has.
 
 use provider::model::config::Config;
-use provider::model::drift::{Finding, FindingChange, FindingKind, HostObservation};
-use provider::model::graph::{Effect, EffectKind, Likelihood};
+use provider::model::drift::{
+    Baseline, Finding, FindingChange, FindingKind, FindingTask, HostObservation,
+};
+use provider::model::graph::{Effect, EffectKind, Likelihood, Relevance};
 use provider::model::lifecycle::WillRun;
 use provider::model::lifecycle::decision::decide;
 use provider::model::lifecycle::will_run::will_run;
-use provider::model::state::PrivateState;
+use provider::model::state::{AppliedHost, PrivateState};
 use provider::model::support::HostName;
 use serde_json::{Value as Json, json};
 
@@ -14,6 +16,7 @@ fn command(task: &str, likelihood: Likelihood) -> Effect {
     Effect {
         task: task.to_owned(),
         fingerprint: task.into(),
+        signature: task.into(),
         key: None,
         kind: EffectKind::Command,
         likelihood,
@@ -21,7 +24,13 @@ fn command(task: &str, likelihood: Likelihood) -> Effect {
         run_once: false,
         delegates: Vec::new(),
         depends_on: None,
+        relevance: Relevance::Unrelated,
     }
+}
+
+fn finding(kind: FindingKind, task: &str) -> Finding {
+    let task = FindingTask { signature: Some(task.into()), ..FindingTask::default() };
+    Finding::new(kind, Some(task), FindingChange::WouldRun)
 }
 
 /// Each of `count` hosts has `effects`, and `host0` has drifted.
@@ -31,10 +40,11 @@ fn fleet(count: usize, effects: &[Effect]) -> PrivateState {
     let judged: HostObservation =
         serde_json::from_value(json!({"result": {"judged": null}})).unwrap();
     for name in &names {
-        private.applied.hosts.insert(name.clone(), Default::default());
+        let applied = AppliedHost { baseline: Some(Baseline::default()), ..Default::default() };
+        private.applied.hosts.insert(name.clone(), applied);
         private.observed.check.insert(name, judged.clone());
     }
-    let findings = vec![Finding::new(FindingKind::Change, None, FindingChange::WouldRun)];
+    let findings = vec![finding(FindingKind::Change, "Install")];
     private.observed.check.insert("host0", HostObservation { findings, ..judged });
     private.observed.effects = names.iter().map(|name| (name, effects)).collect();
     private.applied.effects = private.observed.effects.clone();
@@ -92,4 +102,39 @@ fn a_long_list_is_cut_with_a_count_and_keeps_what_is_new() {
     assert_eq!(text.lines().count(), 22, "{text}");
     assert!(text.ends_with("  runs \"T49\": new, command\n  ... and 30 more tasks"), "{text}");
     assert_eq!(will_run.by_host().len(), 10_000);
+}
+
+#[test]
+fn a_repair_of_tasks_keeps_more_the_less_its_check_has_seen() {
+    let routine = |task, relevance| Effect { relevance, ..command(task, Likelihood::Will) };
+    let effects = [
+        routine("Drain", Relevance::Tagged),
+        routine("Read", Relevance::Needed),
+        routine("Sign", Relevance::AfterAStop),
+        routine("Migrate", Relevance::Unrelated),
+        Effect {
+            kind: EffectKind::InDoubt,
+            depends_on: Some("Migrate".to_owned()),
+            ..command("Note", Likelihood::May)
+        },
+    ];
+    let left_out = |private: &PrivateState| {
+        let WillRun(groups) = planned(json!({"remediate": "tasks"}), private);
+        let [(_, run)] = &groups[..] else { panic!("{groups:?}") };
+        assert_eq!(run.tasks.len() + run.left_out.len(), effects.len());
+        (Vec::from_iter(run.left_out.iter().map(|task| task.task.clone())), run.reason.clone())
+    };
+    let with = |finding: Finding| {
+        let mut private = fleet(2, &effects);
+        private.observed.check.hosts.get_mut("host0").unwrap().findings.push(finding);
+        private
+    };
+    assert_eq!(left_out(&fleet(2, &effects)).0, ["Sign", "Migrate", "Note"]);
+    assert_eq!(left_out(&with(finding(FindingKind::Stop, "Protect"))).0, ["Migrate", "Note"]);
+    assert_eq!(left_out(&with(finding(FindingKind::Change, "Migrate"))).0, ["Sign"]);
+
+    let mut behind = fleet(2, &effects);
+    behind.applied.behind.insert("host0".into());
+    let whole = "the whole playbook, since it has missed an apply".to_owned();
+    assert_eq!(left_out(&behind), (Vec::new(), Some(whole)));
 }
