@@ -32,8 +32,10 @@ fn a_blank_host_that_fails_its_check_hides_no_other_host_or_play() {
     project.write("site.yml", TWO_PLAYS);
     let inventory = format!("#!/bin/sh\ncat {:?}\n", project.outside("inventory.json"));
     project.write_script("inventory.sh", &inventory);
+    let python = "{{ ansible_playbook_python }}";
+    let variables = json!({"ansible_connection": "local", "ansible_python_interpreter": python});
     let set_app_hosts = |names: &[&str]| {
-        let all = json!({"hosts": ["lb"], "vars": {"ansible_connection": "local"}});
+        let all = json!({"hosts": ["lb"], "vars": variables});
         let groups = json!({"app": names, "all": all, "_meta": {"hostvars": {}}});
         project.write("../inventory.json", groups.to_string());
     };

@@ -104,6 +104,10 @@ fn effect_on_everyone(step: &Step, reads_groups: bool) -> Option<(&'static str, 
     step.host_links().find_map(|link| match link {
         HostLink::EndsBatch => Some(("ends a play", true)),
         HostLink::HostList => Some(("reads the list of its play's hosts", false)),
+        // A check of fewer hosts would give the task to another, on which it may not be skipped.
+        HostLink::Shared if status == Some(TaskStatus::Skipped) => {
+            step.is_run_once().then_some(("runs once for several hosts", false))
+        }
         _ if status == Some(TaskStatus::Skipped) => None,
         HostLink::ChangesInventory if reads_groups || task.module() == "add_host" => {
             Some(("changes the inventory", true))

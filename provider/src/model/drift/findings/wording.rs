@@ -95,7 +95,7 @@ impl FindingChange {
                     "The check ends here, as expected before a first run: it does not make what \
                      earlier tasks would.\n{message}"
                 ),
-                "",
+                "the playbook runs to its end",
             ),
             Self::Failure { message, sequel: FailureSequel::Ignored } => {
                 (&format!("{message}\nThe playbook ignores this failure."), PASSES)
