@@ -6,6 +6,9 @@ use serde_json::{Value as Json, json};
 
 use crate::generated::{BATCH_SIZE, seeds};
 
+/// The arguments for a repair of hosts, a repair of tasks and a deploy.
+const KINDS: [&str; 3] = ["", "remediate = \"tasks\"", "triggers = 1"];
+
 #[test]
 #[ignore = "slow"]
 fn a_repair_of_tasks_leaves_managed_files_as_a_whole_run_does() {
@@ -33,6 +36,9 @@ fn every_task_that_ran_with_an_effect_was_named() {
     let cases: Vec<_> = seeds().map(FleetCase::from_seed).collect();
     let mut counts = NamingCounts::default();
     for batch in cases.chunks(BATCH_SIZE) {
+        // An apply costs seconds for each seed, so the full batches take turns at the kinds.
+        let turn = batch[0].seed as usize / BATCH_SIZE % KINDS.len();
+        let kinds = if batch.len() < BATCH_SIZE { &KINDS[..] } else { &KINDS[turn..=turn] };
         let project = Project::default();
         let plays = Json::from_iter(batch.iter().map(|case| case.play.clone()));
         project.write("site.yml", plays.to_string());
@@ -43,7 +49,7 @@ fn every_task_that_ran_with_an_effect_was_named() {
         project.local_resource(&format!("hosts = {hosts}"));
         project.set_up();
 
-        for arguments in ["", "remediate = \"tasks\"", "triggers = 1"] {
+        for arguments in kinds {
             for case in batch {
                 project.write(&format!("../host/{}", case.edited_file), "edited by hand\n");
             }
@@ -51,7 +57,7 @@ fn every_task_that_ran_with_an_effect_was_named() {
             counts.add_apply(&project, batch);
         }
     }
-    println!("{} seeds, each with two repairs and a deploy: {counts:#?}", cases.len());
+    println!("{} seeds: {counts:#?}", cases.len());
     assert_eq!(counts.ran_unnamed, [""; 0]);
     assert_eq!(counts.promised_and_did_not_run, [""; 0]);
     assert_eq!(counts.unplanned_changes, [""; 0]);
