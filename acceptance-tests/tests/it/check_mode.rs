@@ -307,11 +307,9 @@ fn serial() {
     project.apply();
     project.write("../host/boom", "");
     let state = project.changes().refreshed();
+    // Plain Ansible would end the check with the first batch.
     assert_eq!(state["drifted_hosts"], json!(["node1"]));
-    assert_eq!(
-        state["host_state"]["node2"]["(not checked)"],
-        "the check ended before it was through with this host"
-    );
+    assert_eq!(state["host_state"]["node2"], json!(null));
 }
 
 #[test]

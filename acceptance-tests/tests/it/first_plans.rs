@@ -113,3 +113,28 @@ fn a_create_with_unknown_arguments_and_a_destroy_list_their_tasks() {
         .has("Preview of destroy.yml for the destroy")
         .has(r#"node1: (will run) play "Clean up" runs "Wipe": command"#);
 }
+
+#[test]
+fn a_host_that_lacks_the_value_of_a_blank_one_is_not_checked() {
+    let plays = r#"
+- hosts: db
+  gather_facts: false
+  tasks:
+    - {name: Protect the data, file: {path: "{{ root }}/data", mode: "0600"}}
+    - {name: Name the port, set_fact: {db_port: 5432}}
+- hosts: app
+  gather_facts: false
+  tasks:
+    - name: Install app.conf
+      copy: {dest: "{{ root }}/app.conf", content: "{{ hostvars.db.db_port | default(0) }}"}
+"#;
+    let project = Project::default();
+    project.write("site.yml", plays);
+    project.local_resource(
+        r#"hosts = { for name in ["db", "app"] : name => { connection = "local" } }"#,
+    );
+    project
+        .changes()
+        .has(r#"app: (not checked) "Install app.conf" reads a value of db, whose check stopped"#)
+        .lacks("app.conf @@");
+}

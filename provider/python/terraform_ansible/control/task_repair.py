@@ -89,8 +89,14 @@ def _place_task(
         is_tagged = repair["runs_tagged"] and tasks.is_tagged_always(task)
         _is_left_out = signature in repair["left_out"]
         _is_required = is_drifted or is_tagged
-        _precedes_repair = not (host.name in _started or is_tagged or signature in repair["kept"])
+        is_kept = is_tagged or signature in repair["kept"] or _only_refreshes_packages(task)
+        _precedes_repair = not (host.name in _started or is_kept)
     _is_required &= tasks.short_action(task) != "debug"
+
+
+def _only_refreshes_packages(task: views.Task) -> bool:
+    """A stale list of packages is no drift, and a purged package cannot be installed from one."""
+    return bool(task.args) and {"update_cache", "cache_valid_time"}.issuperset(task.args)
 
 
 def _run_unless_unreal(run: wrapping.Call[object], executor: views.TaskExecutor) -> object:
