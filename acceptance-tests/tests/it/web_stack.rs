@@ -47,7 +47,6 @@ fn hand_edits_show(stack: &Stack) {
     plan.has("- GREETING=Howdy + GREETING=Hello").has("0 to add, 1 to change, 0 to destroy");
     plan.has(r#"runs "Take the host out of the balancer": command, delegated to lb"#)
         .has(r#"leaves out "app : Log the deploy": command"#);
-    println!("{}", plan.text);
     assert_eq!(refreshed["drifted_hosts"], json!(["app1", "app2"]));
     stack.serves(&["Howdy from app1", "Howdy from app2"]);
 }
@@ -152,7 +151,6 @@ fn an_adoption_runs_nothing(stack: &Stack) {
     stack.project.run("state rm ansible_run.stack").exits(0);
     stack.host("app3").sh(HAND_EDIT);
     let adoption = stack.terraform("apply -auto-approve -var on_create=adopt").exits(0);
-    println!("{}", adoption.text);
     adoption.has("Adopted with drift from site.yml: app3");
     assert!(!stack.log().contains(APPLIED), "{}", stack.log());
     assert_eq!(stack.project.state()["pinned_keys"].as_str().unwrap().lines().count(), 5);
