@@ -29,6 +29,7 @@ mod host_kinds;
 mod identity;
 mod ignored_drift;
 mod inputs;
+mod ledger;
 mod logins;
 mod needless_checks;
 mod outputs;

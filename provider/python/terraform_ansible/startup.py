@@ -64,6 +64,7 @@ def features() -> list[Feature]:
     tasks, listing, fast = this_run.tasks(), this_run.listing(), this_run.fast()
     has_debts, has_lock = tasks["debts"], this_run.lock()
     has_prologue = kind != "check" or has_lock or listing["watch"] or listing["track"]
+    has_witness = not is_apply and tasks["ledger"] and tasks["ledger"]["hosts"]
     return [
         Feature("control.task_execution", "the choice of check mode for each task"),
         Feature("control.task_repair", '`remediate = "tasks"`', apply and apply["task_repairs"]),
@@ -101,6 +102,8 @@ def features() -> list[Feature]:
         Feature("control.prologue", "the locking and watching of hosts", has_prologue),
         Feature("control.locks", "the holding of locks", has_lock),
         Feature("control.bystanders", "the leaving out of hosts", is_apply),
+        Feature("ledger.applies", "the ledger of things", tasks["ledger"] and is_apply, "extra"),
+        Feature("ledger.checks", "the ledger as a witness", has_witness, "extra"),
         Feature("resident.calls", "the runners on hosts", fast["runners"], "speed-up"),
         # Only this feature reports `recorded`, without which the provider replays nothing.
         Feature("record.recording", "the fast check", fast["recording"] is not None, "speed-up"),

@@ -66,7 +66,13 @@ def apply_kind(**changes):
 def _shared_parts():
     all_hosts = {"only": None, "excluded": []}
     return {
-        "tasks": {"applied": all_hosts, "ignore_rules": [], "probes": [], "debts": None},
+        "tasks": {
+            "applied": all_hosts,
+            "ignore_rules": [],
+            "probes": [],
+            "debts": None,
+            "ledger": None,
+        },
         "listing": {"watch": None, "track": [], "become_hosts": []},
     }
 

@@ -15,6 +15,7 @@ ORDER = [
     "seam",
     "report",
     "control",
+    "ledger",
     "resident",
     "record",
     "startup",

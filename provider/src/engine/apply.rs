@@ -14,6 +14,7 @@ use crate::model::config::{Config, Reaction, StalePlan};
 use crate::model::drift::watch;
 use crate::model::graph::probes;
 use crate::model::hosts::Scope;
+use crate::model::ledger;
 use crate::model::lifecycle::apply::after_apply;
 use crate::model::lifecycle::{
     AfterCheck, ApplyKind, ApplyOutcome, Applying, BeforeCheck, BeforePlaybook, Created, Look,
@@ -53,6 +54,7 @@ impl Engine {
         };
         let is_new = private.key().is_none();
         let shown = private.applied.shown_warnings.clone();
+        let things = private.applied.ledger.clone();
 
         let state = Applying::start(private, &job.config, random::hex(KEY_BYTES));
         let (state, mut outcome) = match &plan.run {
@@ -60,6 +62,8 @@ impl Engine {
             None if plan.adopts => job.adopt(state, narrator).await,
             None => (state.without_playbook(None), job.outcome_without_run(plan)),
         };
+        let playbook = config.run.playbook_name();
+        outcome.warnings.extend(ledger::warnings(&things, &state.applied.ledger, &playbook));
         let private = after_apply(state, plan, &outcome, policy);
         let private =
             job.look_if_planned(&plan.without(&outcome.found_clean), private, &mut outcome).await;
@@ -217,7 +221,8 @@ impl Driver<'_> {
         let (mut state, check) = match &run {
             None => (state.without_playbook(pins), None),
             Some(run) => {
-                let state = state.after_playbook(run, &outcome, &selection.targets, planned);
+                let state =
+                    state.after_playbook(run, &outcome, &selection.targets, planned, config);
                 let (state, check) =
                     self.learn_baseline(run, selection, state, &mut outcome, narrator).await;
                 (self.accept_unlisted_changes(run, check.as_ref(), state).await, check)

@@ -7,11 +7,12 @@ use serde_json::json;
 use super::driver::Driver;
 use crate::ansible::invocation::local_text;
 use crate::model::hosts::Scope;
+use crate::model::ledger;
 use crate::model::lifecycle::{Selection, selection};
 use crate::model::replay::Origin;
 use crate::model::run::{
-    DebtSettings, FastSettings, LeftOutSettings, ListingSettings, LockSettings, ReachSettings,
-    RunKind, TaskSettings, WatchSettings,
+    DebtSettings, FastSettings, LedgerSettings, LeftOutSettings, ListingSettings, LockSettings,
+    ReachSettings, RunKind, TaskSettings, WatchSettings,
 };
 use crate::model::state::PrivateState;
 use crate::model::support::{Hosts, canonical, digest};
@@ -32,8 +33,12 @@ impl Driver<'_> {
         if !policy.keeps_unmanaged() || private.applied.hosts.is_empty() {
             (listing.watch, listing.track) = (None, Vec::new());
         }
+        let things = LedgerSettings {
+            spared: ledger::spared_tasks(&private.observed.check, policy),
+            ..private.applied.ledger.settings_for_apply(private.salt())
+        };
         RunKind::Apply {
-            tasks: self.task_settings(private, &self.job.applied),
+            tasks: self.task_settings(private, &self.job.applied, things),
             left_out: LeftOutSettings {
                 take_part: selection.has_bystanders,
                 down: selection::down(self.targets, private),
@@ -61,8 +66,9 @@ impl Driver<'_> {
         lock: Option<LockSettings>,
     ) -> RunKind {
         let (listing, fast) = (self.listing_settings(private), self.fast_settings(recorded_at));
+        let things = private.applied.ledger.settings_for_check(private.salt());
         let (tasks, only_trusted_hosts) =
-            (self.task_settings(private, applied), self.job.is_first_plan);
+            (self.task_settings(private, applied, things), self.job.is_first_plan);
         RunKind::Check { only_trusted_hosts, tasks, listing, fast, lock }
     }
 
@@ -78,7 +84,13 @@ impl Driver<'_> {
         if runs_modules { private.escalating_hosts() } else { Hosts::new() }
     }
 
-    fn task_settings(&self, private: &PrivateState, applied: &Scope) -> TaskSettings {
+    fn task_settings(
+        &self,
+        private: &PrivateState,
+        applied: &Scope,
+        things: LedgerSettings,
+    ) -> TaskSettings {
+        let has_ledger = private.key().is_some() && self.playbook.argument != "destroy_playbook";
         let policy = &self.job.config.policy;
         let rules_in_force = policy.ignore_drift.iter().filter(|rule| !rule.has_ended);
         TaskSettings {
@@ -86,6 +98,7 @@ impl Driver<'_> {
             ignore_rules: rules_in_force.map(Into::into).collect(),
             probes: policy.probes.clone(),
             debts: (!private.is_of_query).then(|| self.debt_settings(private)),
+            ledger: has_ledger.then_some(things),
         }
     }
 

@@ -6,6 +6,7 @@ pub mod facts;
 pub mod graph;
 pub mod hosts;
 pub mod inputs;
+pub mod ledger;
 pub mod lifecycle;
 pub mod query;
 pub mod replay;

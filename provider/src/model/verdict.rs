@@ -238,6 +238,10 @@ impl HostJudge<'_> {
             }
             self.judge_signal(signal);
         }
+        let ledger = self.private.applied.ledger.of_host(name);
+        let (mask, policy) = (&self.check.mask, self.policy);
+        self.findings.extend(ledger.findings(host, self.coverage, &self.findings, mask, policy));
+        self.blind_spots.extend(ledger.unseen(host));
         self.findings
             .dedup_by(|next, first| *first == Finding { mark: first.mark.clone(), ..next.clone() });
         let owed = debts::handlers(self.debts.iter().chain(host.owed()), &self.check.mask);

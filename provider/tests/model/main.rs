@@ -3,6 +3,7 @@
 mod decision;
 mod graph;
 mod hosts;
+mod ledger;
 mod moves;
 mod needs;
 mod plan;

@@ -65,7 +65,7 @@ fn after_playbook(
 ) -> Applying<BeforeCheck> {
     let state = Applying::start(private, &Config::default(), String::new());
     let run = Plan::deploy(Scope::default()).run.unwrap();
-    state.after_playbook(apply, outcome, &Targets::new(), &run)
+    state.after_playbook(apply, outcome, &Targets::new(), &run, &Config::default())
 }
 
 fn refreshed(mut private: PrivateState, lines: &[String]) -> PrivateState {

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.events import TaskResult
 from terraform_ansible.protocol.settings import IgnoreRuleSettings
-from terraform_ansible.report import diffs, labels
+from terraform_ansible.report import diffs, labels, tasks
 from terraform_ansible.seam import fork, moments, views
 
 # By host and label, how many tasks have ended. The provider calls the second one `label (2)`.
@@ -36,6 +36,17 @@ def match_change(
     named = diffs.path_of(task, trial)
     paths = [path for _, path in diffs.entries_with_paths(trial.get("diff"), named)] or [named]
     return any(_matches(rule["path"], [path for path in paths if path]) for rule in rules)
+
+
+def has_ignored_ledger_finding(task: views.Task) -> bool:
+    """Returns whether the task would overwrite ignored drift that no trial in check mode shows.
+
+    A task whose result is registered has to run all the same, or later tasks would act on a result
+    that check mode made up.
+    """
+    ledger, host = this_run.tasks()["ledger"], fork.required_assignment().host
+    spared = ledger["spared"].get(host) if ledger else None
+    return spared is not None and not task.register and tasks.signature(task) in spared
 
 
 def _count_occurrence(task: views.Task, result: TaskResult) -> None:

@@ -136,7 +136,10 @@ def _run_unless_ignored(
     task = action._task
     # The diff names each file that would change. An action can take arguments out of its task.
     trial = _try_in_check_mode(run, task, diff=True, async_val=0, args=dict(task.args))
-    return _leave_alone(task, trial) if ignored_drift.match_change(rules, task, trial) else run()
+    is_ignored = ignored_drift.match_change(rules, task, trial)
+    if is_ignored or ignored_drift.has_ignored_ledger_finding(task):
+        return _leave_alone(task, trial)
+    return run()
 
 
 def _run_unless_judged(run: Callable[[], Any], action: views.Action) -> Any:

@@ -64,6 +64,9 @@ def digests(module_name: str, output: str) -> dict[str, str] | None:
         result = _move_volatile_values(result, VOLATILE_KEYS[short_name], parts)
     elif short_name == "terraform_track":
         _drop_drawn_numbers(result.get("listings", {}).get("ports", {}))
+    elif short_name == "terraform_things":
+        # Only the check after an apply reads these times.
+        result.pop("changed_at", None)
     parts[STABLE_PART] = result
     return {key: _digest(value) for key, value in parts.items()}
 

@@ -49,6 +49,8 @@ class Event(TypedDict, total=False):
     exit: Exit
     held_back: TaskOnHost
     left_alone: TaskOnHost
+    handled: Handled
+    witnessed: Witnessed
     owed: Owed
     debt_dropped: DebtDropped
     file: FileUse
@@ -326,6 +328,44 @@ class DebtDropped(OnHost):
     """The host was owed a handler that the playbook no longer has."""
 
     handler: str
+
+
+class Handled(OnHost):
+    """An apply has run a module. The provider's `model/run/things.rs` explains each field."""
+
+    entry: str
+    arguments: str
+    window: Window | None
+    things: list[HandledThing]
+    is_private: bool
+    is_partial: bool
+    uncovered: list[str]
+
+
+class Window(TypedDict):
+    machine: str
+    started: float
+    ended: float
+
+
+class HandledThing(TypedDict):
+    name: str
+    stated: list[str] | None
+    before: dict[str, str]
+    after: dict[str, str]
+
+
+class Witnessed(OnHost):
+    """A check has looked at the things of the task under way."""
+
+    entry: str
+    things: dict[str, Sighting]
+    is_silent: bool
+
+
+class Sighting(TypedDict):
+    aspects: dict[str, str]
+    changed_at: float | None
 
 
 class Lookup(TypedDict):

@@ -80,6 +80,19 @@ class TaskSettings(TypedDict):
     ignore_rules: list[IgnoreRuleSettings]
     probes: list[str]
     debts: DebtSettings | None
+    ledger: LedgerSettings | None
+
+
+class LedgerSettings(TypedDict):
+    salt: str
+    hosts: dict[str, int]
+    variants: list[dict[str, EntrySettings]]
+    spared: dict[str, list[str]]
+
+
+class EntrySettings(TypedDict):
+    needs_witness: bool
+    things: dict[str, str]
 
 
 class ListingSettings(TypedDict):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import multiprocessing
 import os
 import sys
@@ -14,7 +15,7 @@ import ansible
 import jinja2
 from ansible import context
 from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import module_utils_loader
+from ansible.plugins.loader import module_loader, module_utils_loader
 
 from terraform_ansible.seam import views, wrapping
 from terraform_ansible.seam.checks import ANSIBLE_RELEASE
@@ -64,6 +65,26 @@ def pipes_modules_as_usual(action: views.Action) -> bool:
 def bytes_of_payload(built: Any) -> bytes:
     content: bytes = built[0] if isinstance(built, tuple) else built.b_module_data
     return content
+
+
+def with_payload(built: Any, content: bytes) -> Any:
+    if isinstance(built, tuple):
+        return (content, *built[1:])
+    return dataclasses.replace(built, b_module_data=content)
+
+
+def run_module(
+    action: views.Action, name: str, arguments: views.Variables, task_vars: views.Variables
+) -> Any:
+    return action._execute_module(module_name=name, module_args=arguments, task_vars=task_vars)
+
+
+def is_users_own_module(name: str) -> bool:
+    """Returns whether the module comes from a `library` folder, and so from no collection."""
+    file = None if "." in name else module_loader.find_plugin(name)
+    if not file or "/ansible_collections/" in file:
+        return False
+    return not Path(file).is_relative_to(ANSIBLE_FOLDER)
 
 
 def module_utils_folders() -> list[str]:

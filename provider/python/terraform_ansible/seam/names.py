@@ -18,6 +18,9 @@ DIFF_ARGUMENT = WordInSource(_ACTION, "_ansible_diff").path
 # Ansible adds arguments with this prefix to a module's. A change would only make replays rarer.
 INTERNAL_ARGUMENT_PREFIX = "_ansible_"
 
+# `copy` gives its modules the name of the file under this key, in case that `dest` is a folder.
+NAME_IN_FOLDER_ARGUMENT = WordInSource("ansible.plugins.action.copy", "_original_basename").path
+
 # The function that the program around each module's code defines and calls.
 MODULE_WRAPPER_FUNCTION = WordInSource("ansible.executor.module_common", "_ansiballz_main").path
 
@@ -65,6 +68,7 @@ Name("jinja2.utils", "missing")
 Name(_LOADER, "action_loader.add_directory")
 Name(_LOADER, "callback_loader.add_directory")
 Name(_LOADER, "module_loader.add_directory")
+Name(_LOADER, "module_loader.find_plugin")
 Name(_LOADER, "module_utils_loader._get_paths")
 Name(_LOADER, "vars_loader")
 

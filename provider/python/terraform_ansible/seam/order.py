@@ -48,6 +48,8 @@ ORDER = (
     "control.locks",
     "control.bystanders",
     "control.task_execution._guard_held_delegate",
+    "ledger.applies",
+    "ledger.checks",
     "resident.shared_code",
     "resident.calls",
     "resident.pool",

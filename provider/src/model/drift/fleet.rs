@@ -13,7 +13,7 @@ use crate::model::support::{HostName, Shared};
 pub type Changes<T = String> = BTreeMap<String, Option<T>>;
 
 /// A map for each host. What most hosts have is stored once, and so is each way to differ from that.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Fleet<T> {
     common: BTreeMap<String, T>,
     variants: Vec<Changes<T>>,

@@ -39,6 +39,9 @@ pub enum BlindSpotReason {
     LinksToFolder,
     TrackFailed,
     NotPosix,
+    AsksNothing,
+    NotScanned,
+    ThingsUnseen,
 }
 
 /// A task that goes differently in a check than in an apply, and so casts doubt on others.
@@ -203,6 +206,18 @@ impl BlindSpotReason {
             BlindSpotReason::NotPosix => (
                 "is off on a host that has no POSIX shell",
                 "Give Windows hosts and network devices a resource with no `watch` or `track`.",
+            ),
+            BlindSpotReason::AsksNothing => (
+                "has an action plugin that does not look at the host in check mode",
+                "Make the plugin run its modules in check mode too.",
+            ),
+            BlindSpotReason::NotScanned => (
+                "has over 5,000 entries or is on a network filesystem, so what commands write there is not seen",
+                "Name the file or its folder in the command, or use a module that supports check mode.",
+            ),
+            BlindSpotReason::ThingsUnseen => (
+                "is judged by the things that it left, which this check could not look at",
+                "Let the task's user read them.",
             ),
             BlindSpotReason::TrackFailed => (
                 "cannot be listed on some host",

@@ -138,8 +138,13 @@ impl<'a> TaskGraph<'a> {
                 walk.effects.push(effect);
             }
             // A task that fails in a check can pass once the drift before it is repaired.
-            let is_unreal =
-                |run: &TaskOutcome| run.has_made_up_result() || run.status == TaskStatus::Failed;
+            // One that check mode calls "ok" will report a change if the ledger has found drift.
+            let is_unreal = |run: &TaskOutcome| {
+                run.has_made_up_result()
+                    || run.status == TaskStatus::Failed
+                    || (run.status == TaskStatus::Ok
+                        && reason(step.host, run) == ChangeReason::Drift)
+            };
             match is_in_doubt || step.outcome.is_some_and(is_unreal) {
                 true => Passes::ToDependents(doubt.unwrap_or_else(|| step.label().into())),
                 false => Passes::Nothing,

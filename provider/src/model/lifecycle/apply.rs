@@ -128,8 +128,10 @@ impl Applying<BeforePlaybook> {
         outcome: &ApplyOutcome,
         targets: &Targets,
         run: &PlannedRun,
+        config: &Config,
     ) -> Applying<BeforeCheck> {
         let state = self.0.with_pins(Some(apply.pins.clone())).with_debts_after(&apply.trace);
+        let state = state.with_things_of(apply, outcome.succeeded(), targets, config);
         let state = match outcome.succeeded() {
             true => state.after_finished_run(&apply.trace, targets, run),
             false => state.after_failed_run(&apply.trace, targets),
@@ -165,10 +167,11 @@ impl Applying<BeforeCheck> {
         policy: &Policy,
     ) -> Applying<AfterCheck> {
         let Applying(state, BeforeCheck(partial)) = self;
-        let mut state = state.with_pins(Some(check.pins.clone()));
+        let state = state.with_pins(Some(check.pins.clone()));
+        let mut state = state.with_things_confirmed(&apply.trace, &check.trace, scope, policy);
         let earlier =
             partial.iter().filter_map(|name| Some((name, state.baseline(name)?))).collect();
-        let learned = baseline::learn(&apply.trace, check, scope, &earlier, policy, &state.salt());
+        let learned = baseline::learn(&apply.trace, check, scope, &earlier, policy, &state);
         if scope.is_everything() {
             state.applied.needs = Needs::of_whole_apply(&apply.trace);
         } else if partial.is_empty() {

@@ -33,8 +33,9 @@ pub fn learn(
     scope: &Scope,
     earlier: &BTreeMap<&HostName, &Baseline>,
     policy: &Policy,
-    salt: &str,
+    private: &PrivateState,
 ) -> LearnedBaselines {
+    let salt = &private.salt();
     let mut learned = LearnedBaselines::default();
     let trace = &check.trace;
     let coverage = TaskGraph::new(trace, Some(apply)).coverage();
@@ -71,6 +72,7 @@ pub fn learn(
             listed.extend(blind_spot_of(&signal, fails_anyway, &coverage[name]));
             baseline.add(&signal, salt);
         }
+        let listed = private.applied.ledger.of_host(name).amend(listed, checked, &coverage[name]);
         learned.blind_spots.extend(coverage[name].complete(listed));
         learned.baselines.insert(name.clone(), baseline);
     }
@@ -147,6 +149,7 @@ pub fn relearn(check: &FinishedRun, private: &PrivateState, policy: &Policy) -> 
                 baseline.add(&signal, &salt);
             }
         }
+        let listed = private.applied.ledger.of_host(name).amend(listed, checked, &coverage[name]);
         learned.blind_spots.extend(coverage[name].complete(listed));
         learned.baselines.insert(name.clone(), baseline);
     }

@@ -5,6 +5,7 @@ pub mod apply;
 pub mod assessment;
 pub mod baseline;
 pub mod decision;
+mod ledger;
 pub mod membership;
 pub mod outcome;
 pub mod outline;

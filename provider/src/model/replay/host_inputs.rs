@@ -37,7 +37,8 @@ impl<'a> HostInputs<'a> {
     pub fn baseline(&self, host: &str) -> Digest {
         let applied = self.private.applied.hosts.get(host);
         let judged_by = applied.map(|host| (&host.identity, host.escalates, &host.baseline));
-        digest([canonical(json!(judged_by))])
+        let ledger = self.private.applied.ledger.of_host(host).digest();
+        digest([canonical(json!(judged_by))].into_iter().chain(ledger.map(String::from)))
     }
 
     /// Digests the state that the host's listings were judged against.

@@ -12,6 +12,7 @@ use super::call_log::{CallEvent, Hazard, Recorded};
 use super::debts::Debt;
 use super::locations::Place;
 use super::locks::LockStep;
+use super::things::{Handled, Witnessed};
 use crate::model::hosts::Scope;
 use crate::model::support::{Digest, HostName, Inventory, TaskId};
 
@@ -122,6 +123,8 @@ pub enum Event {
         host: HostName,
         task: TaskId,
     },
+    Handled(Handled),
+    Witnessed(Witnessed),
     /// The host's debts have changed, and `debts` are all that it has now.
     Owed {
         host: HostName,
@@ -181,6 +184,7 @@ impl Event {
             Event::Start { host, .. }
             | Event::Acted { host, .. }
             | Event::LeftAlone { host, .. }
+            | Event::Handled(Handled { host, .. })
             | Event::Evaluated(Evaluated { host, .. })
             | Event::Result(TaskResult { host, .. })
             | Event::Exit(Exit { host, .. }) => return scope.includes(host).then_some(self),

@@ -19,6 +19,7 @@ pub mod recap;
 pub mod rejection;
 pub mod settings;
 pub mod sources;
+pub mod things;
 pub mod trace;
 pub mod warnings;
 pub mod workers;
@@ -45,6 +46,9 @@ pub use self::settings::{
     RunKind, Settings, SshSettings, TaskRepair, TaskSettings, WatchSettings, WorkerSettings,
 };
 pub use self::sources::{Source, Sources};
+pub use self::things::{
+    Aspects, EntrySettings, Handled, HandledThing, LedgerSettings, ModuleWindow, Sighting, Witnessed,
+};
 pub use self::trace::{HostTrace, Listed, TakenExit, TaskOutcome, Trace};
 pub use self::warnings::{AnsibleWarnings, WarningReader};
 pub use self::workers::Share;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::debts::DebtsByHost;
 use super::locations::Place;
 use super::sources::Sources;
+use super::things::LedgerSettings;
 use crate::model::config::IgnoreRule;
 use crate::model::hosts::{Options, Scope};
 use crate::model::support::{Digest, HostName, Hosts};
@@ -123,6 +124,8 @@ pub struct TaskSettings {
     pub probes: Vec<String>,
     /// A query has no debts, since it is never applied.
     pub debts: Option<DebtSettings>,
+    /// Only a resource's own playbook has a ledger.
+    pub ledger: Option<LedgerSettings>,
 }
 
 /// The paths and the kinds that the prologue lists on each host.

@@ -13,6 +13,7 @@ use super::event::{
     MissingNames, OpenedVault, Stats, Survey, Task, TaskResult, TaskStatus,
 };
 use super::locks::LockTrace;
+use super::things::{Handled, Witnessed};
 use crate::model::support::{
     Digest, HostName, Hosts, Inventory, Mask, Shared, TaskId, TaskKey, digest, printable,
 };
@@ -107,6 +108,9 @@ pub struct HostTrace {
     conditions_held: HashSet<TaskId>,
     held_back: HashSet<TaskId>,
     left_alone: HashSet<TaskId>,
+    /// What the task under way has reported for the ledger.
+    handled: Vec<Handled>,
+    witnessed: Option<Witnessed>,
     /// The evaluation of the task under way.
     evaluation: Option<Evaluation>,
     /// The number of outcomes with each identity, and with each label.
@@ -131,6 +135,9 @@ pub struct TaskOutcome {
     pub was_held_back: bool,
     /// The task left something as it was, because of `ignore_drift` or in a repair of tasks.
     pub left_drift_alone: bool,
+    /// The modules that the task ran in an apply.
+    pub handled: Vec<Handled>,
+    pub witnessed: Option<Witnessed>,
     pub notify: Vec<String>,
     pub seconds: f64,
     pub evaluation: Arc<Evaluation>,
@@ -225,6 +232,8 @@ impl Trace {
             }
             Event::HeldBack { host, task } => _ = self.host(host).held_back.insert(task),
             Event::LeftAlone { host, task } => _ = self.host(host).left_alone.insert(task),
+            Event::Handled(handled) => self.host(handled.host.clone()).handled.push(handled),
+            Event::Witnessed(seen) => _ = self.host(seen.host.clone()).witnessed.replace(seen),
             Event::Owed { host, debts } => self.host(host).debts = Some(debts),
             Event::DebtDropped { host, handler } => self.host(host).dropped_handlers.push(handler),
             Event::Lookup { name, task: Some(task) } => {
@@ -421,6 +430,8 @@ impl HostTrace {
             condition_held: self.conditions_held.remove(&task.id),
             was_held_back: self.held_back.remove(&task.id),
             left_drift_alone: self.left_alone.remove(&task.id),
+            handled: std::mem::take(&mut self.handled),
+            witnessed: self.witnessed.take(),
             notify: result.notify,
             seconds: self.running.take().map_or(0.0, |(_, started)| result.at - started),
             evaluation: shared.evaluations.share(evaluation.unwrap_or_default()),

@@ -97,6 +97,8 @@ pub enum FindingChange {
     Bytes { is_binary: bool },
     /// The values that the host has and those that are wanted, one on each line.
     Values(DiffTexts),
+    /// Check mode finds nothing, and these aspects of a thing are not as the ledger has them.
+    Departed(DiffTexts),
     /// The task fails, and did not after the last apply.
     Failure { message: String, sequel: FailureSequel },
     /// Check mode cannot run the task, and its condition no longer skips it.

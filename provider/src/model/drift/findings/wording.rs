@@ -76,7 +76,7 @@ impl FindingChange {
         const PASSES: &str = "the task passes, as it did after the last apply";
         const HAS_RUN: &str = "the task has run";
         let (observed, wanted): (&str, &str) = match self {
-            Self::Values(texts) => return texts.clone(),
+            Self::Values(texts) | Self::Departed(texts) => return texts.clone(),
             Self::Lines { added, is_empty: true, .. } => {
                 (&format!("missing or empty: {} to add", count(*added, "line")), AS_WANTED)
             }

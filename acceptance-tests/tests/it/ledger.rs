@@ -1,0 +1,194 @@
+//! The ledger sees the drift that check mode misses, and knows what no task manages any longer. The
+//! tests of `model` and of the Python have more of its rules.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+
+use acceptance_tests::{Lab, Output, Project};
+use serde_json::Value as Json;
+
+use crate::fast::{REPLAYED, logging};
+
+fn unchecked(state: &Json) -> Vec<&str> {
+    let entries = state["unchecked"].as_array().unwrap().iter();
+    entries.map(|entry| entry["task"].as_str().unwrap()).collect()
+}
+
+#[track_caller]
+fn assert_found(state: &Json, expected: &[(&str, &str)]) {
+    let found = state["host_state"]["node1"].as_object().unwrap();
+    let mut tasks: Vec<_> = expected.iter().map(|(task, _)| *task).collect();
+    tasks.sort();
+    assert_eq!(Vec::from_iter(found.keys()), tasks, "{found:#?}");
+    for (task, text) in expected {
+        assert!(found[*task].as_str().unwrap().ends_with(text), "{task}: {found:#?}");
+    }
+}
+
+/// Serves `body` on loopback, and returns its URL.
+fn serve(body: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/tool", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            lines.take_while(|line| !line.is_empty()).for_each(drop);
+            let _ =
+                write!(client, "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        }
+    });
+    url
+}
+
+const MISJUDGED: &str = r#"
+- hosts: all
+  gather_facts: false
+  tasks:
+    - name: Checkout
+      git: {repo: "{{ root }}/origin", dest: "{{ root }}/app", force: true}
+      notify: Restart
+    - {name: Folder, copy: {src: tree/, dest: "{{ root }}/tree"}}
+    - {name: Probe, command: echo one, register: out, changed_when: false}
+    - {name: Template, template: {src: app.j2, dest: "{{ root }}/app.conf"}}
+    - {name: Download, get_url: {url: "URL", dest: "{{ root }}/tool", force: true}}
+    - {name: Once, copy: {content: first, dest: "{{ root }}/once", force: false}}
+    - {name: Stamp, file: {path: "{{ root }}/stamp", state: touch}}
+  handlers: [{name: Restart, command: "true"}]
+"#;
+
+#[test]
+fn an_edit_that_check_mode_misses_is_drift_and_a_repair_undoes_it() {
+    let project = logging(Project::local("", ""));
+    project.write("site.yml", MISJUDGED.replace("URL", &serve("right\n")));
+    project.write("tree/sub/only.conf", "right\n");
+    project.write("app.j2", "first\n{% if out.stdout %}\nvalue={{ out.stdout }}\n{% endif %}\n");
+    project.write("../host/origin/main.py", "right\n");
+    let commit =
+        "git init -q; git add .; git -c user.name=a -c user.email=a@example.com commit -qm a";
+    let mut git = Command::new("sh");
+    Output::of(git.args(["-ec", commit]).current_dir(project.outside("host/origin"))).exits(0);
+    project.set_up();
+    assert_eq!(unchecked(&project.state()), ["Stamp", "Template", "Probe"]);
+
+    project.write("../host/once", "by hand");
+    project.write("../host/app/untracked", "by hand");
+    project.no_changes();
+    project.no_changes().has(REPLAYED);
+
+    // Check mode has nothing to say of this edit, so only the ledger can end the replay.
+    project.write("../host/app/main.py", "by hand\n");
+    project.changes().has("edited files: main.py").has("Restart");
+
+    project.write("../host/tree/sub/only.conf", "by hand\n");
+    project.write("../host/app.conf", "first\n");
+    fs::remove_file(project.outside("host/tool")).unwrap();
+    let expected = [
+        ("Checkout", "/app @@\nedited files: main.py"),
+        ("Folder", "/tree/sub/only.conf @@\ncontent changed since the last apply"),
+        ("Template", "/app.conf @@\ncontent changed since the last apply"),
+        ("Download", "/tool @@\nstate: absent"),
+    ];
+    assert_found(&project.changes().refreshed(), &expected);
+
+    project.apply_with("../saved.plan").lacks("more than its plan").lacks("put everything back");
+    for file in ["app/main.py", "tree/sub/only.conf", "tool"] {
+        assert_eq!(project.read(&format!("../host/{file}")), "right\n");
+    }
+    assert_eq!(project.read("../host/app.conf"), "first\nvalue=one\n");
+}
+
+const LAZY_PLUGIN: &str = r#"
+from ansible.plugins.action import ActionBase
+
+class ActionModule(ActionBase):
+    def run(self, tmp=None, task_vars=None):
+        if self._task.check_mode:
+            return {}
+        path = self._task.args["path"]
+        if self._task.args["by"] == "shell":
+            self._low_level_execute_command("echo right >" + path)
+            return {}
+        source = {"src": self._task.args["from"], "remote_src": True}
+        return self._execute_module("ansible.legacy.copy", {"dest": path, **source}, task_vars=task_vars)
+"#;
+
+#[test]
+fn a_plugin_that_ignores_check_mode_is_compared_or_listed_and_its_ignored_edit_stays() {
+    let tasks = r#"
+- {name: By module, lazy: {path: "{{ root }}/a", by: module, from: "{{ root }}/source"}}
+- {name: By shell, lazy: {path: "{{ root }}/b", by: shell}}
+- {name: Plain, copy: {dest: "{{ root }}/c", content: right}}
+"#;
+    let project = Project::local(tasks, "");
+    project.write("action_plugins/lazy.py", LAZY_PLUGIN);
+    project.write("../host/source", "right");
+    project.set_up().has("does not look at the host in check mode");
+    assert_eq!(unchecked(&project.state()), ["By shell"]);
+
+    project.write("../host/a", "by hand");
+    let expected = [("By module", "/a @@\ncontent changed since the last apply")];
+    assert_found(&project.changes().refreshed(), &expected);
+
+    project.write("../host/c", "by hand");
+    project.local_resource("ignore_drift = [{ path = \"*/a\" }]");
+    project.set_up().has("repaired node1");
+    assert_eq!([project.read("../host/a"), project.read("../host/c")], ["by hand", "right"]);
+    project.local_resource("");
+    project.changes().has("content as the task writes it");
+}
+
+const COMMANDS: &str = r#"
+- hosts: all
+  gather_facts: false
+  become: true
+  vars: {team: [alice, bob, guarded]}
+  tasks:
+    - {name: Editor, shell: "echo vim > /etc/team-editor"}
+    - {name: Shared, shell: "grep -q ours /etc/shells || echo ours >> /etc/shells; sed -i s/a/a/ /etc/issue"}
+    - {name: Log, shell: "date > /var/log/deploy; date > /opt/deploy.log; touch /etc/issue.net"}
+    - {name: Once, shell: "[ -e /etc/once ] || echo first > /etc/once"}
+    - {name: Team, user: {name: "{{ item }}"}, loop: "{{ team }}"}
+    - {name: Sudoers, copy: {dest: /etc/sudoers.d/team, content: "alice ALL=(ALL) ALL\n"}}
+"#;
+
+#[test]
+fn what_a_command_wrote_is_compared_and_what_no_task_manages_is_named() {
+    let Some(lab) = Lab::start(1) else { return };
+    let host = &lab.hosts[0];
+    let arguments = lab.arguments() + "remediate = \"tasks\"\n";
+    let project = logging(Project::new(COMMANDS, &arguments));
+    project.set_up();
+    assert_eq!(unchecked(&project.state()), ["Log", "Shared"]);
+
+    host.sh("for file in /etc/shells /etc/issue /etc/issue.net /var/log/deploy /opt/deploy.log; do
+               echo theirs >>$file
+             done");
+    project.no_changes().has(REPLAYED);
+
+    host.sh("echo nano >/etc/team-editor; echo mine >/etc/once");
+    let expected = [
+        ("Editor", "@@ /etc/team-editor @@\ncontent changed since the last apply"),
+        ("Once", "@@ /etc/once @@\ncontent changed since the last apply"),
+    ];
+    assert_found(&project.changes().refreshed(), &expected);
+    project
+        .run("apply ../saved.plan")
+        .exits(0)
+        .has("site.yml did not put everything back on node1")
+        .has("/etc/once (task \"Once\")")
+        .lacks("/etc/team-editor (task");
+    assert_eq!(host.sh("cat /etc/team-editor /etc/once"), "vim\nmine");
+    assert_eq!(unchecked(&project.no_changes().refreshed()), ["Log", "Once", "Shared"]);
+
+    // `guarded` was there before the first apply.
+    let without_sudoers = COMMANDS.split("    - {name: Sudoers").next().unwrap();
+    project.write("site.yml", without_sudoers.replace("alice, bob, guarded", "alice"));
+    project
+        .set_up()
+        .has("site.yml no longer manages what it made on node1")
+        .has("/etc/sudoers.d/team (task \"Sudoers\") user bob (task \"Team\") An earlier apply")
+        .lacks("put everything back");
+    assert!(host.has("/etc/sudoers.d/team") && host.has("/home/bob"));
+}

@@ -1,0 +1,145 @@
+//! Enters into a host's ledger what an apply has done there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::things::{self, STATE, departures, is_absent};
+use super::{Claim, HostLedger, LedgerEntry, Thing};
+use crate::model::drift::Finding;
+use crate::model::run::{Handled, HandledThing, HostTrace, TaskOutcome, Trace};
+use crate::model::support::{Digest, HostName, Mask};
+
+/// An apply, as the ledger of one of its hosts needs it.
+pub struct AppliedRun<'a> {
+    pub trace: &'a Trace,
+    pub name: &'a HostName,
+    pub mask: &'a Mask,
+    pub salt: &'a str,
+    /// The host's drift that the plan showed.
+    pub findings: &'a [&'a Finding],
+    /// Earlier applies kept no ledger of this host, so nothing there is known to have been made.
+    pub is_late_start: bool,
+    /// The run succeeded, and no tag kept it from any task.
+    pub is_whole: bool,
+    /// The fingerprints of the tasks that earlier applies had.
+    pub known_tasks: &'a BTreeSet<Digest>,
+}
+
+impl HostLedger {
+    /// The entries of the tasks that did not run stay, unless the run shows that those are gone.
+    pub fn after_apply(mut self, run: &AppliedRun) -> HostLedger {
+        self.things.retain(|_, thing| thing.orphan_of.is_none());
+        let host = &run.trace.hosts[run.name];
+        let mut entered = BTreeMap::<String, LedgerEntry>::new();
+        for outcome in &host.outcomes {
+            for handled in &outcome.handled {
+                let entry = entered.entry(handled.entry.clone()).or_default();
+                entry.describe(outcome, handled, host, run.mask);
+                // A command does less once its work is done, and that work is still its own.
+                let earlier = self.entries.get(&handled.entry);
+                entry.is_partial |=
+                    !handled.arguments.is_empty() && earlier.is_some_and(|it| it.is_partial);
+                for thing in &handled.things {
+                    self.enter(entry, outcome, handled, thing, run);
+                }
+            }
+        }
+        self.with_entries(entered, run)
+    }
+
+    fn enter(
+        &mut self,
+        entry: &mut LedgerEntry,
+        outcome: &TaskOutcome,
+        handled: &Handled,
+        seen: &HandledThing,
+        run: &AppliedRun,
+    ) {
+        let is_secret = handled.is_private || run.mask.around_secrets(&seen.name).len() > 1;
+        let name =
+            if is_secret { things::hidden_name(&seen.name, run.salt) } else { seen.name.clone() };
+        let earlier = self.entries.get(&handled.entry).and_then(|entry| entry.claims.get(&name));
+        let earlier = earlier.cloned().unwrap_or_default();
+        let mut stated = seen.stated.clone().unwrap_or(earlier.stated.clone());
+
+        let known = self.things.get(&name);
+        let had_departed =
+            known.is_some_and(|it| !departures(&it.left, &seen.before, &earlier.stated).is_empty());
+        let is_untouched = seen.before == seen.after;
+        let was_planned = run.findings.iter().any(|finding| things::is_about(finding, &name));
+        let is_not_put_back = had_departed
+            && match &seen.stated {
+                None => is_untouched,
+                Some(stated) => was_planned && (is_untouched || stated.is_empty()),
+            };
+
+        // A handler does not run in every apply, so no run is sure to put its things back.
+        let is_comparable = !is_secret && !outcome.task.handler && !is_absent(&seen.after);
+        let count = stated.len();
+        stated.retain(|aspect| is_comparable && seen.after.contains_key(aspect));
+        entry.is_partial |= stated.len() < count || stated.is_empty();
+
+        self.note_state(&name, seen, &stated, run);
+        let claim = entry.claims.entry(name.clone()).or_default();
+        claim.stated.extend(stated);
+        claim.arguments = handled.arguments.clone();
+        if is_not_put_back || (earlier.is_given_up && claim.stated.is_empty()) {
+            entry.give_up(&name);
+        }
+    }
+
+    fn note_state(
+        &mut self,
+        name: &str,
+        HandledThing { before, after, .. }: &HandledThing,
+        stated: &BTreeSet<String>,
+        run: &AppliedRun,
+    ) {
+        if is_absent(after) {
+            self.things.remove(name);
+            return;
+        }
+        let is_made = is_absent(before) && !run.is_late_start;
+        let thing =
+            self.things.entry(name.to_owned()).or_insert(Thing { is_made, ..Thing::default() });
+        if after.is_empty() {
+            return;
+        }
+        if thing.left.get(STATE) != after.get(STATE) {
+            thing.left = after.clone();
+        }
+        // A task that only passes by must not make someone's edit the state to keep.
+        let is_set = |name: &String| stated.contains(name) || before.get(name) != after.get(name);
+        thing.left.retain(|name, _| !is_set(name));
+        let set = after.iter().filter(|(name, _)| is_set(name));
+        thing.left.extend(set.map(|(name, value)| (name.clone(), value.clone())));
+    }
+}
+
+impl LedgerEntry {
+    fn describe(
+        &mut self,
+        outcome: &TaskOutcome,
+        handled: &Handled,
+        host: &HostTrace,
+        mask: &Mask,
+    ) {
+        let task = &outcome.task;
+        if self.label.is_empty() {
+            (self.label, self.module) = (outcome.label.clone(), task.module().to_owned());
+        }
+        let includes = host.outcomes.iter().map(|outcome| &outcome.task);
+        let includes =
+            includes.filter(|other| other.is_include() && task.includes.contains(&other.place()));
+        self.gates.extend(includes.chain([task]).map(|task| task.fingerprint()));
+        self.is_partial |= handled.is_partial;
+        self.uncovered.extend(handled.uncovered.iter().map(|place| mask.text(place).printable()));
+    }
+
+    /// Keeps a claim that this run did not repeat, and has not shown to be over.
+    pub(super) fn keep_claim(&mut self, name: &str, claim: &Claim, may_run_again: bool) {
+        if !self.claims.contains_key(name) {
+            let stated = if may_run_again { claim.stated.clone() } else { BTreeSet::new() };
+            self.claims.insert(name.to_owned(), Claim { stated, ..claim.clone() });
+        }
+    }
+}

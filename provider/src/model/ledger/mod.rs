@@ -1,0 +1,192 @@
+//! The ledger has, for each host, the things that each task manages or wrote, and how the last apply
+//! left them. It is a second witness beside check mode, and it knows what no task manages any longer.
+
+mod confirmation;
+mod entering;
+mod news;
+mod orphans;
+mod things;
+mod witness;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::confirmation::Windows;
+pub use self::entering::AppliedRun;
+pub use self::news::warnings;
+pub use self::witness::spared_tasks;
+use crate::model::drift::Fleet;
+use crate::model::run::{Aspects, EntrySettings, LedgerSettings};
+use crate::model::support::{Digest, HostName};
+
+/// The ledgers of all hosts. Tasks and things are stored apart, since like hosts have the same tasks
+/// even where their files differ.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Ledger {
+    entries: Fleet<LedgerEntry>,
+    things: Fleet<Thing>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct HostLedger {
+    /// By the keyed digest of the task as it was written.
+    entries: BTreeMap<String, LedgerEntry>,
+    things: BTreeMap<String, Thing>,
+}
+
+/// One task on one host, with all its executions and all the items of its loop.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(default)]
+struct LedgerEntry {
+    label: String,
+    module: String,
+    /// The fingerprints of the task and of the includes that loaded it. While a run passes over one
+    /// of these, it does not show that the task is gone.
+    gates: BTreeSet<Digest>,
+    /// By the name of the thing.
+    claims: BTreeMap<String, Claim>,
+    /// The task does more than its claims state.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_partial: bool,
+    /// The places in which the task's writes could not be looked for.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    uncovered: BTreeSet<String>,
+    witness: Witness,
+}
+
+/// What one task has to do with one thing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(default)]
+struct Claim {
+    /// The aspects that a run of the task puts back. Only these are compared.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    stated: BTreeSet<String>,
+    /// The digest of the arguments, if a command wrote the thing.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    arguments: Digest,
+    /// A run has failed to put the thing back, so the claim states nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_given_up: bool,
+}
+
+/// Whether checks compare the things of an entry.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize,
+)]
+#[serde(rename_all = "snake_case")]
+enum Witness {
+    /// The check after the apply has yet to show whether check mode can judge the task.
+    #[default]
+    Undecided,
+    Needed,
+    NotNeeded,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(default)]
+struct Thing {
+    /// How the last apply left the thing.
+    left: Aspects,
+    /// An apply made the thing, and did not find it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_made: bool,
+    /// The check straight after the last apply already found the thing changed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    was_contested: bool,
+    /// The label of the task that managed the thing, if the host's last apply made it an orphan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    orphan_of: Option<String>,
+}
+
+impl Ledger {
+    pub fn is_empty(&self) -> bool {
+        self.entries.hosts().next().is_none()
+    }
+
+    pub fn has_host(&self, host: &str) -> bool {
+        self.entries.has_host(host)
+    }
+
+    pub fn of_host(&self, host: &str) -> HostLedger {
+        HostLedger {
+            entries: self.entries.get(host).unwrap_or_default(),
+            things: self.things.get(host).unwrap_or_default(),
+        }
+    }
+
+    /// Returns the ledger with the `changed` hosts, and with those others that are `kept`.
+    pub fn with_hosts(
+        &self,
+        mut changed: BTreeMap<HostName, HostLedger>,
+        is_kept: impl Fn(&HostName) -> bool,
+    ) -> Ledger {
+        for name in self.entries.hosts().filter(|name| is_kept(name)) {
+            changed.entry(name.clone()).or_insert_with(|| self.of_host(name));
+        }
+        let parts = changed
+            .into_iter()
+            .map(|(name, own)| ((name.clone(), own.entries), (name, own.things)));
+        let (entries, things): (Vec<_>, Vec<_>) = parts.unzip();
+        Ledger { entries: Fleet::of(entries), things: Fleet::of(things) }
+    }
+
+    /// Tells an apply which files each command has written before.
+    pub fn settings_for_apply(&self, salt: Digest) -> LedgerSettings {
+        self.settings(salt, |_, claim| !claim.arguments.is_empty())
+    }
+
+    /// Tells a check which things to look at, if it cannot judge their task.
+    pub fn settings_for_check(&self, salt: Digest) -> LedgerSettings {
+        self.settings(salt, |entry, claim| {
+            entry.witness != Witness::NotNeeded && !claim.stated.is_empty()
+        })
+    }
+
+    fn settings(
+        &self,
+        salt: Digest,
+        is_wanted: impl Fn(&LedgerEntry, &Claim) -> bool,
+    ) -> LedgerSettings {
+        let mut settings = LedgerSettings { salt, ..LedgerSettings::default() };
+        let mut indexes = HashMap::new();
+        for name in self.entries.hosts() {
+            let entries = self.entries.get(name).unwrap_or_default();
+            let variant = entries.iter().filter_map(|(id, entry)| {
+                let claims = entry.claims.iter().filter(|(_, claim)| is_wanted(entry, claim));
+                let things = claims.map(|(name, claim)| (name.clone(), claim.arguments.clone()));
+                let needs_witness = entry.witness == Witness::Needed;
+                let own = EntrySettings { needs_witness, things: things.collect() };
+                (!own.things.is_empty()).then(|| (id.clone(), own))
+            });
+            let variant: BTreeMap<_, _> = variant.collect();
+            // A check has nothing to do for a host whose tasks check mode can all judge.
+            if variant.is_empty()
+                && entries.values().all(|entry| entry.witness == Witness::NotNeeded)
+            {
+                continue;
+            }
+            let index = *indexes.entry(variant).or_insert_with_key(|variant| {
+                settings.variants.push(variant.clone());
+                settings.variants.len() - 1
+            });
+            settings.hosts.insert(name.clone(), index);
+        }
+        settings
+    }
+}
+
+impl LedgerEntry {
+    /// Stops comparing a thing that no run puts back, since its finding would plan runs for ever.
+    fn give_up(&mut self, thing: &str) {
+        let claim = self.claims.entry(thing.to_owned()).or_default();
+        claim.stated.clear();
+        claim.is_given_up = true;
+        self.is_partial = true;
+    }
+
+    fn stated_claims(&self) -> impl Iterator<Item = (&String, &Claim)> {
+        self.claims.iter().filter(|(_, claim)| !claim.stated.is_empty())
+    }
+}
