@@ -192,3 +192,40 @@ fn what_a_command_wrote_is_compared_and_what_no_task_manages_is_named() {
         .lacks("put everything back");
     assert!(host.has("/etc/sudoers.d/team") && host.has("/home/bob"));
 }
+
+/// It has a database that always differs, and others that are files.
+const DATABASE_MODULE: &str = r#"#!/usr/bin/python
+import os
+from ansible.module_utils.basic import AnsibleModule
+module = AnsibleModule({"name": {}, "login_host": {}}, supports_check_mode=True)
+name = module.params["name"]
+module.exit_json(changed=not os.path.exists(os.path.join(module.params["login_host"], name)))
+"#;
+
+#[test]
+fn every_finding_names_its_thing() {
+    let tasks = r#"
+- {name: Creates, shell: {cmd: "echo >{{ root }}/made", creates: "{{ root }}/made"}}
+- {name: Folder, copy: {src: tree/, dest: "{{ root }}/tree"}}
+- {name: Databases, toy_db: {name: "{{ item }}", login_host: "{{ root }}"}, loop: [shop, restless]}
+"#;
+    let project = Project::local(tasks, "");
+    project.write("library/toy_db.py", DATABASE_MODULE);
+    for file in ["tree/a.conf", "tree/b.conf", "../host/shop"] {
+        project.write(file, "right");
+    }
+    project.set_up();
+
+    project.write("../host/tree/b.conf", "by hand");
+    for file in ["host/made", "host/shop"] {
+        fs::remove_file(project.outside(file)).unwrap();
+    }
+    let expected = [
+        ("Creates", "/made @@\nstate: absent"),
+        ("Folder", "/tree/b.conf @@\ndiffers"),
+        ("Databases", "@@ toy_db shop @@\nstate: absent"),
+    ];
+    let mut plan = project.changes();
+    plan.lacks("restless").lacks("a.conf");
+    assert_found(&plan.refreshed(), &expected);
+}

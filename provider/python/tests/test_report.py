@@ -214,3 +214,9 @@ def test_systemd_tells_how_a_service_differs_without_a_question_to_the_host(stat
     arguments = {"name": "app", "state": "started", "enabled": "yes"}
     (found,) = objects.differences("service", arguments, {"status": status}, ask=pytest.fail)
     assert tuple(found.values()) == expected
+
+
+def test_a_failure_names_the_service_of_a_loop_and_hides_the_rest_of_its_item():
+    result = {"ansible_loop_var": "item", "item": {"name": "nginx", "token": "canary"}}
+    marked = text.with_loop_item_marked("no service nginx for canary", result, shown="nginx")
+    assert marked == f"no service nginx for (item:{b'canary'.hex()})"

@@ -231,7 +231,11 @@ impl HostJudge<'_> {
     ) -> (HostObservation, BTreeSet<BlindSpot>) {
         let trace = &self.check.trace;
         self.judge_ending(host, ending);
-        for signal in &signals(trace, host, ending) {
+        let mut signals = signals(trace, host, ending);
+        if let Some(baseline) = self.baseline {
+            baseline.align(&mut signals, self.salt);
+        }
+        for signal in &signals {
             if self.end_of_baseline.is_some_and(|end| signal.outcome.sequence > end) {
                 self.unknown.get_or_insert(not_reached(self.baseline));
                 break;
@@ -452,7 +456,12 @@ impl HostJudge<'_> {
     }
 
     fn find(&mut self, kind: FindingKind, signal: &Signal, change: FindingChange) {
-        self.findings.push(Finding::of_task(kind, signal.outcome, change));
+        let guard = signal.item.guard.as_ref().filter(|_| change == FindingChange::WouldRun);
+        let finding = Finding::of_task(kind, signal.outcome, change);
+        self.findings.push(match guard {
+            Some(path) => finding.with_title(path, &self.check.mask),
+            None => finding,
+        });
     }
 
     fn list(&mut self, reason: BlindSpotReason, signal: &Signal) {

@@ -434,6 +434,10 @@ class ItemResult(_RequiredOfItemResult, total=False):
     # The path or the name of what the task manages or reads, even if nothing changed.
     object: str | None
     path: str | None
+    # The path in `creates` or `removes`.
+    guard: str
+    # The files that would change in a copied folder.
+    files: list[str]
     # Arguments such as `name` and `state`.
     wanted: dict[str, str]
     diffs: list[Diff]

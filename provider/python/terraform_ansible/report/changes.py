@@ -33,6 +33,8 @@ def _run_and_describe(run: Callable[[], object], action: views.Action) -> object
     task = action._task
     # The arguments are copied, since an action can remove some as it runs.
     arguments = dict(task.args)
+    is_check = task.check_mode and not this_run.is_apply()
+    files = internals.collect_copied_files(action) if is_check else []
     result = run()
     if not isinstance(result, dict) or not result.get("changed") or task.no_log:
         return result
@@ -40,7 +42,11 @@ def _run_and_describe(run: Callable[[], object], action: views.Action) -> object
     with contextlib.suppress(Exception):
         if title := _title(action, result):
             result[results.TITLE] = title
-        if task.check_mode and not this_run.is_apply() and _has_posix_shell(action._connection):
+        # For a folder of several files, `copy` gives neither their diffs nor their names.
+        folder = str(result.get("dest") or "")
+        if files and folder.endswith("/") and not result.get("diff"):
+            result[results.FILES] = [folder + name for name in sorted(files)]
+        if is_check and _has_posix_shell(action._connection):
             ask = functools.partial(_ask, action)
             if found := objects.differences(tasks.short_action(task), arguments, result, ask):
                 result[results.DIFFERENCES] = found

@@ -9,7 +9,7 @@ from typing import Any
 from terraform_ansible.protocol import this_run
 from terraform_ansible.protocol.channel import emit, settings
 from terraform_ansible.protocol.events import ItemResult, Status
-from terraform_ansible.report import diffs, text
+from terraform_ansible.report import diffs, objects, tasks, text
 from terraform_ansible.seam import views
 
 # Arguments that say what a package, a service or an account should be. None is a secret.
@@ -21,6 +21,7 @@ _NAMES = ("name", "db", "database", "pkg", "package", "unit", "service", "user")
 # `changes` adds these keys to a result.
 TITLE = "terraform_title"
 DIFFERENCES = "terraform_differences"
+FILES = "terraform_files"
 
 # A failed command gives its reason last, so this many lines of its output are kept.
 _LAST_LINES = 4
@@ -42,6 +43,8 @@ def describe(status: Status, task: views.Task, result: Mapping[str, Any]) -> Ite
     }
     if status in ("ok", "changed") and "censored" not in result:
         described["object"] = diffs.path_of(task, result) or name_of_object(task) or None
+        if guard := task.args.get("creates") or task.args.get("removes"):
+            described["guard"] = text.as_text(guard)
     if status == "ok":
         return described
 
@@ -59,12 +62,14 @@ def describe(status: Status, task: views.Task, result: Mapping[str, Any]) -> Ite
             described["title"] = str(result[TITLE])
         if DIFFERENCES in result:
             described["differences"] = result[DIFFERENCES]
+        if FILES in result:
+            described["files"] = result[FILES]
         if task.diff:
             described["diffs"] = diffs.describe(result.get("diff"), path)
     elif status == "skipped" and ("false_condition" in result or _is_empty_loop(result)):
         described["by_condition"] = True
     else:
-        described["message"] = _message(status, result)
+        described["message"] = _message(status, task, result)
     return described
 
 
@@ -94,7 +99,7 @@ def _is_empty_loop(result: Mapping[str, object]) -> bool:
     return "No items in the list" in (result.get("skipped_reason"), result.get("skip_reason"))
 
 
-def _message(status: Status, result: Mapping[str, object]) -> str:
+def _message(status: Status, task: views.Task, result: Mapping[str, object]) -> str:
     parts = [result.get(key) for key in ("msg", "reason", "stderr", "module_stderr")]
     if status == "failed" and "rc" in result and "stdout" in result:
         parts = [
@@ -104,7 +109,9 @@ def _message(status: Status, result: Mapping[str, object]) -> str:
         ]
     message = "\n".join(str(part).strip() for part in parts if part)
     if not settings()["show_content"]:
-        message = text.with_loop_item_marked(message, result)
+        # A change shows the name of its object, so a failure need not hide that.
+        shown = name_of_object(task) if tasks.short_action(task) in objects.MODULES else ""
+        message = text.with_loop_item_marked(message, result, shown)
     return text.shortened(message, text.LONGEST_MESSAGE)
 
 

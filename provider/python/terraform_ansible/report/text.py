@@ -28,13 +28,13 @@ def shortened(text: str, longest: int) -> str:
     return text[:end_of_last_line] + "..."
 
 
-def with_loop_item_marked(text: str, result: Mapping[str, object]) -> str:
+def with_loop_item_marked(text: str, result: Mapping[str, object], shown: str = "") -> str:
     """Marks the strings of the item that `result` is for, since items often hold secrets.
 
     The provider hides them. Had they been removed here, it would not recognise the rest of a known
-    secret that has one of them as a part.
+    secret that has one of them as a part. A string that is equal to `shown` gets no mark.
     """
-    return _replace_loop_item(text, result, _mark)
+    return _replace_loop_item(text, result, lambda item: shown if item[0] == shown else _mark(item))
 
 
 def without_lines_of_loop_item(text: str, result: Mapping[str, object]) -> str:

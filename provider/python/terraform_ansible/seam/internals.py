@@ -157,6 +157,21 @@ def wrap_ssh_attempt(connection: views.Connection, wrapper: Callable[..., Any]) 
         wrapping.wrap(connection, "_bare_run", wrapper)
 
 
+def collect_copied_files(action: views.Action) -> list[str]:
+    """Returns a list that gains each file that `copy` changes, by its path inside the folder."""
+    changed: list[str] = []
+
+    def copy_file(copy: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = copy(*args, **kwargs)
+        if result and result.get("changed"):
+            changed.extend(map(str, args[1:2]))
+        return result
+
+    if hasattr(action, "_copy_file"):
+        wrapping.wrap(action, "_copy_file", copy_file)
+    return changed
+
+
 def working_folder_of(connection: views.Connection) -> str:
     """Returns the folder in which a connection starts its programs on the controller."""
     return os.fsdecode(getattr(connection, "cwd", None) or os.getcwd())

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::signals::{Signal, SignalKind};
@@ -53,6 +54,22 @@ impl Baseline {
     pub fn add(&mut self, signal: &Signal, salt: &str) {
         if !matches!(signal.kind, SignalKind::Handler | SignalKind::BlindSpot(_)) {
             self.marks.extend(self.marks_of(signal, salt));
+            self.marks.extend(signal.mark_of_name(salt));
+        }
+    }
+
+    /// Items with no path are known by their count, so a new one would pass for one that always
+    /// differs and push that out. This counts the items that the baseline knows by name first.
+    pub fn align(&self, signals: &mut [Signal], salt: &str) {
+        let changes = signals.iter_mut().filter(|signal| signal.kind == SignalKind::Changed);
+        let without_path = changes.filter(|signal| signal.item.path.is_none());
+        for (_, items) in &without_path.chunk_by(|signal| signal.outcome.sequence) {
+            let is_new = |signal: &&mut Signal| {
+                !signal.mark_of_name(salt).is_some_and(|mark| self.marks.contains(&mark))
+            };
+            for (count, signal) in items.sorted_by_cached_key(is_new).enumerate() {
+                signal.repetition = count;
+            }
         }
     }
 

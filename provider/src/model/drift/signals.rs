@@ -21,7 +21,7 @@ pub struct Signal<'a> {
     /// The position of `item` in its loop.
     position: usize,
     /// How many items before it gave the same signal. A loop's order can differ from run to run.
-    repetition: usize,
+    pub(super) repetition: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +95,14 @@ impl Signal<'_> {
             marks.push(mark(what_would_be_replaced(self.item)));
         }
         marks
+    }
+
+    /// Returns a mark for the name of a loop's item that has no path. It excuses no signal, and only
+    /// tells which item of the loop an earlier signal came from.
+    pub(super) fn mark_of_name(&self, salt: &str) -> Option<Digest> {
+        let name = self.item.guard.as_ref().or(self.item.object.as_ref())?;
+        let is_ambiguous = self.outcome.items.len() > 1 && self.item.path.is_none();
+        is_ambiguous.then(|| digest([salt, self.kind.tag(), &self.outcome.key, "item", name]))
     }
 
     /// Returns the mark of this signal in the form of private state 1.

@@ -413,6 +413,10 @@ pub struct ItemResult {
     /// The path or the name of what the task manages or reads, even if nothing changed.
     pub object: Option<String>,
     pub path: Option<String>,
+    /// The path in `creates` or `removes`, which decides whether a command runs.
+    pub guard: Option<String>,
+    /// The files that would change in a copied folder, if no diff names them.
+    pub files: Vec<String>,
     /// Arguments such as `name` and `state`, which say what the task wants.
     pub wanted: BTreeMap<String, String>,
     pub diffs: Vec<Diff>,

@@ -47,7 +47,8 @@ pub use self::settings::{
 };
 pub use self::sources::{Source, Sources};
 pub use self::things::{
-    Aspects, EntrySettings, Handled, HandledThing, LedgerSettings, ModuleWindow, Sighting, Witnessed,
+    Aspects, EntrySettings, Handled, HandledThing, LedgerSettings, ModuleWindow, Sighting,
+    Witnessed,
 };
 pub use self::trace::{HostTrace, Listed, TakenExit, TaskOutcome, Trace};
 pub use self::warnings::{AnsibleWarnings, WarningReader};

@@ -22,11 +22,17 @@ impl ChangedItem<'_> {
     /// Returns a finding for each thing that would change, or a single one if no diff names any.
     pub fn findings(&self) -> Vec<Finding> {
         let findings = self.item.diffs.iter().filter_map(|diff| self.describe(diff)).collect_vec();
-        if findings.is_empty() {
-            let change = FindingChange::Values(self.values_without_diff());
-            return vec![self.finding(self.item.path.as_deref(), change)];
+        if !findings.is_empty() {
+            return findings;
         }
-        findings
+        let change = FindingChange::Values(self.values_without_diff());
+        let finding = self.finding(self.item.path.as_deref(), change);
+        // Only the title names the file, since a repair can only leave the whole folder alone.
+        let mut titles = self.item.files.iter().chain(&self.item.guard).peekable();
+        if titles.peek().is_none() {
+            return vec![finding];
+        }
+        titles.map(|title| finding.clone().with_title(title, self.mask)).collect()
     }
 
     /// Returns `None` for a diff that shows no difference.
@@ -95,6 +101,9 @@ impl ChangedItem<'_> {
     /// Returns the observed and the wanted state, if the task only asks that its object exist or not.
     fn presence(&self) -> Option<(&'static str, &'static str)> {
         let task = &self.outcome.task;
+        if self.item.guard.is_some() && task.arguments.iter().any(|name| name == "creates") {
+            return Some(("state: absent", "state: present"));
+        }
         let is_database = task.module().ends_with("_db");
         let is_for_login = |name: &String| name.starts_with("login_") || name == "port";
         let others = task.arguments.iter().filter(|name| *name != "state" && !is_for_login(name));

@@ -158,6 +158,12 @@ impl Finding {
         Finding::new(FindingKind::NewMachine, None, FindingChange::Unconfigured(why.to_owned()))
     }
 
+    /// Shows the finding under the name of a thing, in place of its task's line.
+    pub fn with_title(mut self, thing: &str, mask: &Mask) -> Finding {
+        self.object.title = Some(mask.text(thing).printable());
+        self
+    }
+
     /// Returns the label of the finding's task or handler.
     pub fn task_label(&self) -> Option<&str> {
         self.task.as_ref().map(|task| &*task.label)
