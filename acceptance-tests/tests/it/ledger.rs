@@ -229,3 +229,19 @@ fn every_finding_names_its_thing() {
     plan.lacks("restless").lacks("a.conf");
     assert_found(&plan.refreshed(), &expected);
 }
+
+#[test]
+fn a_warning_names_both_tasks_when_two_resources_undo_each_other() {
+    let project =
+        Project::local("- {name: Whole, copy: {dest: \"{{ root }}/a\", content: \"one\\n\"}}", "");
+    let line = "{name: Line, lineinfile: {path: \"{{ root }}/a\", line: two}}";
+    project.write("line.yml", format!("- {{hosts: all, gather_facts: false, tasks: [{line}]}}"));
+    let second = project.read("main.tf").replace("\"app\"", "\"line\"");
+    let second = second.replace("\"site.yml\"", "\"line.yml\"\ndepends_on = [ansible_run.app]");
+    project.write("line.tf", second);
+    project.set_up();
+    project
+        .changes()
+        .has("Two resources undo each other's work on node1")
+        .has("/host/a: task \"Line\" of line.yml undoes task \"Whole\" of site.yml");
+}

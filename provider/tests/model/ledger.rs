@@ -304,3 +304,29 @@ fn a_further_like_host_costs_less_than_2_kb() {
     println!("{each} bytes for each further host");
     assert!(each < 2000);
 }
+
+#[test]
+fn two_resources_conflict_only_over_a_drifted_file_that_both_changed_on_one_machine() {
+    let rival = |resource: &Resource| {
+        let PrivateState { applied, observed, .. } = &resource.private;
+        ledger::Rival::new(
+            "site".into(),
+            applied.ledger.clone(),
+            &observed.check,
+            &Policy::default(),
+        )
+    };
+    let other = |host: &str, before| {
+        let mut resource = Resource { hosts: vec![host.into()], ..Resource::new() };
+        resource.apply(&[writes("Other", "copy", "/etc/a", before, "other")], &[]);
+        rival(&resource)
+    };
+    let mut first = Resource::with_command();
+    assert_eq!(rival(&first).conflict_with(&other("web", "right")), None);
+
+    first.drift(&[sees("other", 20.0)]);
+    let warning = other("web", "right").conflict_with(&rival(&first)).unwrap();
+    assert!(warning.detail.contains("/etc/a: task \"Other\" of site undoes task \"Write\""));
+    assert_eq!(rival(&first).conflict_with(&other("db", "right")), None);
+    assert_eq!(rival(&first).conflict_with(&other("web", "other")), None);
+}

@@ -80,11 +80,20 @@ class Observation:
             before = self._before.get(name, unseen)
             things.append({"name": name, "stated": stated[name], "before": before, "after": after})
         return {
-            "window": {"machine": os.uname()[1], "started": self._started, "ended": time.time()},
+            "window": {"machine": _machine(), "started": self._started, "ended": time.time()},
             "things": things,
             "is_partial": is_partial,
             "uncovered": scan.uncovered if scan else [],
         }
+
+
+def _machine() -> str:
+    """Machines can share a name, and those from one image can share an id."""
+    try:
+        with open("/etc/machine-id") as file:
+            return f"{os.uname()[1]} {file.read().strip()}"
+    except (OSError, ValueError):
+        return os.uname()[1]
 
 
 def _resolved(path: str, name_in_folder: str | None) -> str:

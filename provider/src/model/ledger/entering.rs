@@ -6,7 +6,7 @@ use super::things::{self, STATE, departures, is_absent};
 use super::{Claim, HostLedger, LedgerEntry, Thing};
 use crate::model::drift::Finding;
 use crate::model::run::{Handled, HandledThing, HostTrace, TaskOutcome, Trace};
-use crate::model::support::{Digest, HostName, Mask};
+use crate::model::support::{Digest, HostName, Mask, digest};
 
 /// An apply, as the ledger of one of its hosts needs it.
 pub struct AppliedRun<'a> {
@@ -32,6 +32,9 @@ impl HostLedger {
         let mut entered = BTreeMap::<String, LedgerEntry>::new();
         for outcome in &host.outcomes {
             for handled in &outcome.handled {
+                if let Some(window) = &handled.window {
+                    self.machine = Some(digest([&window.machine]));
+                }
                 let entry = entered.entry(handled.entry.clone()).or_default();
                 entry.describe(outcome, handled, host, run.mask);
                 // A command does less once its work is done, and that work is still its own.
@@ -81,6 +84,7 @@ impl HostLedger {
         self.note_state(&name, seen, &stated, run);
         let claim = entry.claims.entry(name.clone()).or_default();
         claim.stated.extend(stated);
+        claim.has_changed |= !is_untouched;
         claim.arguments = handled.arguments.clone();
         if is_not_put_back || (earlier.is_given_up && claim.stated.is_empty()) {
             entry.give_up(&name);

@@ -5,6 +5,7 @@ mod confirmation;
 mod entering;
 mod news;
 mod orphans;
+mod rivals;
 mod things;
 mod witness;
 
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::confirmation::Windows;
 pub use self::entering::AppliedRun;
 pub use self::news::warnings;
+pub use self::rivals::Rival;
 pub use self::witness::spared_tasks;
 use crate::model::drift::Fleet;
 use crate::model::run::{Aspects, EntrySettings, LedgerSettings};
@@ -27,6 +29,7 @@ use crate::model::support::{Digest, HostName};
 pub struct Ledger {
     entries: Fleet<LedgerEntry>,
     things: Fleet<Thing>,
+    machines: BTreeMap<HostName, Digest>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -34,6 +37,8 @@ pub struct HostLedger {
     /// By the keyed digest of the task as it was written.
     entries: BTreeMap<String, LedgerEntry>,
     things: BTreeMap<String, Thing>,
+    /// The digest of the name and the id that the machine gives itself.
+    machine: Option<Digest>,
 }
 
 /// One task on one host, with all its executions and all the items of its loop.
@@ -66,6 +71,9 @@ struct Claim {
     /// The digest of the arguments, if a command wrote the thing.
     #[serde(skip_serializing_if = "str::is_empty")]
     arguments: Digest,
+    /// The task changed the thing when it last ran.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_changed: bool,
     /// A run has failed to put the thing back, so the claim states nothing.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_given_up: bool,
@@ -113,6 +121,7 @@ impl Ledger {
         HostLedger {
             entries: self.entries.get(host).unwrap_or_default(),
             things: self.things.get(host).unwrap_or_default(),
+            machine: self.machines.get(host).cloned(),
         }
     }
 
@@ -125,11 +134,14 @@ impl Ledger {
         for name in self.entries.hosts().filter(|name| is_kept(name)) {
             changed.entry(name.clone()).or_insert_with(|| self.of_host(name));
         }
+        let machines =
+            changed.iter().filter_map(|(name, own)| Some((name.clone(), own.machine.clone()?)));
+        let machines = machines.collect();
         let parts = changed
             .into_iter()
             .map(|(name, own)| ((name.clone(), own.entries), (name, own.things)));
         let (entries, things): (Vec<_>, Vec<_>) = parts.unzip();
-        Ledger { entries: Fleet::of(entries), things: Fleet::of(things) }
+        Ledger { entries: Fleet::of(entries), things: Fleet::of(things), machines }
     }
 
     /// Tells an apply which files each command has written before.

@@ -16,7 +16,7 @@ mod terminal;
 mod unmanaged;
 mod will_run;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -29,6 +29,7 @@ use super::arguments;
 use super::diagnostics::{error, warning};
 use super::provider::ProviderContext;
 use crate::model::config::Config;
+use crate::model::ledger::Rival;
 use crate::model::state::{DecodeError, PrivateState};
 use crate::model::support::Problem;
 
@@ -38,6 +39,8 @@ pub(super) struct RunResource {
     /// The ids of the instances that this process has refreshed. A plan for any other instance may
     /// be the one that Terraform repeats during an apply.
     refreshed: Mutex<HashSet<String>>,
+    /// By id, what those refreshes found. Of two rivals, the later one warns.
+    rivals: Mutex<BTreeMap<String, Rival>>,
 }
 
 #[async_trait]
@@ -111,7 +114,12 @@ impl Resource for RunResource {
 
 impl RunResource {
     pub fn new(provider: Arc<ProviderContext>) -> RunResource {
-        RunResource { provider, schema: schema::schema(), refreshed: Mutex::default() }
+        RunResource {
+            provider,
+            schema: schema::schema(),
+            refreshed: Mutex::default(),
+            rivals: Mutex::default(),
+        }
     }
 
     /// Reads the arguments and the private state that Terraform has stored.

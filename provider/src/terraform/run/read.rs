@@ -3,8 +3,11 @@
 use proto::{Instance, InstanceResponse};
 
 use super::{RunResource, attributes, command, details, last_run, notices, unmanaged, will_run};
+use crate::model::config::Config;
+use crate::model::ledger::Rival;
 use crate::model::lifecycle::assessment::assess;
 use crate::model::lifecycle::decision::decide;
+use crate::model::state::PrivateState;
 use crate::model::support::{Problem, list};
 use crate::terraform::diagnostics::warning;
 
@@ -66,9 +69,21 @@ impl RunResource {
             warnings.extend(notices::blind_spots(&config, &private));
         }
         warnings.extend(refreshed.warnings);
+        warnings.extend(self.conflicts(id, &config, &private));
         attributes::shorten(&mut state, &config.policy);
         let instance = Instance { state, private: private.without_first_sights().encode() };
         Ok(InstanceResponse { instance, diagnostics: warnings.into_iter().map(warning).collect() })
+    }
+
+    /// Holds this resource against those that the same Terraform command has refreshed before it.
+    fn conflicts(&self, id: &str, config: &Config, private: &PrivateState) -> Vec<Problem> {
+        let (playbook, ledger) = (config.run.playbook_name(), private.applied.ledger.clone());
+        let own = Rival::new(playbook, ledger, &private.observed.check, &config.policy);
+        let mut rivals = self.rivals.lock().expect("no holder panics");
+        rivals.remove(id);
+        let conflicts = rivals.values().filter_map(|other| own.conflict_with(other)).collect();
+        rivals.insert(id.to_owned(), own);
+        conflicts
     }
 }
 
