@@ -20,6 +20,7 @@ def etc(tmp_path, monkeypatch):
     (folder / "old").write_text("old\n")
     monkeypatch.setattr(writes, "USUAL_PLACES", [str(folder)])
     monkeypatch.setattr(writes, "_PACKAGE_DATABASES", [str(tmp_path / "packages")])
+    monkeypatch.setenv("HOME", str(tmp_path))
     is_inside = re.compile(re.escape(f"{folder}/")).match
     is_kept = writes.is_kept
     monkeypatch.setattr(
@@ -69,6 +70,8 @@ def test_a_command_states_what_it_writes_whole(etc, command, stated):
         "touch ETC/old ETC/flag",
         "rm old",
         "echo data > ETC/../elsewhere",
+        "echo data > ~/.profile",
+        "cd ETC/..; echo data > unnamed",
         "echo new > new; echo installed > ../packages",
         "for n in $(seq 201); do echo $n > $n; done",
     ],

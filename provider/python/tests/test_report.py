@@ -10,7 +10,7 @@ from terraform_ansible.report import callback, diffs, local_inputs, objects, res
 
 def task(**changes):
     return SimpleNamespace(
-        **{"check_mode": True, "become": None, "diff": True, "args": {}} | changes
+        **{"check_mode": True, "become": None, "diff": True, "args": {}, "action": "ping"} | changes
     )
 
 
@@ -216,7 +216,9 @@ def test_systemd_tells_how_a_service_differs_without_a_question_to_the_host(stat
     assert tuple(found.values()) == expected
 
 
-def test_a_failure_names_the_service_of_a_loop_and_hides_the_rest_of_its_item():
-    result = {"ansible_loop_var": "item", "item": {"name": "nginx", "token": "canary"}}
-    marked = text.with_loop_item_marked("no service nginx for canary", result, shown="nginx")
-    assert marked == f"no service nginx for (item:{b'canary'.hex()})"
+def test_a_failure_names_the_service_of_a_loop_and_hides_the_rest_of_its_item(settings):
+    item = {"name": "nginx", "token": "canary"}
+    result = {"ansible_loop_var": "item", "item": item, "msg": "no nginx for canary"}
+    service = task(action="service", args={"name": "nginx"})
+    message = results.describe("failed", service, result)["message"]
+    assert message == f"no nginx for (item:{b'canary'.hex()})"

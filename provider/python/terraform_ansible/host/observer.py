@@ -68,6 +68,7 @@ class Observation:
         scan = self._scan
         written = scan.written() if scan else {}
         is_partial = written is None or not all(written.values())
+        is_partial |= scan is not None and scan.names_other_folder
         stated: dict[str, list[str] | None] = {**self._stated}
         stated.update({path: aspects for path, aspects in (written or {}).items() if aspects})
         for path in self._earlier:

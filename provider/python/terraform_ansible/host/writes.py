@@ -47,11 +47,14 @@ class Scan:
         """`named` are the paths in the command's text, and it adds to those that are `appended`."""
         self._mounts = _network_mounts()
         self._appended, self._may_touch = appended, may_touch
+        named = [os.path.expanduser(path.replace("$HOME", "~")) for path in named]
         self._named = [path for path in named if not self._is_on_network(path)]
         self.uncovered: list[str] = []
         self._places = []
         self._before = _statuses(self._named)
         folders = [path for path, status in self._before.items() if stat.S_ISDIR(status.st_mode)]
+        # Such a folder is not listed, so the command can write there unseen.
+        self.names_other_folder = any(not is_kept(f"{path}/") and path != "/" for path in folders)
         # With no `places` the host is the provider's own machine, of which no folder is listed.
         for place in places + [path for path in folders if places and is_kept(path)]:
             listing = self._list(place)

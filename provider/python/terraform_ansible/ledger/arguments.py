@@ -26,7 +26,7 @@ _PACKAGE_MODULES = ("apk", "apt", "dnf", "dnf5", "yum", "zypper")
 
 _SERVICE_MODULES = ("service", "systemd", "systemd_service", "sysvinit")
 
-_PATH_IN_TEXT = re.compile(r"""(?<![\w.:/$})~])/[^\s'"`;|&<>()$*?:,=\\]+""")
+_PATH_IN_TEXT = re.compile(r"""(?<![\w.:/$})~])(?:~\w*|\$HOME)?/[^\s'"`;|&<>()$*?:,=\\]+""")
 
 _APPENDED_PATH = re.compile(rf"""(?:>>|\btee\s+(?:-a|--append))\s*['"]?({_PATH_IN_TEXT.pattern})""")
 
@@ -46,7 +46,7 @@ class Managed:
 
 
 def only_reads(module: str) -> bool:
-    return module in _READING_MODULES or module.endswith(("_facts", "_info"))
+    return module in _READING_MODULES or module.rpartition("_")[2] in ("facts", "info")
 
 
 def managed_by(module: str, arguments: _Arguments, sends_whole_file: bool = False) -> Managed:

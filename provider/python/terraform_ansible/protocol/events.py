@@ -435,7 +435,7 @@ class ItemResult(_RequiredOfItemResult, total=False):
     object: str | None
     path: str | None
     # The path in `creates` or `removes`.
-    guard: str
+    guard: str | None
     # The files that would change in a copied folder.
     files: list[str]
     # Arguments such as `name` and `state`.

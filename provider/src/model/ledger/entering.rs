@@ -8,6 +8,9 @@ use crate::model::drift::Finding;
 use crate::model::run::{Handled, HandledThing, HostTrace, TaskOutcome, Trace};
 use crate::model::support::{Digest, HostName, Mask, digest};
 
+/// State stays small though a task copies a large tree, or names a new path in each apply.
+const MOST_CLAIMS: usize = 1000;
+
 /// An apply, as the ledger of one of its hosts needs it.
 pub struct AppliedRun<'a> {
     pub trace: &'a Trace,
@@ -60,6 +63,10 @@ impl HostLedger {
         let is_secret = handled.is_private || run.mask.around_secrets(&seen.name).len() > 1;
         let name =
             if is_secret { things::hidden_name(&seen.name, run.salt) } else { seen.name.clone() };
+        if entry.is_full() && !entry.claims.contains_key(&name) {
+            entry.is_partial = true;
+            return;
+        }
         let earlier = self.entries.get(&handled.entry).and_then(|entry| entry.claims.get(&name));
         let earlier = earlier.cloned().unwrap_or_default();
         let mut stated = seen.stated.clone().unwrap_or(earlier.stated.clone());
@@ -139,9 +146,13 @@ impl LedgerEntry {
         self.uncovered.extend(handled.uncovered.iter().map(|place| mask.text(place).printable()));
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.claims.len() >= MOST_CLAIMS
+    }
+
     /// Keeps a claim that this run did not repeat, and has not shown to be over.
     pub(super) fn keep_claim(&mut self, name: &str, claim: &Claim, may_run_again: bool) {
-        if !self.claims.contains_key(name) {
+        if !self.claims.contains_key(name) && !self.is_full() {
             let stated = if may_run_again { claim.stated.clone() } else { BTreeSet::new() };
             self.claims.insert(name.to_owned(), Claim { stated, ..claim.clone() });
         }

@@ -34,7 +34,9 @@ impl HostLedger {
                 });
                 earlier.gates.extend(successors.map(|(fingerprint, _)| fingerprint.clone()));
             }
-            let may_hold = !is_conclusive || earlier.gates.iter().any(|it| open.contains_key(it));
+            let may_hold = !is_conclusive
+                || entered.get(&id).is_some_and(LedgerEntry::is_full)
+                || earlier.gates.iter().any(|it| open.contains_key(it));
             if !may_hold {
                 let names = earlier.claims.keys();
                 released.extend(names.map(|name| (name.clone(), earlier.label.clone())));

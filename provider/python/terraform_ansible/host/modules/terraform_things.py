@@ -82,6 +82,9 @@ def _of_path(path: str, salt: str) -> dict[str, str]:
 
 
 def _content(path: str, status: os.stat_result, salt: str) -> str:
+    # The files in `/proc` claim to be empty, and reading one can block.
+    if status.st_size == 0:
+        return _digest(salt, "")
     if status.st_size > _LARGEST_READ:
         return _digest(salt, f"{status.st_size} {status.st_mtime_ns}")
     with open(path, "rb") as file:
