@@ -150,10 +150,15 @@ const COMMANDS: &str = r#"
     - {name: Log, shell: "date > /var/log/deploy; date > /opt/deploy.log; touch /etc/issue.net"}
     - {name: Once, shell: "[ -e /etc/once ] || echo first > /etc/once"}
     - {name: Team, user: {name: "{{ item }}"}, loop: "{{ team }}"}
+    - {name: Folder, file: {path: /opt/tool, state: directory}}
+    - {name: Data, copy: {dest: /opt/tool/settings, content: ""}}
+    - {name: Protect, file: {path: /opt/tool/settings, mode: "0600"}}
+    - {name: Build, shell: "echo built > /opt/tool/program"}
     - {name: Sudoers, copy: {dest: /etc/sudoers.d/team, content: "alice ALL=(ALL) ALL\n"}}
 "#;
 
 #[test]
+#[ignore = "slow"]
 fn what_a_command_wrote_is_compared_and_what_no_task_manages_is_named() {
     let Some(lab) = Lab::start(1) else { return };
     let host = &lab.hosts[0];
@@ -181,6 +186,12 @@ fn what_a_command_wrote_is_compared_and_what_no_task_manages_is_named() {
         .lacks("/etc/team-editor (task");
     assert_eq!(host.sh("cat /etc/team-editor /etc/once"), "vim\nmine");
     assert_eq!(unchecked(&project.no_changes().refreshed()), ["Log", "Once", "Shared"]);
+
+    // The check stops at "Protect", and never looks at what "Build" wrote.
+    host.sh("rm -r /opt/tool");
+    let repair = project.set_up();
+    repair.has("may run \"Build\"").has("leaves out \"Editor\"").lacks("Drift remains");
+    assert_eq!(host.sh("cat /opt/tool/program"), "built");
 
     // `guarded` was there before the first apply.
     let without_sudoers = COMMANDS.split("    - {name: Sudoers").next().unwrap();

@@ -359,13 +359,14 @@ def test_without_a_name_for_a_guard_no_task_runs(tmp_path):
     run = runs.check(tmp_path, tasks_that_write(tmp_path / "ran"), environment, watch=watch)
 
     assert run.exit_code != 0
-    assert run.names() == ["hello"] + ["missing_names"] * 8, run.output
+    assert run.names() == ["hello"] + ["missing_names"] * 9, run.output
     assert all(event["guard"] for event in run.all("missing_names"))
     assert {event["feature"]: event["names"] for event in run.all("missing_names")} == {
         "the checking of host keys": ["ConnectionBase.set_options"],
         "the guard on refused passwords": ["ConnectionBase.set_options"],
         "the report of tasks and results": ["Base._uuid", "Role._role_path"],
         "the tracking of variables": ["Base._uuid"],
+        "a run past dead hosts": ["Base._uuid"],
         "the masking of vault values": ["VaultLib.decrypt_and_get_vault_id"],
         "the censoring of Ansible's output": ["CallbackBase._get_diff"],
         "the tracking of local files": ["Role._role_path"],

@@ -68,6 +68,7 @@ def test_the_mode_of_an_action(task, action, mode):
         (REAL_IN_CHECK | APPLIED, {"delegate_is_withheld": True}, False),
         (APPLY | APPLIED | {"is_handler": True}, {}, False),
         (APPLY | APPLIED | {"never_changes": True}, {}, False),
+        (APPLY | APPLIED | {"never_changes": True}, {"has_ignored_ledger_finding": True}, True),
         (APPLY | APPLIED, {"needs_connection": False}, False),
         (APPLY | APPLIED, {"is_slow_and_without_effect": True}, False),
         (APPLY | APPLIED, {"is_nested": True}, False),

@@ -104,6 +104,7 @@ def _facts_of(action: views.Action) -> ActionFacts:
         only_stages_files=_only_stages_files(task, action._connection),
         is_slow_and_without_effect=tasks.short_action(task) in ("gather_facts", "pause", "setup"),
         may_match_ignore_rule=bool(ignored_drift.rules_for(task)),
+        has_ignored_ledger_finding=ignored_drift.has_ignored_ledger_finding(task),
         has_retries=bool(task.until or task.retries),
         is_async=bool(task.async_val),
         delegate_is_held=delegate_is_held,

@@ -45,6 +45,8 @@ class ActionFacts:
     # A trial of the action would only take its time twice.
     is_slow_and_without_effect: bool = False
     may_match_ignore_rule: bool = False
+    # The ledger has found drift of the task's, whatever it reports, and a rule matches that.
+    has_ignored_ledger_finding: bool = False
     has_retries: bool = False
     is_async: bool = False
     # The task is delegated to a host that this apply must not change.
@@ -87,6 +89,7 @@ def decide(task: Situation) -> Decision:
     # An apply spares even a task in check mode, since such a task still notifies its handlers.
     has_effect = task.is_apply or not (task.check_mode or mode is Mode.HELD_BACK)
     may_be_ignored = action.may_match_ignore_rule and _can_be_drift(task, action)
+    may_be_ignored |= action.has_ignored_ledger_finding
     spares = has_effect and task.host_is_applied and may_be_ignored
     return Decision(mode, spares_ignored_drift=spares, cuts_retries=action.has_retries)
 

@@ -27,7 +27,7 @@ impl<'a> Windows<'a> {
                 for window in windows_of(outcome) {
                     by_machine.entry(window.machine.as_str()).or_default().push(window);
                 }
-                let is_unobserved = outcome.handled.iter().any(|it| it.window.is_none());
+                let is_unobserved = outcome.handled.iter().any(|handled| handled.window.is_none());
                 if is_unobserved && outcome.evaluation.module_changed {
                     for target in outcome.evaluation.other_hosts.delegates.iter().chain([name]) {
                         let last = last_unobserved.entry(target).or_default();
@@ -42,7 +42,8 @@ impl<'a> Windows<'a> {
     /// Tells whether a task after that of `entry` can have made the thing as it was `seen`.
     fn explain(&self, seen: &Sighting, name: &HostName, entry: &str) -> bool {
         let outcomes = self.apply.hosts.get(name).map_or(&[][..], |host| &host.outcomes);
-        let is_own = |outcome: &&TaskOutcome| outcome.handled.iter().any(|it| it.entry == entry);
+        let is_own =
+            |outcome: &&TaskOutcome| outcome.handled.iter().any(|handled| handled.entry == entry);
         let own = outcomes.iter().rfind(is_own).map(|outcome| outcome.sequence);
         if own.is_some_and(|own| self.last_unobserved.get(name).is_some_and(|last| *last > own)) {
             return true;
@@ -53,7 +54,7 @@ impl<'a> Windows<'a> {
             return own.is_some_and(|own| changes.into_iter().any(|later| later.sequence > own));
         };
         let machine = outcomes.iter().flat_map(windows_of).next().map(|window| &*window.machine);
-        let mut windows = machine.and_then(|it| self.by_machine.get(it)).into_iter().flatten();
+        let mut windows = machine.and_then(|name| self.by_machine.get(name)).into_iter().flatten();
         windows.any(|window| (window.started..=window.ended).contains(&time))
     }
 }
@@ -81,7 +82,8 @@ impl HostLedger {
                 if departures(&thing.left, &seen.aspects, &claim.stated).is_empty() {
                     continue;
                 }
-                let was_planned = findings.iter().any(|it| things::is_about(it, thing_name));
+                let was_planned =
+                    findings.iter().any(|finding| things::is_about(finding, thing_name));
                 let has_run = windows.apply.hosts.get(name).is_some_and(|host| {
                     let mut handled = host.outcomes.iter().flat_map(|outcome| &outcome.handled);
                     handled.any(|handled| handled.entry == witnessed.entry)
@@ -96,7 +98,7 @@ impl HostLedger {
             }
         }
         for (name, is_contested) in contested {
-            self.things.entry(name.clone()).and_modify(|it| it.was_contested = is_contested);
+            self.things.entry(name.clone()).and_modify(|thing| thing.was_contested = is_contested);
         }
         self.things.retain(|_, thing| !is_absent(&thing.left));
         for entry in self.entries.values_mut() {
@@ -105,7 +107,7 @@ impl HostLedger {
             }
             // A later task has removed the thing, so there is nothing to compare.
             for (_, claim) in
-                entry.claims.iter_mut().filter(|(it, _)| !self.things.contains_key(*it))
+                entry.claims.iter_mut().filter(|(name, _)| !self.things.contains_key(*name))
             {
                 entry.is_partial |= !std::mem::take(&mut claim.stated).is_empty();
             }

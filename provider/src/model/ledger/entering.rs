@@ -42,8 +42,8 @@ impl HostLedger {
                 entry.describe(outcome, handled, host, run.mask);
                 // A command does less once its work is done, and that work is still its own.
                 let earlier = self.entries.get(&handled.entry);
-                entry.is_partial |=
-                    !handled.arguments.is_empty() && earlier.is_some_and(|it| it.is_partial);
+                entry.is_partial |= !handled.arguments.is_empty()
+                    && earlier.is_some_and(|earlier| earlier.is_partial);
                 for thing in &handled.things {
                     self.enter(entry, outcome, handled, thing, run);
                 }
@@ -72,8 +72,9 @@ impl HostLedger {
         let mut stated = seen.stated.clone().unwrap_or(earlier.stated.clone());
 
         let known = self.things.get(&name);
-        let had_departed =
-            known.is_some_and(|it| !departures(&it.left, &seen.before, &earlier.stated).is_empty());
+        let had_departed = known.is_some_and(|thing| {
+            !departures(&thing.left, &seen.before, &earlier.stated).is_empty()
+        });
         let is_untouched = seen.before == seen.after;
         let was_planned = run.findings.iter().any(|finding| things::is_about(finding, &name));
         let is_not_put_back = had_departed

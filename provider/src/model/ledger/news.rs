@@ -52,12 +52,13 @@ impl HostLedger {
 
     /// A folder stands for the orphans inside it.
     fn orphans(&self) -> Vec<String> {
-        let is_orphan = |name: &str| self.things.get(name).is_some_and(|it| it.orphan_of.is_some());
+        let is_orphan =
+            |name: &str| self.things.get(name).is_some_and(|thing| thing.orphan_of.is_some());
         let outermost = self.things.iter().filter(|(name, _)| {
             let is_inside = name.match_indices('/').any(|(end, _)| is_orphan(&name[..end]));
             !is_inside && !name.starts_with("checkout:")
         });
-        outermost.filter_map(|(name, it)| Some(line(name, it.orphan_of.as_ref()?))).collect()
+        outermost.filter_map(|(name, thing)| Some(line(name, thing.orphan_of.as_ref()?))).collect()
     }
 }
 

@@ -36,7 +36,7 @@ impl HostLedger {
             }
             let may_hold = !is_conclusive
                 || entered.get(&id).is_some_and(LedgerEntry::is_full)
-                || earlier.gates.iter().any(|it| open.contains_key(it));
+                || earlier.gates.iter().any(|gate| open.contains_key(gate));
             if !may_hold {
                 let names = earlier.claims.keys();
                 released.extend(names.map(|name| (name.clone(), earlier.label.clone())));
@@ -51,7 +51,8 @@ impl HostLedger {
         }
         self.entries = entered;
 
-        let claimed: HashSet<_> = self.entries.values().flat_map(|it| it.claims.keys()).collect();
+        let claimed: HashSet<_> =
+            self.entries.values().flat_map(|entry| entry.claims.keys()).collect();
         self.things.retain(|name, thing| {
             if claimed.contains(name) {
                 return true;
@@ -119,7 +120,8 @@ fn is_mentioned(name: &str, run: &AppliedRun) -> bool {
     let own = run.trace.hosts[run.name].outcomes.iter();
     let mut unfollowed = own
         .filter(|outcome| {
-            outcome.task.runs_a_command() || outcome.handled.iter().any(|it| it.window.is_none())
+            outcome.task.runs_a_command()
+                || outcome.handled.iter().any(|handled| handled.window.is_none())
         })
         .chain(delegated);
     unfollowed.any(|outcome| {

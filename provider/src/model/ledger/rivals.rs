@@ -20,7 +20,9 @@ pub struct Rival {
 impl Rival {
     pub fn new(playbook: String, ledger: Ledger, seen: &Observation, policy: &Policy) -> Rival {
         let hosts = seen.hosts.iter().map(|(name, host)| {
-            let paths = host.drift(name, policy).filter_map(|it| it.object.path.as_ref()?.plain());
+            let paths = host
+                .drift(name, policy)
+                .filter_map(|finding| finding.object.path.as_ref()?.plain());
             (name.clone(), paths.map(String::from).collect::<BTreeSet<_>>())
         });
         Rival { playbook, ledger, drifted: hosts.filter(|(_, paths)| !paths.is_empty()).collect() }
@@ -33,8 +35,11 @@ impl Rival {
         for (drifted, cause) in [(self, other), (other, self)] {
             for (name, paths) in &drifted.drifted {
                 let own = drifted.ledger.of_host(name);
-                let same =
-                    cause.ledger.machines.iter().find(|(_, it)| own.machine.as_ref() == Some(it));
+                let same = cause
+                    .ledger
+                    .machines
+                    .iter()
+                    .find(|(_, machine)| own.machine.as_ref() == Some(machine));
                 let Some(theirs) = same.map(|(name, _)| cause.ledger.of_host(name)) else {
                     continue;
                 };

@@ -33,7 +33,8 @@ pub fn departures<'a>(left: &Aspects, now: &Aspects, stated: &'a BTreeSet<String
     if left.get(STATE) != now.get(STATE) {
         return vec![STATE];
     }
-    let differs = |aspect: &&str| left.get(*aspect).is_some_and(|it| now.get(*aspect) != Some(it));
+    let differs =
+        |aspect: &&str| left.get(*aspect).is_some_and(|value| now.get(*aspect) != Some(value));
     stated.iter().map(String::as_str).filter(differs).collect()
 }
 

@@ -36,8 +36,9 @@ impl HostLedger {
                 };
                 let aspects = departures(&thing.left, &seen.aspects, &claim.stated);
                 // Check mode can spell the only thing of a task in another way.
-                let is_found =
-                    own.clone().any(|it| entry.claims.len() == 1 || things::is_about(it, name));
+                let is_found = own
+                    .clone()
+                    .any(|finding| entry.claims.len() == 1 || things::is_about(finding, name));
                 if aspects.is_empty() || !reported.insert((&witnessed.entry, name)) || is_found {
                     continue;
                 }
@@ -73,8 +74,9 @@ impl HostLedger {
             // A command with no file to compare is listed whatever the scan has covered.
             if entry.stated_claims().next().is_some() {
                 let places = entry.uncovered.iter();
-                listed
-                    .extend(places.map(|it| BlindSpot::new(NotScanned, &format!("ledger: {it}"))));
+                listed.extend(
+                    places.map(|place| BlindSpot::new(NotScanned, &format!("ledger: {place}"))),
+                );
             }
         }
         listed
@@ -90,18 +92,31 @@ impl HostLedger {
                 let is_unjudged = outcome.has_made_up_result()
                     || (outcome.status == TaskStatus::Changed && !outcome.ran_for_real());
                 is_unjudged
-                    && self.entries.values().any(|it| it.vouches() && it.label == outcome.label)
+                    && self
+                        .entries
+                        .values()
+                        .any(|entry| entry.vouches() && entry.label == outcome.label)
             }
         };
         let unseen = host.outcomes.iter().filter(is_unseen);
         unseen.map(|outcome| BlindSpot::new(BlindSpotReason::ThingsUnseen, &outcome.label))
     }
 
+    /// Returns the fingerprints of the tasks whose things are compared, and of their includes.
+    pub fn compared_tasks(&self) -> BTreeSet<&Digest> {
+        let compared = self.entries.values().filter(|entry| {
+            entry.witness == Witness::Needed && entry.stated_claims().next().is_some()
+        });
+        compared.flat_map(|entry| &entry.gates).collect()
+    }
+
     /// Digests all that checks are held against, or returns `None` if that is nothing.
     pub fn digest(&self) -> Option<Digest> {
         let needed = self.entries.iter().filter(|(_, entry)| entry.witness == Witness::Needed);
         let with_things = needed.map(|(id, entry)| {
-            let left = entry.stated_claims().map(|(it, _)| self.things.get(it).map(|it| &it.left));
+            let left = entry
+                .stated_claims()
+                .map(|(name, _)| self.things.get(name).map(|thing| &thing.left));
             serde_json::json!([id, entry, left.collect_vec()]).to_string()
         });
         Some(with_things.collect_vec()).filter(|parts| !parts.is_empty()).map(digest)
@@ -134,7 +149,8 @@ pub fn spared_tasks(seen: &Observation, policy: &Policy) -> BTreeMap<HostName, B
     let signature = |finding: &Finding| finding.task.as_ref()?.signature.clone();
     let hosts = seen.hosts.iter().map(|(name, host)| {
         let ignored = host.ignored(name, policy);
-        let departed = ignored.filter(|it| matches!(it.change, FindingChange::Departed(_)));
+        let departed =
+            ignored.filter(|finding| matches!(finding.change, FindingChange::Departed(_)));
         let drifted = host.drift(name, policy).filter_map(signature).collect();
         (name.clone(), &departed.filter_map(signature).collect::<BTreeSet<_>>() - &drifted)
     });

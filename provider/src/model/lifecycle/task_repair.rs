@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use crate::model::config::Policy;
 use crate::model::drift::{Finding, FindingKind, HostObservation, HostResult, Observation};
 use crate::model::graph::{Effect, EffectKind, Relevance};
+use crate::model::ledger::HostLedger;
 use crate::model::run::TaskRepair;
 use crate::model::state::PrivateState;
 use crate::model::support::{HostName, Hosts, Problem, list};
@@ -45,6 +46,10 @@ pub fn select(
         // State from an earlier release has only what the refresh has found.
         let present = observed.get(name).copied().unwrap_or_default();
         let learned = applied.get(name).copied().unwrap_or(present);
+        let learned = match has_stopped(seen) {
+            true => &with_unseen_writers(learned, present, &private.applied.ledger.of_host(name)),
+            false => learned,
+        };
         (name.clone(), with_effects(repair, present, learned, least))
     });
     repairs.collect()
@@ -97,6 +102,20 @@ pub fn leftover_warning(
 
 fn has_stopped(seen: &HostObservation) -> bool {
     seen.findings.iter().any(|finding| finding.kind == FindingKind::Stop)
+}
+
+/// A command whose files the ledger compares manages them, as a module would. If the check did not
+/// get to it, nothing shows that they are right.
+fn with_unseen_writers(learned: &[Effect], present: &[Effect], ledger: &HostLedger) -> Vec<Effect> {
+    let mut writers = ledger.compared_tasks();
+    for reached in present.iter().filter(|effect| effect.key.is_some()) {
+        writers.remove(&reached.fingerprint);
+    }
+    let mut effects = learned.to_vec();
+    for effect in effects.iter_mut().filter(|effect| writers.contains(&effect.fingerprint)) {
+        effect.relevance = effect.relevance.max(Relevance::AfterAStop);
+    }
+    effects
 }
 
 /// Keeps the routine tasks that have at least the relevance `least`, and leaves out the others.
