@@ -136,11 +136,18 @@ def test_a_check_goes_on_past_a_dead_host_and_reports_what_others_wanted_of_it(t
     assert (of_b["groups"], of_c["delegates"]) == (["all"], ["b"])
 
 
-def test_hosts_that_a_fatal_error_elsewhere_stops_are_reported(tmp_path):
-    tasks = [{"fail": {}, "when": "inventory_hostname == 'a'"}, {"debug": {}}]
-    run = apply(tmp_path, [runs.play("all", tasks) | {"any_errors_fatal": True}], check=True)
+def test_a_check_goes_on_past_a_fatal_error_and_reports_the_hosts_that_run_once_stops(tmp_path):
+    failure = {"fail": {}, "when": "inventory_hostname == 'a'"}
+    plays = [
+        runs.play("a,b", [failure, {"debug": {}}]) | {"any_errors_fatal": True},
+        runs.play("b,c", [{"fail": {}, "run_once": True}]),
+    ]
+    run = apply(tmp_path, plays, check=True)
 
-    assert "aborted" in run.names()
+    results = [(result["host"], result["status"]) for result in run.all("result")]
+    assert results[2:] == [("b", "ok"), ("b", "failed")], run.output
+    order = [name for name in run.names() if name in ("batch", "aborted")]
+    assert order[:3] == ["batch", "batch", "aborted"]
 
 
 def test_the_check_after_an_apply_runs_nothing_for_real_on_a_host_that_was_left_out(tmp_path):
