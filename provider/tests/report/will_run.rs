@@ -174,6 +174,15 @@ fn a_plan_that_cannot_tell_says_why_and_is_refused() {
 }
 
 #[test]
+fn a_create_that_adopts_runs_nothing() {
+    let mut create = change("ansible_run.db", &["create"]);
+    create["change"]["after"] = json!({"on_create": "adopt"});
+    let plan = Plan::no_op(json!({})).with_change(create);
+    assert_eq!(plan.report_json()["will_run"], json!([]));
+    plan.report("--forbid-commands").exits(0);
+}
+
+#[test]
 fn a_plan_with_no_change_tells_what_an_apply_would_run_and_is_not_refused() {
     let details = json!({"will_run": {"web": migrating()}});
     let mut plan = with_details(json!({"status": "drifted"}), details);
