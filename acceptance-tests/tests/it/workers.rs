@@ -137,11 +137,12 @@ fn one_is_killed_in_mid_apply_and_then_the_others_link_is_cut() {
       shell: touch /tmp/waits; while [ -e /tmp/hold ]; do sleep 0.2; done
     - file: {path: /tmp/done, state: touch}
 "#;
-    let project = networks.project(playbook, "timeouts = { apply = \"45s\" }");
+    let project = networks.project(playbook, "timeouts = { apply = \"4m\" }");
     let start_and_hold = |host: &Host| {
         host.sh("rm -f /tmp/waits /tmp/done; touch /tmp/hold");
         let apply = project.start("apply -auto-approve -replace=ansible_run.app");
-        wait_until("the task runs", 120, || host.has("/tmp/waits"));
+        wait_until("the task runs", 120, || host.has("/tmp/waits") || apply.is_over());
+        assert!(host.has("/tmp/waits"), "the apply ended first:\n{}", apply.wait().text);
         apply
     };
     project.set_up();
@@ -176,7 +177,9 @@ fn one_is_killed_in_mid_apply_and_then_the_others_link_is_cut() {
     wait_until("the worker stops", 15, || remains_on(us).is_empty() && !is_locked(us1));
     apply.wait().exits(1).has("The provider lost the worker `us`").has("eu1 finished.");
 
-    // One that falls silent leaves it to the time limit.
+    // One that falls silent leaves it to the time limit. On a busy machine, so short a limit could
+    // have ended the earlier applies.
+    project.write("main.tf", project.read("main.tf").replace("\"4m\"", "\"45s\""));
     let apply = start_and_hold(us1);
     Lab::docker(&["network", "disconnect", &lab.name, &us.container]);
     apply.wait().exits(1).has("It was silent for 30s").has("eu1 finished.");
