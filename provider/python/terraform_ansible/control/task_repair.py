@@ -60,11 +60,8 @@ def skip(task: views.Task) -> None:
     """Makes Ansible skip the task without evaluating any of it, and notes what it does not set."""
     assignment = fork.required_assignment()
     emit({"left_alone": {"host": assignment.host, "task": assignment.task}})
-    names = set(tasks.as_list(task.register))
-    if tasks.short_action(task) == "set_fact":
-        names.update(map(str, task.args))
     for host in _hosts_that_get_result(task):
-        _unreal[host] |= names
+        _unreal[host] |= _names_set_by(task, with_facts=True)
     task.when = [False]
     task.loop = task.loop_with = task.delegate_to = None
 
@@ -149,11 +146,14 @@ def _check_value(host: str, name: str, is_present: bool) -> None:
 
 def _note_real_values(task: views.Task) -> None:
     """A name is real again once a task has set it anew. A skipped `set_fact` sets nothing."""
-    names = set(tasks.as_list(task.register))
-    if _has_run_an_action and tasks.short_action(task) == "set_fact":
-        names.update(map(str, task.args))
+    names = _names_set_by(task, with_facts=_has_run_an_action)
     for host in _hosts_that_get_result(task) if names else []:
         _unreal[host] -= names
+
+
+def _names_set_by(task: views.Task, with_facts: bool) -> set[str]:
+    facts = task.args if with_facts and tasks.short_action(task) == "set_fact" else {}
+    return {*tasks.as_list(task.register), *map(str, facts)}
 
 
 def _hosts_that_get_result(task: views.Task) -> list[str]:

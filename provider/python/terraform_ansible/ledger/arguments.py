@@ -16,6 +16,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from terraform_ansible.host import writes
 from terraform_ansible.host.modules.terraform_things import name_of_key
+from terraform_ansible.report import objects
 from terraform_ansible.seam.names import FREE_FORM_KEY, NAME_IN_FOLDER_ARGUMENT
 
 _Arguments = Mapping[str, Any]
@@ -23,8 +24,6 @@ _Arguments = Mapping[str, Any]
 _READING_MODULES = ("find", "getent", "ping", "setup", "slurp", "stat", "wait_for")
 
 _PACKAGE_MODULES = ("apk", "apt", "dnf", "dnf5", "yum", "zypper")
-
-_SERVICE_MODULES = ("service", "systemd", "systemd_service", "sysvinit")
 
 _PATH_IN_TEXT = re.compile(r"""(?<![\w.:/$})~])(?:~\w*|\$HOME)?/[^\s'"`;|&<>()$*?:,=\\]+""")
 
@@ -58,7 +57,7 @@ def managed_by(module: str, arguments: _Arguments, sends_whole_file: bool = Fals
         names = [name.partition("=")[0] for name in _names(arguments, "pkg", "package")]
         plain = [name for name in names if re.fullmatch(r"\w[\w.+-]*", name)]
         return Managed(things={f"package:{name}": [] for name in plain})
-    if module in _SERVICE_MODULES:
+    if module in objects.SERVICE_MODULES:
         stated = ["running"] if state in ("restarted", "reloaded") else []
         names = _names(arguments, "service", "unit")
         return Managed(things={f"service:{name}": stated for name in names})

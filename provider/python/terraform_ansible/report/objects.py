@@ -19,11 +19,11 @@ _Values = Mapping[str, Any]
 # By attribute, the value on the host and the wanted one.
 _Pairs = dict[str, tuple[str, str]]
 
-_SERVICE_MODULES = ("service", "systemd", "systemd_service", "sysvinit")
+SERVICE_MODULES = ("service", "systemd", "systemd_service", "sysvinit")
 _PACKAGE_MODULES = ("package", "apt", "dnf", "dnf5", "yum", "zypper", "apk", "pacman")
 
 # The modules whose `name` is that of an account, a group, a service or a package.
-MODULES = ("user", "group", *_SERVICE_MODULES, *_PACKAGE_MODULES)
+MODULES = ("user", "group", *SERVICE_MODULES, *_PACKAGE_MODULES)
 
 _PASSWORD_AGES = ("password_expire_min", "password_expire_max", "password_expire_warn")
 
@@ -42,7 +42,7 @@ def differences(module: str, arguments: _Values, result: _Values, ask: Ask) -> l
         pairs = _of_user(shlex.quote(str(name)), arguments, ask)
     elif module == "group":
         pairs = _of_group(shlex.quote(str(name)), arguments, ask)
-    elif module in _SERVICE_MODULES:
+    elif module in SERVICE_MODULES:
         pairs = _of_service(shlex.quote(str(name)), arguments, result, ask)
     elif module in _PACKAGE_MODULES:
         pairs = {} if result.get("diff") else _of_packages(_as_names(name), arguments, ask)
