@@ -47,6 +47,7 @@ mod reading;
 mod released_schema;
 mod released_state;
 mod repairs;
+mod replayed_answers;
 mod reported_runs;
 mod requirements;
 mod runners;

@@ -55,6 +55,7 @@ def default_settings(folder):
         "vars_directories": [],
         "worker": None,
         "compiled_code": None,
+        "answers": {},
     }
 
 

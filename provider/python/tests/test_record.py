@@ -52,14 +52,14 @@ def test_both_forms_of_payload_are_parsed_and_bundled(settings):
         "parameters": '{"data": "it\'s"}',
         "options": {},
         "builtin": True,
-        "apt_state": None,
+        "apt": None,
     }
     assert newer.module == {
         "name": "ansible_collections.own.tools.plugins.modules.ping",
         "parameters": "{}",
         "options": {"profile": "legacy", "extensions": {}, "secrets": ["a", "b"]},
         "builtin": False,
-        "apt_state": None,
+        "apt": None,
     }
     assert payload.parse(b"print('not a module')") is None
     bundle.add(older.code)

@@ -20,7 +20,7 @@ use super::toolchain::{ConfigDump, Launch, Release, Toolchain};
 use crate::model::config::RunArguments;
 use crate::model::hosts::Pins;
 use crate::model::inputs::{Dependency, ProjectFiles};
-use crate::model::replay::{Code, ReplayResult, Script};
+use crate::model::replay::{Code, HostReplay, Script};
 use crate::model::run::{Locations, ProcessEnd};
 use crate::model::support::{Mask, Problem};
 
@@ -119,7 +119,7 @@ pub struct ReplayAccess {
 #[async_trait]
 pub trait Connections: Send + Sync {
     /// Runs recorded calls again, and gives a result for each script, in their order.
-    async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult>;
+    async fn replay(&self, batch: &Batch<'_>) -> Vec<HostReplay>;
 
     /// Returns the folder with the open connections' sockets, which a full check can then reuse.
     fn sockets(&self) -> Option<PathBuf> {

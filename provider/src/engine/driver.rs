@@ -204,6 +204,7 @@ impl Driver<'_> {
             pins: &private.pins,
             forks: self.forks,
             open_sockets: self.open_sockets.as_deref(),
+            replayed: None,
             worker: None,
             share: None,
             compiled_code: self.job.compiled_code(private),

@@ -192,7 +192,8 @@ impl Driver<'_> {
         let rest = replayed.rest_of(scope);
         let origin = fast.as_ref().map(FastCheck::origin);
         let kind = self.refresh_kind(private, origin);
-        let run = self.run(RunRequest { pins, ..self.request(&kind, &rest, private) }).await?;
+        let request = self.request(&kind, &rest, private);
+        let run = self.run(RunRequest { pins, replayed: Some(replayed), ..request }).await?;
         let run = self.unless_refused(run).await?;
         let verdict = verdict::judge(&run, &rest, private, &self.job.config.policy);
         let completeness = replayed.completeness();

@@ -93,6 +93,7 @@ impl Driver<'_> {
             scope: &Scope::default(),
             worker: Some(&workers.first),
             narrator: None,
+            replayed: None,
             ..request.clone()
         };
         let survey = self.run_in_one_place(&request).await.map_err(Err)?;

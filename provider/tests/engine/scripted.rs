@@ -12,7 +12,7 @@ use provider::ansible::executor::{
 use provider::ansible::invocation::Invocation;
 use provider::ansible::monitor::Monitor;
 use provider::ansible::toolchain::{ConfigDump, Launch, Release, Toolchain};
-use provider::model::replay::routing::ReplayResult;
+use provider::model::replay::routing::{HostReplay, ReplayResult};
 use provider::model::replay::script::Script;
 use provider::model::run::finished::ProcessEnd;
 use provider::model::run::locations::{Locations, local};
@@ -139,12 +139,14 @@ impl Replayer for Scripted {
 #[async_trait]
 impl Connections for Scripted {
     /// The tests' calls have the host's name for a command line.
-    async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult> {
+    async fn replay(&self, batch: &Batch<'_>) -> Vec<HostReplay> {
         let mut stage = self.stage();
         let replay = |script: &&Script| {
             let host = &script.sessions[0].route.line[0];
             stage.history.push(format!("replay on {host}"));
-            stage.replays.get(host).cloned().unwrap_or(ReplayResult::Same)
+            let mut replay = HostReplay::default();
+            replay.end(stage.replays.get(host).cloned().unwrap_or(ReplayResult::Same));
+            replay
         };
         batch.scripts.iter().map(replay).collect()
     }

@@ -700,8 +700,14 @@ class Module(TypedDict):
     # From ansible-core 2.19, these are further arguments for Ansible's module loader.
     options: dict[str, object]
     builtin: bool
-    # While this digest stays the same, the `apt` module need not run.
-    apt_state: str | None
+    apt: AptAnswer | None
+
+
+class AptAnswer(TypedDict):
+    """While the digest of apt's state stays the same, so does the output of the `apt` module."""
+
+    state: str
+    output: str
 
 
 class ShellAction(TypedDict):

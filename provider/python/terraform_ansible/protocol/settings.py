@@ -26,6 +26,13 @@ class Settings(TypedDict):
     vars_directories: list[str]
     worker: WorkerSettings | None
     compiled_code: CompiledCode | None
+    answers: dict[str, list[SessionAnswers]]
+
+
+class SessionAnswers(TypedDict):
+    line: list[str]
+    folder: str
+    packed: str
 
 
 class Apply(TypedDict):

@@ -56,8 +56,7 @@ def _ignores_login_output(action: views.Action, stdin: str | bytes | None) -> bo
     """Returns whether the command is a shell line of Ansible's own, whose output no task sees."""
     connection = action._connection
     return (
-        internals.builtin_name(action) not in (None, "raw", "script")
-        and not isinstance(stdin, bytes)
+        internals.is_own_shell_line(action, stdin)
         and connection.allow_executable
         and not internals.has_windows_shell(connection)
     )

@@ -33,6 +33,11 @@ _OPERATIONS_THAT_HOLD_ANYWHERE = {
 }  # fmt: skip
 
 
+def install() -> None:
+    # Each fork would otherwise compile them for itself.
+    _patterns()
+
+
 @functools.cache
 def bind(place: Place) -> None:
     """Reports that the recording holds only in this place. The cache makes it do so only once."""

@@ -14,6 +14,7 @@ from terraform_ansible.record import (
     early_plugins,
     environment,
     known_plugins,
+    places,
     plugin_calls,
     templates,
     unread_results,
@@ -27,6 +28,7 @@ RELIES_ON = USED_BY_RUNNERS
 
 
 def install() -> None:
+    places.install()
     known_plugins.install()
     plugin_calls.install()
     environment.install()

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ansible.module_utils.common.text.converters import to_text
-
 from terraform_ansible.control import task_execution
 from terraform_ansible.host import fingerprint
 from terraform_ansible.ledger import beside_module
@@ -19,6 +17,7 @@ from terraform_ansible.resident import (
     launch,
     payload,
     pool,
+    replayed_answers,
     shared_code,
     temporary_folders,
 )
@@ -46,7 +45,10 @@ _wrapped_connections: weakref.WeakSet[views.Connection] = weakref.WeakSet()
 
 
 def install() -> None:
-    pool.start()
+    # What the main process has made, each fork inherits.
+    launch.program()
+    pool.start(first=shared_code.zipped)
+    replayed_answers.install()
     shared_code.install()
     temporary_folders.install()
     methods.CREATE_ACTION.after(_retire_with_connection)
@@ -87,6 +89,7 @@ def _execute_command(
         if result := _run_on_a_runner(action, cmd, in_data, _call.additions, execute):
             return result
         in_data = internals.bytes_of_payload(_call.build_whole_payload())
+    replayed_answers.before_asking_host(action, in_data)
     try:
         return execute(cmd, in_data)
     finally:
@@ -114,28 +117,31 @@ def _run_on_a_runner(
     password = become and become.get_option("become_pass")
     # An apply does not trust `changed_when: false`, which is often set on tasks that do change.
     can_change = this_run.is_apply() and not action._task.check_mode
-    answer = exchange.ask(
-        exchange.Request(parsed, additions, can_change),
-        lambda: launch.runner_for(_host_of(action), python, password, execute),
+    answer = replayed_answers.take(
+        action, parsed.module, lambda: launch.command_line_for(python, execute)
     )
+    if answer is None:
+        replayed_answers.before_asking_host(action, stdin)
+        answer = exchange.ask(
+            exchange.Request(parsed, additions, can_change),
+            lambda: launch.runner_for(_host_of(action), python, password, execute),
+        )
     if answer is None:
         return None
 
-    output, errors = (
-        to_text(each, errors="surrogate_then_replace") for each in (answer.stdout, answer.stderr)
-    )
     if not can_change:
-        result = fingerprint.parse_result(output)
+        result = fingerprint.parse_result(answer.stdout)
         if result is None or result.get("exception"):
             # The crash could be the runner's doing, and its traceback would be.
             return None
-    parsed.module["apt_state"] = answer.apt_state
+    if answer.apt_state:
+        parsed.module["apt"] = {"state": answer.apt_state, "output": answer.stdout}
     return {
         "rc": answer.code,
-        "stdout": output,
-        "stdout_lines": output.splitlines(),
-        "stderr": errors,
-        "stderr_lines": errors.splitlines(),
+        "stdout": answer.stdout,
+        "stdout_lines": answer.stdout.splitlines(),
+        "stderr": answer.stderr,
+        "stderr_lines": answer.stderr.splitlines(),
     }
 
 

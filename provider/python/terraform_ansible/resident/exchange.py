@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ansible.errors import AnsibleConnectionFailure
 
 from terraform_ansible.host import frames
+from terraform_ansible.host.answers import Answer, text_of
 from terraform_ansible.ledger.beside_module import Addition
 from terraform_ansible.protocol import this_run
 from terraform_ansible.resident import pool, shared_code
@@ -32,13 +33,6 @@ class Request(NamedTuple):
     payload: Payload
     additions: list[Addition]
     can_change: bool
-
-
-class Answer(NamedTuple):
-    code: int
-    apt_state: str | None
-    stdout: bytes
-    stderr: bytes
 
 
 class _DeclinedError(Exception):
@@ -106,4 +100,4 @@ def _exchange(runner: Runner, request: Request, runs: bool) -> Answer:
     if told is None:
         raise _DeclinedError
     runner.answered_at = time.time()
-    return Answer(told["code"], told["apt_state"], stdout, stderr)
+    return Answer(told["code"], text_of(stdout), text_of(stderr), told["apt_state"])

@@ -64,35 +64,64 @@ def runner_for(
     """
 
     def start_process(line: Any, *args: Any, **options: Any) -> Any:
-        words = [os.fsdecode(word) for word in ([line] if isinstance(line, (str, bytes)) else line)]
-        if _READER not in words[-1]:
-            return _Popen(line, *args, **options)
+        words = _words_of(line, options)
         start = json.dumps([host, words, repr(options.get("cwd")), repr(secret)])
         key = hashlib.sha256(RANDOM_MARKER.sub("", start).encode()).hexdigest()
         keys.append(key)
         if runner := _borrow(key):
-            shell = [os.fsdecode(options.get("executable") or "/bin/sh"), "-c"]
-            fork.note_command_line(shell + words if options.get("shell") else words)
+            fork.note_command_line(words)
             raise _Stop(runner)
         # The runner must outlive the fork's process group, and clears its host by itself.
         return _Starting(host, key, line, *args, **{**options, "start_new_session": True})
 
     keys: list[str] = []
-    vars(subprocess)["Popen"] = start_process
-    try:
-        execute(f"{python} -c {shlex.quote(_READER)}", _program())
-        runner = None
-    except _Stop as stop:
-        runner = stop.runner
-    finally:
-        vars(subprocess)["Popen"] = _Popen
+    runner = _execute_reader(python, execute, start_process)
     if runner is None and keys:
         pool.refuse(keys[-1])
     return runner
 
 
+def command_line_for(python: str, execute: Callable[..., Any]) -> list[str]:
+    """Returns the command line that would start a runner, and starts none."""
+
+    def note_line(line: Any, *args: Any, **options: Any) -> Any:
+        words.extend(_words_of(line, options))
+        raise _Stop(None)
+
+    words: list[str] = []
+    _execute_reader(python, execute, note_line)
+    return words
+
+
+def _execute_reader(
+    python: str, execute: Callable[..., Any], start_reader: Callable[..., Any]
+) -> Runner | None:
+    """Has the connection call `start_reader` in place of `Popen`, for the runner's command only."""
+
+    def start_process(line: Any, *args: Any, **options: Any) -> Any:
+        is_reader = _READER in _words_of(line, options)[-1]
+        return (start_reader if is_reader else _Popen)(line, *args, **options)
+
+    vars(subprocess)["Popen"] = start_process
+    try:
+        execute(f"{python} -c {shlex.quote(_READER)}", program())
+    except _Stop as stop:
+        return stop.runner
+    finally:
+        vars(subprocess)["Popen"] = _Popen
+    return None
+
+
+def _words_of(line: Any, options: dict[str, Any]) -> list[str]:
+    """Returns the program and the arguments that `Popen` would start."""
+    words = [line] if isinstance(line, (str, bytes)) else line
+    shell = [options.get("executable") or "/bin/sh", "-c"] if options.get("shell") else []
+    return [os.fsdecode(word) for word in (*shell, *words)]
+
+
 @functools.cache
-def _program() -> bytes:
+def program() -> bytes:
+    """Returns the input that makes a runner of the command."""
     folder = Path(host_package.__file__).parent
     sources = {
         f"terraform_ansible/host/{file.name}": file.read_text() for file in folder.glob("*.py")
@@ -137,7 +166,7 @@ class _Starting(_Popen):
         requests, answers = self._pipe.fileno(), self.stdout.fileno()
         self._pipe.flush()
         os.set_blocking(requests, False)
-        unsent, printed = _program(), b""
+        unsent, printed = program(), b""
         deadline = time.monotonic() + _LONGEST_START_SECONDS
         while not printed.endswith(frames.READY):
             if time.monotonic() > deadline:
@@ -173,7 +202,7 @@ class _Input:
         self._send_program = send_program
 
     def write(self, data: bytes) -> None:
-        if data == _program():
+        if data == program():
             self._send_program()
         else:
             self._pipe.write(data)

@@ -79,5 +79,5 @@ def _module(name: str, parameters: str, options: dict[str, Any]) -> Module:
         "parameters": parameters,
         "options": options,
         "builtin": builtin_file.exists(),
-        "apt_state": None,
+        "apt": None,
     }

@@ -16,6 +16,7 @@ import selectors
 import signal
 import socket
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,8 +60,11 @@ class RefusedError(Exception):
     """The pool is full or gone, or such a runner has failed before, so none is to be started."""
 
 
-def start() -> None:
-    """Starts the pool. The main process calls this before it has threads or forks."""
+def start(first: Callable[[], object]) -> None:
+    """Starts the pool. The main process calls this before it has threads or forks.
+
+    The pool has nothing to do while Ansible loads the playbook, so it calls `first` meanwhile.
+    """
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(_address())
     listener.listen(socket.SOMAXCONN)
@@ -69,6 +73,8 @@ def start() -> None:
     if os.fork() == 0:
         try:
             os.close(lifeline_end)
+            with contextlib.suppress(OSError):
+                first()
             _Pool(listener, lifeline).serve()
         finally:
             os._exit(0)

@@ -57,7 +57,7 @@ def is_overridden() -> bool:
 
 
 def zipped() -> bytes:
-    """Returns the shared code as a zip. The first fork that needs the zip saves it for the rest."""
+    """Returns the shared code as a zip. The first process to make the zip saves it for the rest."""
     saved = channel.RUN_FOLDER / "shared.zip"
     if not saved.exists():
         unfinished = saved.with_suffix(f".{os.getpid()}")

@@ -62,6 +62,11 @@ def pipes_modules_as_usual(action: views.Action) -> bool:
     return is_usual and bool(action._is_pipelining_enabled("new"))
 
 
+def is_own_shell_line(action: views.Action, stdin: str | bytes | None) -> bool:
+    """Returns whether a command is one that Ansible has written, and not a task's or a module."""
+    return builtin_name(action) not in (None, "raw", "script") and not isinstance(stdin, bytes)
+
+
 def bytes_of_payload(built: Any) -> bytes:
     content: bytes = built[0] if isinstance(built, tuple) else built.b_module_data
     return content
@@ -98,8 +103,9 @@ def builtin_name(plugin: object) -> str | None:
 
     The name that a playbook uses would not do, since a user's plugin can take a built-in name.
     """
-    file = Path(file_of_plugin(plugin))
-    return file.stem if file.is_relative_to(ANSIBLE_FOLDER) else None
+    file = file_of_plugin(plugin)
+    is_builtin = file.startswith(f"{ANSIBLE_FOLDER}/")
+    return os.path.basename(file).removesuffix(".py") if is_builtin else None
 
 
 def file_of_plugin(plugin: object) -> str:

@@ -26,6 +26,7 @@ use crate::model::hosts::ssh::escape_config_path;
 use crate::model::hosts::{Pins, Scope, Targets};
 use crate::model::inputs::ProjectFiles;
 use crate::model::inputs::edits::VARIABLE_FOLDERS;
+use crate::model::replay::Replayed;
 use crate::model::run::locations::private;
 use crate::model::run::{
     CompiledCode, Locations, RunKind, Settings, SshSettings, WorkerSettings, locations,
@@ -60,6 +61,8 @@ pub struct RunRequest<'a> {
     pub pins: &'a Pins,
     pub forks: u32,
     pub open_sockets: Option<&'a Path>,
+    /// The replay that has just left these hosts to Ansible.
+    pub replayed: Option<&'a Replayed>,
     /// The worker that carries the run out, and its share of the hosts if others have one too.
     pub worker: Option<&'a str>,
     pub share: Option<&'a WorkerSettings>,
@@ -219,6 +222,7 @@ fn settings<'a>(
         vars_directories: request.files.vars_directories.iter().map(local_text).collect(),
         worker: request.share.cloned(),
         compiled_code: request.compiled_code.clone(),
+        answers: request.replayed.map(|it| it.answers_at(request.worker)).unwrap_or_default(),
     }
 }
 

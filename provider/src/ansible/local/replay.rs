@@ -12,7 +12,7 @@ use super::workspace::RunFolders;
 use crate::ansible::executor::{Batch, Connections};
 use crate::ansible::plugins;
 use crate::ansible::process::Command;
-use crate::model::replay::{Code, Fallback, ReplayResult, Script, SessionOutput};
+use crate::model::replay::{Code, Fallback, HostReplay, ReplayResult, Script, SessionOutput};
 
 pub struct LocalConnections {
     /// Holds the environment for the recorded command lines.
@@ -22,7 +22,7 @@ pub struct LocalConnections {
 
 #[async_trait]
 impl Connections for LocalConnections {
-    async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult> {
+    async fn replay(&self, batch: &Batch<'_>) -> Vec<HostReplay> {
         let slots = Semaphore::new(batch.width as usize);
         let replays = batch.scripts.iter().map(|script| async {
             let _permits = (slots.acquire().await, batch.reserve_forks(1).await);
@@ -37,8 +37,9 @@ impl Connections for LocalConnections {
 }
 
 impl LocalConnections {
-    async fn replay_host(&self, script: &Script, code: &Code, limit: Duration) -> ReplayResult {
+    async fn replay_host(&self, script: &Script, code: &Code, limit: Duration) -> HostReplay {
         let deadline = Instant::now() + limit;
+        let mut replay = HostReplay::default();
         for session in &script.sessions {
             let started = Instant::now();
             let line = session.route.line.iter().map(|word| self.folders.locations.fill(word));
@@ -47,28 +48,28 @@ impl LocalConnections {
             let input = plugins::input_of(session, code).concat();
             let prompt = session.route.prompt.as_ref();
             let output = command.output_after_prompt(prompt, input.as_bytes(), deadline - started);
-            let output = match output.await {
-                Ok(output) => output,
-                Err(error) if error.kind() == ErrorKind::TimedOut => {
-                    return ReplayResult::TimedOut(limit);
-                }
-                Err(error) => {
-                    let why = Fallback::CannotStart {
-                        program: command.program,
-                        error: error.to_string(),
+            match output.await {
+                Ok(output) => {
+                    let output = SessionOutput {
+                        code: output.status.code(),
+                        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+                        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
                     };
-                    return ReplayResult::NeedsAnsible(why);
+                    replay.take(session, output, started.elapsed());
                 }
-            };
-            let answer = SessionOutput {
-                code: output.status.code(),
-                stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-                stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-            };
-            if let Some(result) = ReplayResult::unless_same(session, answer, started.elapsed()) {
-                return result;
+                Err(error) if error.kind() == ErrorKind::TimedOut => {
+                    replay.end(ReplayResult::TimedOut(limit));
+                }
+                Err(error) => replay.end(ReplayResult::NeedsAnsible(Fallback::CannotStart {
+                    program: command.program,
+                    error: error.to_string(),
+                })),
+            }
+            if replay.has_ended() {
+                break;
             }
         }
-        ReplayResult::Same
+        replay.end(ReplayResult::Same);
+        replay
     }
 }

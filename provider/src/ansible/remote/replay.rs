@@ -15,7 +15,7 @@ use super::{RemoteExecutor, Transport};
 use crate::ansible::executor::{Batch, Connections, Installed, ReplayAccess, Replayer};
 use crate::ansible::plugins;
 use crate::ansible::toolchain::Launch;
-use crate::model::replay::{Fallback, ReplayResult, ReplaySession, SessionOutput};
+use crate::model::replay::{Fallback, HostReplay, ReplayResult, ReplaySession, SessionOutput};
 use crate::model::support::Problem;
 
 struct RemoteConnections<'a, T> {
@@ -26,7 +26,7 @@ struct RemoteConnections<'a, T> {
 /// How far one host's script has got.
 struct Progress<'a> {
     sessions_left: &'a [ReplaySession],
-    result: Option<ReplayResult>,
+    replay: HostReplay,
 }
 
 impl<T: Transport> Replayer for RemoteExecutor<T> {
@@ -46,20 +46,21 @@ impl<T: Transport> Replayer for RemoteExecutor<T> {
 
 #[async_trait]
 impl<T: Transport> Connections for RemoteConnections<'_, T> {
-    async fn replay(&self, batch: &Batch<'_>) -> Vec<ReplayResult> {
+    async fn replay(&self, batch: &Batch<'_>) -> Vec<HostReplay> {
         let _forks = batch.reserve_forks(batch.width).await;
 
         let sessions = batch.scripts.iter().map(|script| &script.sessions[..]);
-        let mut hosts: Vec<_> =
-            sessions.map(|sessions_left| Progress { sessions_left, result: None }).collect();
-        while hosts.iter().any(|host| host.result.is_none()) {
+        let mut hosts: Vec<_> = sessions
+            .map(|sessions_left| Progress { sessions_left, replay: HostReplay::default() })
+            .collect();
+        while hosts.iter().any(|host| !host.replay.has_ended()) {
             if let Err(why) = self.round(&mut hosts, batch).await {
                 for host in &mut hosts {
-                    host.result.get_or_insert(ReplayResult::NeedsAnsible(why.clone()));
+                    host.replay.end(ReplayResult::NeedsAnsible(why.clone()));
                 }
             }
         }
-        hosts.into_iter().filter_map(|host| host.result).collect()
+        hosts.into_iter().map(|host| host.replay).collect()
     }
 }
 
@@ -85,7 +86,7 @@ impl<T: Transport> RemoteConnections<'_, T> {
                     hosts[host].take(output, took);
                 }
                 Heard::SessionTimedOut { host } if host < hosts.len() => {
-                    hosts[host].result.get_or_insert(ReplayResult::TimedOut(batch.limit));
+                    hosts[host].replay.end(ReplayResult::TimedOut(batch.limit));
                 }
                 Heard::Started(_) => {}
                 Heard::Replayed => break Ok(()),
@@ -99,9 +100,9 @@ impl<T: Transport> RemoteConnections<'_, T> {
         end?;
         for (host, unanswered) in hosts.iter_mut().zip(unanswered) {
             if unanswered > 0 {
-                host.result.get_or_insert(ReplayResult::NeedsAnsible(Fallback::ReplayUnfinished));
+                host.replay.end(ReplayResult::NeedsAnsible(Fallback::ReplayUnfinished));
             } else if host.sessions_left.is_empty() {
-                host.result.get_or_insert(ReplayResult::Same);
+                host.replay.end(ReplayResult::Same);
             }
         }
         Ok(())
@@ -147,14 +148,14 @@ impl<T: Transport> RemoteConnections<'_, T> {
 impl<'a> Progress<'a> {
     /// Returns the sessions for the next round: all up to the next real call after the first.
     fn next_sessions(&self) -> &'a [ReplaySession] {
-        let left = if self.result.is_none() { self.sessions_left } else { &[] };
+        let left = if self.replay.has_ended() { &[] } else { self.sessions_left };
         let next_real = left.iter().skip(1).position(|session| session.has_real_call);
         &left[..next_real.map_or(left.len(), |index| index + 1)]
     }
 
     fn take(&mut self, answer: SessionOutput, took: Duration) {
-        if let (None, [session, rest @ ..]) = (&self.result, self.sessions_left) {
-            self.result = ReplayResult::unless_same(session, answer, took);
+        if let [session, rest @ ..] = self.sessions_left {
+            self.replay.take(session, answer, took);
             self.sessions_left = rest;
         }
     }

@@ -19,8 +19,8 @@ use crate::ansible::executor::{Batch, Connections, Project, ReplayAccess, Replay
 use crate::ansible::invocation::access::SshAccess;
 use crate::model::hosts::{Scope, Targets};
 use crate::model::replay::{
-    Advice, Completeness, Controller, Fallback, HostInputs, Key, Origin, RecordedCheck, Recording,
-    Relocation, ReplayResult, Replayed, Routing, validity,
+    Advice, Completeness, Controller, Fallback, HostInputs, HostReplay, Key, Origin, RecordedCheck,
+    Recording, Relocation, Replayed, Routing, validity,
 };
 use crate::model::run::{FinishedRun, forks, workers};
 use crate::model::state::PrivateState;
@@ -199,14 +199,12 @@ impl<'a> FastCheck<'a> {
         &self,
         routing: &Routing<'_>,
         private: &PrivateState,
-    ) -> Result<(Vec<ReplayResult>, Vec<Box<dyn Connections + 'a>>), Problem> {
+    ) -> Result<(Vec<HostReplay>, Vec<Box<dyn Connections + 'a>>), Problem> {
         let (job, code) = (self.job, &self.recording.code);
         job.paths.verify(&job.config)?;
         workers::verify(&job.config.run, &job.engine.worker_names())?;
         let scripts = routing.to_replay.iter().map(|(_, host)| &host.script).enumerate();
-        let by_worker = scripts.into_group_map_by(|(_, script)| {
-            code.machines_of(script).find_map(|machine| machine.worker.as_deref())
-        });
+        let by_worker = scripts.into_group_map_by(|(_, script)| code.worker_of(script));
         let most_forks = job.engine.provider.max_forks.unwrap_or(u32::MAX);
         let mut replays = Vec::new();
         for (worker, scripts) in by_worker {

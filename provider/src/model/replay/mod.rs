@@ -24,6 +24,6 @@ pub use self::host_inputs::HostInputs;
 pub use self::inventories::InventoryFile;
 pub use self::origin::{Origin, Relocation};
 pub use self::recording::{Completeness, Recording};
-pub use self::routing::{ReplayResult, Replayed, Routing};
+pub use self::routing::{HostReplay, ReplayResult, Replayed, Routing};
 pub use self::script::{Code, ReplaySession, Script, SessionCalls, SessionOutput};
 pub use self::validity::{Controller, Key, RecordedInputs};

@@ -13,7 +13,7 @@ use crate::model::config::Policy;
 use crate::model::drift::HostObservation;
 use crate::model::graph::BlindSpot;
 use crate::model::hosts::Scope;
-use crate::model::run::causes;
+use crate::model::run::{Answers, SessionAnswers, causes};
 use crate::model::state::PrivateState;
 use crate::model::support::{HostName, Mask, duration, list};
 use crate::model::verdict::Verdict;
@@ -32,6 +32,13 @@ pub struct Routing<'a> {
     pub to_replay: Vec<(&'a HostName, &'a RecordedHost)>,
     recording: &'a Recording,
     to_ansible: BTreeMap<Fallback, Vec<HostName>>,
+}
+
+/// The replay of one host, as far as it has got.
+#[derive(Default)]
+pub struct HostReplay {
+    result: Option<ReplayResult>,
+    answers: Vec<SessionAnswers>,
 }
 
 /// How the replay of one host ended.
@@ -58,11 +65,32 @@ pub struct Replayed {
     covers_every_host: bool,
     /// The hosts that went to Ansible, by their reason.
     sent_on: BTreeMap<Fallback, Vec<HostName>>,
+    /// What those hosts have answered, by the worker that asked them.
+    answers: BTreeMap<Option<String>, Answers>,
+}
+
+impl HostReplay {
+    pub fn has_ended(&self) -> bool {
+        self.result.is_some()
+    }
+
+    /// Ends the replay with `result`, unless it has ended already.
+    pub fn end(&mut self, result: ReplayResult) {
+        self.result.get_or_insert(result);
+    }
+
+    /// Takes the output of the next session. The replay ends unless that is the recorded one.
+    pub fn take(&mut self, session: &ReplaySession, output: SessionOutput, took: Duration) {
+        if !self.has_ended() {
+            self.answers.extend(session.answers_in(&output));
+            self.result = ReplayResult::unless_same(session, output, took);
+        }
+    }
 }
 
 impl ReplayResult {
     /// Returns how a replay ends at a session that gave `answer`, unless that is the recorded one.
-    pub fn unless_same(
+    fn unless_same(
         session: &ReplaySession,
         answer: SessionOutput,
         took: Duration,
@@ -102,12 +130,13 @@ impl<'a> Routing<'a> {
         routing
     }
 
-    /// `results` has one for each host of [`Routing::to_replay`], in that order.
-    pub fn with_results(mut self, results: Vec<ReplayResult>, mask: &Mask) -> Replayed {
-        let mut lost = BTreeMap::new();
-        for ((name, host), result) in std::mem::take(&mut self.to_replay).into_iter().zip(results) {
+    /// `replays` has one for each host of [`Routing::to_replay`], in that order.
+    pub fn with_results(mut self, replays: Vec<HostReplay>, mask: &Mask) -> Replayed {
+        let (mut lost, mut answers) = (BTreeMap::new(), BTreeMap::new());
+        for ((name, host), replay) in std::mem::take(&mut self.to_replay).into_iter().zip(replays) {
+            answers.insert(name, (self.recording.code.worker_of(&host.script), replay.answers));
             let mut lose = |why| _ = lost.insert(name.clone(), HostObservation::unknown(why));
-            match result {
+            match replay.result.unwrap_or(ReplayResult::NeedsAnsible(Fallback::ReplayUnfinished)) {
                 ReplayResult::Same => self.to_replay.push((name, host)),
                 ReplayResult::NeedsAnsible(why) => {
                     self.send_to_ansible(name, self.recording.with_user_of_key(why));
@@ -123,8 +152,15 @@ impl<'a> Routing<'a> {
             }
         }
         self.send_dependents_to_ansible(lost.keys().collect());
+        let mut by_worker: BTreeMap<_, Answers> = BTreeMap::new();
+        for name in self.to_ansible.values().flatten() {
+            if let Some((worker, sessions)) = answers.remove(name) {
+                by_worker.entry(worker.map(Into::into)).or_default().insert(name.clone(), sessions);
+            }
+        }
         let clean = self.to_replay.into_iter();
         Replayed {
+            answers: by_worker,
             clean: clean.map(|(name, host)| (name.clone(), host.observation.clone())).collect(),
             lost,
             blind_spots: self.recording.blind_spots.clone(),
@@ -169,6 +205,12 @@ impl Replayed {
         rest
     }
 
+    /// The same command line can lead elsewhere from another worker, and an answer can hold a
+    /// file's content. So a worker gets back only the answers that it has fetched itself.
+    pub fn answers_at(&self, worker: Option<&str>) -> Answers {
+        self.answers.get(&worker.map(Into::into)).cloned().unwrap_or_default()
+    }
+
     pub fn is_clean(&self, name: &HostName) -> bool {
         self.clean.contains_key(name)
     }
@@ -195,6 +237,8 @@ impl Replayed {
     pub fn send_clean_hosts_to_ansible(&mut self) {
         self.covers_every_host &= self.clean.is_empty();
         self.clean.clear();
+        // The check that lacked them may have run a task for real since.
+        self.answers.clear();
     }
 
     /// Adds the replayed hosts to the verdict on the rest.

@@ -10,7 +10,7 @@ use super::hazards::RecordedCheck;
 use super::origin::Relocation;
 use crate::model::run::call_log::{STABLE_PART, holds_whole_result};
 use crate::model::run::{
-    Call, CallKind, CallLog, Expected, ModuleCall, Recorded, Route, ShellCall,
+    Call, CallKind, CallLog, Expected, ModuleCall, Recorded, Route, SessionAnswers, ShellCall,
 };
 use crate::model::support::{Digest, digest};
 
@@ -159,6 +159,11 @@ impl Code {
         script.machines.iter().map(|key| &self.machines[key])
     }
 
+    /// Returns the worker that recorded `script`, and so has to replay it.
+    pub fn worker_of(&self, script: &Script) -> Option<&str> {
+        self.machines_of(script).find_map(|machine| machine.worker.as_deref())
+    }
+
     pub fn bundle_of(&self, session: &ReplaySession) -> &str {
         &self.bundles[&session.bundle]
     }
@@ -181,6 +186,14 @@ impl ReplaySession {
             SessionCalls::Shell(_) => Err(Fallback::AnswerDiffers(self.task(0))),
             SessionCalls::Modules(calls) => self.compare_modules(calls, &answer.stdout),
         }
+    }
+
+    /// Returns what the session's modules have answered, if it ran any to their end.
+    pub fn answers_in(&self, output: &SessionOutput) -> Option<SessionAnswers> {
+        let SessionCalls::Modules(_) = self.work else { return None };
+        let packed = last_line_after("answers: ", &output.stdout)?.to_owned();
+        let Route { line, folder, .. } = self.route.clone();
+        Some(SessionAnswers { line, folder, packed })
     }
 
     fn of(check: &RecordedCheck, calls: &[&Call], bundle: &Digest) -> ReplaySession {
@@ -229,8 +242,7 @@ impl ReplaySession {
     }
 
     fn compare_modules(&self, calls: &[ModuleCall], stdout: &str) -> Result<(), Fallback> {
-        let line = stdout.lines().rev().find_map(|line| line.strip_prefix("replayed: "));
-        let line = line.ok_or(Fallback::ReplayUnfinished)?;
+        let line = last_line_after("replayed: ", stdout).ok_or(Fallback::ReplayUnfinished)?;
         let results: Vec<BTreeMap<String, Digest>> =
             serde_json::from_str(line).map_err(|_| Fallback::ReplayUnfinished)?;
 
@@ -290,6 +302,11 @@ fn group(calls: &[Call]) -> Vec<Vec<&Call>> {
     }
     closed.append(&mut open);
     closed
+}
+
+/// A login script can print lines before those of the replay.
+fn last_line_after<'a>(prefix: &str, output: &'a str) -> Option<&'a str> {
+    output.lines().rev().find_map(|line| line.strip_prefix(prefix))
 }
 
 fn has_real_call(calls: &[&Call]) -> bool {

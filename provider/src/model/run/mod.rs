@@ -48,9 +48,9 @@ pub use self::progress::HostProgress;
 pub use self::proposal::{FileEdit, PatchSettings, PatchedFile, Proposal, ProposedChange};
 pub use self::recap::AppliedChange;
 pub use self::settings::{
-    CompiledCode, DebtSettings, FastSettings, HeldTasks, HoldSettings, LeftOutSettings,
-    ListingSettings, LockSettings, ReachSettings, RunKind, Settings, SshSettings, TaskRepair,
-    TaskSettings, WatchSettings, WorkerSettings, WrittenFiles,
+    Answers, CompiledCode, DebtSettings, FastSettings, HeldTasks, HoldSettings, LeftOutSettings,
+    ListingSettings, LockSettings, ReachSettings, RunKind, SessionAnswers, Settings, SshSettings,
+    TaskRepair, TaskSettings, WatchSettings, WorkerSettings, WrittenFiles,
 };
 pub use self::sources::{Source, Sources};
 pub use self::things::{

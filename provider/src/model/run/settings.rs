@@ -44,6 +44,21 @@ pub struct Settings {
     /// Only a run that is split among workers has these settings.
     pub worker: Option<WorkerSettings>,
     pub compiled_code: Option<CompiledCode>,
+    pub answers: Answers,
+}
+
+/// By host, the answers of the replay before a check. The check need not ask for them again.
+pub type Answers = BTreeMap<HostName, Vec<SessionAnswers>>;
+
+/// The answers of the modules that one process of a replay has run.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct SessionAnswers {
+    /// The command line that started the process, and the folder that it was started in.
+    pub line: Vec<String>,
+    pub folder: String,
+    /// The answers, in a form that only the provider's Python reads.
+    pub packed: String,
 }
 
 /// The file in which Python keeps the plugins' bytecode between runs, and the key that signs it.
