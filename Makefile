@@ -116,7 +116,7 @@ lint:
 
 # Measures the binary that ships. BENCH picks parts: `make bench BENCH=base-server:3:1`.
 bench: build
-	$(INSTALL) terraform ansible-2.19 mitogen runner
+	$(INSTALL) terraform ansible-2.19 mitogen runner $(if $(findstring :volant,$(BENCH)),volant)
 	built=$$(scripts/build_release.sh) && PROVIDER=$${built#*=} target/debug/bench $(BENCH)
 
 # Rewrites the reference pages from the schema.

@@ -92,6 +92,9 @@ UNPACKED["windows-clients"] = [
 # Unpacked for the Python of Debian 12, to go into the image of the tests' workers.
 FOR_IMAGE = {"for-image": [PYPI["ansible-2.19"][0], *PYPI["runner"], "jmespath==1.0.1"]}
 
+# The benchmark can compare plans with Volant, which is built from its crates.
+CRATES = {"volant": ["volant@0.1.0-alpha.13", "volant-agent@0.1.0-alpha.13"]}
+
 RATTLER = {"rattler": ["py-rattler>=0.9,<1"]}
 
 PYPI["locker"] = [*RATTLER["rattler"], "tomli", "uv"]
@@ -100,7 +103,7 @@ PYPI["locker"] = [*RATTLER["rattler"], "tomli", "uv"]
 MIRRORED = LOCKS / "ansible-2.19.json"
 MIRROR = {"mirror": ["jmespath==1.0.1"]}
 
-PINS = {**CONDA, **PYPI, **UNPACKED, **FOR_IMAGE, **RATTLER, **MIRROR}
+PINS = {**CONDA, **PYPI, **UNPACKED, **FOR_IMAGE, **CRATES, **RATTLER, **MIRROR}
 
 
 def ensure(name: str) -> Path:
@@ -122,6 +125,11 @@ def ensure(name: str) -> Path:
         compile_standard_library(prefix)
     elif name in MIRROR:
         run(ensure("rattler") / "bin/python", __file__, "--mirror", name)
+    elif name in CRATES:
+        run("cargo", "install", "--quiet", "--locked", "--root", prefix, *pins)
+        # Volant looks for its agent under this name, and the build for glibc serves on Debian.
+        agent = f"volant-agent-{os.uname().machine}-unknown-linux-musl"
+        shutil.copy(prefix / "bin/volant-agent", prefix / "bin" / agent)
     elif name in UNPACKED:
         pip(ensure("rattler"), "--no-deps", "--no-compile", "--ignore-requires-python",
             "--target", prefix, *PINS[name])  # fmt: skip

@@ -1,5 +1,6 @@
 //! Throwaway sshd containers on a network of their own.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
@@ -123,6 +124,21 @@ impl Lab {
 }
 
 impl Host {
+    /// Lists each file's kind, owner, mode and link, and the content of those that a playbook can
+    /// write. It leaves out the provider's own folders on the host, and the paths in `except`.
+    pub fn files(&self, except: &[&str]) -> BTreeSet<String> {
+        let except: String = except.iter().map(|path| format!(" -o -path '{path}'")).collect();
+        let pruned = format!(
+            "-xdev '(' -path /var/lib/terraform-ansible -o -path /home/ansible/.local{except} ')' -prune -o"
+        );
+        let written = "/etc /home /opt /root /srv /usr/local /var/spool";
+        let listing = self.sh(&format!(
+            r"find {written} /var/lib /var/log {pruned} -printf '%p %y %u %g %m %l\n'
+              find {written} {pruned} -type f ! -name 'ssh_host_*' ! -path /etc/hosts -exec sha256sum {{}} +"
+        ));
+        listing.lines().map(String::from).collect()
+    }
+
     /// Runs a script as root, which must succeed, and returns its output.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {

@@ -40,9 +40,9 @@ const EVER_CHANGING_KEYS: [&str; 20] = [
     "deprecations",
 ];
 
-/// These differ between two real runs, each of which makes its own files.
-const KEYS_OF_NEW_FILES: [&str; 7] =
-    ["ctime", "mtime", "inode", "dev", "version", "cache_update_time", "elapsed"];
+/// These differ between two real runs, each of which makes its own files and requests.
+const KEYS_OF_REAL_RUNS: [&str; 8] =
+    ["ctime", "mtime", "inode", "dev", "version", "cache_update_time", "elapsed", "date"];
 
 /// The provider adds keys with this start to a result, for its own callback.
 const OWN_KEYS: &str = "terraform_";
@@ -65,15 +65,22 @@ impl TaskResults {
 
     /// `command` has to run the playbook for real exactly once, and may also check it.
     pub fn of_real_run(command: &mut Command) -> (TaskResults, Output) {
-        TaskResults::without(command.env("KEEP_NO_CHECK", "1"), &KEYS_OF_NEW_FILES)
+        TaskResults::without(command.env("KEEP_NO_CHECK", "1"), &KEYS_OF_REAL_RUNS)
     }
 
-    /// Leaves out the facts that tell two machines apart.
+    /// Leaves out what tells two machines apart: some facts, a systemd unit's times, processes and
+    /// limits, and the number of requests that it took until a new server answered.
     pub fn of_any_machine(mut self) -> TaskResults {
         let is_of_machine = Regex::new("ipv[46]|_ips$|eth0|ssh_host_key|machine_id").unwrap();
         for result in self.0.values_mut().flatten() {
             if let Some(Json::Object(facts)) = result[3].get_mut("ansible_facts") {
                 facts.retain(|name, _| !is_of_machine.is_match(name));
+            }
+            if let Some(Json::Object(unit)) = result[3].get_mut("status") {
+                unit.retain(|name, _| name.ends_with("State"));
+            }
+            if result[3].get("url").is_some() {
+                result[3]["attempts"] = Json::Null;
             }
         }
         self

@@ -1,8 +1,7 @@
 //! The fast check, the full check and an apply all agree with plain Ansible.
 //!
-//! This is the longest test. Tests start in the order of their names, so this one starts early.
+//! These tests are long. Tests start in the order of their names, so these start early.
 
-use std::collections::BTreeSet;
 use std::process::Command;
 
 use acceptance_tests::{Host, Lab, Plan, Project, TaskResults};
@@ -183,20 +182,9 @@ fn assert_same_apply(lab: &Lab, workload: &str) -> (Project, Host) {
     });
     let differences = own.differences(&plain);
     assert!(differences.is_empty(), "{}", differences.join("\n"));
-    let [own, plain] = [&host, &twin].map(files_on);
+    let [own, plain] = [&host, &twin].map(|it| it.files(&[]));
     assert_eq!(Vec::from_iter(own.symmetric_difference(&plain)), [""; 0]);
     (project, host)
-}
-
-/// Lists each file's kind, owner, mode and link, and the content of those that a playbook can write.
-/// The provider's own folders on the host are left out.
-fn files_on(host: &Host) -> BTreeSet<String> {
-    let listing = host.sh(r#"
-        find /etc /home /opt /root /srv /usr/local /var/lib /var/log /var/spool -xdev \
-          '(' -path /var/lib/terraform-ansible -o -path /home/ansible/.local ')' -prune -o -printf '%p %y %u %g %m %l\n'
-        find /etc /home /opt /root /srv /usr/local /var/spool -xdev -type f \
-          ! -name 'ssh_host_*' ! -path /etc/hosts -exec sha256sum {} +"#);
-    listing.lines().map(String::from).collect()
 }
 
 fn plain_ansible(project: &Project, lab: &Lab, host: &Host) -> Command {

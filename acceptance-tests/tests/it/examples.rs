@@ -1,4 +1,4 @@
-//! Each folder in `examples`. `action.rs`, `pipeline.rs`, `reading.rs` and `web_stack.rs` run the
+//! Each folder in `examples`. `action.rs`, `pipeline.rs`, `reading.rs` and `a_web_stack.rs` run the
 //! others.
 
 use std::process::Command;

@@ -1,5 +1,6 @@
 //! One test program, so that it is linked once and builds the hosts' image once.
 
+mod a_web_stack;
 mod action;
 mod adoption;
 mod agreement;
@@ -61,7 +62,6 @@ mod unmanaged;
 mod untouched_hosts;
 mod values;
 mod watching;
-mod web_stack;
 mod what_runs;
 mod will_run;
 mod workers;

@@ -1,5 +1,6 @@
 //! Fresh hosts, with a project that manages them and with the means to run plain Ansible on them.
 
+use std::path::Path;
 use std::time::Duration;
 
 use acceptance_tests::{Lab, Project, tools};
@@ -81,9 +82,28 @@ impl Fleet {
         terraform(&self.project, arguments, code)
     }
 
-    /// No connection is left from an earlier run, as none is for a plan.
     pub fn ansible(&self, arguments: &[&str], environment: &[(&str, String)]) -> Measure {
-        let mut command = self.project.program("ansible-playbook");
+        self.run_playbook("ansible-playbook".as_ref(), arguments, environment)
+    }
+
+    /// Volant is another engine for playbooks, and takes the same arguments as Ansible.
+    pub fn volant(&self, arguments: &[&str]) -> Measure {
+        let programs = tools::folder("volant").join("bin");
+        let python = tools::folder(&self.project.ansible).join("bin/python");
+        let environment = [("VOLANT_AGENT_DIR", &programs), ("VOLANT_PYTHON", &python)]
+            .map(|(name, path)| (name, path.display().to_string()));
+        self.run_playbook(&programs.join("volant-playbook"), arguments, &environment)
+    }
+
+    /// No connection of Ansible's is left from an earlier run, as none is for a plan. Volant keeps
+    /// its own for 30 seconds, which is less than a round takes.
+    fn run_playbook(
+        &self,
+        program: &Path,
+        arguments: &[&str],
+        environment: &[(&str, String)],
+    ) -> Measure {
+        let mut command = self.project.program(program);
         command.args(arguments).args(["-i", "../hosts.ini", "-u", "ansible", "site.yml"]);
         command.arg(format!("--extra-vars=@{VARIABLES}"));
         command.arg("--private-key").arg(self.lab.key_file());

@@ -6,7 +6,9 @@
 //! - `:40ms`, or another round-trip delay between the controller and the hosts;
 //! - `:each`, for a resource for each host;
 //! - `:apply`, for applies in place of plans, which a delay may follow;
-//! - `:places`, for plans on workers and in a container against local ones.
+//! - `:places`, for plans on workers and in a container against local ones;
+//! - `:volant`, to compare plans with the check of Volant too, which is not run unless asked for;
+//! - `:alone`, for the provider's first apply and its plans with nothing to compare, on many hosts.
 
 mod applies;
 mod fleet;
@@ -22,8 +24,9 @@ mod track;
 use std::time::Duration;
 
 use self::fleet::Shape;
+use self::plans::Rivals;
 
-const ALL: [&str; 12] = [
+const ALL: [&str; 14] = [
     "base-server:3:3",
     "role-server:3:3",
     "base-server:3:1:40ms",
@@ -33,6 +36,8 @@ const ALL: [&str; 12] = [
     "role-server:3:1:apply",
     "base-server:3:1:apply:40ms",
     "base-server:3:3:places",
+    "base-server:10:1:alone",
+    "base-server:100:1:alone",
     "track",
     "ledger",
     "share",
@@ -58,7 +63,7 @@ fn main() {
         };
         let mut shape = Shape { workload, hosts: hosts.parse().unwrap(), ..Shape::default() };
         match variant {
-            [] | ["apply" | "places"] => {}
+            [] | ["apply" | "places" | "volant" | "alone"] => {}
             ["each"] => shape.has_resource_for_each_host = true,
             [delay] | ["apply", delay] if delay.ends_with("ms") => {
                 let milliseconds = delay.trim_end_matches("ms").parse().unwrap();
@@ -67,11 +72,13 @@ fn main() {
             _ => panic!("`{part}` has an unknown ending"),
         }
         println!("\n{part}\n");
-        let run = match variant {
-            ["apply", ..] => applies::run,
-            ["places"] => places::run,
-            _ => plans::run,
-        };
-        run(&shape, rounds.parse().unwrap());
+        let rounds = rounds.parse().unwrap();
+        match variant {
+            ["apply", ..] => applies::run(&shape, rounds),
+            ["places"] => places::run(&shape, rounds),
+            ["volant"] => plans::run(&shape, rounds, Rivals::AnsibleAndVolant),
+            ["alone"] => plans::run(&shape, rounds, Rivals::Nobody),
+            _ => plans::run(&shape, rounds, Rivals::Ansible),
+        }
     }
 }

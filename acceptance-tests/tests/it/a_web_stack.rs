@@ -1,18 +1,29 @@
 //! The second day of `examples/web-stack`. It is one test, since the stack is costly to build.
+//!
+//! It is the longest test, and would run alone at the end if it started late. Tests start in the order
+//! of their names, so this file's name puts it first.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::Duration;
 
 use acceptance_tests::process::{Running, wait_until};
-use acceptance_tests::{Host, Lab, Output, Project, tools};
+use acceptance_tests::{Host, Lab, Output, Project, TaskResults, tools};
 use serde_json::{Value as Json, json};
 
 /// The first apply also builds the image.
 const TIME_LIMIT: Duration = Duration::from_secs(900);
+
+/// The first machines, with their groups.
+const MACHINES: [(&str, &str); 4] =
+    [("app1", "app"), ("app2", "app"), ("db", "database"), ("lb", "balancer")];
+
+/// These have other names on each machine, whoever runs the playbook.
+const WRITTEN_BY_DAEMONS: [&str; 2] = ["/var/log/journal", "/var/lib/postgresql/*/main/*"];
 
 const VAULT: &str = "group_vars/all/vault.yml";
 const NEW_PASSWORD: &str = "second-canary-for-the-shop";
@@ -31,7 +42,7 @@ const APPLIED: &str = "--- apply of site.yml";
 fn the_second_day() {
     let Some(lab) = Lab::start(0) else { return };
     let mut stack = Stack::new(lab);
-    stack.apply();
+    the_first_apply_does_what_plain_ansible_does(&stack);
     stack.serves(&["Hello from app1", "Hello from app2"]);
 
     hand_edits_show(&stack);
@@ -46,6 +57,33 @@ fn the_second_day() {
     the_fix_becomes_a_patch_and_its_hold_ends_with_no_change(&stack);
     a_second_checkout_runs_nothing(&mut stack);
     an_adoption_runs_nothing(&stack);
+}
+
+fn the_first_apply_does_what_plain_ansible_does(stack: &Stack) {
+    let apply_to_new_machines = |command: &mut Command| {
+        let addresses = stack.create_machines();
+        let (results, output) = TaskResults::of_real_run(command);
+        stack.assert_no_password(&output.exits(0));
+        let files = MACHINES.into_iter().flat_map(|(name, _)| {
+            let files = stack.host(name).files(&WRITTEN_BY_DAEMONS);
+            files.into_iter().map(move |file| format!("{name}: {file}"))
+        });
+        (addresses, results.of_any_machine(), files.collect::<BTreeSet<_>>())
+    };
+    let mut plain = stack.project.program("ansible-playbook");
+    plain.args(["--inventory=../hosts.ini", "--private-key=../key", "--user=ansible", "site.yml"]);
+    plain.arg("--vault-password-file=.vault-password").env("ANSIBLE_HOST_KEY_CHECKING", "0");
+    plain.arg("--ssh-common-args=-o UserKnownHostsFile=/dev/null -o ControlPersist=5s");
+    let (plain_addresses, plain_results, plain_files) = apply_to_new_machines(&mut plain);
+    stack.terraform("destroy -auto-approve -target=docker_container.machine").exits(0);
+    let (addresses, results, files) =
+        apply_to_new_machines(&mut stack.project.command("apply -auto-approve"));
+
+    // The hosts' files hold each other's addresses.
+    assert_eq!(addresses, plain_addresses);
+    let differences = results.differences(&plain_results);
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert_eq!(Vec::from_iter(files.symmetric_difference(&plain_files)), [""; 0]);
 }
 
 fn hand_edits_show(stack: &Stack) {
@@ -228,18 +266,45 @@ impl Stack {
         self.terraform("apply -auto-approve").exits(0)
     }
 
-    /// Requires that no password is in the output, the state or the log.
     #[track_caller]
     fn terraform(&self, arguments: &str) -> Output {
         let output =
             Running::start_with_limit(&mut self.project.command(arguments), TIME_LIMIT).wait();
+        self.assert_no_password(&output);
+        output
+    }
+
+    /// Creates the containers one by one, so that each gets the same address every time. Returns
+    /// the inventory, which it writes for plain Ansible along with the key.
+    fn create_machines(&self) -> String {
+        let mut inventory = String::new();
+        for (name, group) in MACHINES {
+            let target = format!("docker_container.machine[{name:?}]");
+            self.terraform(&format!("apply -auto-approve -target={target}")).exits(0);
+            let format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
+            let mut host = self.host(name);
+            host.address = Lab::docker(&["inspect", "-f", format, &host.container]);
+            host.wait_for_sshd();
+            inventory += &format!("[{group}]\n{name} ansible_host={}\n", host.address);
+        }
+        self.project.write("../hosts.ini", &inventory);
+        let state = self.terraform("show -json").exits(0).json();
+        let mut resources = state["values"]["root_module"]["resources"].as_array().unwrap().iter();
+        let key = resources.find_map(|it| it["values"]["private_key_openssh"].as_str()).unwrap();
+        self.project.write("../key", key);
+        fs::set_permissions(self.project.outside("key"), Permissions::from_mode(0o600)).unwrap();
+        inventory
+    }
+
+    /// Requires that no password is in the output, the state or the log.
+    #[track_caller]
+    fn assert_no_password(&self, output: &Output) {
         let (state, log) = (self.project.read("terraform.tfstate"), self.log());
         for password in &self.passwords {
             output.lacks(password);
             assert!(!state.contains(password), "{state}");
             assert!(!log.contains(password), "{log}");
         }
-        output
     }
 
     fn log(&self) -> String {
@@ -307,6 +372,7 @@ fn checkout(lab: &str) -> Project {
     fs::remove_file(project.folder.join("versions.tf")).unwrap();
     project.copy("examples/web-stack");
     project.write(".vault-password", "example\n");
+    TaskResults::prepare(&project);
     project.set("TF_VAR_name", stack_name(lab));
     project.set("TF_VAR_base_image", "terraform-ansible-base");
     // An absolute path makes the arguments differ between two checkouts.
