@@ -18,9 +18,9 @@ use serde_json::{Value as Json, json};
 /// The first apply also builds the image.
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 
-/// The first machines, with their groups.
+/// The first machines, with their groups. No apply works without the balancer, which an output reads.
 const MACHINES: [(&str, &str); 4] =
-    [("app1", "app"), ("app2", "app"), ("db", "database"), ("lb", "balancer")];
+    [("lb", "balancer"), ("db", "database"), ("app1", "app"), ("app2", "app")];
 
 /// These have other names on each machine, whoever runs the playbook.
 const WRITTEN_BY_DAEMONS: [&str; 2] = ["/var/log/journal", "/var/lib/postgresql/*/main/*"];
@@ -299,6 +299,7 @@ impl Stack {
     /// Requires that no password is in the output, the state or the log.
     #[track_caller]
     fn assert_no_password(&self, output: &Output) {
+        assert!(self.project.exists("terraform.tfstate"), "{}", output.text);
         let (state, log) = (self.project.read("terraform.tfstate"), self.log());
         for password in &self.passwords {
             output.lacks(password);
