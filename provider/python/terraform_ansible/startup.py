@@ -130,6 +130,7 @@ def features() -> list[Feature]:
         Feature("patch.proposals", "the search for patches", patches and not is_trial, "extra"),
         Feature("patch.trial", "the check of a patch", is_trial),
         Feature("resident.quick_forks", "the cheaper forks", kind="speed-up"),
+        Feature("resident.shared_facts", "the sharing of facts", fast["runners"], "speed-up"),
         Feature("resident.calls", "the runners on hosts", fast["runners"], "speed-up"),
         # Only this feature reports `recorded`, without which the provider replays nothing.
         Feature("record.recording", "the fast check", fast["recording"] is not None, "speed-up"),

@@ -15,7 +15,7 @@ import ansible
 import jinja2
 from ansible import context
 from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import module_loader, module_utils_loader
+from ansible.plugins.loader import connection_loader, module_loader, module_utils_loader
 
 from terraform_ansible.seam import views, wrapping
 from terraform_ansible.seam.checks import ANSIBLE_RELEASE
@@ -92,6 +92,10 @@ def is_users_own_module(name: str) -> bool:
     if not file or "/ansible_collections/" in file:
         return False
     return not Path(file).is_relative_to(ANSIBLE_FOLDER)
+
+
+def connection_plugin_folders() -> str:
+    return str(connection_loader.print_paths())
 
 
 def module_utils_folders() -> list[str]:

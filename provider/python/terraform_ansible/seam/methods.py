@@ -120,6 +120,8 @@ GET_HOSTS = Method[[Inventory, Any, bool], list[Host]](
 _VARIABLES = "ansible.vars.manager"
 SET_FACTS = Method[[VariableManager], None](_VARIABLES, "VariableManager.set_host_facts(self)")
 CLEAR_FACTS = Method[[VariableManager], None](_VARIABLES, "VariableManager.clear_facts(self)")
+NAMESPACE_FACTS = Method[[dict[str, Any]], dict[str, Any]](_VARIABLES, "namespace_facts(facts)")
+CLEAN_FACTS = Method[[dict[str, Any]], dict[str, Any]](_VARIABLES, "clean_facts(facts)")
 READ_INVENTORY_VARIABLES = Method[[DataLoader, Any], Any](
     _VARIABLES, "get_vars_from_inventory_sources(loader, entities)"
 )

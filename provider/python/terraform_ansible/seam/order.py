@@ -70,6 +70,7 @@ ORDER = (
     "resident.pool",
     "resident.temporary_folders",
     "resident.quick_forks",
+    "resident.shared_facts",
     # After the runners, so that these also take their reports out of a runner's answer.
     "ledger.applies._take_report",
     "ledger.copies._take_report",
