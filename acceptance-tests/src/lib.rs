@@ -1,6 +1,7 @@
 //! The harness: the built provider under a real CLI, real Ansible and real sshd.
 
 pub mod generator;
+pub mod http;
 mod lab;
 pub mod mirror;
 mod output;

@@ -2,11 +2,9 @@
 //! tests of `model` and of the Python have more of its rules.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::process::Command;
 
-use acceptance_tests::{Lab, Output, Project};
+use acceptance_tests::{Lab, Output, Project, http};
 use serde_json::Value as Json;
 
 use crate::fast::{REPLAYED, logging};
@@ -25,21 +23,6 @@ fn assert_found(state: &Json, expected: &[(&str, &str)]) {
     for (task, text) in expected {
         assert!(found[*task].as_str().unwrap().ends_with(text), "{task}: {found:#?}");
     }
-}
-
-/// Serves `body` on loopback, and returns its URL.
-fn serve(body: &'static str) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/tool", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map_while(Result::ok);
-            lines.take_while(|line| !line.is_empty()).for_each(drop);
-            let _ =
-                write!(client, "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-        }
-    });
-    url
 }
 
 const MISJUDGED: &str = r#"
@@ -61,7 +44,8 @@ const MISJUDGED: &str = r#"
 #[test]
 fn an_edit_that_check_mode_misses_is_drift_and_a_repair_undoes_it() {
     let project = logging(Project::local("", ""));
-    project.write("site.yml", MISJUDGED.replace("URL", &serve("right\n")));
+    let url = http::serve(|_| ("200 OK", "right\n".into())) + "/tool";
+    project.write("site.yml", MISJUDGED.replace("URL", &url));
     project.write("tree/sub/only.conf", "right\n");
     project.write("app.j2", "first\n{% if out.stdout %}\nvalue={{ out.stdout }}\n{% endif %}\n");
     project.write("../host/origin/main.py", "right\n");

@@ -2,13 +2,11 @@
 //!
 //! To try an installed provider, give its path in `PROVIDER`.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use acceptance_tests::reader::{Reader, Step, guide, is_shown_by, steps};
-use acceptance_tests::{HOST_IMAGE, Host, Lab, tools, variant_image};
+use acceptance_tests::{HOST_IMAGE, Host, Lab, http, tools, variant_image};
 
 const TERRAFORM_TEST: &str = "Test a playbook with `terraform test`";
 const HEALTH_CHECK: &str = "Show a failing health check in the plan";
@@ -226,17 +224,9 @@ fn image_id(name: &str) -> String {
 
 /// Answers each request on loopback with the current `status`, and returns the URL.
 fn serve(status: Arc<AtomicU16>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/health", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            // Closing with the request unread would reset the connection.
-            let request = BufReader::new(&stream).lines().map_while(Result::ok);
-            request.take_while(|line| !line.is_empty()).for_each(drop);
-            let status = status.load(Ordering::Relaxed);
-            let reason = if status == 200 { "OK" } else { "Service Unavailable" };
-            write!(stream, "HTTP/1.0 {status} {reason}\r\nContent-Length: 0\r\n\r\n").unwrap();
-        }
-    });
-    url
+    let answer = move |_: &[String]| match status.load(Ordering::Relaxed) {
+        200 => ("200 OK", Vec::new()),
+        _ => ("503 Service Unavailable", Vec::new()),
+    };
+    http::serve(answer) + "/health"
 }

@@ -1,8 +1,9 @@
 //! What makes no difference to a check does not cost a replay either.
 
 use std::fs;
+use std::sync::{Arc, Mutex};
 
-use acceptance_tests::{Lab, Project, tools};
+use acceptance_tests::{Lab, Project, http, tools};
 
 use crate::fast::{FULL, REPLAYED, logging};
 use crate::{CONFIG, SITE};
@@ -230,4 +231,44 @@ class VarsModule(BaseVarsPlugin):
 
     project.set("COLOUR", "red");
     project.changes().has("the environment variable `COLOUR` changed").has("host/word");
+}
+
+const DOWNLOADED_RELEASE: &str = r#"
+- delegate_to: localhost
+  check_mode: false
+  block:
+    - uri: {url: URL/release, dest: "{{ root }}/release", status_code: [200, 304]}
+    - {uri: {url: URL/version, return_content: true}, register: version, run_once: true}
+- copy: {src: "{{ root }}/release", dest: "{{ root }}/{{ inventory_hostname }}-{{ version.content }}"}
+"#;
+
+#[test]
+fn a_download_to_the_controller_is_no_reason_unless_it_follows_a_value_of_another_host() {
+    let version = Arc::new(Mutex::new("1"));
+    let served = version.clone();
+    let url = http::serve(move |request| {
+        if request.iter().any(|line| line.starts_with("If-Modified-Since")) {
+            return ("304 Not Modified", Vec::new());
+        }
+        ("200 OK", served.lock().unwrap().as_bytes().into())
+    });
+    let tasks = DOWNLOADED_RELEASE.replace("URL", &url);
+    let project = logging(Project::local(&tasks, TWO_HOSTS));
+    project.set_up();
+    project.no_changes().has(BOTH_REPLAYED).lacks(FULL);
+
+    *version.lock().unwrap() = "2";
+    let mut plan = project.changes();
+    plan.has("full check of node2: it depends on a host");
+    assert_eq!(plan.refreshed()["drifted_hosts"], serde_json::json!(["node1", "node2"]));
+
+    // The first host has fetched the version itself, and the second has it from the first.
+    let probe =
+        "- {command: \"echo {{ version.content }}\", check_mode: false, changed_when: false}";
+    project.tasks(&format!("{tasks}{probe}"));
+    project.set_up();
+    project
+        .no_changes()
+        .has("full check of node2: task \"command")
+        .has("has `check_mode: false`, and");
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use provider::model::graph::needs::{Needs, Unavailable};
 use provider::model::graph::{Passes, TaskGraph};
-use provider::model::replay::groups::ReplayGroups;
+use provider::model::replay::groups::{ForeignValues, ReplayGroups};
 use provider::model::run::trace::Trace;
 use serde_json::{Value as Json, json};
 
@@ -109,6 +109,11 @@ fn hosts_that_read_each_other_are_replayed_together() {
     let dependence = groups.dependence_on(vec![&"h0".into()]);
     assert_eq!(dependence("h1").unwrap(), "task \"Only\" reads `hostvars` of another host");
     assert_eq!(dependence("h3"), None);
+
+    // The host that is only read gets no value from another.
+    let values = ForeignValues::of(&graph);
+    let gets_values = |host: &str| values.first_at(&host.into()).is_some();
+    assert_eq!(["h0", "h1", "h2", "h3"].map(gets_values), [true, true, false, false]);
 }
 
 #[test]

@@ -41,6 +41,7 @@ fn replayable(release: &str, action: &str, age: i64, max_age: Option<&str>) -> R
         completeness: Completeness::AllHosts,
         locations: &Default::default(),
         groups: ReplayGroups::of(&TaskGraph::new(&trace, None)),
+        foreign_values: Default::default(),
         inventory_hazard: None,
         bound: Default::default(),
     };

@@ -123,8 +123,12 @@ def only_stages_files(task: views.Task, connection: views.Connection) -> bool:
     module = tasks.short_action(task)
     if module == "fetch":
         return True
+    return module in _STAGING_MODULES and can_stage_files(task, connection)
+
+
+def can_stage_files(task: views.Task, connection: views.Connection) -> bool:
     # With `become` a task configures the controller, which staging does not need.
-    if module not in _STAGING_MODULES or connection.transport != "local" or connection.become:
+    if connection.transport != "local" or connection.become:
         return False
     is_for_another_host = task.delegate_to and task.delegate_to not in constants.LOCALHOST
     return controller_tasks.is_errand(task) and not is_for_another_host

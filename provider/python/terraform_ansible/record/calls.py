@@ -170,8 +170,7 @@ def _describe_call(
 
     what_ran: ModuleAction | ShellAction
     if module:
-        if not task_execution.only_reads(action._task):
-            module = real_calls.with_trial(module, result["stdout"])
+        module = real_calls.prepare(module, action, result["stdout"])
         module = unread_results.with_result_key(module, action, result["stdout"])
         expected = fingerprint.digests(module, result["stdout"])
         if expected is None:

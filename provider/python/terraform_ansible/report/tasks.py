@@ -97,14 +97,20 @@ def as_list(keyword: Any) -> list[str]:
     return list(map(str, keyword))
 
 
+def is_http_read(task: views.Task) -> bool:
+    """Returns whether the task is a request by `uri` that HTTP defines to change nothing."""
+    method = task.args.get("method", "GET")
+    is_read = isinstance(method, str) and method.upper() in ("GET", "HEAD")
+    return short_action(task) == "uri" and is_read
+
+
 def _written_command(task: views.Task) -> str:
     """Returns a command's text, from which a user can tell whether it only reads."""
     if task.no_log or task.delegate_to:
         return ""
     arguments = {name: value for name, value in task.args.items() if isinstance(value, str | list)}
     if short_action(task) == "uri":
-        is_read = str(arguments.get("method", "GET")).upper() in ("GET", "HEAD")
-        return f"GET {arguments['url']}" if is_read and "url" in arguments else ""
+        return f"GET {arguments['url']}" if is_http_read(task) and "url" in arguments else ""
     if short_action(task) not in _COMMAND_MODULES:
         return ""
     command = internals.free_form_argument(task) or arguments.get("cmd") or arguments.get("argv")

@@ -17,7 +17,7 @@ use crate::ansible::paths::create_private;
 use crate::engine::files;
 use crate::model::replay::{Fallback, Recording};
 
-const HEADER: &[u8] = b"terraform-provider-ansible recording 8\n";
+const HEADER: &[u8] = b"terraform-provider-ansible recording 9\n";
 
 /// The number of bytes that a file's name has, in hexadecimal.
 const NAME_BYTES: usize = 16;

@@ -19,8 +19,8 @@ use crate::engine::job::Job;
 use crate::model::graph::TaskGraph;
 use crate::model::inputs::{Input, InputKind, Reading};
 use crate::model::replay::{
-    Controller, InventoryFile, Origin, RecordedCheck, RecordedInputs, ReplayGroups, inventories,
-    validity,
+    Controller, ForeignValues, InventoryFile, Origin, RecordedCheck, RecordedInputs, ReplayGroups,
+    inventories, validity,
 };
 use crate::model::run::{CallLog, Place};
 use crate::model::support::{Problem, canonical, digest};
@@ -93,13 +93,15 @@ pub fn gather<'a>(
         // A file that cannot be read here gave Ansible no path either.
         let _ = File::open(path).and_then(|file| for_each_piece(file, search));
     }
+    let graph = TaskGraph::new(&check.trace, None);
     let check = RecordedCheck {
         trace: &check.trace,
         verdict,
         scope,
         completeness,
         locations: &check.locations,
-        groups: ReplayGroups::of(&TaskGraph::new(&check.trace, None)),
+        groups: ReplayGroups::of(&graph),
+        foreign_values: ForeignValues::of(&graph),
         inventory_hazard: inventories::hazard(inventory_files, parsers),
         bound,
     };

@@ -135,7 +135,7 @@ impl<'a> Step<'a> {
         of_outcome.flatten().chain(ends_batch.then_some(HostLink::EndsBatch))
     }
 
-    pub(super) fn sequence(&self) -> usize {
+    pub fn sequence(&self) -> usize {
         let of_outcome = self.outcome.or(self.applied).map(|outcome| outcome.sequence);
         of_outcome.or(self.exit.map(|exit| exit.sequence)).unwrap_or_default()
     }

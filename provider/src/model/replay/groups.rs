@@ -9,10 +9,12 @@ use crate::model::graph::{HostLink, Step, TaskGraph};
 use crate::model::run::TaskStatus;
 use crate::model::support::HostName;
 
+const READS_HOSTVARS: &str = "reads `hostvars` of another host";
+
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct ReplayGroups {
-    /// Why all hosts depend on each other, if they do, and whether values pass between them.
-    everyone: Option<(String, bool)>,
+    /// Why all hosts depend on each other, if they do.
+    everyone: Option<String>,
     /// For each host that passes values to or from another, the index of their group.
     group_of: BTreeMap<HostName, usize>,
     /// The hosts of each group, and the reason for it. A group that has joined another is empty.
@@ -22,40 +24,28 @@ pub struct ReplayGroups {
 impl ReplayGroups {
     pub fn of(graph: &TaskGraph) -> ReplayGroups {
         let mut groups = ReplayGroups::default();
-        let mut links = graph.steps.iter().flat_map(Step::host_links);
-        let reads_groups = links.any(|link| matches!(link, HostLink::Groups(_)));
+        let reads_groups = reads_groups(graph);
         // The reason that is given must not depend on which host was faster.
         for step in graph.steps.iter().sorted_by_key(|step| (step.host, step.exit.is_some())) {
-            let why = |what: &str| format!("task \"{}\" {what}", step.label());
             for link in step.host_links() {
                 let HostLink::Values(values) = link else { continue };
                 for other in values.keys() {
-                    groups.join(step.host, other, || why("reads `hostvars` of another host"));
+                    groups.join(step.host, other, || why(step, READS_HOSTVARS));
                 }
             }
-            if let Some((what, passes_values)) = effect_on_everyone(step, reads_groups) {
-                groups.join_everyone(why(what), passes_values);
+            if let Some((what, _)) = effect_on_everyone(step, reads_groups) {
+                groups.everyone.get_or_insert_with(|| why(step, what));
             }
         }
-        if let Some(variable) = &graph.trace.call_log.read_of_other_hosts {
-            groups.join_everyone(format!("the playbook reads `{variable}`"), true);
-        }
+        groups.everyone = groups.everyone.or(read_outside_any_step(graph));
         groups
     }
 
     pub fn extend(&mut self, more: &ReplayGroups) {
-        if let Some((why, passes_values)) = more.everyone.clone() {
-            self.join_everyone(why, passes_values);
-        }
+        self.everyone = self.everyone.take().or(more.everyone.clone());
         for (hosts, why) in &more.groups {
             hosts.windows(2).for_each(|pair| self.join(&pair[0], &pair[1], || why.clone()));
         }
-    }
-
-    /// Returns why `host` gets values from another host or gives it some, if it does.
-    pub fn why_values_pass(&self, host: &str) -> Option<&String> {
-        let everyone = self.everyone.as_ref().filter(|(_, passes_values)| *passes_values);
-        everyone.map(|(why, _)| why).or(self.group_of.get(host).map(|own| &self.groups[*own].1))
     }
 
     /// Returns a function that tells why a host depends on one of `others`, if it does.
@@ -67,13 +57,7 @@ impl ReplayGroups {
         move |host| {
             let own = self.group_of.get(host).filter(|own| groups.contains(&Some(own)));
             let everyone = self.everyone.as_ref().filter(|_| !groups.is_empty());
-            own.map(|own| &self.groups[*own].1).or(everyone.map(|(why, _)| why)).cloned()
-        }
-    }
-
-    fn join_everyone(&mut self, why: String, passes_values: bool) {
-        if self.everyone.as_ref().is_none_or(|(_, passed)| passes_values && !passed) {
-            self.everyone = Some((why, passes_values));
+            own.map(|own| &self.groups[*own].1).or(everyone).cloned()
         }
     }
 
@@ -92,6 +76,64 @@ impl ReplayGroups {
             self.groups[larger].0.extend(moved);
         }
     }
+}
+
+/// The points in a check at which each host first got a value from another.
+#[derive(Debug, Default)]
+pub struct ForeignValues {
+    /// By host, its first step that read another's variables.
+    first_read: BTreeMap<HostName, Arrival>,
+    /// The first step that gave a value to all hosts, and the first such step of any other host.
+    first_given: Vec<(HostName, Arrival)>,
+    outside_any_step: Option<Arrival>,
+}
+
+#[derive(Debug)]
+pub struct Arrival {
+    /// Only the results with a lower sequence number came before it.
+    pub sequence: usize,
+    pub why: String,
+}
+
+impl ForeignValues {
+    pub fn of(graph: &TaskGraph) -> ForeignValues {
+        let outside_any_step = read_outside_any_step(graph).map(|why| Arrival { sequence: 0, why });
+        let mut values = ForeignValues { outside_any_step, ..ForeignValues::default() };
+        let reads_groups = reads_groups(graph);
+        for step in &graph.steps {
+            let arrival = |what| Arrival { sequence: step.sequence(), why: why(step, what) };
+            if step.host_links().any(|link| matches!(link, HostLink::Values(_))) {
+                let first = values.first_read.entry(step.host.clone());
+                first.or_insert_with(|| arrival(READS_HOSTVARS));
+            }
+            if let Some((what, true)) = effect_on_everyone(step, reads_groups)
+                && values.first_given.len() < 2
+                && values.first_given.iter().all(|(giver, _)| giver != step.host)
+            {
+                values.first_given.push((step.host.clone(), arrival(what)));
+            }
+        }
+        values
+    }
+
+    pub fn first_at(&self, host: &HostName) -> Option<&Arrival> {
+        let given = self.first_given.iter().filter(|(giver, _)| giver != host);
+        let all = given.map(|(_, arrival)| arrival).chain(self.first_read.get(host));
+        all.chain(&self.outside_any_step).min_by_key(|arrival| arrival.sequence)
+    }
+}
+
+fn why(step: &Step, what: &str) -> String {
+    format!("task \"{}\" {what}", step.label())
+}
+
+fn reads_groups(graph: &TaskGraph) -> bool {
+    graph.steps.iter().flat_map(Step::host_links).any(|link| matches!(link, HostLink::Groups(_)))
+}
+
+fn read_outside_any_step(graph: &TaskGraph) -> Option<String> {
+    let variable = graph.trace.call_log.read_of_other_hosts.as_ref()?;
+    Some(format!("the playbook reads `{variable}`"))
 }
 
 /// Returns what the step does that concerns every host, and whether that passes values between them.

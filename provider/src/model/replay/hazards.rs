@@ -1,9 +1,9 @@
 //! Finds the hosts of a recorded check that cannot be replayed, though they were clean.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::fallback::Fallback;
-use super::groups::ReplayGroups;
+use super::groups::{ForeignValues, ReplayGroups};
 use super::recording::Completeness;
 use crate::model::config::RELEASES;
 use crate::model::hosts::Scope;
@@ -20,6 +20,7 @@ pub struct RecordedCheck<'a> {
     /// The private folders of the check. A replay has others.
     pub locations: &'a Locations,
     pub groups: ReplayGroups,
+    pub foreign_values: ForeignValues,
     /// Ansible parses the inventory before the plugins are loaded, so they cannot report this.
     pub inventory_hazard: Option<Fallback>,
     /// The folders whose paths stand in a file that the check read.
@@ -89,11 +90,17 @@ impl RecordedCheck<'_> {
         }
         // A real call must not run on values from a host that may turn out to have changed.
         if self.trace.hosts.len() > 1
-            && let Some(why) = self.groups.why_values_pass(name)
-            && let Some(call) = call_log.calls_of(name).iter().find(|call| call.real)
+            && let Some(arrival) = self.foreign_values.first_at(name)
         {
-            let task = self.describe(Some(&call.task));
-            return Some(Fallback::RealCallAmongHosts { task, why: why.clone() });
+            // A task that has run twice counts by its last result.
+            let ends: BTreeMap<_, _> =
+                host.outcomes.iter().map(|outcome| (&outcome.task.id, outcome.sequence)).collect();
+            let is_earlier = |task| ends.get(task).is_some_and(|end| *end < arrival.sequence);
+            let mut calls = call_log.calls_of(name).iter();
+            if let Some(call) = calls.find(|call| call.real && !is_earlier(&call.task)) {
+                let task = self.describe(Some(&call.task));
+                return Some(Fallback::RealCallAmongHosts { task, why: arrival.why.clone() });
+            }
         }
         let callers: BTreeSet<_> = call_log.calls_of(name).iter().map(|call| &call.task).collect();
         let lacks_a_call = |outcome: &&TaskOutcome| match outcome.status {

@@ -18,7 +18,7 @@ pub mod validity;
 
 pub use self::advice::Advice;
 pub use self::fallback::Fallback;
-pub use self::groups::ReplayGroups;
+pub use self::groups::{ForeignValues, ReplayGroups};
 pub use self::hazards::RecordedCheck;
 pub use self::host_inputs::HostInputs;
 pub use self::inventories::InventoryFile;
