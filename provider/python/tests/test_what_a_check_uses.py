@@ -99,6 +99,8 @@ USED_KEYS = {
     "s.stat.get('a' ~ 'time')": "atime",
     "[s] | map(attribute='stat.atime') | list": "atime",
     "s.stat == t.stat": "atime",
+    "s.stat in [t.stat]": "atime",
+    "inventory_hostname ~ '_off' not in vars": None,
     "s.stat.values() | list | length": "atime",
     "s.stat | dict2items | length": "atime",
     "s | to_json | length": "atime",

@@ -119,8 +119,8 @@ def _call_plugin(name: str, function: Callable[..., Any], /, *args: Any, **kwarg
     return result
 
 
-def _compared(value: Any, is_against_a_constant: bool) -> Any:
-    volatile.note_comparison(value, is_against_a_constant)
+def _compared(value: Any, ignores_values: bool) -> Any:
+    volatile.note_comparison(value, ignores_values)
     places.note_use(value)
     return value
 
@@ -130,6 +130,9 @@ def _compile_comparison(visit: wrapping.Call[None], node: Any) -> None:
     has_constant = any(isinstance(operand, nodes.Const) for operand in operands)
     for operand in operands:
         vars(operand)[_COMPARE] = has_constant
+    # A test such as `name in vars` looks only at a mapping's keys.
+    if [operation.op for operation in node.ops] in (["in"], ["notin"]):
+        vars(operands[1])[_COMPARE] = True
     visit()
 
 
@@ -141,12 +144,12 @@ def _compile_subscript(visit: wrapping.Call[None], node: Any) -> None:
 
 def _compile_node(visit: wrapping.Call[Any], generator: Any, node: Any) -> Any:
     """A node that was marked as an operand gets a call around it."""
-    is_against_a_constant = vars(node).pop(_COMPARE, None)
-    if is_against_a_constant is not None:
+    ignores_values = vars(node).pop(_COMPARE, None)
+    if ignores_values is not None:
         generator.write(f"environment.{_COMPARE}(")
     visit()
-    if is_against_a_constant is not None:
-        generator.write(f", {is_against_a_constant})")
+    if ignores_values is not None:
+        generator.write(f", {ignores_values})")
 
 
 def _examine_scratch_read(path: str) -> None:

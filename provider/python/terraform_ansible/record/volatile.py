@@ -66,10 +66,11 @@ def note_values_of(mapping: Any) -> None:
         report(_own_keys(mapping))
 
 
-def note_comparison(operand: Any, is_against_a_constant: bool) -> None:
+def note_comparison(operand: Any, ignores_values: bool) -> None:
+    """`ignores_values` says that the values of a mapping cannot decide this comparison."""
     if isinstance(operand, str):
         note_dumped_keys(operand)
-    elif not is_against_a_constant and isinstance(operand, dict):
+    elif not ignores_values and isinstance(operand, dict):
         report(_held_by(operand))
 
 
