@@ -33,3 +33,30 @@ fn it_streams_progress_keeps_secrets_and_reports_failure() {
         .has("node1: Round 2 with")
         .has("node1: inventory_hostname: node1");
 }
+
+#[test]
+fn what_it_changes_on_a_host_is_no_unmanaged_finding() {
+    let mut project = Project::local("- ping:", r#"watch = [abspath("../host/etc")]"#);
+    project.cli = "terraform".to_owned();
+    project.write("../host/etc/key", "first");
+    project.write(
+        "rotate.yml",
+        "- {hosts: all, gather_facts: false, tasks: [copy: {dest: '{{ root }}/etc/key', content: second}]}",
+    );
+    project.write(
+        "action.tf",
+        r#"action "ansible_playbook" "rotate" {
+             config {
+               playbook = "rotate.yml"
+               hosts    = { node1 = { connection = "local" } }
+             }
+           }"#,
+    );
+    project.set_up();
+    project.run("apply -auto-approve -invoke=action.ansible_playbook.rotate").exits(0);
+    assert_eq!(project.read("../host/etc/key"), "second");
+    project.no_changes().lacks("Unmanaged changes");
+
+    project.write("../host/etc/key", "by hand");
+    project.changes().has("Unmanaged changes").has("etc/key");
+}

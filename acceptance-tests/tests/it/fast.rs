@@ -274,3 +274,14 @@ fn a_check_after_a_replay_asks_for_no_settings_unless_they_may_have_changed() {
     project.write("ansible.cfg", "[defaults]\nforks = 2\n");
     assert!(asks_for_settings());
 }
+
+#[test]
+fn a_long_replay_shows_the_hosts_that_it_waits_for() {
+    let tasks = "- {shell: \"[ ! -e {{ root }}/{{ inventory_hostname }} ] || sleep 11\", check_mode: false, changed_when: false}";
+    let hosts = "hosts = { for n in [1, 2] : \"node${n}\" => { connection = \"local\" } }";
+    let project = logging(Project::local(tasks, hosts));
+    project.apply();
+    project.write("../host/node2", "");
+    let line = "Ansible's check of site.yml: replayed 1 of 2 hosts, waiting for node2";
+    project.no_changes().has(line).lacks(FULL);
+}

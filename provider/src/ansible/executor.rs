@@ -137,6 +137,8 @@ pub struct Batch<'a> {
     pub width: u32,
     /// The provider-wide limit `max_forks`, with one permit for each fork.
     pub forks: Option<&'a Semaphore>,
+    /// Gets the index of each script that has ended, to show the replay's progress.
+    pub on_end: &'a (dyn Fn(usize) + Sync),
 }
 
 impl Batch<'_> {

@@ -1,8 +1,11 @@
 //! Shows how far a run has got. Terraform passes on an action's progress as it comes, and nothing
 //! of a resource until its call returns. So a resource writes to the terminal itself.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedSender;
@@ -10,7 +13,7 @@ use tokio::sync::watch;
 
 use super::invocation::RunRequest;
 use crate::model::run::Position;
-use crate::model::support::printable;
+use crate::model::support::{HostName, count, list, printable};
 
 /// Receives the lines of an action's progress.
 pub type Narrator = UnboundedSender<String>;
@@ -35,13 +38,10 @@ impl ProgressLines {
     pub fn start(request: &RunRequest) -> ProgressLines {
         let audience = match request.narrator {
             Some(narrator) => Audience::Action(narrator.clone()),
-            None => {
-                let playbook = request.playbook.path.file_name().unwrap_or_default();
-                let title = format!("{} of {}", request.kind.timeout_name(), playbook.display());
-                let (sender, lines) = watch::channel(String::new());
-                tokio::spawn(show_latest_lines(title, lines));
-                Audience::Terminal(sender)
-            }
+            None => Audience::Terminal(open_terminal(
+                request.kind.timeout_name(),
+                &request.playbook.path,
+            )),
         };
         let prefix = request.worker.map(|name| format!("[{name}] ")).unwrap_or_default();
         ProgressLines { audience, prefix, last_announced: None }
@@ -73,6 +73,48 @@ impl ProgressLines {
             let _ = narrator.send(format!("{}{}", self.prefix, printable(line)));
         }
     }
+}
+
+/// Shows how many hosts a replay has done, until it is dropped.
+pub struct ReplayProgress<'a> {
+    latest: watch::Sender<String>,
+    /// By its index, each host whose replay has not ended. They start in that order.
+    unfinished: Mutex<BTreeMap<usize, &'a HostName>>,
+    total: usize,
+    /// The number of hosts that are replayed at once.
+    width: usize,
+}
+
+impl<'a> ReplayProgress<'a> {
+    pub fn start(playbook: &Path, hosts: Vec<&'a HostName>, width: usize) -> ReplayProgress<'a> {
+        let (latest, total) = (open_terminal("check", playbook), hosts.len());
+        let unfinished = Mutex::new(hosts.into_iter().enumerate().collect());
+        let progress = ReplayProgress { latest, unfinished, total, width };
+        progress.announce();
+        progress
+    }
+
+    pub fn end(&self, host: usize) {
+        self.unfinished.lock().unwrap().remove(&host);
+        self.announce();
+    }
+
+    fn announce(&self) {
+        let unfinished = self.unfinished.lock().unwrap();
+        if !unfinished.is_empty() {
+            let (done, all) = (self.total - unfinished.len(), count(self.total, "host"));
+            let busy = list(unfinished.values().take(self.width));
+            self.latest.send_replace(format!("replayed {done} of {all}, waiting for {busy}"));
+        }
+    }
+}
+
+/// Returns where to put the latest line of a run, which `kind` names.
+fn open_terminal(kind: &str, playbook: &Path) -> watch::Sender<String> {
+    let title = format!("{kind} of {}", playbook.file_name().unwrap_or_default().display());
+    let (sender, lines) = watch::channel(String::new());
+    tokio::spawn(show_latest_lines(title, lines));
+    sender
 }
 
 async fn show_latest_lines(title: String, mut lines: watch::Receiver<String>) {

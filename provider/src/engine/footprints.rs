@@ -4,13 +4,13 @@
 //! host tell the same wherever the apply runs, but only of what has been applied since they were
 //! asked for. So the two complete each other, and losing these files loses no state.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Engine;
+use crate::ansible::paths::create_private;
 use crate::model::ledger::Footprint;
 use crate::model::state::PrivateState;
 
@@ -22,7 +22,8 @@ impl Engine {
     pub(super) fn store_footprint(&self, named: Footprint, private: &PrivateState) {
         let write = || -> io::Result<()> {
             let folder = self.footprints_folder();
-            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            // A footprint only ever keeps a thing from being removed, so any folder will do.
+            create_private(&folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&folder)?;
             let text = serde_json::to_vec(&named.with_ledger(&private.applied.ledger))?;
             io::Write::write_all(&mut file, &text)?;

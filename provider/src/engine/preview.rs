@@ -1,13 +1,13 @@
 //! Preview: tells what a deploy, a create or a destroy would do, and stores nothing.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::time::Duration;
 
 use rustix::process::{Pid, test_kill_process};
 
 use super::Engine;
 use super::job::Job;
+use crate::ansible::cache_folder::create_cache_folder;
 use crate::model::config::{Config, HostKeyChecking};
 use crate::model::drift::Observation;
 use crate::model::hosts::Scope;
@@ -91,7 +91,7 @@ impl Engine {
     /// claims it. Terraform plans a create again during the apply, in a new process, and gives that
     /// process nothing by which to tell. If the note cannot be kept, the preview is only made twice.
     pub fn was_previewed(&self, name: &Digest) -> bool {
-        let folder = self.cache_dir.join("previews");
+        let Ok(folder) = create_cache_folder(&self.cache_dir, "previews") else { return false };
         let note = folder.join(name.to_string());
         let claimant =
             fs::read_to_string(&note).ok().and_then(|id| Pid::from_raw(id.parse().ok()?));
@@ -104,7 +104,6 @@ impl Engine {
                 let _ = fs::remove_file(entry.path());
             }
         }
-        let _ = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         let _ = fs::write(note, std::process::id().to_string());
         false
     }

@@ -23,10 +23,12 @@ pub struct LocalConnections {
 #[async_trait]
 impl Connections for LocalConnections {
     async fn replay(&self, batch: &Batch<'_>) -> Vec<HostReplay> {
-        let slots = Semaphore::new(batch.width as usize);
-        let replays = batch.scripts.iter().map(|script| async {
+        let slots = &Semaphore::new(batch.width as usize);
+        let replays = batch.scripts.iter().enumerate().map(|(index, script)| async move {
             let _permits = (slots.acquire().await, batch.reserve_forks(1).await);
-            self.replay_host(script, batch.code, batch.limit).await
+            let replay = self.replay_host(script, batch.code, batch.limit).await;
+            (batch.on_end)(index);
+            replay
         });
         join_all(replays).await
     }

@@ -84,6 +84,9 @@ impl<T: Transport> RemoteConnections<'_, T> {
                     };
                     *left -= 1;
                     hosts[host].take(output, took);
+                    if hosts[host].next_sessions().is_empty() {
+                        (batch.on_end)(host);
+                    }
                 }
                 Heard::SessionTimedOut { host } if host < hosts.len() => {
                     hosts[host].replay.end(ReplayResult::TimedOut(batch.limit));

@@ -12,10 +12,11 @@ use std::time::Duration;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::hmac;
 
-use crate::ansible::cache_folder::verify_cache_folder;
-use crate::ansible::paths::create_private;
+use crate::ansible::cache_folder::{create_cache_folder, verify_cache_folder};
 use crate::engine::files;
 use crate::model::replay::{Fallback, Recording};
+
+const FOLDER: &str = "recordings";
 
 const HEADER: &[u8] = b"terraform-provider-ansible recording 9\n";
 
@@ -39,7 +40,7 @@ impl Cache {
         let key = derive(&format!("key {secrets}"));
         Cache {
             cache_dir: cache_dir.to_owned(),
-            folder: cache_dir.join("recordings"),
+            folder: cache_dir.join(FOLDER),
             name: hex::encode(&derive("name").as_ref()[..NAME_BYTES]),
             key: RandomizedNonceKey::new(&AES_256_GCM, key.as_ref()).expect("32 bytes"),
         }
@@ -56,8 +57,7 @@ impl Cache {
     /// Replaces the file atomically, so a reader sees the old one or the new one, whoever else
     /// writes.
     pub fn store(&self, recording: &Recording) -> io::Result<()> {
-        create_private(&self.folder)?;
-        verify_cache_folder(&self.cache_dir, &self.folder)?;
+        create_cache_folder(&self.cache_dir, FOLDER)?;
         let mut sealed = serde_json::to_vec(recording)?;
         let nonce = self.key.seal_in_place_append_tag(Aad::from(HEADER), &mut sealed);
         let nonce = nonce.map_err(|_| io::Error::other("encryption failed"))?;

@@ -17,6 +17,7 @@ use super::files;
 use super::job::Job;
 use crate::ansible::executor::{Batch, Connections, Project, ReplayAccess, Replayer};
 use crate::ansible::invocation::access::SshAccess;
+use crate::ansible::progress::ReplayProgress;
 use crate::model::hosts::{Scope, Targets};
 use crate::model::replay::{
     Advice, Completeness, Controller, Fallback, HostInputs, HostReplay, Key, Origin, RecordedCheck,
@@ -206,19 +207,24 @@ impl<'a> FastCheck<'a> {
         let scripts = routing.to_replay.iter().map(|(_, host)| &host.script).enumerate();
         let by_worker = scripts.into_group_map_by(|(_, script)| code.worker_of(script));
         let most_forks = job.engine.provider.max_forks.unwrap_or(u32::MAX);
+        let width = forks::for_replay(&job.config).min(most_forks);
+        let names = routing.to_replay.iter().map(|(name, _)| *name).collect();
+        let playbook = job.config.run.playbook_path();
+        let progress = &ReplayProgress::start(playbook.as_ref(), names, width as usize);
         let mut replays = Vec::new();
         for (worker, scripts) in by_worker {
             let replayer = job.engine.executor(worker).replayer().expect("it made the recording");
             let connections = replayer.connections(self.replay_plan(private))?;
             let (indexes, scripts): (Vec<_>, Vec<_>) = scripts.into_iter().unzip();
-            let batch = Batch {
-                scripts,
-                code,
-                limit: job.config.policy.timeouts.check,
-                width: forks::for_replay(&job.config).min(most_forks),
-                forks: job.engine.forks.as_ref(),
-            };
             let replay = async move {
+                let batch = Batch {
+                    scripts,
+                    code,
+                    limit: job.config.policy.timeouts.check,
+                    width,
+                    forks: job.engine.forks.as_ref(),
+                    on_end: &|index| progress.end(indexes[index]),
+                };
                 let results = connections.replay(&batch).await;
                 (indexes.into_iter().zip(results), connections)
             };
