@@ -5,6 +5,8 @@ import json
 import pytest
 import runs
 
+from terraform_ansible.seam.checks import ANSIBLE_RELEASE
+
 # It returns the facts that it is given as JSON.
 GIVE_FACTS = """#!/usr/bin/python
 import json
@@ -56,3 +58,25 @@ def test_the_facts_are_those_of_plain_ansible(tmp_path, stock):
     assert first["top"]["pears"] == first["inside"]["pears"] == [1]
     assert (first["renamed"], second["renamed"]) == ("red red", "green green")
     assert second["restricted"] == "hidden x"
+
+
+IS_SHARED = """
+from ansible.plugins.action import ActionBase
+class ActionModule(ActionBase):
+    def run(self, tmp=None, task_vars=None):
+        top, inside = task_vars["ansible_python"], task_vars["ansible_facts"]["python"]
+        return {"msg": f"shared: {top['version'] is inside['version']}"}
+"""
+
+
+def test_gathered_facts_are_not_copied(tmp_path):
+    (tmp_path / "project/action_plugins").mkdir(parents=True)
+    (tmp_path / "project/action_plugins/is_shared.py").write_text(IS_SHARED)
+    tasks = [
+        {"gather_facts": {"gather_subset": ["!all", "!min", "python"]}},
+        {"is_shared": {}, "register": "answer"},
+        {"debug": {"var": "answer.msg"}},
+    ]
+    run = runs.check(tmp_path, tasks, runners=True)
+    # Earlier releases make one more copy, to mark the facts as unsafe.
+    assert f"shared: {ANSIBLE_RELEASE >= (2, 19)}" in run.output

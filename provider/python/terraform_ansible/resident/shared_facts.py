@@ -33,8 +33,8 @@ def _namespace_without_copying(namespace: wrapping.Call[Facts], facts: Facts) ->
 
 
 def _clean_without_copying(clean: wrapping.Call[Facts], facts: Facts) -> Facts:
-    # The encoder is compiled code, and so is the quickest way through all the keys.
-    if _INTERNAL_KEY in json.dumps(facts, skipkeys=True, default=lambda _: None):
+    # The encoder is compiled code, and so is the quickest way through all the inner keys.
+    if _INTERNAL_KEY in json.dumps(list(facts.values()), skipkeys=True, default=lambda _: None):
         return clean()
     key = (tuple(facts), internals.connection_plugin_folders())
     if key not in _allowed_names:
