@@ -65,8 +65,7 @@ def _prepare_call(
     global _call
     _call = None
     task, module = action._task, module_name.rpartition(".")[2]
-    is_observed = fork.assignment() and not (task.check_mode or task.async_val)
-    if not is_observed or arguments.only_reads(module) or module.startswith("terraform_"):
+    if not fork.assignment() or task.async_val or not arguments.can_write(task, module):
         return
     # Arguments that make no sense are for the module to refuse.
     with contextlib.suppress(Exception), dataflow.unobserved():
@@ -161,8 +160,8 @@ def _run_and_report_the_unobserved(run: Callable[[], Any], action: views.Action)
         _progress.units = units.restarted_by_handlers(action)
     result = run()
     _call = None
-    is_read = task.check_mode or arguments.only_reads(module) or module.startswith("terraform_")
-    if _progress.has_run_a_command and not _progress.has_reported and not is_read:
+    is_unobserved = _progress.has_run_a_command and not _progress.has_reported
+    if is_unobserved and arguments.can_write(task, module):
         paths = []
         with contextlib.suppress(Exception), dataflow.unobserved():
             if entries.acts_on_own_host(action):

@@ -17,6 +17,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from terraform_ansible.host import writes
 from terraform_ansible.host.modules.terraform_things import name_of_key
 from terraform_ansible.report import objects
+from terraform_ansible.seam import views
 from terraform_ansible.seam.names import FREE_FORM_KEY, NAME_IN_FOLDER_ARGUMENT
 
 _Arguments = Mapping[str, Any]
@@ -48,6 +49,11 @@ class Managed:
 
 def only_reads(module: str) -> bool:
     return module in _READING_MODULES or module.rpartition("_")[2] in ("facts", "info")
+
+
+def can_write(task: views.Task, module: str) -> bool:
+    """The provider's own modules write only what is no part of the ledger."""
+    return not (task.check_mode or only_reads(module) or module.startswith("terraform_"))
 
 
 def acts_once(module: str, arguments: _Arguments) -> bool:

@@ -74,8 +74,7 @@ def _prepare_request(
     global _request
     _request = None
     task, module = action._task, module_name.rpartition(".")[2]
-    can_write = fork.assignment() and not (task.check_mode or task.async_val)
-    if not can_write or arguments.only_reads(module) or module.startswith("terraform_"):
+    if not fork.assignment() or task.async_val or not arguments.can_write(task, module):
         return
     with dataflow.unobserved():
         if _is_on_a_host(action):
