@@ -8,8 +8,16 @@ import resource
 import socket
 import sys
 import time
+import traceback
 
 from ansible.module_utils.basic import AnsibleModule
+
+# Many modules keep the reason that an optional library is missing in this way.
+missing = None
+try:
+    import no_such_library  # noqa: F401
+except ImportError:
+    missing = traceback.format_exc().splitlines()[-1]
 
 module = AnsibleModule({}, supports_check_mode=True)
 try:
@@ -23,6 +31,7 @@ module.exit_json(
     language=locale.setlocale(locale.LC_CTYPE),
     zone=time.tzname[0],
     resolves=resolves,
+    missing=missing,
     new_package=hasattr(sys, "has_new_package"),
     new_python=os.environ.get("NEW_PYTHON"),
     umask_of_sudo=os.umask(0),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import marshal
 import os
@@ -93,20 +94,29 @@ class BundleImporter:
 
     def get_code(self, name: str) -> CodeType:
         if name not in self._compiled:
-            file = str(self._file_of(name))
+            file = self._required_file_of(name)
             origin = f"{self.zip_path}/{file}"
             self._compiled[name] = compile(self._read(file), origin, "exec", dont_inherit=True)
         return self._compiled[name]
 
     def get_source(self, name: str) -> str:
         """A module that starts itself again sends source code to the other Python."""
-        return self._read(str(self._file_of(name))).decode()
+        return self._read(self._required_file_of(name)).decode()
 
     def get_data(self, path: str) -> bytes:
         return self._read(path[len(self.zip_path) + 1 :])
 
     def _read(self, file: str) -> bytes:
+        if file not in self._archives:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), file)
         return self._archives[file].read(file)
+
+    def _required_file_of(self, name: str) -> str:
+        """Python counts on this error when it asks for the source of `__main__` in a traceback."""
+        file = self._file_of(name)
+        if file is None:
+            raise ImportError(f"No module named {name!r}", name=name)
+        return file
 
     def _file_of(self, name: str) -> str | None:
         stem = name.replace(".", "/")
