@@ -46,7 +46,11 @@ fn no_file_has(project: &Project, secret: &str) {
         for encoded in
             text.clone().split("\"private\":").skip(1).filter_map(|rest| rest.split('"').nth(1))
         {
-            text += &String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap());
+            match BASE64_STANDARD.decode(encoded) {
+                Ok(private) => text += &String::from_utf8_lossy(&private),
+                // The files of an Ansible that the provider has installed have this key too.
+                Err(_) => assert!(!text.contains("\"terraform_version\""), "{}", path.display()),
+            }
         }
         let place = text.lines().find(|line| line.contains(secret));
         assert_eq!(place, None, "in {}", path.display());
