@@ -120,6 +120,9 @@ pub fn judge(
     let unseen = private.applied.hosts.keys().filter(|name| !trace.hosts.contains_key(*name));
     for name in unseen.filter(|name| scope.includes(name)) {
         let result = match not_reached(private.baseline(name)) {
+            unknown if !trace.is_complete() => {
+                HostResult::Unknown(Unknown { why: check.interruption("check").1, ..unknown })
+            }
             unknown if unknown.since_apply || !was_orderly => HostResult::Unknown(unknown),
             _ => HostResult::NoLongerTargeted,
         };

@@ -179,6 +179,21 @@ fn a_stream_that_is_cut_off_or_damaged_is_never_clean() {
 }
 
 #[test]
+fn a_check_that_runs_out_of_time_says_so_also_before_it_has_named_a_host() {
+    for release in RELEASES {
+        let (private, whole) = (applied(release), lines(release, "baseline"));
+        for length in [0, 1, whole.len() / 2] {
+            let end = ProcessEnd::TimedOut(Duration::from_secs(3));
+            let check = FinishedRun { end, ..run(&whole[..length]) };
+            let seen = judge(&check, &Scope::default(), &private, &Policy::default()).observation;
+            let reasons: Vec<_> = seen.unknown().map(|(_, unknown)| &unknown.why).collect();
+            let expected = "Ansible did not finish within 3s (`timeouts.check`).";
+            assert_eq!(reasons, [expected; 2], "{release} {length}");
+        }
+    }
+}
+
+#[test]
 fn a_failed_apply_tells_each_hosts_cause() {
     for release in RELEASES {
         let hosts =
