@@ -29,6 +29,8 @@ fn no_file_has(project: &Project, secret: &str) {
         let is_input = path.starts_with(project.outside("host"))
             // The saved copies are the local host's own files.
             || path.starts_with(project.outside("home/.local/state/terraform-ansible/saved"))
+            // The packages of an Ansible that the provider installs have the word for other reasons.
+            || path.starts_with(project.outside("home/.cache/terraform-provider-ansible/ansible-v1"))
             || path.extension().is_some_and(|it| it == "yml");
         if !entry.file_type().is_file() || is_input {
             continue;
@@ -46,11 +48,7 @@ fn no_file_has(project: &Project, secret: &str) {
         for encoded in
             text.clone().split("\"private\":").skip(1).filter_map(|rest| rest.split('"').nth(1))
         {
-            match BASE64_STANDARD.decode(encoded) {
-                Ok(private) => text += &String::from_utf8_lossy(&private),
-                // The files of an Ansible that the provider has installed have this key too.
-                Err(_) => assert!(!text.contains("\"terraform_version\""), "{}", path.display()),
-            }
+            text += &String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap());
         }
         let place = text.lines().find(|line| line.contains(secret));
         assert_eq!(place, None, "in {}", path.display());
